@@ -1,0 +1,126 @@
+//! An event type. Its JSON form is both the API's reply and the stored definition, so a new field
+//! needs a default and no field may be renamed.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{
+    access::Authorization, name::EventTypeName, schema_version::SchemaVersion, text_enum,
+    timestamp::Timestamp,
+};
+
+text_enum! {
+    /// Which envelope the events have: none, a `metadata` member, or a data change wrapper.
+    Category { Undefined = "undefined", Business = "business", Data = "data" }
+}
+
+text_enum! {
+    /// What the bus adds to each event.
+    EnrichmentStrategy { MetadataEnrichment = "metadata_enrichment" }
+}
+
+text_enum! {
+    /// How an event's partition is chosen.
+    PartitionStrategy { Hash = "hash", UserDefined = "user_defined", Random = "random" }
+}
+
+text_enum! {
+    /// The function behind the `hash` strategy: Nakadi's own, or that of Kafka's Java client.
+    PartitionHash { Nakadi = "nakadi", Murmur2 = "murmur2" }
+}
+
+text_enum! {
+    /// Which changes of schema are accepted.
+    CompatibilityMode { Compatible = "compatible", Forward = "forward", None = "none" }
+}
+
+text_enum! {
+    /// Whether old events go by age, by a newer event with the same key, or by both.
+    CleanupPolicy { Delete = "delete", Compact = "compact", CompactAndDelete = "compact_and_delete" }
+}
+
+impl CleanupPolicy {
+    pub fn compacts(self) -> bool {
+        self != Self::Delete
+    }
+
+    pub fn expires(self) -> bool {
+        self != Self::Compact
+    }
+}
+
+text_enum! {
+    /// Where an event's owner is found: a constant, a path in the event, or Avro metadata.
+    SelectorType { Static = "static", Path = "path", Metadata = "metadata" }
+}
+
+/// Who the events are meant for. Informational.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Audience {
+    ComponentInternal,
+    BusinessUnitInternal,
+    CompanyInternal,
+    ExternalPartner,
+    ExternalPublic,
+}
+
+/// A kind of event, with its schema and its settings.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct EventType {
+    pub name: EventTypeName,
+    pub owning_application: String,
+    pub category: Category,
+    pub enrichment_strategies: Vec<EnrichmentStrategy>,
+    pub partition_strategy: PartitionStrategy,
+    pub partition_key_fields: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub partition_hash: Option<PartitionHash>,
+    pub partition_count: u32,
+    pub cleanup_policy: CleanupPolicy,
+    pub ordering_key_fields: Vec<String>,
+    pub ordering_instance_ids: Vec<String>,
+    pub schema: SchemaVersion,
+    pub default_statistic: Option<Statistic>,
+    pub options: Options,
+    pub authorization: Option<Authorization>,
+    pub compatibility_mode: CompatibilityMode,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub audience: Option<Audience>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub event_owner_selector: Option<OwnerSelector>,
+    pub annotations: BTreeMap<String, String>,
+    pub labels: BTreeMap<String, String>,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+}
+
+/// The expected load. The larger parallelism is the partition count at creation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Statistic {
+    pub messages_per_minute: i32,
+    pub message_size: i32,
+    pub read_parallelism: i32,
+    pub write_parallelism: i32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Options {
+    /// How long events are kept, in milliseconds.
+    pub retention_time: i64,
+}
+
+/// Gives each event an owner; only callers with that attribute may write or read it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct OwnerSelector {
+    #[serde(rename = "type")]
+    pub kind: SelectorType,
+    pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value: Option<String>,
+}

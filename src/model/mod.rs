@@ -1,0 +1,21 @@
+//! The bus's vocabulary and its rules. Pure: no I/O and no clock.
+
+pub mod access;
+pub mod event_type;
+pub mod limits;
+pub mod name;
+pub mod partitioning;
+pub mod schema_version;
+mod text_enum;
+pub mod timestamp;
+
+pub(crate) use text_enum::text_enum;
+
+/// A user's text for a message: quoted, escaped, and cut so that it cannot flood a reply or a log.
+pub fn quoted(text: &str) -> String {
+    const MAX_CHARS: usize = 300;
+    match text.char_indices().nth(MAX_CHARS) {
+        Some((cut, _)) => format!("{:?}...", &text[..cut]),
+        None => format!("{text:?}"),
+    }
+}

@@ -1,0 +1,1 @@
+//! Turns a request body into records. No I/O.

@@ -1,0 +1,3 @@
+//! Publishing: from a request body to acknowledged records.
+
+mod batch;

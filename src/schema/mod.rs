@@ -1,0 +1,1 @@
+//! JSON Schema: what is accepted, what events are checked against, and how it may change. Pure.
