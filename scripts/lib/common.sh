@@ -1,0 +1,58 @@
+# shellcheck shell=bash
+# Shared by the scripts: messages, the cache directory, and installing what is missing.
+
+# Prints the directory for downloads that outlive a checkout.
+cache_dir() {
+    echo "${XDG_CACHE_HOME:-$HOME/.cache}/rioni"
+}
+
+say() {
+    echo "$*" >&2
+}
+
+die() {
+    say "error: $*"
+    exit 1
+}
+
+have() {
+    command -v "$1" >/dev/null
+}
+
+# Installs Debian packages, or ends the script with the command to run by hand.
+install_packages() {
+    (($#)) || return 0
+    local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120)
+    have apt-get || die "install these with your package manager (the names are Debian's): $*"
+    if ((EUID != 0)); then
+        if ! have sudo || ! sudo -n true 2>/dev/null; then
+            die "packages are missing. Run: sudo apt-get install $*"
+        fi
+        apt=(sudo -n "${apt[@]}")
+    fi
+    say "Installing $*"
+    # One broken source fails the update, though the others may have all we need.
+    "${apt[@]}" update >&2 || true
+    "${apt[@]}" install -y --no-install-recommends "$@" >/dev/null ||
+        die "could not install: $*"
+}
+
+# Takes COMMAND:PACKAGE pairs, and installs the packages whose command is missing.
+need_commands() {
+    local pair missing=()
+    for pair in "$@"; do
+        have "${pair%%:*}" || missing+=("${pair#*:}")
+    done
+    install_packages ${missing[@]+"${missing[@]}"}
+}
+
+# Puts cargo on the PATH, and installs Rust and the C toolchain that the build needs.
+need_rust() {
+    need_commands cc:build-essential c++:build-essential make:make perl:perl curl:curl
+    have cargo || PATH="${CARGO_HOME:-$HOME/.cargo}/bin:$PATH"
+    have cargo && return
+    say "Installing Rust with rustup"
+    [[ -d /etc/ssl/certs ]] || install_packages ca-certificates
+    curl --proto '=https' -sSf https://sh.rustup.rs | sh -s -- -y --no-modify-path >&2 || true
+    have cargo || die "could not install Rust. See https://rustup.rs"
+}
