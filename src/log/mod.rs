@@ -1,12 +1,20 @@
 //! Where events live. Two implementations, Kafka and embedded, stand behind one trait.
 
+mod embedded;
+mod readers;
 mod record;
+mod room;
+mod settings;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 
 use async_trait::async_trait;
 
+pub use self::embedded::open_embedded;
 pub use self::record::{Header, NewRecord, Record};
+pub use self::settings::{KafkaSettings, LogSettings};
 
 /// What happens to a topic's old records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -27,3 +27,23 @@ pub struct Record {
     pub value: Option<Bytes>,
     pub headers: Vec<Header>,
 }
+
+impl NewRecord {
+    /// The bytes of key, value and headers.
+    pub fn size_bytes(&self) -> usize {
+        content_bytes(&self.key, &self.value, &self.headers)
+    }
+}
+
+impl Record {
+    /// The bytes of key, value and headers.
+    pub fn size_bytes(&self) -> usize {
+        content_bytes(&self.key, &self.value, &self.headers)
+    }
+}
+
+fn content_bytes(key: &Option<Bytes>, value: &Option<Bytes>, headers: &[Header]) -> usize {
+    let body: usize = key.iter().chain(value).map(Bytes::len).sum();
+    let headers: usize = headers.iter().map(|h| h.name.len() + h.value.len()).sum();
+    body + headers
+}

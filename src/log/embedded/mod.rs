@@ -1,0 +1,165 @@
+//! The embedded log: batches of records as rows of one SQLite file, owned by one process.
+
+mod compaction;
+mod database;
+mod read;
+mod retention;
+mod row;
+mod topics;
+mod writer;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use self::database::Database;
+use self::writer::{Append, Outcome};
+use super::readers::{self, Readers, Source, Tails};
+use super::room::WriteRoom;
+use super::{Bounds, Log, LogError, LogSettings, NewRecord, Reader, TopicPolicy, WriteFailure};
+
+struct EmbeddedLog {
+    database: Database,
+    room: WriteRoom,
+    queue: mpsc::UnboundedSender<Append>,
+    write_timeout: Duration,
+    tails: Arc<Tails>,
+    readers: Readers,
+    tasks: Mutex<JoinSet<()>>,
+}
+
+/// Opens `log.sqlite` in a directory that the caller has created and locked.
+pub async fn open_embedded(
+    data_dir: &Path,
+    settings: LogSettings,
+) -> Result<Arc<dyn Log>, LogError> {
+    let database = Database::open(data_dir, settings.write_timeout).await?;
+    let tails = Tails::new(settings.read_cache_bytes);
+    let (queue, appends) = mpsc::unbounded_channel();
+    let mut tasks = JoinSet::new();
+    tasks.spawn(writer::run(database.clone(), Arc::clone(&tails), appends));
+    let interval = settings.cleanup_interval;
+    tasks.spawn(expire(database.clone(), Arc::clone(&tails), interval));
+    tasks.spawn(compact(
+        database.clone(),
+        Arc::clone(&tails),
+        settings.clone(),
+    ));
+    let source = Arc::new(database.clone());
+    Ok(Arc::new(EmbeddedLog {
+        readers: Readers::start(source, Arc::clone(&tails), settings.read_cache_bytes),
+        database,
+        room: WriteRoom::new(),
+        queue,
+        write_timeout: settings.write_timeout,
+        tails,
+        tasks: Mutex::new(tasks),
+    }))
+}
+
+async fn expire(database: Database, tails: Arc<Tails>, interval: Duration) {
+    loop {
+        if let Err(error) = retention::pass(&database, &tails).await {
+            tracing::error!(%error, "removing expired events failed");
+        }
+        tokio::time::sleep(interval).await;
+    }
+}
+
+async fn compact(database: Database, tails: Arc<Tails>, settings: LogSettings) {
+    loop {
+        let started = Instant::now();
+        if let Err(error) = compaction::pass(&database, &tails, &settings).await {
+            tracing::error!(%error, "compaction failed");
+        }
+        // A pass reads whole partitions, so it gets at most a fifth of the time.
+        tokio::time::sleep(settings.cleanup_interval.max(started.elapsed() * 4)).await;
+    }
+}
+
+fn now_ms() -> i64 {
+    chrono::Utc::now().timestamp_millis()
+}
+
+#[async_trait]
+impl Log for EmbeddedLog {
+    async fn create_topic(
+        &self,
+        topic: &str,
+        partitions: u32,
+        policy: TopicPolicy,
+    ) -> Result<(), LogError> {
+        topics::create(&self.database, topic, partitions, policy).await
+    }
+
+    async fn grow_topic(&self, topic: &str, partitions: u32) -> Result<(), LogError> {
+        topics::grow(&self.database, topic, partitions).await
+    }
+
+    async fn configure_topic(&self, topic: &str, policy: TopicPolicy) -> Result<(), LogError> {
+        topics::configure(&self.database, topic, policy).await
+    }
+
+    async fn delete_topic(&self, topic: &str) -> Result<(), LogError> {
+        topics::delete(&self.database, topic).await?;
+        self.tails.end_topic(topic);
+        Ok(())
+    }
+
+    async fn append(
+        &self,
+        topic: &str,
+        records: Vec<NewRecord>,
+    ) -> Result<Vec<WriteFailure>, LogError> {
+        let count = records.len();
+        if count == 0 {
+            return Ok(Vec::new());
+        }
+        let (reply, outcome) = oneshot::channel();
+        let append = Append {
+            topic: topic.into(),
+            room: self.room.reserve(&records)?,
+            records,
+            reply,
+        };
+        self.queue.send(append).map_err(|_| readers::closed())?;
+        let cause = match tokio::time::timeout(self.write_timeout, outcome).await {
+            Ok(Ok(Outcome::Stored)) => return Ok(Vec::new()),
+            Ok(Ok(Outcome::NotStored(error))) => return Err(error),
+            Ok(Ok(Outcome::Unknown(cause))) => cause,
+            Ok(Err(_)) => readers::closed().to_string(),
+            Err(_) => "the write to disk timed out".to_owned(),
+        };
+        let failure = |index| WriteFailure {
+            index,
+            cause: cause.clone(),
+            may_be_stored: true,
+        };
+        Ok((0..count).map(failure).collect())
+    }
+
+    async fn bounds(&self, topic: &str, partitions: &[u32]) -> Result<Vec<Bounds>, LogError> {
+        self.database.bounds(topic, partitions).await
+    }
+
+    async fn offset_at(&self, topic: &str, partition: u32, time_ms: i64) -> Result<i64, LogError> {
+        self.database.offset_at(topic, partition, time_ms).await
+    }
+
+    fn reader(&self, topic: &str, partition: u32, from: i64) -> Box<dyn Reader> {
+        self.readers.reader(topic, partition, from)
+    }
+
+    async fn close(&self) {
+        self.readers.close();
+        let mut tasks = std::mem::take(&mut *self.tasks.lock());
+        tasks.shutdown().await;
+        self.database.close().await;
+    }
+}

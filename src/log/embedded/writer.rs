@@ -1,0 +1,211 @@
+//! Group commit: all appends that wait share one transaction, and so one fsync.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use sqlx::SqliteConnection;
+use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
+
+use super::database::Database;
+use super::row::{self, RECORD_FRAME_BYTES, RowHead};
+use crate::log::readers::{Place, Tails};
+use crate::log::{Chunk, LogError, NewRecord, Record};
+
+/// A row ends with the record that takes it past this size.
+const ROW_BYTES: usize = 128 << 10;
+/// A group ends with the append that takes it past this size.
+const GROUP_BYTES: usize = 16 << 20;
+
+pub struct Append {
+    pub topic: Arc<str>,
+    pub records: Vec<NewRecord>,
+    pub room: OwnedSemaphorePermit,
+    pub reply: oneshot::Sender<Outcome>,
+}
+
+#[derive(Clone)]
+pub enum Outcome {
+    Stored,
+    NotStored(LogError),
+    /// The commit failed, but recovery after a crash might still find it.
+    Unknown(String),
+}
+
+struct WrittenRow {
+    place: Place,
+    from: i64,
+    head: RowHead,
+    data: Bytes,
+}
+
+/// The channel needs no bound of its own, since each append holds its room.
+pub async fn run(
+    database: Database,
+    tails: Arc<Tails>,
+    mut queue: mpsc::UnboundedReceiver<Append>,
+) {
+    while let Some(first) = queue.recv().await {
+        let mut bytes = first.room.num_permits();
+        let mut group = vec![first];
+        while bytes < GROUP_BYTES
+            && let Ok(append) = queue.try_recv()
+        {
+            bytes += append.room.num_permits();
+            group.push(append);
+        }
+        // Their callers have timed out.
+        group.retain(|append| !append.reply.is_closed());
+        let outcome = commit(&database, &tails, &mut group).await;
+        for append in group {
+            drop(append.room);
+            let _ = append.reply.send(outcome.clone());
+        }
+    }
+}
+
+async fn commit(database: &Database, tails: &Tails, group: &mut Vec<Append>) -> Outcome {
+    let written = async {
+        let mut transaction = database.begin().await?;
+        refuse_unknown_partitions(&mut transaction, group).await?;
+        let mut rows = Vec::new();
+        for (place, records) in by_partition(group) {
+            write_partition(&mut transaction, place, records, &mut rows).await?;
+        }
+        Ok::<_, sqlx::Error>((transaction, rows))
+    };
+    let (transaction, rows) = match written.await {
+        Ok(written) => written,
+        Err(error) => return Outcome::NotStored(error.into()),
+    };
+    if let Err(error) = transaction.commit().await {
+        return Outcome::Unknown(LogError::from(error).to_string());
+    }
+    for row in rows {
+        // Decoded from the row, so that the cache does not keep whole requests alive.
+        if let Some(tail) = tails.get(&row.place)
+            && let Ok(records) = row::decode(row.head, row.data)
+        {
+            let next = row.head.end_offset;
+            tail.feed(row.from, Chunk { records, next });
+        }
+    }
+    Outcome::Stored
+}
+
+/// Answers such appends at once, so that they do not fail the others.
+async fn refuse_unknown_partitions(
+    connection: &mut SqliteConnection,
+    group: &mut Vec<Append>,
+) -> Result<(), sqlx::Error> {
+    let mut last_partitions: HashMap<Arc<str>, Option<u32>> = HashMap::new();
+    for append in group.iter() {
+        if !last_partitions.contains_key(&append.topic) {
+            let last = sqlx::query_scalar("SELECT max(number) FROM partitions WHERE topic = $1")
+                .bind(&*append.topic)
+                .fetch_one(&mut *connection)
+                .await?;
+            last_partitions.insert(Arc::clone(&append.topic), last);
+        }
+    }
+    let is_unknown = |append: &mut Append| {
+        let highest = append.records.iter().map(|record| record.partition).max();
+        highest > last_partitions[&append.topic]
+    };
+    for append in group.extract_if(.., is_unknown) {
+        let error = LogError::NoSuchTopic(append.topic.to_string());
+        let _ = append.reply.send(Outcome::NotStored(error));
+    }
+    Ok(())
+}
+
+fn by_partition(group: &mut [Append]) -> Vec<(Place, Vec<NewRecord>)> {
+    let mut topics: BTreeMap<Arc<str>, BTreeMap<u32, Vec<NewRecord>>> = BTreeMap::new();
+    for append in group {
+        let partitions = topics.entry(Arc::clone(&append.topic)).or_default();
+        for record in std::mem::take(&mut append.records) {
+            partitions.entry(record.partition).or_default().push(record);
+        }
+    }
+    let mut places = Vec::new();
+    for (topic, partitions) in topics {
+        for (partition, records) in partitions {
+            let topic = Arc::clone(&topic);
+            places.push((Place { topic, partition }, records));
+        }
+    }
+    places
+}
+
+async fn write_partition(
+    connection: &mut SqliteConnection,
+    place: Place,
+    records: Vec<NewRecord>,
+    written: &mut Vec<WrittenRow>,
+) -> Result<(), sqlx::Error> {
+    let count = records.len() as i64;
+    let (partition_id, end, appended_at_ms): (i64, i64, i64) = sqlx::query_as(
+        "UPDATE partitions
+         SET next_offset = next_offset + $3, appended_at_ms = max(appended_at_ms, $4)
+         WHERE topic = $1 AND number = $2 RETURNING id, next_offset, appended_at_ms",
+    )
+    .bind(&*place.topic)
+    .bind(place.partition)
+    .bind(count)
+    .bind(super::now_ms())
+    .fetch_one(&mut *connection)
+    .await?;
+
+    let mut from = end - count;
+    let mut records = (records.into_iter().zip(from..end)).map(|(record, offset)| Record {
+        offset,
+        appended_at_ms,
+        key: record.key,
+        value: record.value,
+        headers: record.headers,
+    });
+    while from < end {
+        let batch = take_row(&mut records);
+        let head = RowHead {
+            partition_id,
+            end_offset: from + batch.len() as i64,
+            appended_at_ms,
+        };
+        let data = row::encode(head, &batch);
+        insert(connection, head, &data).await?;
+        written.push(WrittenRow {
+            place: place.clone(),
+            from,
+            head,
+            data,
+        });
+        from = head.end_offset;
+    }
+    Ok(())
+}
+
+fn take_row(records: &mut impl Iterator<Item = Record>) -> Vec<Record> {
+    let (mut batch, mut bytes) = (Vec::new(), 0);
+    while bytes < ROW_BYTES
+        && let Some(record) = records.next()
+    {
+        bytes += record.size_bytes() + RECORD_FRAME_BYTES;
+        batch.push(record);
+    }
+    batch
+}
+
+async fn insert(
+    connection: &mut SqliteConnection,
+    head: RowHead,
+    data: &[u8],
+) -> Result<(), sqlx::Error> {
+    sqlx::query("INSERT INTO batches VALUES ($1, $2, $3, $4)")
+        .bind(head.partition_id)
+        .bind(head.end_offset)
+        .bind(head.appended_at_ms)
+        .bind(data)
+        .execute(connection)
+        .await?;
+    Ok(())
+}

@@ -1,0 +1,163 @@
+//! Pooled readers, for both logs: shared tails in memory, and turns at the log for those behind.
+
+mod backlog;
+mod budget;
+mod reader;
+mod tail;
+mod tails;
+mod window;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use self::backlog::Backlog;
+use self::reader::PooledReader;
+pub use self::tail::{Place, Tail};
+pub use self::tails::Tails;
+pub use self::window::memory_bytes;
+use super::{Bounds, Chunk, LogError, Reader};
+
+const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
+const FIRST_RETRY_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(2);
+
+/// A read behind the tail.
+#[derive(Clone, Debug)]
+pub struct Fetch {
+    pub place: Place,
+    pub from: i64,
+    /// The log is known to reach this far, and the tail takes over here.
+    pub until: i64,
+    /// The fetch ends once its records take this much memory.
+    pub enough_bytes: usize,
+}
+
+/// What readers need from a log.
+#[async_trait]
+pub trait Source: Send + Sync + 'static {
+    async fn bounds(&self, topic: &str, partitions: &[u32]) -> Result<Vec<Bounds>, LogError>;
+
+    /// Feeds the tail from offset `from` on, until it has ended.
+    fn follow(&self, tail: Arc<Tail>, from: i64);
+
+    /// Waits for its turn, first come first served. The chunk's `next` is past `fetch.from`.
+    async fn fetch(&self, fetch: &Fetch) -> Result<Chunk, LogError>;
+}
+
+struct Shared {
+    source: Arc<dyn Source>,
+    tails: Arc<Tails>,
+    backlog: Arc<Backlog>,
+    stop: CancellationToken,
+}
+
+pub struct Readers(Arc<Shared>);
+
+impl Readers {
+    pub fn start(source: Arc<dyn Source>, tails: Arc<Tails>, read_ahead_bytes: usize) -> Self {
+        let shared = Arc::new(Shared {
+            source,
+            tails,
+            backlog: Backlog::new(read_ahead_bytes),
+            stop: CancellationToken::new(),
+        });
+        let stop = shared.stop.clone();
+        tokio::spawn(stop.run_until_cancelled_owned(keep_tails(Arc::clone(&shared))));
+        Self(shared)
+    }
+
+    pub fn reader(&self, topic: &str, partition: u32, from: i64) -> Box<dyn Reader> {
+        let topic = topic.into();
+        let tail = self.0.tails.join(Place { topic, partition });
+        Box::new(PooledReader::new(Arc::clone(&self.0), tail, from))
+    }
+
+    pub fn close(&self) {
+        self.0.stop.cancel();
+        self.0.tails.end_all(&closed());
+    }
+}
+
+impl Drop for Readers {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+pub fn closed() -> LogError {
+    LogError::Unavailable("the log is closed".to_owned())
+}
+
+async fn keep_tails(shared: Arc<Shared>) {
+    let mut sweeps = tokio::time::interval(SWEEP_INTERVAL);
+    let mut starts = JoinSet::new();
+    loop {
+        tokio::select! {
+            tails = shared.tails.unstarted() => {
+                let mut by_topic: HashMap<_, Vec<_>> = HashMap::new();
+                for tail in tails {
+                    by_topic.entry(Arc::clone(&tail.place.topic)).or_default().push(tail);
+                }
+                for (topic, tails) in by_topic {
+                    starts.spawn(start_tails(Arc::clone(&shared.source), topic, tails));
+                }
+            }
+            Some(_) = starts.join_next() => {}
+            _ = sweeps.tick() => {
+                shared.tails.sweep();
+                shared.backlog.trim();
+            }
+        }
+    }
+}
+
+/// Starts tails of one topic at their partitions' ends, with one question to the log.
+async fn start_tails(source: Arc<dyn Source>, topic: Arc<str>, tails: Vec<Arc<Tail>>) {
+    let mut groups = vec![&tails[..]];
+    while let Some(tails) = groups.pop() {
+        let partitions: Vec<u32> = tails.iter().map(|tail| tail.place.partition).collect();
+        let ask = || async {
+            if tails.iter().all(|tail| tail.is_ended()) {
+                return Ok(Vec::new());
+            }
+            source.bounds(&topic, &partitions).await
+        };
+        match ride_out(ask).await {
+            Ok(bounds) => {
+                for (tail, bounds) in tails.iter().zip(bounds) {
+                    tail.start_at(bounds.end);
+                    source.follow(Arc::clone(tail), bounds.end);
+                }
+            }
+            // One missing partition must not end the others.
+            Err(_) if tails.len() > 1 && source.bounds(&topic, &[0]).await.is_ok() => {
+                groups.extend(tails.chunks(tails.len().div_ceil(2)));
+            }
+            Err(error) => tails.iter().for_each(|tail| tail.end(error.clone())),
+        }
+    }
+}
+
+/// Tries again for as long as the log is unavailable, so that readers outlast a restart.
+async fn ride_out<T, F>(attempt: impl Fn() -> F) -> Result<T, LogError>
+where
+    F: Future<Output = Result<T, LogError>>,
+{
+    let mut pause = FIRST_RETRY_PAUSE;
+    loop {
+        match attempt().await {
+            Err(LogError::Unavailable(reason)) if pause < LONGEST_RETRY_PAUSE => {
+                tracing::warn!(reason, "reading from the log failed; trying again");
+            }
+            Err(LogError::Unavailable(_)) => {}
+            outcome => return outcome,
+        }
+        tokio::time::sleep(pause).await;
+        pause = (pause * 4).min(LONGEST_RETRY_PAUSE);
+    }
+}
