@@ -1,1 +1,0 @@
-//! Which partition an event goes to.
