@@ -1,0 +1,172 @@
+//! Checks events against an effective schema, and words what is wrong with them.
+
+use std::fmt;
+
+use jsonschema::{ValidationError, error::ValidationErrorKind, json::JsonTextNode};
+use serde_json::Value;
+
+use super::{
+    Envelope, SchemaError,
+    dialect::Dialect,
+    effective, formats,
+    graph::Graph,
+    meter::{self, Metered},
+    patterns,
+    report::{MAX_LINES, one_line},
+};
+
+/// Compiling recurses through nested subschemas and `$ref`s at once. Only used pages cost memory.
+const COMPILE_STACK_BYTES: usize = 128 << 20;
+/// About how much larger JSON is in memory than as text.
+const BYTES_PER_TEXT_BYTE: usize = 32;
+
+/// A compiled effective schema.
+#[derive(Debug)]
+pub struct Validator {
+    compiled: jsonschema::Validator<Metered>,
+    /// The most that one error copies from the schema.
+    quoted_bytes: usize,
+}
+
+/// One way in which an event breaks its schema.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Violation {
+    /// Where in the event, such as `#/items/0/sku`.
+    pub path: String,
+    /// The schema's keyword, or `complexity` if checking was cut short.
+    pub rule: String,
+    pub message: String,
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {} ({})", self.path, self.message, self.rule)
+    }
+}
+
+impl Validator {
+    pub(super) fn new(graph: &Graph, envelope: Envelope) -> Result<Self, SchemaError> {
+        let document = effective::document(graph, envelope);
+        let compiled = std::thread::scope(|scope| {
+            std::thread::Builder::new()
+                .name("compile-schema".into())
+                .stack_size(COMPILE_STACK_BYTES)
+                .spawn_scoped(scope, || compile(&document, graph.dialect))
+                .map_err(|error| format!("no thread could be started: {error}"))?
+                .join()
+                .map_err(|_| "the validator failed on it".to_owned())?
+        })
+        .map_err(|cause| {
+            SchemaError(format!(
+                "the schema cannot be compiled: {}",
+                one_line(&cause)
+            ))
+        })?;
+        Ok(Self {
+            compiled,
+            quoted_bytes: quoted_bytes(&document),
+        })
+    }
+
+    /// Checks one event, its `metadata` included. The event must not have the key
+    /// `$serde_json::private::RawValue`.
+    pub fn check(&self, event: JsonTextNode<'_>) -> Result<(), Vec<Violation>> {
+        match meter::run(event, self.quoted_bytes, |event| {
+            self.compiled.is_valid(event)
+        }) {
+            Some(true) => Ok(()),
+            Some(false) => Err(self.violations(event)),
+            None => Err(too_complex(
+                "checking this event against this schema takes too many steps or nests too deep",
+            )),
+        }
+    }
+
+    fn violations(&self, event: JsonTextNode<'_>) -> Vec<Violation> {
+        let all = |event| {
+            self.compiled
+                .iter_errors(event)
+                .take(MAX_LINES)
+                .map(describe)
+                .collect()
+        };
+        let first = |event| {
+            self.compiled
+                .validate(event)
+                .err()
+                .map(describe)
+                .into_iter()
+                .collect()
+        };
+        meter::run(event, self.quoted_bytes, all)
+            .or_else(|| meter::run(event, self.quoted_bytes, first))
+            .filter(|found: &Vec<_>| !found.is_empty())
+            .unwrap_or_else(|| {
+                too_complex(
+                    "the event breaks its schema, in too many or too deep places to tell where",
+                )
+            })
+    }
+}
+
+fn compile(document: &Value, dialect: Dialect) -> Result<jsonschema::Validator<Metered>, String> {
+    let mut options = jsonschema::options_for::<Metered>()
+        .offline()
+        .with_pattern_options(patterns::options(patterns::MAX_COMPILED_BYTES))
+        .should_validate_formats(true)
+        .with_format("iso-4217", formats::is_currency)
+        .with_format("ISO-4217", formats::is_currency);
+    if !dialect.is_modern() {
+        options = options.with_format("date-time", formats::is_date_time);
+    }
+    options
+        .build(document)
+        .map_err(|error| format!("#{}: {}", error.instance_path(), error.masked()))
+}
+
+/// An error holds a copy of a pattern, of a property's name, or of a whole `not`.
+fn quoted_bytes(json: &Value) -> usize {
+    let of_member = |(key, value): (&String, &Value)| match key.as_str() {
+        "not" => value.to_string().len() * BYTES_PER_TEXT_BYTE,
+        _ => key.len().max(quoted_bytes(value)),
+    };
+    match json {
+        Value::Object(members) => members.iter().map(of_member).max().unwrap_or(0),
+        Value::Array(items) => items.iter().map(quoted_bytes).max().unwrap_or(0),
+        other => other.as_str().map_or(0, str::len),
+    }
+}
+
+fn describe(error: ValidationError<'_>) -> Violation {
+    let mut rule = error.kind().keyword();
+    let message = match error.kind() {
+        ValidationErrorKind::AdditionalItems { limit } => {
+            format!("value has more than {limit} items")
+        }
+        // An object that admits no property is reported as the schema `false`.
+        ValidationErrorKind::FalseSchema => {
+            let keyword = error.schema_path().as_str().rsplit('/').next();
+            rule = keyword
+                .filter(|keyword| Dialect::Draft2019.applicator(keyword).is_some())
+                .unwrap_or("false");
+            "the schema allows nothing here".into()
+        }
+        ValidationErrorKind::PropertyNames { error } => {
+            error.masked_with("a property's name").to_string()
+        }
+        _ => error.masked().to_string(),
+    };
+    Violation {
+        path: one_line(&format!("#{}", error.instance_path())),
+        rule: rule.into(),
+        message: one_line(&message),
+    }
+}
+
+fn too_complex(message: &str) -> Vec<Violation> {
+    vec![Violation {
+        path: "#".into(),
+        rule: "complexity".into(),
+        message: message.into(),
+    }]
+}
