@@ -1,1 +1,108 @@
 //! Turns a request body into records. No I/O.
+
+mod draft;
+mod enrich;
+mod items;
+mod node;
+mod placement;
+mod scan;
+#[cfg(test)]
+mod tests;
+
+use bytes::Bytes;
+
+pub use self::items::{Item, PublishingStatus, Receipt, Step};
+use self::{
+    draft::{Drafts, Fault},
+    scan::Batch,
+};
+use crate::{
+    log::NewRecord,
+    model::{event_type::EventType, limits::BatchLimits, timestamp::Timestamp},
+    schema::Validator,
+};
+
+/// Whether a batch adds events, or deletes their keys from a compacted type.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum BatchKind {
+    Events,
+    Tombstones,
+}
+
+/// All that a batch is checked against and enriched with.
+pub struct Context<'a> {
+    pub event_type: &'a EventType,
+    pub validator: &'a Validator,
+    pub limits: BatchLimits,
+    pub kind: BatchKind,
+    /// Copied into every event, like `published_by`, so the caller bounds its length.
+    pub flow_id: &'a str,
+    pub published_by: &'a str,
+    pub received_at: Timestamp,
+}
+
+/// A batch that has passed every check.
+#[derive(Debug)]
+pub struct Prepared {
+    /// One for each event, in order. They share one buffer.
+    pub records: Vec<NewRecord>,
+    pub receipt: Receipt,
+}
+
+/// Why nothing of a batch may be written.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// The body is not a batch of JSON objects.
+    Malformed(String),
+    /// The batch as a whole is past a limit.
+    TooLarge(String),
+    /// One item for each event.
+    Rejected(Vec<Item>),
+}
+
+/// Checks, partitions and enriches a batch: an array of objects, or objects one after another.
+/// Broken JSON anywhere is reported before an invalid event, and that before a missing partition.
+pub fn prepare(body: &Bytes, context: &Context) -> Result<Prepared, Refusal> {
+    let batch = Batch::scan(body, context.limits)?;
+    let mut receipt = Receipt::new(batch.events().map(|event| event.eid()));
+    refuse_needless_tombstones(&batch, context, &receipt)?;
+
+    let mut drafts = Drafts::new(&batch, context);
+    let mut first_unplaced = None;
+    for (index, event) in batch.events().enumerate() {
+        match drafts.add(&event) {
+            Ok(partition) => receipt.note_partition(index, partition),
+            Err(Fault::Unreadable(cause)) => return Err(event.malformed(index, &cause)),
+            Err(Fault::Invalid(detail)) => {
+                return Err(Refusal::Rejected(receipt.invalid(index, &detail)));
+            }
+            Err(Fault::Unplaced(detail)) => _ = first_unplaced.get_or_insert((index, detail)),
+        }
+    }
+    match first_unplaced {
+        Some((index, detail)) => Err(Refusal::Rejected(receipt.unplaced(index, &detail))),
+        None => Ok(Prepared {
+            records: drafts.into_records(),
+            receipt,
+        }),
+    }
+}
+
+/// Gives the refusals of [`prepare`] that need no event type.
+pub fn check_syntax(body: &[u8], limits: BatchLimits) -> Result<(), Refusal> {
+    Batch::scan(body, limits).map(drop)
+}
+
+fn refuse_needless_tombstones(
+    batch: &Batch,
+    context: &Context,
+    receipt: &Receipt,
+) -> Result<(), Refusal> {
+    let policy = context.event_type.cleanup_policy;
+    if context.kind == BatchKind::Events || policy.compacts() || batch.events().len() == 0 {
+        return Ok(());
+    }
+    Err(Refusal::Rejected(receipt.untouched(&format!(
+        "events can be deleted only from a compacted event type; this one's cleanup_policy is {policy}"
+    ))))
+}

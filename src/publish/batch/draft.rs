@@ -1,0 +1,150 @@
+//! The steps that each event goes through, and the buffer in which its record is built.
+
+use std::{borrow::Cow, ops::Range};
+
+use bytes::Bytes;
+use jsonschema::json::{JsonText, JsonTextNode};
+
+use super::{
+    BatchKind, Context,
+    enrich::Enricher,
+    node,
+    placement::Partitioner,
+    scan::{Batch, Event},
+};
+use crate::{log::NewRecord, model::event_type::Category};
+
+/// Why an event has no record.
+pub enum Fault {
+    /// The parser refused what the scan let through.
+    Unreadable(String),
+    Invalid(String),
+    Unplaced(String),
+}
+
+/// A record whose key and value are still places in the buffer.
+struct Draft {
+    partition: u32,
+    key: Option<Range<usize>>,
+    value: Option<Range<usize>>,
+}
+
+pub struct Drafts<'a> {
+    context: &'a Context<'a>,
+    partitioner: Partitioner<'a>,
+    enricher: Option<Enricher>,
+    buffer: String,
+    drafts: Vec<Draft>,
+}
+
+impl<'a> Drafts<'a> {
+    pub fn new(batch: &Batch, context: &'a Context<'a>) -> Self {
+        const USUAL_KEY_BYTES: usize = 40;
+        let has_metadata = context.event_type.category != Category::Undefined;
+        let enricher = has_metadata.then(|| Enricher::new(context));
+        let growth_bytes = enricher.as_ref().map_or(0, Enricher::growth_bytes);
+        let record_bytes = |event: Event| match context.kind {
+            BatchKind::Events => USUAL_KEY_BYTES + event.text.len() + growth_bytes,
+            BatchKind::Tombstones => USUAL_KEY_BYTES,
+        };
+        Self {
+            context,
+            partitioner: Partitioner::new(context.event_type),
+            enricher,
+            buffer: String::with_capacity(batch.events().map(record_bytes).sum()),
+            drafts: Vec::with_capacity(batch.events().len()),
+        }
+    }
+
+    /// Takes one event through every step, and returns its partition.
+    pub fn add(&mut self, event: &Event) -> Result<u32, Fault> {
+        // The size comes first, since a parsed event takes many times the memory of its text.
+        self.check_size(event)?;
+        let document = JsonText::parse(event.text.as_bytes())
+            .map_err(|error| Fault::Unreadable(error.to_string()))?;
+        let root = document.root();
+        self.check_schema(root)?;
+        let compaction_key = self.compaction_key(root)?;
+        let placement = self
+            .partitioner
+            .place(root, compaction_key)
+            .map_err(Fault::Unplaced)?;
+
+        let partition = placement.partition;
+        let key = placement.key.map(|key| self.write(&key));
+        let value = match self.context.kind {
+            BatchKind::Events => Some(self.write_event(event.text, root, partition)?),
+            BatchKind::Tombstones => None,
+        };
+        self.drafts.push(Draft {
+            partition,
+            key,
+            value,
+        });
+        Ok(partition)
+    }
+
+    pub fn into_records(self) -> Vec<NewRecord> {
+        let buffer = Bytes::from(self.buffer);
+        let record = |draft: Draft| NewRecord {
+            partition: draft.partition,
+            key: draft.key.map(|span| buffer.slice(span)),
+            value: draft.value.map(|span| buffer.slice(span)),
+            headers: Vec::new(),
+        };
+        self.drafts.into_iter().map(record).collect()
+    }
+
+    fn check_size(&self, event: &Event) -> Result<(), Fault> {
+        let (size, limit) = (event.sent_bytes(), self.context.limits.event_bytes);
+        if size <= limit {
+            return Ok(());
+        }
+        Err(Fault::Invalid(format!(
+            "#: the event is too large: it has {size} bytes, and the limit is {limit}"
+        )))
+    }
+
+    fn check_schema(&self, event: JsonTextNode<'_>) -> Result<(), Fault> {
+        if self.context.kind == BatchKind::Tombstones {
+            return Ok(());
+        }
+        self.context.validator.check(event).map_err(|violations| {
+            let lines: Vec<String> = violations.iter().map(ToString::to_string).collect();
+            Fault::Invalid(lines.join("\n"))
+        })
+    }
+
+    fn compaction_key<'e>(&self, event: JsonTextNode<'e>) -> Result<Option<Cow<'e, str>>, Fault> {
+        const MISSING: &str =
+            "#/metadata/partition_compaction_key: a compacted event type requires this string";
+        if !self.context.event_type.cleanup_policy.compacts() {
+            return Ok(None);
+        }
+        let key = node::metadata_text(event, "partition_compaction_key");
+        key.map(Some)
+            .ok_or_else(|| Fault::Invalid(MISSING.to_owned()))
+    }
+
+    fn write_event(
+        &mut self,
+        text: &str,
+        event: JsonTextNode<'_>,
+        partition: u32,
+    ) -> Result<Range<usize>, Fault> {
+        let Some(enricher) = &mut self.enricher else {
+            return Ok(self.write(text));
+        };
+        let start = self.buffer.len();
+        enricher
+            .write(text, event, partition, &mut self.buffer)
+            .ok_or_else(|| Fault::Invalid("#/metadata: an object is required".to_owned()))?;
+        Ok(start..self.buffer.len())
+    }
+
+    fn write(&mut self, text: &str) -> Range<usize> {
+        let start = self.buffer.len();
+        self.buffer.push_str(text);
+        start..self.buffer.len()
+    }
+}

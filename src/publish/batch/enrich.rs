@@ -1,0 +1,105 @@
+//! Splices the bus's own `metadata` members into the producer's text.
+
+use std::fmt::Write;
+
+use jsonschema::json::{JsonTextNode, Node, Object};
+use serde_json::Value;
+
+use super::{Context, node};
+
+/// The members that are set, in the order in which they are appended.
+const NAMES: [&str; 6] = [
+    "event_type",
+    "flow_id",
+    "partition",
+    "published_by",
+    "received_at",
+    "version",
+];
+const PARTITION: usize = 2;
+
+pub struct Enricher {
+    /// For each of [`NAMES`], `,"name":` and the value as JSON.
+    members: [(String, String); NAMES.len()],
+}
+
+impl Enricher {
+    pub fn new(context: &Context) -> Self {
+        let event_type = context.event_type;
+        let values = [
+            event_type.name.as_str(),
+            context.flow_id,
+            &event_type.partition_count.to_string(),
+            context.published_by,
+            &context.received_at.to_string(),
+            &event_type.schema.version.to_string(),
+        ];
+        let member = |n| {
+            (
+                format!(",\"{}\":", NAMES[n]),
+                Value::from(values[n]).to_string(),
+            )
+        };
+        Self {
+            members: std::array::from_fn(member),
+        }
+    }
+
+    /// How much an event grows at most.
+    pub fn growth_bytes(&self) -> usize {
+        self.members
+            .iter()
+            .map(|(label, value)| label.len() + value.len())
+            .sum()
+    }
+
+    /// Appends the enriched event to `out`. `text` is what `event` was parsed from, and has no
+    /// white space between tokens. `None` if the event has no `metadata` object.
+    pub fn write(
+        &mut self,
+        text: &str,
+        event: JsonTextNode<'_>,
+        partition: u32,
+        out: &mut String,
+    ) -> Option<()> {
+        let partition_value = &mut self.members[PARTITION].1;
+        partition_value.clear();
+        write!(partition_value, "\"{partition}\"").ok()?;
+
+        let metadata = node::member(event, "metadata")?;
+        let mut present = [false; NAMES.len()];
+        let mut copied = 0;
+        for (name, value) in metadata.as_object()?.members() {
+            let Some(slot) = NAMES.iter().position(|known| *known == name) else {
+                continue;
+            };
+            present[slot] = true;
+            if !is_kept(&name, value) {
+                let span = node::span(value, text)?;
+                out.push_str(&text[copied..span.start]);
+                out.push_str(&self.members[slot].1);
+                copied = span.end;
+            }
+        }
+        let closing_brace = node::span(metadata, text)?.end - 1;
+        out.push_str(&text[copied..closing_brace]);
+        self.append_missing(present, out);
+        out.push_str(&text[closing_brace..]);
+        Some(())
+    }
+
+    fn append_missing(&self, present: [bool; NAMES.len()], out: &mut String) {
+        for ((label, value), present) in self.members.iter().zip(present) {
+            if !present {
+                let is_first = out.ends_with('{');
+                out.push_str(&label[usize::from(is_first)..]);
+                out.push_str(value);
+            }
+        }
+    }
+}
+
+/// Only a flow id is the producer's to choose.
+fn is_kept(name: &str, value: JsonTextNode<'_>) -> bool {
+    name == "flow_id" && value.as_string().is_some_and(|text| !text.is_empty())
+}
