@@ -1,0 +1,25 @@
+//! Black-box tests: they start the real binary and use it over HTTP. Run them with `scripts/test`.
+
+#[macro_use]
+mod support;
+
+mod cleanup;
+mod cluster;
+mod cursors;
+mod durability;
+mod evolution;
+mod kafka_topics;
+mod lifecycle;
+mod limits;
+mod openapi;
+mod partitioning;
+mod problems;
+mod publishing;
+mod readers;
+mod registry;
+mod registry_updates;
+mod request_bodies;
+mod schemas;
+mod streaming;
+mod tour;
+mod validation;

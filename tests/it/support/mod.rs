@@ -1,0 +1,44 @@
+//! The harness: a [`Backend`] gives [`Storage`], a [`Node`] runs on it, and an [`Api`] talks to it.
+
+mod api;
+mod event_type;
+mod fixtures;
+mod kcat;
+mod node;
+mod process;
+mod storage;
+mod stream;
+mod wait;
+mod wire;
+
+pub use serde_json::{Value, json};
+
+pub use self::api::{Api, Reply};
+pub use self::event_type::EventType;
+pub use self::fixtures::*;
+pub use self::kcat::kcat;
+pub use self::node::Node;
+pub use self::process::{Process, rioni};
+pub use self::storage::{Backend, Storage, kafka_admin, kafka_brokers};
+pub use self::stream::{Batch, Delivered, Stream};
+pub use self::wait::{eventually, within_deadline};
+pub use self::wire::{gunzip_so_far, gzip, zstd};
+
+/// Makes the tests `NAME::embedded` and `NAME::kafka` of each `async fn NAME(Backend)`.
+macro_rules! on_both_backends {
+    ($($name:ident),+ $(,)?) => {$(
+        mod $name {
+            use crate::support::Backend;
+
+            #[tokio::test]
+            async fn embedded() {
+                super::$name(Backend::Embedded).await;
+            }
+
+            #[tokio::test]
+            async fn kafka() {
+                super::$name(Backend::Kafka).await;
+            }
+        }
+    )+};
+}
