@@ -1,6 +1,7 @@
 //! Where events live. Two implementations, Kafka and embedded, stand behind one trait.
 
 mod embedded;
+mod kafka;
 mod readers;
 mod record;
 mod room;
@@ -13,6 +14,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 pub use self::embedded::open_embedded;
+pub use self::kafka::open_kafka;
 pub use self::record::{Header, NewRecord, Record};
 pub use self::settings::{KafkaSettings, LogSettings};
 

@@ -8,6 +8,7 @@ use super::*;
 macro_rules! on_both_logs {
     ($($test:ident),* $(,)?) => {
         on_both_logs!(@ embedded: $($test),*);
+        on_both_logs!(@ kafka: $($test),*);
     };
     (@ $log:ident: $($test:ident),*) => {
         mod $log {
@@ -55,7 +56,7 @@ async fn records_come_back_whole_after_a_restart(f: &mut Fixture) {
     assert_eq!(read.len(), 3);
     for (read, sent) in read.iter().zip(sent) {
         assert!(read.key == sent.key && read.value == sent.value);
-        assert!(read.headers.starts_with(&sent.headers));
+        assert!(read.headers == sent.headers);
     }
 }
 
@@ -158,6 +159,8 @@ async fn a_deleted_topic_ends_its_readers_and_refuses_the_rest(f: &mut Fixture) 
     let (read, deleted) = tokio::join!(reader.next(1), f.log.delete_topic(&f.topic));
     deleted.unwrap();
     let (log, topic) = (&f.log, &f.topic);
+    // A broker hears of it a moment after the controller.
+    eventually(async || log.bounds(topic, &[0]).await.is_err()).await;
     for error in [
         read.err(),
         f.reader(0, 0).next(1).await.err(),

@@ -2,6 +2,7 @@
 
 mod both;
 mod embedded;
+mod kafka;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -29,6 +30,19 @@ fn settings() -> LogSettings {
     }
 }
 
+fn kafka_settings() -> KafkaSettings {
+    let brokers = std::env::var("RIONI_TEST_KAFKA_BROKERS");
+    KafkaSettings {
+        brokers: brokers.expect("RIONI_TEST_KAFKA_BROKERS is not set; see scripts/services"),
+        options: Vec::new(),
+        replication_factor: None,
+        min_insync_replicas: None,
+        tail_consumers: 2,
+        catch_up_consumers: 4,
+        connect_timeout: DEADLINE,
+    }
+}
+
 /// A log, and a topic name of the test's own.
 #[derive(Clone)]
 struct Fixture {
@@ -47,11 +61,23 @@ impl Fixture {
         }
     }
 
+    async fn kafka() -> Self {
+        Self::kafka_with(kafka_settings(), settings()).await
+    }
+
+    async fn kafka_with(kafka: KafkaSettings, settings: LogSettings) -> Self {
+        Self {
+            log: open_kafka(kafka, settings).await.unwrap(),
+            topic: format!("rioni-test.{}", uuid::Uuid::new_v4()),
+            data_dir: None,
+        }
+    }
+
     async fn restart(&mut self) {
         self.log.close().await;
         self.log = match &self.data_dir {
             Some(data_dir) => open_embedded(data_dir.path(), settings()).await.unwrap(),
-            None => unreachable!(),
+            None => open_kafka(kafka_settings(), settings()).await.unwrap(),
         };
     }
 

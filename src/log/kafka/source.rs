@@ -1,0 +1,90 @@
+//! Kafka's side of the pooled readers.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::catch_up::CatchUp;
+use super::client::{Client, drain_reports};
+use super::config::{Config, Role};
+use super::follower::Follower;
+use super::query::Query;
+use crate::log::readers::{Fetch, Source, Tail, Tails};
+use crate::log::{Bounds, Chunk, KafkaSettings, LogError};
+
+const TIDY_INTERVAL: Duration = Duration::from_secs(1);
+
+pub struct Consumers {
+    query: Arc<Query>,
+    followers: Vec<Follower>,
+    spread: RandomState,
+    catch_up: Arc<CatchUp>,
+    tidying: AbortOnDropHandle<()>,
+}
+
+impl Consumers {
+    pub async fn start(
+        config: &Arc<Config>,
+        kafka: &KafkaSettings,
+        query: Arc<Query>,
+        tails: &Arc<Tails>,
+    ) -> Result<Self, LogError> {
+        let mut clients = Vec::new();
+        for _ in 0..kafka.catch_up_consumers.max(1) {
+            clients.push(Client::create(config, Role::CatchUp).await?);
+        }
+        let catch_up = CatchUp::new(clients, Arc::clone(&query));
+        let tidying = tokio::spawn(keep_tidy(Arc::clone(&catch_up), Arc::clone(&query)));
+        let mut consumers = Self {
+            query,
+            followers: Vec::new(),
+            spread: RandomState::new(),
+            catch_up,
+            tidying: AbortOnDropHandle::new(tidying),
+        };
+        for _ in 0..kafka.tail_consumers.max(1) {
+            let client = Client::create(config, Role::Tail).await?;
+            (consumers.followers).push(Follower::start(client, Arc::clone(tails))?);
+        }
+        Ok(consumers)
+    }
+
+    pub fn close(&self) {
+        self.tidying.abort();
+        self.followers.iter().for_each(Follower::stop);
+        self.catch_up.close();
+    }
+}
+
+impl Drop for Consumers {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+async fn keep_tidy(catch_up: Arc<CatchUp>, query: Arc<Query>) {
+    loop {
+        tokio::time::sleep(TIDY_INTERVAL).await;
+        catch_up.tidy().await;
+        let _ = query.client.call(drain_reports).await;
+    }
+}
+
+#[async_trait]
+impl Source for Consumers {
+    async fn bounds(&self, topic: &str, partitions: &[u32]) -> Result<Vec<Bounds>, LogError> {
+        self.query.bounds(topic, partitions).await
+    }
+
+    fn follow(&self, tail: Arc<Tail>, from: i64) {
+        let index = self.spread.hash_one(&tail.place) as usize % self.followers.len();
+        tokio::spawn(self.followers[index].clone().follow(tail, from));
+    }
+
+    async fn fetch(&self, fetch: &Fetch) -> Result<Chunk, LogError> {
+        self.catch_up.fetch(fetch).await
+    }
+}
