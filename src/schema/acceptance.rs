@@ -118,7 +118,10 @@ fn check_node(graph: &Graph, id: NodeId) -> Result<(), SchemaError> {
             "in draft 4 a schema must be an object",
         ));
     }
-    let rules = effective::rules(node, dialect).into();
+    let mut rules = effective::rules(node, dialect);
+    // Patterns have their own check, which allows more than the meta-schema does.
+    rules.retain(|keyword, value| keyword != "pattern" || !value.is_string());
+    let rules = rules.into();
     dialect.check_keywords(&rules).map_err(|error| {
         let place = format!("{}{}", graph.place(id), error.instance_path());
         if error.instance_path().as_str() == "/type" {

@@ -9,6 +9,7 @@ use super::{
     SchemaError,
     dialect::{Dialect, Holds},
     graph::{Edge, Graph, Node, NodeId, ROOT, Slot},
+    kind, re2,
 };
 use crate::model::quoted;
 
@@ -32,6 +33,8 @@ const STRUCTURED_RULES: &[&str] = &[
     "dependentRequired",
     "default",
     "examples",
+    "title",
+    "description",
 ];
 
 pub fn load(json: &Value) -> Result<Graph, SchemaError> {
@@ -59,6 +62,13 @@ pub fn load(json: &Value) -> Result<Graph, SchemaError> {
     )?;
     while let Some((from, keyword, reference)) = loader.references.pop() {
         loader.link(from, keyword, reference)?;
+    }
+    if !loader.graph.dialect.is_modern() {
+        loader
+            .graph
+            .nodes
+            .iter_mut()
+            .for_each(re2::respell_patterns);
     }
     Ok(loader.graph)
 }
@@ -118,7 +128,7 @@ impl<'a> Loader<'a> {
                 self.read_applicator(id, keyword, holds, value)?;
             } else if STRUCTURED_RULES.contains(&keyword.as_str())
                 || !(value.is_array() || value.is_object())
-                || super::kind::is_constraint(keyword) && !dialect.lacks(keyword)
+                || kind::is_constraint(keyword) && !dialect.lacks(keyword)
             {
                 self.keep_rule(id, keyword, value.clone())?;
             }

@@ -9,6 +9,7 @@ mod closing;
 mod declared;
 mod dialect;
 mod effective;
+mod engine;
 mod envelope;
 mod evolution;
 mod expansion;
@@ -18,6 +19,7 @@ mod kind;
 mod loader;
 mod meter;
 mod patterns;
+mod re2;
 mod report;
 #[cfg(test)]
 mod tests;

@@ -2,16 +2,15 @@
 
 use std::collections::HashSet;
 
-use jsonschema::{
-    PatternOptions,
-    json::{Json, JsonText},
-};
+use jsonschema::json::{Json, JsonText};
 use serde_json::json;
 
 use super::{
     SchemaError,
+    dialect::Dialect,
+    engine,
     graph::{Graph, Slot},
-    meter::{self, Metered},
+    meter,
 };
 use crate::model::quoted;
 
@@ -21,19 +20,15 @@ const MAX_TOTAL_BYTES: usize = 128 << 20;
 /// The engine does not tell a pattern's size, so each counts as the first of these that it fits.
 const SIZE_CLASSES_BYTES: [usize; 4] = [16 << 10, 128 << 10, 1 << 20, MAX_COMPILED_BYTES];
 
-pub fn options(size_limit_bytes: usize) -> PatternOptions<jsonschema::Regex> {
-    PatternOptions::regex().size_limit(size_limit_bytes)
-}
-
 /// One pattern, read exactly as validation reads it.
-pub struct Pattern(jsonschema::Validator<Metered>);
+pub struct Pattern(engine::Compiled);
 
 impl Pattern {
     pub fn new(text: &str, size_limit_bytes: usize) -> Option<Self> {
-        let options = jsonschema::options_for::<Metered>()
-            .with_draft(jsonschema::Draft::Draft4)
-            .with_pattern_options(options(size_limit_bytes));
-        options.build(&json!({"pattern": text})).ok().map(Self)
+        let schema = json!({"$schema": Dialect::Draft4.uri(), "pattern": text});
+        engine::compile(&schema, Dialect::Draft4, size_limit_bytes)
+            .ok()
+            .map(Self)
     }
 
     pub fn matches(&self, text: &str) -> bool {

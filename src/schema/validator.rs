@@ -8,10 +8,9 @@ use serde_json::Value;
 use super::{
     Envelope, SchemaError,
     dialect::Dialect,
-    effective, formats,
+    effective, engine,
     graph::Graph,
-    meter::{self, Metered},
-    patterns,
+    meter, patterns,
     report::{MAX_LINES, one_line},
 };
 
@@ -23,7 +22,7 @@ const BYTES_PER_TEXT_BYTE: usize = 32;
 /// A compiled effective schema.
 #[derive(Debug)]
 pub struct Validator {
-    compiled: jsonschema::Validator<Metered>,
+    compiled: engine::Compiled,
     /// The most that one error copies from the schema.
     quoted_bytes: usize,
 }
@@ -51,7 +50,9 @@ impl Validator {
             std::thread::Builder::new()
                 .name("compile-schema".into())
                 .stack_size(COMPILE_STACK_BYTES)
-                .spawn_scoped(scope, || compile(&document, graph.dialect))
+                .spawn_scoped(scope, || {
+                    engine::compile(&document, graph.dialect, patterns::MAX_COMPILED_BYTES)
+                })
                 .map_err(|error| format!("no thread could be started: {error}"))?
                 .join()
                 .map_err(|_| "the validator failed on it".to_owned())?
@@ -107,21 +108,6 @@ impl Validator {
                 )
             })
     }
-}
-
-fn compile(document: &Value, dialect: Dialect) -> Result<jsonschema::Validator<Metered>, String> {
-    let mut options = jsonschema::options_for::<Metered>()
-        .offline()
-        .with_pattern_options(patterns::options(patterns::MAX_COMPILED_BYTES))
-        .should_validate_formats(true)
-        .with_format("iso-4217", formats::is_currency)
-        .with_format("ISO-4217", formats::is_currency);
-    if !dialect.is_modern() {
-        options = options.with_format("date-time", formats::is_date_time);
-    }
-    options
-        .build(document)
-        .map_err(|error| format!("#{}: {}", error.instance_path(), error.masked()))
 }
 
 /// An error holds a copy of a pattern, of a property's name, or of a whole `not`.
