@@ -129,7 +129,7 @@ fn describe(error: ValidationError<'_>) -> Violation {
         ValidationErrorKind::AdditionalItems { limit } => {
             format!("value has more than {limit} items")
         }
-        // An object that admits no property is reported as the schema `false`.
+        // The schema `false` is no keyword, so name the one that holds it, as in `"items": false`.
         ValidationErrorKind::FalseSchema => {
             let keyword = error.schema_path().as_str().rsplit('/').next();
             rule = keyword

@@ -165,3 +165,13 @@ fn rings_that_pair_every_node_with_every_other_are_not_compared() {
     let error = evolve(&ring(1_000), &ring(1_001), Forward, Forward, false).unwrap_err();
     assert!(error.to_string().contains("differ too much"));
 }
+
+#[test]
+fn patterns_are_bounded_in_length_and_in_their_total_size() {
+    let long = of_a(json!({"pattern": "a".repeat(10_001)}));
+    assert!(refusal(&long, plain()).contains("longer than 10000 bytes"));
+    let large: Vec<Value> = (0..13)
+        .map(|index| json!({"pattern": format!("\\p{{L}}{{30}}{index}")}))
+        .collect();
+    assert!(refusal(&json!({"anyOf": large}), plain()).contains("more than 128 MiB"));
+}
