@@ -1,9 +1,11 @@
 //! Who may use a resource.
 
-use std::fmt;
+use std::{collections::HashSet, fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+
+use super::{faults::Faults, quoted};
 
 /// One kind of caller, such as the `service` named `billing`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
@@ -26,4 +28,72 @@ pub struct Authorization {
     pub admins: Vec<Attribute>,
     pub readers: Vec<Attribute>,
     pub writers: Vec<Attribute>,
+}
+
+/// An attribute as sent, before it is checked.
+#[derive(Clone, Debug, Deserialize)]
+pub struct AttributeDraft {
+    data_type: Option<String>,
+    value: Option<String>,
+}
+
+/// An authorization section as sent, before it is checked.
+#[derive(Clone, Debug, Deserialize)]
+pub struct AuthorizationDraft {
+    pub admins: Option<Vec<AttributeDraft>>,
+    pub readers: Option<Vec<AttributeDraft>>,
+    pub writers: Option<Vec<AttributeDraft>>,
+}
+
+impl AuthorizationDraft {
+    pub fn checked(self, faults: &mut Faults) -> Authorization {
+        Authorization {
+            admins: checked_list("authorization.admins", self.admins, faults),
+            readers: checked_list("authorization.readers", self.readers, faults),
+            writers: checked_list("authorization.writers", self.writers, faults),
+        }
+    }
+}
+
+pub fn checked_list(
+    field: &str,
+    list: Option<Vec<AttributeDraft>>,
+    faults: &mut Faults,
+) -> Vec<Attribute> {
+    let list = list.unwrap_or_default();
+    faults.require(!list.is_empty(), field, "must list at least one attribute");
+    let mut seen = HashSet::new();
+    let mut attributes = Vec::new();
+    for draft in list {
+        let (Some(data_type), Some(value)) = (draft.data_type, draft.value) else {
+            faults.add(field, "needs data_type and value in every attribute");
+            continue;
+        };
+        let attribute = Attribute { data_type, value };
+        if !seen.insert(attribute.clone()) {
+            faults.add(
+                field,
+                format!("lists {} twice", quoted(&attribute.to_string())),
+            );
+        }
+        attributes.push(attribute);
+    }
+    attributes
+}
+
+impl FromStr for Attribute {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.split_once(':') {
+            Some((data_type, value)) if !data_type.is_empty() && !value.is_empty() => Ok(Self {
+                data_type: data_type.to_owned(),
+                value: value.to_owned(),
+            }),
+            _ => Err(format!(
+                "{} is not TYPE:VALUE, such as service:billing",
+                quoted(text)
+            )),
+        }
+    }
 }

@@ -1,12 +1,18 @@
 //! The bus's vocabulary and its rules. Pure: no I/O and no clock.
 
 pub mod access;
+pub mod annotations;
+pub mod cursor;
+pub mod draft;
 pub mod event_type;
+pub mod faults;
+pub mod lenient;
 pub mod limits;
 pub mod name;
 pub mod partitioning;
 pub mod schema_version;
 mod text_enum;
+pub mod timeline;
 pub mod timestamp;
 
 pub(crate) use text_enum::text_enum;
