@@ -1,0 +1,252 @@
+//! Event types, with their schema versions and timelines.
+
+use std::collections::HashMap;
+
+use uuid::Uuid;
+
+use super::{
+    Chore, Store, StoreError, chores, damaged, from_json,
+    sql::{Sql, params},
+    to_json,
+};
+use crate::model::{
+    event_type::EventType,
+    name::EventTypeName,
+    schema_version::{SchemaVersion, Version},
+    timeline::{Timeline, Timelines},
+};
+
+/// An event type as the store holds it.
+#[derive(Clone, Debug)]
+pub struct Registered {
+    pub event_type: EventType,
+    pub timelines: Timelines,
+    /// The registry's revision at its last change.
+    pub revision: i64,
+}
+
+/// A committed change, and the work on topics that it leaves.
+pub struct Change {
+    pub revision: i64,
+    pub chores: Vec<Chore>,
+}
+
+impl Store {
+    pub async fn event_type(&self, name: &EventTypeName) -> Result<Option<Registered>, StoreError> {
+        const SELECT: &str = "
+            SELECT e.definition, e.revision, t.ordinal, t.topic, t.last_offsets, t.cleaned_up
+            FROM event_types e JOIN timelines t ON t.event_type = e.name WHERE e.name = $1 ORDER BY t.ordinal";
+        let rows: Vec<(String, i64, i64, String, Option<String>, i64)> =
+            self.database.read().all(SELECT, params![name]).await?;
+        let Some((definition, revision, ..)) = rows.first() else {
+            return Ok(None);
+        };
+        let (event_type, revision) = (from_json(definition)?, *revision);
+        let timelines = rows
+            .into_iter()
+            .map(|(_, _, order, topic, last_offsets, cleaned_up)| {
+                Ok(Timeline {
+                    order: order.try_into().map_err(damaged)?,
+                    topic,
+                    last_offsets: last_offsets.as_deref().map(from_json).transpose()?,
+                    cleaned_up: cleaned_up != 0,
+                })
+            });
+        let timelines = Timelines::new(timelines.collect::<Result<_, StoreError>>()?)
+            .ok_or_else(|| damaged(format!("the timelines of {name} have a gap")))?;
+        Ok(Some(Registered {
+            event_type,
+            timelines,
+            revision,
+        }))
+    }
+
+    /// Sorted by name, here and not in SQL, where the order depends on the database's locale.
+    pub async fn event_types(&self) -> Result<Vec<EventType>, StoreError> {
+        let mut all: Vec<EventType> = definitions(
+            self.database
+                .read()
+                .all("SELECT definition FROM event_types", &[])
+                .await?,
+        )?;
+        all.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        Ok(all)
+    }
+
+    pub async fn event_type_revisions(&self) -> Result<HashMap<String, i64>, StoreError> {
+        let rows = self
+            .database
+            .read()
+            .all("SELECT name, revision FROM event_types", &[])
+            .await?;
+        Ok(rows.into_iter().collect())
+    }
+
+    /// The event type that has a live timeline on this topic.
+    pub async fn topic_owner(&self, topic: &str) -> Result<Option<EventType>, StoreError> {
+        const SELECT: &str = "
+            SELECT e.definition FROM event_types e JOIN timelines t ON t.event_type = e.name
+            WHERE t.topic = $1 AND t.cleaned_up = 0";
+        Ok(definitions(self.database.read().all(SELECT, params![topic]).await?)?.pop())
+    }
+
+    /// Newest first.
+    pub async fn schema_versions(
+        &self,
+        name: &EventTypeName,
+        offset: i64,
+        limit: i64,
+    ) -> Result<Vec<SchemaVersion>, StoreError> {
+        const SELECT: &str = "SELECT definition FROM schema_versions WHERE event_type = $1 ORDER BY revision DESC LIMIT $2 OFFSET $3";
+        definitions(
+            self.database
+                .read()
+                .all(SELECT, params![name, limit, offset])
+                .await?,
+        )
+    }
+
+    pub async fn schema_version(
+        &self,
+        name: &EventTypeName,
+        version: Version,
+    ) -> Result<Option<SchemaVersion>, StoreError> {
+        const SELECT: &str =
+            "SELECT definition FROM schema_versions WHERE event_type = $1 AND version = $2";
+        Ok(definitions(
+            self.database
+                .read()
+                .all(SELECT, params![name, &version.to_string()])
+                .await?,
+        )?
+        .pop())
+    }
+
+    /// Adopts the chore's topic. False if the name is taken, or if the chore has passed to another
+    /// node, which may have removed the topic.
+    pub async fn insert_event_type(
+        &self,
+        event_type: &EventType,
+        chore: &Chore,
+    ) -> Result<bool, StoreError> {
+        const INSERT: &str = "INSERT INTO event_types (name, revision, definition) VALUES ($1, $2, $3) ON CONFLICT (name) DO NOTHING";
+        const TIMELINE: &str = "
+            INSERT INTO timelines (event_type, ordinal, id, storage_id, topic, created_at) VALUES ($1, 1, $2, 'default', $3, $4)";
+        let name = &event_type.name;
+        let (mut sql, revision) = self.begin_revision().await?;
+        if sql
+            .execute(INSERT, params![name, revision, &to_json(event_type)])
+            .await?
+            == 0
+            || !chores::finish(&mut sql, chore).await?
+        {
+            return Ok(false);
+        }
+        let id = Uuid::new_v4().to_string();
+        sql.execute(
+            TIMELINE,
+            params![name, &id, &chore.topic, event_type.created_at.millis()],
+        )
+        .await?;
+        insert_schema(&mut sql, event_type, revision).await?;
+        sql.commit().await?;
+        Ok(true)
+    }
+
+    /// `None` if the event type has changed since `old` was read.
+    pub async fn replace_event_type(
+        &self,
+        old: &Registered,
+        new: &EventType,
+    ) -> Result<Option<Change>, StoreError> {
+        const UPDATE: &str = "UPDATE event_types SET revision = $3, definition = $4 WHERE name = $1 AND revision = $2";
+        let (mut sql, revision) = self.begin_revision().await?;
+        if sql
+            .execute(
+                UPDATE,
+                params![&new.name, old.revision, revision, &to_json(new)],
+            )
+            .await?
+            == 0
+        {
+            return Ok(None);
+        }
+        let before = &old.event_type;
+        if new.schema.version != before.schema.version {
+            insert_schema(&mut sql, new, revision).await?;
+        }
+        let same_topics =
+            (new.options, new.cleanup_policy) == (before.options, before.cleanup_policy);
+        let chores = if same_topics {
+            Vec::new()
+        } else {
+            plan_chores(&mut sql, old).await?
+        };
+        sql.commit().await?;
+        Ok(Some(Change { revision, chores }))
+    }
+
+    /// `None` if the event type has changed since `old` was read.
+    pub async fn delete_event_type(&self, old: &Registered) -> Result<Option<Change>, StoreError> {
+        const DELETE: &str = "DELETE FROM event_types WHERE name = $1 AND revision = $2";
+        let (mut sql, revision) = self.begin_revision().await?;
+        if sql
+            .execute(DELETE, params![&old.event_type.name, old.revision])
+            .await?
+            == 0
+        {
+            return Ok(None);
+        }
+        let chores = plan_chores(&mut sql, old).await?;
+        sql.commit().await?;
+        Ok(Some(Change { revision, chores }))
+    }
+
+    /// The counter's row lock makes revisions commit in order.
+    pub(super) async fn begin_revision(&self) -> Result<(Sql, i64), StoreError> {
+        let mut sql = self.database.begin().await?;
+        let revision = sql
+            .integer(
+                "UPDATE registry SET revision = revision + 1 RETURNING revision",
+                &[],
+            )
+            .await?;
+        Ok((sql, revision))
+    }
+}
+
+async fn insert_schema(
+    sql: &mut Sql,
+    event_type: &EventType,
+    revision: i64,
+) -> Result<(), StoreError> {
+    const INSERT: &str = "INSERT INTO schema_versions (event_type, revision, version, definition) VALUES ($1, $2, $3, $4)";
+    let schema = &event_type.schema;
+    sql.execute(
+        INSERT,
+        params![
+            &event_type.name,
+            revision,
+            &schema.version.to_string(),
+            &to_json(schema)
+        ],
+    )
+    .await
+    .map(drop)
+}
+
+async fn plan_chores(sql: &mut Sql, of: &Registered) -> Result<Vec<Chore>, StoreError> {
+    let mut planned = Vec::new();
+    for timeline in of.timelines.live() {
+        planned.push(chores::plan(sql, &timeline.topic).await?);
+    }
+    Ok(planned)
+}
+
+pub(super) fn definitions<T: serde::de::DeserializeOwned>(
+    rows: Vec<(String,)>,
+) -> Result<Vec<T>, StoreError> {
+    rows.iter()
+        .map(|(definition,)| from_json(definition))
+        .collect()
+}

@@ -1,0 +1,127 @@
+//! Connects to the database and brings its tables up to date.
+
+use std::{path::Path, time::Duration};
+
+use anyhow::{Context, anyhow, bail};
+use sqlx::{
+    ConnectOptions, Connection, PgConnection,
+    migrate::{MigrateError, Migrator},
+    postgres::{PgConnectOptions, PgPoolOptions},
+    sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
+};
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::{Store, signals, sql::Database};
+
+static MIGRATIONS: Migrator = sqlx::migrate!("migrations/store");
+const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(5);
+const CONNECT_PAUSE: Duration = Duration::from_millis(250);
+const SQLITE_READERS: u32 = 4;
+
+impl Store {
+    /// The caller has locked the directory.
+    pub async fn open_sqlite(data_dir: &Path) -> anyhow::Result<Self> {
+        let file = data_dir.join("store.sqlite");
+        let options = SqliteConnectOptions::new()
+            .filename(&file)
+            .create_if_missing(true)
+            .journal_mode(SqliteJournalMode::Wal)
+            .synchronous(SqliteSynchronous::Full)
+            .disable_statement_logging();
+        let pool = |size| {
+            SqlitePoolOptions::new()
+                .max_connections(size)
+                .test_before_acquire(false)
+                .acquire_timeout(ACQUIRE_TIMEOUT)
+        };
+        let writer = pool(1)
+            .connect_with(options.clone())
+            .await
+            .with_context(|| format!("cannot open {}", file.display()))?;
+        MIGRATIONS.run(&writer).await.map_err(explain)?;
+        let readers = pool(SQLITE_READERS).connect_lazy_with(options);
+        let store = Self {
+            database: Database::Sqlite { writer, readers },
+            signals: signals::channel(),
+        };
+        // The lock proves that whoever held a lease here is gone.
+        store.remove_all_nodes().await?;
+        Ok(store)
+    }
+
+    pub async fn open_postgres(
+        url: &str,
+        connections: u32,
+        patience: Duration,
+    ) -> anyhow::Result<Self> {
+        // The parser's own message may quote the URL, and so the password.
+        let options = url
+            .parse::<PgConnectOptions>()
+            .ok()
+            .filter(|_| url.starts_with("postgres"))
+            .context(
+                "the database URL is not of the form postgres://USER:PASSWORD@HOST:PORT/DATABASE \
+             (percent-encode special characters in the password)",
+            )?;
+        let options = options.disable_statement_logging();
+        let mut connection = connect(&options, patience).await.with_context(|| {
+            format!(
+                "cannot connect to Postgres at {}:{}",
+                options.get_host(),
+                options.get_port()
+            )
+        })?;
+        // Nodes that start together queue on the migrator's advisory lock.
+        MIGRATIONS.run(&mut connection).await.map_err(explain)?;
+        connection.close().await?;
+        let pool = PgPoolOptions::new()
+            .max_connections(connections)
+            .acquire_timeout(ACQUIRE_TIMEOUT)
+            .connect_lazy_with(options);
+        Ok(Self {
+            database: Database::Postgres(pool),
+            signals: signals::channel(),
+        })
+    }
+
+    pub async fn close(&self) {
+        match &self.database {
+            Database::Postgres(pool) => pool.close().await,
+            Database::Sqlite { writer, readers } => {
+                readers.close().await;
+                writer.close().await;
+            }
+        }
+    }
+}
+
+/// Waits for a server that is still starting, but not for one that has said no.
+async fn connect(options: &PgConnectOptions, patience: Duration) -> anyhow::Result<PgConnection> {
+    const STARTING_UP: &str = "57P03";
+    let deadline = Instant::now() + patience;
+    loop {
+        let error = match timeout_at(deadline, options.connect()).await {
+            Ok(Ok(connection)) => return Ok(connection),
+            Ok(Err(error)) => error,
+            Err(_) => bail!("no answer within {patience:?}"),
+        };
+        let may_pass = match &error {
+            sqlx::Error::Io(_) => true,
+            sqlx::Error::Database(refusal) => refusal.code().as_deref() == Some(STARTING_UP),
+            _ => false,
+        };
+        if !may_pass || Instant::now() + CONNECT_PAUSE * 2 >= deadline {
+            bail!("{error}");
+        }
+        sleep(CONNECT_PAUSE).await;
+    }
+}
+
+fn explain(error: MigrateError) -> anyhow::Error {
+    match error {
+        MigrateError::VersionMissing(version) => {
+            anyhow!("the store has format {version}, from a newer Rioni; it was left untouched")
+        }
+        other => anyhow!("cannot bring the store's tables up to date: {other}"),
+    }
+}

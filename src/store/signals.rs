@@ -1,0 +1,72 @@
+//! Hints between nodes that something changed. They only shorten waits: any of them may be lost,
+//! and a poll alone must give the right result.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use sqlx::{PgPool, postgres::PgListener};
+use tokio::sync::broadcast;
+
+use super::{
+    Store,
+    sql::{Database, params},
+    to_json,
+};
+
+const CHANNEL: &str = "rioni";
+const BACKLOG: usize = 1024;
+const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Signal {
+    /// The registry has a new revision.
+    Registry,
+}
+
+pub(super) fn channel() -> broadcast::Sender<Signal> {
+    broadcast::channel(BACKLOG).0
+}
+
+impl Store {
+    pub fn signals(&self) -> broadcast::Receiver<Signal> {
+        self.signals.subscribe()
+    }
+
+    /// Call it after the transaction: one with NOTIFY commits under a server-wide lock.
+    pub async fn signal(&self, signal: Signal) {
+        let payload = to_json(&signal);
+        let _ = self.signals.send(signal);
+        if let Database::Postgres(_) = self.database
+            && let Err(error) = self
+                .database
+                .write()
+                .execute("SELECT pg_notify($1, $2)", params![CHANNEL, &payload])
+                .await
+        {
+            tracing::debug!(%error, "a signal was not sent");
+        }
+    }
+
+    /// Passes other nodes' signals on to this one, until the future is dropped.
+    pub async fn relay_signals(&self) {
+        let Database::Postgres(pool) = &self.database else {
+            return;
+        };
+        loop {
+            let Err(error) = self.listen(pool).await;
+            tracing::debug!(%error, "not listening for signals");
+            tokio::time::sleep(RECONNECT_PAUSE).await;
+        }
+    }
+
+    async fn listen(&self, pool: &PgPool) -> sqlx::Result<std::convert::Infallible> {
+        let mut listener = PgListener::connect_with(pool).await?;
+        listener.listen(CHANNEL).await?;
+        loop {
+            // A newer node may send a signal that this one does not know.
+            if let Ok(signal) = serde_json::from_str(listener.recv().await?.payload()) {
+                let _ = self.signals.send(signal);
+            }
+        }
+    }
+}

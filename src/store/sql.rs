@@ -1,0 +1,207 @@
+//! Runs one query text on either database. Only `{now}` and `{lock}` are spelled differently.
+
+use std::time::Duration;
+
+use sqlx::{
+    AssertSqlSafe, FromRow, PgPool, Postgres, Sqlite, SqlitePool, Transaction, postgres::PgRow,
+    sqlite::SqliteRow,
+};
+
+use super::StoreError;
+
+/// A link that drops packets silently must not hold a request for ever.
+const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A node that freezes inside a transaction must not keep its row locks.
+const POSTGRES_BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '3s'";
+
+#[derive(Clone)]
+pub enum Database {
+    Postgres(PgPool),
+    /// SQLite has one writer at a time; a pool of one makes writers queue instead of spin.
+    Sqlite {
+        writer: SqlitePool,
+        readers: SqlitePool,
+    },
+}
+
+pub enum Sql {
+    Postgres(PgPool),
+    Sqlite(SqlitePool),
+    PostgresTransaction(Transaction<'static, Postgres>),
+    SqliteTransaction(Transaction<'static, Sqlite>),
+}
+
+#[derive(Clone, Copy)]
+pub enum Param<'a> {
+    Integer(Option<i64>),
+    Text(Option<&'a str>),
+}
+
+impl From<i64> for Param<'_> {
+    fn from(value: i64) -> Self {
+        Self::Integer(Some(value))
+    }
+}
+
+impl From<Duration> for Param<'_> {
+    fn from(value: Duration) -> Self {
+        Self::Integer(Some(value.as_millis() as i64))
+    }
+}
+
+impl<'a> From<&'a str> for Param<'a> {
+    fn from(value: &'a str) -> Self {
+        Self::Text(Some(value))
+    }
+}
+
+impl<'a> From<&'a String> for Param<'a> {
+    fn from(value: &'a String) -> Self {
+        Self::Text(Some(value))
+    }
+}
+
+impl<'a> From<&'a crate::model::name::EventTypeName> for Param<'a> {
+    fn from(name: &'a crate::model::name::EventTypeName) -> Self {
+        name.as_str().into()
+    }
+}
+
+macro_rules! params {
+    ($($value:expr),* $(,)?) => { &[$($crate::store::sql::Param::from($value)),*] };
+}
+pub(super) use params;
+
+pub trait Row: for<'r> FromRow<'r, PgRow> + for<'r> FromRow<'r, SqliteRow> + Send + Unpin {}
+impl<T: for<'r> FromRow<'r, PgRow> + for<'r> FromRow<'r, SqliteRow> + Send + Unpin> Row for T {}
+
+impl Database {
+    pub fn read(&self) -> Sql {
+        match self {
+            Self::Postgres(pool) => Sql::Postgres(pool.clone()),
+            Self::Sqlite { readers, .. } => Sql::Sqlite(readers.clone()),
+        }
+    }
+
+    /// For single statements that commit on their own.
+    pub fn write(&self) -> Sql {
+        match self {
+            Self::Postgres(pool) => Sql::Postgres(pool.clone()),
+            Self::Sqlite { writer, .. } => Sql::Sqlite(writer.clone()),
+        }
+    }
+
+    /// Dropping the transaction rolls it back.
+    pub async fn begin(&self) -> Result<Sql, StoreError> {
+        match self {
+            Self::Postgres(pool) => timed(pool.begin_with(POSTGRES_BEGIN))
+                .await
+                .map(Sql::PostgresTransaction),
+            Self::Sqlite { writer, .. } => timed(writer.begin_with("BEGIN IMMEDIATE"))
+                .await
+                .map(Sql::SqliteTransaction),
+        }
+    }
+}
+
+/// Expands `$run` once for each kind of link, with `$query` bound and `$executor` to run it on.
+macro_rules! on_link {
+    ($sql:ident, $text:ident, $params:ident, $make:expr, |$query:ident, $executor:ident| $run:expr) => {{
+        let text = $sql.dialect($text);
+        macro_rules! run_on {
+            ($link:expr) => {{
+                let $query = $params
+                    .iter()
+                    .fold($make(text), |query, param| match *param {
+                        Param::Integer(value) => query.bind(value),
+                        Param::Text(value) => query.bind(value),
+                    });
+                let $executor = $link;
+                $run
+            }};
+        }
+        match $sql {
+            Sql::Postgres(pool) => run_on!(&*pool),
+            Sql::Sqlite(pool) => run_on!(&*pool),
+            Sql::PostgresTransaction(transaction) => run_on!(&mut **transaction),
+            Sql::SqliteTransaction(transaction) => run_on!(&mut **transaction),
+        }
+    }};
+}
+
+impl Sql {
+    /// Returns how many rows changed.
+    pub async fn execute(
+        &mut self,
+        text: &'static str,
+        params: &[Param<'_>],
+    ) -> Result<u64, StoreError> {
+        on_link!(self, text, params, sqlx::query, |query, executor| Ok(
+            timed(query.execute(executor)).await?.rows_affected()
+        ))
+    }
+
+    pub async fn all<T: Row>(
+        &mut self,
+        text: &'static str,
+        params: &[Param<'_>],
+    ) -> Result<Vec<T>, StoreError> {
+        on_link!(
+            self,
+            text,
+            params,
+            sqlx::query_as::<_, T>,
+            |query, executor| timed(query.fetch_all(executor)).await
+        )
+    }
+
+    pub async fn optional<T: Row>(
+        &mut self,
+        text: &'static str,
+        params: &[Param<'_>],
+    ) -> Result<Option<T>, StoreError> {
+        // Fetching all makes SQLite finish, and so commit, a statement with RETURNING before it answers.
+        Ok(self.all(text, params).await?.into_iter().next())
+    }
+
+    pub async fn integer(
+        &mut self,
+        text: &'static str,
+        params: &[Param<'_>],
+    ) -> Result<i64, StoreError> {
+        let (value,) = self
+            .optional(text, params)
+            .await?
+            .ok_or(sqlx::Error::RowNotFound)?;
+        Ok(value)
+    }
+
+    pub async fn commit(self) -> Result<(), StoreError> {
+        match self {
+            Self::PostgresTransaction(transaction) => timed(transaction.commit()).await,
+            Self::SqliteTransaction(transaction) => timed(transaction.commit()).await,
+            Self::Postgres(_) | Self::Sqlite(_) => Ok(()),
+        }
+    }
+
+    /// The text is a literal and so are the replacements: no user's text can reach the SQL.
+    fn dialect(&self, text: &'static str) -> AssertSqlSafe<String> {
+        let (now, lock) = match self {
+            // `now()` is the transaction's start, which is stale after a wait for a lock.
+            Self::Postgres(_) | Self::PostgresTransaction(_) => (
+                "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)",
+                "FOR UPDATE",
+            ),
+            Self::Sqlite(_) | Self::SqliteTransaction(_) => {
+                ("CAST(unixepoch('subsec') * 1000 AS BIGINT)", "")
+            }
+        };
+        AssertSqlSafe(text.replace("{now}", now).replace("{lock}", lock))
+    }
+}
+
+async fn timed<T>(work: impl Future<Output = sqlx::Result<T>>) -> Result<T, StoreError> {
+    let outcome = tokio::time::timeout(QUERY_TIMEOUT, work).await;
+    Ok(outcome.map_err(|_| StoreError::TimedOut(QUERY_TIMEOUT))??)
+}
