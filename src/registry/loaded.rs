@@ -1,0 +1,86 @@
+//! One revision of an event type, as this node uses it.
+
+use std::sync::Arc;
+
+use tokio::sync::{OnceCell, OwnedRwLockReadGuard, RwLock};
+use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
+
+use super::{RegistryError, review::envelope};
+use crate::{
+    blocking::off_thread,
+    model::{event_type::EventType, timeline::Timelines},
+    schema::{Schema, Validator},
+    store::Registered,
+};
+
+pub struct Loaded {
+    pub event_type: EventType,
+    pub timelines: Timelines,
+    pub(super) revision: i64,
+    /// Compiled on first use: a node that only reads the type never needs it.
+    validator: OnceCell<Arc<Validator>>,
+    outdated: CancellationToken,
+    /// Each publish holds it shared, so taking it whole waits for them all.
+    writes: Arc<RwLock<()>>,
+}
+
+impl From<Registered> for Loaded {
+    fn from(
+        Registered {
+            event_type,
+            timelines,
+            revision,
+        }: Registered,
+    ) -> Self {
+        Self {
+            event_type,
+            timelines,
+            revision,
+            validator: OnceCell::new(),
+            outdated: CancellationToken::new(),
+            writes: Arc::default(),
+        }
+    }
+}
+
+impl Loaded {
+    pub async fn validator(self: &Arc<Self>) -> Result<Arc<Validator>, RegistryError> {
+        let compile = || {
+            let loaded = self.clone();
+            off_thread(move || {
+                let event_type = &loaded.event_type;
+                Schema::parse(&event_type.schema.schema)?
+                    .compile(envelope(event_type))
+                    .map(Arc::new)
+            })
+        };
+        Ok(self.validator.get_or_try_init(compile).await?.clone())
+    }
+
+    /// Resolves once the event type has changed or gone.
+    pub fn outdated(&self) -> WaitForCancellationFutureOwned {
+        self.outdated.clone().cancelled_owned()
+    }
+
+    /// False for a type that was deleted and made again under the same name.
+    pub fn continues(&self, earlier: &Self) -> bool {
+        let topic = &earlier.timelines.active().topic;
+        self.timelines
+            .live()
+            .any(|timeline| timeline.topic == *topic)
+    }
+
+    /// `None` once outdated.
+    pub(super) fn begin_write(&self) -> Option<OwnedRwLockReadGuard<()>> {
+        let guard = self.writes.clone().try_read_owned().ok()?;
+        (!self.outdated.is_cancelled()).then_some(guard)
+    }
+
+    pub(super) fn mark_outdated(&self) {
+        self.outdated.cancel();
+    }
+
+    pub(super) async fn writes_drained(&self) {
+        drop(self.writes.write().await);
+    }
+}

@@ -1,0 +1,119 @@
+//! Event types: changing them in the store and the log, and keeping this node's view current.
+
+mod cache;
+mod changes;
+mod lease;
+mod loaded;
+mod review;
+mod schemas;
+mod sync;
+mod topics;
+
+use std::{sync::Arc, time::Duration};
+
+use uuid::Uuid;
+
+use self::{cache::Cache, lease::Lease};
+pub use self::{loaded::Loaded, schemas::Compatibility};
+use crate::{
+    log::{Log, LogError},
+    model::{
+        event_type::EventType, faults::Invalid, limits::RegistryLimits, name::EventTypeName, quoted,
+    },
+    schema::SchemaError,
+    store::{Registered, Store, StoreError},
+};
+
+#[derive(Clone, Debug)]
+pub struct RegistrySettings {
+    pub limits: RegistryLimits,
+    pub topic_prefix: String,
+    /// How long the node may publish without hearing from the store.
+    pub lease: Duration,
+    /// Refuse the breaking changes of schema that Nakadi lets pass.
+    pub strict_evolution: bool,
+}
+
+pub struct Registry {
+    store: Store,
+    log: Arc<dyn Log>,
+    settings: RegistrySettings,
+    node: String,
+    cache: Cache,
+    lease: Lease,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RegistryError {
+    #[error("EventType \"{0}\" does not exist.")]
+    NoSuchEventType(EventTypeName),
+    #[error("EventType \"{}\" has no schema version {}.", .0, quoted(.1))]
+    NoSuchSchema(EventTypeName, String),
+    #[error("No schema version of EventType \"{0}\" equals the given one.")]
+    NoMatchingSchema(EventTypeName),
+    #[error("EventType \"{0}\" already exists.")]
+    NameTaken(EventTypeName),
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    #[error("EventType \"{0}\" is being changed by other requests; try again.")]
+    Contended(EventTypeName),
+    #[error(
+        "This node has lost touch with the store and may not publish; try again, or on another node."
+    )]
+    LeaseExpired,
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Log(#[from] LogError),
+}
+
+impl From<SchemaError> for RegistryError {
+    fn from(error: SchemaError) -> Self {
+        Self::Invalid(Invalid(error.to_string()))
+    }
+}
+
+impl Registry {
+    /// Joins the nodes on this store. The caller then runs [`Self::run`].
+    pub async fn join(
+        store: Store,
+        log: Arc<dyn Log>,
+        settings: RegistrySettings,
+    ) -> Result<Self, StoreError> {
+        let node = Uuid::new_v4().to_string();
+        let registry = Self {
+            store,
+            log,
+            settings,
+            node,
+            cache: Cache::default(),
+            lease: Lease::default(),
+        };
+        registry.refresh().await?;
+        Ok(registry)
+    }
+
+    /// The node's background work. It ends when the future is dropped.
+    pub async fn run(&self) {
+        tokio::join!(
+            self.keep_current(),
+            self.confirm_revisions(),
+            self.do_overdue_chores()
+        );
+    }
+
+    /// Gives up the lease, so that no change waits for this node.
+    pub async fn leave(&self) -> Result<(), StoreError> {
+        self.store.remove_node(&self.node).await
+    }
+
+    pub async fn list(&self) -> Result<Vec<EventType>, RegistryError> {
+        Ok(self.store.event_types().await?)
+    }
+
+    /// Reads from the store, so it shows every change that has returned.
+    pub async fn get(&self, name: &EventTypeName) -> Result<Registered, RegistryError> {
+        let registered = self.store.event_type(name).await?;
+        registered.ok_or_else(|| RegistryError::NoSuchEventType(name.clone()))
+    }
+}

@@ -1,0 +1,147 @@
+//! Keeps nodes in step: each refreshes its cache under a lease, and confirms what it has applied.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::{
+    sync::{OwnedRwLockReadGuard, broadcast},
+    time::{Instant, sleep, timeout},
+};
+
+use super::{Loaded, Registry, RegistryError, lease::Term};
+use crate::{
+    model::name::EventTypeName,
+    store::{Awaited, Signal, StoreError},
+};
+
+const REFRESH_INTERVAL: Duration = Duration::from_millis(500);
+/// A node that has missed this many refreshes is taken to be in trouble.
+const ANSWERING_WITHIN: Duration = REFRESH_INTERVAL.saturating_mul(4);
+const SETTLE_PATIENCE: Duration = Duration::from_secs(5);
+const ATTEMPTS: usize = 8;
+
+/// The right to write to one revision of an event type. Changes to the type wait for it.
+pub struct WritePermit {
+    pub loaded: Arc<Loaded>,
+    term: Term,
+    _running: OwnedRwLockReadGuard<()>,
+}
+
+impl Registry {
+    /// From the cache. A name that is not there is looked up, so a new type works at once.
+    pub async fn load(&self, name: &EventTypeName) -> Result<Arc<Loaded>, RegistryError> {
+        if let Some(loaded) = self.cache.get(name) {
+            return Ok(loaded);
+        }
+        let _turn = self.cache.turn_to_load(name).await;
+        for _ in 0..ATTEMPTS {
+            let loaded = match self.cache.get(name) {
+                None => self.cache.insert(self.get(name).await?),
+                cached => cached,
+            };
+            if let Some(loaded) = loaded {
+                return Ok(loaded);
+            }
+        }
+        Err(RegistryError::Contended(name.clone()))
+    }
+
+    pub async fn begin_write(&self, name: &EventTypeName) -> Result<WritePermit, RegistryError> {
+        for _ in 0..ATTEMPTS {
+            let term = self.lease.term().ok_or(RegistryError::LeaseExpired)?;
+            let loaded = self.load(name).await?;
+            if let Some(running) = loaded.begin_write() {
+                return Ok(WritePermit {
+                    loaded,
+                    term,
+                    _running: running,
+                });
+            }
+        }
+        Err(RegistryError::Contended(name.clone()))
+    }
+
+    /// False if the lease has lapsed since the permit was given: a change may not have waited.
+    pub fn still_holds(&self, permit: &WritePermit) -> bool {
+        self.lease.term() == Some(permit.term)
+    }
+
+    pub(super) async fn refresh(&self) -> Result<(), StoreError> {
+        // Timed from before the request, so the lease ends here no later than in the store.
+        let lease_end = Instant::now() + self.settings.lease;
+        let revision = self
+            .store
+            .renew_publish_lease(
+                &self.node,
+                self.settings.lease,
+                self.cache.confirmed_revision(),
+            )
+            .await?;
+        if revision != self.cache.revision() {
+            self.cache
+                .apply(revision, self.store.event_type_revisions().await?);
+        }
+        self.lease.extend_to(lease_end);
+        Ok(())
+    }
+
+    pub(super) async fn keep_current(&self) {
+        let mut signals = self.store.signals();
+        let mut failing = false;
+        loop {
+            tokio::select! {
+                () = sleep(REFRESH_INTERVAL.min(self.settings.lease / 4)) => {}
+                () = self.cache.confirmed.notified() => {}
+                () = registry_changed(&mut signals) => {}
+            }
+            let outcome = self.refresh().await;
+            match &outcome {
+                Err(error) if !failing => {
+                    tracing::warn!(%error, "the store does not answer; publishing stops when this node's lease runs out");
+                }
+                Ok(()) if failing => tracing::info!("the store answers again"),
+                _ => {}
+            }
+            failing = outcome.is_err();
+        }
+    }
+
+    pub(super) async fn confirm_revisions(&self) {
+        loop {
+            self.cache.confirm_next().await;
+        }
+    }
+
+    /// Waits briefly until healthy nodes have applied the revision, so that the caller's next
+    /// request sees it on any of them. For changes that a stale node cannot make unsafe.
+    pub(super) async fn settle(&self, revision: i64) {
+        let settled = timeout(
+            SETTLE_PATIENCE,
+            self.await_nodes(revision, Awaited::SeenWithin(ANSWERING_WITHIN)),
+        )
+        .await;
+        if !matches!(settled, Ok(Ok(()))) {
+            tracing::warn!(
+                revision,
+                "not every node has confirmed a change to the registry yet"
+            );
+        }
+    }
+
+    async fn await_nodes(&self, revision: i64, awaited: Awaited) -> Result<(), StoreError> {
+        self.store.signal(Signal::Registry).await;
+        let mut pause = Duration::from_millis(2);
+        while self.store.nodes_behind(revision, awaited).await? > 0 {
+            sleep(pause).await;
+            pause = (pause * 2).min(Duration::from_millis(100));
+        }
+        Ok(())
+    }
+}
+
+async fn registry_changed(signals: &mut broadcast::Receiver<Signal>) {
+    while signals
+        .recv()
+        .await
+        .is_ok_and(|signal| signal != Signal::Registry)
+    {}
+}
