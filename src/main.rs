@@ -1,9 +1,20 @@
 //! Rioni, a REST event bus. `docs/architecture.md` maps the modules.
 
+mod blocking;
+mod cli;
 mod clock;
+mod http;
 mod log;
 mod model;
 mod publish;
+mod registry;
 mod schema;
+mod store;
+mod stream;
 
-fn main() {}
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

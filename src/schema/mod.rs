@@ -29,11 +29,7 @@ mod validator;
 use serde_json::Value;
 
 use self::graph::Graph;
-pub use self::{
-    envelope::Envelope,
-    evolution::{Evolution, evolve},
-    validator::{Validator, Violation},
-};
+pub use self::{envelope::Envelope, evolution::evolve, validator::Validator};
 
 /// Why a schema, or a change of schema, is refused.
 #[derive(Clone, Debug, thiserror::Error)]

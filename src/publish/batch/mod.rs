@@ -11,7 +11,7 @@ mod tests;
 
 use bytes::Bytes;
 
-pub use self::items::{Item, PublishingStatus, Receipt, Step};
+pub use self::items::{Item, Receipt};
 use self::{
     draft::{Drafts, Fault},
     scan::Batch,

@@ -1,0 +1,259 @@
+//! The flags of `rioni serve`. Each is also a variable, and none may ever be renamed.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::ensure;
+use clap::{Args, ValueEnum, builder::RangedU64ValueParser, value_parser};
+
+use crate::{
+    log::LogSettings,
+    model::limits::{BatchLimits, RegistryLimits},
+    registry::RegistrySettings,
+};
+
+const MIB: usize = 1024 * 1024;
+const HOUR_MS: u64 = 3_600_000;
+
+#[derive(Args)]
+pub struct Flags {
+    /// Address and port to listen on
+    #[arg(
+        long,
+        env = "RIONI_LISTEN",
+        default_value = "127.0.0.1:8080",
+        value_name = "ADDRESS"
+    )]
+    pub listen: String,
+    /// How callers are identified. Without this flag, Rioni listens on loopback only
+    #[arg(long, env = "RIONI_AUTH", value_name = "MODE")]
+    pub auth: Option<AuthMode>,
+    #[command(flatten)]
+    pub storage: StorageFlags,
+    #[command(flatten)]
+    pub event_types: EventTypeFlags,
+    #[command(flatten)]
+    pub limits: LimitFlags,
+    #[command(flatten)]
+    pub times: TimeFlags,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum AuthMode {
+    /// Everyone who can reach the port may do everything
+    None,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Storage")]
+pub struct StorageFlags {
+    /// Directory of the embedded store
+    #[arg(
+        long,
+        env = "RIONI_DATA_DIR",
+        default_value = "rioni-data",
+        value_name = "DIR"
+    )]
+    pub data_dir: PathBuf,
+    /// Postgres, as postgres://USER:PASSWORD@HOST:PORT/DATABASE
+    #[arg(
+        long,
+        env = "RIONI_DATABASE_URL",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
+    pub database_url: Option<String>,
+    /// Connections to Postgres from this node
+    #[arg(long, env = "RIONI_DATABASE_CONNECTIONS", default_value_t = 10, value_parser = value_parser!(u32).range(3..=1000), value_name = "N")]
+    pub database_connections: u32,
+    /// Kafka's bootstrap servers, as HOST:PORT[,HOST:PORT...]
+    #[arg(long, env = "RIONI_KAFKA_BROKERS", value_name = "LIST")]
+    pub kafka_brokers: Option<String>,
+    /// A librdkafka setting; may be repeated. In the variable, one on each line
+    #[arg(
+        long,
+        env = "RIONI_KAFKA_OPTION",
+        hide_env_values = true,
+        value_delimiter = '\n',
+        value_name = "KEY=VALUE"
+    )]
+    pub kafka_option: Vec<String>,
+    /// The start of every topic's name
+    #[arg(long, env = "RIONI_KAFKA_TOPIC_PREFIX", default_value = "rioni", value_parser = topic_prefix, value_name = "TEXT")]
+    pub kafka_topic_prefix: String,
+    /// Copies of each new partition [default: 3, or the number of brokers if that is less]
+    #[arg(long, env = "RIONI_KAFKA_REPLICATION_FACTOR", value_parser = value_parser!(u16).range(1..), value_name = "N")]
+    pub kafka_replication_factor: Option<u16>,
+    /// Copies that must have an event before it is acknowledged [default: 2 from three copies up, else 1]
+    #[arg(long, env = "RIONI_KAFKA_MIN_INSYNC_REPLICAS", value_parser = value_parser!(u16).range(1..), value_name = "N")]
+    pub kafka_min_insync_replicas: Option<u16>,
+    /// Kafka consumers that follow the newest events
+    #[arg(long, env = "RIONI_KAFKA_TAIL_CONSUMERS", default_value_t = 2, value_parser = up_to(64), value_name = "N")]
+    pub kafka_tail_consumers: usize,
+    /// Kafka consumers that readers of older events share
+    #[arg(long, env = "RIONI_KAFKA_CATCH_UP_CONSUMERS", default_value_t = 4, value_parser = up_to(64), value_name = "N")]
+    pub kafka_catch_up_consumers: usize,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Event types")]
+pub struct EventTypeFlags {
+    /// Partitions of an event type that asks for no count
+    #[arg(long, env = "RIONI_DEFAULT_PARTITIONS", default_value_t = 1, value_parser = value_parser!(u32).range(1..), value_name = "N")]
+    default_partitions: u32,
+    /// The most partitions of one event type
+    #[arg(long, env = "RIONI_MAX_PARTITIONS", default_value_t = 256, value_parser = value_parser!(u32).range(1..=65_536), value_name = "N")]
+    max_partitions: u32,
+    /// The shortest retention time that an event type may ask for
+    #[arg(long, env = "RIONI_RETENTION_MIN_MS", default_value_t = 10_800_000, value_parser = value_parser!(i64).range(1..), value_name = "MS")]
+    retention_min_ms: i64,
+    /// The longest retention time that an event type may ask for
+    #[arg(long, env = "RIONI_RETENTION_MAX_MS", default_value_t = 345_600_000, value_parser = value_parser!(i64).range(1..), value_name = "MS")]
+    retention_max_ms: i64,
+    /// The retention time of an event type that asks for none; held within the two bounds
+    #[arg(long, env = "RIONI_RETENTION_DEFAULT_MS", default_value_t = 172_800_000, value_parser = value_parser!(i64).range(1..), value_name = "MS")]
+    retention_default_ms: i64,
+    /// Refuse the breaking changes of schema that Nakadi lets pass, instead of warning
+    #[arg(long, env = "RIONI_STRICT_EVOLUTION")]
+    strict_evolution: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Limits")]
+pub struct LimitFlags {
+    /// One event, as sent
+    #[arg(long, env = "RIONI_MAX_EVENT_BYTES", default_value_t = 999_000, value_parser = up_to(64 * MIB), value_name = "BYTES")]
+    max_event_bytes: usize,
+    /// One published batch, after decompression
+    #[arg(long, env = "RIONI_MAX_BATCH_BYTES", default_value_t = 64 * MIB, value_parser = up_to(1024 * MIB), value_name = "BYTES")]
+    pub max_batch_bytes: usize,
+    /// Events in one published batch
+    #[arg(long, env = "RIONI_MAX_BATCH_EVENTS", default_value_t = 100_000, value_parser = up_to(1_000_000), value_name = "N")]
+    max_batch_events: usize,
+    /// Arrays and objects within each other, counting the batch's own array
+    #[arg(long, env = "RIONI_MAX_NESTING", default_value_t = 128, value_parser = up_to(128), value_name = "N")]
+    max_nesting: usize,
+    /// One schema. Bodies other than batches may have twice this, and 1 MiB more
+    #[arg(long, env = "RIONI_MAX_SCHEMA_BYTES", default_value_t = MIB, value_parser = up_to(64 * MIB), value_name = "BYTES")]
+    max_schema_bytes: usize,
+    /// All request bodies that the node holds at once; past it, requests get 503
+    #[arg(long, env = "RIONI_MAX_BYTES_IN_FLIGHT", default_value_t = 256 * MIB, value_parser = up_to(usize::MAX / 2), value_name = "BYTES")]
+    pub max_bytes_in_flight: usize,
+    /// Open connections, streams included; past it, new ones get 503
+    #[arg(long, env = "RIONI_MAX_CONNECTIONS", default_value_t = 20_000, value_parser = up_to(10_000_000), value_name = "N")]
+    pub max_connections: usize,
+    /// Events that one stream holds while it fills its batches; past it, batches go out early
+    #[arg(long, env = "RIONI_STREAM_BUFFER_BYTES", default_value_t = 16 * MIB, value_parser = up_to(1024 * MIB), value_name = "BYTES")]
+    pub stream_buffer_bytes: usize,
+    /// The cache of recent events that all streams of the node share
+    #[arg(long, env = "RIONI_READ_CACHE_BYTES", default_value_t = 64 * MIB, value_parser = up_to(usize::MAX / 2), value_name = "BYTES")]
+    read_cache_bytes: usize,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Times")]
+pub struct TimeFlags {
+    /// How long to try to reach Kafka and Postgres at start
+    #[arg(long = "connect-timeout-ms", env = "RIONI_CONNECT_TIMEOUT_MS", default_value = "10000", value_parser = millis, value_name = "MS")]
+    pub connect_timeout: Duration,
+    /// How long a publish waits for the log
+    #[arg(long = "publish-timeout-ms", env = "RIONI_PUBLISH_TIMEOUT_MS", default_value = "30000", value_parser = millis, value_name = "MS")]
+    pub publish_timeout: Duration,
+    /// How long a node may publish without hearing from the store
+    #[arg(long = "lease-ms", env = "RIONI_LEASE_MS", default_value = "60000", value_parser = millis, value_name = "MS")]
+    lease: Duration,
+    /// How long an event is safe from compaction
+    #[arg(long = "compaction-lag-ms", env = "RIONI_COMPACTION_LAG_MS", default_value = "10800000", value_parser = millis_or_zero, value_name = "MS")]
+    compaction_lag: Duration,
+    /// How long a tombstone outlives the compaction of its key
+    #[arg(long = "tombstone-retention-ms", env = "RIONI_TOMBSTONE_RETENTION_MS", default_value = "86400000", value_parser = millis_or_zero, value_name = "MS")]
+    tombstone_retention: Duration,
+    /// Kafka: the age at which a segment closes, and so can expire or be compacted
+    #[arg(long = "segment-ms", env = "RIONI_SEGMENT_MS", default_value = "10800000", value_parser = millis, value_name = "MS")]
+    segment: Duration,
+    /// Embedded: the pause between passes of retention and compaction
+    #[arg(long = "cleanup-interval-ms", env = "RIONI_CLEANUP_INTERVAL_MS", default_value = "60000", value_parser = millis, value_name = "MS")]
+    cleanup_interval: Duration,
+}
+
+fn up_to(most: usize) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=most as u64)
+}
+
+fn millis_or_zero(text: &str) -> Result<Duration, &'static str> {
+    const YEAR_MS: u64 = 366 * 24 * HOUR_MS;
+    let value = text.parse().ok().filter(|value| *value <= YEAR_MS);
+    value
+        .map(Duration::from_millis)
+        .ok_or("expected a whole number of milliseconds, up to a year")
+}
+
+fn millis(text: &str) -> Result<Duration, &'static str> {
+    Some(millis_or_zero(text)?)
+        .filter(|time| !time.is_zero())
+        .ok_or("it must not be zero")
+}
+
+fn topic_prefix(text: &str) -> Result<String, &'static str> {
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    let valid = (1..=64).contains(&text.len()) && text.bytes().all(allowed);
+    valid
+        .then(|| text.to_owned())
+        .ok_or("expected 1 to 64 letters, digits, '.', '_' and '-'")
+}
+
+impl Flags {
+    pub fn registry_settings(&self) -> anyhow::Result<RegistrySettings> {
+        let flags = &self.event_types;
+        ensure!(
+            flags.retention_min_ms <= flags.retention_max_ms,
+            "--retention-min-ms is above --retention-max-ms"
+        );
+        ensure!(
+            flags.default_partitions <= flags.max_partitions,
+            "--default-partitions is above --max-partitions"
+        );
+        Ok(RegistrySettings {
+            limits: RegistryLimits {
+                schema_bytes: self.limits.max_schema_bytes,
+                max_partitions: flags.max_partitions,
+                default_partitions: flags.default_partitions,
+                retention_min_ms: flags.retention_min_ms,
+                retention_max_ms: flags.retention_max_ms,
+                retention_default_ms: flags
+                    .retention_default_ms
+                    .clamp(flags.retention_min_ms, flags.retention_max_ms),
+            },
+            topic_prefix: self.storage.kafka_topic_prefix.clone(),
+            lease: self.times.lease,
+            strict_evolution: flags.strict_evolution,
+        })
+    }
+
+    pub fn log_settings(&self) -> LogSettings {
+        LogSettings {
+            max_event_bytes: self.limits.max_event_bytes,
+            write_timeout: self.times.publish_timeout,
+            read_cache_bytes: self.limits.read_cache_bytes,
+            compaction_lag: self.times.compaction_lag,
+            segment_time: self.times.segment,
+            tombstone_retention: self.times.tombstone_retention,
+            cleanup_interval: self.times.cleanup_interval,
+        }
+    }
+}
+
+impl LimitFlags {
+    pub fn batch(&self) -> BatchLimits {
+        BatchLimits {
+            event_bytes: self.max_event_bytes,
+            batch_bytes: self.max_batch_bytes,
+            batch_events: self.max_batch_events,
+            nesting: self.max_nesting,
+        }
+    }
+
+    /// A schema sent as a string grows by its escapes.
+    pub fn request_bytes(&self) -> usize {
+        2 * self.max_schema_bytes + MIB
+    }
+}

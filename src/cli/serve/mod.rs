@@ -1,0 +1,167 @@
+//! `rioni serve`: start-up and shutdown.
+
+mod flags;
+mod storage;
+
+use std::{
+    io::{IsTerminal, Write},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, ensure};
+use tokio::{
+    net::{TcpListener, TcpSocket, lookup_host},
+    signal::unix::{SignalKind, signal},
+    time::timeout,
+};
+use tokio_util::{
+    sync::CancellationToken,
+    task::{AbortOnDropHandle, TaskTracker},
+};
+use tracing_subscriber::EnvFilter;
+
+pub use self::flags::Flags;
+use self::storage::Storage;
+use crate::{
+    http::{self, BrowserGuard, Budget, Bus, HttpSettings},
+    publish::Publisher,
+    registry::Registry,
+    stream::Streams,
+};
+
+/// Below the 30 s after which Kubernetes kills a pod.
+const DRAIN_PATIENCE: Duration = Duration::from_secs(20);
+const CLOSE_PATIENCE: Duration = Duration::from_secs(5);
+const LISTEN_BACKLOG: u32 = 4096;
+
+pub async fn run(flags: Flags) -> anyhow::Result<()> {
+    start_logging();
+    let registry_settings = flags.registry_settings()?;
+    let listener = listen(&flags).await?;
+    let storage = storage::open(&flags).await?;
+    let registry = Arc::new(
+        Registry::join(
+            storage.store.clone(),
+            storage.log.clone(),
+            registry_settings,
+        )
+        .await?,
+    );
+    let stopping = CancellationToken::new();
+    let bus = Arc::new(assemble(&flags, &storage, registry, &stopping));
+
+    let (node, store) = (bus.clone(), storage.store.clone());
+    let background = AbortOnDropHandle::new(tokio::spawn(async move {
+        tokio::join!(node.registry.run(), store.relay_signals());
+    }));
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
+    let mut stop_signal = async || {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+    // Nobody reading the line is no reason to stop.
+    let _ = writeln!(
+        std::io::stdout(),
+        "Rioni is listening on http://{}",
+        listener.local_addr()?
+    );
+    tokio::join!(
+        http::serve(listener, bus.clone(), stopping.clone()),
+        async {
+            stop_signal().await;
+            stopping.cancel();
+        }
+    );
+
+    tracing::info!("stopping: finishing requests and ending streams");
+    bus.tasks.close();
+    tokio::select! {
+        () = bus.tasks.wait() => {}
+        () = stop_signal() => tracing::warn!("stopping at once"),
+        () = tokio::time::sleep(DRAIN_PATIENCE) => tracing::warn!(open = bus.tasks.len(), "not waiting any longer for slow clients"),
+    }
+    background.abort();
+    let _ = background.await;
+    let close = async {
+        // A write that is still running keeps its claim on the lease.
+        if bus.tasks.is_empty()
+            && let Err(error) = bus.registry.leave().await
+        {
+            tracing::warn!(%error, "this node's lease is left to run out");
+        }
+        storage.log.close().await;
+        storage.store.close().await;
+    };
+    let _ = timeout(CLOSE_PATIENCE, close).await;
+    Ok(())
+}
+
+fn assemble(
+    flags: &Flags,
+    storage: &Storage,
+    registry: Arc<Registry>,
+    stopping: &CancellationToken,
+) -> Bus {
+    let limits = &flags.limits;
+    Bus {
+        publisher: Publisher::new(registry.clone(), storage.log.clone(), limits.batch()),
+        streams: Streams {
+            registry: registry.clone(),
+            log: storage.log.clone(),
+            buffer_bytes: limits.stream_buffer_bytes,
+            stopping: stopping.clone(),
+        },
+        registry,
+        settings: HttpSettings {
+            budget: Budget::new(limits.max_bytes_in_flight),
+            batch_bytes: limits.max_batch_bytes,
+            request_bytes: limits.request_bytes(),
+            max_connections: limits.max_connections,
+            browser_guard: BrowserGuard {
+                loopback_hosts_only: flags.auth.is_none(),
+            },
+        },
+        tasks: TaskTracker::new(),
+    }
+}
+
+async fn listen(flags: &Flags) -> anyhow::Result<TcpListener> {
+    let wanted = &flags.listen;
+    let address = lookup_host(wanted)
+        .await
+        .ok()
+        .and_then(|mut found| found.next());
+    let address = address
+        .with_context(|| format!("--listen {wanted} is not an address such as 127.0.0.1:8080"))?;
+    ensure!(
+        address.ip().is_loopback() || flags.auth.is_some(),
+        "{address} is not a loopback address, and authentication is off; pass --auth none to let everyone who can reach it in"
+    );
+    let bind = || {
+        let socket = if address.is_ipv4() {
+            TcpSocket::new_v4()
+        } else {
+            TcpSocket::new_v6()
+        }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(LISTEN_BACKLOG)
+    };
+    bind().with_context(|| format!("cannot listen on {address}"))
+}
+
+fn start_logging() {
+    let filter =
+        EnvFilter::try_from_env("RIONI_LOG").unwrap_or_else(|_| EnvFilter::new("warn,rioni=info"));
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .init();
+}

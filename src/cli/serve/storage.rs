@@ -1,0 +1,102 @@
+//! Opens the store and the log that the flags ask for.
+
+use std::{
+    fs::{self, File, TryLockError},
+    path::Path,
+    sync::Arc,
+};
+
+use anyhow::{Context, bail};
+
+use super::Flags;
+use crate::{
+    log::{self, KafkaSettings, Log},
+    store::Store,
+};
+
+pub struct Storage {
+    pub store: Store,
+    pub log: Arc<dyn Log>,
+    _directory_lock: Option<File>,
+}
+
+pub async fn open(flags: &Flags) -> anyhow::Result<Storage> {
+    match (&flags.storage.database_url, &flags.storage.kafka_brokers) {
+        (None, None) => open_embedded(flags).await,
+        (Some(url), Some(brokers)) => open_shared(flags, url, brokers).await,
+        _ => bail!(
+            "--database-url and --kafka-brokers go together: give both, or neither for the embedded store"
+        ),
+    }
+}
+
+async fn open_embedded(flags: &Flags) -> anyhow::Result<Storage> {
+    let directory = &flags.storage.data_dir;
+    let lock = lock(directory)
+        .with_context(|| format!("cannot use the data directory {}", directory.display()))?;
+    let store = Store::open_sqlite(directory).await?;
+    let log = log::open_embedded(directory, flags.log_settings()).await?;
+    tracing::info!(data_dir = %directory.display(), "using the embedded store");
+    Ok(Storage {
+        store,
+        log,
+        _directory_lock: Some(lock),
+    })
+}
+
+fn lock(directory: &Path) -> anyhow::Result<File> {
+    fs::create_dir_all(directory)?;
+    let file = File::create(directory.join("lock"))?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => {
+            bail!("it is locked by another Rioni process; several nodes need Kafka and Postgres")
+        }
+        Err(TryLockError::Error(error)) => Err(error.into()),
+    }
+}
+
+async fn open_shared(flags: &Flags, database_url: &str, brokers: &str) -> anyhow::Result<Storage> {
+    let (storage, patience) = (&flags.storage, flags.times.connect_timeout);
+    let kafka = KafkaSettings {
+        brokers: brokers.to_owned(),
+        options: kafka_options(&storage.kafka_option)?,
+        replication_factor: storage.kafka_replication_factor,
+        min_insync_replicas: storage.kafka_min_insync_replicas,
+        tail_consumers: storage.kafka_tail_consumers,
+        catch_up_consumers: storage.kafka_catch_up_consumers,
+        connect_timeout: patience,
+    };
+    let opened = tokio::join!(
+        Store::open_postgres(database_url, storage.database_connections, patience),
+        log::open_kafka(kafka, flags.log_settings())
+    );
+    match opened {
+        (Ok(store), Ok(log)) => {
+            tracing::info!(brokers, "using Kafka and Postgres");
+            Ok(Storage {
+                store,
+                log,
+                _directory_lock: None,
+            })
+        }
+        (Err(store), Err(log)) => bail!("{store:#}\nerror: {log}"),
+        (Err(error), _) => Err(error),
+        (_, Err(error)) => Err(error.into()),
+    }
+}
+
+/// Parsed here and not by clap, whose message would show the value.
+fn kafka_options(lines: &[String]) -> anyhow::Result<Vec<(String, String)>> {
+    let given = lines
+        .iter()
+        .map(|line| line.trim())
+        .filter(|line| !line.is_empty());
+    let option = |(line, number): (&str, usize)| {
+        let (key, value) = line
+            .split_once('=')
+            .with_context(|| format!("--kafka-option number {number} is not KEY=VALUE"))?;
+        Ok((key.trim().to_owned(), value.to_owned()))
+    };
+    given.zip(1..).map(option).collect()
+}

@@ -1,0 +1,102 @@
+//! Reads a request's body within its limits, and hands it on as plain UTF-8.
+
+mod budget;
+mod decode;
+
+use std::time::Duration;
+
+use axum::{body::Body, extract::Request, http::StatusCode};
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use hyper::body::Body as _;
+use tokio::time::{Instant, timeout_at};
+
+pub use self::budget::Budget;
+use self::{
+    budget::Share,
+    decode::{Compression, declared_charset, to_utf8},
+};
+use super::problem::Problem;
+use crate::blocking::off_thread;
+
+/// A body gets this long, and another second for each [`SLOWEST_BYTES_PER_SECOND`] that arrive.
+const READ_PATIENCE: Duration = Duration::from_secs(30);
+const SLOWEST_BYTES_PER_SECOND: u64 = 32 * 1024;
+
+pub struct Payload {
+    pub bytes: Bytes,
+    /// Keep it for as long as the bytes, or what is made of them, are in memory.
+    pub share: Share,
+}
+
+pub async fn read(
+    request: Request,
+    limit_bytes: usize,
+    budget: &Budget,
+) -> Result<Payload, Problem> {
+    let compression = Compression::of(request.headers())?;
+    let charset = declared_charset(request.headers())?;
+    let mut share = budget.share();
+    let mut bytes = receive(request.into_body(), limit_bytes, &mut share).await?;
+    if let Some(compression) = compression.filter(|_| !bytes.is_empty()) {
+        (bytes, share) = off_thread(move || {
+            compression
+                .expand(&bytes, limit_bytes, &mut share)
+                .map(|plain| (plain, share))
+        })
+        .await?;
+    }
+    let bytes = to_utf8(bytes.into(), charset, limit_bytes)?;
+    Ok(Payload { bytes, share })
+}
+
+async fn receive(
+    mut body: Body,
+    limit_bytes: usize,
+    share: &mut Share,
+) -> Result<Vec<u8>, Problem> {
+    const PREALLOCATED_BYTES: u64 = 1024 * 1024;
+    let announced = body.size_hint().lower();
+    if announced > limit_bytes as u64 {
+        return Err(over_limit(limit_bytes));
+    }
+    let mut bytes = Vec::with_capacity(announced.min(PREALLOCATED_BYTES) as usize);
+    let started = Instant::now();
+    loop {
+        let earned = Duration::from_secs(bytes.len() as u64 / SLOWEST_BYTES_PER_SECOND);
+        let frame = match timeout_at(started + READ_PATIENCE + earned, body.frame()).await {
+            Ok(None) => return Ok(bytes),
+            Ok(Some(frame)) => frame
+                .map_err(|error| Problem::bad_request(format!("The body broke off: {error}")))?,
+            Err(_) => {
+                return Err(Problem::new(
+                    StatusCode::REQUEST_TIMEOUT,
+                    "The body arrives too slowly.",
+                ));
+            }
+        };
+        if let Some(data) = frame.data_ref() {
+            append(&mut bytes, data, limit_bytes, share)?;
+        }
+    }
+}
+
+fn append(
+    bytes: &mut Vec<u8>,
+    more: &[u8],
+    limit_bytes: usize,
+    share: &mut Share,
+) -> Result<(), Problem> {
+    if bytes.len() + more.len() > limit_bytes {
+        return Err(over_limit(limit_bytes));
+    }
+    share.grow(more.len())?;
+    bytes.extend_from_slice(more);
+    Ok(())
+}
+
+fn over_limit(limit_bytes: usize) -> Problem {
+    Problem::too_large(format!(
+        "The body is larger than the limit of {limit_bytes} bytes, counted after decompression."
+    ))
+}

@@ -1,0 +1,73 @@
+//! The parts of the API document that no single route owns.
+
+use utoipa::{
+    OpenApi,
+    openapi::{self, Content, Ref, RefOr, Response, path::Operation},
+};
+
+use super::problem::{self, Problem};
+
+#[derive(OpenApi)]
+#[openapi(
+    info(
+        title = "Rioni",
+        description = "A REST event bus. Register an event type with a JSON Schema, publish to it, and read it as a stream. \
+                       Every route takes one trailing slash, and gzip or zstd bodies.",
+        license(name = "MIT", identifier = "MIT"),
+    ),
+    components(schemas(Problem))
+)]
+pub struct Frame;
+
+/// Adds the refusals that any route can give, and gives every refusal its body.
+pub fn complete(mut document: openapi::OpenApi) -> openapi::OpenApi {
+    for path in document.paths.paths.values_mut() {
+        let operations = [
+            &mut path.get,
+            &mut path.post,
+            &mut path.put,
+            &mut path.patch,
+            &mut path.delete,
+        ];
+        operations.into_iter().flatten().for_each(add_problems);
+    }
+    document
+}
+
+fn add_problems(operation: &mut Operation) {
+    let mut common = vec![
+        ("400", "The request cannot be read."),
+        ("403", "The caller may not do this."),
+        (
+            "503",
+            "The node is overloaded, or its storage does not answer. Try again.",
+        ),
+    ];
+    if operation.request_body.is_some() {
+        common.extend([
+            ("408", "The body arrives too slowly."),
+            ("413", "The body is too large."),
+            (
+                "415",
+                "The content type, charset or encoding is not supported.",
+            ),
+        ]);
+    }
+    let responses = &mut operation.responses.responses;
+    for (status, description) in common {
+        responses
+            .entry(status.to_owned())
+            .or_insert_with(|| Response::new(description).into());
+    }
+    for (_, response) in responses
+        .iter_mut()
+        .filter(|(status, _)| status.as_str() >= "400")
+    {
+        if let RefOr::T(response) = response {
+            let body = Content::new(Some(Ref::from_schema_name("Problem")));
+            response
+                .content
+                .insert(problem::MEDIA_TYPE.to_owned(), body.into());
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Gives each error of the layers below its status. No wildcard arms, so a new one must get its own.
+
+use axum::http::StatusCode;
+
+use super::problem::Problem;
+use crate::{
+    log::LogError,
+    model::{cursor::CursorError, faults::Invalid},
+    registry::RegistryError,
+    store::StoreError,
+    stream::StreamError,
+};
+
+impl From<Invalid> for Problem {
+    fn from(error: Invalid) -> Self {
+        Self::unprocessable(error)
+    }
+}
+
+impl From<RegistryError> for Problem {
+    fn from(error: RegistryError) -> Self {
+        match error {
+            RegistryError::NoSuchEventType(_)
+            | RegistryError::NoSuchSchema(..)
+            | RegistryError::NoMatchingSchema(_) => Self::not_found(error),
+            RegistryError::NameTaken(_) => Self::conflict(error),
+            RegistryError::Contended(_) | RegistryError::LeaseExpired => Self::unavailable(error),
+            RegistryError::Invalid(error) => error.into(),
+            RegistryError::Store(error) => error.into(),
+            RegistryError::Log(error) => error.into(),
+        }
+    }
+}
+
+impl From<StreamError> for Problem {
+    fn from(error: StreamError) -> Self {
+        match error {
+            StreamError::Cursor(error) => cursor_problem(StatusCode::UNPROCESSABLE_ENTITY, error),
+            StreamError::Parameter(error) => error.into(),
+            StreamError::Registry(error) => error.into(),
+            StreamError::Log(error) => error.into(),
+        }
+    }
+}
+
+/// The status of a bad cursor depends on the route.
+pub fn cursor_problem(status: StatusCode, error: CursorError) -> Problem {
+    let problem = Problem::new(status, &error);
+    match error {
+        CursorError::Expired {
+            partition,
+            oldest_usable,
+            ..
+        } => problem.resumable_at(partition, oldest_usable),
+        _ => problem,
+    }
+}
+
+// The causes of the next two may hold addresses, so they go to the server's log and not to the client.
+
+impl From<StoreError> for Problem {
+    fn from(error: StoreError) -> Self {
+        tracing::error!(%error, "the store failed");
+        Self::unavailable(
+            "The metadata store is unavailable. The server's log has the cause, under this X-Flow-Id.",
+        )
+    }
+}
+
+impl From<LogError> for Problem {
+    fn from(error: LogError) -> Self {
+        let what = match error {
+            LogError::Overloaded => {
+                return Self::unavailable("The event log is overloaded; nothing was written.");
+            }
+            LogError::NoSuchTopic(_) => "The event type's topic is missing from the event log",
+            LogError::Damaged(_) => "Stored events are damaged",
+            LogError::OutOfRange(_) | LogError::Unavailable(_) => "The event log is unavailable",
+        };
+        tracing::error!(%error, "the event log failed");
+        Self::unavailable(format!(
+            "{what}. The server's log has the cause, under this X-Flow-Id."
+        ))
+    }
+}

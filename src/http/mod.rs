@@ -1,0 +1,42 @@
+//! The wire: routes, their types and errors, and the layers around them.
+
+mod body;
+mod document;
+mod errors;
+mod extract;
+mod layers;
+mod links;
+mod problem;
+mod routes;
+mod server;
+mod streaming;
+mod warnings;
+
+use std::sync::Arc;
+
+use tokio_util::task::TaskTracker;
+
+pub use self::{body::Budget, layers::BrowserGuard, server::serve};
+use crate::{publish::Publisher, registry::Registry, stream::Streams};
+
+/// All that the routes can reach.
+pub struct Bus {
+    pub registry: Arc<Registry>,
+    pub publisher: Publisher,
+    pub streams: Streams,
+    pub settings: HttpSettings,
+    /// Connections, requests that change something, and streams. Shutdown waits for them.
+    pub tasks: TaskTracker,
+}
+
+pub struct HttpSettings {
+    pub budget: Budget,
+    /// A published batch, after decompression.
+    pub batch_bytes: usize,
+    /// Any other request body, after decompression.
+    pub request_bytes: usize,
+    pub max_connections: usize,
+    pub browser_guard: BrowserGuard,
+}
+
+type State = axum::extract::State<Arc<Bus>>;

@@ -1,0 +1,154 @@
+//! Event types.
+
+use axum::{
+    Json,
+    http::StatusCode,
+    response::{IntoResponse, Response},
+};
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::{DryRun, NamePath};
+use crate::{
+    http::{
+        State,
+        extract::{Named, Object, Query},
+        problem::Problem,
+        warnings::Warnings,
+    },
+    model::{
+        access::Attribute,
+        draft::{EventTypeDraft, Outcome},
+        event_type::{EnrichmentStrategy, EventType, PartitionStrategy},
+    },
+};
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Filter {
+    /// Only those with this owner.
+    owning_application: Option<String>,
+    /// Only those that list this attribute among their writers, as `data_type:value`.
+    #[param(example = "service:billing")]
+    writer: Option<String>,
+}
+
+/// List event types.
+#[utoipa::path(get, path = "/event-types", tag = "event-types", params(Filter), responses(
+    (status = 200, description = "Sorted by name.", body = Vec<EventType>),
+))]
+pub async fn list_event_types(
+    bus: State,
+    Query(filter): Query<Filter>,
+) -> Result<Json<Vec<EventType>>, Problem> {
+    let writer: Option<Attribute> = filter
+        .writer
+        .as_deref()
+        .map(str::parse)
+        .transpose()
+        .map_err(Problem::bad_request)?;
+    let mut all = bus.registry.list().await?;
+    if let Some(owner) = filter.owning_application {
+        all.retain(|event_type| event_type.owning_application == owner);
+    }
+    if let Some(writer) = writer {
+        all.retain(|event_type| {
+            event_type
+                .authorization
+                .as_ref()
+                .is_some_and(|section| section.writers.contains(&writer))
+        });
+    }
+    Ok(Json(all))
+}
+
+/// Create an event type.
+#[utoipa::path(post, path = "/event-types", tag = "event-types",
+    request_body(content = EventTypeDraft, example = json!(example())),
+    responses(
+        (status = 201, description = "Created, and usable at once on every node."),
+        (status = 409, description = "The name is taken."),
+        (status = 422, description = "A rule is broken."),
+    ),
+)]
+pub async fn create_event_type(
+    bus: State,
+    Object(draft): Object<EventTypeDraft>,
+) -> Result<impl IntoResponse, Problem> {
+    let outcome = bus.registry.create(draft).await?;
+    Ok((StatusCode::CREATED, Warnings(outcome.warnings), ()))
+}
+
+/// Get an event type.
+#[utoipa::path(get, path = "/event-types/{name}", tag = "event-types", params(NamePath), responses(
+    (status = 200, description = "The event type, with its latest schema.", body = EventType),
+    (status = 404, description = "No such event type."),
+))]
+pub async fn get_event_type(bus: State, Named(name): Named) -> Result<Json<EventType>, Problem> {
+    Ok(Json(bus.registry.get(&name).await?.event_type))
+}
+
+/// Replace an event type.
+///
+/// A changed schema becomes a new version, if the compatibility mode allows the change.
+#[utoipa::path(put, path = "/event-types/{name}", tag = "event-types", params(NamePath, DryRun),
+    request_body(content = EventTypeDraft, example = json!(example())),
+    responses(
+        (status = 200, description = "Replaced. Only a dry run has a body.", body = Outcome),
+        (status = 404, description = "No such event type."),
+        (status = 422, description = "A rule is broken, or the schema is incompatible."),
+    ),
+)]
+pub async fn update_event_type(
+    bus: State,
+    Named(name): Named,
+    Query(DryRun { dry_run }): Query<DryRun>,
+    Object(draft): Object<EventTypeDraft>,
+) -> Result<Response, Problem> {
+    let outcome = bus.registry.update(&name, draft, dry_run).await?;
+    let warnings = Warnings(outcome.warnings.clone());
+    Ok(if dry_run {
+        (warnings, Json(outcome)).into_response()
+    } else {
+        (warnings, ()).into_response()
+    })
+}
+
+/// Delete an event type with all its events.
+#[utoipa::path(delete, path = "/event-types/{name}", tag = "event-types", params(NamePath), responses(
+    (status = 200, description = "Deleted. The name is free."),
+    (status = 404, description = "No such event type."),
+))]
+pub async fn delete_event_type(bus: State, Named(name): Named) -> Result<(), Problem> {
+    Ok(bus.registry.delete(&name).await?)
+}
+
+/// List the partition strategies.
+#[utoipa::path(get, path = "/registry/partition-strategies", tag = "event-types", responses(
+    (status = 200, description = "Their names.", body = Vec<PartitionStrategy>, example = json!(["hash", "user_defined", "random"])),
+))]
+pub async fn list_partition_strategies() -> impl IntoResponse {
+    Json([
+        PartitionStrategy::Hash,
+        PartitionStrategy::UserDefined,
+        PartitionStrategy::Random,
+    ])
+}
+
+/// List the enrichment strategies.
+#[utoipa::path(get, path = "/registry/enrichment-strategies", tag = "event-types", responses(
+    (status = 200, description = "Their names.", body = Vec<EnrichmentStrategy>, example = json!(["metadata_enrichment"])),
+))]
+pub async fn list_enrichment_strategies() -> impl IntoResponse {
+    Json([EnrichmentStrategy::MetadataEnrichment])
+}
+
+fn example() -> serde_json::Value {
+    serde_json::json!({
+        "name": "order.placed",
+        "owning_application": "shop",
+        "category": "business",
+        "enrichment_strategies": ["metadata_enrichment"],
+        "schema": {"type": "json_schema", "schema": {"properties": {"total": {"type": "number"}}}},
+    })
+}

@@ -1,0 +1,87 @@
+//! The routes, each registered together with its part of the API document.
+
+mod cursors;
+mod event_types;
+mod publishing;
+mod reading;
+mod schemas;
+mod status;
+
+use std::sync::Arc;
+
+use axum::{
+    Extension, Router,
+    http::{Method, StatusCode, Uri},
+};
+use serde::Deserialize;
+use utoipa::{IntoParams, OpenApi};
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use super::{Bus, document, problem::Problem};
+use crate::model::{lenient, name::EventTypeName, quoted};
+
+pub fn router() -> Router<Arc<Bus>> {
+    let (router, document) = OpenApiRouter::with_openapi(document::Frame::openapi())
+        .routes(routes!(
+            event_types::list_event_types,
+            event_types::create_event_type
+        ))
+        .routes(routes!(
+            event_types::get_event_type,
+            event_types::update_event_type,
+            event_types::delete_event_type
+        ))
+        .routes(routes!(event_types::list_partition_strategies))
+        .routes(routes!(event_types::list_enrichment_strategies))
+        .routes(routes!(schemas::list_schemas, schemas::add_schema))
+        .routes(routes!(schemas::get_schema))
+        .routes(routes!(schemas::check_compatibility))
+        .routes(routes!(schemas::get_effective_schema))
+        .routes(routes!(publishing::publish_events, reading::stream_events))
+        .routes(routes!(publishing::delete_events))
+        .routes(routes!(reading::list_partitions))
+        .routes(routes!(reading::get_partition))
+        .routes(routes!(cursors::measure_distances))
+        .routes(routes!(cursors::measure_lag))
+        .routes(routes!(cursors::shift_cursors))
+        .routes(routes!(status::get_health))
+        .routes(routes!(status::get_api_document))
+        .split_for_parts();
+    let document = status::ApiDocument::new(&document::complete(document));
+    router
+        .fallback(no_route)
+        .method_not_allowed_fallback(wrong_method)
+        .layer(Extension(document))
+}
+
+async fn no_route(uri: Uri) -> Problem {
+    Problem::not_found(format!(
+        "There is no route {}. /openapi.json lists them all.",
+        quoted(uri.path())
+    ))
+}
+
+async fn wrong_method(method: Method) -> Problem {
+    Problem::new(
+        StatusCode::METHOD_NOT_ALLOWED,
+        format!("This route does not take {method}."),
+    )
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Path)]
+#[expect(dead_code, reason = "it describes the placeholder in the API document")]
+struct NamePath {
+    /// The event type's name.
+    #[param(value_type = String, example = "order.placed")]
+    name: EventTypeName,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct DryRun {
+    /// Give the verdict, and change nothing.
+    #[serde(default, deserialize_with = "lenient::flag")]
+    #[param(required = false)]
+    dry_run: bool,
+}

@@ -1,0 +1,115 @@
+//! Publishing events and tombstones.
+
+use axum::{
+    Extension, Json,
+    extract::Request,
+    http::StatusCode,
+    response::{IntoResponse, Response},
+};
+use utoipa::IntoResponses;
+
+use super::{DryRun, NamePath};
+use crate::{
+    http::{
+        Bus, State, body,
+        extract::{Named, Query, media_type},
+        layers::FlowId,
+        problem::Problem,
+    },
+    model::name::EventTypeName,
+    publish::{BatchKind, Item, Publication, PublishError, Published, Refusal},
+};
+
+#[derive(IntoResponses)]
+pub enum PublishReply {
+    /// Every event is stored.
+    #[response(status = 200)]
+    Stored,
+    /// The log failed part of the way. One item for each event; send those again that are not `submitted`.
+    #[response(status = 207)]
+    Partly(Vec<Item>),
+    /// An event was refused, and nothing is stored. One item for each event.
+    #[response(status = 422)]
+    Refused(Vec<Item>),
+}
+
+impl IntoResponse for PublishReply {
+    fn into_response(self) -> Response {
+        match self {
+            Self::Stored => StatusCode::OK.into_response(),
+            Self::Partly(items) => (StatusCode::MULTI_STATUS, Json(items)).into_response(),
+            Self::Refused(items) => (StatusCode::UNPROCESSABLE_ENTITY, Json(items)).into_response(),
+        }
+    }
+}
+
+/// Publish a batch of events.
+///
+/// All events are validated before any is written. The body may also be one object, or one object on each line.
+#[utoipa::path(post, path = "/event-types/{name}/events", tag = "events", params(NamePath, DryRun),
+    request_body(content = Vec<Object>, example = json!([{
+        "metadata": {"eid": "d765de34-09c0-4bbb-8b1e-7160a33a0791", "occurred_at": "2024-03-15T09:41:27Z"},
+        "total": 19.95,
+    }])),
+    responses(PublishReply, (status = 404, description = "No such event type.")),
+)]
+pub async fn publish_events(
+    bus: State,
+    Named(name): Named,
+    Query(DryRun { dry_run }): Query<DryRun>,
+    Extension(flow_id): Extension<FlowId>,
+    request: Request,
+) -> Result<PublishReply, Problem> {
+    publish(&bus, name, BatchKind::Events, dry_run, flow_id, request).await
+}
+
+/// Delete keys from a compacted event type.
+///
+/// Writes a tombstone for each event's `metadata.partition_compaction_key`.
+#[utoipa::path(post, path = "/event-types/{name}/deleted-events", tag = "events", params(NamePath, DryRun),
+    request_body(content = Vec<Object>, example = json!([{"metadata": {"partition_compaction_key": "order-17"}}])),
+    responses(PublishReply, (status = 404, description = "No such event type.")),
+)]
+pub async fn delete_events(
+    bus: State,
+    Named(name): Named,
+    Query(DryRun { dry_run }): Query<DryRun>,
+    Extension(flow_id): Extension<FlowId>,
+    request: Request,
+) -> Result<PublishReply, Problem> {
+    publish(&bus, name, BatchKind::Tombstones, dry_run, flow_id, request).await
+}
+
+async fn publish(
+    bus: &Bus,
+    event_type: EventTypeName,
+    kind: BatchKind,
+    dry_run: bool,
+    FlowId(flow_id): FlowId,
+    request: Request,
+) -> Result<PublishReply, Problem> {
+    if media_type(request.headers()) == "application/avro-binary" {
+        return Err(Problem::unsupported("Avro is not supported: publish JSON."));
+    }
+    let body::Payload {
+        bytes,
+        share: _share,
+    } = body::read(request, bus.settings.batch_bytes, &bus.settings.budget).await?;
+    let publication = Publication {
+        event_type,
+        kind,
+        body: bytes,
+        flow_id,
+        published_by: "unauthenticated".to_owned(),
+        dry_run,
+    };
+    match bus.publisher.publish(publication).await {
+        Ok(Published::All) => Ok(PublishReply::Stored),
+        Ok(Published::Partly(items)) => Ok(PublishReply::Partly(items)),
+        Err(PublishError::Refused(Refusal::Rejected(items))) => Ok(PublishReply::Refused(items)),
+        Err(PublishError::Refused(Refusal::Malformed(cause))) => Err(Problem::bad_request(cause)),
+        Err(PublishError::Refused(Refusal::TooLarge(cause))) => Err(Problem::too_large(cause)),
+        Err(PublishError::Registry(error)) => Err(error.into()),
+        Err(PublishError::Log(error)) => Err(error.into()),
+    }
+}

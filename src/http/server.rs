@@ -1,0 +1,116 @@
+//! Accepts connections and serves HTTP/1.1 on them, until the node stops.
+
+use std::{pin::pin, sync::Arc, time::Duration};
+
+use axum::{Router, http::Request};
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::{
+    io::{AsyncRead, AsyncWrite, AsyncWriteExt},
+    net::TcpListener,
+    sync::Semaphore,
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+use tower::ServiceExt;
+
+use super::{Bus, layers, problem::Problem, routes};
+
+/// Also the idle time between requests: longer than load balancers' usual 60 s, so they close first.
+const HEAD_TIMEOUT: Duration = Duration::from_secs(75);
+const MAX_HEAD_BYTES: usize = 256 * 1024;
+/// How long a closing connection may take over its last reply.
+const CLOSE_PATIENCE: Duration = Duration::from_secs(60);
+const LINGER: Duration = Duration::from_secs(2);
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+/// Connections past the limit get a 503, until there are this many of those too.
+const MAX_REFUSALS: usize = 256;
+
+/// A request's handle on its connection.
+#[derive(Clone)]
+pub struct Connection(CancellationToken);
+
+impl Connection {
+    pub fn close_after_reply(&self) {
+        self.0.cancel();
+    }
+}
+
+/// Returns once no more connections are accepted. Those that are open finish in `bus.tasks`.
+pub async fn serve(listener: TcpListener, bus: Arc<Bus>, stopping: CancellationToken) {
+    let limit = bus.settings.max_connections;
+    let app = layers::wrap(routes::router(), &bus);
+    let refusal = Router::new().fallback(move || async move {
+        (
+            [("connection", "close")],
+            Problem::unavailable(format!("This node has its limit of {limit} connections.")),
+        )
+    });
+    let (slots, refusal_slots) = (
+        Arc::new(Semaphore::new(limit)),
+        Arc::new(Semaphore::new(MAX_REFUSALS)),
+    );
+    while let Some(accepted) = stopping.run_until_cancelled(listener.accept()).await {
+        let socket = match accepted {
+            Ok((socket, _)) => socket,
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a connection");
+                sleep(ACCEPT_PAUSE).await;
+                continue;
+            }
+        };
+        let admitted = slots
+            .clone()
+            .try_acquire_owned()
+            .map(|slot| (slot, app.clone()));
+        let Ok((slot, app)) = admitted.or_else(|_| {
+            refusal_slots
+                .clone()
+                .try_acquire_owned()
+                .map(|slot| (slot, refusal.clone()))
+        }) else {
+            continue;
+        };
+        let _ = socket.set_nodelay(true);
+        let closing = stopping.child_token();
+        bus.tasks.spawn(async move {
+            converse(socket, app, closing).await;
+            drop(slot);
+        });
+    }
+}
+
+async fn converse(
+    mut socket: impl AsyncRead + AsyncWrite + Unpin,
+    app: Router,
+    closing: CancellationToken,
+) {
+    let service = service_fn(|mut request: Request<Incoming>| {
+        layers::drop_trailing_slash(request.uri_mut());
+        request.extensions_mut().insert(Connection(closing.clone()));
+        app.clone().oneshot(request)
+    });
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new())
+        .header_read_timeout(HEAD_TIMEOUT)
+        .max_buf_size(MAX_HEAD_BYTES);
+    {
+        // An error here is the client's own: a reset, a timeout, or text that is not HTTP.
+        let mut connection = pin!(http.serve_connection(TokioIo::new(&mut socket), service));
+        if closing
+            .run_until_cancelled(connection.as_mut())
+            .await
+            .is_none()
+        {
+            connection.as_mut().graceful_shutdown();
+            let _ = timeout(CLOSE_PATIENCE, connection).await;
+            return;
+        }
+    }
+    // Closing with unread input sends a reset, which can destroy the refusal of a large body.
+    let linger = async {
+        socket.shutdown().await.ok();
+        tokio::io::copy(&mut socket, &mut tokio::io::sink()).await
+    };
+    let _ = timeout(LINGER, linger).await;
+}

@@ -1,0 +1,50 @@
+//! The reply that carries a stream of batches.
+
+use std::{convert::Infallible, time::Duration};
+
+use axum::{
+    body::Body,
+    http::header,
+    response::{IntoResponse, Response},
+};
+use futures_util::stream;
+use tokio::time::sleep;
+use tracing::Instrument;
+
+use super::{Bus, server::Connection};
+use crate::stream::sink::Sink;
+
+pub const MEDIA_TYPE: &str = "application/x-json-stream";
+
+/// pyNakadi loses a batch that arrives in the same read as the head.
+const PAUSE_AFTER_HEAD: Duration = Duration::from_millis(15);
+
+/// The stream runs as a task of its own, since it may have to outlive its connection.
+pub fn respond<Run>(bus: &Bus, connection: Connection, run: impl FnOnce(Sink) -> Run) -> Response
+where
+    Run: Future<Output = ()> + Send + 'static,
+{
+    let (sink, mut lines) = Sink::new();
+    let stream = run(sink);
+    let task = async move {
+        sleep(PAUSE_AFTER_HEAD).await;
+        stream.await;
+        // pyNakadi misses the last chunk and waits for the socket to close.
+        connection.close_after_reply();
+    };
+    bus.tasks.spawn(task.in_current_span());
+    let body = Body::from_stream(stream::poll_fn(move |context| {
+        lines
+            .poll_recv(context)
+            .map(|next| next.map(Ok::<_, Infallible>))
+    }));
+    // nginx would otherwise hold batches back until its buffer is full.
+    (
+        [
+            (header::CONTENT_TYPE.as_str(), MEDIA_TYPE),
+            ("x-accel-buffering", "no"),
+        ],
+        body,
+    )
+        .into_response()
+}

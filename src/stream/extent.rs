@@ -1,0 +1,116 @@
+//! What a partition holds right now, across its timelines, and where a cursor falls in that.
+
+use crate::{
+    log::{Bounds, Log, LogError},
+    model::{
+        cursor::{CursorError, Offset, Position},
+        timeline::Timelines,
+    },
+};
+
+pub struct Extent<'a> {
+    pub partition: u32,
+    timelines: &'a Timelines,
+    /// The live timelines, oldest first. The active one is always among them.
+    spans: Vec<(u16, Bounds)>,
+}
+
+/// Asks the log. The answers are in the order of `partitions`.
+pub async fn extents<'a>(
+    log: &dyn Log,
+    timelines: &'a Timelines,
+    partitions: &[u32],
+) -> Result<Vec<Extent<'a>>, LogError> {
+    let mut extents: Vec<_> = partitions
+        .iter()
+        .map(|&partition| Extent {
+            partition,
+            timelines,
+            spans: Vec::new(),
+        })
+        .collect();
+    for timeline in timelines.live().filter(|_| !partitions.is_empty()) {
+        for (extent, mut bounds) in extents
+            .iter_mut()
+            .zip(log.bounds(&timeline.topic, partitions).await?)
+        {
+            // Records past a closed timeline's end were never acknowledged.
+            if let Some(last) = timeline.last_offset(extent.partition) {
+                bounds = Bounds {
+                    first: bounds.first.min(last + 1),
+                    end: last + 1,
+                };
+            }
+            extent.spans.push((timeline.order, bounds));
+        }
+    }
+    Ok(extents)
+}
+
+impl Extent<'_> {
+    /// The oldest retained event itself.
+    pub fn oldest(&self) -> Position {
+        let (timeline, bounds) = self.spans[0];
+        Position {
+            timeline,
+            offset: bounds.first,
+        }
+    }
+
+    /// The cursor from which everything retained is read.
+    pub fn begin(&self) -> Position {
+        let oldest = self.oldest();
+        Position {
+            offset: oldest.offset - 1,
+            ..oldest
+        }
+    }
+
+    pub fn newest(&self) -> Position {
+        let written = self.spans.iter().rfind(|(_, bounds)| bounds.end > 0);
+        let &(timeline, bounds) = written.unwrap_or(&self.spans[0]);
+        Position {
+            timeline,
+            offset: bounds.end - 1,
+        }
+    }
+
+    /// The position that an offset names, whether or not it can be read.
+    pub fn resolve(&self, offset: Offset) -> Result<Position, CursorError> {
+        match offset {
+            Offset::Begin => Ok(self.begin()),
+            Offset::Bare(offset) => Ok(Position {
+                timeline: 1,
+                offset,
+            }),
+            Offset::At(position) => self.timelines.normalised(self.partition, position),
+        }
+    }
+
+    pub fn readable(&self, offset: Offset) -> Result<Position, CursorError> {
+        let (partition, position) = (self.partition, self.resolve(offset)?);
+        match self
+            .spans
+            .iter()
+            .find(|(timeline, _)| *timeline == position.timeline)
+        {
+            Some((_, bounds)) if position.offset >= bounds.end => Err(CursorError::Future {
+                partition,
+                position,
+                newest: self.newest(),
+            }),
+            Some((_, bounds)) if position.offset >= bounds.first - 1 => Ok(position),
+            _ => Err(CursorError::Expired {
+                partition,
+                position,
+                oldest_usable: self.begin(),
+            }),
+        }
+    }
+
+    /// Offsets after the position; negative for one in the future.
+    pub fn lag(&self, position: Position) -> Result<i64, CursorError> {
+        self.timelines
+            .distance(self.partition, position, self.newest())
+    }
+}

@@ -1,0 +1,237 @@
+//! The low-level stream: the client holds the cursors, and the bus stores nothing.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::{
+    StreamError, Streams,
+    arithmetic::require_distinct,
+    extent::extents,
+    fetch::{Event, Fetched, Fetches, PartitionReader},
+    parameters::{Pace, StreamParameters},
+    sink::Sink,
+};
+use crate::{
+    model::cursor::{Cursor, CursorError, Position},
+    registry::Loaded,
+};
+
+/// How long an ending stream waits for a client that is not reading.
+const LAST_WRITE_PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct LowLevelStream {
+    streams: Streams,
+    loaded: Arc<Loaded>,
+    pace: Pace,
+    lanes: Vec<Lane>,
+    events_left: usize,
+}
+
+/// One partition of the stream.
+struct Lane {
+    partition: u32,
+    /// The last event sent, or the start.
+    cursor: Position,
+    batch: Vec<Event>,
+    batch_bytes: usize,
+    last_line_at: Instant,
+    keep_alives_in_a_row: usize,
+}
+
+impl Streams {
+    /// Makes every check that can refuse the stream. Without cursors it starts at the end.
+    pub async fn open(
+        &self,
+        loaded: Arc<Loaded>,
+        cursors: Option<Vec<Cursor>>,
+        parameters: StreamParameters,
+    ) -> Result<LowLevelStream, StreamError> {
+        let starts = match cursors {
+            Some(cursors) => self.starts_at(&loaded, &cursors).await?,
+            None => {
+                let all = Vec::from_iter(0..loaded.event_type.partition_count);
+                let extents = extents(&*self.log, &loaded.timelines, &all).await?;
+                extents
+                    .iter()
+                    .map(|extent| (extent.partition, extent.newest()))
+                    .collect()
+            }
+        };
+        let pace = parameters.low_level_pace()?;
+        let now = Instant::now();
+        let lane = |(partition, cursor)| Lane {
+            partition,
+            cursor,
+            batch: Vec::new(),
+            batch_bytes: 0,
+            last_line_at: now,
+            keep_alives_in_a_row: 0,
+        };
+        let lanes = starts.into_iter().map(lane).collect();
+        Ok(LowLevelStream {
+            streams: self.clone(),
+            loaded,
+            pace,
+            lanes,
+            events_left: pace.stream_limit.unwrap_or(usize::MAX),
+        })
+    }
+
+    async fn starts_at(
+        &self,
+        loaded: &Loaded,
+        cursors: &[Cursor],
+    ) -> Result<Vec<(u32, Position)>, StreamError> {
+        if cursors.is_empty() {
+            return Err(CursorError::Invalid("the list of cursors is empty".to_owned()).into());
+        }
+        require_distinct(cursors)?;
+        let survey = self
+            .survey(loaded, cursors, |cursor| &cursor.partition)
+            .await?;
+        let start = |cursor: &Cursor| {
+            let extent = survey.extent(&cursor.partition)?;
+            Ok((extent.partition, extent.readable(cursor.offset.parse()?)?))
+        };
+        cursors.iter().map(start).collect()
+    }
+}
+
+impl LowLevelStream {
+    pub async fn run(mut self, mut sink: Sink) {
+        let (streams, loaded) = (self.streams.clone(), self.loaded.clone());
+        let deadline = Instant::now() + self.pace.stream_timeout;
+        let flush_rest = tokio::select! {
+            biased;
+            () = streams.stopping.cancelled() => true,
+            () = until_gone(&streams, loaded) => false,
+            () = sleep_until(deadline) => true,
+            flush_rest = self.deliver(&mut sink) => flush_rest,
+        };
+        if flush_rest {
+            self.flush_overdue(&mut sink);
+            self.lanes
+                .iter_mut()
+                .filter(|lane| !lane.batch.is_empty())
+                .for_each(|lane| lane.flush(&mut sink));
+            let _ = timeout(LAST_WRITE_PATIENCE, sink.flush()).await;
+        }
+    }
+
+    /// Returns whether what is buffered should still go out.
+    async fn deliver(&mut self, sink: &mut Sink) -> bool {
+        let (mut fetches, width) = (Fetches::new(), self.lanes.len());
+        for (index, lane) in self.lanes.iter().enumerate() {
+            let reader = PartitionReader::new(
+                self.streams.log.clone(),
+                self.loaded.clone(),
+                lane.partition,
+                lane.cursor,
+            );
+            fetches.start(index, reader, width);
+        }
+        let mut flush_timer = std::pin::pin!(sleep_until(self.flush_overdue(sink)));
+        while self.events_left > 0 && !self.idle_too_long() {
+            tokio::select! {
+                () = sink.disconnected() => return false,
+                () = &mut flush_timer => flush_timer.as_mut().reset(self.flush_overdue(sink)),
+                (index, reader, fetched) = fetches.next() => match fetched {
+                    Ok(fetched) => {
+                        self.take(index, fetched, sink);
+                        fetches.start(index, reader, width);
+                    }
+                    Err(error) => {
+                        // The client reconnects, and then gets a status that says what is wrong.
+                        tracing::warn!(%error, event_type = %self.loaded.event_type.name, "a stream ends early");
+                        return true;
+                    }
+                },
+            }
+            if sink.flush().await.is_err() {
+                return false;
+            }
+        }
+        true
+    }
+
+    fn take(&mut self, index: usize, fetched: Fetched, sink: &mut Sink) {
+        let lane = &mut self.lanes[index];
+        for event in fetched.events().take(self.events_left) {
+            self.events_left -= 1;
+            lane.batch_bytes += event.value.len();
+            lane.batch.push(event);
+            lane.keep_alives_in_a_row = 0;
+            if lane.batch.len() >= self.pace.batch_limit {
+                lane.flush(sink);
+            }
+        }
+        while self
+            .lanes
+            .iter()
+            .map(|lane| lane.batch_bytes)
+            .sum::<usize>()
+            > self.streams.buffer_bytes
+            && let Some(largest) = self.lanes.iter_mut().max_by_key(|lane| lane.batch_bytes)
+        {
+            largest.flush(sink);
+        }
+    }
+
+    /// Returns when the next partition is due.
+    fn flush_overdue(&mut self, sink: &mut Sink) -> Instant {
+        let (now, interval) = (Instant::now(), self.pace.flush_interval());
+        self.lanes
+            .iter_mut()
+            .filter(|lane| lane.last_line_at + interval <= now)
+            .for_each(|lane| {
+                lane.flush(sink);
+                // One time for all, so that idle partitions stay in step.
+                lane.last_line_at = now;
+            });
+        self.lanes
+            .iter()
+            .map(|lane| lane.last_line_at)
+            .min()
+            .unwrap_or(now)
+            + interval
+    }
+
+    fn idle_too_long(&self) -> bool {
+        self.pace.keep_alive_limit.is_some_and(|limit| {
+            self.lanes
+                .iter()
+                .all(|lane| lane.keep_alives_in_a_row >= limit)
+        })
+    }
+}
+
+impl Lane {
+    fn flush(&mut self, sink: &mut Sink) {
+        match self.batch.last() {
+            Some(last) => self.cursor = last.position,
+            None => self.keep_alives_in_a_row += 1,
+        }
+        sink.batch(
+            &Cursor {
+                partition: self.partition.to_string(),
+                offset: self.cursor.to_string(),
+            },
+            &self.batch,
+        );
+        self.batch.clear();
+        self.batch_bytes = 0;
+        self.last_line_at = Instant::now();
+    }
+}
+
+/// Resolves once the event type is deleted, or cannot be shown to be still there.
+async fn until_gone(streams: &Streams, mut loaded: Arc<Loaded>) {
+    loop {
+        loaded.outdated().await;
+        match streams.registry.load(&loaded.event_type.name).await {
+            Ok(newer) if newer.continues(&loaded) => loaded = newer,
+            _ => return,
+        }
+    }
+}

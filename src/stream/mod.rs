@@ -1,0 +1,41 @@
+//! Reading an event type: its partitions, cursor arithmetic, and the low-level stream.
+
+mod arithmetic;
+pub mod extent;
+pub mod fetch;
+mod low_level;
+pub mod parameters;
+pub mod sink;
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+pub use self::arithmetic::{Distance, DistanceQuery, PartitionView, ShiftQuery};
+use crate::{
+    log::{Log, LogError},
+    model::{cursor::CursorError, faults::Invalid},
+    registry::{Registry, RegistryError},
+};
+
+#[derive(Clone)]
+pub struct Streams {
+    pub registry: Arc<Registry>,
+    pub log: Arc<dyn Log>,
+    /// Events that one stream may hold while it fills its batches.
+    pub buffer_bytes: usize,
+    /// Cancelled when the node stops.
+    pub stopping: CancellationToken,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StreamError {
+    #[error(transparent)]
+    Cursor(#[from] CursorError),
+    #[error(transparent)]
+    Parameter(#[from] Invalid),
+    #[error(transparent)]
+    Registry(#[from] RegistryError),
+    #[error(transparent)]
+    Log(#[from] LogError),
+}
