@@ -46,7 +46,9 @@ pub async fn list_event_types(
         .as_deref()
         .map(str::parse)
         .transpose()
-        .map_err(Problem::bad_request)?;
+        .map_err(|cause| {
+            Problem::bad_request(format!("The query is not valid: writer: {cause}"))
+        })?;
     let mut all = bus.registry.list().await?;
     if let Some(owner) = filter.owning_application {
         all.retain(|event_type| event_type.owning_application == owner);
