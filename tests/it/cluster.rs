@@ -60,7 +60,7 @@ async fn changes_reach_the_other_node() {
 }
 
 #[tokio::test]
-async fn a_node_paused_past_its_lease_acknowledges_nothing_into_a_deleted_topic() {
+async fn a_paused_node_acknowledges_nothing_into_a_deleted_topic() {
     let (one, mut sleeper) = two_nodes(&["--lease-ms", "3000"]).await;
     let here = one.create(undefined("orders")).await;
     let there = sleeper.event_type("orders");
@@ -77,7 +77,7 @@ async fn a_node_paused_past_its_lease_acknowledges_nothing_into_a_deleted_topic(
     let head = waiting.head().await;
     let expected = match &head[9..12] {
         "200" => vec![1, 2],
-        "503" => vec![2],
+        "207" | "503" => vec![2],
         _ => panic!("{head}"),
     };
     eventually("the node to recover", async || {

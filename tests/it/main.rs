@@ -17,6 +17,7 @@ mod problems;
 mod publishing;
 mod readers;
 mod registry;
+mod registry_rules;
 mod registry_updates;
 mod request_bodies;
 mod schemas;

@@ -1,6 +1,5 @@
 //! What a PUT may change in an event type.
 
-use crate::registry::{authorization, statistic};
 use crate::support::*;
 
 on_both_backends!(
@@ -108,10 +107,7 @@ async fn applies_allowed_changes(backend: Backend) {
         .put(&definition.with(json!({"partition_key_fields": ["n"]})))
         .await;
     assert!(
-        rekeyed
-            .expect(200)
-            .warnings()
-            .contains("partition_key_fields"),
+        rekeyed.expect(200).warnings().contains("keys will move"),
         "{rekeyed}"
     );
 }

@@ -5,6 +5,7 @@ use crate::support::*;
 on_both_backends!(
     takes_an_array_an_object_or_lines,
     refuses_what_is_not_json,
+    converts_other_character_sets_to_utf8,
     decodes_gzip_and_zstd_on_every_route,
 );
 
@@ -51,7 +52,6 @@ async fn refuses_what_is_not_json(backend: Backend) {
         b"[[]]",
         b"[{}",
         b"[{}] x",
-        b"\xEF\xBB\xBF[{}]",
         b"[{},{\"a\":\"\xFF\"}]",
         b"[{},{\"a\":\"raw\nbreak\"}]",
         br#"[{},{"a":1,}]"#,
@@ -71,6 +71,37 @@ async fn refuses_what_is_not_json(backend: Backend) {
         .await
         .refused(400, "twice");
     assert_eq!(orders.written().await, 0);
+}
+
+async fn converts_other_character_sets_to_utf8(backend: Backend) {
+    let node = backend.start(&[]).await;
+    let orders = node.create(undefined("orders")).await;
+    let text = r#"{"city":"Köln"}"#;
+    let marked = format!("\u{feff}{text}");
+    for (charset, body) in [
+        ("", marked.clone().into_bytes()),
+        (
+            "",
+            marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        ),
+        (
+            ";charset=ISO-8859-1",
+            text.chars().map(|c| c as u8).collect(),
+        ),
+    ] {
+        let content_type = format!("application/json{charset}");
+        orders
+            .post("/events")
+            .body(body)
+            .header("content-type", &content_type)
+            .await
+            .expect(200);
+    }
+    let stored = orders.read_all().await;
+    assert_eq!(
+        Vec::from_iter(stored.iter().map(|event| &event.text)),
+        [text; 3]
+    );
 }
 
 async fn decodes_gzip_and_zstd_on_every_route(backend: Backend) {

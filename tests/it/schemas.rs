@@ -210,6 +210,6 @@ async fn shows_the_effective_schema(backend: Backend) {
     }
     assert_eq!(
         node.event_type("u").get("/effective-schema").await.ok(),
-        schema
+        schema.with(json!({"$schema": "http://json-schema.org/draft-04/schema#"}))
     );
 }

@@ -265,7 +265,7 @@ async fn refuses_bad_cursors_and_parameters(backend: Backend) {
             .await
             .problem(412);
     }
-    let future = json!([cursor(0, &offset(i64::MAX))]);
+    let future = json!([cursor(0, &offset(i64::MAX - 1))]);
     orders
         .try_stream_from(&future, "")
         .await

@@ -79,6 +79,20 @@ pub fn compacted(name: &str) -> Value {
     business(name).with(json!({"cleanup_policy": "compact"}))
 }
 
+pub fn statistic(read: i64, write: i64) -> Value {
+    json!({
+        "messages_per_minute": 10,
+        "message_size": 100,
+        "read_parallelism": read,
+        "write_parallelism": write,
+    })
+}
+
+pub fn authorization(writer: &str) -> Value {
+    let only = |value| json!([{"data_type": "service", "value": value}]);
+    json!({"admins": only("admin"), "readers": only("reader"), "writers": only(writer)})
+}
+
 /// The members of a business event, with fresh metadata in front.
 pub fn event(members: Value) -> Value {
     json!({"metadata": {"eid": Uuid::new_v4(), "occurred_at": OCCURRED_AT}}).with(members)
