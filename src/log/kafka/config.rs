@@ -138,6 +138,8 @@ impl Config {
     /// librdkafka's messages may quote a setting.
     pub fn redact(&self, text: &str) -> String {
         let mut values: Vec<&str> = (self.options.iter())
+            // Its values are words such as "broker", without which the output cannot be read.
+            .filter(|(name, _)| name != "debug")
             .filter(|(name, value)| value.len() > 3 || name.contains("password"))
             .map(|(_, value)| value.as_str())
             .filter(|value| !value.is_empty())
