@@ -75,6 +75,8 @@ pub enum Role {
 #[derive(Clone)]
 pub struct Config {
     brokers: String,
+    /// Whether brokers' certificates are checked against the system's authorities.
+    trusts_system: bool,
     options: Vec<(String, String)>,
     max_message_bytes: usize,
     write_timeout_ms: i64,
@@ -88,9 +90,11 @@ impl Config {
             })?;
         }
         let option = |(name, value): &(String, String)| (canonical(name).to_owned(), value.clone());
+        let options: Vec<_> = kafka.options.iter().map(option).collect();
         Ok(Self {
             brokers: kafka.brokers.clone(),
-            options: kafka.options.iter().map(option).collect(),
+            trusts_system: !names_authorities(&options, |name| std::env::var_os(name).is_some()),
+            options,
             max_message_bytes: max_message_bytes(settings),
             write_timeout_ms: millis(settings.write_timeout).clamp(10, i32::MAX.into()),
         })
@@ -105,6 +109,10 @@ impl Config {
         };
         for (name, value) in DEFAULTS_FOR_ALL.iter().chain(defaults) {
             config.set(*name, *value);
+        }
+        if self.trusts_system {
+            // The built-in OpenSSL would look only in /usr/local/ssl, where no system has them.
+            config.set("ssl.ca.location", "probe");
         }
         // A partition that joins a consumer waits for the fetch in flight.
         match role {
@@ -154,6 +162,14 @@ pub fn max_message_bytes(settings: &LogSettings) -> usize {
     settings.max_record_bytes().clamp(1_000_000, 1_000_000_000)
 }
 
+/// Whether the operator has said whom to trust, to librdkafka or to OpenSSL.
+fn names_authorities(options: &[(String, String)], has_variable: fn(&str) -> bool) -> bool {
+    options.iter().any(|(name, _)| name.starts_with("ssl.ca."))
+        || ["SSL_CERT_FILE", "SSL_CERT_DIR"]
+            .into_iter()
+            .any(has_variable)
+}
+
 fn canonical(name: &str) -> &str {
     // librdkafka takes a topic's settings with this prefix too.
     let name = match name.strip_prefix("topic.") {
@@ -194,6 +210,26 @@ fn check_option(name: &str, value: &str) -> Result<(), String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_systems_authorities_are_trusted_unless_others_are_named() {
+        let location = |option: &str, has_variable: fn(&str) -> bool| {
+            let options = vec![(option.to_owned(), "theirs".to_owned())];
+            let config = Config {
+                brokers: String::new(),
+                trusts_system: !names_authorities(&options, has_variable),
+                options,
+                max_message_bytes: 0,
+                write_timeout_ms: 0,
+            };
+            let config = config.for_role(Role::Producer);
+            config.get("ssl.ca.location").map(str::to_owned)
+        };
+        assert_eq!(location("client.id", |_| false).unwrap(), "probe");
+        assert_eq!(location("ssl.ca.location", |_| false).unwrap(), "theirs");
+        assert_eq!(location("ssl.ca.pem", |_| false), None);
+        assert_eq!(location("client.id", |name| name == "SSL_CERT_FILE"), None);
+    }
 
     #[test]
     fn options_that_would_break_a_guarantee_are_refused_under_every_name() {
