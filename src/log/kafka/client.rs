@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -32,6 +33,7 @@ pub type Consumer = BaseConsumer<Context>;
 pub struct Context {
     config: Arc<Config>,
     last_reason: Arc<Mutex<Option<String>>>,
+    has_logged: Arc<AtomicBool>,
 }
 
 impl Context {
@@ -42,6 +44,7 @@ impl Context {
 
 impl ClientContext for Context {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.has_logged.store(true, Ordering::Relaxed);
         let message = self.config.redact(message);
         // Failures come as errors too, and every client is told of the other role's options.
         if matches!(level, RDKafkaLogLevel::Debug) || matches!(facility, "FAIL" | "CONFWARN") {
@@ -101,6 +104,7 @@ impl<T: Send + Sync + 'static> Client<T> {
             let context = Context {
                 config: Arc::clone(&config),
                 last_reason: Arc::default(),
+                has_logged: Arc::default(),
             };
             let native = config.for_role(role).create_with_context(context);
             let native = native.map_err(|error| {
@@ -210,7 +214,11 @@ pub async fn in_time<R>(
 
 /// Handles a consumer's pending reports, which would otherwise pile up. It blocks briefly.
 pub fn drain_reports(consumer: &Consumer) {
-    while consumer.poll(Duration::from_micros(200)).is_some() {}
+    // A poll that spent its time on log lines returns nothing, though more reports may wait.
+    let has_logged = &consumer.context().has_logged;
+    while consumer.poll(Duration::from_micros(200)).is_some()
+        || has_logged.swap(false, Ordering::Relaxed)
+    {}
 }
 
 impl From<KafkaError> for LogError {

@@ -162,7 +162,11 @@ async fn an_unreachable_broker_is_named_without_the_password() {
     kafka.brokers = listener.local_addr().unwrap().to_string();
     drop(listener);
     kafka.connect_timeout = Duration::from_secs(1);
-    kafka.options = vec![("sasl.password".into(), "hunter2".into())];
+    kafka.options = vec![
+        ("sasl.password".into(), "hunter2".into()),
+        // The reason then waits behind many log lines.
+        ("debug".into(), "all".into()),
+    ];
     let opened = open_kafka(kafka.clone(), settings()).await;
     let message = opened.err().unwrap().to_string();
     assert!(message.starts_with(&format!("cannot reach Kafka at {}", kafka.brokers)));
