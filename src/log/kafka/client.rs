@@ -25,6 +25,8 @@ pub const QUESTION_TIMEOUT: Duration = Duration::from_secs(10);
 pub const RETRY_PAUSE: Duration = Duration::from_millis(50);
 /// How long a broker may take to hear of a topic that another one already serves.
 const PROPAGATION_TIME: Duration = Duration::from_secs(1);
+/// While a broker is down, each client reports many failed connections a second.
+const WARNING_PAUSE: Duration = Duration::from_secs(10);
 
 pub type Consumer = BaseConsumer<Context>;
 
@@ -34,6 +36,23 @@ pub struct Context {
     config: Arc<Config>,
     last_reason: Arc<Mutex<Option<String>>>,
     has_logged: Arc<AtomicBool>,
+    warnings: Arc<Throttle>,
+}
+
+/// Lets each kind of error through once in a [`WARNING_PAUSE`].
+#[derive(Default)]
+struct Throttle(Mutex<HashMap<Option<i32>, Instant>>);
+
+impl Throttle {
+    fn admits(&self, code: Option<RDKafkaErrorCode>, now: Instant) -> bool {
+        let mut due_times = self.0.lock();
+        let due = due_times.entry(code.map(|code| code as i32)).or_insert(now);
+        let is_due = now >= *due;
+        if is_due {
+            *due = now + WARNING_PAUSE;
+        }
+        is_due
+    }
 }
 
 impl Context {
@@ -56,12 +75,14 @@ impl ClientContext for Context {
 
     fn error(&self, error: KafkaError, reason: &str) {
         use RDKafkaErrorCode::{AllBrokersDown, PartitionEOF};
-        if !matches!(
-            error.rdkafka_error_code(),
-            Some(PartitionEOF | AllBrokersDown)
-        ) {
+        let code = error.rdkafka_error_code();
+        if !matches!(code, Some(PartitionEOF | AllBrokersDown)) {
             let reason = self.config.redact(reason);
-            tracing::warn!("Kafka: {reason}");
+            if self.warnings.admits(code, Instant::now()) {
+                tracing::warn!("Kafka: {reason}");
+            } else {
+                tracing::debug!("Kafka: {reason}");
+            }
             *self.last_reason.lock() = Some(reason);
         }
     }
@@ -105,6 +126,7 @@ impl<T: Send + Sync + 'static> Client<T> {
                 config: Arc::clone(&config),
                 last_reason: Arc::default(),
                 has_logged: Arc::default(),
+                warnings: Arc::default(),
             };
             let native = config.for_role(role).create_with_context(context);
             let native = native.map_err(|error| {
@@ -224,5 +246,22 @@ pub fn drain_reports(consumer: &Consumer) {
 impl From<KafkaError> for LogError {
     fn from(error: KafkaError) -> Self {
         Self::Unavailable(format!("Kafka failed: {error}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use RDKafkaErrorCode::{Authentication, BrokerTransportFailure};
+
+    use super::*;
+
+    #[test]
+    fn a_lasting_error_is_told_now_and_then_and_hides_no_other() {
+        let (throttle, start) = (Throttle::default(), Instant::now());
+        let (down, soon) = (Some(BrokerTransportFailure), start + WARNING_PAUSE / 2);
+        assert!(throttle.admits(down, start));
+        assert!(!throttle.admits(down, soon));
+        assert!(throttle.admits(Some(Authentication), soon));
+        assert!(throttle.admits(down, start + WARNING_PAUSE));
     }
 }
