@@ -1,6 +1,13 @@
 //! Accepts connections and serves HTTP/1.1 on them, until the node stops.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
 
 use axum::{Router, http::Request};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
@@ -22,17 +29,29 @@ const MAX_HEAD_BYTES: usize = 256 * 1024;
 /// How long a closing connection may take over its last reply.
 const CLOSE_PATIENCE: Duration = Duration::from_secs(60);
 const LINGER: Duration = Duration::from_secs(2);
+/// Not a round number, which a client's own pause between requests would be.
+const REUSE_GRACE: Duration = Duration::from_millis(700);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// Connections past the limit get a 503, until there are this many of those too.
 const MAX_REFUSALS: usize = 256;
 
 /// A request's handle on its connection.
 #[derive(Clone)]
-pub struct Connection(CancellationToken);
+pub struct Connection {
+    closing: CancellationToken,
+    /// How many requests the connection has begun, and how many it had with this one.
+    requests: Arc<AtomicU64>,
+    request_number: u64,
+}
 
 impl Connection {
-    pub fn close_after_reply(&self) {
-        self.0.cancel();
+    /// Closes after this reply, unless another request follows at once. The reply does not announce
+    /// the close, so without the pause a client that keeps connections would lose that request.
+    pub async fn close_unless_reused(&self) {
+        self.closing.run_until_cancelled(sleep(REUSE_GRACE)).await;
+        if self.requests.load(Ordering::Relaxed) == self.request_number {
+            self.closing.cancel();
+        }
     }
 }
 
@@ -85,9 +104,14 @@ async fn converse(
     app: Router,
     closing: CancellationToken,
 ) {
+    let requests = Arc::new(AtomicU64::new(0));
     let service = service_fn(|mut request: Request<Incoming>| {
         layers::drop_trailing_slash(request.uri_mut());
-        request.extensions_mut().insert(Connection(closing.clone()));
+        request.extensions_mut().insert(Connection {
+            closing: closing.clone(),
+            requests: requests.clone(),
+            request_number: requests.fetch_add(1, Ordering::Relaxed) + 1,
+        });
         app.clone().oneshot(request)
     });
     let mut http = http1::Builder::new();

@@ -30,7 +30,7 @@ where
         sleep(PAUSE_AFTER_HEAD).await;
         stream.await;
         // pyNakadi misses the last chunk and waits for the socket to close.
-        connection.close_after_reply();
+        connection.close_unless_reused().await;
     };
     bus.tasks.spawn(task.in_current_span());
     let body = Body::from_stream(stream::poll_fn(move |context| {

@@ -13,6 +13,7 @@ on_both_backends!(
     ends_at_the_stream_timeout,
     flushes_gzip_after_every_batch,
     frames_the_body_for_raw_socket_clients,
+    serves_a_request_that_follows_a_stream_on_its_connection,
     refuses_bad_cursors_and_parameters,
 );
 
@@ -224,6 +225,21 @@ async fn frames_the_body_for_raw_socket_clients(backend: Backend) {
         body,
         format!("{:X}\r\n{line}\n\r\n0\r\n\r\n", line.len() + 1)
     );
+}
+
+async fn serves_a_request_that_follows_a_stream_on_its_connection(backend: Backend) {
+    let node = backend.start(&[]).await;
+    node.create(undefined("orders")).await;
+    let idle = "GET /event-types/orders/events?batch_flush_timeout=1&stream_keep_alive_limit=1";
+    let mut wire = node.wire(idle, &[]).await;
+
+    // The second stream outlasts the pause after which an unused connection is closed.
+    for next in [idle, "GET /health"] {
+        wire.expect_status(200).await;
+        assert!(wire.head().await.ends_with("\r\n0\r\n\r\n"));
+        wire.request(next, &[]).await;
+    }
+    wire.expect_status(200).await;
 }
 
 async fn refuses_bad_cursors_and_parameters(backend: Backend) {

@@ -13,16 +13,9 @@ pub struct Wire(BufReader<TcpStream>);
 impl Api {
     /// Connects and sends the head of a request, such as `GET /health`.
     pub async fn wire(&self, request: &str, headers: &[&str]) -> Wire {
-        let address = self.address();
-        let mut wire = Wire(BufReader::new(TcpStream::connect(&address).await.unwrap()));
-        let lines: String = headers
-            .iter()
-            .map(|header| format!("{header}\r\n"))
-            .collect();
-        wire.send(format!(
-            "{request} HTTP/1.1\r\nHost: {address}\r\n{lines}\r\n"
-        ))
-        .await;
+        let socket = TcpStream::connect(self.address()).await.unwrap();
+        let mut wire = Wire(BufReader::new(socket));
+        wire.request(request, headers).await;
         wire
     }
 
@@ -36,13 +29,21 @@ impl Api {
 }
 
 impl Wire {
+    /// Sends the head of a further request.
+    pub async fn request(&mut self, request: &str, headers: &[&str]) {
+        let address = self.0.get_ref().peer_addr().unwrap();
+        let lines: String = headers.iter().map(|line| format!("{line}\r\n")).collect();
+        let head = format!("{request} HTTP/1.1\r\nHost: {address}\r\n{lines}\r\n");
+        self.send(head).await;
+    }
+
     pub async fn send(&mut self, bytes: impl AsRef<[u8]>) {
         within_deadline("the server to read", self.0.write_all(bytes.as_ref()))
             .await
             .unwrap();
     }
 
-    /// The head of a response, in lower case.
+    /// Everything up to the next empty line, in lower case: a head, or a chunked body.
     pub async fn head(&mut self) -> String {
         let mut head = String::new();
         while !head.ends_with("\r\n\r\n") {
