@@ -152,28 +152,20 @@ async fn sheds_load_past_the_bytes_in_flight(backend: Backend) {
         .await;
     let orders = node.create(undefined("orders")).await;
     let body = padded_to(90_000);
-    let publish = || orders.post("/events?dry_run=true").body(body.as_str());
+    let stall = async || {
+        let mut wire = node.begin_publish("orders", body.len(), &[]).await;
+        wire.send(&body[..body.len() - 1]).await;
+        wire.head().await
+    };
 
-    // The interim reply shows that the server has begun to read this request.
-    let mut stalled = node
-        .begin_publish("orders", body.len(), &["Expect: 100-continue"])
-        .await;
-    stalled.expect_status(100).await;
-    stalled.send(&body[..body.len() - 1]).await;
-    eventually("a second body to be refused", async || {
-        let reply = publish().await;
-        if reply.status == 200 {
-            return false;
-        }
-        assert!(matches!(reply.status, 429 | 503), "{reply}");
-        assert!(reply.expect(reply.status).header("retry-after").is_some());
-        true
-    })
-    .await;
+    // Neither body ends, and there is room for one only. Then both hang up.
+    let head = tokio::select! { head = stall() => head, head = stall() => head };
 
-    drop(stalled);
+    assert!(matches!(&head[9..12], "429" | "503"), "{head}");
+    assert!(head.contains("\r\nretry-after: "), "{head}");
     eventually("the room to be free again", async || {
-        publish().await.status == 200
+        orders.post("/events").body(body.as_str()).await.status == 200
     })
     .await;
+    assert_eq!(orders.written().await, 1);
 }
