@@ -19,6 +19,7 @@ use crate::{
 
 /// How long an ending stream waits for a client that is not reading.
 const LAST_WRITE_PATIENCE: Duration = Duration::from_secs(30);
+const TIMER_RESOLUTION: Duration = Duration::from_millis(1);
 
 pub struct LowLevelStream {
     streams: Streams,
@@ -148,8 +149,16 @@ impl LowLevelStream {
                     }
                 },
             }
+            let waiting_since = Instant::now();
             if sink.flush().await.is_err() {
                 return false;
+            }
+            // Time spent waiting for a slow client says nothing about whether a partition is idle.
+            let waited = waiting_since.elapsed();
+            if waited > TIMER_RESOLUTION {
+                self.lanes
+                    .iter_mut()
+                    .for_each(|lane| lane.last_line_at += waited);
             }
         }
         true
