@@ -1,5 +1,6 @@
 //! The parts of the API document that no single route owns.
 
+use axum::http::Method;
 use utoipa::{
     OpenApi,
     openapi::{self, Content, Ref, RefOr, Response, path::Operation},
@@ -18,6 +19,21 @@ use super::problem::{self, Problem};
     components(schemas(Problem))
 )]
 pub struct Frame;
+
+/// Each operation with its method and its path.
+pub fn operations(document: &openapi::OpenApi) -> impl Iterator<Item = (Method, &str, &Operation)> {
+    document.paths.paths.iter().flat_map(|(path, item)| {
+        let all = [
+            (Method::GET, &item.get),
+            (Method::POST, &item.post),
+            (Method::PUT, &item.put),
+            (Method::PATCH, &item.patch),
+            (Method::DELETE, &item.delete),
+        ];
+        all.into_iter()
+            .filter_map(|(method, operation)| Some((method, path.as_str(), operation.as_ref()?)))
+    })
+}
 
 /// Adds the refusals that any route can give, and gives every refusal its body.
 pub fn complete(mut document: openapi::OpenApi) -> openapi::OpenApi {

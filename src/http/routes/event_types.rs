@@ -104,7 +104,7 @@ pub async fn get_event_type(bus: State, Named(name): Named) -> Result<Json<Event
 pub async fn update_event_type(
     bus: State,
     Named(name): Named,
-    Query(DryRun { dry_run }): Query<DryRun>,
+    DryRun { dry_run }: DryRun,
     Object(draft): Object<EventTypeDraft>,
 ) -> Result<Response, Problem> {
     let outcome = bus.registry.update(&name, draft, dry_run).await?;

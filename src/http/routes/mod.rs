@@ -1,6 +1,7 @@
 //! The routes, each registered together with its part of the API document.
 
 mod cursors;
+mod dry_run;
 mod event_types;
 mod publishing;
 mod reading;
@@ -13,12 +14,13 @@ use axum::{
     Extension, Router,
     http::{Method, StatusCode, Uri},
 };
-use serde::Deserialize;
+
 use utoipa::{IntoParams, OpenApi};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
+use self::dry_run::DryRun;
 use super::{Bus, document, problem::Problem};
-use crate::model::{lenient, name::EventTypeName, quoted};
+use crate::model::{name::EventTypeName, quoted};
 
 pub fn router() -> Router<Arc<Bus>> {
     let (router, document) = OpenApiRouter::with_openapi(document::Frame::openapi())
@@ -47,6 +49,7 @@ pub fn router() -> Router<Arc<Bus>> {
         .routes(routes!(status::get_health))
         .routes(routes!(status::get_api_document))
         .split_for_parts();
+    let router = dry_run::refuse_where_unknown(router, &document);
     let document = status::ApiDocument::new(&document::complete(document));
     router
         .fallback(no_route)
@@ -75,13 +78,4 @@ struct NamePath {
     /// The event type's name.
     #[param(value_type = String, example = "order.placed")]
     name: EventTypeName,
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-struct DryRun {
-    /// Give the verdict, and change nothing.
-    #[serde(default, deserialize_with = "lenient::flag")]
-    #[param(required = false)]
-    dry_run: bool,
 }

@@ -12,7 +12,7 @@ use super::{DryRun, NamePath};
 use crate::{
     http::{
         Bus, State, body,
-        extract::{Named, Query, media_type},
+        extract::{Named, media_type},
         layers::FlowId,
         problem::Problem,
     },
@@ -56,7 +56,7 @@ impl IntoResponse for PublishReply {
 pub async fn publish_events(
     bus: State,
     Named(name): Named,
-    Query(DryRun { dry_run }): Query<DryRun>,
+    DryRun { dry_run }: DryRun,
     Extension(flow_id): Extension<FlowId>,
     request: Request,
 ) -> Result<PublishReply, Problem> {
@@ -73,7 +73,7 @@ pub async fn publish_events(
 pub async fn delete_events(
     bus: State,
     Named(name): Named,
-    Query(DryRun { dry_run }): Query<DryRun>,
+    DryRun { dry_run }: DryRun,
     Extension(flow_id): Extension<FlowId>,
     request: Request,
 ) -> Result<PublishReply, Problem> {
