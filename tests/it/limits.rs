@@ -169,3 +169,19 @@ async fn sheds_load_past_the_bytes_in_flight(backend: Backend) {
     .await;
     assert_eq!(orders.written().await, 1);
 }
+
+#[tokio::test]
+async fn overlapping_key_fields_cannot_multiply_an_event() {
+    let node = Backend::Embedded.start(&[]).await;
+    let mut definition = undefined("order");
+    definition["partition_strategy"] = json!("hash");
+    definition["partition_key_fields"] = json!(vec!["key"; 100]);
+    let orders = node.create(definition).await;
+
+    orders.publish([json!({"key": "short"})]).await;
+    let items = orders
+        .try_publish([json!({"key": "x".repeat(1000)})])
+        .await
+        .items();
+    assert_eq!(items[0]["step"], "partitioning");
+}

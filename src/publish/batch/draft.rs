@@ -70,6 +70,8 @@ impl<'a> Drafts<'a> {
             .place(root, compaction_key)
             .map_err(Fault::Unplaced)?;
 
+        check_key_size(placement.key.as_deref(), event)?;
+
         let partition = placement.partition;
         let key = placement.key.map(|key| self.write(&key));
         let value = match self.context.kind {
@@ -147,4 +149,15 @@ impl<'a> Drafts<'a> {
         self.buffer.push_str(text);
         start..self.buffer.len()
     }
+}
+
+/// Key fields that overlap could otherwise make a batch take a hundred times its size in memory.
+fn check_key_size(key: Option<&str>, event: &Event) -> Result<(), Fault> {
+    const ALLOWANCE_BYTES: usize = 1024;
+    if key.map_or(0, str::len) <= event.text.len() + ALLOWANCE_BYTES {
+        return Ok(());
+    }
+    Err(Fault::Unplaced(
+        "#: the values of partition_key_fields are together larger than the event".to_owned(),
+    ))
 }
