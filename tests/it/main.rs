@@ -6,12 +6,14 @@ mod support;
 mod cleanup;
 mod cluster;
 mod cursors;
+mod dry_runs;
 mod durability;
 mod evolution;
+mod generated;
 mod kafka_topics;
 mod lifecycle;
 mod limits;
-mod openapi;
+
 mod partitioning;
 mod problems;
 mod publishing;

@@ -139,7 +139,7 @@ pub struct LimitFlags {
     #[arg(long, env = "RIONI_MAX_BYTES_IN_FLIGHT", default_value_t = 256 * MIB, value_parser = up_to(usize::MAX / 2), value_name = "BYTES")]
     pub max_bytes_in_flight: usize,
     /// Open connections, streams included; past it, new ones get 503
-    #[arg(long, env = "RIONI_MAX_CONNECTIONS", default_value_t = 20_000, value_parser = up_to(10_000_000), value_name = "N")]
+    #[arg(long, env = "RIONI_MAX_CONNECTIONS", default_value_t = 16_000, value_parser = up_to(10_000_000), value_name = "N")]
     pub max_connections: usize,
     /// Events that one stream holds while it fills its batches; past it, batches go out early
     #[arg(long, env = "RIONI_STREAM_BUFFER_BYTES", default_value_t = 16 * MIB, value_parser = up_to(1024 * MIB), value_name = "BYTES")]

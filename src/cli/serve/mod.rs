@@ -122,13 +122,29 @@ fn assemble(
             budget: Budget::new(limits.max_bytes_in_flight),
             batch_bytes: limits.max_batch_bytes,
             request_bytes: limits.request_bytes(),
-            max_connections: limits.max_connections,
+            max_connections: connections_within_file_limit(limits.max_connections),
             browser_guard: BrowserGuard {
                 loopback_hosts_only: flags.auth.is_none(),
             },
         },
         tasks: TaskTracker::new(),
     }
+}
+
+/// Past the limit on open files a connection could not even be refused.
+fn connections_within_file_limit(wanted: usize) -> usize {
+    const OTHER_FILES: usize = 512;
+    let needed = wanted + OTHER_FILES;
+    let files = rlimit::increase_nofile_limit(needed as u64).map_or(needed, |files| files as usize);
+    let possible = wanted.min(files.saturating_sub(OTHER_FILES).max(files / 4));
+    if possible < wanted {
+        tracing::warn!(
+            files,
+            max_connections = possible,
+            "the limit on open files lowers --max-connections"
+        );
+    }
+    possible
 }
 
 async fn listen(flags: &Flags) -> anyhow::Result<TcpListener> {
