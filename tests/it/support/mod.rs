@@ -8,6 +8,7 @@ mod node;
 mod process;
 mod storage;
 mod stream;
+mod subscription;
 mod wait;
 mod wire;
 
@@ -21,6 +22,7 @@ pub use self::node::Node;
 pub use self::process::{Process, rioni};
 pub use self::storage::{Backend, Storage, kafka_admin, kafka_brokers};
 pub use self::stream::{Batch, Delivered, Stream};
+pub use self::subscription::*;
 pub use self::wait::{eventually, within_deadline};
 pub use self::wire::{gunzip_so_far, gzip, zstd};
 
