@@ -8,6 +8,15 @@ pub struct Header {
     pub value: Bytes,
 }
 
+impl Header {
+    pub fn new(name: &'static str, value: impl Into<Bytes>) -> Self {
+        Self {
+            name: name.into(),
+            value: value.into(),
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct NewRecord {
     pub partition: u32,

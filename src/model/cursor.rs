@@ -5,20 +5,20 @@ use std::{fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::quoted;
+use super::{partitioning::named_partition, quoted, timestamp::Timestamp};
 
 /// A place in a partition. It names the last event seen, so reading goes on after it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Cursor {
     #[schema(example = "0")]
     pub partition: String,
-    /// Opaque. `BEGIN` stands before the oldest retained event.
+    /// Opaque. Requests may also use `BEGIN`, `END`, or a time in RFC 3339.
     #[schema(example = "001-0001-000000000000000004")]
     pub offset: String,
 }
 
 /// An offset within a timeline; `-1` stands before its first event. Ordered as the log is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Position {
     pub timeline: u16,
     pub offset: i64,
@@ -46,6 +46,9 @@ impl fmt::Display for Position {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Offset {
     Begin,
+    End,
+    /// Before the first event that was appended at or after this time.
+    Time(Timestamp),
     /// A bare number: that offset of the first timeline.
     Bare(i64),
     At(Position),
@@ -54,7 +57,7 @@ pub enum Offset {
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CursorError {
     #[error(
-        "offset {} is malformed: use BEGIN, or an offset from a stream such as \
+        "offset {} is malformed: use BEGIN, END, a time in RFC 3339, or an offset from a stream such as \
          001-0001-000000000000000004", quoted(.0)
     )]
     Malformed(String),
@@ -88,6 +91,10 @@ impl FromStr for Offset {
     fn from_str(text: &str) -> Result<Self, CursorError> {
         let parsed = if text.eq_ignore_ascii_case("begin") {
             Some(Self::Begin)
+        } else if text.eq_ignore_ascii_case("end") {
+            Some(Self::End)
+        } else if text.contains(':') {
+            Timestamp::parse(text).map(Self::Time)
         } else if text.starts_with("001") {
             versioned(text).map(Self::At)
         } else {
@@ -114,15 +121,11 @@ fn number(text: &str) -> Option<i64> {
     (value < i64::MAX).then_some(value)
 }
 
-/// Reads a partition's name. Only the canonical spelling counts: `"01"` is no partition.
 pub fn partition_number(name: &str, count: u32) -> Result<u32, CursorError> {
-    name.parse::<u32>()
-        .ok()
-        .filter(|number| *number < count && number.to_string() == name)
-        .ok_or_else(|| CursorError::NoSuchPartition {
-            name: name.to_owned(),
-            count,
-        })
+    named_partition(name, count).ok_or_else(|| CursorError::NoSuchPartition {
+        name: name.to_owned(),
+        count,
+    })
 }
 
 #[cfg(test)]
@@ -143,6 +146,12 @@ mod tests {
             ("001-0001--1", at(1, -1)),
             ("000000000000000007", Some(Offset::Bare(7))),
             ("-1", Some(Offset::Bare(-1))),
+            ("end", Some(Offset::End)),
+            (
+                "1970-01-01T01:00:01.5+01:00",
+                Some(Offset::Time(Timestamp::from_millis(1500))),
+            ),
+            ("1970-01-01T00:00:00", None),
             ("0012", None),
             ("", None),
             ("+7", None),

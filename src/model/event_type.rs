@@ -100,13 +100,6 @@ pub struct EventType {
     pub updated_at: Timestamp,
 }
 
-impl EventType {
-    /// `updated_at` always advances, even within a millisecond or on a node whose clock is behind.
-    pub fn next_update_time(&self, now: Timestamp) -> Timestamp {
-        now.max(Timestamp::from_millis(self.updated_at.millis() + 1))
-    }
-}
-
 /// The expected load. The larger parallelism is the partition count at creation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Statistic {

@@ -20,6 +20,11 @@ impl Timestamp {
         self.0
     }
 
+    /// For `updated_at`, which must advance even within a millisecond or on a slower clock.
+    pub fn after(self, earlier: Self) -> Self {
+        self.max(Self(earlier.0 + 1))
+    }
+
     /// Reads RFC 3339, with any offset.
     pub fn parse(text: &str) -> Option<Self> {
         let time = DateTime::parse_from_rfc3339(text).ok()?;

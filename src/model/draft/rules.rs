@@ -43,7 +43,7 @@ impl Fields {
                 .is_none_or(|count| u32::try_from(count) == Ok(old.partition_count)),
             "partition_count",
             format_args!(
-                "is {} and cannot be changed by an update",
+                "is {} and can only be raised through the route partition-count",
                 old.partition_count
             ),
         );
@@ -53,7 +53,7 @@ impl Fields {
             ..self.keeping_omitted(old).with_defaults(
                 old.partition_count,
                 old.options.retention_time,
-                old.next_update_time(now),
+                now.after(old.updated_at),
             )
         };
         check_change(old, &event_type, &mut faults);

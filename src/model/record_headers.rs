@@ -1,0 +1,7 @@
+//! The record headers that say who an event is for. Their names are Nakadi's.
+
+/// The event's owner: an attribute's type and its value.
+pub const OWNER_TYPE: &str = "X-AuthParam-Name";
+pub const OWNER_VALUE: &str = "X-AuthParam-Value";
+/// The id of the only subscription that gets the event.
+pub const ADDRESSEE: &str = "CONSUMER_SUBSCRIPTION_ID";

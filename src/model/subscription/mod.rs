@@ -1,0 +1,115 @@
+//! A subscription. Its JSON form is both the API's reply and the stored definition.
+
+pub mod assignment;
+pub mod dead_letter;
+pub mod draft;
+pub mod ending;
+
+use std::{collections::BTreeMap, fmt};
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::{
+    access::Attribute, name::EventTypeName, system_types::SystemType, text_enum,
+    timestamp::Timestamp,
+};
+
+text_enum! {
+    /// Where a subscription starts.
+    ReadFrom { Begin = "begin", End = "end", Cursors = "cursors" }
+}
+
+/// A group of consumers whose positions the bus keeps.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Subscription {
+    #[schema(value_type = String, format = "uuid", example = "038fc871-1d2c-4e2e-aa29-1579e8f2e71f")]
+    pub id: Uuid,
+    pub owning_application: String,
+    /// Sorted.
+    pub event_types: Vec<EventTypeName>,
+    pub consumer_group: String,
+    pub read_from: ReadFrom,
+    /// With `begin`: events appended before this time are left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub read_from_time: Option<Timestamp>,
+    pub initial_cursors: Vec<TypedCursor>,
+    pub authorization: Option<SubscriptionAuthorization>,
+    pub annotations: BTreeMap<String, String>,
+    pub labels: BTreeMap<String, String>,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+}
+
+/// Who may manage a subscription, and who may consume from it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct SubscriptionAuthorization {
+    pub admins: Vec<Attribute>,
+    pub readers: Vec<Attribute>,
+}
+
+/// A cursor that names its event type.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct TypedCursor {
+    #[schema(example = "0")]
+    pub partition: String,
+    #[schema(example = "001-0001-000000000000000004")]
+    pub offset: String,
+    #[schema(example = "order.placed")]
+    pub event_type: String,
+}
+
+/// A cursor as a subscription's stream sends it, and as a commit returns it.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct SubscriptionCursor {
+    #[serde(flatten)]
+    pub cursor: TypedCursor,
+    /// Required in a commit, but never verified.
+    #[schema(example = "b75c3102-98a4-4385-a5fd-b96f1d7872f2")]
+    pub cursor_token: String,
+}
+
+/// One partition of one event type.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct PartitionKey {
+    pub event_type: EventTypeName,
+    pub partition: u32,
+}
+
+impl PartitionKey {
+    pub fn is_redrive(&self) -> bool {
+        SystemType::Redrive.is(&self.event_type)
+    }
+
+    pub fn cursor(&self, offset: impl ToString) -> TypedCursor {
+        TypedCursor {
+            partition: self.partition.to_string(),
+            offset: offset.to_string(),
+            event_type: self.event_type.to_string(),
+        }
+    }
+}
+
+impl fmt::Display for PartitionKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "partition {} of {}", self.partition, self.event_type)
+    }
+}
+
+impl Subscription {
+    /// The subscribed event type of that name.
+    pub fn event_type(&self, name: &str) -> Option<&EventTypeName> {
+        let index = self
+            .event_types
+            .binary_search_by(|known| known.as_str().cmp(name))
+            .ok()?;
+        self.event_types.get(index)
+    }
+
+    /// Nakadi's archiver subscribes to everything, so it must not keep an event type from being deleted.
+    pub fn is_archiver(&self) -> bool {
+        self.owning_application == "nakadi_archiver" && self.consumer_group == "nakadi_to_s3"
+    }
+}
