@@ -11,6 +11,7 @@ mod registry;
 mod schema;
 mod store;
 mod stream;
+mod subscription;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

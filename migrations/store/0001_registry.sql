@@ -8,9 +8,10 @@ CREATE TABLE registry (
 INSERT INTO registry (id, revision) VALUES (1, 0);
 
 CREATE TABLE event_types (
-    name       TEXT PRIMARY KEY,
-    revision   BIGINT NOT NULL,
-    definition TEXT NOT NULL
+    name            TEXT PRIMARY KEY,
+    revision        BIGINT NOT NULL,
+    partition_count BIGINT NOT NULL,
+    definition      TEXT NOT NULL
 );
 
 CREATE TABLE schema_versions (

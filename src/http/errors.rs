@@ -9,6 +9,7 @@ use crate::{
     registry::RegistryError,
     store::StoreError,
     stream::StreamError,
+    subscription::SubscriptionError,
 };
 
 impl From<Invalid> for Problem {
@@ -23,7 +24,7 @@ impl From<RegistryError> for Problem {
             RegistryError::NoSuchEventType(_)
             | RegistryError::NoSuchSchema(..)
             | RegistryError::NoMatchingSchema(_) => Self::not_found(error),
-            RegistryError::NameTaken(_) => Self::conflict(error),
+            RegistryError::NameTaken(_) | RegistryError::Subscribed { .. } => Self::conflict(error),
             RegistryError::Contended(_) | RegistryError::LeaseExpired => Self::unavailable(error),
             RegistryError::Invalid(error) => error.into(),
             RegistryError::Store(error) => error.into(),
@@ -39,6 +40,24 @@ impl From<StreamError> for Problem {
             StreamError::Parameter(error) => error.into(),
             StreamError::Registry(error) => error.into(),
             StreamError::Log(error) => error.into(),
+        }
+    }
+}
+
+impl From<SubscriptionError> for Problem {
+    fn from(error: SubscriptionError) -> Self {
+        match error {
+            SubscriptionError::NoSuchSubscription(_) | SubscriptionError::NoSuchDeadLetter(_) => {
+                Self::not_found(error)
+            }
+            SubscriptionError::NoRoom(_) | SubscriptionError::Resetting => Self::conflict(error),
+            SubscriptionError::NoSuchStream { .. } | SubscriptionError::NotOwned { .. } => {
+                Self::unprocessable(error)
+            }
+            SubscriptionError::AheadOfLog(_) => Self::new(StatusCode::PRECONDITION_FAILED, error),
+            SubscriptionError::Unavailable(_) => Self::unavailable(error),
+            SubscriptionError::Stream(error) => error.into(),
+            SubscriptionError::Store(error) => error.into(),
         }
     }
 }

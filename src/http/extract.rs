@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// The values of the route's placeholders, in order.
-async fn segments(parts: &mut Parts) -> Result<Vec<String>, Problem> {
+pub async fn segments(parts: &mut Parts) -> Result<Vec<String>, Problem> {
     let found = Path::<Vec<String>>::from_request_parts(parts, &()).await;
     found
         .map(|Path(all)| all)

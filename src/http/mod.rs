@@ -17,13 +17,14 @@ use std::sync::Arc;
 use tokio_util::task::TaskTracker;
 
 pub use self::{body::Budget, layers::BrowserGuard, server::serve};
-use crate::{publish::Publisher, registry::Registry, stream::Streams};
+use crate::{publish::Publisher, registry::Registry, stream::Streams, subscription::Subscriptions};
 
 /// All that the routes can reach.
 pub struct Bus {
     pub registry: Arc<Registry>,
     pub publisher: Publisher,
     pub streams: Streams,
+    pub subscriptions: Arc<Subscriptions>,
     pub settings: HttpSettings,
     /// Connections, requests that change something, and streams. Shutdown waits for them.
     pub tasks: TaskTracker,

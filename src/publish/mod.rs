@@ -5,16 +5,18 @@ mod batch;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use uuid::Uuid;
 
 pub use self::batch::{BatchKind, Item, Refusal};
 use crate::{
     blocking::off_thread_if_large,
     clock,
-    log::{Log, LogError, WriteFailure},
-    model::{limits::BatchLimits, name::EventTypeName},
-    registry::{Registry, RegistryError},
+    log::{Header, Log, NewRecord, WriteFailure},
+    model::{limits::BatchLimits, name::EventTypeName, record_headers::ADDRESSEE},
+    registry::{Registry, RegistryError, WritePermit},
 };
 
+#[derive(Clone)]
 pub struct Publisher {
     registry: Arc<Registry>,
     log: Arc<dyn Log>,
@@ -27,6 +29,8 @@ pub struct Publication {
     pub body: Bytes,
     pub flow_id: String,
     pub published_by: String,
+    /// The only subscription that gets the events.
+    pub addressee: Option<Uuid>,
     pub dry_run: bool,
 }
 
@@ -37,10 +41,10 @@ pub enum Published {
 }
 
 /// Nothing was written.
+#[derive(Debug)]
 pub enum PublishError {
     Refused(Refusal),
     Registry(RegistryError),
-    Log(LogError),
 }
 
 impl From<Refusal> for PublishError {
@@ -72,6 +76,7 @@ impl Publisher {
             body,
             flow_id,
             published_by,
+            addressee,
             dry_run,
         } = publication;
         let limits = self.limits;
@@ -86,7 +91,7 @@ impl Publisher {
         };
 
         let (loaded, validator) = (permit.loaded.clone(), permit.loaded.validator().await?);
-        let prepared = off_thread_if_large(body.len(), move || {
+        let mut prepared = off_thread_if_large(body.len(), move || {
             let context = batch::Context {
                 event_type: &loaded.event_type,
                 validator: &validator,
@@ -99,28 +104,46 @@ impl Publisher {
             batch::prepare(&body, &context)
         })
         .await?;
-        let count = prepared.records.len();
-        if dry_run || count == 0 {
+        if dry_run || prepared.records.is_empty() {
             return Ok(Published::All);
         }
-
-        if !self.registry.still_holds(&permit) {
-            return Err(RegistryError::LeaseExpired.into());
+        if let Some(subscription) = addressee {
+            let header = Header::new(ADDRESSEE, subscription.to_string());
+            prepared
+                .records
+                .iter_mut()
+                .for_each(|record| record.headers.push(header.clone()));
         }
-        let topic = &permit.loaded.timelines.active().topic;
+        let failures = self.write(&permit, prepared.records).await?;
+        Ok(if failures.is_empty() {
+            Published::All
+        } else {
+            Published::Partly(prepared.receipt.items(&failures))
+        })
+    }
+
+    /// Writes records as they are, and returns those that failed.
+    pub async fn write(
+        &self,
+        permit: &WritePermit,
+        records: Vec<NewRecord>,
+    ) -> Result<Vec<WriteFailure>, RegistryError> {
+        if !self.registry.still_holds(permit) {
+            return Err(RegistryError::LeaseExpired);
+        }
+        let (count, loaded) = (records.len(), &permit.loaded);
         let mut failures = self
             .log
-            .append(topic, prepared.records)
-            .await
-            .map_err(PublishError::Log)?;
-        if !self.registry.still_holds(&permit) {
+            .append(&loaded.timelines.active().topic, records)
+            .await?;
+        if !self.registry.still_holds(permit) {
             failures = (0..count).map(lease_lapsed).collect();
         }
-        let Some(first) = failures.first() else {
-            return Ok(Published::All);
-        };
-        tracing::warn!(%event_type, failed = failures.len(), of = count, cause = first.cause, "a batch was not written whole");
-        Ok(Published::Partly(prepared.receipt.items(&failures)))
+        if let Some(WriteFailure { cause, .. }) = failures.first() {
+            let event_type = &loaded.event_type.name;
+            tracing::warn!(%event_type, failed = failures.len(), of = count, cause, "a batch was not written whole");
+        }
+        Ok(failures)
     }
 }
 

@@ -7,17 +7,55 @@ use crate::{
     model::{
         draft::{EventTypeDraft, Outcome, SchemaText},
         event_type::EventType,
+        limits::RegistryLimits,
         name::EventTypeName,
+        subscription::Subscription,
+        system_types::SystemType,
     },
-    store::Change,
+    store::{Change, Deletion},
 };
 
 /// A change starts over when another one got in between; each round, one of them wins.
-const ATTEMPTS: usize = 16;
+pub const ATTEMPTS: usize = 16;
 
 impl Registry {
     pub async fn create(&self, draft: EventTypeDraft) -> Result<Outcome, RegistryError> {
-        let (fields, settings) = (draft.checked()?, self.settings.clone());
+        self.create_under(draft, self.settings.clone()).await
+    }
+
+    /// Creates one of the bus's own event types, unless it exists. Users' limits do not bind it.
+    pub async fn ensure(&self, system_type: SystemType) -> Result<(), RegistryError> {
+        match self.load(&system_type.name()).await {
+            Err(RegistryError::NoSuchEventType(_)) => {}
+            found => return found.map(drop),
+        }
+        let limits = RegistryLimits {
+            schema_bytes: usize::MAX,
+            retention_min_ms: 1,
+            retention_max_ms: i64::MAX,
+            ..self.settings.limits
+        };
+        match self
+            .create_under(
+                system_type.draft(),
+                RegistrySettings {
+                    limits,
+                    ..self.settings.clone()
+                },
+            )
+            .await
+        {
+            Err(RegistryError::NameTaken(_)) => Ok(()),
+            created => created.map(drop),
+        }
+    }
+
+    async fn create_under(
+        &self,
+        draft: EventTypeDraft,
+        settings: RegistrySettings,
+    ) -> Result<Outcome, RegistryError> {
+        let fields = draft.checked()?;
         let outcome = off_thread(move || review::creation(fields, &settings, clock::now())).await?;
         let event_type = &outcome.event_type;
         self.require_free(&event_type.name).await?;
@@ -67,10 +105,24 @@ impl Registry {
 
     pub async fn delete(&self, name: &EventTypeName) -> Result<(), RegistryError> {
         for _ in 0..ATTEMPTS {
-            if let Some(change) = self.store.delete_event_type(&self.get(name).await?).await? {
-                // No need to wait out a dead node's lease: without its topic, it can write nothing.
-                self.carry_out(change).await;
-                return Ok(());
+            match self
+                .store
+                .delete_event_type(&self.get(name).await?, Subscription::is_archiver)
+                .await?
+            {
+                Deletion::Outdated => {}
+                Deletion::Subscribed(ids) => {
+                    return Err(RegistryError::Subscribed {
+                        name: name.clone(),
+                        count: ids.len(),
+                        example: ids[0],
+                    });
+                }
+                Deletion::Done(change) => {
+                    // No need to wait out a dead node's lease: without its topic, it can write nothing.
+                    self.carry_out(change).await;
+                    return Ok(());
+                }
             }
         }
         Err(RegistryError::Contended(name.clone()))

@@ -1,4 +1,4 @@
-//! This node's right to publish, timed on its own monotonic clock.
+//! This node's right to publish or to stream, timed on its own monotonic clock.
 
 use parking_lot::Mutex;
 use tokio::time::Instant;

@@ -1,6 +1,9 @@
 //! One revision of an event type, as this node uses it.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicI64, Ordering},
+};
 
 use tokio::sync::{OnceCell, OwnedRwLockReadGuard, RwLock};
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
@@ -8,7 +11,7 @@ use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 use super::{RegistryError, review::envelope};
 use crate::{
     blocking::off_thread,
-    model::{event_type::EventType, timeline::Timelines},
+    model::{cursor::Position, event_type::EventType, timeline::Timelines},
     schema::{Schema, Validator},
     store::Registered,
 };
@@ -22,6 +25,8 @@ pub struct Loaded {
     outdated: CancellationToken,
     /// Each publish holds it shared, so taking it whole waits for them all.
     writes: Arc<RwLock<()>>,
+    /// For each partition, an offset that the active timeline is known to have reached.
+    reached: Vec<AtomicI64>,
 }
 
 impl From<Registered> for Loaded {
@@ -33,6 +38,9 @@ impl From<Registered> for Loaded {
         }: Registered,
     ) -> Self {
         Self {
+            reached: (0..event_type.partition_count)
+                .map(|_| AtomicI64::new(-1))
+                .collect(),
             event_type,
             timelines,
             revision,
@@ -55,6 +63,24 @@ impl Loaded {
             })
         };
         Ok(self.validator.get_or_try_init(compile).await?.clone())
+    }
+
+    pub fn note_reached(&self, partition: u32, position: Position) {
+        if let Some(reached) = self.reached_in(partition, position) {
+            reached.fetch_max(position.offset, Ordering::Relaxed);
+        }
+    }
+
+    /// False means only that the log must be asked.
+    pub fn known_to_reach(&self, partition: u32, position: Position) -> bool {
+        self.reached_in(partition, position)
+            .is_some_and(|reached| position.offset <= reached.load(Ordering::Relaxed))
+    }
+
+    fn reached_in(&self, partition: u32, position: Position) -> Option<&AtomicI64> {
+        self.reached
+            .get(partition as usize)
+            .filter(|_| position.timeline == self.timelines.active().order)
     }
 
     /// Resolves once the event type has changed or gone.

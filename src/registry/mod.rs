@@ -2,6 +2,7 @@
 
 mod cache;
 mod changes;
+mod growth;
 mod lease;
 mod loaded;
 mod review;
@@ -9,27 +10,26 @@ mod schemas;
 mod sync;
 mod topics;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use uuid::Uuid;
 
 use self::{cache::Cache, lease::Lease};
-pub use self::{loaded::Loaded, schemas::Compatibility};
+pub use self::{lease::Term, loaded::Loaded, schemas::Compatibility, sync::WritePermit};
 use crate::{
     log::{Log, LogError},
     model::{
         event_type::EventType, faults::Invalid, limits::RegistryLimits, name::EventTypeName, quoted,
     },
     schema::SchemaError,
-    store::{Registered, Store, StoreError},
+    store::{Leases, Registered, Store, StoreError},
 };
 
 #[derive(Clone, Debug)]
 pub struct RegistrySettings {
     pub limits: RegistryLimits,
     pub topic_prefix: String,
-    /// How long the node may publish without hearing from the store.
-    pub lease: Duration,
+    pub leases: Leases,
     /// Refuse the breaking changes of schema that Nakadi lets pass.
     pub strict_evolution: bool,
 }
@@ -41,6 +41,7 @@ pub struct Registry {
     node: String,
     cache: Cache,
     lease: Lease,
+    stream_lease: Lease,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -53,6 +54,14 @@ pub enum RegistryError {
     NoMatchingSchema(EventTypeName),
     #[error("EventType \"{0}\" already exists.")]
     NameTaken(EventTypeName),
+    #[error(
+        "EventType \"{name}\" has {count} subscriptions, such as {example}; delete them first."
+    )]
+    Subscribed {
+        name: EventTypeName,
+        count: usize,
+        example: Uuid,
+    },
     #[error(transparent)]
     Invalid(#[from] Invalid),
     #[error("EventType \"{0}\" is being changed by other requests; try again.")]
@@ -88,6 +97,7 @@ impl Registry {
             node,
             cache: Cache::default(),
             lease: Lease::default(),
+            stream_lease: Lease::default(),
         };
         registry.refresh().await?;
         Ok(registry)
@@ -100,6 +110,15 @@ impl Registry {
             self.confirm_revisions(),
             self.do_overdue_chores()
         );
+    }
+
+    pub fn node(&self) -> &str {
+        &self.node
+    }
+
+    /// `None` while other nodes may have taken this node's streams for dead.
+    pub fn stream_term(&self) -> Option<Term> {
+        self.stream_lease.term()
     }
 
     /// Gives up the lease, so that no change waits for this node.

@@ -66,7 +66,7 @@ pub fn new_schema(
     now: Timestamp,
 ) -> Result<Outcome, RegistryError> {
     let event_type = EventType {
-        updated_at: old.next_update_time(now),
+        updated_at: now.after(old.updated_at),
         ..old.clone()
     };
     evolution(

@@ -45,6 +45,19 @@ impl Registry {
         Err(RegistryError::Contended(name.clone()))
     }
 
+    /// For a partition that may be newer than this node's cache.
+    pub async fn load_covering(
+        &self,
+        name: &EventTypeName,
+        partition: u32,
+    ) -> Result<Arc<Loaded>, RegistryError> {
+        let loaded = self.load(name).await?;
+        if partition < loaded.event_type.partition_count {
+            return Ok(loaded);
+        }
+        Ok(Arc::new(self.get(name).await?.into()))
+    }
+
     pub async fn begin_write(&self, name: &EventTypeName) -> Result<WritePermit, RegistryError> {
         for _ in 0..ATTEMPTS {
             let term = self.lease.term().ok_or(RegistryError::LeaseExpired)?;
@@ -67,29 +80,28 @@ impl Registry {
 
     pub(super) async fn refresh(&self) -> Result<(), StoreError> {
         // Timed from before the request, so the lease ends here no later than in the store.
-        let lease_end = Instant::now() + self.settings.lease;
+        let (asked_at, leases) = (Instant::now(), self.settings.leases);
         let revision = self
             .store
-            .renew_publish_lease(
-                &self.node,
-                self.settings.lease,
-                self.cache.confirmed_revision(),
-            )
+            .renew_leases(&self.node, leases, self.cache.confirmed_revision())
             .await?;
         if revision != self.cache.revision() {
             self.cache
                 .apply(revision, self.store.event_type_revisions().await?);
         }
-        self.lease.extend_to(lease_end);
+        self.lease.extend_to(asked_at + leases.publishing);
+        self.stream_lease.extend_to(asked_at + leases.streaming);
         Ok(())
     }
 
     pub(super) async fn keep_current(&self) {
         let mut signals = self.store.signals();
         let mut failing = false;
+        let leases = self.settings.leases;
+        let interval = REFRESH_INTERVAL.min(leases.publishing.min(leases.streaming) / 4);
         loop {
             tokio::select! {
-                () = sleep(REFRESH_INTERVAL.min(self.settings.lease / 4)) => {}
+                () = sleep(interval) => {}
                 () = self.cache.confirmed.notified() => {}
                 () = registry_changed(&mut signals) => {}
             }
@@ -127,7 +139,11 @@ impl Registry {
         }
     }
 
-    async fn await_nodes(&self, revision: i64, awaited: Awaited) -> Result<(), StoreError> {
+    pub(super) async fn await_nodes(
+        &self,
+        revision: i64,
+        awaited: Awaited,
+    ) -> Result<(), StoreError> {
         self.store.signal(Signal::Registry).await;
         let mut pause = Duration::from_millis(2);
         while self.store.nodes_behind(revision, awaited).await? > 0 {

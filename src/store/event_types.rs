@@ -7,12 +7,13 @@ use uuid::Uuid;
 use super::{
     Chore, Store, StoreError, chores, damaged, from_json,
     sql::{Sql, params},
-    to_json,
+    subscriptions, to_json,
 };
 use crate::model::{
     event_type::EventType,
     name::EventTypeName,
     schema_version::{SchemaVersion, Version},
+    subscription::Subscription,
     timeline::{Timeline, Timelines},
 };
 
@@ -29,6 +30,13 @@ pub struct Registered {
 pub struct Change {
     pub revision: i64,
     pub chores: Vec<Chore>,
+}
+
+pub enum Deletion {
+    Done(Change),
+    /// The event type has changed since it was read.
+    Outdated,
+    Subscribed(Vec<Uuid>),
 }
 
 impl Store {
@@ -129,13 +137,22 @@ impl Store {
         event_type: &EventType,
         chore: &Chore,
     ) -> Result<bool, StoreError> {
-        const INSERT: &str = "INSERT INTO event_types (name, revision, definition) VALUES ($1, $2, $3) ON CONFLICT (name) DO NOTHING";
+        const INSERT: &str = "INSERT INTO event_types (name, revision, partition_count, definition) VALUES ($1, $2, $3, $4)
+            ON CONFLICT (name) DO NOTHING";
         const TIMELINE: &str = "
             INSERT INTO timelines (event_type, ordinal, id, storage_id, topic, created_at) VALUES ($1, 1, $2, 'default', $3, $4)";
         let name = &event_type.name;
         let (mut sql, revision) = self.begin_revision().await?;
         if sql
-            .execute(INSERT, params![name, revision, &to_json(event_type)])
+            .execute(
+                INSERT,
+                params![
+                    name,
+                    revision,
+                    event_type.partition_count,
+                    &to_json(event_type)
+                ],
+            )
             .await?
             == 0
             || !chores::finish(&mut sql, chore).await?
@@ -159,12 +176,18 @@ impl Store {
         old: &Registered,
         new: &EventType,
     ) -> Result<Option<Change>, StoreError> {
-        const UPDATE: &str = "UPDATE event_types SET revision = $3, definition = $4 WHERE name = $1 AND revision = $2";
+        const UPDATE: &str = "UPDATE event_types SET revision = $3, partition_count = $4, definition = $5 WHERE name = $1 AND revision = $2";
         let (mut sql, revision) = self.begin_revision().await?;
         if sql
             .execute(
                 UPDATE,
-                params![&new.name, old.revision, revision, &to_json(new)],
+                params![
+                    &new.name,
+                    old.revision,
+                    revision,
+                    new.partition_count,
+                    &to_json(new)
+                ],
             )
             .await?
             == 0
@@ -186,20 +209,37 @@ impl Store {
         Ok(Some(Change { revision, chores }))
     }
 
-    /// `None` if the event type has changed since `old` was read.
-    pub async fn delete_event_type(&self, old: &Registered) -> Result<Option<Change>, StoreError> {
+    /// Takes its subscriptions along, if all of them are `dispensable`.
+    pub async fn delete_event_type(
+        &self,
+        old: &Registered,
+        dispensable: fn(&Subscription) -> bool,
+    ) -> Result<Deletion, StoreError> {
         const DELETE: &str = "DELETE FROM event_types WHERE name = $1 AND revision = $2";
+        let name = &old.event_type.name;
         let (mut sql, revision) = self.begin_revision().await?;
-        if sql
-            .execute(DELETE, params![&old.event_type.name, old.revision])
+        subscriptions::lock_event_type(&mut sql, name).await?;
+        let (going, staying): (Vec<_>, Vec<_>) = subscriptions::subscribers(&mut sql, name)
             .await?
-            == 0
-        {
-            return Ok(None);
+            .into_iter()
+            .partition(dispensable);
+        if !staying.is_empty() {
+            return Ok(Deletion::Subscribed(
+                staying.iter().map(|subscription| subscription.id).collect(),
+            ));
         }
+        for subscription in going {
+            subscriptions::delete(&mut sql, subscription.id).await?;
+        }
+        if sql.execute(DELETE, params![name, old.revision]).await? == 0 {
+            return Ok(Deletion::Outdated);
+        }
+        // The redrive type has positions in subscriptions that do not name it.
+        sql.execute("DELETE FROM positions WHERE event_type = $1", params![name])
+            .await?;
         let chores = plan_chores(&mut sql, old).await?;
         sql.commit().await?;
-        Ok(Some(Change { revision, chores }))
+        Ok(Deletion::Done(Change { revision, chores }))
     }
 
     /// The counter's row lock makes revisions commit in order.

@@ -1,11 +1,16 @@
 //! Everything but events: SQLite or Postgres, behind the same queries.
 
 mod chores;
+mod dead_letters;
 mod event_types;
 mod nodes;
 mod open;
+mod positions;
+mod roster;
 mod signals;
 mod sql;
+mod streams;
+mod subscriptions;
 
 use std::time::Duration;
 
@@ -15,9 +20,14 @@ use tokio::sync::broadcast;
 use self::sql::Database;
 pub use self::{
     chores::Chore,
-    event_types::{Change, Registered},
-    nodes::Awaited,
+    dead_letters::Parking,
+    event_types::{Change, Deletion, Registered},
+    nodes::{Awaited, Leases},
+    positions::{Commit, CommitVerdict, Progress},
+    roster::Roster,
     signals::Signal,
+    streams::{Holding, Pulse},
+    subscriptions::{Insertion, PageStart, SubscriptionFilter},
 };
 
 #[derive(Clone)]
@@ -46,4 +56,8 @@ fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, StoreError> {
 
 fn damaged(cause: impl ToString) -> StoreError {
     StoreError::Damaged(cause.to_string())
+}
+
+fn parse<T: std::str::FromStr<Err: ToString>>(text: &str) -> Result<T, StoreError> {
+    text.parse().map_err(damaged)
 }

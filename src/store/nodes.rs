@@ -9,24 +9,42 @@ use super::{Store, StoreError, sql::params};
 pub enum Awaited {
     /// Those heard from within this time.
     SeenWithin(Duration),
+    /// All that may still be publishing.
+    Leased,
+}
+
+/// For how long a node may act without hearing from the store.
+#[derive(Clone, Copy, Debug)]
+pub struct Leases {
+    pub publishing: Duration,
+    pub streaming: Duration,
 }
 
 impl Store {
     /// Returns the registry's revision as of after the renewal. That order matters: a change that
     /// found the lease expired, and so did not wait for this node, is then sure to be seen.
-    pub async fn renew_publish_lease(
+    pub async fn renew_leases(
         &self,
         node: &str,
-        lease: Duration,
+        leases: Leases,
         confirmed_revision: i64,
     ) -> Result<i64, StoreError> {
         const RENEW: &str = "
-            INSERT INTO nodes (id, seen_at, publish_lease_end, confirmed_revision) VALUES ($1, {now}, {now} + $2, $3)
-            ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at,
+            INSERT INTO nodes (id, seen_at, publish_lease_end, stream_lease_end, confirmed_revision)
+            VALUES ($1, {now}, {now} + $2, {now} + $3, $4)
+            ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at, stream_lease_end = excluded.stream_lease_end,
                 publish_lease_end = excluded.publish_lease_end, confirmed_revision = excluded.confirmed_revision";
         self.database
             .write()
-            .execute(RENEW, params![node, lease, confirmed_revision])
+            .execute(
+                RENEW,
+                params![
+                    node,
+                    leases.publishing,
+                    leases.streaming,
+                    confirmed_revision
+                ],
+            )
             .await?;
         self.database
             .read()
@@ -39,7 +57,10 @@ impl Store {
         const BEHIND: &str = "
             SELECT count(*) FROM nodes
             WHERE confirmed_revision < $1 AND publish_lease_end > {now} AND seen_at > {now} - $2";
-        let Awaited::SeenWithin(within) = awaited;
+        let within = match awaited {
+            Awaited::SeenWithin(time) => time.as_millis() as i64,
+            Awaited::Leased => i64::MAX / 2,
+        };
         self.database
             .read()
             .integer(BEHIND, params![revision, within])
@@ -57,7 +78,10 @@ impl Store {
     pub async fn remove_expired_nodes(&self) -> Result<(), StoreError> {
         self.database
             .write()
-            .execute("DELETE FROM nodes WHERE publish_lease_end < {now}", &[])
+            .execute(
+                "DELETE FROM nodes WHERE publish_lease_end < {now} AND stream_lease_end < {now}",
+                &[],
+            )
             .await
             .map(drop)
     }

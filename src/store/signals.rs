@@ -7,8 +7,10 @@ use serde::{Deserialize, Serialize};
 use sqlx::{PgPool, postgres::PgListener};
 use tokio::sync::broadcast;
 
+use uuid::Uuid;
+
 use super::{
-    Store,
+    Commit, Store,
     sql::{Database, params},
     to_json,
 };
@@ -21,6 +23,12 @@ const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 pub enum Signal {
     /// The registry has a new revision.
     Registry,
+    /// The subscription, its streams or its owners have changed.
+    Subscription(Uuid),
+    /// Cursors have moved for streams that the sending node does not hold.
+    Commits(Vec<Commit>),
+    /// A stream that the sending node does not hold has had a heartbeat.
+    Heartbeat(Uuid),
 }
 
 pub(super) fn channel() -> broadcast::Sender<Signal> {

@@ -7,7 +7,10 @@ use sqlx::{
     sqlite::SqliteRow,
 };
 
+use uuid::Uuid;
+
 use super::StoreError;
+use crate::model::name::EventTypeName;
 
 /// A link that drops packets silently must not hold a request for ever.
 const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -34,38 +37,34 @@ pub enum Sql {
 
 #[derive(Clone, Copy)]
 pub enum Param<'a> {
-    Integer(Option<i64>),
+    Integer(i64),
     Text(Option<&'a str>),
+    /// Stored as text, which both databases have.
+    Id(Option<Uuid>),
 }
 
-impl From<i64> for Param<'_> {
-    fn from(value: i64) -> Self {
-        Self::Integer(Some(value))
-    }
+macro_rules! param_from {
+    ($($kind:ty => $convert:expr,)+) => {$(
+        impl<'a> From<$kind> for Param<'a> {
+            fn from(value: $kind) -> Self {
+                let convert: fn($kind) -> Self = $convert;
+                convert(value)
+            }
+        }
+    )+};
 }
 
-impl From<Duration> for Param<'_> {
-    fn from(value: Duration) -> Self {
-        Self::Integer(Some(value.as_millis() as i64))
-    }
-}
-
-impl<'a> From<&'a str> for Param<'a> {
-    fn from(value: &'a str) -> Self {
-        Self::Text(Some(value))
-    }
-}
-
-impl<'a> From<&'a String> for Param<'a> {
-    fn from(value: &'a String) -> Self {
-        Self::Text(Some(value))
-    }
-}
-
-impl<'a> From<&'a crate::model::name::EventTypeName> for Param<'a> {
-    fn from(name: &'a crate::model::name::EventTypeName) -> Self {
-        name.as_str().into()
-    }
+param_from! {
+    i64 => Self::Integer,
+    u32 => |value| Self::Integer(value.into()),
+    u16 => |value| Self::Integer(value.into()),
+    Duration => |time| Self::Integer(time.as_millis() as i64),
+    &'a str => |text| Self::Text(Some(text)),
+    &'a String => |text| Self::Text(Some(text)),
+    &'a Option<String> => |text| Self::Text(text.as_deref()),
+    &'a EventTypeName => |name| Self::Text(Some(name.as_str())),
+    Uuid => |id| Self::Id(Some(id)),
+    Option<Uuid> => Self::Id,
 }
 
 macro_rules! params {
@@ -116,6 +115,7 @@ macro_rules! on_link {
                     .fold($make(text), |query, param| match *param {
                         Param::Integer(value) => query.bind(value),
                         Param::Text(value) => query.bind(value),
+                        Param::Id(id) => query.bind(id.map(String::from)),
                     });
                 let $executor = $link;
                 $run

@@ -1,17 +1,14 @@
 //! Partitions, lag, distances and shifts. All of it counts offsets; none of it looks at events.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{
-    StreamError, Streams,
-    extent::{Extent, extents},
-};
+use super::{StreamError, Streams, extent::Extent, survey::Survey};
 use crate::{
     model::{
-        cursor::{Cursor, CursorError, Position, partition_number},
+        cursor::{Cursor, CursorError},
         lenient,
     },
     registry::Loaded,
@@ -59,31 +56,6 @@ pub struct ShiftQuery {
     shift: Option<i64>,
 }
 
-/// The extents of the partitions that some cursors name.
-pub struct Survey<'a> {
-    extents: HashMap<u32, Extent<'a>>,
-    partition_count: u32,
-}
-
-impl<'a> Survey<'a> {
-    pub fn extent(&self, partition: &str) -> Result<&Extent<'a>, CursorError> {
-        Ok(&self.extents[&partition_number(partition, self.partition_count)?])
-    }
-
-    fn locate(&self, cursor: &Cursor) -> Result<(&Extent<'a>, Position), CursorError> {
-        let extent = self.extent(&cursor.partition)?;
-        Ok((extent, extent.resolve(cursor.offset.parse()?)?))
-    }
-
-    fn lag(&self, cursor: &Cursor) -> Result<PartitionView, CursorError> {
-        let (extent, position) = self.locate(cursor)?;
-        Ok(PartitionView {
-            unconsumed_events: Some(extent.lag(position)?),
-            ..view(extent)
-        })
-    }
-}
-
 impl Streams {
     /// Every partition in numeric order, with the lag of those that have a cursor.
     pub async fn partitions(
@@ -93,11 +65,10 @@ impl Streams {
     ) -> Result<Vec<PartitionView>, StreamError> {
         require_distinct(cursors)?;
         let survey = self.survey_all(loaded).await?;
-        let mut views: Vec<_> = (0..survey.partition_count)
-            .map(|partition| view(&survey.extents[&partition]))
-            .collect();
+        let mut views: Vec<_> = survey.extents().map(view).collect();
         for cursor in cursors {
-            views[survey.extent(&cursor.partition)?.partition as usize] = survey.lag(cursor)?;
+            views[survey.extent(&cursor.partition)?.partition as usize] =
+                lag(&survey, cursor).await?;
         }
         Ok(views)
     }
@@ -111,10 +82,10 @@ impl Streams {
         let survey = self
             .survey(loaded, std::slice::from_ref(&partition), String::as_str)
             .await?;
-        Ok(match consumed {
-            Some(offset) => survey.lag(&Cursor { partition, offset })?,
-            None => view(survey.extent(&partition)?),
-        })
+        match consumed {
+            Some(offset) => lag(&survey, &Cursor { partition, offset }).await,
+            None => Ok(view(survey.extent(&partition)?)),
+        }
     }
 
     pub async fn lags(
@@ -125,10 +96,11 @@ impl Streams {
         let survey = self
             .survey(loaded, cursors, |cursor| &cursor.partition)
             .await?;
-        cursors
-            .iter()
-            .map(|cursor| Ok(survey.lag(cursor)?))
-            .collect()
+        let mut views = Vec::new();
+        for cursor in cursors {
+            views.push(lag(&survey, cursor).await?);
+        }
+        Ok(views)
     }
 
     pub async fn distances(
@@ -139,28 +111,30 @@ impl Streams {
         let survey = self
             .survey(loaded, &queries, |query| &query.initial_cursor.partition)
             .await?;
-        let measure = |DistanceQuery {
-                           initial_cursor,
-                           final_cursor,
-                       }| {
+        let mut distances = Vec::new();
+        for DistanceQuery {
+            initial_cursor,
+            final_cursor,
+        } in queries
+        {
             if initial_cursor.partition != final_cursor.partition {
                 return Err(CursorError::Invalid(
                     "the two cursors of a distance must name the same partition".to_owned(),
                 )
                 .into());
             }
-            let ((extent, from), (_, to)) = (
-                survey.locate(&initial_cursor)?,
-                survey.locate(&final_cursor)?,
-            );
+            let (extent, from) = survey
+                .locate(&initial_cursor.partition, &initial_cursor.offset)
+                .await?;
+            let to = extent.resolve(final_cursor.offset.parse()?).await?;
             let distance = loaded.timelines.distance(extent.partition, from, to)?;
-            Ok(Distance {
+            distances.push(Distance {
                 initial_cursor,
                 final_cursor,
                 distance,
-            })
-        };
-        queries.into_iter().map(measure).collect()
+            });
+        }
+        Ok(distances)
     }
 
     pub async fn shifted(
@@ -171,53 +145,27 @@ impl Streams {
         let survey = self
             .survey(loaded, &queries, |query| &query.cursor.partition)
             .await?;
-        let shift = |ShiftQuery { cursor, shift }| {
-            let (extent, from) = survey.locate(&cursor)?;
+        let mut cursors = Vec::new();
+        for ShiftQuery { cursor, shift } in queries {
+            let (extent, from) = survey.locate(&cursor.partition, &cursor.offset).await?;
             let to = loaded
                 .timelines
                 .shifted(extent.partition, from, shift.unwrap_or(0))?;
-            Ok(Cursor {
+            cursors.push(Cursor {
                 offset: to.to_string(),
                 ..cursor
-            })
-        };
-        queries.into_iter().map(shift).collect()
+            });
+        }
+        Ok(cursors)
     }
+}
 
-    pub(super) async fn survey<'a, T: Sync>(
-        &self,
-        loaded: &'a Loaded,
-        items: &[T],
-        partition_of: fn(&T) -> &str,
-    ) -> Result<Survey<'a>, StreamError> {
-        let count = loaded.event_type.partition_count;
-        let partitions: BTreeSet<u32> = items
-            .iter()
-            .map(|item| partition_number(partition_of(item), count))
-            .collect::<Result<_, _>>()?;
-        self.survey_of(loaded, Vec::from_iter(partitions)).await
-    }
-
-    async fn survey_all<'a>(&self, loaded: &'a Loaded) -> Result<Survey<'a>, StreamError> {
-        self.survey_of(loaded, (0..loaded.event_type.partition_count).collect())
-            .await
-    }
-
-    async fn survey_of<'a>(
-        &self,
-        loaded: &'a Loaded,
-        partitions: Vec<u32>,
-    ) -> Result<Survey<'a>, StreamError> {
-        let extents = extents(&*self.log, &loaded.timelines, &partitions).await?;
-        let extents = extents
-            .into_iter()
-            .map(|extent| (extent.partition, extent))
-            .collect();
-        Ok(Survey {
-            extents,
-            partition_count: loaded.event_type.partition_count,
-        })
-    }
+async fn lag(survey: &Survey<'_>, cursor: &Cursor) -> Result<PartitionView, StreamError> {
+    let (extent, position) = survey.locate(&cursor.partition, &cursor.offset).await?;
+    Ok(PartitionView {
+        unconsumed_events: Some(extent.lag(position)?),
+        ..view(extent)
+    })
 }
 
 fn view(extent: &Extent) -> PartitionView {

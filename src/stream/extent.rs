@@ -1,15 +1,18 @@
 //! What a partition holds right now, across its timelines, and where a cursor falls in that.
 
+use super::StreamError;
 use crate::{
     log::{Bounds, Log, LogError},
     model::{
         cursor::{CursorError, Offset, Position},
         timeline::Timelines,
+        timestamp::Timestamp,
     },
 };
 
 pub struct Extent<'a> {
     pub partition: u32,
+    log: &'a dyn Log,
     timelines: &'a Timelines,
     /// The live timelines, oldest first. The active one is always among them.
     spans: Vec<(u16, Bounds)>,
@@ -17,7 +20,7 @@ pub struct Extent<'a> {
 
 /// Asks the log. The answers are in the order of `partitions`.
 pub async fn extents<'a>(
-    log: &dyn Log,
+    log: &'a dyn Log,
     timelines: &'a Timelines,
     partitions: &[u32],
 ) -> Result<Vec<Extent<'a>>, LogError> {
@@ -25,6 +28,7 @@ pub async fn extents<'a>(
         .iter()
         .map(|&partition| Extent {
             partition,
+            log,
             timelines,
             spans: Vec::new(),
         })
@@ -76,19 +80,38 @@ impl Extent<'_> {
     }
 
     /// The position that an offset names, whether or not it can be read.
-    pub fn resolve(&self, offset: Offset) -> Result<Position, CursorError> {
-        match offset {
-            Offset::Begin => Ok(self.begin()),
-            Offset::Bare(offset) => Ok(Position {
+    pub async fn resolve(&self, offset: Offset) -> Result<Position, StreamError> {
+        Ok(match offset {
+            Offset::Begin => self.begin(),
+            Offset::End => self.newest(),
+            Offset::Time(time) => self.before(time).await?,
+            Offset::Bare(offset) => Position {
                 timeline: 1,
                 offset,
-            }),
-            Offset::At(position) => self.timelines.normalised(self.partition, position),
-        }
+            },
+            Offset::At(position) => self.timelines.normalised(self.partition, position)?,
+        })
     }
 
-    pub fn readable(&self, offset: Offset) -> Result<Position, CursorError> {
-        let (partition, position) = (self.partition, self.resolve(offset)?);
+    async fn before(&self, time: Timestamp) -> Result<Position, LogError> {
+        for (timeline, (_, bounds)) in self.timelines.live().zip(&self.spans) {
+            // Kafka reads negative times as commands.
+            let first = self
+                .log
+                .offset_at(&timeline.topic, self.partition, time.millis().max(0))
+                .await?;
+            if first < bounds.end {
+                return Ok(Position {
+                    timeline: timeline.order,
+                    offset: first.max(bounds.first) - 1,
+                });
+            }
+        }
+        Ok(self.newest())
+    }
+
+    pub fn readable(&self, position: Position) -> Result<Position, CursorError> {
+        let partition = self.partition;
         match self
             .spans
             .iter()
@@ -106,6 +129,22 @@ impl Extent<'_> {
                 oldest_usable: self.begin(),
             }),
         }
+    }
+
+    /// Like [`Self::readable`], but an expired position passes.
+    pub fn reached(&self, position: Position) -> Result<Position, CursorError> {
+        match self.readable(position) {
+            Err(CursorError::Expired { .. }) => Ok(position),
+            verdict => verdict,
+        }
+    }
+
+    /// Offsets after the position that retention has taken.
+    pub fn expired_after(&self, position: Position) -> Result<i64, CursorError> {
+        Ok(self
+            .timelines
+            .distance(self.partition, position, self.begin())?
+            .max(0))
     }
 
     /// Offsets after the position; negative for one in the future.

@@ -3,11 +3,19 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures_util::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use futures_util::{
+    StreamExt,
+    future::{AbortHandle, Abortable, BoxFuture},
+    stream::FuturesUnordered,
+};
 
 use crate::{
-    log::{Log, LogError, Reader, Record},
-    model::cursor::Position,
+    log::{Header, Log, LogError, Reader, Record},
+    model::{
+        access::Attribute,
+        cursor::Position,
+        record_headers::{OWNER_TYPE, OWNER_VALUE},
+    },
     registry::Loaded,
 };
 
@@ -17,26 +25,45 @@ const MIN_FETCH_BYTES: usize = 16 * 1024;
 
 pub struct Event {
     pub position: Position,
+    pub appended_at_ms: i64,
     pub value: Bytes,
+    headers: Vec<Header>,
+}
+
+impl Event {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        let header = self.headers.iter().find(|header| header.name == name)?;
+        Some(str::from_utf8(&header.value).unwrap_or_default())
+    }
+
+    pub fn owner(&self) -> Option<Attribute> {
+        Some(Attribute {
+            data_type: self.header(OWNER_TYPE)?.to_owned(),
+            value: self.header(OWNER_VALUE)?.to_owned(),
+        })
+    }
 }
 
 /// Records of one timeline, in order.
 pub struct Fetched {
-    timeline: u16,
+    /// Everything up to here has now been read, or does not exist.
+    pub through: Position,
     records: Vec<Record>,
 }
 
 impl Fetched {
     /// Leaves out tombstones.
     pub fn events(self) -> impl Iterator<Item = Event> {
-        let timeline = self.timeline;
+        let timeline = self.through.timeline;
         self.records.into_iter().filter_map(move |record| {
             Some(Event {
                 position: Position {
                     timeline,
                     offset: record.offset,
                 },
+                appended_at_ms: record.appended_at_ms,
                 value: record.value?,
+                headers: record.headers,
             })
         })
     }
@@ -62,7 +89,7 @@ impl PartitionReader {
         }
     }
 
-    async fn next(&mut self, max_bytes: usize) -> Result<Fetched, LogError> {
+    pub async fn next(&mut self, max_bytes: usize) -> Result<Fetched, LogError> {
         let (timelines, partition, before) =
             (&self.loaded.timelines, self.partition, self.position);
         let gone = |_| LogError::OutOfRange(before.offset);
@@ -79,8 +106,9 @@ impl PartitionReader {
         let last = timeline.last_offset(partition).unwrap_or(i64::MAX);
         chunk.records.retain(|record| record.offset <= last);
         self.position.offset = last.min(chunk.next - 1);
+        self.loaded.note_reached(partition, self.position);
         Ok(Fetched {
-            timeline: start.timeline,
+            through: self.position,
             records: chunk.records,
         })
     }
@@ -89,26 +117,37 @@ impl PartitionReader {
 type Finished<Key> = (Key, PartitionReader, Result<Fetched, LogError>);
 
 /// The fetches under way. Each returns its reader, and the stream decides when to fetch again.
-pub struct Fetches<Key>(FuturesUnordered<BoxFuture<'static, Finished<Key>>>);
+pub struct Fetches<Key>(FuturesUnordered<Abortable<BoxFuture<'static, Finished<Key>>>>);
 
 impl<Key: Send + 'static> Fetches<Key> {
     pub fn new() -> Self {
         Self(FuturesUnordered::new())
     }
 
-    pub fn start(&mut self, key: Key, mut reader: PartitionReader, partitions_in_stream: usize) {
+    /// A fetch that is aborted never shows up in [`Self::next`].
+    pub fn start(
+        &mut self,
+        key: Key,
+        mut reader: PartitionReader,
+        partitions_in_stream: usize,
+    ) -> AbortHandle {
         let max_bytes = (READ_AHEAD_BYTES / partitions_in_stream).max(MIN_FETCH_BYTES);
-        self.0.push(Box::pin(async move {
+        let fetch = async move {
             let fetched = reader.next(max_bytes).await;
             (key, reader, fetched)
-        }));
+        };
+        let (handle, registration) = AbortHandle::new_pair();
+        self.0.push(Abortable::new(Box::pin(fetch), registration));
+        handle
     }
 
     /// Waits for ever while no fetch is under way.
     pub async fn next(&mut self) -> Finished<Key> {
-        match self.0.next().await {
-            Some(finished) => finished,
-            None => std::future::pending().await,
+        while let Some(outcome) = self.0.next().await {
+            if let Ok(finished) = outcome {
+                return finished;
+            }
         }
+        std::future::pending().await
     }
 }

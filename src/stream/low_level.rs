@@ -7,10 +7,10 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::{
     StreamError, Streams,
     arithmetic::require_distinct,
-    extent::extents,
     fetch::{Event, Fetched, Fetches, PartitionReader},
     parameters::{Pace, StreamParameters},
     sink::Sink,
+    visibility::Viewer,
 };
 use crate::{
     model::cursor::{Cursor, CursorError, Position},
@@ -25,6 +25,7 @@ pub struct LowLevelStream {
     streams: Streams,
     loaded: Arc<Loaded>,
     pace: Pace,
+    viewer: Viewer,
     lanes: Vec<Lane>,
     events_left: usize,
 }
@@ -51,10 +52,9 @@ impl Streams {
         let starts = match cursors {
             Some(cursors) => self.starts_at(&loaded, &cursors).await?,
             None => {
-                let all = Vec::from_iter(0..loaded.event_type.partition_count);
-                let extents = extents(&*self.log, &loaded.timelines, &all).await?;
-                extents
-                    .iter()
+                let survey = self.survey_all(&loaded).await?;
+                survey
+                    .extents()
                     .map(|extent| (extent.partition, extent.newest()))
                     .collect()
             }
@@ -74,6 +74,7 @@ impl Streams {
             streams: self.clone(),
             loaded,
             pace,
+            viewer: Viewer::default(),
             lanes,
             events_left: pace.stream_limit.unwrap_or(usize::MAX),
         })
@@ -91,11 +92,12 @@ impl Streams {
         let survey = self
             .survey(loaded, cursors, |cursor| &cursor.partition)
             .await?;
-        let start = |cursor: &Cursor| {
-            let extent = survey.extent(&cursor.partition)?;
-            Ok((extent.partition, extent.readable(cursor.offset.parse()?)?))
-        };
-        cursors.iter().map(start).collect()
+        let mut starts = Vec::new();
+        for cursor in cursors {
+            let (extent, position) = survey.locate(&cursor.partition, &cursor.offset).await?;
+            starts.push((extent.partition, extent.readable(position)?));
+        }
+        Ok(starts)
     }
 }
 
@@ -166,7 +168,11 @@ impl LowLevelStream {
 
     fn take(&mut self, index: usize, fetched: Fetched, sink: &mut Sink) {
         let lane = &mut self.lanes[index];
-        for event in fetched.events().take(self.events_left) {
+        for event in fetched
+            .events()
+            .filter(|event| self.viewer.sees(event))
+            .take(self.events_left)
+        {
             self.events_left -= 1;
             lane.batch_bytes += event.value.len();
             lane.batch.push(event);
@@ -227,6 +233,7 @@ impl Lane {
                 offset: self.cursor.to_string(),
             },
             &self.batch,
+            None,
         );
         self.batch.clear();
         self.batch_bytes = 0;

@@ -6,6 +6,8 @@ pub mod fetch;
 mod low_level;
 pub mod parameters;
 pub mod sink;
+mod survey;
+pub mod visibility;
 
 use std::sync::Arc;
 

@@ -28,16 +28,27 @@ impl Sink {
     }
 
     /// Adds one batch. Without events it is a keep-alive, which has no `events` member.
-    pub fn batch(&mut self, cursor: &impl Serialize, events: &[Event]) {
+    pub fn batch(&mut self, cursor: &impl Serialize, events: &[Event], info: Option<&str>) {
         let line = &mut self.lines;
         line.reserve(events.iter().map(|event| event.value.len() + 1).sum());
         line.extend_from_slice(b"{\"cursor\":");
-        serde_json::to_writer(&mut *line, cursor).expect("a cursor is a map of strings");
+        write_json(line, cursor);
         for (index, event) in events.iter().enumerate() {
             line.extend_from_slice(if index == 0 { b",\"events\":[" } else { b"," });
             line.extend_from_slice(&event.value);
         }
-        line.extend_from_slice(if events.is_empty() { b"}\n" } else { b"]}\n" });
+        if !events.is_empty() {
+            line.push(b']');
+        }
+        if let Some(text) = info {
+            line.extend_from_slice(b",\"info\":");
+            write_json(line, &serde_json::json!({"debug": text}));
+        }
+        line.extend_from_slice(b"}\n");
+    }
+
+    pub fn has_unsent_lines(&self) -> bool {
+        !self.lines.is_empty()
     }
 
     /// Waits while the client is slow. Dropping the future loses nothing.
@@ -49,7 +60,20 @@ impl Sink {
         Ok(())
     }
 
+    /// Resolves once the lines are sent or, if there are none, only when the client goes.
+    pub async fn progress(&mut self) -> Result<(), Disconnected> {
+        if self.has_unsent_lines() {
+            return self.flush().await;
+        }
+        self.disconnected().await;
+        Err(Disconnected)
+    }
+
     pub async fn disconnected(&self) {
         self.connection.closed().await;
     }
+}
+
+fn write_json(line: &mut Vec<u8>, value: &impl Serialize) {
+    serde_json::to_writer(line, value).expect("only maps of strings are written");
 }

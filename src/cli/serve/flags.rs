@@ -9,6 +9,8 @@ use crate::{
     log::LogSettings,
     model::limits::{BatchLimits, RegistryLimits},
     registry::RegistrySettings,
+    store::Leases,
+    subscription::SubscriptionLimits,
 };
 
 const MIB: usize = 1024 * 1024;
@@ -135,6 +137,12 @@ pub struct LimitFlags {
     /// One schema. Bodies other than batches may have twice this, and 1 MiB more
     #[arg(long, env = "RIONI_MAX_SCHEMA_BYTES", default_value_t = MIB, value_parser = up_to(64 * MIB), value_name = "BYTES")]
     max_schema_bytes: usize,
+    /// Partitions of one subscription, when it is created
+    #[arg(long, env = "RIONI_MAX_SUBSCRIPTION_PARTITIONS", default_value_t = 1024, value_parser = up_to(10_000), value_name = "N")]
+    max_subscription_partitions: usize,
+    /// Parked events of one subscription; past it, replayed ones go first, and then events are sent again
+    #[arg(long, env = "RIONI_MAX_DEAD_LETTERS", default_value_t = 100_000, value_parser = value_parser!(i64).range(1..), value_name = "N")]
+    max_dead_letters: i64,
     /// All request bodies that the node holds at once; past it, requests get 503
     #[arg(long, env = "RIONI_MAX_BYTES_IN_FLIGHT", default_value_t = 256 * MIB, value_parser = up_to(usize::MAX / 2), value_name = "BYTES")]
     pub max_bytes_in_flight: usize,
@@ -161,6 +169,9 @@ pub struct TimeFlags {
     /// How long a node may publish without hearing from the store
     #[arg(long = "lease-ms", env = "RIONI_LEASE_MS", default_value = "60000", value_parser = millis, value_name = "MS")]
     lease: Duration,
+    /// How long after a node was last heard from its streams' partitions go to others
+    #[arg(long = "stream-lease-ms", env = "RIONI_STREAM_LEASE_MS", default_value = "10000", value_parser = millis, value_name = "MS")]
+    stream_lease: Duration,
     /// How long an event is safe from compaction
     #[arg(long = "compaction-lag-ms", env = "RIONI_COMPACTION_LAG_MS", default_value = "10800000", value_parser = millis_or_zero, value_name = "MS")]
     compaction_lag: Duration,
@@ -224,7 +235,10 @@ impl Flags {
                     .clamp(flags.retention_min_ms, flags.retention_max_ms),
             },
             topic_prefix: self.storage.kafka_topic_prefix.clone(),
-            lease: self.times.lease,
+            leases: Leases {
+                publishing: self.times.lease,
+                streaming: self.times.stream_lease,
+            },
             strict_evolution: flags.strict_evolution,
         })
     }
@@ -249,6 +263,13 @@ impl LimitFlags {
             batch_bytes: self.max_batch_bytes,
             batch_events: self.max_batch_events,
             nesting: self.max_nesting,
+        }
+    }
+
+    pub fn subscriptions(&self) -> SubscriptionLimits {
+        SubscriptionLimits {
+            partitions: self.max_subscription_partitions,
+            dead_letters: self.max_dead_letters,
         }
     }
 

@@ -25,9 +25,11 @@ pub use self::flags::Flags;
 use self::storage::Storage;
 use crate::{
     http::{self, BrowserGuard, Budget, Bus, HttpSettings},
+    model::system_types::SystemType,
     publish::Publisher,
     registry::Registry,
     stream::Streams,
+    subscription::Subscriptions,
 };
 
 /// Below the 30 s after which Kubernetes kills a pod.
@@ -53,8 +55,15 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
 
     let (node, store) = (bus.clone(), storage.store.clone());
     let background = AbortOnDropHandle::new(tokio::spawn(async move {
-        tokio::join!(node.registry.run(), store.relay_signals());
+        tokio::join!(
+            node.registry.run(),
+            node.subscriptions.run(),
+            store.relay_signals()
+        );
     }));
+    if let Err(error) = bus.registry.ensure(SystemType::DeadLetterQueue).await {
+        tracing::warn!(%error, "the dead letter queue is created when it is first needed");
+    }
     let (mut terminate, mut interrupt) = (
         signal(SignalKind::terminate())?,
         signal(SignalKind::interrupt())?,
@@ -109,14 +118,22 @@ fn assemble(
     stopping: &CancellationToken,
 ) -> Bus {
     let limits = &flags.limits;
+    let publisher = Publisher::new(registry.clone(), storage.log.clone(), limits.batch());
+    let streams = Streams {
+        registry: registry.clone(),
+        log: storage.log.clone(),
+        buffer_bytes: limits.stream_buffer_bytes,
+        stopping: stopping.clone(),
+    };
     Bus {
-        publisher: Publisher::new(registry.clone(), storage.log.clone(), limits.batch()),
-        streams: Streams {
-            registry: registry.clone(),
-            log: storage.log.clone(),
-            buffer_bytes: limits.stream_buffer_bytes,
-            stopping: stopping.clone(),
-        },
+        subscriptions: Arc::new(Subscriptions::new(
+            storage.store.clone(),
+            streams.clone(),
+            publisher.clone(),
+            limits.subscriptions(),
+        )),
+        publisher,
+        streams,
         registry,
         settings: HttpSettings {
             budget: Budget::new(limits.max_bytes_in_flight),

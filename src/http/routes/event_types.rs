@@ -6,7 +6,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use serde::Deserialize;
-use utoipa::IntoParams;
+use utoipa::{IntoParams, ToSchema};
 
 use super::{DryRun, NamePath};
 use crate::{
@@ -20,6 +20,7 @@ use crate::{
         access::Attribute,
         draft::{EventTypeDraft, Outcome},
         event_type::{EnrichmentStrategy, EventType, PartitionStrategy},
+        lenient,
     },
 };
 
@@ -119,10 +120,45 @@ pub async fn update_event_type(
 /// Delete an event type with all its events.
 #[utoipa::path(delete, path = "/event-types/{name}", tag = "event-types", params(NamePath), responses(
     (status = 200, description = "Deleted. The name is free."),
+    (status = 409, description = "It has subscriptions."),
     (status = 404, description = "No such event type."),
 ))]
 pub async fn delete_event_type(bus: State, Named(name): Named) -> Result<(), Problem> {
     Ok(bus.registry.delete(&name).await?)
+}
+
+#[derive(Deserialize, ToSchema)]
+pub struct PartitionCount {
+    /// At least the present count.
+    #[serde(default, deserialize_with = "lenient::integer")]
+    #[schema(required, value_type = i32, minimum = 1, example = 16)]
+    partition_count: Option<i32>,
+}
+
+/// Add partitions.
+///
+/// Keys move to other partitions, so for a while a key's new events may be read before its old ones.
+/// Subscriptions' streams end. If the call fails, repeat it.
+#[utoipa::path(put, path = "/event-types/{name}/partition-count", tag = "event-types", params(NamePath),
+    request_body(content = PartitionCount, example = json!({"partition_count": 16})),
+    responses(
+        (status = 204, description = "Every node publishes under the new count."),
+        (status = 404, description = "No such event type."),
+        (status = 422, description = "The count is missing, below the present one, or too large."),
+    ),
+)]
+pub async fn set_partition_count(
+    bus: State,
+    Named(name): Named,
+    Object(body): Object<PartitionCount>,
+) -> Result<StatusCode, Problem> {
+    let count = body
+        .partition_count
+        .ok_or_else(|| Problem::unprocessable("Field \"partition_count\" is required"))?;
+    bus.subscriptions
+        .repartition(&name, count.try_into().unwrap_or(0))
+        .await?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 /// List the partition strategies.

@@ -1,5 +1,6 @@
 //! The routes, each registered together with its part of the API document.
 
+mod consumer_tag;
 mod cursors;
 mod dry_run;
 mod event_types;
@@ -7,6 +8,7 @@ mod publishing;
 mod reading;
 mod schemas;
 mod status;
+mod subscriptions;
 
 use std::sync::Arc;
 
@@ -33,6 +35,7 @@ pub fn router() -> Router<Arc<Bus>> {
             event_types::update_event_type,
             event_types::delete_event_type
         ))
+        .routes(routes!(event_types::set_partition_count))
         .routes(routes!(event_types::list_partition_strategies))
         .routes(routes!(event_types::list_enrichment_strategies))
         .routes(routes!(schemas::list_schemas, schemas::add_schema))
@@ -46,6 +49,7 @@ pub fn router() -> Router<Arc<Bus>> {
         .routes(routes!(cursors::measure_distances))
         .routes(routes!(cursors::measure_lag))
         .routes(routes!(cursors::shift_cursors))
+        .merge(subscriptions::router())
         .routes(routes!(status::get_health))
         .routes(routes!(status::get_api_document))
         .split_for_parts();

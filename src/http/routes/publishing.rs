@@ -8,7 +8,7 @@ use axum::{
 };
 use utoipa::IntoResponses;
 
-use super::{DryRun, NamePath};
+use super::{DryRun, NamePath, consumer_tag};
 use crate::{
     http::{
         Bus, State, body,
@@ -16,7 +16,7 @@ use crate::{
         layers::FlowId,
         problem::Problem,
     },
-    model::name::EventTypeName,
+    model::{name::EventTypeName, system_types::SystemType},
     publish::{BatchKind, Item, Publication, PublishError, Published, Refusal},
 };
 
@@ -46,7 +46,9 @@ impl IntoResponse for PublishReply {
 /// Publish a batch of events.
 ///
 /// All events are validated before any is written. The body may also be one object, or one object on each line.
-#[utoipa::path(post, path = "/event-types/{name}/events", tag = "events", params(NamePath, DryRun),
+#[utoipa::path(post, path = "/event-types/{name}/events", tag = "events",
+    params(NamePath, DryRun, ("X-Consumer-Tag" = Option<String>, Header, nullable = false,
+        description = "`consumer_subscription_id=UUID`: only that subscription gets the events.")),
     request_body(content = Vec<Object>, example = json!([{
         "metadata": {"eid": "d765de34-09c0-4bbb-8b1e-7160a33a0791", "occurred_at": "2024-03-15T09:41:27Z"},
         "total": 19.95,
@@ -91,6 +93,12 @@ async fn publish(
     if media_type(request.headers()) == "application/avro-binary" {
         return Err(Problem::unsupported("Avro is not supported: publish JSON."));
     }
+    let addressee = if kind == BatchKind::Events {
+        consumer_tag::addressee(request.headers())?
+    } else {
+        None
+    };
+    let redriven = addressee.filter(|_| !dry_run && SystemType::Redrive.is(&event_type));
     let body::Payload {
         bytes,
         share: _share,
@@ -101,15 +109,19 @@ async fn publish(
         body: bytes,
         flow_id,
         published_by: "unauthenticated".to_owned(),
+        addressee,
         dry_run,
     };
-    match bus.publisher.publish(publication).await {
+    let outcome = bus.publisher.publish(publication).await;
+    if let Some(subscription) = redriven.filter(|_| outcome.is_ok()) {
+        bus.subscriptions.attach_redrive(subscription).await?;
+    }
+    match outcome {
         Ok(Published::All) => Ok(PublishReply::Stored),
         Ok(Published::Partly(items)) => Ok(PublishReply::Partly(items)),
         Err(PublishError::Refused(Refusal::Rejected(items))) => Ok(PublishReply::Refused(items)),
         Err(PublishError::Refused(Refusal::Malformed(cause))) => Err(Problem::bad_request(cause)),
         Err(PublishError::Refused(Refusal::TooLarge(cause))) => Err(Problem::too_large(cause)),
         Err(PublishError::Registry(error)) => Err(error.into()),
-        Err(PublishError::Log(error)) => Err(error.into()),
     }
 }

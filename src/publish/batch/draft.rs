@@ -9,10 +9,14 @@ use super::{
     BatchKind, Context,
     enrich::Enricher,
     node,
+    ownership::Owners,
     placement::Partitioner,
     scan::{Batch, Event},
 };
-use crate::{log::NewRecord, model::event_type::Category};
+use crate::{
+    log::{Header, NewRecord},
+    model::event_type::Category,
+};
 
 /// Why an event has no record.
 pub enum Fault {
@@ -27,11 +31,13 @@ struct Draft {
     partition: u32,
     key: Option<Range<usize>>,
     value: Option<Range<usize>>,
+    headers: Vec<Header>,
 }
 
 pub struct Drafts<'a> {
     context: &'a Context<'a>,
     partitioner: Partitioner<'a>,
+    owners: Owners,
     enricher: Option<Enricher>,
     buffer: String,
     drafts: Vec<Draft>,
@@ -50,6 +56,7 @@ impl<'a> Drafts<'a> {
         Self {
             context,
             partitioner: Partitioner::new(context.event_type),
+            owners: Owners::new(context.event_type),
             enricher,
             buffer: String::with_capacity(batch.events().map(record_bytes).sum()),
             drafts: Vec::with_capacity(batch.events().len()),
@@ -63,6 +70,7 @@ impl<'a> Drafts<'a> {
         let document = JsonText::parse(event.text.as_bytes())
             .map_err(|error| Fault::Unreadable(error.to_string()))?;
         let root = document.root();
+        let headers = self.owners.headers(root).map_err(Fault::Invalid)?;
         self.check_schema(root)?;
         let compaction_key = self.compaction_key(root)?;
         let placement = self
@@ -82,6 +90,7 @@ impl<'a> Drafts<'a> {
             partition,
             key,
             value,
+            headers,
         });
         Ok(partition)
     }
@@ -92,7 +101,7 @@ impl<'a> Drafts<'a> {
             partition: draft.partition,
             key: draft.key.map(|span| buffer.slice(span)),
             value: draft.value.map(|span| buffer.slice(span)),
-            headers: Vec::new(),
+            headers: draft.headers,
         };
         self.drafts.into_iter().map(record).collect()
     }

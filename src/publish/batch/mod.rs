@@ -4,6 +4,7 @@ mod draft;
 mod enrich;
 mod items;
 mod node;
+mod ownership;
 mod placement;
 mod scan;
 #[cfg(test)]

@@ -1,0 +1,133 @@
+//! One subscription, and its stats.
+
+use axum::{
+    Json,
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::Id;
+use crate::{
+    http::{
+        State,
+        extract::{Object, Query},
+        problem::Problem,
+    },
+    model::{
+        lenient,
+        subscription::{Subscription, draft::SubscriptionDraft},
+    },
+    subscription::{Depth, EventTypeStats},
+};
+
+/// Create a subscription, or find it.
+///
+/// Its owner, consumer group and event types identify it, so every replica of a service may make this call.
+#[utoipa::path(post, path = "/subscriptions", tag = "subscriptions",
+    request_body(content = SubscriptionDraft, example = json!(example())),
+    responses(
+        (status = 200, description = "It exists, and is unchanged.", body = Subscription, headers(("Location" = String))),
+        (status = 201, description = "Created.", body = Subscription, headers(("Location" = String))),
+        (status = 422, description = "A rule is broken, or an event type does not exist."),
+    ),
+)]
+pub async fn create_subscription(
+    bus: State,
+    Object(draft): Object<SubscriptionDraft>,
+) -> Result<Response, Problem> {
+    let (subscription, created) = bus.subscriptions.create(draft).await?;
+    let path = format!("/subscriptions/{}", subscription.id);
+    let status = if created {
+        StatusCode::CREATED
+    } else {
+        StatusCode::OK
+    };
+    let content_location = created.then(|| [(header::CONTENT_LOCATION, path.clone())]);
+    Ok((
+        status,
+        [(header::LOCATION, path)],
+        content_location,
+        Json(subscription),
+    )
+        .into_response())
+}
+
+/// Get a subscription.
+#[utoipa::path(get, path = "/subscriptions/{subscription_id}", tag = "subscriptions", params(Id), responses(
+    (status = 200, description = "The subscription.", body = Subscription),
+    (status = 404, description = "No such subscription."),
+))]
+pub async fn get_subscription(bus: State, id: Id) -> Result<Json<Subscription>, Problem> {
+    Ok(Json(bus.subscriptions.get(id.subscription_id).await?))
+}
+
+/// Update a subscription.
+///
+/// Send the whole of it. Only `authorization`, `annotations` and `labels` may differ.
+#[utoipa::path(put, path = "/subscriptions/{subscription_id}", tag = "subscriptions", params(Id),
+    request_body(content = SubscriptionDraft, example = json!(example())),
+    responses(
+        (status = 204, description = "Updated."),
+        (status = 404, description = "No such subscription."),
+        (status = 422, description = "A rule is broken."),
+    ),
+)]
+pub async fn update_subscription(
+    bus: State,
+    id: Id,
+    Object(draft): Object<SubscriptionDraft>,
+) -> Result<StatusCode, Problem> {
+    bus.subscriptions.update(id.subscription_id, draft).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Delete a subscription with its positions and dead letters.
+#[utoipa::path(delete, path = "/subscriptions/{subscription_id}", tag = "subscriptions", params(Id), responses(
+    (status = 204, description = "Deleted. Its streams end."),
+    (status = 404, description = "No such subscription."),
+))]
+pub async fn delete_subscription(bus: State, id: Id) -> Result<StatusCode, Problem> {
+    bus.subscriptions.delete(id.subscription_id).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct TimeLag {
+    /// Adds `consumer_lag_seconds`, which costs a read of each partition.
+    #[serde(default, deserialize_with = "lenient::flag")]
+    #[param(required = false)]
+    show_time_lag: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct SubscriptionStats {
+    items: Vec<EventTypeStats>,
+}
+
+/// Get each partition's owner and lag.
+#[utoipa::path(get, path = "/subscriptions/{subscription_id}/stats", tag = "subscriptions", params(Id, TimeLag), responses(
+    (status = 200, description = "By event type.", body = SubscriptionStats),
+    (status = 404, description = "No such subscription."),
+))]
+pub async fn get_subscription_stats(
+    bus: State,
+    id: Id,
+    Query(query): Query<TimeLag>,
+) -> Result<Json<SubscriptionStats>, Problem> {
+    let subscription = bus.subscriptions.get(id.subscription_id).await?;
+    let depth = if query.show_time_lag {
+        Depth::TimeLag
+    } else {
+        Depth::Lag
+    };
+    Ok(Json(SubscriptionStats {
+        items: bus.subscriptions.stats(&subscription, depth).await?,
+    }))
+}
+
+fn example() -> serde_json::Value {
+    serde_json::json!({"owning_application": "billing", "event_types": ["order.placed"], "read_from": "begin"})
+}

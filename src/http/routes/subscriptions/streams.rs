@@ -1,0 +1,127 @@
+//! A subscription's stream.
+
+use axum::{
+    Extension,
+    response::{IntoResponse, Response},
+};
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use super::Id;
+use crate::{
+    http::{
+        Bus, State,
+        extract::{Object, Query},
+        problem::Problem,
+        server::Connection,
+        streaming,
+    },
+    model::subscription::SubscriptionCursor,
+    stream::parameters::StreamParameters,
+    subscription::{FlowParameters, PartitionDraft},
+};
+
+pub const STREAM_ID: &str = "x-nakadi-streamid";
+
+/// One line of a subscription's stream.
+#[derive(ToSchema)]
+#[expect(
+    dead_code,
+    reason = "it describes lines that are written from stored bytes"
+)]
+struct SubscriptionBatch {
+    /// Commit it once the events are processed.
+    cursor: SubscriptionCursor,
+    /// Absent in a keep-alive.
+    #[schema(value_type = Option<Vec<Object>>, nullable = false)]
+    events: (),
+    /// Its member `debug` is a note for people, such as why the stream ends.
+    #[schema(value_type = Option<Object>, nullable = false)]
+    info: (),
+}
+
+/// The parameters of a stream, and the partitions that it asks for.
+#[derive(Deserialize, ToSchema)]
+pub struct StreamRequest {
+    #[serde(flatten)]
+    pacing: StreamParameters,
+    #[serde(flatten)]
+    flow: FlowParameters,
+    /// Without any, partitions are shared out among the streams.
+    partitions: Option<Vec<PartitionDraft>>,
+}
+
+/// Stream a subscription's events.
+///
+/// One batch on each line. The partitions are shared out among all open streams.
+#[utoipa::path(get, path = "/subscriptions/{subscription_id}/events", tag = "subscriptions", params(Id, StreamParameters, FlowParameters), responses(
+    (status = 200, description = "The stream.", body = SubscriptionBatch, content_type = streaming::MEDIA_TYPE,
+        headers(("X-Nakadi-StreamId" = String, description = "Send it with each commit."))),
+    (status = 404, description = "No such subscription."),
+    (status = 409, description = "No slot is free, or the cursors are being reset."),
+    (status = 412, description = "A committed cursor lies beyond the end of its partition."),
+    (status = 422, description = "A parameter is out of range."),
+))]
+pub async fn stream_subscription(
+    bus: State,
+    id: Id,
+    Query(pacing): Query<StreamParameters>,
+    Query(flow): Query<FlowParameters>,
+    Extension(connection): Extension<Connection>,
+) -> Result<Response, Problem> {
+    open(
+        &bus,
+        id,
+        StreamRequest {
+            pacing,
+            flow,
+            partitions: None,
+        },
+        connection,
+    )
+    .await
+}
+
+/// Stream a subscription's events, from chosen partitions.
+#[utoipa::path(post, path = "/subscriptions/{subscription_id}/events", tag = "subscriptions", params(Id),
+    request_body(content = StreamRequest, example = json!({"batch_limit": 10, "partitions": [{"event_type": "order.placed", "partition": "0"}]})),
+    responses(
+        (status = 200, description = "The stream.", body = SubscriptionBatch, content_type = streaming::MEDIA_TYPE,
+            headers(("X-Nakadi-StreamId" = String, description = "Send it with each commit."))),
+        (status = 404, description = "No such subscription."),
+        (status = 409, description = "No slot is free, a partition is claimed, or the cursors are being reset."),
+        (status = 412, description = "A committed cursor lies beyond the end of its partition."),
+        (status = 422, description = "A parameter or a partition is wrong."),
+    ),
+)]
+pub async fn stream_subscription_by_post(
+    bus: State,
+    id: Id,
+    Extension(connection): Extension<Connection>,
+    Object(request): Object<StreamRequest>,
+) -> Result<Response, Problem> {
+    open(&bus, id, request, connection).await
+}
+
+async fn open(
+    bus: &Bus,
+    id: Id,
+    request: StreamRequest,
+    connection: Connection,
+) -> Result<Response, Problem> {
+    let session = bus
+        .subscriptions
+        .open(
+            id.subscription_id,
+            request.pacing,
+            request.flow,
+            request.partitions.unwrap_or_default(),
+        )
+        .await?;
+    let header = [(STREAM_ID, session.id.to_string())];
+    Ok((
+        header,
+        streaming::respond(bus, connection, |sink| session.run(sink)),
+    )
+        .into_response())
+}

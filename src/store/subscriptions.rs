@@ -1,0 +1,230 @@
+//! The subscription resource.
+
+use aws_lc_rs::digest::{SHA256, digest};
+use uuid::Uuid;
+
+use super::{
+    Store, StoreError,
+    event_types::definitions,
+    sql::{Param, Sql, params},
+    to_json,
+};
+use crate::model::{access::Attribute, name::EventTypeName, subscription::Subscription};
+
+#[derive(Default)]
+pub struct SubscriptionFilter {
+    pub owning_application: Option<String>,
+    pub reader: Option<Attribute>,
+    /// Distinct. A subscription must have them all.
+    pub event_types: Vec<EventTypeName>,
+}
+
+/// Where a page of subscriptions starts.
+#[derive(Clone, Copy)]
+pub enum PageStart {
+    /// Newest first.
+    Offset(i64),
+    /// By ascending id.
+    After(Uuid),
+    /// By descending id.
+    Before(Uuid),
+}
+
+pub enum Insertion {
+    Inserted,
+    Exists,
+    EventTypeGone(EventTypeName),
+}
+
+/// `replace(text, part, '') <> text` is a search for `part` that both databases read alike.
+macro_rules! filtered {
+    ($rest:literal) => {
+        concat!(
+            "SELECT definition FROM subscriptions s
+             WHERE ($1 IS NULL OR owning_application = $1)
+               AND ($2 IS NULL OR replace(readers, $2, '') <> readers)
+               AND ($4 = 0 OR $4 = (SELECT count(*) FROM subscribed_event_types t
+                                    WHERE t.subscription_id = s.id AND replace($3, ',' || t.event_type || ',', '') <> $3)) ",
+            $rest
+        )
+    };
+}
+
+impl Store {
+    pub async fn subscription(&self, id: Uuid) -> Result<Option<Subscription>, StoreError> {
+        const SELECT: &str = "SELECT definition FROM subscriptions WHERE id = $1";
+        Ok(definitions(self.database.read().all(SELECT, params![id]).await?)?.pop())
+    }
+
+    /// The stored one with the same owner, group and event types.
+    pub async fn subscription_like(
+        &self,
+        other: &Subscription,
+    ) -> Result<Option<Subscription>, StoreError> {
+        const SELECT: &str = "SELECT definition FROM subscriptions WHERE identity = $1";
+        Ok(definitions(
+            self.database
+                .read()
+                .all(SELECT, params![&identity(other)])
+                .await?,
+        )?
+        .pop())
+    }
+
+    pub async fn subscriptions(
+        &self,
+        filter: &SubscriptionFilter,
+        start: PageStart,
+        limit: i64,
+    ) -> Result<Vec<Subscription>, StoreError> {
+        let (text, from) = match start {
+            PageStart::Offset(offset) => (
+                filtered!("ORDER BY created_at DESC, id LIMIT $5 OFFSET $6"),
+                offset.into(),
+            ),
+            PageStart::After(id) => (filtered!("AND id > $6 ORDER BY id LIMIT $5"), id.into()),
+            PageStart::Before(id) => (
+                filtered!("AND id < $6 ORDER BY id DESC LIMIT $5"),
+                Param::from(id),
+            ),
+        };
+        let (owner, reader) = (
+            filter.owning_application.as_ref().map(to_json),
+            filter.reader.as_ref().map(to_json),
+        );
+        let names: String = filter
+            .event_types
+            .iter()
+            .map(|name| format!(",{name},"))
+            .collect();
+        let count = filter.event_types.len() as i64;
+        definitions(
+            self.database
+                .read()
+                .all(text, params![&owner, &reader, &names, count, limit, from])
+                .await?,
+        )
+    }
+
+    pub async fn subscriptions_to(
+        &self,
+        event_type: &EventTypeName,
+    ) -> Result<Vec<Subscription>, StoreError> {
+        subscribers(&mut self.database.read(), event_type).await
+    }
+
+    pub async fn insert_subscription(&self, new: &Subscription) -> Result<Insertion, StoreError> {
+        const INSERT: &str = "
+            INSERT INTO subscriptions (id, identity, created_at, owning_application, readers, definition)
+            VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (identity) DO NOTHING";
+        const LINK: &str =
+            "INSERT INTO subscribed_event_types (subscription_id, event_type) VALUES ($1, $2)";
+        let mut sql = self.database.begin().await?;
+        for name in &new.event_types {
+            if !lock_event_type(&mut sql, name).await? {
+                return Ok(Insertion::EventTypeGone(name.clone()));
+            }
+        }
+        let (owner, created_at) = (to_json(&new.owning_application), new.created_at.millis());
+        if sql
+            .execute(
+                INSERT,
+                params![
+                    new.id,
+                    &identity(new),
+                    created_at,
+                    &owner,
+                    &readers(new),
+                    &to_json(new)
+                ],
+            )
+            .await?
+            == 0
+        {
+            return Ok(Insertion::Exists);
+        }
+        for name in &new.event_types {
+            sql.execute(LINK, params![new.id, name]).await?;
+        }
+        sql.commit().await?;
+        Ok(Insertion::Inserted)
+    }
+
+    /// False if it has changed or gone since `old` was read.
+    pub async fn replace_subscription(
+        &self,
+        old: &Subscription,
+        new: &Subscription,
+    ) -> Result<bool, StoreError> {
+        const LOCK: &str = "SELECT definition FROM subscriptions WHERE id = $1 {lock}";
+        const UPDATE: &str = "UPDATE subscriptions SET readers = $2, definition = $3, revision = revision + 1 WHERE id = $1";
+        let mut sql = self.database.begin().await?;
+        if definitions::<Subscription>(sql.all(LOCK, params![old.id]).await?)?.first() != Some(old)
+        {
+            return Ok(false);
+        }
+        sql.execute(UPDATE, params![new.id, &readers(new), &to_json(new)])
+            .await?;
+        sql.commit().await?;
+        Ok(true)
+    }
+
+    pub async fn delete_subscription(&self, id: Uuid) -> Result<(), StoreError> {
+        delete(&mut self.database.write(), id).await
+    }
+}
+
+/// Keeps an event type from being deleted and subscribed to at once. False if it does not exist.
+pub(super) async fn lock_event_type(
+    sql: &mut Sql,
+    name: &EventTypeName,
+) -> Result<bool, StoreError> {
+    let row: Option<(i64,)> = sql
+        .optional(
+            "SELECT revision FROM event_types WHERE name = $1 {lock}",
+            params![name],
+        )
+        .await?;
+    Ok(row.is_some())
+}
+
+pub(super) async fn subscribers(
+    sql: &mut Sql,
+    event_type: &EventTypeName,
+) -> Result<Vec<Subscription>, StoreError> {
+    const SELECT: &str = "
+        SELECT s.definition FROM subscriptions s JOIN subscribed_event_types t ON t.subscription_id = s.id
+        WHERE t.event_type = $1";
+    let mut found: Vec<Subscription> = definitions(sql.all(SELECT, params![event_type]).await?)?;
+    // Whoever locks several subscriptions does so in this order.
+    found.sort_by_key(|subscription| subscription.id);
+    Ok(found)
+}
+
+pub(super) async fn delete(sql: &mut Sql, id: Uuid) -> Result<(), StoreError> {
+    sql.execute("DELETE FROM subscriptions WHERE id = $1", params![id])
+        .await
+        .map(drop)
+}
+
+fn identity(subscription: &Subscription) -> String {
+    let key = to_json(&(
+        &subscription.owning_application,
+        &subscription.consumer_group,
+        &subscription.event_types,
+    ));
+    digest(&SHA256, key.as_bytes())
+        .as_ref()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
+}
+
+fn readers(subscription: &Subscription) -> String {
+    to_json(
+        &subscription
+            .authorization
+            .as_ref()
+            .map(|section| &section.readers),
+    )
+}

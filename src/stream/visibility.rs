@@ -1,0 +1,25 @@
+//! Which of a partition's events one stream may see.
+
+use uuid::Uuid;
+
+use super::fetch::Event;
+use crate::model::record_headers::ADDRESSEE;
+
+#[derive(Clone, Default)]
+pub struct Viewer {
+    /// `None` for the low-level stream.
+    pub subscription: Option<Uuid>,
+}
+
+impl Viewer {
+    pub fn sees(&self, event: &Event) -> bool {
+        event.header(ADDRESSEE).is_none() || self.is_addressee(event)
+    }
+
+    pub fn is_addressee(&self, event: &Event) -> bool {
+        let addressee = event
+            .header(ADDRESSEE)
+            .and_then(|id| Uuid::try_parse(id).ok());
+        addressee.is_some() && addressee == self.subscription
+    }
+}

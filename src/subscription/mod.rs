@@ -1,0 +1,134 @@
+//! Subscriptions: streams whose positions the bus keeps. The store coordinates the nodes.
+
+mod commits;
+mod cursors;
+mod dead_letters;
+mod hub;
+mod repartition;
+mod reset;
+mod resource;
+mod session;
+mod stats;
+mod upkeep;
+
+use std::sync::Arc;
+
+use tokio::sync::Notify;
+use uuid::Uuid;
+
+use self::{commits::CommitQueue, hub::Hub};
+pub use self::{
+    session::{FlowParameters, PartitionDraft},
+    stats::{Depth, EventTypeStats},
+};
+use crate::{
+    log::LogError,
+    model::{
+        cursor::CursorError,
+        faults::Invalid,
+        quoted,
+        subscription::{PartitionKey, assignment::NoRoom, ending::Ending},
+    },
+    publish::Publisher,
+    registry::{Registry, RegistryError},
+    store::{Roster, Store, StoreError},
+    stream::{StreamError, Streams},
+};
+
+#[derive(Clone, Copy)]
+pub struct SubscriptionLimits {
+    pub partitions: usize,
+    pub dead_letters: i64,
+}
+
+pub struct Subscriptions {
+    store: Store,
+    registry: Arc<Registry>,
+    streams: Streams,
+    publisher: Publisher,
+    limits: SubscriptionLimits,
+    hub: Hub,
+    commits: CommitQueue,
+    parked: Notify,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SubscriptionError {
+    #[error("Subscription with id {} does not exist.", quoted(.0))]
+    NoSuchSubscription(String),
+    #[error("The subscription has no dead letter with id {}.", quoted(.0))]
+    NoSuchDeadLetter(String),
+    #[error(transparent)]
+    NoRoom(#[from] NoRoom),
+    #[error("The subscription's cursors are being reset; try again.")]
+    Resetting,
+    #[error("Session with stream id {stream} not found{}", .ending.map(|ending| format!(". It has ended: {}.", ending.explanation())).unwrap_or_default())]
+    NoSuchStream {
+        stream: Uuid,
+        ending: Option<Ending>,
+    },
+    #[error("Stream {stream} does not own {key}.")]
+    NotOwned { stream: Uuid, key: PartitionKey },
+    #[error(
+        "The committed cursor of {0} lies beyond the partition's end, so the log has lost events or was replaced. Reset the cursor."
+    )]
+    AheadOfLog(PartitionKey),
+    #[error("{0}; try again.")]
+    Unavailable(&'static str),
+    #[error(transparent)]
+    Stream(#[from] StreamError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+macro_rules! from_stream_causes {
+    ($($cause:ty),+) => {$(
+        impl From<$cause> for SubscriptionError {
+            fn from(error: $cause) -> Self {
+                Self::Stream(error.into())
+            }
+        }
+    )+};
+}
+from_stream_causes!(CursorError, Invalid, LogError, RegistryError);
+
+type Result<T, E = SubscriptionError> = std::result::Result<T, E>;
+
+impl Subscriptions {
+    pub fn new(
+        store: Store,
+        streams: Streams,
+        publisher: Publisher,
+        limits: SubscriptionLimits,
+    ) -> Self {
+        let registry = streams.registry.clone();
+        Self {
+            store,
+            registry,
+            streams,
+            publisher,
+            limits,
+            hub: Hub::default(),
+            commits: CommitQueue::new(),
+            parked: Notify::new(),
+        }
+    }
+
+    /// The node's background work. It ends when the future is dropped.
+    pub async fn run(&self) {
+        tokio::join!(
+            self.write_commits(),
+            self.pass_on_signals(),
+            self.poll_streams(),
+            self.tidy_up(),
+            self.announce_dead_letters()
+        );
+    }
+
+    async fn roster(&self, id: Uuid) -> Result<Roster<'_>> {
+        self.store
+            .roster(id)
+            .await?
+            .ok_or_else(|| SubscriptionError::NoSuchSubscription(id.to_string()))
+    }
+}

@@ -1,0 +1,290 @@
+//! A stream's dealings with the store: following its assignment, and moving cursors by itself.
+
+use std::time::Duration;
+
+use serde_json::value::RawValue;
+use tokio::time::Instant;
+use uuid::Uuid;
+
+use super::{Session, lane::Lane};
+use crate::{
+    clock,
+    log::LogError,
+    model::{
+        cursor::Position,
+        subscription::{PartitionKey, dead_letter::DeadLetter, ending::Ending},
+    },
+    store::{Holding, Parking, Pulse},
+    stream::{fetch::PartitionReader, sink::Sink},
+    subscription::Result,
+};
+
+/// Hidden events may come one by one; committing past them need not.
+const SKIP_INTERVAL: Duration = Duration::from_secs(1);
+
+impl Session {
+    /// Takes in the news. Returns an ending that leaves no grace.
+    pub(super) async fn catch_up(
+        &mut self,
+        doubt: bool,
+        sink: &mut Sink,
+    ) -> Result<Option<Ending>> {
+        let news = self.membership.take_news();
+        for (key, position) in &news.commits {
+            self.note_commit(key, *position);
+        }
+        let committed = self.delivery.lanes.values().map(|lane| lane.committed);
+        if doubt
+            || news.stale
+            || news
+                .pulse
+                .is_some_and(|pulse| pulse != Pulse::of(self.revision, self.heartbeats, committed))
+        {
+            return self.reload(sink).await;
+        }
+        Ok(None)
+    }
+
+    async fn reload(&mut self, sink: &mut Sink) -> Result<Option<Ending>> {
+        let Some(view) = self.subscriptions.store.stream_view(self.id).await? else {
+            return Ok(Some(Ending::Deleted));
+        };
+        if view.ended {
+            return Ok(view.ending.or(Some(Ending::NodeLost)));
+        }
+        let now = Instant::now();
+        if view.heartbeats != self.heartbeats {
+            self.delivery.heartbeat(now);
+        }
+        (self.revision, self.heartbeats) = (view.revision, view.heartbeats);
+        let idle = view.holdings.is_empty() && !view.promised;
+        self.delivery.idle_since = idle.then(|| self.delivery.idle_since.unwrap_or(now));
+
+        let held: std::collections::HashSet<_> =
+            view.holdings.iter().map(|holding| &holding.key).collect();
+        for key in self.keys_where(|key, _| !held.contains(key)) {
+            self.drop_lane(&key);
+        }
+        for Holding {
+            key,
+            committed,
+            handing_over,
+            strikes,
+        } in view.holdings
+        {
+            if !self.delivery.lanes.contains_key(&key) {
+                self.read_from(&key, committed).await?;
+                let strikes = strikes.filter(|_| self.delivery.rules.policy.is_some());
+                self.delivery
+                    .lanes
+                    .insert(key.clone(), Lane::new(committed, strikes, now));
+            }
+            self.note_commit(&key, committed);
+            if let Some(lane) = self.delivery.lanes.get_mut(&key) {
+                lane.handing_over_since =
+                    handing_over.then(|| lane.handing_over_since.unwrap_or(now));
+            }
+        }
+        if let Some(ending) = view.ending {
+            self.close(ending, sink);
+        }
+        Ok(None)
+    }
+
+    /// In the grace, the clock stays as it stood.
+    fn note_commit(&mut self, key: &PartitionKey, position: Position) {
+        if self.delivery.commit(key, position) && self.closing.is_none() {
+            self.delivery.restart_commit_clock(Instant::now());
+        }
+    }
+
+    /// The node's poll wakes every stream once a second, so none of these needs a timer.
+    pub(super) async fn do_duties(&mut self) -> Result<()> {
+        let rules = self.delivery.rules;
+        for key in self.keys_where(|_, lane| lane.is_condemned(&rules)) {
+            self.give_up(&key).await?;
+        }
+        let leaving = self
+            .keys_where(|_, lane| lane.handing_over_since.is_some() && lane.outstanding.is_empty());
+        if !leaving.is_empty() || self.next_skip_at <= Instant::now() {
+            self.skip_hidden().await?;
+        }
+        if !leaving.is_empty() {
+            self.let_go(&leaving).await?;
+        }
+        for key in self.keys_where(|_, lane| lane.overtaken && lane.is_settled()) {
+            self.resume_at_oldest(&key).await?;
+        }
+        Ok(())
+    }
+
+    /// Commits past tombstones, gaps and events for others, so that they leave no lag behind.
+    async fn skip_hidden(&mut self) -> Result<()> {
+        for key in
+            self.keys_where(|_, lane| lane.is_settled() && lane.read_through > lane.committed)
+        {
+            self.skip(&key, self.delivery.lanes[&key].read_through, 0)
+                .await?;
+            self.next_skip_at = Instant::now() + SKIP_INTERVAL;
+        }
+        Ok(())
+    }
+
+    async fn skip(&mut self, key: &PartitionKey, to: Position, lost_events: i64) -> Result<()> {
+        self.subscriptions
+            .store
+            .skip((self.subscription, self.id), key, to, lost_events)
+            .await?;
+        self.delivery.commit(key, to);
+        Ok(())
+    }
+
+    async fn let_go(&mut self, keys: &[PartitionKey]) -> Result<()> {
+        keys.iter().for_each(|key| self.drop_lane(key));
+        let Some(mut roster) = self.subscriptions.store.roster(self.subscription).await? else {
+            return Ok(());
+        };
+        for key in keys {
+            // If the heir has left meanwhile the partition stays, and the next reload takes it up again.
+            roster
+                .seats
+                .get_mut(key)
+                .filter(|seat| seat.owner == Some(self.id))
+                .into_iter()
+                .for_each(|seat| seat.let_go());
+        }
+        Ok(roster.save().await?)
+    }
+
+    async fn resume_at_oldest(&mut self, key: &PartitionKey) -> Result<()> {
+        let (subscriptions, lane) = (self.subscriptions.clone(), &self.delivery.lanes[key]);
+        let reached = lane.read_through.max(lane.committed);
+        let loaded = subscriptions
+            .registry
+            .load_covering(&key.event_type, key.partition)
+            .await?;
+        let survey = subscriptions.streams.survey_all(&loaded).await?;
+        let extent = survey.extent(&key.partition.to_string())?;
+        let (oldest, lost) = (extent.begin(), extent.expired_after(reached)?);
+        if oldest <= lane.read_through {
+            return Err(LogError::OutOfRange(lane.read_through.offset).into());
+        }
+        // What expires in the redrive partition is mostly for others, and the store still has it.
+        let lost = if key.is_redrive() { 0 } else { lost };
+        if lost > 0 {
+            tracing::warn!(subscription = %self.subscription, %key, lost, "retention took events before they were consumed");
+        }
+        self.skip(key, oldest, lost).await?;
+        self.read_from(key, oldest.max(reached)).await?;
+        if let Some(lane) = self.delivery.lanes.get_mut(key) {
+            (lane.overtaken, lane.read_through) = (false, oldest.max(reached));
+        }
+        Ok(())
+    }
+
+    async fn give_up(&mut self, key: &PartitionKey) -> Result<()> {
+        let (Some(event), Some(policy)) = (
+            self.delivery.lanes[key].next_event(),
+            self.delivery.rules.policy,
+        ) else {
+            return Ok(());
+        };
+        let (subscription, position) = (self.subscription, event.position);
+        if !policy.park {
+            tracing::warn!(%subscription, %key, offset = %position, "skipping an event that was never committed");
+            self.delivery.info = Some("An event was skipped");
+            return self.skip(key, position, 0).await;
+        }
+        let text: Box<RawValue> = serde_json::from_slice(&event.value)
+            .map_err(|_| LogError::Damaged(format!("offset {position} of {key} is not JSON")))?;
+        let letter = DeadLetter {
+            id: Uuid::new_v4(),
+            subscription_id: subscription,
+            event_type: key.event_type.clone(),
+            partition: key.partition.to_string(),
+            offset: position.to_string(),
+            reason: format!(
+                "Sent on its own {} times and never committed",
+                policy.max_sends
+            ),
+            parked_at: clock::now(),
+            replayed_at: None,
+            owner: event.owner(),
+            event: text,
+        };
+        let most = self.subscriptions.limits.dead_letters;
+        if self
+            .subscriptions
+            .store
+            .park(self.id, key, position, &letter, most)
+            .await?
+            == Parking::Full
+        {
+            tracing::error!(%subscription, most, "the subscription has too many dead letters; the event is sent again instead");
+            self.delivery.info = Some("No room for another dead letter: replay or delete some");
+            self.delivery
+                .lanes
+                .get_mut(key)
+                .into_iter()
+                .for_each(|lane| lane.strikes = None);
+            return Ok(());
+        }
+        tracing::warn!(%subscription, %key, offset = %position, "parked an event that was never committed");
+        self.subscriptions.parked.notify_one();
+        self.delivery.info = Some("An event was parked as a dead letter");
+        self.delivery.commit(key, position);
+        Ok(())
+    }
+
+    /// Frees the stream's slot and partitions.
+    pub(super) async fn leave(&mut self, ending: Ending) -> Result<()> {
+        if ending.blames_consumer() {
+            self.skip_hidden().await?;
+        }
+        let Some(mut roster) = self.subscriptions.store.roster(self.subscription).await? else {
+            return Ok(());
+        };
+        for (key, strikes) in self
+            .delivery
+            .strikes()
+            .into_iter()
+            .filter(|_| ending.blames_consumer())
+        {
+            roster.record_strikes(self.id, &key, strikes).await?;
+        }
+        roster.end_member(self.id, ending).await?;
+        Ok(roster.save().await?)
+    }
+
+    async fn read_from(&mut self, key: &PartitionKey, after: Position) -> Result<()> {
+        let loaded = self
+            .subscriptions
+            .registry
+            .load_covering(&key.event_type, key.partition)
+            .await?;
+        self.feeds.add(
+            key.clone(),
+            PartitionReader::new(
+                self.subscriptions.streams.log.clone(),
+                loaded,
+                key.partition,
+                after,
+            ),
+        );
+        Ok(())
+    }
+
+    fn drop_lane(&mut self, key: &PartitionKey) {
+        self.delivery.remove(key);
+        self.feeds.remove(key);
+    }
+
+    fn keys_where(&self, holds: impl Fn(&PartitionKey, &Lane) -> bool) -> Vec<PartitionKey> {
+        self.delivery
+            .lanes
+            .iter()
+            .filter(|(key, lane)| holds(key, lane))
+            .map(|(key, _)| key.clone())
+            .collect()
+    }
+}

@@ -1,0 +1,198 @@
+//! Admitting a stream to a subscription.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use serde::Deserialize;
+use tokio::time::Instant;
+use utoipa::{IntoParams, ToSchema};
+use uuid::Uuid;
+
+use super::{
+    Session,
+    delivery::{Delivery, Rules},
+    feeds::Feeds,
+};
+use crate::{
+    model::{
+        cursor::partition_number,
+        faults::{Faults, Invalid},
+        lenient::integer,
+        quoted,
+        subscription::{
+            PartitionKey, Subscription,
+            assignment::{Member, admit},
+            dead_letter::Policy,
+        },
+    },
+    stream::{
+        parameters::{StreamParameters, positive},
+        visibility::Viewer,
+    },
+    subscription::{Result, SubscriptionError, Subscriptions},
+};
+
+const DEFAULT_WINDOW: i32 = 10;
+/// A stream remembers the position of each uncommitted event.
+const MAX_WINDOW: i32 = 1_000_000;
+const DEFAULT_COMMIT_SECONDS: u32 = 60;
+const MAX_COMMIT_SECONDS: u32 = 3600;
+
+/// The parameters that only a subscription's stream takes.
+#[derive(Clone, Copy, Debug, Deserialize, IntoParams, ToSchema)]
+#[into_params(parameter_in = Query)]
+pub struct FlowParameters {
+    /// The stream pauses while this many events are uncommitted. Default 10; at most 1,000,000 take effect.
+    #[serde(default, deserialize_with = "integer")]
+    max_uncommitted_events: Option<i32>,
+    /// Seconds without a commit or a heartbeat after which the stream ends. Default 60, at most 3600.
+    #[serde(default, deserialize_with = "integer")]
+    commit_timeout: Option<i32>,
+    /// Seconds of append time that one batch may span. Default 0: any.
+    #[serde(default, deserialize_with = "integer")]
+    batch_timespan: Option<i32>,
+}
+
+/// A partition that a stream asks for.
+#[derive(Debug, Deserialize, ToSchema)]
+#[schema(as = EventTypePartition)]
+pub struct PartitionDraft {
+    #[schema(required, value_type = String, example = "order.placed")]
+    event_type: Option<String>,
+    #[schema(required, value_type = String, example = "0")]
+    partition: Option<String>,
+}
+
+impl Subscriptions {
+    /// Makes every check that can refuse the stream, and takes its slot.
+    pub async fn open(
+        self: &Arc<Self>,
+        id: Uuid,
+        pacing: StreamParameters,
+        flow: FlowParameters,
+        claims: Vec<PartitionDraft>,
+    ) -> Result<Session> {
+        let mut rules = flow.rules(pacing, self.streams.buffer_bytes)?;
+        let subscription = self.get(id).await?;
+        rules.policy = Policy::of(&subscription.annotations).ok().flatten();
+        let member = Member {
+            id: Uuid::new_v4(),
+            claims: self.claims(&subscription, claims).await?,
+        };
+        self.start(&subscription).await?;
+        self.require_within_log(&subscription).await?;
+
+        let term = self
+            .registry
+            .stream_term()
+            .ok_or(SubscriptionError::Unavailable(
+                "This node has lost touch with the store",
+            ))?;
+        // Before the row exists: the poll ends every stream of this node that the hub does not know.
+        let (stream, membership) = (member.id, self.hub.join(id, member.id));
+        let mut roster = self.roster(id).await?;
+        if roster.reset.is_some() {
+            return Err(SubscriptionError::Resetting);
+        }
+        admit(&roster.members, &roster.seats, &member)?;
+        roster.add_member(member, self.registry.node()).await?;
+        roster.save().await?;
+        Ok(Session {
+            subscriptions: self.clone(),
+            subscription: id,
+            id: stream,
+            membership,
+            term,
+            viewer: Viewer {
+                subscription: Some(id),
+            },
+            delivery: Delivery::new(rules, Instant::now()),
+            feeds: Feeds::new(),
+            revision: 0,
+            heartbeats: 0,
+            closing: None,
+            next_skip_at: Instant::now(),
+        })
+    }
+
+    async fn claims(
+        &self,
+        subscription: &Subscription,
+        drafts: Vec<PartitionDraft>,
+    ) -> Result<Vec<PartitionKey>> {
+        let refuse = |rule: String| Invalid(format!("Field \"partitions\" {rule}"));
+        let mut keys = BTreeSet::new();
+        for PartitionDraft {
+            event_type,
+            partition,
+        } in drafts
+        {
+            let (name, partition) = event_type.zip(partition).ok_or_else(|| {
+                refuse("needs event_type and partition in every entry".to_owned())
+            })?;
+            let name = subscription.event_type(&name).ok_or_else(|| {
+                refuse(format!(
+                    "names {}, which is not part of the subscription",
+                    quoted(&name)
+                ))
+            })?;
+            let loaded = self
+                .registry
+                .load_covering(name, partition.parse().unwrap_or(0))
+                .await?;
+            let key = PartitionKey {
+                event_type: name.clone(),
+                partition: partition_number(&partition, loaded.event_type.partition_count)?,
+            };
+            if let Some(key) = keys.replace(key) {
+                return Err(refuse(format!("lists {key} twice")).into());
+            }
+        }
+        Ok(keys.into_iter().collect())
+    }
+
+    /// Only a log that has lost data, or a store from another time, can fail this.
+    async fn require_within_log(&self, subscription: &Subscription) -> Result<()> {
+        for row in self.store.progress(subscription.id).await? {
+            let (name, partition) = (&row.key.event_type, row.key.partition);
+            let loaded = self.registry.load_covering(name, partition).await?;
+            if loaded.known_to_reach(partition, row.committed) {
+                continue;
+            }
+            let survey = self.streams.survey_all(&loaded).await?;
+            if survey
+                .extent(&partition.to_string())?
+                .reached(row.committed)
+                .is_err()
+            {
+                return Err(SubscriptionError::AheadOfLog(row.key));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl FlowParameters {
+    fn rules(self, pacing: StreamParameters, buffer_bytes: usize) -> Result<Rules, Invalid> {
+        let mut faults = Faults::default();
+        let pace = pacing.pace(&mut faults);
+        let window = self.max_uncommitted_events.unwrap_or(DEFAULT_WINDOW);
+        faults.require(window >= 1, "max_uncommitted_events", "must be at least 1");
+        let commit_seconds = positive("commit_timeout", self.commit_timeout, &mut faults)
+            .unwrap_or(DEFAULT_COMMIT_SECONDS);
+        faults.require(
+            commit_seconds <= MAX_COMMIT_SECONDS,
+            "commit_timeout",
+            format_args!("must be at most {MAX_COMMIT_SECONDS} seconds"),
+        );
+        let timespan_ms = positive("batch_timespan", self.batch_timespan, &mut faults)
+            .map(|seconds| i64::from(seconds) * 1000);
+        faults.finish_with(Some(Rules {
+            pace,
+            window: window.min(MAX_WINDOW).unsigned_abs() as usize,
+            commit_timeout: Duration::from_secs(commit_seconds.into()),
+            timespan_ms,
+            policy: None,
+            buffer_bytes,
+        }))
+    }
+}
