@@ -9,6 +9,7 @@ mod cursors;
 mod dry_runs;
 mod durability;
 mod evolution;
+mod failover;
 mod generated;
 mod kafka_topics;
 mod lifecycle;
