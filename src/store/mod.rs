@@ -11,13 +11,13 @@ mod signals;
 mod sql;
 mod streams;
 mod subscriptions;
+mod turns;
 
 use std::time::Duration;
 
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::broadcast;
 
-use self::sql::Database;
 pub use self::{
     chores::Chore,
     dead_letters::Parking,
@@ -29,11 +29,13 @@ pub use self::{
     streams::{Holding, Pulse},
     subscriptions::{Insertion, PageStart, SubscriptionFilter},
 };
+use self::{sql::Database, turns::Turns};
 
 #[derive(Clone)]
 pub struct Store {
     database: Database,
     signals: broadcast::Sender<Signal>,
+    turns: Turns,
 }
 
 #[derive(Debug, thiserror::Error)]

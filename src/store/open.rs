@@ -11,7 +11,7 @@ use sqlx::{
 };
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{Store, signals, sql::Database};
+use super::{Store, signals, sql::Database, turns::Turns};
 
 static MIGRATIONS: Migrator = sqlx::migrate!("migrations/store");
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -43,6 +43,7 @@ impl Store {
         let store = Self {
             database: Database::Sqlite { writer, readers },
             signals: signals::channel(),
+            turns: Turns::default(),
         };
         // The lock proves that whoever held a lease here is gone.
         store.remove_all_nodes().await?;
@@ -81,6 +82,7 @@ impl Store {
         Ok(Self {
             database: Database::Postgres(pool),
             signals: signals::channel(),
+            turns: Turns::default(),
         })
     }
 

@@ -9,6 +9,7 @@ use super::{
     positions::{self, key},
     sql::{Sql, params},
     to_json,
+    turns::Turn,
 };
 use crate::model::{
     cursor::Position,
@@ -24,6 +25,7 @@ use crate::model::{
 pub struct Roster<'a> {
     store: &'a Store,
     sql: Sql,
+    turn: Turn,
     id: Uuid,
     /// The cursor reset that is under way.
     pub reset: Option<Uuid>,
@@ -43,6 +45,7 @@ impl Store {
             AND NOT EXISTS (SELECT 1 FROM nodes n WHERE n.id = streams.node_id AND n.stream_lease_end > {now})";
         const MEMBERS: &str =
             "SELECT id, claims FROM streams WHERE subscription_id = $1 AND ended_at IS NULL";
+        let turn = self.turns.take(id).await?;
         let mut sql = self.database.begin().await?;
         let Some((reset, left_ms)) = sql
             .optional::<(Option<String>, i64)>(LOCK, params![id])
@@ -68,6 +71,7 @@ impl Store {
         let mut roster = Roster {
             store: self,
             sql,
+            turn,
             id,
             reset,
             members,
@@ -276,6 +280,7 @@ impl Roster<'_> {
             )
             .await?;
         self.sql.commit().await?;
+        drop(self.turn);
         self.store.signal(Signal::Subscription(self.id)).await;
         Ok(())
     }
