@@ -25,5 +25,6 @@ mod registry_updates;
 mod request_bodies;
 mod schemas;
 mod streaming;
+mod subscriptions;
 mod tour;
 mod validation;

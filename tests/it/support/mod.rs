@@ -14,7 +14,7 @@ mod wire;
 
 pub use serde_json::{Value, json};
 
-pub use self::api::{Api, Reply};
+pub use self::api::{Api, Call, Reply};
 pub use self::event_type::EventType;
 pub use self::fixtures::*;
 pub use self::kcat::kcat;
