@@ -53,7 +53,7 @@ async fn describes_partitions(backend: Backend) {
         json!("nonsense"),
         json!([{"partition": "0"}]),
         json!([cursor(11, "0")]),
-        json!([cursor(0, "END")]),
+        json!([cursor(0, "LAST")]),
         json!([cursor(0, "0"), cursor(0, "1")]),
     ] {
         with_cursors(&cursors.to_string()).await.problem(422);
@@ -68,7 +68,7 @@ async fn describes_partitions(backend: Backend) {
         ("11", 404),
         ("00", 404),
         ("11?consumed_offset=0", 422),
-        ("0?consumed_offset=END", 422),
+        ("0?consumed_offset=LAST", 422),
     ] {
         orders
             .get(&format!("/partitions/{rest}"))
@@ -91,7 +91,7 @@ async fn computes_distances_lag_and_shifts(backend: Backend) {
         distance("3", "100", 97),
     ];
     let bad_distances = vec![
-        span("0", "END"),
+        span("0", "LAST"),
         span("0", huge),
         span("0", "001-0002-0"),
         span("0", "0").with(json!({"final_cursor": cursor(1, "0")})),
@@ -103,7 +103,7 @@ async fn computes_distances_lag_and_shifts(backend: Backend) {
         (cursor(0, &offset(9)), lagging(0, 9, 0)),
         (cursor(0, &offset(12)), lagging(0, 9, -3)),
     ];
-    let bad_lags = vec![cursor(2, "0"), cursor(0, "END"), cursor(0, huge)];
+    let bad_lags = vec![cursor(2, "0"), cursor(0, "LAST"), cursor(0, huge)];
     let shifts = vec![
         (shift("BEGIN", 0), cursor(0, &offset(-1))),
         (shift("BEGIN", 3), cursor(0, &offset(2))),

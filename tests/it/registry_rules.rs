@@ -123,7 +123,10 @@ async fn refuses_each_broken_rule(backend: Backend) {
     for body in ["", "{", "[]", "null", "{} {}"] {
         node.post("/event-types").body(body).await.problem(400);
     }
-    assert_eq!(node.get("/event-types").await.ok(), json!([]));
+    assert_eq!(
+        column(&node.get("/event-types").await.ok(), "name"),
+        json!(["nakadi.dead.letter.queue"])
+    );
 
     node.create(base.clone()).await;
     create(base.clone()).await.refused(409, "refused");

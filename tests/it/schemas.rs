@@ -73,7 +73,10 @@ async fn refuses_bad_schemas(backend: Backend) {
             .refused(422, keyword);
     }
 
-    assert_eq!(node.get("/event-types").await.ok(), json!([]));
+    assert_eq!(
+        column(&node.get("/event-types").await.ok(), "name"),
+        json!(["nakadi.dead.letter.queue"])
+    );
     node.create(undefined("a").with_schema(own_metadata)).await;
 }
 

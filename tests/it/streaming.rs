@@ -267,7 +267,7 @@ async fn refuses_bad_cursors_and_parameters(backend: Backend) {
     let too_large = "001-0001-99999999999999999999";
     for bad in [
         "",
-        "END",
+        "LAST",
         "0012",
         "002-0001-0",
         "001-1-0",
