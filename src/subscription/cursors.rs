@@ -10,6 +10,7 @@ use crate::model::{
     subscription::{PartitionKey, ReadFrom, Subscription, TypedCursor},
     system_types::SystemType,
 };
+use crate::registry::RegistryError;
 
 /// What is asked of a cursor beyond its form.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -119,7 +120,7 @@ impl Subscriptions {
         for (name, group) in by_type {
             let event_type = match subscription.event_type(name) {
                 Some(name) => name.clone(),
-                None if check == Check::Committable && name == SystemType::Redrive.text() => {
+                None if check == Check::Committable && self.is_redrive_in_use(name).await? => {
                     SystemType::Redrive.name()
                 }
                 None => {
@@ -144,6 +145,17 @@ impl Subscriptions {
             }
         }
         Ok(located.into_values().collect())
+    }
+
+    /// The redrive type does not exist until the first replay.
+    async fn is_redrive_in_use(&self, name: &str) -> Result<bool> {
+        if name != SystemType::Redrive.text() {
+            return Ok(false);
+        }
+        match self.registry.load(&SystemType::Redrive.name()).await {
+            Err(RegistryError::NoSuchEventType(_)) => Ok(false),
+            loaded => Ok(loaded.map(|_| true)?),
+        }
     }
 
     async fn locate_in(
