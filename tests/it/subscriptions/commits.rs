@@ -141,7 +141,10 @@ async fn commits_survive_kill_9(backend: Backend) {
     node.restart().await;
 
     assert_eq!(billing.committed().await, [6]);
-    billing.until_stats("state", json!(["unassigned"])).await;
+    eventually("the dead node's stream to end", async || {
+        consumer.heartbeat().await.status == 422
+    })
+    .await;
     billing
         .try_commit(&consumer.id, &[commit_cursor("orders", 0, 8)])
         .await

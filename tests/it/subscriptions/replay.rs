@@ -2,12 +2,20 @@
 
 use super::*;
 
-on_both_backends!(parked_events_return_to_their_subscription_alone);
+on_both_backends!(parked_events_are_kept_and_replayed);
 
 const REDRIVE: &str = "nakadi.dead.letter.redrive";
 
-async fn parked_events_return_to_their_subscription_alone(backend: Backend) {
+/// The cases wait for commit timeouts, so they run side by side.
+async fn parked_events_are_kept_and_replayed(backend: Backend) {
     let node = backend.start(&["--max-dead-letters=2"]).await;
+    tokio::join!(
+        replays_to_the_subscription_alone(&node),
+        a_full_store_drops_no_event(&node)
+    );
+}
+
+async fn replays_to_the_subscription_alone(node: &Api) {
     let orders = node.create(undefined("orders")).await;
     orders.publish([-1, -2, 2].map(|n| json!({"n": n}))).await;
     let billing = node
@@ -82,7 +90,7 @@ async fn parked_events_return_to_their_subscription_alone(backend: Backend) {
         .json(&json!({"partitions": [{"event_type": REDRIVE, "partition": "0"}]}))
         .await
         .problem(422);
-    repartition(&node, REDRIVE, json!(2)).await.problem(422);
+    repartition(node, REDRIVE, json!(2)).await.problem(422);
 
     billing.delete(&second).await.expect_empty(204);
     billing.delete(&second).await.problem(404);
@@ -90,17 +98,27 @@ async fn parked_events_return_to_their_subscription_alone(backend: Backend) {
         column(&dead_letters(&billing).await, "event"),
         json!([{"n": -1}])
     );
-    hang_up(consumer).await;
+}
 
-    // With the store full, an event is sent again instead of being dropped.
-    orders.publish([json!({"n": -3})]).await;
-    audit
-        .until_stats("state", json!(["unassigned", "unassigned"]))
+async fn a_full_store_drops_no_event(api: &Api) {
+    let returns = api.create(undefined("returns")).await;
+    returns
+        .publish([-1, -2, 2, -3, 4].map(|n| json!({"n": n})))
         .await;
+    let billing = api
+        .subscribe_with(&["returns"], giving_up("DEAD_LETTER_QUEUE"))
+        .await;
+    crash_until(&billing, 1, 2).await;
+
+    // After four failures it would be parked, if there were room.
     for _ in 0..5 {
-        let mut consumer = audit.stream("commit_timeout=1").await;
+        let mut consumer = billing.stream("commit_timeout=1").await;
         assert_eq!(consumer.batch().await.numbers(), [-3]);
         hang_up(consumer).await;
     }
-    assert_eq!(audit.committed().await, [2]);
+    assert_eq!(billing.committed().await, [2]);
+    assert_eq!(
+        column(&dead_letters(&billing).await, "event"),
+        json!([{"n": -1}, {"n": -2}])
+    );
 }

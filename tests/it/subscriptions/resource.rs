@@ -232,3 +232,22 @@ async fn updates_only_what_may_change(backend: Backend) {
     orders.publish(events_in(0, 0..1)).await;
     assert_eq!(consumer.consume(1).await, [0]);
 }
+
+#[tokio::test]
+async fn spans_1024_partitions_by_default() {
+    let node = Backend::Embedded.start(&[]).await;
+    let names = ["a", "b", "c", "d", "e"];
+    for (name, partitions) in names.into_iter().zip([256, 256, 256, 256, 1]) {
+        filled(&node, name, partitions, 0)
+            .await
+            .publish([event_in(partitions - 1, 7)])
+            .await;
+    }
+    node.post("/subscriptions")
+        .json(&subscription(&names))
+        .await
+        .refused(422, "1024");
+    let billing = node.subscribe(&names[..4]).await;
+    assert_eq!(billing.stream("").await.consume(4).await, [7; 4]);
+    assert_eq!(billing.committed().await.len(), 1024);
+}
