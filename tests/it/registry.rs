@@ -114,7 +114,7 @@ async fn lists_by_name_with_filters(backend: Backend) {
         node.create(undefined(name).with(fields)).await;
     }
     for (query, names) in [
-        ("", json!(["a", "b", "c"])),
+        ("", json!(["a", "b", "c", "nakadi.dead.letter.queue"])),
         ("owning_application=shop", json!(["b", "c"])),
         ("owning_application=sho%25", json!([])),
         ("writer=service:till", json!(["a", "c"])),
