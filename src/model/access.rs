@@ -97,3 +97,11 @@ impl FromStr for Attribute {
         }
     }
 }
+
+/// Who a token says that its bearer is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Identity {
+    /// For `published_by`, the audit log and quotas.
+    pub name: String,
+    pub attributes: HashSet<Attribute>,
+}
