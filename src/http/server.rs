@@ -1,6 +1,7 @@
 //! Accepts connections and serves HTTP/1.1 on them, until the node stops.
 
 use std::{
+    net::IpAddr,
     pin::pin,
     sync::{
         Arc,
@@ -38,6 +39,8 @@ const MAX_REFUSALS: usize = 256;
 /// A request's handle on its connection.
 #[derive(Clone)]
 pub struct Connection {
+    /// Behind a proxy, this is the proxy.
+    pub peer: IpAddr,
     closing: CancellationToken,
     /// How many requests the connection has begun, and how many it had with this one.
     requests: Arc<AtomicU64>,
@@ -70,8 +73,8 @@ pub async fn serve(listener: TcpListener, bus: Arc<Bus>, stopping: CancellationT
         Arc::new(Semaphore::new(MAX_REFUSALS)),
     );
     while let Some(accepted) = stopping.run_until_cancelled(listener.accept()).await {
-        let socket = match accepted {
-            Ok((socket, _)) => socket,
+        let (socket, peer) = match accepted {
+            Ok((socket, address)) => (socket, address.ip().to_canonical()),
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
                 sleep(ACCEPT_PAUSE).await;
@@ -93,7 +96,7 @@ pub async fn serve(listener: TcpListener, bus: Arc<Bus>, stopping: CancellationT
         let _ = socket.set_nodelay(true);
         let closing = stopping.child_token();
         bus.tasks.spawn(async move {
-            converse(socket, app, closing).await;
+            converse(socket, peer, app, closing).await;
             drop(slot);
         });
     }
@@ -101,6 +104,7 @@ pub async fn serve(listener: TcpListener, bus: Arc<Bus>, stopping: CancellationT
 
 async fn converse(
     mut socket: impl AsyncRead + AsyncWrite + Unpin,
+    peer: IpAddr,
     app: Router,
     closing: CancellationToken,
 ) {
@@ -108,6 +112,7 @@ async fn converse(
     let service = service_fn(|mut request: Request<Incoming>| {
         layers::drop_trailing_slash(request.uri_mut());
         request.extensions_mut().insert(Connection {
+            peer,
             closing: closing.clone(),
             requests: requests.clone(),
             request_number: requests.fetch_add(1, Ordering::Relaxed) + 1,
