@@ -10,6 +10,7 @@ mod problem;
 mod routes;
 mod server;
 mod streaming;
+mod tls;
 mod warnings;
 
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 use tokio_util::task::TaskTracker;
 
 pub use self::{body::Budget, layers::BrowserGuard, server::serve};
+pub use self::{layers::CorsOrigin, tls::Tls};
 use crate::{publish::Publisher, registry::Registry, stream::Streams, subscription::Subscriptions};
 
 /// All that the routes can reach.
@@ -37,6 +39,7 @@ pub struct HttpSettings {
     /// Any other request body, after decompression.
     pub request_bytes: usize,
     pub max_connections: usize,
+    pub cors_origins: Vec<CorsOrigin>,
     pub browser_guard: BrowserGuard,
 }
 

@@ -15,14 +15,14 @@ use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt},
-    net::TcpListener,
+    net::{TcpListener, TcpStream},
     sync::Semaphore,
     time::{sleep, timeout},
 };
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tower::ServiceExt;
 
-use super::{Bus, layers, problem::Problem, routes};
+use super::{Bus, Tls, layers, problem::Problem, routes};
 
 /// Also the idle time between requests: longer than load balancers' usual 60 s, so they close first.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(75);
@@ -59,7 +59,15 @@ impl Connection {
 }
 
 /// Returns once no more connections are accepted. Those that are open finish in `bus.tasks`.
-pub async fn serve(listener: TcpListener, bus: Arc<Bus>, stopping: CancellationToken) {
+pub async fn serve(
+    listener: TcpListener,
+    tls: Option<Arc<Tls>>,
+    bus: Arc<Bus>,
+    stopping: CancellationToken,
+) {
+    let _reloading = tls
+        .clone()
+        .map(|tls| AbortOnDropHandle::new(tokio::spawn(tls.follow_files())));
     let limit = bus.settings.max_connections;
     let app = layers::wrap(routes::router(), &bus);
     let refusal = Router::new().fallback(move || async move {
@@ -94,11 +102,27 @@ pub async fn serve(listener: TcpListener, bus: Arc<Bus>, stopping: CancellationT
             continue;
         };
         let _ = socket.set_nodelay(true);
-        let closing = stopping.child_token();
+        let (closing, tls) = (stopping.child_token(), tls.clone());
         bus.tasks.spawn(async move {
-            converse(socket, peer, app, closing).await;
+            match tls {
+                None => converse(socket, peer, app, closing).await,
+                // Boxed, so that plain connections do not carry its size.
+                Some(tls) => Box::pin(converse_over_tls(&tls, socket, peer, app, closing)).await,
+            }
             drop(slot);
         });
+    }
+}
+
+async fn converse_over_tls(
+    tls: &Tls,
+    socket: TcpStream,
+    peer: IpAddr,
+    app: Router,
+    closing: CancellationToken,
+) {
+    if let Some(Some(socket)) = closing.run_until_cancelled(tls.handshake(socket)).await {
+        converse(socket, peer, app, closing).await;
     }
 }
 

@@ -27,4 +27,5 @@ mod schemas;
 mod streaming;
 mod subscriptions;
 mod tour;
+mod transport;
 mod validation;

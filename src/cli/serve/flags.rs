@@ -5,6 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::ensure;
 use clap::{Args, ValueEnum, builder::RangedU64ValueParser, value_parser};
 
+use super::network_flags::NetworkFlags;
 use crate::{
     log::LogSettings,
     model::limits::{BatchLimits, RegistryLimits},
@@ -31,6 +32,8 @@ pub struct Flags {
     pub auth: Option<AuthMode>,
     #[command(flatten)]
     pub storage: StorageFlags,
+    #[command(flatten)]
+    pub network: NetworkFlags,
     #[command(flatten)]
     pub event_types: EventTypeFlags,
     #[command(flatten)]
@@ -64,6 +67,14 @@ pub struct StorageFlags {
         value_name = "URL"
     )]
     pub database_url: Option<String>,
+    /// A file that holds the database URL
+    #[arg(
+        long,
+        env = "RIONI_DATABASE_URL_FILE",
+        hide_env_values = true,
+        value_name = "FILE"
+    )]
+    pub database_url_file: Option<PathBuf>,
     /// Connections to Postgres from this node
     #[arg(long, env = "RIONI_DATABASE_CONNECTIONS", default_value_t = 10, value_parser = value_parser!(u32).range(3..=1000), value_name = "N")]
     pub database_connections: u32,
@@ -79,6 +90,14 @@ pub struct StorageFlags {
         value_name = "KEY=VALUE"
     )]
     pub kafka_option: Vec<String>,
+    /// A file of librdkafka settings, one KEY=VALUE on each line. --kafka-option overrides them
+    #[arg(
+        long,
+        env = "RIONI_KAFKA_OPTIONS_FILE",
+        hide_env_values = true,
+        value_name = "FILE"
+    )]
+    pub kafka_options_file: Option<PathBuf>,
     /// The start of every topic's name
     #[arg(long, env = "RIONI_KAFKA_TOPIC_PREFIX", default_value = "rioni", value_parser = topic_prefix, value_name = "TEXT")]
     pub kafka_topic_prefix: String,

@@ -1,6 +1,8 @@
 //! `rioni serve`: start-up and shutdown.
 
+mod credentials;
 mod flags;
+mod network_flags;
 mod storage;
 
 use std::{
@@ -40,6 +42,8 @@ const LISTEN_BACKLOG: u32 = 4096;
 pub async fn run(flags: Flags) -> anyhow::Result<()> {
     start_logging();
     let registry_settings = flags.registry_settings()?;
+    let tls = flags.network.tls()?;
+    let scheme = if tls.is_some() { "https" } else { "http" };
     let listener = listen(&flags).await?;
     let storage = storage::open(&flags).await?;
     let registry = Arc::new(
@@ -77,11 +81,11 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     // Nobody reading the line is no reason to stop.
     let _ = writeln!(
         std::io::stdout(),
-        "Rioni is listening on http://{}",
+        "Rioni is listening on {scheme}://{}",
         listener.local_addr()?
     );
     tokio::join!(
-        http::serve(listener, bus.clone(), stopping.clone()),
+        http::serve(listener, tls, bus.clone(), stopping.clone()),
         async {
             stop_signal().await;
             stopping.cancel();
@@ -140,6 +144,7 @@ fn assemble(
             batch_bytes: limits.max_batch_bytes,
             request_bytes: limits.request_bytes(),
             max_connections: connections_within_file_limit(limits.max_connections),
+            cors_origins: flags.network.cors_origin.clone(),
             browser_guard: BrowserGuard {
                 loopback_hosts_only: flags.auth.is_none(),
             },
@@ -192,6 +197,9 @@ async fn listen(flags: &Flags) -> anyhow::Result<TcpListener> {
 fn start_logging() {
     let filter =
         EnvFilter::try_from_env("RIONI_LOG").unwrap_or_else(|_| EnvFilter::new("warn,rioni=info"));
+    // sqlx quotes the lines of a password file that it cannot parse.
+    let quiet = "sqlx_postgres::options::pgpass=off".parse();
+    let filter = filter.add_directive(quiet.expect("the directive is valid"));
     tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(std::io::stderr)

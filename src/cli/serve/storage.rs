@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, bail};
 
-use super::Flags;
+use super::{Flags, credentials};
 use crate::{
     log::{self, KafkaSettings, Log},
     store::Store,
@@ -21,7 +21,8 @@ pub struct Storage {
 }
 
 pub async fn open(flags: &Flags) -> anyhow::Result<Storage> {
-    match (&flags.storage.database_url, &flags.storage.kafka_brokers) {
+    let database_url = credentials::database_url(&flags.storage)?;
+    match (&database_url, &flags.storage.kafka_brokers) {
         (None, None) => open_embedded(flags).await,
         (Some(url), Some(brokers)) => open_shared(flags, url, brokers).await,
         _ => bail!(
@@ -60,7 +61,7 @@ async fn open_shared(flags: &Flags, database_url: &str, brokers: &str) -> anyhow
     let (storage, patience) = (&flags.storage, flags.times.connect_timeout);
     let kafka = KafkaSettings {
         brokers: brokers.to_owned(),
-        options: kafka_options(&storage.kafka_option)?,
+        options: credentials::kafka_options(storage)?,
         replication_factor: storage.kafka_replication_factor,
         min_insync_replicas: storage.kafka_min_insync_replicas,
         tail_consumers: storage.kafka_tail_consumers,
@@ -84,19 +85,4 @@ async fn open_shared(flags: &Flags, database_url: &str, brokers: &str) -> anyhow
         (Err(error), _) => Err(error),
         (_, Err(error)) => Err(error.into()),
     }
-}
-
-/// Parsed here and not by clap, whose message would show the value.
-fn kafka_options(lines: &[String]) -> anyhow::Result<Vec<(String, String)>> {
-    let given = lines
-        .iter()
-        .map(|line| line.trim())
-        .filter(|line| !line.is_empty());
-    let option = |(line, number): (&str, usize)| {
-        let (key, value) = line
-            .split_once('=')
-            .with_context(|| format!("--kafka-option number {number} is not KEY=VALUE"))?;
-        Ok((key.trim().to_owned(), value.to_owned()))
-    };
-    given.zip(1..).map(option).collect()
 }

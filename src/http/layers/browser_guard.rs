@@ -9,6 +9,7 @@ use axum::{
     response::Response,
 };
 
+use super::cors::{CorsOrigin, listed_origin};
 use crate::{
     http::{State, problem::Problem},
     model::quoted,
@@ -23,13 +24,13 @@ pub struct BrowserGuard {
 pub async fn check(bus: State, request: Request, next: Next) -> Result<Response, Problem> {
     bus.settings
         .browser_guard
-        .admit(request.headers())
+        .admit(request.headers(), &bus.settings.cors_origins)
         .map_err(Problem::forbidden)?;
     Ok(next.run(request).await)
 }
 
 impl BrowserGuard {
-    fn admit(self, headers: &HeaderMap) -> Result<(), String> {
+    fn admit(self, headers: &HeaderMap, cors_origins: &[CorsOrigin]) -> Result<(), String> {
         let text = |name: HeaderName| {
             headers
                 .get(name)
@@ -45,9 +46,9 @@ impl BrowserGuard {
                 quoted(host)
             ));
         }
-        match text(header::ORIGIN) {
+        match text(header::ORIGIN).filter(|_| listed_origin(cors_origins, headers).is_none()) {
             Some(origin) if !same_origin(&origin, host.as_deref()) => Err(format!(
-                "The Origin {} is refused: authentication is off, so other sites may not call this server.",
+                "The Origin {} is refused: other sites may call this server only if --cors-origin lists them.",
                 quoted(&origin)
             )),
             _ => Ok(()),

@@ -2,6 +2,7 @@
 
 mod browser_guard;
 mod compression;
+mod cors;
 mod flow_id;
 
 use std::sync::Arc;
@@ -16,13 +17,15 @@ use axum::{
 use tower::ServiceBuilder;
 use tracing::Instrument;
 
-pub use self::{browser_guard::BrowserGuard, flow_id::FlowId};
+pub use self::{browser_guard::BrowserGuard, cors::CorsOrigin, flow_id::FlowId};
 use super::{Bus, State, problem::Problem};
 
 pub fn wrap(routes: Router<Arc<Bus>>, bus: &Arc<Bus>) -> Router {
-    // Outermost first. The flow id must be on every reply and in every log line, refusals too.
+    // Outermost first. CORS headers and the flow id must be on refusals too, and a preflight has no token.
     let layers = ServiceBuilder::new()
+        .layer(from_fn_with_state(bus.clone(), cors::mark_reply))
         .layer(from_fn(flow_id::attach))
+        .layer(from_fn_with_state(bus.clone(), cors::answer_preflight))
         .layer(from_fn_with_state(bus.clone(), browser_guard::check))
         .layer(from_fn(compression::compress))
         .layer(from_fn_with_state(bus.clone(), finish_changes));

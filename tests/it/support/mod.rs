@@ -20,7 +20,7 @@ pub use self::fixtures::*;
 pub use self::kcat::kcat;
 pub use self::node::Node;
 pub use self::process::{Process, rioni};
-pub use self::storage::{Backend, Storage, kafka_admin, kafka_brokers};
+pub use self::storage::{Backend, Storage, kafka_admin, kafka_brokers, required_variable};
 pub use self::stream::{Batch, Delivered, Stream};
 pub use self::subscription::*;
 pub use self::wait::{eventually, within_deadline};

@@ -124,7 +124,7 @@ impl Drop for Namespace {
     }
 }
 
-fn required_variable(name: &str) -> String {
+pub fn required_variable(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| {
         panic!(
             "{name} is not set. Run the tests with scripts/test, or first run: \

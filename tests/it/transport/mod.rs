@@ -1,0 +1,7 @@
+//! How bytes get to Rioni and its services: TLS, CORS, SASL, and the secrets for them.
+
+mod certificates;
+mod cors;
+mod https;
+mod secrets;
+mod services;
