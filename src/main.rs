@@ -1,5 +1,6 @@
 //! Rioni, a REST event bus. `docs/architecture.md` maps the modules.
 
+mod admin;
 mod blocking;
 mod cli;
 mod clock;

@@ -54,6 +54,7 @@ fn add_problems(operation: &mut Operation) {
     let mut common = vec![
         ("400", "The request cannot be read."),
         ("403", "The caller may not do this."),
+        ("429", "The caller is over its quota."),
         (
             "503",
             "The node is overloaded, or its storage does not answer. Try again.",

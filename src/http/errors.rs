@@ -5,7 +5,7 @@ use axum::http::StatusCode;
 use super::problem::Problem;
 use crate::{
     log::LogError,
-    model::{cursor::CursorError, faults::Invalid},
+    model::{cursor::CursorError, faults::Invalid, gateway::Feature, rights::Denied},
     registry::RegistryError,
     store::StoreError,
     stream::StreamError,
@@ -18,6 +18,22 @@ impl From<Invalid> for Problem {
     }
 }
 
+impl From<Denied> for Problem {
+    fn from(error: Denied) -> Self {
+        match error {
+            Denied::SwitchedOff(Feature::DisableEventTypeCreation) => {
+                Self::new(StatusCode::NOT_IMPLEMENTED, error)
+            }
+            Denied::SwitchedOff(
+                Feature::DisableDbWriteOperations | Feature::DisableSubscriptionCreation,
+            ) => Self::unavailable(error),
+            Denied::SwitchedOff(_) | Denied::Forbidden { .. } | Denied::Blocked(_) => {
+                Self::forbidden(error)
+            }
+        }
+    }
+}
+
 impl From<RegistryError> for Problem {
     fn from(error: RegistryError) -> Self {
         match error {
@@ -25,7 +41,10 @@ impl From<RegistryError> for Problem {
             | RegistryError::NoSuchSchema(..)
             | RegistryError::NoMatchingSchema(_) => Self::not_found(error),
             RegistryError::NameTaken(_) | RegistryError::Subscribed { .. } => Self::conflict(error),
-            RegistryError::Contended(_) | RegistryError::LeaseExpired => Self::unavailable(error),
+            RegistryError::Contended(_)
+            | RegistryError::GatewayContended
+            | RegistryError::LeaseExpired => Self::unavailable(error),
+            RegistryError::Denied(error) => error.into(),
             RegistryError::Invalid(error) => error.into(),
             RegistryError::Store(error) => error.into(),
             RegistryError::Log(error) => error.into(),
@@ -56,6 +75,7 @@ impl From<SubscriptionError> for Problem {
             }
             SubscriptionError::AheadOfLog(_) => Self::new(StatusCode::PRECONDITION_FAILED, error),
             SubscriptionError::Unavailable(_) => Self::unavailable(error),
+            SubscriptionError::Denied(error) => error.into(),
             SubscriptionError::Stream(error) => error.into(),
             SubscriptionError::Store(error) => error.into(),
         }

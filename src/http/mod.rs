@@ -19,7 +19,13 @@ use tokio_util::task::TaskTracker;
 
 pub use self::{body::Budget, layers::BrowserGuard, server::serve};
 pub use self::{layers::CorsOrigin, tls::Tls};
-use crate::{publish::Publisher, registry::Registry, stream::Streams, subscription::Subscriptions};
+use crate::{
+    admin::{Audit, Quotas},
+    publish::Publisher,
+    registry::Registry,
+    stream::Streams,
+    subscription::Subscriptions,
+};
 
 /// All that the routes can reach.
 pub struct Bus {
@@ -27,6 +33,8 @@ pub struct Bus {
     pub publisher: Publisher,
     pub streams: Streams,
     pub subscriptions: Arc<Subscriptions>,
+    pub audit: Audit,
+    pub quotas: Option<Quotas>,
     pub settings: HttpSettings,
     /// Connections, requests that change something, and streams. Shutdown waits for them.
     pub tasks: TaskTracker,

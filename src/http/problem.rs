@@ -1,5 +1,7 @@
 //! The body of every error reply.
 
+use std::time::Duration;
+
 use axum::{
     Json,
     http::{HeaderValue, StatusCode, header},
@@ -27,6 +29,8 @@ pub struct Problem {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     oldest_usable_offset: Option<String>,
+    #[serde(skip)]
+    retry_after_seconds: Option<u64>,
 }
 
 impl Problem {
@@ -37,6 +41,7 @@ impl Problem {
             detail: detail.to_string(),
             partition: None,
             oldest_usable_offset: None,
+            retry_after_seconds: (status == StatusCode::SERVICE_UNAVAILABLE).then_some(1),
         }
     }
 
@@ -72,6 +77,17 @@ impl Problem {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, detail)
     }
 
+    pub fn over_quota(wait: Duration) -> Self {
+        let seconds = wait.as_secs() + 1;
+        let detail = format!(
+            "This client is over its quota of requests or bytes; try again in {seconds} s."
+        );
+        Self {
+            retry_after_seconds: Some(seconds),
+            ..Self::new(StatusCode::TOO_MANY_REQUESTS, detail)
+        }
+    }
+
     pub fn resumable_at(self, partition: impl ToString, offset: impl ToString) -> Self {
         Self {
             partition: Some(partition.to_string()),
@@ -84,13 +100,15 @@ impl Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::SERVICE_UNAVAILABLE);
-        let mut response =
-            (status, [(header::CONTENT_TYPE, MEDIA_TYPE)], Json(self)).into_response();
-        if status == StatusCode::SERVICE_UNAVAILABLE {
-            response
-                .headers_mut()
-                .insert(header::RETRY_AFTER, HeaderValue::from(1));
-        }
-        response
+        let retry_after = self
+            .retry_after_seconds
+            .map(|seconds| [(header::RETRY_AFTER, HeaderValue::from(seconds))]);
+        (
+            status,
+            retry_after,
+            [(header::CONTENT_TYPE, MEDIA_TYPE)],
+            Json(self),
+        )
+            .into_response()
     }
 }

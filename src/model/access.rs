@@ -30,6 +30,12 @@ pub struct Authorization {
     pub writers: Vec<Attribute>,
 }
 
+impl Authorization {
+    pub fn lists_mut(&mut self) -> [&mut Vec<Attribute>; 3] {
+        [&mut self.admins, &mut self.readers, &mut self.writers]
+    }
+}
+
 /// An attribute as sent, before it is checked.
 #[derive(Clone, Debug, Deserialize)]
 pub struct AttributeDraft {

@@ -6,11 +6,13 @@ pub mod cursor;
 pub mod draft;
 pub mod event_type;
 pub mod faults;
+pub mod gateway;
 pub mod lenient;
 pub mod limits;
 pub mod name;
 pub mod partitioning;
 pub mod record_headers;
+pub mod rights;
 pub mod schema_version;
 pub mod subscription;
 pub mod system_types;
@@ -27,4 +29,12 @@ pub fn quoted(text: &str) -> String {
         Some((cut, _)) => format!("{:?}...", &text[..cut]),
         None => format!("{text:?}"),
     }
+}
+
+pub fn sha256_hex(text: &str) -> String {
+    let hash = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, text.as_bytes());
+    hash.as_ref()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }

@@ -12,13 +12,21 @@ pub enum SystemType {
     DeadLetterQueue,
     /// Carries replayed events, each addressed to one subscription.
     Redrive,
+    AuditLog,
 }
 
 impl SystemType {
+    pub fn named(name: &EventTypeName) -> Option<Self> {
+        [Self::DeadLetterQueue, Self::Redrive, Self::AuditLog]
+            .into_iter()
+            .find(|known| known.is(name))
+    }
+
     pub fn text(self) -> &'static str {
         match self {
             Self::DeadLetterQueue => "nakadi.dead.letter.queue",
             Self::Redrive => "nakadi.dead.letter.redrive",
+            Self::AuditLog => "nakadi.audit.log",
         }
     }
 
@@ -46,13 +54,25 @@ impl SystemType {
                 }),
             ),
             Self::Redrive => ("undefined", 4, json!({})),
+            Self::AuditLog => (
+                "data",
+                4,
+                json!({
+                    "properties": {
+                        "resource_type": text, "resource_id": text, "user": text, "user_hash": text,
+                        "previous_object": {"type": "object"}, "previous_text": text,
+                        "new_object": {"type": "object"}, "new_text": text,
+                    },
+                    "required": ["resource_type", "resource_id", "user", "user_hash"],
+                }),
+            ),
         };
         let enrichment = if category == "undefined" {
             json!([])
         } else {
             json!(["metadata_enrichment"])
         };
-        let draft: Value = json!({
+        let mut draft: Value = json!({
             "name": self.text(),
             "owning_application": "rioni",
             "category": category,
@@ -61,6 +81,10 @@ impl SystemType {
             "options": {"retention_time": days * DAY_MS},
             "schema": {"type": "json_schema", "schema": schema.to_string()},
         });
+        if self == Self::AuditLog {
+            draft["partition_strategy"] = json!("hash");
+            draft["partition_key_fields"] = json!(["resource_id"]);
+        }
         serde_json::from_str(&draft.to_string()).expect("a valid draft")
     }
 }

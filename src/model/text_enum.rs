@@ -7,9 +7,17 @@ macro_rules! text_enum {
             $($(#[$attribute])* #[serde(rename = $text)] $variant),+
         }
 
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            fn text(self) -> &'static str {
+                match self { $(Self::$variant => $text),+ }
+            }
+        }
+
         impl std::fmt::Display for $name {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str(match self { $(Self::$variant => $text),+ })
+                f.write_str(self.text())
             }
         }
 
@@ -17,10 +25,10 @@ macro_rules! text_enum {
             type Err = String;
 
             fn from_str(text: &str) -> Result<Self, String> {
-                $(if text.eq_ignore_ascii_case($text) {
-                    return Ok(Self::$variant);
-                })+
-                Err(format!("{} is not one of: {}", $crate::model::quoted(text), [$($text),+].join(", ")))
+                let found = Self::ALL.iter().find(|known| known.text().eq_ignore_ascii_case(text));
+                found.copied().ok_or_else(|| {
+                    format!("{} is not one of: {}", $crate::model::quoted(text), [$($text),+].join(", "))
+                })
             }
         }
 

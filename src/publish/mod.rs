@@ -1,6 +1,7 @@
 //! Publishing: from a request body to acknowledged records.
 
 mod batch;
+mod own;
 
 use std::sync::Arc;
 
@@ -12,7 +13,12 @@ use crate::{
     blocking::off_thread_if_large,
     clock,
     log::{Header, Log, NewRecord, WriteFailure},
-    model::{limits::BatchLimits, name::EventTypeName, record_headers::ADDRESSEE},
+    model::{
+        limits::BatchLimits,
+        name::EventTypeName,
+        record_headers::ADDRESSEE,
+        rights::{Right, Rights},
+    },
     registry::{Registry, RegistryError, WritePermit},
 };
 
@@ -28,7 +34,7 @@ pub struct Publication {
     pub kind: BatchKind,
     pub body: Bytes,
     pub flow_id: String,
-    pub published_by: String,
+    pub rights: Rights,
     /// The only subscription that gets the events.
     pub addressee: Option<Uuid>,
     pub dry_run: bool,
@@ -75,11 +81,14 @@ impl Publisher {
             kind,
             body,
             flow_id,
-            published_by,
+            rights,
             addressee,
             dry_run,
         } = publication;
         let limits = self.limits;
+        rights
+            .not_blocked_from_publishing(&event_type)
+            .map_err(RegistryError::from)?;
         let permit = match self.registry.begin_write(&event_type).await {
             Ok(permit) => permit,
             Err(unknown @ RegistryError::NoSuchEventType(_)) => {
@@ -90,6 +99,10 @@ impl Publisher {
             Err(error) => return Err(error.into()),
         };
 
+        rights
+            .on_event_type(&permit.loaded.event_type, Right::Write)
+            .map_err(RegistryError::from)?;
+
         let (loaded, validator) = (permit.loaded.clone(), permit.loaded.validator().await?);
         let mut prepared = off_thread_if_large(body.len(), move || {
             let context = batch::Context {
@@ -98,7 +111,8 @@ impl Publisher {
                 limits,
                 kind,
                 flow_id: &flow_id,
-                published_by: &published_by,
+                published_by: rights.name(),
+                may_own: &|data_type, value| rights.is(data_type, value),
                 received_at: clock::now(),
             };
             batch::prepare(&body, &context)

@@ -7,8 +7,10 @@ use crate::{
     model::{
         draft::{EventTypeDraft, Outcome, SchemaText},
         event_type::EventType,
+        gateway::Feature,
         limits::RegistryLimits,
         name::EventTypeName,
+        rights::{Caller, Right, Rights},
         subscription::Subscription,
         system_types::SystemType,
     },
@@ -19,8 +21,15 @@ use crate::{
 pub const ATTEMPTS: usize = 16;
 
 impl Registry {
-    pub async fn create(&self, draft: EventTypeDraft) -> Result<Outcome, RegistryError> {
-        self.create_under(draft, self.settings.clone()).await
+    pub async fn create(
+        &self,
+        draft: EventTypeDraft,
+        rights: &Rights,
+    ) -> Result<Outcome, RegistryError> {
+        rights.unless(Feature::DisableEventTypeCreation)?;
+        rights.not_read_only()?;
+        self.create_under(draft, rights, self.settings.clone())
+            .await
     }
 
     /// Creates one of the bus's own event types, unless it exists. Users' limits do not bind it.
@@ -38,6 +47,7 @@ impl Registry {
         match self
             .create_under(
                 system_type.draft(),
+                &self.rights(Caller::Server),
                 RegistrySettings {
                     limits,
                     ..self.settings.clone()
@@ -53,11 +63,14 @@ impl Registry {
     async fn create_under(
         &self,
         draft: EventTypeDraft,
+        rights: &Rights,
         settings: RegistrySettings,
     ) -> Result<Outcome, RegistryError> {
         let fields = draft.checked()?;
+        rights.to_create(&fields.name)?;
         let outcome = off_thread(move || review::creation(fields, &settings, clock::now())).await?;
         let event_type = &outcome.event_type;
+        review::require_authorization(event_type, rights)?;
         self.require_free(&event_type.name).await?;
 
         // The chore removes the topic if this node dies before the registry has adopted it.
@@ -78,38 +91,60 @@ impl Registry {
         Ok(outcome)
     }
 
+    /// Returns the event type as it was, and as it is now.
     pub async fn update(
         &self,
         name: &EventTypeName,
         draft: EventTypeDraft,
+        rights: &Rights,
         dry_run: bool,
-    ) -> Result<Outcome, RegistryError> {
-        let fields = draft.checked()?;
+    ) -> Result<(EventType, Outcome), RegistryError> {
+        let (fields, author) = (draft.checked()?, rights.clone());
         let judge = move |old: &EventType, settings: &RegistrySettings| {
-            review::update(old, fields, settings, clock::now()).map(Some)
+            review::update(old, fields, &author, settings, clock::now()).map(Some)
         };
-        self.change(name, dry_run, judge).await
+        self.change(name, rights, dry_run, judge).await
     }
 
+    /// Returns the event type as it was, and as it is now.
     pub async fn add_schema(
         &self,
         name: &EventTypeName,
         sent: SchemaText,
-    ) -> Result<Outcome, RegistryError> {
+        rights: &Rights,
+    ) -> Result<(EventType, Outcome), RegistryError> {
         let judge = move |old: &EventType, settings: &RegistrySettings| {
             let outcome = review::new_schema(old, sent, settings, clock::now())?;
             Ok((outcome.event_type.schema.version != old.schema.version).then_some(outcome))
         };
-        self.change(name, false, judge).await
+        self.change(name, rights, false, judge).await
     }
 
-    pub async fn delete(&self, name: &EventTypeName) -> Result<(), RegistryError> {
+    /// Returns all that is gone.
+    pub async fn delete(
+        &self,
+        name: &EventTypeName,
+        rights: &Rights,
+    ) -> Result<(EventType, Vec<Subscription>), RegistryError> {
+        rights.not_read_only()?;
+        if !rights.is_operator() {
+            rights.unless(Feature::DisableEventTypeDeletion)?;
+        }
+        let cascade = rights
+            .gateway
+            .has(Feature::DeleteEventTypeWithSubscriptions);
+        let dispensable = if cascade {
+            |_: &Subscription| true
+        } else {
+            Subscription::is_archiver
+        };
         for _ in 0..ATTEMPTS {
-            match self
-                .store
-                .delete_event_type(&self.get(name).await?, Subscription::is_archiver)
-                .await?
-            {
+            let old = self.get(name).await?;
+            rights.on_event_type(&old.event_type, Right::Admin)?;
+            if old.event_type.authorization.is_none() {
+                rights.unless(Feature::ForceEventTypeAuthz)?;
+            }
+            match self.store.delete_event_type(&old, dispensable).await? {
                 Deletion::Outdated => {}
                 Deletion::Subscribed(ids) => {
                     return Err(RegistryError::Subscribed {
@@ -118,10 +153,10 @@ impl Registry {
                         example: ids[0],
                     });
                 }
-                Deletion::Done(change) => {
+                Deletion::Done(change, subscriptions) => {
                     // No need to wait out a dead node's lease: without its topic, it can write nothing.
                     self.carry_out(change).await;
-                    return Ok(());
+                    return Ok((old.event_type, subscriptions));
                 }
             }
         }
@@ -132,27 +167,32 @@ impl Registry {
     async fn change<Judge>(
         &self,
         name: &EventTypeName,
+        rights: &Rights,
         dry_run: bool,
         judge: Judge,
-    ) -> Result<Outcome, RegistryError>
+    ) -> Result<(EventType, Outcome), RegistryError>
     where
         Judge: FnOnce(&EventType, &RegistrySettings) -> Result<Option<Outcome>, RegistryError>
             + Clone
             + Send
             + 'static,
     {
+        rights.not_read_only()?;
         for _ in 0..ATTEMPTS {
+            // The write below succeeds only on this very revision, so the right cannot go stale.
             let old = self.get(name).await?;
+            rights.on_event_type(&old.event_type, Right::Admin)?;
             let (judge, before, settings) =
                 (judge.clone(), old.event_type.clone(), self.settings.clone());
             let Some(mut outcome) = off_thread(move || judge(&before, &settings)).await? else {
-                return Ok(Outcome {
-                    event_type: old.event_type,
+                let unchanged = Outcome {
+                    event_type: old.event_type.clone(),
                     warnings: Vec::new(),
-                });
+                };
+                return Ok((old.event_type, unchanged));
             };
             if dry_run {
-                return Ok(outcome);
+                return Ok((old.event_type, outcome));
             }
             if let Some(change) = self
                 .store
@@ -165,7 +205,7 @@ impl Registry {
                             .to_owned(),
                     );
                 }
-                return Ok(outcome);
+                return Ok((old.event_type, outcome));
             }
         }
         Err(RegistryError::Contended(name.clone()))

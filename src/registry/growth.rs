@@ -32,8 +32,8 @@ impl Registry {
         faults.finish()
     }
 
-    /// Returns once no node can write under the old count. Each step may be done again.
-    pub async fn grow(&self, name: &EventTypeName, count: u32) -> Result<(), RegistryError> {
+    /// Returns the new definition, once no node can write under the old. Each step may be done again.
+    pub async fn grow(&self, name: &EventTypeName, count: u32) -> Result<EventType, RegistryError> {
         for _ in 0..ATTEMPTS {
             let old = self.get(name).await?;
             self.check_growth(&old.event_type, count)?;
@@ -48,7 +48,8 @@ impl Registry {
                     (count as i32, count as i32);
             }
             if let Some(change) = self.store.replace_event_type(&old, &new).await? {
-                return Ok(self.await_nodes(change.revision, Awaited::Leased).await?);
+                self.await_nodes(change.revision, Awaited::Leased).await?;
+                return Ok(new);
             }
         }
         Err(RegistryError::Contended(name.clone()))

@@ -2,6 +2,7 @@
 
 mod cache;
 mod changes;
+mod gateway;
 mod growth;
 mod lease;
 mod loaded;
@@ -12,6 +13,7 @@ mod topics;
 
 use std::sync::Arc;
 
+use tokio::sync::watch;
 use uuid::Uuid;
 
 use self::{cache::Cache, lease::Lease};
@@ -19,7 +21,13 @@ pub use self::{lease::Term, loaded::Loaded, schemas::Compatibility, sync::WriteP
 use crate::{
     log::{Log, LogError},
     model::{
-        event_type::EventType, faults::Invalid, limits::RegistryLimits, name::EventTypeName, quoted,
+        event_type::EventType,
+        faults::Invalid,
+        gateway::Gateway,
+        limits::RegistryLimits,
+        name::EventTypeName,
+        quoted,
+        rights::{Charter, Denied},
     },
     schema::SchemaError,
     store::{Leases, Registered, Store, StoreError},
@@ -30,6 +38,7 @@ pub struct RegistrySettings {
     pub limits: RegistryLimits,
     pub topic_prefix: String,
     pub leases: Leases,
+    pub charter: Arc<Charter>,
     /// Refuse the breaking changes of schema that Nakadi lets pass.
     pub strict_evolution: bool,
 }
@@ -42,6 +51,7 @@ pub struct Registry {
     cache: Cache,
     lease: Lease,
     stream_lease: Lease,
+    gateway: watch::Sender<Arc<Gateway>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -66,6 +76,10 @@ pub enum RegistryError {
     Invalid(#[from] Invalid),
     #[error("EventType \"{0}\" is being changed by other requests; try again.")]
     Contended(EventTypeName),
+    #[error("The settings are being changed by other requests; try again.")]
+    GatewayContended,
+    #[error(transparent)]
+    Denied(#[from] Denied),
     #[error(
         "This node has lost touch with the store and may not publish; try again, or on another node."
     )]
@@ -98,6 +112,7 @@ impl Registry {
             cache: Cache::default(),
             lease: Lease::default(),
             stream_lease: Lease::default(),
+            gateway: watch::Sender::default(),
         };
         registry.refresh().await?;
         Ok(registry)

@@ -6,7 +6,9 @@ use crate::{
         draft::{Fields, Outcome, SchemaText},
         event_type::{Category, EventType, PartitionStrategy, SelectorType},
         faults::{Faults, Invalid},
+        gateway::Feature,
         quoted,
+        rights::Rights,
         schema_version::{SchemaType, SchemaVersion},
         timestamp::Timestamp,
     },
@@ -52,11 +54,29 @@ pub fn creation(
 pub fn update(
     old: &EventType,
     fields: Fields,
+    rights: &Rights,
     settings: &RegistrySettings,
     now: Timestamp,
 ) -> Result<Outcome, RegistryError> {
     let sent = fields.schema.clone();
-    evolution(old, fields.update(old, now)?, sent, settings)
+    let outcome = fields.update(
+        old,
+        (!rights.is_operator()).then_some(&settings.limits),
+        now,
+    )?;
+    require_authorization(&outcome.event_type, rights)?;
+    evolution(old, outcome, sent, settings)
+}
+
+pub fn require_authorization(event_type: &EventType, rights: &Rights) -> Result<(), Invalid> {
+    let mut faults = Faults::default();
+    let demanded = rights.demands_authorization(Feature::ForceEventTypeAuthz);
+    faults.require(
+        event_type.authorization.is_some() || !demanded,
+        "authorization",
+        "is required on this server",
+    );
+    faults.finish()
 }
 
 pub fn new_schema(

@@ -86,6 +86,7 @@ impl Registry {
             .renew_leases(&self.node, leases, self.cache.confirmed_revision())
             .await?;
         if revision != self.cache.revision() {
+            self.refresh_gateway().await?;
             self.cache
                 .apply(revision, self.store.event_type_revisions().await?);
         }

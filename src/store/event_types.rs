@@ -33,7 +33,8 @@ pub struct Change {
 }
 
 pub enum Deletion {
-    Done(Change),
+    /// With the subscriptions that went along.
+    Done(Change, Vec<Subscription>),
     /// The event type has changed since it was read.
     Outdated,
     Subscribed(Vec<Uuid>),
@@ -228,7 +229,7 @@ impl Store {
                 staying.iter().map(|subscription| subscription.id).collect(),
             ));
         }
-        for subscription in going {
+        for subscription in &going {
             subscriptions::delete(&mut sql, subscription.id).await?;
         }
         if sql.execute(DELETE, params![name, old.revision]).await? == 0 {
@@ -239,7 +240,7 @@ impl Store {
             .await?;
         let chores = plan_chores(&mut sql, old).await?;
         sql.commit().await?;
-        Ok(Deletion::Done(Change { revision, chores }))
+        Ok(Deletion::Done(Change { revision, chores }, going))
     }
 
     /// The counter's row lock makes revisions commit in order.

@@ -3,6 +3,7 @@
 mod chores;
 mod dead_letters;
 mod event_types;
+mod gateway;
 mod nodes;
 mod open;
 mod positions;

@@ -1,6 +1,5 @@
 //! The subscription resource.
 
-use aws_lc_rs::digest::{SHA256, digest};
 use uuid::Uuid;
 
 use super::{
@@ -9,7 +8,9 @@ use super::{
     sql::{Param, Sql, params},
     to_json,
 };
-use crate::model::{access::Attribute, name::EventTypeName, subscription::Subscription};
+use crate::model::{
+    access::Attribute, name::EventTypeName, sha256_hex, subscription::Subscription,
+};
 
 #[derive(Default)]
 pub struct SubscriptionFilter {
@@ -213,11 +214,7 @@ fn identity(subscription: &Subscription) -> String {
         &subscription.consumer_group,
         &subscription.event_types,
     ));
-    digest(&SHA256, key.as_bytes())
-        .as_ref()
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    sha256_hex(&key)
 }
 
 fn readers(subscription: &Subscription) -> String {

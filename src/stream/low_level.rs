@@ -13,8 +13,12 @@ use super::{
     visibility::Viewer,
 };
 use crate::{
-    model::cursor::{Cursor, CursorError, Position},
-    registry::Loaded,
+    model::{
+        cursor::{Cursor, CursorError, Position},
+        name::EventTypeName,
+        rights::{Caller, Right, Rights},
+    },
+    registry::{Loaded, RegistryError},
 };
 
 /// How long an ending stream waits for a client that is not reading.
@@ -42,10 +46,20 @@ struct Lane {
 }
 
 impl Streams {
-    /// Makes every check that can refuse the stream. Without cursors it starts at the end.
+    pub async fn load_to_stream(
+        &self,
+        name: &EventTypeName,
+        rights: &Rights,
+    ) -> Result<Arc<Loaded>, RegistryError> {
+        rights.not_blocked_from_consuming(std::slice::from_ref(name))?;
+        self.registry.load_for(name, rights, Right::Read).await
+    }
+
+    /// Makes every other check that can refuse the stream. Without cursors it starts at the end.
     pub async fn open(
         &self,
         loaded: Arc<Loaded>,
+        rights: Rights,
         cursors: Option<Vec<Cursor>>,
         parameters: StreamParameters,
     ) -> Result<LowLevelStream, StreamError> {
@@ -74,7 +88,10 @@ impl Streams {
             streams: self.clone(),
             loaded,
             pace,
-            viewer: Viewer::default(),
+            viewer: Viewer {
+                rights,
+                subscription: None,
+            },
             lanes,
             events_left: pace.stream_limit.unwrap_or(usize::MAX),
         })
@@ -103,12 +120,16 @@ impl Streams {
 
 impl LowLevelStream {
     pub async fn run(mut self, mut sink: Sink) {
-        let (streams, loaded) = (self.streams.clone(), self.loaded.clone());
+        let (streams, loaded, caller) = (
+            self.streams.clone(),
+            self.loaded.clone(),
+            self.viewer.rights.caller.clone(),
+        );
         let deadline = Instant::now() + self.pace.stream_timeout;
         let flush_rest = tokio::select! {
             biased;
             () = streams.stopping.cancelled() => true,
-            () = until_gone(&streams, loaded) => false,
+            () = until_refused(&streams, loaded, caller) => false,
             () = sleep_until(deadline) => true,
             flush_rest = self.deliver(&mut sink) => flush_rest,
         };
@@ -241,13 +262,20 @@ impl Lane {
     }
 }
 
-/// Resolves once the event type is deleted, or cannot be shown to be still there.
-async fn until_gone(streams: &Streams, mut loaded: Arc<Loaded>) {
-    loop {
-        loaded.outdated().await;
-        match streams.registry.load(&loaded.event_type.name).await {
-            Ok(newer) if newer.continues(&loaded) => loaded = newer,
-            _ => return,
+/// Resolves once the caller could not open this stream again, or that cannot be shown.
+async fn until_refused(streams: &Streams, opened: Arc<Loaded>, caller: Caller) {
+    let mut gateway = streams.registry.watch_gateway();
+    while let Ok(loaded) = streams
+        .load_to_stream(
+            &opened.event_type.name,
+            &streams.registry.rights(caller.clone()),
+        )
+        .await
+        && loaded.continues(&opened)
+    {
+        tokio::select! {
+            () = loaded.outdated() => {}
+            _ = gateway.changed() => {}
         }
     }
 }

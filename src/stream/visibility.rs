@@ -3,17 +3,22 @@
 use uuid::Uuid;
 
 use super::fetch::Event;
-use crate::model::record_headers::ADDRESSEE;
+use crate::model::{
+    record_headers::{ADDRESSEE, OWNER_TYPE, OWNER_VALUE},
+    rights::Rights,
+};
 
-#[derive(Clone, Default)]
 pub struct Viewer {
+    pub rights: Rights,
     /// `None` for the low-level stream.
     pub subscription: Option<Uuid>,
 }
 
 impl Viewer {
     pub fn sees(&self, event: &Event) -> bool {
-        event.header(ADDRESSEE).is_none() || self.is_addressee(event)
+        let owner = event.header(OWNER_TYPE).zip(event.header(OWNER_VALUE));
+        owner.is_none_or(|(data_type, value)| self.rights.is(data_type, value))
+            && (event.header(ADDRESSEE).is_none() || self.is_addressee(event))
     }
 
     pub fn is_addressee(&self, event: &Event) -> bool {

@@ -15,10 +15,11 @@ use crate::{
     model::{
         cursor::Offset,
         record_headers::{ADDRESSEE, OWNER_TYPE, OWNER_VALUE},
+        rights::Rights,
         subscription::{Subscription, dead_letter::DeadLetter},
         system_types::SystemType,
     },
-    publish::{BatchKind, Publication, PublishError, Published},
+    registry::RegistryError,
 };
 
 /// For letters whose own node failed to announce them.
@@ -37,12 +38,19 @@ impl Subscriptions {
             .await?)
     }
 
-    pub async fn dead_letter(&self, subscription: &Subscription, id: &str) -> Result<DeadLetter> {
+    pub async fn dead_letter(
+        &self,
+        subscription: &Subscription,
+        id: &str,
+        rights: &Rights,
+    ) -> Result<DeadLetter> {
         let found = match id.parse() {
             Ok(id) => self.store.dead_letter(subscription.id, id).await?,
             Err(_) => None,
         };
-        found.ok_or_else(|| SubscriptionError::NoSuchDeadLetter(id.to_owned()))
+        found
+            .filter(|letter| letter.is_visible_to(rights))
+            .ok_or_else(|| SubscriptionError::NoSuchDeadLetter(id.to_owned()))
     }
 
     pub async fn discard(&self, letter: &DeadLetter) -> Result<()> {
@@ -50,14 +58,16 @@ impl Subscriptions {
     }
 
     /// Replays every letter that has not been replayed yet, oldest first, and counts them.
-    pub async fn replay_all(&self, subscription: &Subscription) -> Result<usize> {
+    pub async fn replay_all(&self, subscription: &Subscription, rights: &Rights) -> Result<usize> {
         let ids = self.store.unreplayed_dead_letters(subscription.id).await?;
         if !ids.is_empty() {
             self.attach_redrive(subscription.id).await?;
         }
         let mut count = 0;
         for id in ids {
-            if let Some(letter) = self.store.dead_letter(subscription.id, id).await? {
+            if let Some(letter) = self.store.dead_letter(subscription.id, id).await?
+                && letter.is_visible_to(rights)
+            {
                 self.redrive(letter).await?;
                 count += 1;
             }
@@ -137,31 +147,34 @@ impl Subscriptions {
         }
     }
 
-    async fn announce(&self, letter: &DeadLetter) -> Result<()> {
-        self.registry.ensure(SystemType::DeadLetterQueue).await?;
-        let mut outcome = self
-            .publisher
-            .publish(announcement(letter, Some(&letter.event)))
-            .await;
-        if let Err(PublishError::Refused(_)) = outcome {
-            // An event near the limits does not fit into another one. The store has it whole.
-            outcome = self.publisher.publish(announcement(letter, None)).await;
-        }
-        match outcome {
-            Ok(Published::All) => Ok(self.store.mark_announced(letter.id).await?),
-            Err(PublishError::Registry(error)) => Err(error.into()),
-            Err(PublishError::Refused(_)) => Err(SubscriptionError::Unavailable(
-                "The dead letter queue's schema refuses the announcement",
-            )),
-            Ok(Published::Partly(_)) => Err(SubscriptionError::Unavailable(
-                "The log did not confirm the announcement",
-            )),
-        }
+    /// The queue's readers may have no right to the event, so it is quoted only if everyone has.
+    async fn announce(&self, letter: &DeadLetter) -> Result<(), String> {
+        let is_open = match self.registry.load(&letter.event_type).await {
+            Ok(source) => {
+                source.event_type.authorization.is_none()
+                    && SystemType::named(&letter.event_type).is_none()
+            }
+            Err(RegistryError::NoSuchEventType(_)) => false,
+            Err(error) => return Err(error.to_string()),
+        };
+        let quoting =
+            (is_open && letter.owner.is_none()).then(|| announcement(letter, Some(&letter.event)));
+        let forms: Vec<_> = quoting
+            .into_iter()
+            .chain([announcement(letter, None)])
+            .collect();
+        self.publisher
+            .publish_own(SystemType::DeadLetterQueue, &forms)
+            .await?;
+        self.store
+            .mark_announced(letter.id)
+            .await
+            .map_err(|error| error.to_string())
     }
 }
 
 /// Its `eid` is the letter's id, so an announcement that is made twice can be told.
-fn announcement(letter: &DeadLetter, event: Option<&RawValue>) -> Publication {
+fn announcement(letter: &DeadLetter, event: Option<&RawValue>) -> String {
     #[derive(Serialize)]
     struct Announcement<'a> {
         #[serde(flatten)]
@@ -177,15 +190,5 @@ fn announcement(letter: &DeadLetter, event: Option<&RawValue>) -> Publication {
         "offset": letter.offset,
         "error": {"message": letter.reason},
     });
-    Publication {
-        event_type: SystemType::DeadLetterQueue.name(),
-        kind: BatchKind::Events,
-        body: serde_json::to_vec(&[Announcement { facts, event }])
-            .expect("it has only string keys")
-            .into(),
-        flow_id: letter.id.to_string(),
-        published_by: "rioni".to_owned(),
-        addressee: None,
-        dry_run: false,
-    }
+    serde_json::to_string(&Announcement { facts, event }).expect("it has only string keys")
 }

@@ -1,5 +1,6 @@
 //! Subscriptions: streams whose positions the bus keeps. The store coordinates the nodes.
 
+mod access;
 mod commits;
 mod cursors;
 mod dead_letters;
@@ -16,17 +17,19 @@ use std::sync::Arc;
 use tokio::sync::Notify;
 use uuid::Uuid;
 
-use self::{commits::CommitQueue, hub::Hub};
 pub use self::{
+    access::Use,
     session::{FlowParameters, PartitionDraft},
     stats::{Depth, EventTypeStats},
 };
+use self::{commits::CommitQueue, hub::Hub};
 use crate::{
     log::LogError,
     model::{
         cursor::CursorError,
         faults::Invalid,
         quoted,
+        rights::Denied,
         subscription::{PartitionKey, assignment::NoRoom, ending::Ending},
     },
     publish::Publisher,
@@ -60,6 +63,8 @@ pub enum SubscriptionError {
     NoSuchDeadLetter(String),
     #[error(transparent)]
     NoRoom(#[from] NoRoom),
+    #[error(transparent)]
+    Denied(#[from] Denied),
     #[error("The subscription's cursors are being reset; try again.")]
     Resetting,
     #[error("Session with stream id {stream} not found{}", .ending.map(|ending| format!(". It has ended: {}.", ending.explanation())).unwrap_or_default())]

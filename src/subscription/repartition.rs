@@ -3,20 +3,33 @@
 use tokio::time::Instant;
 
 use super::{Result, SubscriptionError, Subscriptions, reset::ENDING_PATIENCE};
-use crate::model::{name::EventTypeName, subscription::ending::Ending};
+use crate::model::{
+    event_type::EventType,
+    name::EventTypeName,
+    rights::{Right, Rights},
+    subscription::ending::Ending,
+};
 
 impl Subscriptions {
+    /// Returns the event type as it was, and as it is now.
     /// Every step may be done again, so repeating a call that failed finishes it.
-    pub async fn repartition(&self, name: &EventTypeName, count: u32) -> Result<()> {
-        self.registry
-            .check_growth(&self.registry.get(name).await?.event_type, count)?;
+    pub async fn repartition(
+        &self,
+        name: &EventTypeName,
+        count: u32,
+        rights: &Rights,
+    ) -> Result<(EventType, EventType)> {
+        rights.not_read_only()?;
+        let old = self.registry.get(name).await?.event_type;
+        rights.on_gateway(Right::Write)?;
+        self.registry.check_growth(&old, count)?;
         for subscription in self.store.subscriptions_to(name).await? {
             match self.start(&subscription).await {
                 Err(SubscriptionError::NoSuchSubscription(_)) => {}
                 started => started?,
             }
         }
-        self.registry.grow(name, count).await?;
+        let new = self.registry.grow(name, count).await?;
 
         // Taking a roster adds the new positions. Streams end, as in Nakadi, so that clients that
         // name their partitions look again.
@@ -34,6 +47,6 @@ impl Subscriptions {
         for (subscription, streams) in asked {
             self.await_endings(subscription, &streams, deadline).await?;
         }
-        Ok(())
+        Ok((old, new))
     }
 }

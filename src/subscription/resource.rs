@@ -2,12 +2,14 @@
 
 use uuid::Uuid;
 
-use super::{Result, SubscriptionError, Subscriptions, cursors::Check};
+use super::{Result, SubscriptionError, Subscriptions, Use, cursors::Check};
 use crate::{
     clock,
     model::{
-        faults::Invalid,
+        faults::{Faults, Invalid},
+        gateway::Feature,
         name::EventTypeName,
+        rights::{Right, Rights},
         subscription::{ReadFrom, Subscription, draft::SubscriptionDraft},
     },
     registry::RegistryError,
@@ -20,13 +22,22 @@ const CONTENDED: SubscriptionError =
 
 impl Subscriptions {
     /// Also returns whether it is new. One that exists is returned as it is stored.
-    pub async fn create(&self, draft: SubscriptionDraft) -> Result<(Subscription, bool)> {
+    pub async fn create(
+        &self,
+        draft: SubscriptionDraft,
+        rights: &Rights,
+    ) -> Result<(Subscription, bool)> {
         let new = draft.create(Uuid::new_v4(), clock::now())?;
         for _ in 0..ATTEMPTS {
             if let Some(stored) = self.store.subscription_like(&new).await? {
+                rights.on_subscription(&stored, Right::View)?;
                 return Ok((stored, false));
             }
-            self.check_partitions(&new).await?;
+            rights.unless(Feature::DisableSubscriptionCreation)?;
+            rights.not_read_only()?;
+            require_authorization(&new, rights)?;
+            rights.on_subscription(&new, Right::View)?;
+            self.check_partitions(&new, rights).await?;
             match self.store.insert_subscription(&new).await? {
                 Insertion::Inserted => return Ok((new, true)),
                 Insertion::EventTypeGone(name) => return Err(unknown(&name).into()),
@@ -36,7 +47,7 @@ impl Subscriptions {
         Err(CONTENDED)
     }
 
-    pub async fn get(&self, id: Uuid) -> Result<Subscription> {
+    pub(super) async fn get(&self, id: Uuid) -> Result<Subscription> {
         self.store
             .subscription(id)
             .await?
@@ -52,29 +63,38 @@ impl Subscriptions {
         Ok(self.store.subscriptions(filter, start, limit).await?)
     }
 
-    pub async fn update(&self, id: Uuid, draft: SubscriptionDraft) -> Result<()> {
+    /// Returns the subscription as it was, and as it is now.
+    pub async fn update(
+        &self,
+        id: Uuid,
+        draft: SubscriptionDraft,
+        rights: &Rights,
+    ) -> Result<(Subscription, Subscription)> {
+        rights.not_read_only()?;
         for _ in 0..ATTEMPTS {
-            let old = self.get(id).await?;
+            let old = self.get_for(id, rights, Use::Manage).await?;
             let new = draft.clone().update(&old, clock::now())?;
+            require_authorization(&new, rights)?;
             if self.store.replace_subscription(&old, &new).await? {
                 self.store.signal(Signal::Subscription(id)).await;
-                return Ok(());
+                return Ok((old, new));
             }
         }
         Err(CONTENDED)
     }
 
-    pub async fn delete(&self, id: Uuid) -> Result<()> {
-        self.get(id).await?;
+    pub async fn delete(&self, id: Uuid, rights: &Rights) -> Result<Subscription> {
+        rights.not_read_only()?;
+        let old = self.get_for(id, rights, Use::Manage).await?;
         self.store.delete_subscription(id).await?;
         self.store.signal(Signal::Subscription(id)).await;
-        Ok(())
+        Ok(old)
     }
 
-    async fn check_partitions(&self, new: &Subscription) -> Result<()> {
+    async fn check_partitions(&self, new: &Subscription, rights: &Rights) -> Result<()> {
         let (mut total, most) = (0, self.limits.partitions);
         for name in &new.event_types {
-            total += match self.registry.load(name).await {
+            total += match self.registry.load_for(name, rights, Right::View).await {
                 Err(RegistryError::NoSuchEventType(_)) => return Err(unknown(name).into()),
                 loaded => loaded?.event_type.partition_count as usize,
             };
@@ -99,4 +119,15 @@ fn unknown(name: &EventTypeName) -> Invalid {
     Invalid(format!(
         "Field \"event_types\" names \"{name}\", which does not exist"
     ))
+}
+
+fn require_authorization(subscription: &Subscription, rights: &Rights) -> Result<(), Invalid> {
+    let mut faults = Faults::default();
+    let demanded = rights.demands_authorization(Feature::ForceSubscriptionAuthz);
+    faults.require(
+        subscription.authorization.is_some() || !demanded,
+        "authorization",
+        "is required on this server",
+    );
+    faults.finish()
 }

@@ -31,6 +31,8 @@ pub struct Flags {
     #[arg(long, env = "RIONI_AUTH", value_name = "MODE")]
     pub auth: Option<AuthMode>,
     #[command(flatten)]
+    pub access: super::access_flags::AccessFlags,
+    #[command(flatten)]
     pub storage: StorageFlags,
     #[command(flatten)]
     pub network: NetworkFlags,
@@ -258,6 +260,7 @@ impl Flags {
                 publishing: self.times.lease,
                 streaming: self.times.stream_lease,
             },
+            charter: self.access.charter().into(),
             strict_evolution: flags.strict_evolution,
         })
     }

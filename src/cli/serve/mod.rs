@@ -1,5 +1,6 @@
 //! `rioni serve`: start-up and shutdown.
 
+mod access_flags;
 mod credentials;
 mod flags;
 mod network_flags;
@@ -26,6 +27,7 @@ use tracing_subscriber::EnvFilter;
 pub use self::flags::Flags;
 use self::storage::Storage;
 use crate::{
+    admin::{Audit, Quotas},
     http::{self, BrowserGuard, Budget, Bus, HttpSettings},
     model::system_types::SystemType,
     publish::Publisher,
@@ -129,7 +131,14 @@ fn assemble(
         buffer_bytes: limits.stream_buffer_bytes,
         stopping: stopping.clone(),
     };
+    let tasks = TaskTracker::new();
     Bus {
+        audit: Audit::new(
+            publisher.clone(),
+            flags.access.audit_salt.clone(),
+            tasks.clone(),
+        ),
+        quotas: Quotas::new(flags.access.quotas()),
         subscriptions: Arc::new(Subscriptions::new(
             storage.store.clone(),
             streams.clone(),
@@ -149,7 +158,7 @@ fn assemble(
                 loopback_hosts_only: flags.auth.is_none(),
             },
         },
-        tasks: TaskTracker::new(),
+        tasks,
     }
 }
 

@@ -17,7 +17,7 @@ use self::{
     decode::{Compression, declared_charset, to_utf8},
 };
 use super::problem::Problem;
-use crate::blocking::off_thread;
+use crate::{admin::Account, blocking::off_thread};
 
 /// A body gets this long, and another second for each [`SLOWEST_BYTES_PER_SECOND`] that arrive.
 const READ_PATIENCE: Duration = Duration::from_secs(30);
@@ -36,7 +36,10 @@ pub async fn read(
 ) -> Result<Payload, Problem> {
     let compression = Compression::of(request.headers())?;
     let charset = declared_charset(request.headers())?;
-    let mut share = budget.share();
+    let (mut share, account) = (
+        budget.share(),
+        request.extensions().get::<Account>().cloned(),
+    );
     let mut bytes = receive(request.into_body(), limit_bytes, &mut share).await?;
     if let Some(compression) = compression.filter(|_| !bytes.is_empty()) {
         (bytes, share) = off_thread(move || {
@@ -45,6 +48,9 @@ pub async fn read(
                 .map(|plain| (plain, share))
         })
         .await?;
+    }
+    if let Some(account) = account {
+        account.charge_bytes(bytes.len());
     }
     let bytes = to_utf8(bytes.into(), charset, limit_bytes)?;
     Ok(Payload { bytes, share })

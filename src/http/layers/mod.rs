@@ -1,5 +1,6 @@
 //! What happens to every request, around its route.
 
+mod admission;
 mod browser_guard;
 mod compression;
 mod cors;
@@ -27,6 +28,7 @@ pub fn wrap(routes: Router<Arc<Bus>>, bus: &Arc<Bus>) -> Router {
         .layer(from_fn(flow_id::attach))
         .layer(from_fn_with_state(bus.clone(), cors::answer_preflight))
         .layer(from_fn_with_state(bus.clone(), browser_guard::check))
+        .layer(from_fn_with_state(bus.clone(), admission::admit))
         .layer(from_fn(compression::compress))
         .layer(from_fn_with_state(bus.clone(), finish_changes));
     routes.layer(layers).with_state(bus.clone())

@@ -9,7 +9,10 @@ use crate::{
         extract::{Array, Named},
         problem::Problem,
     },
-    model::cursor::Cursor,
+    model::{
+        cursor::Cursor,
+        rights::{Right, Rights},
+    },
     stream::{Distance, DistanceQuery, PartitionView, ShiftQuery},
 };
 
@@ -27,10 +30,11 @@ use crate::{
 )]
 pub async fn measure_distances(
     bus: State,
+    rights: Rights,
     Named(name): Named,
     Array(queries): Array<DistanceQuery>,
 ) -> Result<Json<Vec<Distance>>, Problem> {
-    let loaded = bus.registry.load(&name).await?;
+    let loaded = bus.registry.load_for(&name, &rights, Right::View).await?;
     require_filled(
         queries
             .iter()
@@ -50,10 +54,11 @@ pub async fn measure_distances(
 )]
 pub async fn measure_lag(
     bus: State,
+    rights: Rights,
     Named(name): Named,
     Array(cursors): Array<Cursor>,
 ) -> Result<Json<Vec<PartitionView>>, Problem> {
-    let loaded = bus.registry.load(&name).await?;
+    let loaded = bus.registry.load_for(&name, &rights, Right::Read).await?;
     require_filled(&cursors)?;
     Ok(Json(bus.streams.lags(&loaded, &cursors).await?))
 }
@@ -69,10 +74,11 @@ pub async fn measure_lag(
 )]
 pub async fn shift_cursors(
     bus: State,
+    rights: Rights,
     Named(name): Named,
     Array(queries): Array<ShiftQuery>,
 ) -> Result<Json<Vec<Cursor>>, Problem> {
-    let loaded = bus.registry.load(&name).await?;
+    let loaded = bus.registry.load_for(&name, &rights, Right::Read).await?;
     require_filled(queries.iter().map(|query| &query.cursor))?;
     Ok(Json(bus.streams.shifted(&loaded, queries).await?))
 }

@@ -10,6 +10,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{DryRun, NamePath};
 use crate::{
+    admin::{AuditEntry, Resource},
     http::{
         State,
         extract::{Named, Object, Query},
@@ -20,7 +21,9 @@ use crate::{
         access::Attribute,
         draft::{EventTypeDraft, Outcome},
         event_type::{EnrichmentStrategy, EventType, PartitionStrategy},
+        gateway::Feature,
         lenient,
+        rights::{Right, Rights},
     },
 };
 
@@ -71,15 +74,40 @@ pub async fn list_event_types(
     responses(
         (status = 201, description = "Created, and usable at once on every node."),
         (status = 409, description = "The name is taken."),
+        (status = 501, description = "An operator has switched creation off."),
         (status = 422, description = "A rule is broken."),
     ),
 )]
 pub async fn create_event_type(
     bus: State,
+    rights: Rights,
     Object(draft): Object<EventTypeDraft>,
 ) -> Result<impl IntoResponse, Problem> {
-    let outcome = bus.registry.create(draft).await?;
-    Ok((StatusCode::CREATED, Warnings(outcome.warnings), ()))
+    let outcome = bus.registry.create(draft, &rights).await?;
+    let new = &outcome.event_type;
+    bus.audit
+        .record(
+            &rights,
+            AuditEntry::new(Resource::EventType, &new.name, None, Some(new)),
+        )
+        .await;
+    Ok((StatusCode::CREATED, changed(outcome, &rights)))
+}
+
+fn changed(
+    Outcome {
+        event_type,
+        warnings,
+    }: Outcome,
+    rights: &Rights,
+) -> Response {
+    if rights
+        .gateway
+        .has(Feature::ReturnBodyOnCreateUpdateEventType)
+    {
+        return (Warnings(warnings), Json(event_type)).into_response();
+    }
+    (Warnings(warnings), ()).into_response()
 }
 
 /// Get an event type.
@@ -87,8 +115,14 @@ pub async fn create_event_type(
     (status = 200, description = "The event type, with its latest schema.", body = EventType),
     (status = 404, description = "No such event type."),
 ))]
-pub async fn get_event_type(bus: State, Named(name): Named) -> Result<Json<EventType>, Problem> {
-    Ok(Json(bus.registry.get(&name).await?.event_type))
+pub async fn get_event_type(
+    bus: State,
+    rights: Rights,
+    Named(name): Named,
+) -> Result<Json<EventType>, Problem> {
+    Ok(Json(
+        bus.registry.get_for(&name, &rights, Right::View).await?,
+    ))
 }
 
 /// Replace an event type.
@@ -104,17 +138,27 @@ pub async fn get_event_type(bus: State, Named(name): Named) -> Result<Json<Event
 )]
 pub async fn update_event_type(
     bus: State,
+    rights: Rights,
     Named(name): Named,
     DryRun { dry_run }: DryRun,
     Object(draft): Object<EventTypeDraft>,
 ) -> Result<Response, Problem> {
-    let outcome = bus.registry.update(&name, draft, dry_run).await?;
-    let warnings = Warnings(outcome.warnings.clone());
-    Ok(if dry_run {
-        (warnings, Json(outcome)).into_response()
-    } else {
-        (warnings, ()).into_response()
-    })
+    let (old, outcome) = bus.registry.update(&name, draft, &rights, dry_run).await?;
+    if dry_run {
+        return Ok((Warnings(outcome.warnings.clone()), Json(outcome)).into_response());
+    }
+    bus.audit
+        .record(
+            &rights,
+            AuditEntry::new(
+                Resource::EventType,
+                name,
+                Some(&old),
+                Some(&outcome.event_type),
+            ),
+        )
+        .await;
+    Ok(changed(outcome, &rights))
 }
 
 /// Delete an event type with all its events.
@@ -123,8 +167,27 @@ pub async fn update_event_type(
     (status = 409, description = "It has subscriptions."),
     (status = 404, description = "No such event type."),
 ))]
-pub async fn delete_event_type(bus: State, Named(name): Named) -> Result<(), Problem> {
-    Ok(bus.registry.delete(&name).await?)
+pub async fn delete_event_type(
+    bus: State,
+    rights: Rights,
+    Named(name): Named,
+) -> Result<(), Problem> {
+    let (old, subscriptions) = bus.registry.delete(&name, &rights).await?;
+    for gone in &subscriptions {
+        bus.audit
+            .record(
+                &rights,
+                AuditEntry::new(Resource::Subscription, gone.id, Some(gone), None),
+            )
+            .await;
+    }
+    bus.audit
+        .record(
+            &rights,
+            AuditEntry::new(Resource::EventType, name, Some(&old), None),
+        )
+        .await;
+    Ok(())
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -149,15 +212,23 @@ pub struct PartitionCount {
 )]
 pub async fn set_partition_count(
     bus: State,
+    rights: Rights,
     Named(name): Named,
     Object(body): Object<PartitionCount>,
 ) -> Result<StatusCode, Problem> {
     let count = body
         .partition_count
         .ok_or_else(|| Problem::unprocessable("Field \"partition_count\" is required"))?;
-    bus.subscriptions
-        .repartition(&name, count.try_into().unwrap_or(0))
+    let (old, new) = bus
+        .subscriptions
+        .repartition(&name, count.try_into().unwrap_or(0), &rights)
         .await?;
+    bus.audit
+        .record(
+            &rights,
+            AuditEntry::new(Resource::EventType, name, Some(&old), Some(&new)),
+        )
+        .await;
     Ok(StatusCode::NO_CONTENT)
 }
 

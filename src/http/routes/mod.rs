@@ -7,6 +7,7 @@ mod event_types;
 mod publishing;
 mod reading;
 mod schemas;
+mod settings;
 mod status;
 mod subscriptions;
 
@@ -50,6 +51,7 @@ pub fn router() -> Router<Arc<Bus>> {
         .routes(routes!(cursors::measure_lag))
         .routes(routes!(cursors::shift_cursors))
         .merge(subscriptions::router())
+        .merge(settings::router())
         .routes(routes!(status::get_health))
         .routes(routes!(status::get_api_document))
         .split_for_parts();

@@ -16,7 +16,7 @@ use crate::{
         layers::FlowId,
         problem::Problem,
     },
-    model::{name::EventTypeName, system_types::SystemType},
+    model::{gateway::Feature, name::EventTypeName, rights::Rights, system_types::SystemType},
     publish::{BatchKind, Item, Publication, PublishError, Published, Refusal},
 };
 
@@ -57,12 +57,22 @@ impl IntoResponse for PublishReply {
 )]
 pub async fn publish_events(
     bus: State,
+    rights: Rights,
     Named(name): Named,
     DryRun { dry_run }: DryRun,
     Extension(flow_id): Extension<FlowId>,
     request: Request,
 ) -> Result<PublishReply, Problem> {
-    publish(&bus, name, BatchKind::Events, dry_run, flow_id, request).await
+    publish(
+        &bus,
+        rights,
+        name,
+        BatchKind::Events,
+        dry_run,
+        flow_id,
+        request,
+    )
+    .await
 }
 
 /// Delete keys from a compacted event type.
@@ -74,16 +84,27 @@ pub async fn publish_events(
 )]
 pub async fn delete_events(
     bus: State,
+    rights: Rights,
     Named(name): Named,
     DryRun { dry_run }: DryRun,
     Extension(flow_id): Extension<FlowId>,
     request: Request,
 ) -> Result<PublishReply, Problem> {
-    publish(&bus, name, BatchKind::Tombstones, dry_run, flow_id, request).await
+    publish(
+        &bus,
+        rights,
+        name,
+        BatchKind::Tombstones,
+        dry_run,
+        flow_id,
+        request,
+    )
+    .await
 }
 
 async fn publish(
     bus: &Bus,
+    rights: Rights,
     event_type: EventTypeName,
     kind: BatchKind,
     dry_run: bool,
@@ -98,7 +119,12 @@ async fn publish(
     } else {
         None
     };
-    let redriven = addressee.filter(|_| !dry_run && SystemType::Redrive.is(&event_type));
+    // Despite its name, the feature stops this.
+    let attaches = !dry_run
+        && !rights
+            .gateway
+            .has(Feature::DlqRedriveEventTypeAttachmentJob);
+    let redriven = addressee.filter(|_| attaches && SystemType::Redrive.is(&event_type));
     let body::Payload {
         bytes,
         share: _share,
@@ -108,7 +134,7 @@ async fn publish(
         kind,
         body: bytes,
         flow_id,
-        published_by: "unauthenticated".to_owned(),
+        rights,
         addressee,
         dry_run,
     };

@@ -18,7 +18,10 @@ use crate::{
         server::Connection,
         streaming,
     },
-    model::cursor::{Cursor, CursorError},
+    model::{
+        cursor::{Cursor, CursorError},
+        rights::{Right, Rights},
+    },
     stream::{PartitionView, StreamError, parameters::StreamParameters},
 };
 
@@ -55,17 +58,18 @@ struct Batch {
 )]
 pub async fn stream_events(
     bus: State,
+    rights: Rights,
     Named(name): Named,
     Query(parameters): Query<StreamParameters>,
     Extension(connection): Extension<Connection>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    let loaded = bus.registry.load(&name).await?;
+    let loaded = bus.streams.load_to_stream(&name, &rights).await?;
     let cursors = headers
         .get("x-nakadi-cursors")
         .map(|value| header_cursors(value.as_bytes()))
         .transpose()?;
-    match bus.streams.open(loaded, cursors, parameters).await {
+    match bus.streams.open(loaded, rights, cursors, parameters).await {
         Ok(stream) => Ok(streaming::respond(&bus, connection, |sink| {
             stream.run(sink)
         })),
@@ -118,10 +122,11 @@ pub struct Consumed {
 ))]
 pub async fn list_partitions(
     bus: State,
+    rights: Rights,
     Named(name): Named,
     Query(consumed): Query<Consumed>,
 ) -> Result<Json<Vec<PartitionView>>, Problem> {
-    let loaded = bus.registry.load(&name).await?;
+    let loaded = bus.registry.load_for(&name, &rights, Right::View).await?;
     let cursors: Vec<Cursor> = from_json(consumed.cursors.as_deref().unwrap_or("[]").as_bytes())
         .map_err(|cause| {
             Problem::unprocessable(format!(
@@ -149,11 +154,12 @@ pub struct ConsumedOffset {
 )]
 pub async fn get_partition(
     bus: State,
+    rights: Rights,
     Named(name): Named,
     Last(partition): Last,
     Query(query): Query<ConsumedOffset>,
 ) -> Result<Json<PartitionView>, Problem> {
-    let loaded = bus.registry.load(&name).await?;
+    let loaded = bus.registry.load_for(&name, &rights, Right::Read).await?;
     let part_of_a_cursor = query.consumed_offset.is_some();
     match bus
         .streams

@@ -10,6 +10,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::NamePath;
 use crate::{
+    admin::{AuditEntry, Resource},
     http::{
         State,
         extract::{Last, Named, Object, Query},
@@ -17,7 +18,12 @@ use crate::{
         problem::Problem,
         warnings::Warnings,
     },
-    model::{draft::SchemaDraft, lenient, schema_version::SchemaVersion},
+    model::{
+        draft::SchemaDraft,
+        lenient,
+        rights::{Right, Rights},
+        schema_version::SchemaVersion,
+    },
     registry::Compatibility,
 };
 
@@ -44,11 +50,12 @@ pub struct Fetch {
 ))]
 pub async fn list_schemas(
     bus: State,
+    rights: Rights,
     Named(name): Named,
     Query(paging): Query<Paging>,
 ) -> Result<Json<SchemaPage>, Problem> {
     let page = paging.page()?;
-    let event_type = bus.registry.get(&name).await?.event_type;
+    let event_type = bus.registry.get_for(&name, &rights, Right::View).await?;
     let mut items = bus
         .registry
         .schemas(&event_type, page.offset, page.limit + 1)
@@ -74,20 +81,31 @@ pub async fn list_schemas(
 )]
 pub async fn add_schema(
     bus: State,
+    rights: Rights,
     Named(name): Named,
     Query(Fetch { fetch }): Query<Fetch>,
     Object(draft): Object<SchemaDraft>,
 ) -> Result<Response, Problem> {
     let sent = draft.checked().map_err(Problem::bad_request)?;
     if fetch {
-        let event_type = bus.registry.get(&name).await?.event_type;
+        let event_type = bus.registry.get_for(&name, &rights, Right::View).await?;
         return Ok(Json(bus.registry.matching_schema(&event_type, sent).await?).into_response());
     }
-    Ok((
-        Warnings(bus.registry.add_schema(&name, sent).await?.warnings),
-        (),
-    )
-        .into_response())
+    let (old, outcome) = bus.registry.add_schema(&name, sent, &rights).await?;
+    if outcome.event_type != old {
+        bus.audit
+            .record(
+                &rights,
+                AuditEntry::new(
+                    Resource::EventType,
+                    name,
+                    Some(&old),
+                    Some(&outcome.event_type),
+                ),
+            )
+            .await;
+    }
+    Ok((Warnings(outcome.warnings), ()).into_response())
 }
 
 /// Get one version of a schema.
@@ -100,10 +118,11 @@ pub async fn add_schema(
 )]
 pub async fn get_schema(
     bus: State,
+    rights: Rights,
     Named(name): Named,
     Last(version): Last,
 ) -> Result<Json<SchemaVersion>, Problem> {
-    let event_type = bus.registry.get(&name).await?.event_type;
+    let event_type = bus.registry.get_for(&name, &rights, Right::View).await?;
     Ok(Json(bus.registry.schema(&event_type, &version).await?))
 }
 
@@ -119,11 +138,12 @@ pub async fn get_schema(
 )]
 pub async fn check_compatibility(
     bus: State,
+    rights: Rights,
     Named(name): Named,
     Last(version): Last,
     Object(draft): Object<SchemaDraft>,
 ) -> Result<Json<Compatibility>, Problem> {
-    let event_type = bus.registry.get(&name).await?.event_type;
+    let event_type = bus.registry.get_for(&name, &rights, Right::View).await?;
     Ok(Json(
         bus.registry
             .check_compatibility(event_type, &version, draft)
@@ -136,8 +156,12 @@ pub async fn check_compatibility(
     (status = 200, description = "The latest schema within its category's envelope.", body = Object, example = json!({"type": "object"})),
     (status = 404, description = "No such event type."),
 ))]
-pub async fn get_effective_schema(bus: State, Named(name): Named) -> Result<Json<Value>, Problem> {
-    let event_type = bus.registry.get(&name).await?.event_type;
+pub async fn get_effective_schema(
+    bus: State,
+    rights: Rights,
+    Named(name): Named,
+) -> Result<Json<Value>, Problem> {
+    let event_type = bus.registry.get_for(&name, &rights, Right::View).await?;
     Ok(Json(bus.registry.effective_schema(event_type).await?))
 }
 

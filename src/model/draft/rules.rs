@@ -36,7 +36,13 @@ impl Fields {
     }
 
     /// The result still has the old schema: a new version is the registry's decision.
-    pub fn update(self, old: &EventType, now: Timestamp) -> Result<Outcome, Invalid> {
+    /// An operator has no `user_limits`, and passes the rules that only bind users.
+    pub fn update(
+        self,
+        old: &EventType,
+        user_limits: Option<&RegistryLimits>,
+        now: Timestamp,
+    ) -> Result<Outcome, Invalid> {
         let mut faults = Faults::default();
         faults.require(
             self.partition_count
@@ -57,6 +63,9 @@ impl Fields {
             )
         };
         check_change(old, &event_type, &mut faults);
+        if let Some(limits) = user_limits {
+            check_change_by_user(old, &event_type, limits, &mut faults);
+        }
         check_consistency(&event_type, &mut faults);
         faults.require(
             event_type.options.retention_time > 0,
@@ -251,6 +260,32 @@ fn check_change(old: &EventType, new: &EventType, faults: &mut Faults) {
         new.authorization.is_some() || old.authorization.is_none(),
         "authorization",
         "cannot be removed",
+    );
+}
+
+/// What an operator has set may stay as it is.
+fn check_change_by_user(
+    old: &EventType,
+    new: &EventType,
+    limits: &RegistryLimits,
+    faults: &mut Faults,
+) {
+    if new.options != old.options {
+        check_retention(new, limits, faults);
+    }
+    if new.annotations != old.annotations {
+        annotations::check_data_lake(&new.annotations, faults);
+    }
+    faults.require(
+        new.partition_strategy == old.partition_strategy
+            || old.partition_strategy == PartitionStrategy::Random,
+        "partition_strategy",
+        "can only be changed away from random, except by an operator",
+    );
+    faults.require(
+        old.event_owner_selector.is_none() || new.event_owner_selector == old.event_owner_selector,
+        "event_owner_selector",
+        "can only be changed or removed by an operator",
     );
 }
 

@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use crate::model::{
-    access::Attribute, annotations::Map, cursor::Position, name::EventTypeName,
+    access::Attribute, annotations::Map, cursor::Position, name::EventTypeName, rights::Rights,
     timestamp::Timestamp,
 };
 
@@ -118,6 +118,14 @@ pub struct DeadLetter {
     /// The event, byte for byte.
     #[schema(value_type = Object)]
     pub event: Box<RawValue>,
+}
+
+impl DeadLetter {
+    pub fn is_visible_to(&self, rights: &Rights) -> bool {
+        self.owner
+            .as_ref()
+            .is_none_or(|owner| rights.is(&owner.data_type, &owner.value))
+    }
 }
 
 #[cfg(test)]

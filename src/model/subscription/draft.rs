@@ -32,8 +32,8 @@ pub struct SubscriptionDraft {
     /// Default `default`.
     consumer_group: Option<String>,
     /// `begin`, `end` (the default), `cursors`, or a time in RFC 3339.
-    #[schema(example = "begin")]
-    read_from: Option<String>,
+    #[schema(value_type = Option<String>, example = "begin")]
+    read_from: Option<Start>,
     /// The other spelling of a time in `read_from`, beside `begin`.
     read_from_time: Option<Timestamp>,
     /// With `cursors`: one for every partition.
@@ -45,6 +45,25 @@ pub struct SubscriptionDraft {
     annotations: Option<Map>,
     #[schema(value_type = Option<std::collections::BTreeMap<String, String>>)]
     labels: Option<Map>,
+}
+
+/// A time is kept as `begin` and a field of its own: Nakadi's clients fail on a new enum value.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "String")]
+struct Start(ReadFrom, Option<Timestamp>);
+
+impl TryFrom<String> for Start {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match Timestamp::parse(&text) {
+            Some(time) => Ok(Self(ReadFrom::Begin, Some(time))),
+            None => text
+                .parse()
+                .map(|start| Self(start, None))
+                .map_err(|cause| format!("{cause}, or a time in RFC 3339")),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -95,7 +114,7 @@ impl SubscriptionDraft {
             "consumer_group",
             "must not be empty",
         );
-        let (read_from, time) = start(self.read_from.as_deref().unwrap_or("end"), &mut faults);
+        let Start(read_from, time) = self.read_from.unwrap_or(Start(ReadFrom::End, None));
         let read_from_time = time.or(self.read_from_time);
         faults.require(
             read_from_time.is_none() || read_from == ReadFrom::Begin,
@@ -164,21 +183,6 @@ impl SubscriptionDraft {
         );
         faults.finish_with(Some(new))
     }
-}
-
-/// A time is kept as `begin` and a field of its own: Nakadi's clients fail on a new enum value.
-fn start(text: &str, faults: &mut Faults) -> (ReadFrom, Option<Timestamp>) {
-    if let Some(time) = Timestamp::parse(text) {
-        return (ReadFrom::Begin, Some(time));
-    }
-    let read_from = text.parse().unwrap_or_else(|cause| {
-        faults.add(
-            "read_from",
-            format!("is wrong: {cause}, or a time in RFC 3339"),
-        );
-        ReadFrom::Begin
-    });
-    (read_from, None)
 }
 
 fn event_types(names: Vec<String>, faults: &mut Faults) -> Vec<EventTypeName> {

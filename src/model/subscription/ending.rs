@@ -14,6 +14,8 @@ text_enum! {
         HandOverOverdue = "hand_over_overdue",
         Disconnected = "disconnected",
         NoPartitions = "no_partitions",
+        Blocked = "blocked",
+        Forbidden = "forbidden",
         Deleted = "deleted",
         Shutdown = "shutdown",
         NodeLost = "node_lost",
@@ -34,6 +36,8 @@ impl Ending {
             Self::HandOverOverdue => "A partition was not committed in time for its hand-over",
             Self::Disconnected => "The client disconnected",
             Self::NoPartitions => "The stream had no partition for twice its commit timeout",
+            Self::Blocked => "Consumption is blocked",
+            Self::Forbidden => "Its caller lost the right to read",
             Self::Deleted => "The subscription was deleted",
             Self::Shutdown => "Its node was shut down",
             Self::NodeLost => "Its node died or lost its lease",
@@ -49,6 +53,7 @@ impl Ending {
                 | Self::StreamTimeout
                 | Self::CursorReset
                 | Self::Repartitioned
+                | Self::Blocked
         )
     }
 
@@ -56,7 +61,12 @@ impl Ending {
     pub fn blames_consumer(self) -> bool {
         !matches!(
             self,
-            Self::Deleted | Self::Shutdown | Self::NodeLost | Self::StorageFault
+            Self::Blocked
+                | Self::Forbidden
+                | Self::Deleted
+                | Self::Shutdown
+                | Self::NodeLost
+                | Self::StorageFault
         )
     }
 }

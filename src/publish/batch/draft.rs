@@ -70,7 +70,10 @@ impl<'a> Drafts<'a> {
         let document = JsonText::parse(event.text.as_bytes())
             .map_err(|error| Fault::Unreadable(error.to_string()))?;
         let root = document.root();
-        let headers = self.owners.headers(root).map_err(Fault::Invalid)?;
+        let headers = self
+            .owners
+            .headers(root, self.context.may_own)
+            .map_err(Fault::Invalid)?;
         self.check_schema(root)?;
         let compaction_key = self.compaction_key(root)?;
         let placement = self

@@ -39,6 +39,8 @@ pub struct Context<'a> {
     /// Copied into every event, like `published_by`, so the caller bounds its length.
     pub flow_id: &'a str,
     pub published_by: &'a str,
+    /// Whether the caller has an attribute, given its type and value.
+    pub may_own: &'a dyn Fn(&str, &str) -> bool,
     pub received_at: Timestamp,
 }
 

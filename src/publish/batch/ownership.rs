@@ -38,7 +38,11 @@ impl Owners {
     }
 
     /// An event without its owner is refused: stored, it would be open to every reader.
-    pub fn headers(&self, event: JsonTextNode<'_>) -> Result<Vec<Header>, String> {
+    pub fn headers(
+        &self,
+        event: JsonTextNode<'_>,
+        may_own: &dyn Fn(&str, &str) -> bool,
+    ) -> Result<Vec<Header>, String> {
         let Some((data_type, source)) = &self.0 else {
             return Ok(Vec::new());
         };
@@ -58,6 +62,14 @@ impl Owners {
         if data_type.len() + value.len() > MAX_OWNER_BYTES {
             return Err(format!(
                 "#: the event's owner is longer than {MAX_OWNER_BYTES} bytes"
+            ));
+        }
+        let text = String::from_utf8_lossy;
+        if !may_own(&text(data_type), &text(&value)) {
+            let owner = format!("{}:{}", text(data_type), text(&value));
+            return Err(format!(
+                "#: the caller may not write events of the owner {}",
+                quoted(&owner)
             ));
         }
         Ok(vec![

@@ -34,13 +34,32 @@ impl Session {
             self.note_commit(key, *position);
         }
         let committed = self.delivery.lanes.values().map(|lane| lane.committed);
-        if doubt
+        let behind = doubt
             || news.stale
             || news
                 .pulse
-                .is_some_and(|pulse| pulse != Pulse::of(self.revision, self.heartbeats, committed))
+                .is_some_and(|pulse| pulse != Pulse::of(self.revision, self.heartbeats, committed));
+        if behind && let Some(ending) = self.reload(sink).await? {
+            return Ok(Some(ending));
+        }
+        self.check_rights(sink).await
+    }
+
+    async fn check_rights(&mut self, sink: &mut Sink) -> Result<Option<Ending>> {
+        let registry = &self.subscriptions.registry;
+        let revisions = Some((registry.revision(), self.revision));
+        if std::mem::replace(&mut self.rights_checked_at, revisions) == revisions {
+            return Ok(None);
+        }
+        let rights = registry.rights(self.viewer.rights.caller.clone());
+
+        match self
+            .subscriptions
+            .recheck(self.subscription, &rights)
+            .await?
         {
-            return self.reload(sink).await;
+            Some(Ending::Blocked) => self.close(Ending::Blocked, sink),
+            ending => return Ok(ending),
         }
         Ok(None)
     }
@@ -213,13 +232,16 @@ impl Session {
             event: text,
         };
         let most = self.subscriptions.limits.dead_letters;
-        if self
+        let parking = self
             .subscriptions
             .store
             .park(self.id, key, position, &letter, most)
-            .await?
-            == Parking::Full
-        {
+            .await?;
+        if parking == Parking::NotDue {
+            self.delivery.commit(key, position);
+            return Ok(());
+        }
+        if parking == Parking::Full {
             tracing::error!(%subscription, most, "the subscription has too many dead letters; the event is sent again instead");
             self.delivery.info = Some("No room for another dead letter: replay or delete some");
             self.delivery

@@ -43,6 +43,8 @@ pub struct Session {
     /// As last read from the store.
     revision: i64,
     heartbeats: i64,
+    /// The revisions of the registry and of the subscription.
+    rights_checked_at: Option<(i64, i64)>,
     closing: Option<Closing>,
     next_skip_at: Instant,
 }
@@ -67,7 +69,7 @@ impl Session {
         }
         drop(self);
         // After a lost lease, the events may have gone to another stream already.
-        if ending != Ending::NodeLost {
+        if !matches!(ending, Ending::NodeLost | Ending::Forbidden) {
             let _ = timeout(LAST_WRITE_PATIENCE, sink.flush()).await;
         }
     }
@@ -167,7 +169,7 @@ impl Session {
         });
         if matches!(
             ending,
-            Ending::Disconnected | Ending::CursorReset | Ending::Repartitioned
+            Ending::Disconnected | Ending::CursorReset | Ending::Repartitioned | Ending::Blocked
         ) {
             closing
                 .latest

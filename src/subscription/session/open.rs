@@ -18,6 +18,7 @@ use crate::{
         faults::{Faults, Invalid},
         lenient::integer,
         quoted,
+        rights::Rights,
         subscription::{
             PartitionKey, Subscription,
             assignment::{Member, admit},
@@ -28,7 +29,7 @@ use crate::{
         parameters::{StreamParameters, positive},
         visibility::Viewer,
     },
-    subscription::{Result, SubscriptionError, Subscriptions},
+    subscription::{Result, SubscriptionError, Subscriptions, Use},
 };
 
 const DEFAULT_WINDOW: i32 = 10;
@@ -67,12 +68,13 @@ impl Subscriptions {
     pub async fn open(
         self: &Arc<Self>,
         id: Uuid,
+        rights: Rights,
         pacing: StreamParameters,
         flow: FlowParameters,
         claims: Vec<PartitionDraft>,
     ) -> Result<Session> {
         let mut rules = flow.rules(pacing, self.streams.buffer_bytes)?;
-        let subscription = self.get(id).await?;
+        let subscription = self.get_for(id, &rights, Use::Stream).await?;
         rules.policy = Policy::of(&subscription.annotations).ok().flatten();
         let member = Member {
             id: Uuid::new_v4(),
@@ -103,12 +105,14 @@ impl Subscriptions {
             membership,
             term,
             viewer: Viewer {
+                rights,
                 subscription: Some(id),
             },
             delivery: Delivery::new(rules, Instant::now()),
             feeds: Feeds::new(),
             revision: 0,
             heartbeats: 0,
+            rights_checked_at: None,
             closing: None,
             next_skip_at: Instant::now(),
         })

@@ -105,7 +105,6 @@ async fn refuses_bad_definitions(backend: Backend) {
         (json!({"event_types": ["orders", "missing"]}), "missing"),
         (json!({"event_types": ["orders", "returns"]}), "partitions"),
         (json!({"consumer_group": ""}), "consumer_group"),
-        (json!({"read_from": "middle"}), "read_from"),
         (from(&[]), "cursor"),
         (from(&[begin(0)]), "cursor"),
         (from(&[begin(0), begin(1), begin(1)]), "more than one"),

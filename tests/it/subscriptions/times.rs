@@ -118,6 +118,6 @@ async fn end_and_times_serve_as_offsets(backend: Backend) {
         node.post("/subscriptions")
             .json(&subscription(&["orders"]).with(json!({"read_from": bad})))
             .await
-            .refused(422, "read_from");
+            .refused(400, "read_from");
     }
 }

@@ -7,18 +7,22 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
 use super::{Id, streams::STREAM_ID};
 use crate::{
+    admin::{AuditEntry, Resource},
     http::{State, extract::Object, problem::Problem},
     model::{
         faults::{Faults, Invalid},
         quoted,
+        rights::Rights,
         subscription::{SubscriptionCursor, TypedCursor, draft::CursorDraft},
         text_enum,
     },
+    subscription::Use,
 };
 
 /// Each cursor is a write under the subscription's lock.
@@ -121,8 +125,15 @@ struct CursorCommitResult {
     (status = 200, description = "One for each partition, or none until the start is fixed.", body = SubscriptionCursors),
     (status = 404, description = "No such subscription."),
 ))]
-pub async fn get_cursors(bus: State, id: Id) -> Result<Json<SubscriptionCursors>, Problem> {
-    let subscription = bus.subscriptions.get(id.subscription_id).await?;
+pub async fn get_cursors(
+    bus: State,
+    rights: Rights,
+    id: Id,
+) -> Result<Json<SubscriptionCursors>, Problem> {
+    let subscription = bus
+        .subscriptions
+        .get_for(id.subscription_id, &rights, Use::ReadCursors)
+        .await?;
     let cursors = bus
         .subscriptions
         .committed_cursors(&subscription)
@@ -154,6 +165,7 @@ pub async fn get_cursors(bus: State, id: Id) -> Result<Json<SubscriptionCursors>
 )]
 pub async fn commit_cursors(
     bus: State,
+    rights: Rights,
     id: Id,
     stream: StreamId,
     Object(drafts): Object<CursorDrafts>,
@@ -162,7 +174,10 @@ pub async fn commit_cursors(
     if sent.is_empty() {
         return Err(Problem::unprocessable("Field \"items\" must not be empty"));
     }
-    let subscription = bus.subscriptions.get(id.subscription_id).await?;
+    let subscription = bus
+        .subscriptions
+        .get_for(id.subscription_id, &rights, Use::Commit)
+        .await?;
     let cursors: Vec<_> = sent.iter().map(|sent| sent.cursor.clone()).collect();
     let moved = bus
         .subscriptions
@@ -199,12 +214,29 @@ pub async fn commit_cursors(
 )]
 pub async fn reset_cursors(
     bus: State,
+    rights: Rights,
     id: Id,
     Object(drafts): Object<CursorDrafts>,
 ) -> Result<StatusCode, Problem> {
     let cursors = drafts.checked(CursorDraft::typed)?;
-    let subscription = bus.subscriptions.get(id.subscription_id).await?;
+    let subscription = bus
+        .subscriptions
+        .get_for(id.subscription_id, &rights, Use::Reset)
+        .await?;
+    let previous = json!({"items": bus.subscriptions.committed_cursors(&subscription).await?});
     bus.subscriptions.reset(&subscription, &cursors).await?;
+    let new = json!({"items": cursors});
+    bus.audit
+        .record(
+            &rights,
+            AuditEntry::new(
+                Resource::Cursors,
+                subscription.id,
+                Some(&previous),
+                Some(&new),
+            ),
+        )
+        .await;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -216,8 +248,16 @@ pub async fn reset_cursors(
     (status = 404, description = "No such subscription."),
     (status = 422, description = "The stream has ended."),
 ))]
-pub async fn send_heartbeat(bus: State, id: Id, stream: StreamId) -> Result<StatusCode, Problem> {
-    let subscription = bus.subscriptions.get(id.subscription_id).await?;
+pub async fn send_heartbeat(
+    bus: State,
+    rights: Rights,
+    id: Id,
+    stream: StreamId,
+) -> Result<StatusCode, Problem> {
+    let subscription = bus
+        .subscriptions
+        .get_for(id.subscription_id, &rights, Use::Commit)
+        .await?;
     bus.subscriptions
         .heartbeat(&subscription, stream.id()?)
         .await?;

@@ -12,7 +12,8 @@ use crate::{
         links::{Links, Page, Paging},
         problem::Problem,
     },
-    model::subscription::dead_letter::DeadLetter,
+    model::{rights::Rights, subscription::dead_letter::DeadLetter},
+    subscription::Use,
 };
 
 /// Each item holds a whole event.
@@ -48,6 +49,7 @@ pub struct Replayed {
 ))]
 pub async fn list_dead_letters(
     bus: State,
+    rights: Rights,
     id: Id,
     Query(paging): Query<Paging>,
 ) -> Result<Json<DeadLetterPage>, Problem> {
@@ -56,7 +58,10 @@ pub async fn list_dead_letters(
         limit: page.limit.min(MAX_PAGE),
         ..page
     };
-    let subscription = bus.subscriptions.get(id.subscription_id).await?;
+    let subscription = bus
+        .subscriptions
+        .get_for(id.subscription_id, &rights, Use::ReadDeadLetters)
+        .await?;
     let mut items = bus
         .subscriptions
         .dead_letters(&subscription, page.offset, page.limit + 1)
@@ -66,6 +71,7 @@ pub async fn list_dead_letters(
         items.len() as i64 > page.limit,
     );
     items.truncate(page.limit as usize);
+    items.retain(|letter| letter.is_visible_to(&rights));
     Ok(Json(DeadLetterPage { items, links }))
 }
 
@@ -76,10 +82,17 @@ pub async fn list_dead_letters(
     (status = 200, description = "They are on their way.", body = Replayed),
     (status = 404, description = "No such subscription."),
 ))]
-pub async fn replay_dead_letters(bus: State, id: Id) -> Result<Json<Replayed>, Problem> {
-    let subscription = bus.subscriptions.get(id.subscription_id).await?;
+pub async fn replay_dead_letters(
+    bus: State,
+    rights: Rights,
+    id: Id,
+) -> Result<Json<Replayed>, Problem> {
+    let subscription = bus
+        .subscriptions
+        .get_for(id.subscription_id, &rights, Use::ManageDeadLetters)
+        .await?;
     Ok(Json(Replayed {
-        replayed: bus.subscriptions.replay_all(&subscription).await?,
+        replayed: bus.subscriptions.replay_all(&subscription, &rights).await?,
     }))
 }
 
@@ -90,14 +103,18 @@ pub async fn replay_dead_letters(bus: State, id: Id) -> Result<Json<Replayed>, P
 ))]
 pub async fn replay_dead_letter(
     bus: State,
+    rights: Rights,
     id: Id,
     Last(letter): Last,
 ) -> Result<Json<Replayed>, Problem> {
-    let subscription = bus.subscriptions.get(id.subscription_id).await?;
+    let subscription = bus
+        .subscriptions
+        .get_for(id.subscription_id, &rights, Use::ManageDeadLetters)
+        .await?;
     bus.subscriptions
         .replay(
             bus.subscriptions
-                .dead_letter(&subscription, &letter)
+                .dead_letter(&subscription, &letter, &rights)
                 .await?,
         )
         .await?;
@@ -111,14 +128,18 @@ pub async fn replay_dead_letter(
 ))]
 pub async fn delete_dead_letter(
     bus: State,
+    rights: Rights,
     id: Id,
     Last(letter): Last,
 ) -> Result<StatusCode, Problem> {
-    let subscription = bus.subscriptions.get(id.subscription_id).await?;
+    let subscription = bus
+        .subscriptions
+        .get_for(id.subscription_id, &rights, Use::ManageDeadLetters)
+        .await?;
     bus.subscriptions
         .discard(
             &bus.subscriptions
-                .dead_letter(&subscription, &letter)
+                .dead_letter(&subscription, &letter, &rights)
                 .await?,
         )
         .await?;

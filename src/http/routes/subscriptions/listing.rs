@@ -9,14 +9,14 @@ use uuid::Uuid;
 
 use crate::{
     http::{
-        State,
+        Bus, State,
         extract::Query,
         links::{Link, Links, Paging},
         problem::Problem,
     },
-    model::{lenient, subscription::Subscription},
+    model::{gateway::Feature, lenient, rights::Rights, subscription::Subscription},
     store::{PageStart, SubscriptionFilter},
-    subscription::{Depth, EventTypeStats, SubscriptionError},
+    subscription::{Depth, EventTypeStats, SubscriptionError, Use},
 };
 
 #[derive(Deserialize, IntoParams)]
@@ -59,6 +59,7 @@ struct ListedSubscription {
 )]
 pub async fn list_subscriptions(
     bus: State,
+    rights: Rights,
     Query(query): Query<Filter>,
     Query(paging): Query<Paging>,
     RawQuery(raw): RawQuery,
@@ -70,9 +71,11 @@ pub async fn list_subscriptions(
     let reader = query.reader.as_deref().map(str::parse).transpose();
     let reader = reader
         .map_err(|cause| Problem::bad_request(format!("The parameter reader is wrong: {cause}")))?;
+    let by_token = page.offset == 0 && rights.gateway.has(Feature::TokenSubscriptionsIteration);
     let start = query
         .token
         .as_deref()
+        .or(by_token.then_some("new"))
         .map_or(Ok(PageStart::Offset(page.offset)), token_start)?;
 
     let mut found = match names.iter().map(|name| name.parse()).collect() {
@@ -104,28 +107,33 @@ pub async fn list_subscriptions(
 
     let mut items = Vec::new();
     for subscription in found {
-        let status = match query.show_status {
-            true => bus
-                .subscriptions
-                .stats(&subscription, Depth::Assignment)
-                .await
-                .map(Some),
-            false => Ok(None),
+        let status = if query.show_status {
+            status(&bus, &rights, subscription.id).await?
+        } else {
+            None
         };
-        match status {
-            // Deleted since it was listed, and its event type with it.
-            Err(_)
-                if matches!(
-                    bus.subscriptions.get(subscription.id).await,
-                    Err(SubscriptionError::NoSuchSubscription(_))
-                ) => {}
-            status => items.push(ListedSubscription {
-                subscription,
-                status: status?,
-            }),
-        }
+        items.push(ListedSubscription {
+            subscription,
+            status,
+        });
     }
     Ok(Json(SubscriptionPage { items, links }))
+}
+
+/// `None` where the caller could not ask for the stats, or the subscription has gone meanwhile.
+async fn status(
+    bus: &Bus,
+    rights: &Rights,
+    id: Uuid,
+) -> Result<Option<Vec<EventTypeStats>>, SubscriptionError> {
+    match bus.subscriptions.get_for(id, rights, Use::Stats).await {
+        Err(SubscriptionError::NoSuchSubscription(_) | SubscriptionError::Denied(_)) => Ok(None),
+        found => bus
+            .subscriptions
+            .stats(&found?, Depth::Assignment)
+            .await
+            .map(Some),
+    }
 }
 
 fn event_type_names(query: &str) -> BTreeSet<String> {

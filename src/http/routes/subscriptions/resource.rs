@@ -10,6 +10,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::Id;
 use crate::{
+    admin::{AuditEntry, Resource},
     http::{
         State,
         extract::{Object, Query},
@@ -17,9 +18,10 @@ use crate::{
     },
     model::{
         lenient,
+        rights::Rights,
         subscription::{Subscription, draft::SubscriptionDraft},
     },
-    subscription::{Depth, EventTypeStats},
+    subscription::{Depth, EventTypeStats, Use},
 };
 
 /// Create a subscription, or find it.
@@ -35,9 +37,23 @@ use crate::{
 )]
 pub async fn create_subscription(
     bus: State,
+    rights: Rights,
     Object(draft): Object<SubscriptionDraft>,
 ) -> Result<Response, Problem> {
-    let (subscription, created) = bus.subscriptions.create(draft).await?;
+    let (subscription, created) = bus.subscriptions.create(draft, &rights).await?;
+    if created {
+        bus.audit
+            .record(
+                &rights,
+                AuditEntry::new(
+                    Resource::Subscription,
+                    subscription.id,
+                    None,
+                    Some(&subscription),
+                ),
+            )
+            .await;
+    }
     let path = format!("/subscriptions/{}", subscription.id);
     let status = if created {
         StatusCode::CREATED
@@ -59,8 +75,16 @@ pub async fn create_subscription(
     (status = 200, description = "The subscription.", body = Subscription),
     (status = 404, description = "No such subscription."),
 ))]
-pub async fn get_subscription(bus: State, id: Id) -> Result<Json<Subscription>, Problem> {
-    Ok(Json(bus.subscriptions.get(id.subscription_id).await?))
+pub async fn get_subscription(
+    bus: State,
+    rights: Rights,
+    id: Id,
+) -> Result<Json<Subscription>, Problem> {
+    Ok(Json(
+        bus.subscriptions
+            .get_for(id.subscription_id, &rights, Use::View)
+            .await?,
+    ))
 }
 
 /// Update a subscription.
@@ -76,10 +100,20 @@ pub async fn get_subscription(bus: State, id: Id) -> Result<Json<Subscription>, 
 )]
 pub async fn update_subscription(
     bus: State,
+    rights: Rights,
     id: Id,
     Object(draft): Object<SubscriptionDraft>,
 ) -> Result<StatusCode, Problem> {
-    bus.subscriptions.update(id.subscription_id, draft).await?;
+    let (old, new) = bus
+        .subscriptions
+        .update(id.subscription_id, draft, &rights)
+        .await?;
+    bus.audit
+        .record(
+            &rights,
+            AuditEntry::new(Resource::Subscription, old.id, Some(&old), Some(&new)),
+        )
+        .await;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -88,8 +122,21 @@ pub async fn update_subscription(
     (status = 204, description = "Deleted. Its streams end."),
     (status = 404, description = "No such subscription."),
 ))]
-pub async fn delete_subscription(bus: State, id: Id) -> Result<StatusCode, Problem> {
-    bus.subscriptions.delete(id.subscription_id).await?;
+pub async fn delete_subscription(
+    bus: State,
+    rights: Rights,
+    id: Id,
+) -> Result<StatusCode, Problem> {
+    let old = bus
+        .subscriptions
+        .delete(id.subscription_id, &rights)
+        .await?;
+    bus.audit
+        .record(
+            &rights,
+            AuditEntry::new(Resource::Subscription, old.id, Some(&old), None),
+        )
+        .await;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -114,10 +161,14 @@ pub struct SubscriptionStats {
 ))]
 pub async fn get_subscription_stats(
     bus: State,
+    rights: Rights,
     id: Id,
     Query(query): Query<TimeLag>,
 ) -> Result<Json<SubscriptionStats>, Problem> {
-    let subscription = bus.subscriptions.get(id.subscription_id).await?;
+    let subscription = bus
+        .subscriptions
+        .get_for(id.subscription_id, &rights, Use::Stats)
+        .await?;
     let depth = if query.show_time_lag {
         Depth::TimeLag
     } else {

@@ -16,7 +16,7 @@ use crate::{
         server::Connection,
         streaming,
     },
-    model::subscription::SubscriptionCursor,
+    model::{rights::Rights, subscription::SubscriptionCursor},
     stream::parameters::StreamParameters,
     subscription::{FlowParameters, PartitionDraft},
 };
@@ -64,6 +64,7 @@ pub struct StreamRequest {
 ))]
 pub async fn stream_subscription(
     bus: State,
+    rights: Rights,
     id: Id,
     Query(pacing): Query<StreamParameters>,
     Query(flow): Query<FlowParameters>,
@@ -71,6 +72,7 @@ pub async fn stream_subscription(
 ) -> Result<Response, Problem> {
     open(
         &bus,
+        rights,
         id,
         StreamRequest {
             pacing,
@@ -96,15 +98,17 @@ pub async fn stream_subscription(
 )]
 pub async fn stream_subscription_by_post(
     bus: State,
+    rights: Rights,
     id: Id,
     Extension(connection): Extension<Connection>,
     Object(request): Object<StreamRequest>,
 ) -> Result<Response, Problem> {
-    open(&bus, id, request, connection).await
+    open(&bus, rights, id, request, connection).await
 }
 
 async fn open(
     bus: &Bus,
+    rights: Rights,
     id: Id,
     request: StreamRequest,
     connection: Connection,
@@ -113,6 +117,7 @@ async fn open(
         .subscriptions
         .open(
             id.subscription_id,
+            rights,
             request.pacing,
             request.flow,
             request.partitions.unwrap_or_default(),

@@ -70,6 +70,7 @@ impl Target {
 
     fn send(&self, kind: BatchKind, body: impl AsRef<[u8]>) -> Result<Prepared, Refusal> {
         let context = Context {
+            may_own: &|_, _| true,
             event_type: &self.event_type,
             validator: &self.validator,
             limits: self.limits,

@@ -1,0 +1,252 @@
+//! What a caller may do. Every decision on access is made here.
+
+use std::sync::Arc;
+
+use super::{
+    access::{Attribute, Authorization, Identity},
+    event_type::EventType,
+    gateway::{BlacklistKind, Feature, Gateway},
+    name::EventTypeName,
+    quoted,
+    subscription::Subscription,
+    system_types::SystemType,
+    text_enum,
+};
+
+text_enum! {
+    /// Anyone on any of a resource's lists may view it. The other three are independent.
+    Right { View = "VIEW", Read = "READ", Write = "WRITE", Admin = "ADMIN" }
+}
+
+#[derive(Clone, Debug)]
+pub enum Caller {
+    /// Authentication is off.
+    Anyone,
+    Bearer(Arc<Identity>),
+    /// The bus, writing to its own event types.
+    Server,
+}
+
+/// The rights that flags give, which no request can change.
+#[derive(Debug, Default)]
+pub struct Charter {
+    /// On all three of the gateway's lists.
+    pub admins: Vec<Attribute>,
+    pub all_data_readers: Vec<Attribute>,
+    pub require_authorization: bool,
+}
+
+/// A caller under the gateway's settings of one moment.
+#[derive(Clone, Debug)]
+pub struct Rights {
+    pub caller: Caller,
+    pub gateway: Arc<Gateway>,
+    pub charter: Arc<Charter>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Denied {
+    #[error("Access on {right} {resource} is denied to {}.", quoted(.caller))]
+    Forbidden {
+        caller: String,
+        right: Right,
+        resource: String,
+    },
+    #[error("{0} is blocked by the blacklist.")]
+    Blocked(String),
+    #[error("This is refused while the feature {0} is on.")]
+    SwitchedOff(Feature),
+}
+
+impl Rights {
+    pub fn name(&self) -> &str {
+        match &self.caller {
+            Caller::Anyone => "unauthenticated",
+            Caller::Bearer(identity) => &identity.name,
+            Caller::Server => "rioni",
+        }
+    }
+
+    /// Whether the caller has this attribute. There is no override: it also guards owned events.
+    pub fn is(&self, data_type: &str, value: &str) -> bool {
+        let Caller::Bearer(identity) = &self.caller else {
+            return true;
+        };
+        (data_type, value) == ("*", "*")
+            || identity
+                .attributes
+                .iter()
+                .any(|own| own.value == value && own.data_type == data_type)
+    }
+
+    /// Whether the caller is on that list of the gateway.
+    pub fn holds_on_gateway(&self, right: Right) -> bool {
+        self.is_among(&self.charter.admins) || self.is_granted(&self.gateway.admins, right)
+    }
+
+    /// An operator may pass some of the rules on changing an event type.
+    pub fn is_operator(&self) -> bool {
+        self.holds_on_gateway(Right::Write)
+    }
+
+    pub fn on_gateway(&self, right: Right) -> Result<(), Denied> {
+        self.require(self.holds_on_gateway(right), right, || {
+            "gateway:settings".to_owned()
+        })
+    }
+
+    pub fn on_event_type(&self, event_type: &EventType, right: Right) -> Result<(), Denied> {
+        let allowed = match SystemType::named(&event_type.name) {
+            Some(system_type) => self.holds_on_system_type(system_type, right),
+            None => {
+                event_type
+                    .authorization
+                    .as_ref()
+                    .is_none_or(|section| self.is_granted(section, right))
+                    || self.overrides(right)
+            }
+        };
+        self.require(allowed, right, || format!("event-type:{}", event_type.name))
+    }
+
+    pub fn on_subscription(&self, subscription: &Subscription, right: Right) -> Result<(), Denied> {
+        let granted = subscription
+            .authorization
+            .as_ref()
+            .is_none_or(|section| match right {
+                Right::View => self.is_among(&section.admins) || self.is_among(&section.readers),
+                Right::Read => self.is_among(&section.readers),
+                Right::Admin | Right::Write => self.is_among(&section.admins),
+            });
+        self.require(granted || self.overrides(right), right, || {
+            format!("subscription:{}", subscription.id)
+        })
+    }
+
+    /// Whoever created one of the bus's own event types would choose its schema.
+    pub fn to_create(&self, name: &EventTypeName) -> Result<(), Denied> {
+        self.require(
+            SystemType::named(name).is_none() || self.is_operator(),
+            Right::Admin,
+            || format!("event-type:{name}"),
+        )
+    }
+
+    pub fn not_blocked_from_publishing(&self, event_type: &EventTypeName) -> Result<(), Denied> {
+        self.not_blocked(
+            (BlacklistKind::ProducerApp, BlacklistKind::ProducerEventType),
+            std::slice::from_ref(event_type),
+        )
+    }
+
+    pub fn not_blocked_from_consuming(&self, event_types: &[EventTypeName]) -> Result<(), Denied> {
+        self.not_blocked(
+            (BlacklistKind::ConsumerApp, BlacklistKind::ConsumerEventType),
+            event_types,
+        )
+    }
+
+    /// Refuses while the feature is on.
+    pub fn unless(&self, feature: Feature) -> Result<(), Denied> {
+        if self.gateway.has(feature) {
+            Err(Denied::SwitchedOff(feature))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn not_read_only(&self) -> Result<(), Denied> {
+        self.unless(Feature::DisableDbWriteOperations)
+    }
+
+    /// Whether a resource must have an `authorization` section, by the flag or by its feature.
+    pub fn demands_authorization(&self, feature: Feature) -> bool {
+        !matches!(self.caller, Caller::Server)
+            && (self.charter.require_authorization || self.gateway.has(feature))
+    }
+
+    fn not_blocked(
+        &self,
+        (by_caller, by_event_type): (BlacklistKind, BlacklistKind),
+        event_types: &[EventTypeName],
+    ) -> Result<(), Denied> {
+        if let Some(name) = event_types
+            .iter()
+            .find(|name| self.gateway.blocks(by_event_type, name.as_str()))
+        {
+            return Err(Denied::Blocked(format!("The event type {name}")));
+        }
+        let attributes = match &self.caller {
+            Caller::Bearer(identity) => Some(&identity.attributes),
+            Caller::Anyone | Caller::Server => None,
+        };
+        let aliases = attributes
+            .into_iter()
+            .flatten()
+            .filter(|own| matches!(own.data_type.as_str(), "user" | "service"));
+        match aliases
+            .map(|own| own.value.as_str())
+            .chain([self.name()])
+            .find(|name| self.gateway.blocks(by_caller, name))
+        {
+            Some(name) => Err(Denied::Blocked(format!("The application {}", quoted(name)))),
+            None => Ok(()),
+        }
+    }
+
+    /// Their `authorization` section counts for nothing.
+    fn holds_on_system_type(&self, system_type: SystemType, right: Right) -> bool {
+        match right {
+            Right::View | Right::Read => self.holds_on_gateway(Right::Admin),
+            Right::Admin => self.is_operator(),
+            Right::Write if system_type == SystemType::Redrive => self.is_operator(),
+            Right::Write => !matches!(self.caller, Caller::Bearer(_)),
+        }
+    }
+
+    /// Running the gateway gives no right to read or write events.
+    fn overrides(&self, right: Right) -> bool {
+        match right {
+            Right::View => {
+                self.holds_on_gateway(Right::Admin) || self.is_among(&self.charter.all_data_readers)
+            }
+            Right::Read => self.is_among(&self.charter.all_data_readers),
+            Right::Write => false,
+            Right::Admin => self.is_operator(),
+        }
+    }
+
+    fn is_granted(&self, section: &Authorization, right: Right) -> bool {
+        match right {
+            Right::View => [&section.admins, &section.readers, &section.writers]
+                .into_iter()
+                .any(|list| self.is_among(list)),
+            Right::Read => self.is_among(&section.readers),
+            Right::Write => self.is_among(&section.writers),
+            Right::Admin => self.is_among(&section.admins),
+        }
+    }
+
+    fn is_among(&self, list: &[Attribute]) -> bool {
+        !matches!(self.caller, Caller::Bearer(_))
+            || list
+                .iter()
+                .any(|listed| self.is(&listed.data_type, &listed.value))
+    }
+
+    fn require(
+        &self,
+        allowed: bool,
+        right: Right,
+        resource: impl FnOnce() -> String,
+    ) -> Result<(), Denied> {
+        if allowed {
+            return Ok(());
+        }
+        Err(Denied::Forbidden {
+            caller: self.name().to_owned(),
+            right,
+            resource: resource(),
+        })
+    }
+}

@@ -1,0 +1,43 @@
+//! Publishing to the bus's own event types.
+
+use bytes::Bytes;
+use uuid::Uuid;
+
+use super::{BatchKind, Publication, PublishError, Published, Publisher};
+use crate::model::{rights::Caller, system_types::SystemType};
+
+impl Publisher {
+    /// Stores the first form of the event that is accepted: one that quotes another event or a
+    /// schema may be past a limit. The error is for the server's log.
+    pub async fn publish_own(
+        &self,
+        system_type: SystemType,
+        forms: &[String],
+    ) -> Result<(), String> {
+        self.registry
+            .ensure(system_type)
+            .await
+            .map_err(|error| error.to_string())?;
+        let mut cause = String::new();
+        for form in forms {
+            let publication = Publication {
+                event_type: system_type.name(),
+                kind: BatchKind::Events,
+                body: Bytes::copy_from_slice(form.as_bytes()),
+                flow_id: Uuid::new_v4().to_string(),
+                rights: self.registry.rights(Caller::Server),
+                addressee: None,
+                dry_run: false,
+            };
+            match self.publish(publication).await {
+                Ok(Published::All) => return Ok(()),
+                Ok(Published::Partly(_)) => {
+                    return Err("the log did not confirm the write".to_owned());
+                }
+                Err(PublishError::Registry(error)) => return Err(error.to_string()),
+                Err(PublishError::Refused(refusal)) => cause = format!("{refusal:?}"),
+            }
+        }
+        Err(cause)
+    }
+}
