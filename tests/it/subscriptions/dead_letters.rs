@@ -4,7 +4,7 @@ use super::*;
 
 on_both_backends!(
     gives_up_on_the_poison_alone,
-    a_shutdown_counts_as_no_failure
+    a_shutdown_or_a_dead_node_counts_as_no_failure
 );
 
 const QUEUE: &str = "nakadi.dead.letter.queue";
@@ -140,8 +140,8 @@ async fn a_reset_clears_the_count(api: &Api) {
     );
 }
 
-async fn a_shutdown_counts_as_no_failure(backend: Backend) {
-    let mut node = backend.start(&[]).await;
+async fn a_shutdown_or_a_dead_node_counts_as_no_failure(backend: Backend) {
+    let mut node = backend.start(&["--stream-lease-ms", "4000"]).await;
     filled(&node, "orders", 1, 2).await;
     let billing = node
         .subscribe_with(&["orders"], giving_up("SKIP_EVENT"))
@@ -155,6 +155,19 @@ async fn a_shutdown_counts_as_no_failure(backend: Backend) {
         assert!(consumer.stream.try_next().await.is_none());
         node.restart().await;
         consumer.try_commit(&batch).await.refused(422, "shut down");
+    }
+    for _ in 0..2 {
+        let mut consumer = billing.stream("batch_limit=2").await;
+        let batch = consumer.batch().await;
+        node.restart().await;
+        eventually("the dead node's stream to end", async || {
+            let heartbeat = billing
+                .post("/heartbeat")
+                .header("x-nakadi-streamid", &consumer.id);
+            heartbeat.await.status == 422
+        })
+        .await;
+        consumer.try_commit(&batch).await.refused(422, "died");
     }
     assert_eq!(
         billing

@@ -21,17 +21,20 @@ pub struct Api {
     address: Arc<Mutex<String>>,
 }
 
+fn client() -> Client {
+    Client::builder()
+        .no_proxy()
+        .redirect(reqwest::redirect::Policy::none())
+        // Loading the system's certificates is slow, and plain HTTP needs none.
+        .tls_certs_only([])
+        .build()
+        .unwrap()
+}
+
 impl Api {
     pub fn new(address: String) -> Self {
-        let client = Client::builder()
-            .no_proxy()
-            .redirect(reqwest::redirect::Policy::none())
-            // Loading the system's certificates is slow, and plain HTTP needs none.
-            .tls_certs_only([])
-            .build()
-            .unwrap();
         Self {
-            client,
+            client: client(),
             address: Arc::new(Mutex::new(address)),
         }
     }
@@ -118,7 +121,9 @@ impl Call {
 
     /// Expects a 200, and returns as soon as the head has come.
     pub async fn stream(self) -> Stream {
-        let response = within_deadline(&self.label, self.request.send())
+        // Not from the pool: the server closes a connection soon after its stream has ended.
+        let request = self.request.build().unwrap();
+        let response = within_deadline(&self.label, client().execute(request))
             .await
             .unwrap();
         if response.status() != 200 {
