@@ -1,6 +1,7 @@
 //! Rioni, a REST event bus. `docs/architecture.md` maps the modules.
 
 mod admin;
+mod auth;
 mod blocking;
 mod cli;
 mod clock;

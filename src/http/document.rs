@@ -3,10 +3,19 @@
 use axum::http::Method;
 use utoipa::{
     OpenApi,
-    openapi::{self, Content, Ref, RefOr, Response, path::Operation},
+    openapi::{
+        self, Content, Ref, RefOr, Response,
+        path::Operation,
+        security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme},
+    },
 };
 
-use super::problem::{self, Problem};
+use super::{
+    layers::is_open,
+    problem::{self, Problem},
+};
+
+const BEARER: &str = "bearer";
 
 #[derive(OpenApi)]
 #[openapi(
@@ -37,7 +46,10 @@ pub fn operations(document: &openapi::OpenApi) -> impl Iterator<Item = (Method, 
 
 /// Adds the refusals that any route can give, and gives every refusal its body.
 pub fn complete(mut document: openapi::OpenApi) -> openapi::OpenApi {
-    for path in document.paths.paths.values_mut() {
+    let scheme = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    let components = document.components.get_or_insert_default();
+    components.add_security_scheme(BEARER, scheme);
+    for (route, path) in &mut document.paths.paths {
         let operations = [
             &mut path.get,
             &mut path.post,
@@ -45,9 +57,21 @@ pub fn complete(mut document: openapi::OpenApi) -> openapi::OpenApi {
             &mut path.patch,
             &mut path.delete,
         ];
-        operations.into_iter().flatten().for_each(add_problems);
+        for operation in operations.into_iter().flatten() {
+            if !is_open(route) {
+                require_token(operation);
+            }
+            add_problems(operation);
+        }
     }
     document
+}
+
+fn require_token(operation: &mut Operation) {
+    operation.security = Some(vec![SecurityRequirement::new(BEARER, [""; 0])]);
+    let refusal = Response::new("Authentication is on, and the token is missing or not valid.");
+    let responses = &mut operation.responses.responses;
+    responses.insert("401".to_owned(), refusal.into());
 }
 
 fn add_problems(operation: &mut Operation) {
@@ -57,7 +81,7 @@ fn add_problems(operation: &mut Operation) {
         ("429", "The caller is over its quota."),
         (
             "503",
-            "The node is overloaded, or its storage does not answer. Try again.",
+            "The node is overloaded, or its storage or identity provider does not answer. Try again.",
         ),
     ];
     if operation.request_body.is_some() {

@@ -17,8 +17,12 @@ use std::sync::Arc;
 
 use tokio_util::task::TaskTracker;
 
-pub use self::{body::Budget, layers::BrowserGuard, server::serve};
-pub use self::{layers::CorsOrigin, tls::Tls};
+pub use self::{
+    body::Budget,
+    layers::{Authentication, BrowserGuard, CorsOrigin, RouteScopes},
+    server::serve,
+    tls::Tls,
+};
 use crate::{
     admin::{Audit, Quotas},
     publish::Publisher,
@@ -49,6 +53,8 @@ pub struct HttpSettings {
     pub max_connections: usize,
     pub cors_origins: Vec<CorsOrigin>,
     pub browser_guard: BrowserGuard,
+    /// `None` while authentication is off.
+    pub authentication: Option<Authentication>,
 }
 
 type State = axum::extract::State<Arc<Bus>>;

@@ -3,8 +3,9 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::ensure;
-use clap::{Args, ValueEnum, builder::RangedU64ValueParser, value_parser};
+use clap::{Args, builder::RangedU64ValueParser, value_parser};
 
+use super::auth_flags::AuthFlags;
 use super::network_flags::NetworkFlags;
 use crate::{
     log::LogSettings,
@@ -27,9 +28,6 @@ pub struct Flags {
         value_name = "ADDRESS"
     )]
     pub listen: String,
-    /// How callers are identified. Without this flag, Rioni listens on loopback only
-    #[arg(long, env = "RIONI_AUTH", value_name = "MODE")]
-    pub auth: Option<AuthMode>,
     #[command(flatten)]
     pub access: super::access_flags::AccessFlags,
     #[command(flatten)]
@@ -37,17 +35,13 @@ pub struct Flags {
     #[command(flatten)]
     pub network: NetworkFlags,
     #[command(flatten)]
+    pub auth: AuthFlags,
+    #[command(flatten)]
     pub event_types: EventTypeFlags,
     #[command(flatten)]
     pub limits: LimitFlags,
     #[command(flatten)]
     pub times: TimeFlags,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum AuthMode {
-    /// Everyone who can reach the port may do everything
-    None,
 }
 
 #[derive(Args)]
@@ -211,7 +205,7 @@ fn up_to(most: usize) -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=most as u64)
 }
 
-fn millis_or_zero(text: &str) -> Result<Duration, &'static str> {
+pub(super) fn millis_or_zero(text: &str) -> Result<Duration, &'static str> {
     const YEAR_MS: u64 = 366 * 24 * HOUR_MS;
     let value = text.parse().ok().filter(|value| *value <= YEAR_MS);
     value
@@ -219,7 +213,7 @@ fn millis_or_zero(text: &str) -> Result<Duration, &'static str> {
         .ok_or("expected a whole number of milliseconds, up to a year")
 }
 
-fn millis(text: &str) -> Result<Duration, &'static str> {
+pub(super) fn millis(text: &str) -> Result<Duration, &'static str> {
     Some(millis_or_zero(text)?)
         .filter(|time| !time.is_zero())
         .ok_or("it must not be zero")

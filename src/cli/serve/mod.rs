@@ -1,6 +1,7 @@
 //! `rioni serve`: start-up and shutdown.
 
 mod access_flags;
+mod auth_flags;
 mod credentials;
 mod flags;
 mod network_flags;
@@ -46,6 +47,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     let registry_settings = flags.registry_settings()?;
     let tls = flags.network.tls()?;
     let scheme = if tls.is_some() { "https" } else { "http" };
+    let authentication = flags.auth.authentication()?;
     let listener = listen(&flags).await?;
     let storage = storage::open(&flags).await?;
     let registry = Arc::new(
@@ -57,7 +59,13 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         .await?,
     );
     let stopping = CancellationToken::new();
-    let bus = Arc::new(assemble(&flags, &storage, registry, &stopping));
+    let bus = Arc::new(assemble(
+        &flags,
+        &storage,
+        registry,
+        authentication,
+        &stopping,
+    ));
 
     let (node, store) = (bus.clone(), storage.store.clone());
     let background = AbortOnDropHandle::new(tokio::spawn(async move {
@@ -121,6 +129,7 @@ fn assemble(
     flags: &Flags,
     storage: &Storage,
     registry: Arc<Registry>,
+    authentication: Option<http::Authentication>,
     stopping: &CancellationToken,
 ) -> Bus {
     let limits = &flags.limits;
@@ -155,8 +164,9 @@ fn assemble(
             max_connections: connections_within_file_limit(limits.max_connections),
             cors_origins: flags.network.cors_origin.clone(),
             browser_guard: BrowserGuard {
-                loopback_hosts_only: flags.auth.is_none(),
+                loopback_hosts_only: flags.auth.mode().is_none(),
             },
+            authentication,
         },
         tasks,
     }
@@ -187,8 +197,8 @@ async fn listen(flags: &Flags) -> anyhow::Result<TcpListener> {
     let address = address
         .with_context(|| format!("--listen {wanted} is not an address such as 127.0.0.1:8080"))?;
     ensure!(
-        address.ip().is_loopback() || flags.auth.is_some(),
-        "{address} is not a loopback address, and authentication is off; pass --auth none to let everyone who can reach it in"
+        address.ip().is_loopback() || flags.auth.mode().is_some(),
+        "{address} is not a loopback address, and authentication is off; pass --auth-issuer, or --auth none to let everyone who can reach it in"
     );
     let bind = || {
         let socket = if address.is_ipv4() {

@@ -22,6 +22,9 @@ pub struct BrowserGuard {
 }
 
 pub async fn check(bus: State, request: Request, next: Next) -> Result<Response, Problem> {
+    if bus.settings.authentication.is_some() {
+        return Ok(next.run(request).await);
+    }
     bus.settings
         .browser_guard
         .admit(request.headers(), &bus.settings.cors_origins)

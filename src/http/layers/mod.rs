@@ -1,10 +1,12 @@
 //! What happens to every request, around its route.
 
 mod admission;
+mod authentication;
 mod browser_guard;
 mod compression;
 mod cors;
 mod flow_id;
+mod scopes;
 
 use std::sync::Arc;
 
@@ -18,7 +20,13 @@ use axum::{
 use tower::ServiceBuilder;
 use tracing::Instrument;
 
-pub use self::{browser_guard::BrowserGuard, cors::CorsOrigin, flow_id::FlowId};
+pub use self::{
+    authentication::{Authentication, is_open},
+    browser_guard::BrowserGuard,
+    cors::CorsOrigin,
+    flow_id::FlowId,
+    scopes::RouteScopes,
+};
 use super::{Bus, State, problem::Problem};
 
 pub fn wrap(routes: Router<Arc<Bus>>, bus: &Arc<Bus>) -> Router {
@@ -28,6 +36,7 @@ pub fn wrap(routes: Router<Arc<Bus>>, bus: &Arc<Bus>) -> Router {
         .layer(from_fn(flow_id::attach))
         .layer(from_fn_with_state(bus.clone(), cors::answer_preflight))
         .layer(from_fn_with_state(bus.clone(), browser_guard::check))
+        .layer(from_fn_with_state(bus.clone(), authentication::check))
         .layer(from_fn_with_state(bus.clone(), admission::admit))
         .layer(from_fn(compression::compress))
         .layer(from_fn_with_state(bus.clone(), finish_changes));

@@ -19,6 +19,7 @@ const BODY_CHARS_SHOWN: usize = 2000;
 pub struct Api {
     client: Client,
     address: Arc<Mutex<String>>,
+    token: Option<Arc<str>>,
 }
 
 fn client() -> Client {
@@ -36,6 +37,15 @@ impl Api {
         Self {
             client: client(),
             address: Arc::new(Mutex::new(address)),
+            token: None,
+        }
+    }
+
+    /// The same node, called with this token. So is it by every handle made from the result.
+    pub fn with_token(&self, token: &str) -> Self {
+        Self {
+            token: Some(token.into()),
+            ..self.clone()
         }
     }
 
@@ -51,10 +61,11 @@ impl Api {
     pub fn call(&self, method: Method, path: &str) -> Call {
         let label = format!("{method} {path}");
         let url = format!("http://{}{path}", self.address());
-        Call {
-            request: self.client.request(method, url),
-            label,
+        let mut request = self.client.request(method, url);
+        if let Some(token) = &self.token {
+            request = request.bearer_auth(token);
         }
+        Call { request, label }
     }
 
     pub fn get(&self, path: &str) -> Call {

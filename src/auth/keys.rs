@@ -1,0 +1,167 @@
+//! The provider's public keys, kept current at a bounded rate of fetches.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::Context;
+use arc_swap::ArcSwap;
+use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey, Header, jwk::Jwk};
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::{sync::Mutex, time::timeout};
+
+use super::{Endpoint, Provider, Refusal, claims::texts};
+
+const MAX_KEYS: usize = 256;
+
+pub struct Key {
+    id: Option<String>,
+    algorithms: Vec<Algorithm>,
+    pub public: DecodingKey,
+}
+
+impl Key {
+    /// A key for another use, or of a kind that is not supported, does not spoil the rest of its set.
+    fn parse(jwk: &Value) -> Option<Self> {
+        let signs = jwk.get("use").is_none_or(|usage| usage == "sig")
+            && (jwk.get("key_ops")).is_none_or(|uses| texts(uses).any(|each| each == "verify"));
+        let public = DecodingKey::from_jwk(&Jwk::deserialize(jwk).ok()?).ok()?;
+        // Whoever can read a published HMAC key can sign with it.
+        if !signs || public.family() == AlgorithmFamily::Hmac {
+            return None;
+        }
+        let mut algorithms = public.family().algorithms().to_vec();
+        if let Some(named) = jwk.get("alg") {
+            let named = Algorithm::deserialize(named).ok()?;
+            algorithms.retain(|&algorithm| algorithm == named);
+        }
+        Some(Self {
+            id: jwk["kid"].as_str().map(str::to_owned),
+            algorithms,
+            public,
+        })
+    }
+}
+
+#[derive(Default)]
+pub struct Keys {
+    /// Grows whenever the set changes.
+    pub version: u64,
+    published: Vec<Value>,
+    usable: Vec<Key>,
+}
+
+impl Keys {
+    pub fn knows(&self, id: &str) -> bool {
+        self.usable.iter().any(|key| key.id.as_deref() == Some(id))
+    }
+
+    /// The keys that may have signed a token with this header.
+    pub fn fitting(&self, header: &Header) -> impl Iterator<Item = &Key> {
+        self.usable.iter().filter(|key| {
+            (header.kid.is_none() || key.id == header.kid) && key.algorithms.contains(&header.alg)
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct KeyTimes {
+    /// Between routine fetches.
+    pub refresh: Duration,
+    /// At least between two fetches that tokens cause, and after a failure.
+    pub pause: Duration,
+}
+
+pub struct KeySet {
+    provider: Provider,
+    endpoint: Endpoint,
+    times: KeyTimes,
+    pub(super) current: ArcSwap<Keys>,
+    /// Held during a fetch, so that there is one at a time and an old reply never wins.
+    fetches: Mutex<Fetches>,
+}
+
+#[derive(Default)]
+struct Fetches {
+    last_demanded: Option<Instant>,
+    last_succeeded: bool,
+}
+
+impl KeySet {
+    pub fn new(provider: Provider, endpoint: Endpoint, times: KeyTimes) -> Arc<Self> {
+        Arc::new(Self {
+            provider,
+            endpoint,
+            times,
+            current: ArcSwap::default(),
+            fetches: Mutex::default(),
+        })
+    }
+
+    pub(super) async fn keep_current(self: Arc<Self>) {
+        let KeyTimes { refresh, pause } = self.times;
+        loop {
+            let succeeded = self.fetch(&mut *self.fetches.lock().await).await;
+            let wait = if succeeded {
+                refresh
+            } else {
+                pause.min(refresh)
+            };
+            tokio::time::sleep(wait).await;
+        }
+    }
+
+    /// For a token whose key is not in the set of version `seen`.
+    pub(super) async fn newer_than(self: &Arc<Self>, seen: u64) -> Result<Arc<Keys>, Refusal> {
+        let set = self.clone();
+        // In a task: a client that hangs up must not cancel a fetch, and so get round the pause.
+        let demand = tokio::spawn(async move {
+            let mut fetches = set.fetches.lock().await;
+            let paused = (fetches.last_demanded).is_some_and(|at| at.elapsed() < set.times.pause);
+            if !paused && set.current.load().version == seen {
+                set.fetch(&mut fetches).await;
+                fetches.last_demanded = Some(Instant::now());
+            }
+            fetches.last_succeeded
+        });
+        match timeout(self.provider.timeout, demand).await {
+            Ok(Ok(true)) => Ok(self.current.load_full()),
+            _ => Err(Refusal::Unavailable),
+        }
+    }
+
+    async fn fetch(&self, fetches: &mut Fetches) -> bool {
+        let fetched = self.download().await.context("fetching keys");
+        let outcome = fetched.map_err(|error| self.provider.failed(&error));
+        fetches.last_succeeded = outcome.map(|keys| self.adopt(keys)).is_ok();
+        fetches.last_succeeded
+    }
+
+    async fn download(&self) -> anyhow::Result<Vec<Value>> {
+        let url = self.endpoint.url(&self.provider, "jwks_uri").await?;
+        let mut set = self.provider.object(self.provider.client.get(url)).await?;
+        match set.remove("keys") {
+            Some(Value::Array(keys)) if keys.len() <= MAX_KEYS => Ok(keys),
+            _ => anyhow::bail!("the reply is not a set of at most {MAX_KEYS} keys"),
+        }
+    }
+
+    fn adopt(&self, published: Vec<Value>) {
+        let current = self.current.load();
+        if current.version > 0 && current.published == published {
+            return;
+        }
+        let usable: Vec<_> = published.iter().filter_map(Key::parse).collect();
+        match usable.len() {
+            0 => tracing::warn!("the identity provider has no usable signing key"),
+            keys => tracing::info!(keys, "loaded the identity provider's signing keys"),
+        }
+        self.current.store(Arc::new(Keys {
+            version: current.version + 1,
+            published,
+            usable,
+        }));
+    }
+}
