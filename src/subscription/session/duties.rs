@@ -52,16 +52,15 @@ impl Session {
             return Ok(None);
         }
         let rights = registry.rights(self.viewer.rights.caller.clone());
-
-        match self
+        let ending = self
             .subscriptions
             .recheck(self.subscription, &rights)
-            .await?
-        {
-            Some(Ending::Blocked) => self.close(Ending::Blocked, sink),
-            ending => return Ok(ending),
+            .await?;
+        // There is no grace, since a blocked consumer's commits are refused.
+        if ending == Some(Ending::Blocked) {
+            self.close(Ending::Blocked, sink);
         }
-        Ok(None)
+        Ok(ending)
     }
 
     async fn reload(&mut self, sink: &mut Sink) -> Result<Option<Ending>> {

@@ -169,7 +169,7 @@ impl Session {
         });
         if matches!(
             ending,
-            Ending::Disconnected | Ending::CursorReset | Ending::Repartitioned | Ending::Blocked
+            Ending::Disconnected | Ending::CursorReset | Ending::Repartitioned
         ) {
             closing
                 .latest
