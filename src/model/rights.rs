@@ -126,13 +126,17 @@ impl Rights {
     /// Whoever created one of the bus's own event types would choose its schema.
     pub fn to_create(&self, name: &EventTypeName) -> Result<(), Denied> {
         self.require(
-            SystemType::named(name).is_none() || self.is_operator(),
+            SystemType::named(name).is_none_or(|own| self.holds_on_system_type(own, Right::Admin)),
             Right::Admin,
             || format!("event-type:{name}"),
         )
     }
 
     pub fn not_blocked_from_publishing(&self, event_type: &EventTypeName) -> Result<(), Denied> {
+        // Otherwise an entry could silence the audit log, and leave no trace there.
+        if matches!(self.caller, Caller::Server) {
+            return Ok(());
+        }
         self.not_blocked(
             (BlacklistKind::ProducerApp, BlacklistKind::ProducerEventType),
             std::slice::from_ref(event_type),
@@ -198,7 +202,8 @@ impl Rights {
     fn holds_on_system_type(&self, system_type: SystemType, right: Right) -> bool {
         match right {
             Right::View | Right::Read => self.holds_on_gateway(Right::Admin),
-            Right::Admin => self.is_operator(),
+            // Whoever may not read the audit log must not erase it, or make it refuse entries.
+            Right::Admin => self.is_operator() && self.holds_on_gateway(Right::Admin),
             Right::Write if system_type == SystemType::Redrive => self.is_operator(),
             Right::Write => !matches!(self.caller, Caller::Bearer(_)),
         }
