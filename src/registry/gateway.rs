@@ -61,10 +61,18 @@ impl Registry {
     /// Returns the settings as they were, once the nodes that answer have the new ones.
     pub async fn change_gateway(
         &self,
+        by: &Rights,
+        right: Right,
         edit: impl Fn(&mut Gateway) -> Result<(), Invalid>,
     ) -> Result<Gateway, RegistryError> {
         for _ in 0..ATTEMPTS {
             let old = self.store.gateway().await?;
+            // Judged on the settings that it replaces, or a slow request could undo its sender's removal.
+            Rights {
+                gateway: Arc::new(old.clone()),
+                ..by.clone()
+            }
+            .on_gateway(right)?;
             let mut new = old.clone();
             edit(&mut new)?;
             if let Some(revision) = self.store.replace_gateway(&old, &new).await? {

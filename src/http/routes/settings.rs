@@ -76,10 +76,12 @@ async fn set_admins(
         .lists_mut()
         .into_iter()
         .for_each(|list| list.retain(|listed| !rights.charter.admins.contains(listed)));
-    let old = bus.registry.change_gateway(|gateway| {
-        gateway.admins = lists.clone();
-        Ok(())
-    });
+    let old = bus
+        .registry
+        .change_gateway(&rights, Right::Admin, |gateway| {
+            gateway.admins = lists.clone();
+            Ok(())
+        });
     bus.audit
         .record(
             &rights,
@@ -185,7 +187,9 @@ async fn set_blocked(
     rights.on_gateway(Right::Write)?;
     let old = bus
         .registry
-        .change_gateway(|gateway| gateway.set_blocked(kind, &name, blocked))
+        .change_gateway(rights, Right::Write, |gateway| {
+            gateway.set_blocked(kind, &name, blocked)
+        })
         .await?;
     let object = json!({"type": kind, "name": name});
     let (previous, new) = (
@@ -248,10 +252,12 @@ async fn set_feature(
     Object(new): Object<FeatureState>,
 ) -> Result<StatusCode, Problem> {
     rights.on_gateway(Right::Write)?;
-    let old = bus.registry.change_gateway(|gateway| {
-        gateway.set_feature(new.feature, new.enabled);
-        Ok(())
-    });
+    let old = bus
+        .registry
+        .change_gateway(&rights, Right::Write, |gateway| {
+            gateway.set_feature(new.feature, new.enabled);
+            Ok(())
+        });
     let previous = FeatureState {
         enabled: old.await?.has(new.feature),
         ..new
