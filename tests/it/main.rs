@@ -3,6 +3,7 @@
 #[macro_use]
 mod support;
 
+mod authorization;
 mod cleanup;
 mod cluster;
 mod cursors;
