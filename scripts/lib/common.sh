@@ -56,3 +56,22 @@ need_rust() {
     curl --proto '=https' -sSf https://sh.rustup.rs | sh -s -- -y --no-modify-path >&2 || true
     have cargo || die "could not install Rust. See https://rustup.rs"
 }
+
+# Prints the directory of the OpenID provider that the tests run.
+oidc_dir() {
+    echo "$(cache_dir)/oidc"
+}
+
+# Installs the packages of tests/oidc/package.json, outside the checkout.
+need_oidc_provider() {
+    local directory wanted=tests/oidc/package.json
+    directory=$(oidc_dir)
+    need_commands node:nodejs npm:npm
+    cmp -s "$wanted" "$directory/installed.json" && return
+    say "Installing oidc-provider"
+    mkdir -p "$directory"
+    cp "$wanted" "$directory"
+    (cd "$directory" && npm install --include=dev --ignore-scripts --no-package-lock --no-audit \
+        --no-fund --loglevel=error >&2) || die "could not install oidc-provider"
+    cp "$wanted" "$directory/installed.json"
+}

@@ -3,6 +3,7 @@
 #[macro_use]
 mod support;
 
+mod authentication;
 mod authorization;
 mod cleanup;
 mod cluster;

@@ -33,12 +33,21 @@ fn is_shown_by(output: &str, shown: &str) -> bool {
 
 async fn prints_what_the_manual_shows(backend: Backend) {
     let node = backend.start(&[]).await;
+    walk(&node, "unauthenticated", async |_| String::new()).await;
+}
+
+/// `curlrc` gives curl's settings for each step, by its number.
+pub async fn walk(node: &Api, caller: &str, curlrc: impl AsyncFn(usize) -> String) {
+    let home = tempfile::TempDir::new().unwrap();
     let steps = steps();
     assert!(!steps.is_empty());
-    for (commands, shown) in steps {
+    for (number, (commands, shown)) in steps.into_iter().enumerate() {
+        std::fs::write(home.path().join(".curlrc"), curlrc(number).await).unwrap();
+        let shown = &shown.replace("unauthenticated", caller);
         let run = Command::new("sh")
             .args(["-ec", &commands.replace("127.0.0.1:8080", &node.address())])
             .env("no_proxy", "127.0.0.1")
+            .env("CURL_HOME", home.path())
             .kill_on_drop(true)
             .output();
         let run = within_deadline(commands, run).await.unwrap();

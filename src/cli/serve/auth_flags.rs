@@ -1,7 +1,6 @@
 //! The flags that say how callers are identified.
 
 use std::{
-    fs,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -12,7 +11,10 @@ use clap::{Args, ValueEnum};
 use reqwest::Certificate;
 use url::{Host, Url};
 
-use super::flags::{millis, millis_or_zero};
+use super::{
+    credentials,
+    flags::{millis, millis_or_zero},
+};
 use crate::{
     auth::{
         Authenticator, ClaimNames, Endpoint, Introspection, Jwt, JwtRules, KeySet, KeyTimes,
@@ -340,7 +342,7 @@ impl AuthFlags {
 }
 
 fn read(flag: &str, file: &Path) -> anyhow::Result<String> {
-    fs::read_to_string(file).with_context(|| format!("cannot read {flag} {}", file.display()))
+    credentials::read(file).with_context(|| format!("cannot read {flag} {}", file.display()))
 }
 
 fn provider_url(flag: &'static str, text: &str) -> anyhow::Result<Url> {

@@ -92,7 +92,7 @@ fn key_and_value(line: &str) -> Option<(String, String)> {
 }
 
 /// Errors leave out the path, which may be the secret itself, given to the wrong flag.
-fn read(path: &Path) -> anyhow::Result<String> {
+pub fn read(path: &Path) -> anyhow::Result<String> {
     let mut text = String::new();
     let mut file = File::open(path)?.take(MAX_FILE_BYTES + 1);
     file.read_to_string(&mut text)?;

@@ -41,6 +41,7 @@ struct Known {
     health: Health,
 }
 
+#[derive(Clone)]
 struct SigningKey {
     id: String,
     private: EncodingKey,
@@ -113,10 +114,9 @@ impl Provider {
 
     pub fn token_with_header(&self, claims: Value, change: impl FnOnce(&mut Header)) -> String {
         let claims = self.claims(claims);
-        let state = self.state.lock();
-        let key = state.keys.last().unwrap();
+        let key = self.state.lock().keys.last().unwrap().clone();
         let mut header = Header::new(Algorithm::ES256);
-        header.kid = Some(key.id.clone());
+        header.kid = Some(key.id);
         change(&mut header);
         jsonwebtoken::encode(&header, &claims, &key.private).unwrap()
     }

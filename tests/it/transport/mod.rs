@@ -1,6 +1,6 @@
 //! How bytes get to Rioni and its services: TLS, CORS, SASL, and the secrets for them.
 
-mod certificates;
+pub mod certificates;
 mod cors;
 mod https;
 mod secrets;
