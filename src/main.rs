@@ -7,6 +7,7 @@ mod cli;
 mod clock;
 mod http;
 mod log;
+mod metrics;
 mod model;
 mod publish;
 mod registry;

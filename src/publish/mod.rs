@@ -146,6 +146,7 @@ impl Publisher {
             return Err(RegistryError::LeaseExpired);
         }
         let (count, loaded) = (records.len(), &permit.loaded);
+        let mut sizes: Vec<_> = records.iter().map(NewRecord::size_bytes).collect();
         let mut failures = self
             .log
             .append(&loaded.timelines.active().topic, records)
@@ -156,6 +157,10 @@ impl Publisher {
         if let Some(WriteFailure { cause, .. }) = failures.first() {
             let event_type = &loaded.event_type.name;
             tracing::warn!(%event_type, failed = failures.len(), of = count, cause, "a batch was not written whole");
+        }
+        if let Some(counters) = self.registry.counters(&loaded.event_type.name) {
+            failures.iter().for_each(|failure| sizes[failure.index] = 0);
+            counters.stored(count - failures.len(), sizes.iter().sum());
         }
         Ok(failures)
     }

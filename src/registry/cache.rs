@@ -12,7 +12,7 @@ use parking_lot::RwLock;
 use tokio::sync::{Mutex, MutexGuard, Notify};
 
 use super::Loaded;
-use crate::{model::name::EventTypeName, store::Registered};
+use crate::{metrics::Counters, model::name::EventTypeName, store::Registered};
 
 #[derive(Default)]
 pub struct Cache {
@@ -32,6 +32,8 @@ struct State {
     revisions: HashMap<String, i64>,
     /// Evicted, but perhaps with writes still running.
     draining: Vec<Arc<Loaded>>,
+    /// They outlive a type's revisions, but not the type. Each with the revision first loaded.
+    counters: HashMap<EventTypeName, (i64, Arc<Counters>)>,
 }
 
 impl Cache {
@@ -52,12 +54,25 @@ impl Cache {
         let current = registered.revision > state.revision
             || state.revisions.get(name.as_str()) == Some(&registered.revision);
         current.then(|| {
+            let counters = state.counters.entry(name.clone());
+            counters.or_insert_with(|| (registered.revision, Arc::default()));
             state
                 .entries
                 .entry(name)
                 .or_insert_with(|| Arc::new(registered.into()))
                 .clone()
         })
+    }
+
+    pub fn counters(&self, name: &EventTypeName) -> Option<Arc<Counters>> {
+        Some(self.state.read().counters.get(name)?.1.clone())
+    }
+
+    pub fn all_counters(&self) -> Vec<(EventTypeName, Arc<Counters>)> {
+        let state = self.state.read();
+        let all = state.counters.iter();
+        all.map(|(name, (_, counters))| (name.clone(), counters.clone()))
+            .collect()
     }
 
     pub fn revision(&self) -> i64 {
@@ -75,6 +90,9 @@ impl Cache {
                 .map(|(_, entry)| entry)
                 .inspect(|entry| entry.mark_outdated()),
         );
+        state
+            .counters
+            .retain(|name, (since, _)| *since > revision || revisions.contains_key(name.as_str()));
         (state.revision, state.revisions) = (revision, revisions);
         self.applied.notify_one();
     }

@@ -20,6 +20,7 @@ use self::{cache::Cache, lease::Lease};
 pub use self::{lease::Term, loaded::Loaded, schemas::Compatibility, sync::WritePermit};
 use crate::{
     log::{Log, LogError},
+    metrics::{Counters, OpenConsumer},
     model::{
         event_type::EventType,
         faults::Invalid,
@@ -134,6 +135,19 @@ impl Registry {
     /// `None` while other nodes may have taken this node's streams for dead.
     pub fn stream_term(&self) -> Option<Term> {
         self.stream_lease.term()
+    }
+
+    /// `None` unless the type exists and this node has loaded it, so unknown names cost no memory.
+    pub fn counters(&self, name: &EventTypeName) -> Option<Arc<Counters>> {
+        self.cache.counters(name)
+    }
+
+    pub fn all_counters(&self) -> Vec<(EventTypeName, Arc<Counters>)> {
+        self.cache.all_counters()
+    }
+
+    pub fn count_consumer(&self, name: &EventTypeName) -> Option<OpenConsumer> {
+        self.counters(name).map(Counters::open_consumer)
     }
 
     /// Gives up the lease, so that no change waits for this node.

@@ -13,6 +13,7 @@ use super::{
     visibility::Viewer,
 };
 use crate::{
+    metrics::OpenConsumer,
     model::{
         cursor::{Cursor, CursorError, Position},
         name::EventTypeName,
@@ -32,6 +33,7 @@ pub struct LowLevelStream {
     viewer: Viewer,
     lanes: Vec<Lane>,
     events_left: usize,
+    _counted: Option<OpenConsumer>,
 }
 
 /// One partition of the stream.
@@ -85,6 +87,7 @@ impl Streams {
         };
         let lanes = starts.into_iter().map(lane).collect();
         Ok(LowLevelStream {
+            _counted: self.registry.count_consumer(&loaded.event_type.name),
             streams: self.clone(),
             loaded,
             pace,

@@ -16,6 +16,7 @@ mod generated;
 mod kafka_topics;
 mod lifecycle;
 mod limits;
+mod metrics;
 
 mod partitioning;
 mod problems;

@@ -4,6 +4,7 @@ mod consumer_tag;
 mod cursors;
 mod dry_run;
 mod event_types;
+mod metrics;
 mod publishing;
 mod reading;
 mod schemas;
@@ -52,6 +53,7 @@ pub fn router() -> Router<Arc<Bus>> {
         .routes(routes!(cursors::shift_cursors))
         .merge(subscriptions::router())
         .merge(settings::router())
+        .routes(routes!(metrics::get_metrics))
         .routes(routes!(status::get_health))
         .routes(routes!(status::get_api_document))
         .split_for_parts();

@@ -62,7 +62,7 @@ pub async fn publish_events(
     DryRun { dry_run }: DryRun,
     Extension(flow_id): Extension<FlowId>,
     request: Request,
-) -> Result<PublishReply, Problem> {
+) -> Response {
     publish(
         &bus,
         rights,
@@ -89,7 +89,7 @@ pub async fn delete_events(
     DryRun { dry_run }: DryRun,
     Extension(flow_id): Extension<FlowId>,
     request: Request,
-) -> Result<PublishReply, Problem> {
+) -> Response {
     publish(
         &bus,
         rights,
@@ -103,6 +103,24 @@ pub async fn delete_events(
 }
 
 async fn publish(
+    bus: &Bus,
+    rights: Rights,
+    name: EventTypeName,
+    kind: BatchKind,
+    dry_run: bool,
+    flow_id: FlowId,
+    request: Request,
+) -> Response {
+    let reply = attempt(bus, rights, name.clone(), kind, dry_run, flow_id, request)
+        .await
+        .into_response();
+    if !dry_run && let Some(counters) = bus.registry.counters(&name) {
+        counters.answered_publish(reply.status().as_u16());
+    }
+    reply
+}
+
+async fn attempt(
     bus: &Bus,
     rights: Rights,
     event_type: EventTypeName,

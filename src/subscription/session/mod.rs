@@ -18,6 +18,7 @@ use super::{Result, Subscriptions, hub::Membership};
 use crate::{
     clock,
     log::LogError,
+    metrics::OpenConsumer,
     model::subscription::{PartitionKey, ending::Ending},
     registry::Term,
     stream::{
@@ -47,6 +48,7 @@ pub struct Session {
     rights_checked_at: Option<(i64, i64)>,
     closing: Option<Closing>,
     next_skip_at: Instant,
+    _counted: Vec<OpenConsumer>,
 }
 
 /// The grace: the stream is silent, but may still commit what it was sent.

@@ -98,6 +98,8 @@ impl Subscriptions {
         admit(&roster.members, &roster.seats, &member)?;
         roster.add_member(member, self.registry.node()).await?;
         roster.save().await?;
+        let names = subscription.event_types.iter();
+        let counted = names.filter_map(|name| self.registry.count_consumer(name));
         Ok(Session {
             subscriptions: self.clone(),
             subscription: id,
@@ -115,6 +117,7 @@ impl Subscriptions {
             rights_checked_at: None,
             closing: None,
             next_skip_at: Instant::now(),
+            _counted: counted.collect(),
         })
     }
 

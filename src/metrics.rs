@@ -1,0 +1,69 @@
+//! What a node counts for each event type, apart from any format to show it in.
+
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+
+pub struct Counters {
+    since: Instant,
+    counts: Mutex<Counts>,
+}
+
+#[derive(Clone, Default)]
+pub struct Counts {
+    /// Records that the log has confirmed, tombstones included.
+    pub events: u64,
+    /// Their size as stored, before compression.
+    pub bytes: u64,
+    pub publishes_by_status: BTreeMap<u16, u64>,
+    /// Open streams of both kinds.
+    pub consumers: u64,
+}
+
+/// Counts as one consumer until it is dropped.
+pub struct OpenConsumer(Arc<Counters>);
+
+impl Default for Counters {
+    fn default() -> Self {
+        Self {
+            since: Instant::now(),
+            counts: Mutex::default(),
+        }
+    }
+}
+
+impl Counters {
+    pub fn stored(&self, events: usize, bytes: usize) {
+        let mut counts = self.counts.lock();
+        counts.events += events as u64;
+        counts.bytes += bytes as u64;
+    }
+
+    pub fn answered_publish(&self, status: u16) {
+        let mut counts = self.counts.lock();
+        *counts.publishes_by_status.entry(status).or_default() += 1;
+    }
+
+    pub fn open_consumer(self: Arc<Self>) -> OpenConsumer {
+        self.counts.lock().consumers += 1;
+        OpenConsumer(self)
+    }
+
+    pub fn read(&self) -> Counts {
+        self.counts.lock().clone()
+    }
+
+    pub fn age(&self) -> Duration {
+        self.since.elapsed()
+    }
+}
+
+impl Drop for OpenConsumer {
+    fn drop(&mut self) {
+        self.0.counts.lock().consumers -= 1;
+    }
+}
