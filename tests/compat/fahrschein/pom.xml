@@ -1,0 +1,13 @@
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>rioni.compat</groupId>
+  <artifactId>fahrschein</artifactId>
+  <version>1</version>
+  <dependencies>
+    <dependency>
+      <groupId>org.zalando</groupId>
+      <artifactId>fahrschein</artifactId>
+      <version>${fahrschein.version}</version>
+    </dependency>
+  </dependencies>
+</project>
