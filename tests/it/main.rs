@@ -32,3 +32,4 @@ mod subscriptions;
 mod tour;
 mod transport;
 mod validation;
+mod wire_rules;
