@@ -4,6 +4,7 @@ mod admin;
 mod auth;
 mod blocking;
 mod cli;
+mod client;
 mod clock;
 mod http;
 mod log;

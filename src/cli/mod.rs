@@ -1,14 +1,23 @@
 //! The command line.
 
+mod commands;
+mod connection;
+mod exit;
+mod input;
+mod output;
 mod serve;
+mod values;
 
 use std::{process::ExitCode, time::Duration};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
+
+use self::commands::{consume, event_type, publish, subscription, tail};
 
 /// A REST event bus: validated events over plain HTTP, on Kafka or an embedded store.
 #[derive(Parser)]
-#[command(name = "rioni", version)]
+#[command(name = "rioni", version, after_help = exit::HELP)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -17,24 +26,40 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the bus: on its embedded store, or with --kafka-brokers and --database-url on those
-    Serve(serve::Flags),
+    Serve(Box<serve::Flags>),
+    /// Create, inspect, change and delete event types
+    EventType(Box<event_type::Arguments>),
+    /// Publish events from a file or a pipe
+    Publish(publish::Arguments),
+    /// Print an event type's events as they arrive, keeping no position
+    Tail(tail::Arguments),
+    /// Print a subscription's events, and commit those that have been written out
+    Consume(consume::Arguments),
+    /// Create, inspect, rewind and delete subscriptions
+    Subscription(subscription::Arguments),
+    /// Print a script that completes these commands in a shell
+    Completions { shell: Shell },
 }
 
 pub fn main() -> ExitCode {
-    match run(Cli::parse().command) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    exit::report(run(Cli::parse().command))
 }
 
 fn run(command: Command) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(async {
         match command {
-            Command::Serve(flags) => serve::run(flags).await,
+            Command::Serve(flags) => serve::run(*flags).await,
+            Command::EventType(arguments) => event_type::run(*arguments).await,
+            Command::Publish(arguments) => publish::run(arguments).await,
+            Command::Tail(arguments) => tail::run(arguments).await,
+            Command::Consume(arguments) => consume::run(arguments).await,
+            Command::Subscription(arguments) => subscription::run(arguments).await,
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "rioni", &mut script);
+                output::write(&script)
+            }
         }
     });
     // A blocking call to an unreachable broker must not keep the process alive.

@@ -1,0 +1,153 @@
+//! `rioni consume`.
+
+use std::{collections::BTreeMap, convert::Infallible, time::Duration};
+
+use clap::Args;
+use reqwest::{Method, RequestBuilder, StatusCode};
+use serde_json::json;
+use tokio::time::sleep;
+use uuid::Uuid;
+
+use super::{
+    printer::{Printer, Until},
+    subscription::{self, Membership, ROOT},
+};
+use crate::{
+    cli::{
+        connection::{Connection, Patience},
+        output::{self, cell},
+    },
+    client::{Batch, Client, ClientError, Retry},
+};
+
+/// Short, so that a run which is cut off frees its partitions soon. Heartbeats cover a slow reader.
+const COMMIT_SECONDS: u32 = 10;
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(3);
+const UNCOMMITTED_EVENTS: u32 = 2000;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// A subscription's id; or event types, whose subscription is created if need be
+    #[arg(required = true, value_name = "ID|EVENT_TYPE")]
+    what: Vec<String>,
+    #[command(flatten)]
+    membership: Membership,
+    #[command(flatten)]
+    until: Until,
+    #[command(flatten)]
+    patience: Patience,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+struct Consumer {
+    client: Client,
+    id: String,
+}
+
+pub async fn run(
+    Arguments {
+        what,
+        membership,
+        until,
+        patience,
+        connection,
+    }: Arguments,
+) -> anyhow::Result<()> {
+    let client = connection.client()?;
+    let id = match &what[..] {
+        [id] if Uuid::try_parse(id).is_ok() => id.clone(),
+        event_types => cell(&subscription::create(&client, event_types, membership).await?["id"]),
+    };
+    let consumer = Consumer { client, id };
+    let (mut printer, mut retry) = (
+        Printer::new(until),
+        Retry::new(patience.retry_for, output::warn),
+    );
+    while !printer.is_done() {
+        let Err(error) = consumer.follow(&mut printer, &mut retry).await else {
+            continue;
+        };
+        match error.downcast::<ClientError>()? {
+            // The last events are printed but not committed, and the exit code must say so.
+            error if printer.is_done() => return Err(error.into()),
+            // No slot is free yet, or the stream has lost its partition.
+            error
+                if matches!(
+                    error.status(),
+                    Some(StatusCode::CONFLICT | StatusCode::UNPROCESSABLE_ENTITY)
+                ) =>
+            {
+                retry.wait_out(error).await?
+            }
+            error => retry.after(error).await?,
+        }
+    }
+    Ok(())
+}
+
+impl Consumer {
+    async fn follow(&self, printer: &mut Printer, retry: &mut Retry) -> anyhow::Result<()> {
+        let request = self
+            .client
+            .request(Method::GET, &[ROOT, &self.id, "events"])
+            .query(&printer.stream_limit());
+        let request = request.query(&[
+            ("max_uncommitted_events", UNCOMMITTED_EVENTS),
+            ("commit_timeout", COMMIT_SECONDS),
+        ]);
+        let mut stream = self.client.stream(request).await?;
+        retry.succeeded();
+        printer.connected();
+        while let Some(batches) = printer.receive(&mut stream).await? {
+            tokio::select! {
+                printed = printer.print(&batches) => printed?,
+                never = self.keep_alive(&stream.stream_id) => match never {},
+            }
+            self.commit(&stream.stream_id, &batches).await?;
+        }
+        if !printer.is_done() {
+            // A stream that ends at once, again and again, must not become a busy loop.
+            sleep(Duration::from_millis(100)).await;
+        }
+        Ok(())
+    }
+
+    async fn commit(&self, stream_id: &str, printed: &[Batch]) -> Result<(), ClientError> {
+        let cursors = printed
+            .iter()
+            .filter(|batch| !batch.events.is_empty())
+            .map(|batch| &batch.cursor);
+        let latest: BTreeMap<_, _> = cursors
+            .map(|cursor| {
+                (
+                    (cursor["event_type"].as_str(), cursor["partition"].as_str()),
+                    cursor,
+                )
+            })
+            .collect();
+        if !latest.is_empty() {
+            self.client
+                .call(
+                    self.post("cursors", stream_id)
+                        .json(&json!({"items": Vec::from_iter(latest.values())})),
+                )
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn keep_alive(&self, stream_id: &str) -> Infallible {
+        loop {
+            sleep(HEARTBEAT_INTERVAL).await;
+            // If the stream is gone, the commit says so.
+            let _ = self.client.call(self.post("heartbeat", stream_id)).await;
+        }
+    }
+
+    fn post(&self, route: &str, stream_id: &str) -> RequestBuilder {
+        self.client
+            .request(Method::POST, &[ROOT, &self.id, route])
+            .header("x-nakadi-streamid", stream_id)
+    }
+}

@@ -1,0 +1,23 @@
+//! The commands that talk to a running server.
+
+pub mod consume;
+mod definition;
+pub mod event_type;
+mod printer;
+pub mod publish;
+pub mod subscription;
+pub mod tail;
+
+use serde_json::Value;
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+/// For an owner that nobody has named.
+fn user_name() -> String {
+    std::env::var("USER")
+        .ok()
+        .filter(|name| !name.is_empty())
+        .unwrap_or_else(|| "rioni".to_owned())
+}

@@ -1,0 +1,50 @@
+//! How a command ends: the message, what to try, and the exit code.
+
+use std::process::ExitCode;
+
+use super::output::{self, OutputClosed};
+use crate::client::ClientError;
+
+pub const HELP: &str = "\
+Exit codes: 0 done, 1 other failure, 2 wrong usage, 3 input refused, 4 not found,
+            5 not allowed, 6 server unreachable or overloaded, 7 conflict";
+
+/// Input that cannot be read, or that the server will not take.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct BadInput(pub String);
+
+pub fn report(outcome: anyhow::Result<()>) -> ExitCode {
+    let error = match outcome {
+        Err(error) if !error.is::<OutputClosed>() => error,
+        _ => return ExitCode::SUCCESS,
+    };
+    let (code, hint) = match error.downcast_ref::<ClientError>() {
+        Some(cause) => classify(cause),
+        None => (if error.is::<BadInput>() { 3 } else { 1 }, None),
+    };
+    output::tell(&format!("error: {error:#}"));
+    if let Some(hint) = hint {
+        output::tell(&format!("hint: {hint}"));
+    }
+    ExitCode::from(code)
+}
+
+fn classify(error: &ClientError) -> (u8, Option<&'static str>) {
+    match (error, error.status().map(u16::from)) {
+        (ClientError::Unreachable { .. }, _) => (
+            6,
+            Some("start one with `rioni serve`, or point --url (or RIONI_URL) at yours"),
+        ),
+        (_, Some(401)) => (
+            5,
+            Some("pass a valid token with --token, --token-file or RIONI_TOKEN"),
+        ),
+        (_, Some(403)) => (5, None),
+        (_, Some(404)) => (4, None),
+        (_, Some(409)) => (7, None),
+        _ if error.may_pass() => (6, None),
+        (_, Some(400..500)) => (3, None),
+        _ => (1, None),
+    }
+}

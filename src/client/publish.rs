@@ -1,0 +1,165 @@
+//! Sends events in order, and tries again what can be tried again.
+
+use reqwest::{Method, StatusCode, header};
+use serde_json::Value;
+
+use super::{Client, ClientError, Result, Retry, broken, refusal};
+
+pub struct Sender<'a> {
+    client: &'a Client,
+    event_type: &'a str,
+    dry_run: bool,
+    retry: Retry,
+    pub stored: u64,
+    /// Events that were sent without a clear answer, and so may be stored once more than counted.
+    pub in_doubt: u64,
+}
+
+/// The first event that the server will not take. All before it are stored, and none after it.
+pub struct Rejection {
+    pub index: usize,
+    pub cause: String,
+}
+
+enum Verdict {
+    Stored,
+    /// Nothing was stored. A refusal of the body as a whole does not say which event is at fault.
+    Refused {
+        index: Option<usize>,
+        cause: String,
+    },
+}
+
+impl<'a> Sender<'a> {
+    pub fn new(client: &'a Client, event_type: &'a str, dry_run: bool, retry: Retry) -> Self {
+        Self {
+            client,
+            event_type,
+            dry_run,
+            retry,
+            stored: 0,
+            in_doubt: 0,
+        }
+    }
+
+    pub async fn send(&mut self, events: &[&str]) -> Result<Option<Rejection>> {
+        let (mut start, mut size) = (0, events.len());
+        while start < events.len() {
+            let part = &events[start..events.len().min(start + size)];
+            match self.store(part).await? {
+                Verdict::Stored => start += part.len(),
+                Verdict::Refused { index, cause } if part.len() == 1 || index == Some(0) => {
+                    return Ok(Some(Rejection {
+                        index: start,
+                        cause,
+                    }));
+                }
+                Verdict::Refused { index, .. } => size = index.unwrap_or(part.len() / 2),
+            }
+        }
+        Ok(None)
+    }
+
+    async fn store(&mut self, events: &[&str]) -> Result<Verdict> {
+        let mut pending = events.to_vec();
+        loop {
+            let (status, items) = match self.post(&pending).await {
+                Ok(answer) => answer,
+                Err(error)
+                    if pending.len() == events.len()
+                        && matches!(
+                            error.status(),
+                            Some(StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE)
+                        ) =>
+                {
+                    return Ok(Verdict::Refused {
+                        index: None,
+                        cause: error.to_string(),
+                    });
+                }
+                Err(error) => {
+                    // Rioni's own 503 says that nothing was written; a proxy's 502 or 504 cannot know.
+                    if matches!(error, ClientError::Broken(_))
+                        || matches!(error.status().map(u16::from), Some(500 | 502 | 504))
+                    {
+                        self.in_doubt += pending.len() as u64;
+                    }
+                    self.retry.after(error).await?;
+                    continue;
+                }
+            };
+            let failed = items
+                .iter()
+                .position(|item| item["publishing_status"] == "failed");
+            let detail = failed
+                .and_then(|index| items[index]["detail"].as_str())
+                .unwrap_or("the server gave no reason")
+                .to_owned();
+            match status {
+                StatusCode::UNPROCESSABLE_ENTITY if pending.len() == events.len() => {
+                    return Ok(Verdict::Refused {
+                        index: failed.filter(|index| *index < events.len()),
+                        cause: detail,
+                    });
+                }
+                StatusCode::UNPROCESSABLE_ENTITY => {
+                    return Err(ClientError::Refused {
+                        status,
+                        detail,
+                        retry_after: None,
+                    });
+                }
+                StatusCode::MULTI_STATUS => {
+                    let before = pending.len();
+                    let mut submitted = items
+                        .iter()
+                        .map(|item| item["publishing_status"] == "submitted");
+                    pending.retain(|_| submitted.next() != Some(true));
+                    self.stored += (before - pending.len()) as u64;
+                    self.in_doubt += pending.len() as u64;
+                    self.retry
+                        .after(ClientError::Refused {
+                            status: StatusCode::SERVICE_UNAVAILABLE,
+                            detail,
+                            retry_after: None,
+                        })
+                        .await?;
+                }
+                _ => {
+                    self.stored += pending.len() as u64;
+                    self.retry.succeeded();
+                    return Ok(Verdict::Stored);
+                }
+            }
+        }
+    }
+
+    /// The status, with the items of a 207 or a 422.
+    async fn post(&self, events: &[&str]) -> Result<(StatusCode, Vec<Value>)> {
+        let request = self
+            .client
+            .request(Method::POST, &["event-types", self.event_type, "events"]);
+        let request = if self.dry_run {
+            request.query(&[("dry_run", "true")])
+        } else {
+            request
+        };
+        let request = request
+            .header(header::CONTENT_TYPE, "application/json")
+            .body(format!("[{}]", events.join(",")));
+        let response = self.client.exchange(request).await?;
+        let is_problem = response
+            .headers()
+            .get(header::CONTENT_TYPE)
+            .is_some_and(|kind| kind.as_bytes().starts_with(b"application/problem"));
+        match response.status() {
+            StatusCode::OK => Ok((StatusCode::OK, Vec::new())),
+            status @ (StatusCode::MULTI_STATUS | StatusCode::UNPROCESSABLE_ENTITY)
+                if !is_problem =>
+            {
+                Ok((status, response.json().await.map_err(broken)?))
+            }
+            _ => Err(refusal(response).await),
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! Reading a stream of batches.
+
+use reqwest::{RequestBuilder, Response};
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+
+use super::{Client, ClientError, Result, broken};
+
+/// Above the largest event that a server can be set to take.
+const MAX_LINE_BYTES: usize = 128 * 1024 * 1024;
+
+pub struct Batches {
+    /// Empty on the low-level stream.
+    pub stream_id: String,
+    response: Response,
+    unread: Vec<u8>,
+}
+
+#[derive(Deserialize)]
+pub struct Batch {
+    pub cursor: Value,
+    /// As they were stored, byte for byte.
+    #[serde(default)]
+    pub events: Vec<Box<RawValue>>,
+}
+
+impl Client {
+    pub async fn stream(&self, request: RequestBuilder) -> Result<Batches> {
+        let response = self.open(request).await?;
+        let stream_id = response
+            .headers()
+            .get("x-nakadi-streamid")
+            .and_then(|id| id.to_str().ok())
+            .unwrap_or_default()
+            .to_owned();
+        Ok(Batches {
+            stream_id,
+            response,
+            unread: Vec::new(),
+        })
+    }
+}
+
+impl Batches {
+    /// All the batches that have arrived, or `None` at the end. Dropping the future loses nothing.
+    pub async fn next(&mut self) -> Result<Option<Vec<Batch>>> {
+        while let Some(chunk) = self.response.chunk().await.map_err(broken)? {
+            let whole_lines =
+                memchr::memrchr(b'\n', &chunk).map(|last| self.unread.len() + last + 1);
+            self.unread.extend_from_slice(&chunk);
+            if let Some(end) = whole_lines {
+                let batches: Result<_, _> =
+                    serde_json::Deserializer::from_slice(&self.unread[..end])
+                        .into_iter()
+                        .collect();
+                self.unread.drain(..end);
+                return batches.map(Some).map_err(|error| {
+                    ClientError::Unusable(format!("the stream is not one of batches: {error}"))
+                });
+            }
+            if self.unread.len() > MAX_LINE_BYTES {
+                return Err(ClientError::Unusable(format!(
+                    "a line of the stream is longer than {MAX_LINE_BYTES} bytes"
+                )));
+            }
+        }
+        Ok(None)
+    }
+}
