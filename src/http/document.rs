@@ -1,19 +1,23 @@
 //! The parts of the API document that no single route owns.
 
 use axum::http::Method;
+use serde_json::{Value, json};
 use utoipa::{
     OpenApi,
     openapi::{
-        self, Content, Ref, RefOr, Response,
+        self, Content, Ref, RefOr, Response, Schema,
         path::Operation,
+        schema::ArrayItems,
         security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme},
     },
 };
 
 use super::{
+    examples,
     layers::is_open,
     problem::{self, Problem},
 };
+use crate::{model::draft::Outcome, publish::Item};
 
 const BEARER: &str = "bearer";
 
@@ -25,7 +29,8 @@ const BEARER: &str = "bearer";
                        Every route takes one trailing slash, and gzip or zstd bodies.",
         license(name = "MIT", identifier = "MIT"),
     ),
-    components(schemas(Problem))
+    // No reply refers to `Outcome`: a generated client would demand it of the usual, empty one.
+    components(schemas(Problem, Outcome, Item))
 )]
 pub struct Frame;
 
@@ -44,7 +49,7 @@ pub fn operations(document: &openapi::OpenApi) -> impl Iterator<Item = (Method, 
     })
 }
 
-/// Adds the refusals that any route can give, and gives every refusal its body.
+/// Adds the refusals that any route can give, every refusal's body, and the replies' examples.
 pub fn complete(mut document: openapi::OpenApi) -> openapi::OpenApi {
     let scheme = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     let components = document.components.get_or_insert_default();
@@ -62,6 +67,7 @@ pub fn complete(mut document: openapi::OpenApi) -> openapi::OpenApi {
                 require_token(operation);
             }
             add_problems(operation);
+            add_examples(operation);
         }
     }
     document
@@ -110,5 +116,31 @@ fn add_problems(operation: &mut Operation) {
                 .content
                 .insert(problem::MEDIA_TYPE.to_owned(), body.into());
         }
+    }
+}
+
+fn add_examples(operation: &mut Operation) {
+    for response in operation.responses.responses.values_mut() {
+        let RefOr::T(response) = response else {
+            continue;
+        };
+        for content in response.content.values_mut() {
+            if let RefOr::T(content) = content
+                && content.example.is_none()
+            {
+                content.example = content.schema.as_ref().and_then(example_of);
+            }
+        }
+    }
+}
+
+fn example_of(schema: &RefOr<Schema>) -> Option<Value> {
+    match schema {
+        RefOr::Ref(reference) => examples::of(reference.ref_location.rsplit('/').next()?),
+        RefOr::T(Schema::Array(array)) => match &array.items {
+            ArrayItems::RefOrSchema(item) => Some(json!([example_of(item)?])),
+            ArrayItems::False => None,
+        },
+        RefOr::T(_) => None,
     }
 }

@@ -3,6 +3,7 @@
 mod body;
 mod document;
 mod errors;
+mod examples;
 mod extract;
 mod layers;
 mod links;

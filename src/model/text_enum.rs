@@ -1,6 +1,7 @@
 /// Declares an enum that is read in any letter case and written as listed, as Nakadi's are.
+// The text is a `tt`: utoipa overlooks a `rename` that comes wrapped as a `literal`.
 macro_rules! text_enum {
-    ($(#[$meta:meta])* $name:ident { $($(#[$attribute:meta])* $variant:ident = $text:literal),+ $(,)? }) => {
+    ($(#[$meta:meta])* $name:ident { $($(#[$attribute:meta])* $variant:ident = $text:tt),+ $(,)? }) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, utoipa::ToSchema)]
         pub enum $name {

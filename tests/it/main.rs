@@ -3,6 +3,7 @@
 #[macro_use]
 mod support;
 
+mod api_document;
 mod authentication;
 mod authorization;
 mod cleanup;

@@ -131,7 +131,7 @@ pub async fn get_event_type(
 #[utoipa::path(put, path = "/event-types/{name}", tag = "event-types", params(NamePath, DryRun),
     request_body(content = EventTypeDraft, example = json!(example())),
     responses(
-        (status = 200, description = "Replaced. Only a dry run has a body.", body = Outcome),
+        (status = 200, description = "Replaced; the body is empty. A dry run gives an `UpdateVerdict` as JSON."),
         (status = 404, description = "No such event type."),
         (status = 422, description = "A rule is broken, or the schema is incompatible."),
     ),

@@ -28,7 +28,7 @@ pub enum PublishReply {
     /// The log failed part of the way. One item for each event; send those again that are not `submitted`.
     #[response(status = 207)]
     Partly(Vec<Item>),
-    /// An event was refused, and nothing is stored. One item for each event.
+    /// An event was refused, and nothing is stored. One item for each event, or a problem if no event is at fault.
     #[response(status = 422)]
     Refused(Vec<Item>),
 }

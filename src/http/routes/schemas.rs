@@ -74,7 +74,7 @@ pub async fn list_schemas(
 #[utoipa::path(post, path = "/event-types/{name}/schemas", tag = "schemas", params(NamePath, Fetch),
     request_body(content = SchemaDraft, example = json!(example())),
     responses(
-        (status = 200, description = "The schema is now the latest. Only `fetch` has a body.", body = SchemaVersion),
+        (status = 200, description = "The schema is now the latest; the body is empty. `fetch` gives a `SchemaVersion` as JSON."),
         (status = 404, description = "No such event type or, with `fetch`, no such schema."),
         (status = 422, description = "The schema is invalid or incompatible."),
     ),
