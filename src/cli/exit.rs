@@ -7,12 +7,21 @@ use crate::client::ClientError;
 
 pub const HELP: &str = "\
 Exit codes: 0 done, 1 other failure, 2 wrong usage, 3 input refused, 4 not found,
-            5 not allowed, 6 server unreachable or overloaded, 7 conflict";
+            5 not allowed, 6 server unreachable or overloaded, 7 conflict, 130 interrupted";
 
 /// Input that cannot be read, or that the server will not take.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct BadInput(pub String);
+
+/// Flags that do not go together, in a way that the parser cannot see.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Usage(pub &'static str);
+
+#[derive(Debug, thiserror::Error)]
+#[error("interrupted")]
+pub struct Interrupted;
 
 pub fn report(outcome: anyhow::Result<()>) -> ExitCode {
     let error = match outcome {
@@ -21,7 +30,11 @@ pub fn report(outcome: anyhow::Result<()>) -> ExitCode {
     };
     let (code, hint) = match error.downcast_ref::<ClientError>() {
         Some(cause) => classify(cause),
-        None => (if error.is::<BadInput>() { 3 } else { 1 }, None),
+        None if error.is::<Usage>() => (2, None),
+        None if error.is::<BadInput>() => (3, None),
+        // What a shell reports for SIGINT.
+        None if error.is::<Interrupted>() => (130, None),
+        None => (1, None),
     };
     output::tell(&format!("error: {error:#}"));
     if let Some(hint) = hint {

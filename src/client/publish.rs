@@ -11,7 +11,7 @@ pub struct Sender<'a> {
     dry_run: bool,
     retry: Retry,
     pub stored: u64,
-    /// Events that were sent without a clear answer, and so may be stored once more than counted.
+    /// Events that were sent without a clear answer, and so may be stored more often than counted.
     pub in_doubt: u64,
 }
 
@@ -62,8 +62,16 @@ impl<'a> Sender<'a> {
 
     async fn store(&mut self, events: &[&str]) -> Result<Verdict> {
         let mut pending = events.to_vec();
+        let earlier_doubt = self.in_doubt;
         loop {
-            let (status, items) = match self.post(&pending).await {
+            // Counted ahead, so that the count is right if the run is interrupted.
+            let doubt = self.in_doubt;
+            self.in_doubt = doubt.max(earlier_doubt + pending.len() as u64);
+            let answer = self.post(&pending).await;
+            if !answer.as_ref().is_err_and(leaves_doubt) {
+                self.in_doubt = doubt;
+            }
+            let (status, items) = match answer {
                 Ok(answer) => answer,
                 Err(error)
                     if pending.len() == events.len()
@@ -74,16 +82,10 @@ impl<'a> Sender<'a> {
                 {
                     return Ok(Verdict::Refused {
                         index: None,
-                        cause: error.to_string(),
+                        cause: without_place(&error.to_string()).to_owned(),
                     });
                 }
                 Err(error) => {
-                    // Rioni's own 503 says that nothing was written; a proxy's 502 or 504 cannot know.
-                    if matches!(error, ClientError::Broken(_))
-                        || matches!(error.status().map(u16::from), Some(500 | 502 | 504))
-                    {
-                        self.in_doubt += pending.len() as u64;
-                    }
                     self.retry.after(error).await?;
                     continue;
                 }
@@ -116,7 +118,7 @@ impl<'a> Sender<'a> {
                         .map(|item| item["publishing_status"] == "submitted");
                     pending.retain(|_| submitted.next() != Some(true));
                     self.stored += (before - pending.len()) as u64;
-                    self.in_doubt += pending.len() as u64;
+                    self.in_doubt = doubt.max(earlier_doubt + pending.len() as u64);
                     self.retry
                         .after(ClientError::Refused {
                             status: StatusCode::SERVICE_UNAVAILABLE,
@@ -161,5 +163,19 @@ impl<'a> Sender<'a> {
             }
             _ => Err(refusal(response).await),
         }
+    }
+}
+
+/// Rioni's own 503 says that nothing was written; a proxy's 502 or 504 cannot know.
+fn leaves_doubt(error: &ClientError) -> bool {
+    matches!(error, ClientError::Broken(_))
+        || matches!(error.status().map(u16::from), Some(500 | 502 | 504))
+}
+
+/// The server counts lines within one request, which would mislead beside those of the file.
+fn without_place(detail: &str) -> &str {
+    match detail.split_once("): ") {
+        Some((place, cause)) if place.starts_with("cannot read the event at index") => cause,
+        _ => detail,
     }
 }

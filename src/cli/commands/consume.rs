@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, convert::Infallible, time::Duration};
 
+use anyhow::ensure;
 use clap::Args;
 use reqwest::{Method, RequestBuilder, StatusCode};
 use serde_json::json;
@@ -15,6 +16,7 @@ use super::{
 use crate::{
     cli::{
         connection::{Connection, Patience},
+        exit::Usage,
         output::{self, cell},
     },
     client::{Batch, Client, ClientError, Retry},
@@ -56,7 +58,15 @@ pub async fn run(
 ) -> anyhow::Result<()> {
     let client = connection.client()?;
     let id = match &what[..] {
-        [id] if Uuid::try_parse(id).is_ok() => id.clone(),
+        [id] if Uuid::try_parse(id).is_ok() => {
+            ensure!(
+                membership.from.is_none(),
+                Usage(
+                    "--from is for a new subscription; `rioni subscription reset` moves this one"
+                )
+            );
+            id.clone()
+        }
         event_types => cell(&subscription::create(&client, event_types, membership).await?["id"]),
     };
     let consumer = Consumer { client, id };
@@ -98,7 +108,6 @@ impl Consumer {
         ]);
         let mut stream = self.client.stream(request).await?;
         retry.succeeded();
-        printer.connected();
         while let Some(batches) = printer.receive(&mut stream).await? {
             tokio::select! {
                 printed = printer.print(&batches) => printed?,

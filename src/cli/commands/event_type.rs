@@ -11,6 +11,7 @@ use super::{
 use crate::{
     cli::{
         connection::Connection,
+        exit::Usage,
         output::{self, cell},
         values,
     },
@@ -151,7 +152,12 @@ async fn update(client: &Client, definition: &Definition, dry_run: bool) -> anyh
         None => client.get(&[ROOT, &name], &[]).await?,
     };
     anyhow::ensure!(base.is_object(), "the server's reply is not an event type");
+    let partitions = base["partition_count"].clone();
     let sent = definition.applied_to(base, &name)?;
+    anyhow::ensure!(
+        partitions.is_null() || sent["partition_count"] == partitions,
+        Usage("an update keeps the partitions; `rioni event-type repartition` adds some")
+    );
     let request = client
         .request(Method::PUT, &[ROOT, &name])
         .query(&[("dry_run", dry_run)])

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use clap::{Args, value_parser};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout};
 
 use crate::{
     blocking::off_thread,
@@ -26,7 +26,8 @@ pub struct Until {
 
 pub struct Printer {
     until: Until,
-    last_event_at: Instant,
+    /// On open streams, since the last event. Time spent connecting is not idle.
+    waited: Duration,
     done: bool,
 }
 
@@ -34,7 +35,7 @@ impl Printer {
     pub fn new(until: Until) -> Self {
         Self {
             until,
-            last_event_at: Instant::now(),
+            waited: Duration::ZERO,
             done: false,
         }
     }
@@ -48,26 +49,27 @@ impl Printer {
         [("stream_limit", self.until.limit.unwrap_or(0))]
     }
 
-    /// Time spent connecting does not count as idle.
-    pub fn connected(&mut self) {
-        self.last_event_at = Instant::now();
-    }
-
     /// `None` once the stream has ended, or printing is done.
     pub async fn receive(
         &mut self,
         stream: &mut Batches,
     ) -> Result<Option<Vec<Batch>>, ClientError> {
-        match self.until.idle {
-            _ if self.done => Ok(None),
-            None => stream.next().await,
-            Some(idle) => timeout_at(self.last_event_at + idle, stream.next())
-                .await
-                .unwrap_or_else(|_| {
-                    self.done = true;
-                    Ok(None)
-                }),
+        if self.done {
+            return Ok(None);
         }
+        self.wait_for(stream.next()).await.unwrap_or(Ok(None))
+    }
+
+    /// `None` once it has been idle for long enough.
+    async fn wait_for<T>(&mut self, next: impl Future<Output = T>) -> Option<T> {
+        let Some(idle) = self.until.idle else {
+            return Some(next.await);
+        };
+        let start = Instant::now();
+        let received = timeout(idle.saturating_sub(self.waited), next).await.ok();
+        self.waited += start.elapsed();
+        self.done = received.is_none();
+        received
     }
 
     /// Returns once the events have left the process.
@@ -84,10 +86,32 @@ impl Printer {
         }
         if count > 0 {
             off_thread(move || output::write(text.as_bytes())).await?;
-            self.last_event_at = Instant::now();
+            self.waited = Duration::ZERO;
             self.until.limit = self.until.limit.map(|left| left.saturating_sub(count));
             self.done = self.until.limit == Some(0);
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::sleep;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn idle_time_adds_up_over_streams_and_leaves_out_connecting() {
+        let minutes = |count: u64| Duration::from_secs(60 * count);
+        let mut printer = Printer::new(Until {
+            limit: None,
+            idle: Some(minutes(12)),
+            cursors: false,
+        });
+        for is_done in [false, false, true] {
+            sleep(minutes(30)).await;
+            printer.wait_for(sleep(minutes(5))).await;
+            assert_eq!(printer.is_done(), is_done);
+        }
     }
 }

@@ -9,12 +9,12 @@ use std::{
 use clap::{Args, value_parser};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
-use tokio::sync::mpsc;
+use tokio::{signal::ctrl_c, sync::mpsc};
 
 use crate::{
     cli::{
         connection::{Connection, Patience},
-        exit::BadInput,
+        exit::{BadInput, Interrupted},
         input::{self, Event, Source, Splitter},
         output, values,
     },
@@ -75,7 +75,11 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
         quiet_bar.suspend(|| output::warn(text))
     });
     let mut sender = Sender::new(&client, &arguments.name, arguments.dry_run, retry);
-    let outcome = send_all(&mut sender, receiver, arguments.batch_size as usize, &bar).await;
+    let outcome = tokio::select! {
+        biased;
+        Ok(()) = ctrl_c() => Err(Interrupted.into()),
+        sent = send_all(&mut sender, receiver, arguments.batch_size as usize, &bar) => sent,
+    };
     bar.finish_and_clear();
     let reported = summarise(&arguments, &sender, outcome.is_ok());
     outcome.and(reported)

@@ -34,9 +34,9 @@ pub struct Membership {
     /// The consumer group
     #[arg(long, default_value = "default")]
     group: String,
-    /// Where a new subscription starts: begin, end, a time in RFC 3339, or an age such as 10m
-    #[arg(long, default_value = "end", value_parser = values::start, value_name = "START")]
-    from: Start,
+    /// Where a new subscription starts: begin, end, a time in RFC 3339, or an age such as 10m [default: end]
+    #[arg(long, value_parser = values::start, value_name = "START")]
+    pub from: Option<Start>,
 }
 
 #[derive(Subcommand)]
@@ -137,7 +137,7 @@ pub async fn create(
         "owning_application": owner.unwrap_or_else(user_name),
         "event_types": event_types,
         "consumer_group": group,
-        "read_from": from.to_string(),
+        "read_from": from.unwrap_or(Start::End).to_string(),
     });
     let Reply { status, body, .. } = client.send(Method::POST, &[ROOT], &wanted).await?;
     if status == StatusCode::CREATED {
@@ -149,7 +149,7 @@ pub async fn create(
                 &json!({"items": []}),
             )
             .await?;
-    } else if from != Start::End {
+    } else if from.is_some() {
         output::tell(
             "The subscription exists, and keeps its position. `rioni subscription reset` moves it.",
         );

@@ -98,7 +98,6 @@ impl Tail {
             .client
             .stream(request.header("x-nakadi-cursors", cursors.to_string()))
             .await?;
-        self.printer.connected();
         let mut heard = false;
         while let Some(batches) = self.printer.receive(&mut stream).await? {
             heard = true;
