@@ -8,6 +8,7 @@ mod authentication;
 mod authorization;
 mod cleanup;
 mod cluster;
+mod command_line;
 mod cursors;
 mod dry_runs;
 mod durability;
