@@ -13,7 +13,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use tokio::{
     net::{TcpListener, TcpSocket, lookup_host},
     signal::unix::{SignalKind, signal},
@@ -68,7 +68,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     ));
 
     let (node, store) = (bus.clone(), storage.store.clone());
-    let background = AbortOnDropHandle::new(tokio::spawn(async move {
+    let mut background = AbortOnDropHandle::new(tokio::spawn(async move {
         tokio::join!(
             node.registry.run(),
             node.subscriptions.run(),
@@ -94,13 +94,20 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         "Rioni is listening on {scheme}://{}",
         listener.local_addr()?
     );
-    tokio::join!(
-        http::serve(listener, tls, bus.clone(), stopping.clone()),
-        async {
-            stop_signal().await;
-            stopping.cancel();
-        }
-    );
+    let serving = async {
+        tokio::join!(
+            http::serve(listener, tls, bus.clone(), stopping.clone()),
+            async {
+                stop_signal().await;
+                stopping.cancel();
+            }
+        )
+    };
+    tokio::select! {
+        _ = serving => {}
+        // Without it the node would look healthy and refuse all work; a restart mends that.
+        ended = &mut background => bail!("the node's background work has stopped: {ended:?}"),
+    }
 
     tracing::info!("stopping: finishing requests and ending streams");
     bus.tasks.close();
