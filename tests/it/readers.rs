@@ -92,3 +92,31 @@ async fn a_stalled_reader_delays_nobody(backend: Backend) {
             .all(|batch| batch.texts.is_empty())
     );
 }
+
+#[tokio::test]
+async fn a_slow_client_is_not_taken_for_an_idle_partition() {
+    let node = Backend::Embedded.start(&[]).await;
+    let scans = node.create(undefined("scans")).await;
+    for _ in 0..30 {
+        scans
+            .publish(vec![json!({"padding": "x".repeat(10_000)}); 100])
+            .await;
+    }
+    let slow = scans
+        .stream_after("BEGIN", "batch_flush_timeout=3&stream_keep_alive_limit=1")
+        .await;
+
+    // Another stream's keep-alives are the clock: the first is not read past its flush timeout.
+    scans
+        .stream("batch_flush_timeout=1&stream_keep_alive_limit=4")
+        .await
+        .rest()
+        .await;
+    let events: usize = slow
+        .rest()
+        .await
+        .iter()
+        .map(|batch| batch.texts.len())
+        .sum();
+    assert_eq!(events, 3000);
+}
