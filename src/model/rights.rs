@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{
     access::{Attribute, Authorization, Identity},
     event_type::EventType,
+    faults::{Faults, Invalid},
     gateway::{BlacklistKind, Feature, Gateway},
     name::EventTypeName,
     quoted,
@@ -163,10 +164,17 @@ impl Rights {
         self.unless(Feature::DisableDbWriteOperations)
     }
 
-    /// Whether a resource must have an `authorization` section, by the flag or by its feature.
-    pub fn demands_authorization(&self, feature: Feature) -> bool {
-        !matches!(self.caller, Caller::Server)
-            && (self.charter.require_authorization || self.gateway.has(feature))
+    /// The flag, or the resource's feature, makes its `authorization` section mandatory.
+    pub fn check_section<T>(&self, section: Option<&T>, feature: Feature) -> Result<(), Invalid> {
+        let demanded = self.charter.require_authorization || self.gateway.has(feature);
+        let excused = !demanded || matches!(self.caller, Caller::Server);
+        let mut faults = Faults::default();
+        faults.require(
+            section.is_some() || excused,
+            "authorization",
+            "is required on this server",
+        );
+        faults.finish()
     }
 
     fn not_blocked(

@@ -70,7 +70,10 @@ impl Registry {
         rights.to_create(&fields.name)?;
         let outcome = off_thread(move || review::creation(fields, &settings, clock::now())).await?;
         let event_type = &outcome.event_type;
-        review::require_authorization(event_type, rights)?;
+        rights.check_section(
+            event_type.authorization.as_ref(),
+            Feature::ForceEventTypeAuthz,
+        )?;
         self.require_free(&event_type.name).await?;
 
         // The chore removes the topic if this node dies before the registry has adopted it.

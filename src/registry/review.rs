@@ -64,19 +64,11 @@ pub fn update(
         (!rights.is_operator()).then_some(&settings.limits),
         now,
     )?;
-    require_authorization(&outcome.event_type, rights)?;
+    rights.check_section(
+        outcome.event_type.authorization.as_ref(),
+        Feature::ForceEventTypeAuthz,
+    )?;
     evolution(old, outcome, sent, settings)
-}
-
-pub fn require_authorization(event_type: &EventType, rights: &Rights) -> Result<(), Invalid> {
-    let mut faults = Faults::default();
-    let demanded = rights.demands_authorization(Feature::ForceEventTypeAuthz);
-    faults.require(
-        event_type.authorization.is_some() || !demanded,
-        "authorization",
-        "is required on this server",
-    );
-    faults.finish()
 }
 
 pub fn new_schema(

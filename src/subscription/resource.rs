@@ -6,7 +6,7 @@ use super::{Result, SubscriptionError, Subscriptions, Use, cursors::Check};
 use crate::{
     clock,
     model::{
-        faults::{Faults, Invalid},
+        faults::Invalid,
         gateway::Feature,
         name::EventTypeName,
         rights::{Right, Rights},
@@ -35,7 +35,7 @@ impl Subscriptions {
             }
             rights.unless(Feature::DisableSubscriptionCreation)?;
             rights.not_read_only()?;
-            require_authorization(&new, rights)?;
+            rights.check_section(new.authorization.as_ref(), Feature::ForceSubscriptionAuthz)?;
             rights.on_subscription(&new, Right::View)?;
             self.check_partitions(&new, rights).await?;
             match self.store.insert_subscription(&new).await? {
@@ -74,7 +74,7 @@ impl Subscriptions {
         for _ in 0..ATTEMPTS {
             let old = self.get_for(id, rights, Use::Manage).await?;
             let new = draft.clone().update(&old, clock::now())?;
-            require_authorization(&new, rights)?;
+            rights.check_section(new.authorization.as_ref(), Feature::ForceSubscriptionAuthz)?;
             if self.store.replace_subscription(&old, &new).await? {
                 self.store.signal(Signal::Subscription(id)).await;
                 return Ok((old, new));
@@ -119,15 +119,4 @@ fn unknown(name: &EventTypeName) -> Invalid {
     Invalid(format!(
         "Field \"event_types\" names \"{name}\", which does not exist"
     ))
-}
-
-fn require_authorization(subscription: &Subscription, rights: &Rights) -> Result<(), Invalid> {
-    let mut faults = Faults::default();
-    let demanded = rights.demands_authorization(Feature::ForceSubscriptionAuthz);
-    faults.require(
-        subscription.authorization.is_some() || !demanded,
-        "authorization",
-        "is required on this server",
-    );
-    faults.finish()
 }
