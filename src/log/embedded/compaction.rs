@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use super::database::Database;
 use super::read::Batch;
 use super::row;
+use crate::clock;
 use crate::log::readers::{Place, Tails};
 use crate::log::settings::millis;
 use crate::log::{LogError, LogSettings, Record};
@@ -31,7 +32,9 @@ pub async fn pass(
     tails: &Tails,
     settings: &LogSettings,
 ) -> Result<(), LogError> {
-    let cutoff_ms = super::now_ms().saturating_sub(millis(settings.compaction_lag));
+    let cutoff_ms = clock::now()
+        .millis()
+        .saturating_sub(millis(settings.compaction_lag));
     let tombstone_cutoff_ms = cutoff_ms.saturating_sub(millis(settings.tombstone_retention));
     let due: Vec<(i64, String, u32, i64)> = sqlx::query_as(
         "SELECT id, topic, number, compacted_until FROM partitions JOIN topics ON name = topic

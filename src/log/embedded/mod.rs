@@ -83,10 +83,6 @@ async fn compact(database: Database, tails: Arc<Tails>, settings: LogSettings) {
     }
 }
 
-fn now_ms() -> i64 {
-    chrono::Utc::now().timestamp_millis()
-}
-
 #[async_trait]
 impl Log for EmbeddedLog {
     async fn create_topic(

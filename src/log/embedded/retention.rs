@@ -1,6 +1,7 @@
 //! Removes expired records and those of deleted topics, and gives their space back.
 
 use super::database::Database;
+use crate::clock;
 use crate::log::LogError;
 use crate::log::readers::{Place, Tails};
 
@@ -17,7 +18,7 @@ pub async fn pass(database: &Database, tails: &Tails) -> Result<(), LogError> {
          WHERE topic IS NULL OR cutoff_ms > (
              SELECT appended_at_ms FROM batches WHERE partition_id = id ORDER BY end_offset LIMIT 1)",
     )
-    .bind(super::now_ms())
+    .bind(clock::now().millis())
     .bind(i64::MAX)
     .fetch_all(&database.readers)
     .await?;

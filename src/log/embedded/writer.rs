@@ -9,6 +9,7 @@ use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use super::database::Database;
 use super::row::{self, RECORD_FRAME_BYTES, RowHead};
+use crate::clock;
 use crate::log::readers::{Place, Tails};
 use crate::log::{Chunk, LogError, NewRecord, Record};
 
@@ -152,7 +153,7 @@ async fn write_partition(
     .bind(&*place.topic)
     .bind(place.partition)
     .bind(count)
-    .bind(super::now_ms())
+    .bind(clock::now().millis())
     .fetch_one(&mut *connection)
     .await?;
 
