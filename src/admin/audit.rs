@@ -14,7 +14,10 @@ use uuid::Uuid;
 
 use crate::{
     clock,
-    model::{gateway::Feature, rights::Rights, sha256_hex, system_types::SystemType, text_enum},
+    model::{
+        event_type::EventType, gateway::Feature, rights::Rights, sha256_hex,
+        system_types::SystemType, text_enum,
+    },
     publish::Publisher,
 };
 
@@ -56,6 +59,10 @@ impl AuditEntry {
             previous: value(previous),
             new: value(new),
         }
+    }
+
+    pub fn event_type_changed(previous: &EventType, new: &EventType) -> Self {
+        Self::new(Resource::EventType, &new.name, Some(previous), Some(new))
     }
 
     fn operation(&self) -> &'static str {

@@ -150,12 +150,7 @@ pub async fn update_event_type(
     bus.audit
         .record(
             &rights,
-            AuditEntry::new(
-                Resource::EventType,
-                name,
-                Some(&old),
-                Some(&outcome.event_type),
-            ),
+            AuditEntry::event_type_changed(&old, &outcome.event_type),
         )
         .await;
     Ok(changed(outcome, &rights))
@@ -224,10 +219,7 @@ pub async fn set_partition_count(
         .repartition(&name, count.try_into().unwrap_or(0), &rights)
         .await?;
     bus.audit
-        .record(
-            &rights,
-            AuditEntry::new(Resource::EventType, name, Some(&old), Some(&new)),
-        )
+        .record(&rights, AuditEntry::event_type_changed(&old, &new))
         .await;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -10,7 +10,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::NamePath;
 use crate::{
-    admin::{AuditEntry, Resource},
+    admin::AuditEntry,
     http::{
         State,
         extract::{Last, Named, Object, Query},
@@ -96,12 +96,7 @@ pub async fn add_schema(
         bus.audit
             .record(
                 &rights,
-                AuditEntry::new(
-                    Resource::EventType,
-                    name,
-                    Some(&old),
-                    Some(&outcome.event_type),
-                ),
+                AuditEntry::event_type_changed(&old, &outcome.event_type),
             )
             .await;
     }
