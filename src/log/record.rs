@@ -2,6 +2,8 @@
 
 use bytes::Bytes;
 
+use crate::model::record_headers::{OWNER_TYPE, OWNER_VALUE};
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Header {
     pub name: Bytes,
@@ -14,6 +16,13 @@ impl Header {
             name: name.into(),
             value: value.into(),
         }
+    }
+
+    pub fn of_owner(data_type: impl Into<Bytes>, value: impl Into<Bytes>) -> [Self; 2] {
+        [
+            Self::new(OWNER_TYPE, data_type),
+            Self::new(OWNER_VALUE, value),
+        ]
     }
 }
 

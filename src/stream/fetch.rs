@@ -12,7 +12,6 @@ use futures_util::{
 use crate::{
     log::{Header, Log, LogError, Reader, Record},
     model::{
-        access::Attribute,
         cursor::Position,
         record_headers::{OWNER_TYPE, OWNER_VALUE},
     },
@@ -36,11 +35,9 @@ impl Event {
         Some(str::from_utf8(&header.value).unwrap_or_default())
     }
 
-    pub fn owner(&self) -> Option<Attribute> {
-        Some(Attribute {
-            data_type: self.header(OWNER_TYPE)?.to_owned(),
-            value: self.header(OWNER_VALUE)?.to_owned(),
-        })
+    /// The owner's type and value.
+    pub fn owner(&self) -> Option<(&str, &str)> {
+        self.header(OWNER_TYPE).zip(self.header(OWNER_VALUE))
     }
 }
 

@@ -3,10 +3,7 @@
 use uuid::Uuid;
 
 use super::fetch::Event;
-use crate::model::{
-    record_headers::{ADDRESSEE, OWNER_TYPE, OWNER_VALUE},
-    rights::Rights,
-};
+use crate::model::{record_headers::ADDRESSEE, rights::Rights};
 
 pub struct Viewer {
     pub rights: Rights,
@@ -16,8 +13,9 @@ pub struct Viewer {
 
 impl Viewer {
     pub fn sees(&self, event: &Event) -> bool {
-        let owner = event.header(OWNER_TYPE).zip(event.header(OWNER_VALUE));
-        owner.is_none_or(|(data_type, value)| self.rights.is(data_type, value))
+        event
+            .owner()
+            .is_none_or(|(data_type, value)| self.rights.is(data_type, value))
             && (event.header(ADDRESSEE).is_none() || self.is_addressee(event))
     }
 

@@ -14,7 +14,7 @@ use crate::{
     log::{Header, NewRecord},
     model::{
         cursor::Offset,
-        record_headers::{ADDRESSEE, OWNER_TYPE, OWNER_VALUE},
+        record_headers::ADDRESSEE,
         rights::Rights,
         subscription::{Subscription, dead_letter::DeadLetter},
         system_types::SystemType,
@@ -102,12 +102,10 @@ impl Subscriptions {
 
     /// The letter stays in the store: the redrive type's retention must not be the end of it.
     async fn redrive(&self, letter: DeadLetter) -> Result<()> {
-        let owner = letter.owner.into_iter().flat_map(|owner| {
-            [
-                Header::new(OWNER_TYPE, owner.data_type),
-                Header::new(OWNER_VALUE, owner.value),
-            ]
-        });
+        let owner = letter
+            .owner
+            .into_iter()
+            .flat_map(|owner| Header::of_owner(owner.data_type, owner.value));
         let headers = owner
             .chain([Header::new(ADDRESSEE, letter.subscription_id.to_string())])
             .collect();

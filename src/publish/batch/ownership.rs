@@ -10,7 +10,6 @@ use crate::{
         event_type::{EventType, SelectorType},
         partitioning::{KeyPath, key_text},
         quoted,
-        record_headers::{OWNER_TYPE, OWNER_VALUE},
     },
 };
 
@@ -72,9 +71,6 @@ impl Owners {
                 quoted(&owner)
             ));
         }
-        Ok(vec![
-            Header::new(OWNER_TYPE, data_type.clone()),
-            Header::new(OWNER_VALUE, value),
-        ])
+        Ok(Header::of_owner(data_type.clone(), value).into())
     }
 }

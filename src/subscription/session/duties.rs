@@ -11,6 +11,7 @@ use crate::{
     clock,
     log::LogError,
     model::{
+        access::Attribute,
         cursor::Position,
         subscription::{PartitionKey, dead_letter::DeadLetter, ending::Ending},
     },
@@ -181,8 +182,12 @@ impl Session {
             .registry
             .load_covering(&key.event_type, key.partition)
             .await?;
-        let survey = subscriptions.streams.survey_all(&loaded).await?;
-        let extent = survey.extent(&key.partition.to_string())?;
+        let partition = [key.partition.to_string()];
+        let survey = subscriptions
+            .streams
+            .survey(&loaded, &partition, String::as_str)
+            .await?;
+        let extent = survey.extent(&partition[0])?;
         let (oldest, lost) = (extent.begin(), extent.expired_after(reached)?);
         if oldest <= lane.read_through {
             return Err(LogError::OutOfRange(lane.read_through.offset).into());
@@ -227,7 +232,10 @@ impl Session {
             ),
             parked_at: clock::now(),
             replayed_at: None,
-            owner: event.owner(),
+            owner: event.owner().map(|(data_type, value)| Attribute {
+                data_type: data_type.to_owned(),
+                value: value.to_owned(),
+            }),
             event: text,
         };
         let most = self.subscriptions.limits.dead_letters;
@@ -236,23 +244,22 @@ impl Session {
             .store
             .park(self.id, key, position, &letter, most)
             .await?;
-        if parking == Parking::NotDue {
-            self.delivery.commit(key, position);
-            return Ok(());
+        match parking {
+            Parking::Parked => {
+                tracing::warn!(%subscription, %key, offset = %position, "parked an event that was never committed");
+                self.subscriptions.parked.notify_one();
+                self.delivery.info = Some("An event was parked as a dead letter");
+            }
+            Parking::NotDue => {}
+            Parking::Full => {
+                tracing::error!(%subscription, most, "the subscription has too many dead letters; the event is sent again instead");
+                self.delivery.info = Some("No room for another dead letter: replay or delete some");
+                if let Some(lane) = self.delivery.lanes.get_mut(key) {
+                    lane.strikes = None;
+                }
+                return Ok(());
+            }
         }
-        if parking == Parking::Full {
-            tracing::error!(%subscription, most, "the subscription has too many dead letters; the event is sent again instead");
-            self.delivery.info = Some("No room for another dead letter: replay or delete some");
-            self.delivery
-                .lanes
-                .get_mut(key)
-                .into_iter()
-                .for_each(|lane| lane.strikes = None);
-            return Ok(());
-        }
-        tracing::warn!(%subscription, %key, offset = %position, "parked an event that was never committed");
-        self.subscriptions.parked.notify_one();
-        self.delivery.info = Some("An event was parked as a dead letter");
         self.delivery.commit(key, position);
         Ok(())
     }
