@@ -7,6 +7,7 @@ mod cli;
 mod client;
 mod clock;
 mod http;
+mod load;
 mod log;
 mod metrics;
 mod model;

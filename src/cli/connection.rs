@@ -39,6 +39,11 @@ pub struct Patience {
 
 impl Connection {
     pub fn client(&self) -> anyhow::Result<Client> {
+        self.client_at(&self.url)
+    }
+
+    /// For another node of the same bus.
+    pub fn client_at(&self, url: &Url) -> anyhow::Result<Client> {
         let read = |path: &PathBuf| {
             let authorities = std::fs::read(path)
                 .ok()
@@ -53,14 +58,14 @@ impl Connection {
             .map(Token::File)
             .or(self.token.clone().map(Token::Text));
         Ok(Client::new(
-            self.url.clone(),
+            url.clone(),
             token,
             self.ca_file.as_ref().map(read).transpose()?,
         )?)
     }
 }
 
-fn server_url(text: &str) -> Result<Url, &'static str> {
+pub fn server_url(text: &str) -> Result<Url, &'static str> {
     let url = if text.contains("://") {
         text.parse()
     } else {

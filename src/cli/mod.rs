@@ -13,7 +13,7 @@ use std::{process::ExitCode, time::Duration};
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 
-use self::commands::{consume, event_type, publish, subscription, tail};
+use self::commands::{bench, consume, event_type, publish, subscription, tail};
 
 /// A REST event bus: validated events over plain HTTP, on Kafka or an embedded store.
 #[derive(Parser)]
@@ -37,6 +37,8 @@ enum Command {
     Consume(consume::Arguments),
     /// Create, inspect, rewind and delete subscriptions
     Subscription(subscription::Arguments),
+    /// Load a server, measure it, and check that every event comes back
+    Bench(Box<bench::Arguments>),
     /// Print a script that completes these commands in a shell
     Completions { shell: Shell },
 }
@@ -55,6 +57,7 @@ fn run(command: Command) -> anyhow::Result<()> {
             Command::Tail(arguments) => tail::run(arguments).await,
             Command::Consume(arguments) => consume::run(arguments).await,
             Command::Subscription(arguments) => subscription::run(arguments).await,
+            Command::Bench(arguments) => bench::run(*arguments).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "rioni", &mut script);

@@ -128,7 +128,7 @@ impl Client {
     }
 
     /// Fails unless the status is one of success.
-    async fn open(&self, request: RequestBuilder) -> Result<Response> {
+    pub async fn open(&self, request: RequestBuilder) -> Result<Response> {
         let response = self.exchange(request).await?;
         if response.status().is_success() {
             Ok(response)

@@ -1,5 +1,6 @@
 //! The commands that talk to a running server.
 
+pub mod bench;
 pub mod consume;
 mod definition;
 pub mod event_type;

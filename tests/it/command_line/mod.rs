@@ -1,5 +1,6 @@
 //! The client commands, run as a user runs them. A file for each group of commands.
 
+mod bench;
 mod connecting;
 mod event_types;
 mod publish;
