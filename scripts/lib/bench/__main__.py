@@ -1,0 +1,132 @@
+"""Reads the flags, measures the chosen rows, and prints them."""
+
+import argparse
+import os
+import resource
+import signal
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from . import (
+    BenchError,
+    chart,
+    fanout,
+    latency,
+    report,
+    say,
+    scale,
+    streams,
+    throughput,
+)
+from .figures import Row
+from .lab import Lab
+from .sizes import BRIEF, FULL
+
+MEASURES: dict[str, Callable[[Lab], list[Row]]] = {
+    "publish": throughput.publish,
+    "cpu": throughput.publish_cpu,
+    "read": throughput.read,
+    "commits": throughput.commits,
+    "latency": latency.latency,
+    "memory": latency.memory,
+    "fanout": fanout.fanout,
+    "streams": streams.low_level,
+    "subscription-streams": streams.subscribed,
+    "embedded": throughput.embedded,
+    "scale-types": scale.event_types,
+    "scale-subscriptions": scale.idle_subscriptions,
+    "scale-backlog": scale.backlog,
+    "scale-batch": scale.batch_size,
+}
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="scripts/bench",
+        description="Measures Rioni beside bare Kafka clients, and prints Markdown. Fails if an "
+        "event is lost or a row cannot be measured, but not for a missed target.",
+        epilog=f"Names: {', '.join(MEASURES)}",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("--json", action="store_true", help="print JSON")
+    add("--brief", action="store_true", help="tiny sizes on a debug build, as a check")
+    add("--only", metavar="NAME[,NAME]", help="measure only these")
+    add("--rounds", metavar="N", type=int, help="default: 3, or 1 with --brief")
+    add("--binaries", metavar="DIR", type=Path, help="has rioni and examples/bare")
+    add("--chart", metavar="FILE.svg", type=Path, help="also draw events a second")
+    # Between scripts/bench and this program.
+    add("--print-build", action="store_true", help=argparse.SUPPRESS)
+    add("--broker-pid", type=int, help=argparse.SUPPRESS)
+    flags = parser.parse_args()
+
+    flags.only = set(MEASURES if flags.only is None else flags.only.split(","))
+    if unknown := flags.only - MEASURES.keys():
+        parser.error(f"--only does not know {sorted(unknown)}. {parser.epilog}")
+    if flags.rounds is None:
+        flags.rounds = 1 if flags.brief else 3
+    if flags.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    if flags.chart and not flags.only.issuperset(chart.NEEDS):
+        parser.error(f"--chart needs {', '.join(chart.NEEDS)}")
+    if flags.chart and not flags.chart.parent.is_dir():
+        parser.error(f"there is no directory {flags.chart.parent}")
+    for program in ("rioni", "examples/bare"):
+        if flags.binaries and not os.access(flags.binaries / program, os.X_OK):
+            parser.error(f"there is no program {flags.binaries / program}")
+    return flags
+
+
+def allow_open_files(needed: int) -> None:
+    """The nodes inherit the limit."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if hard < needed:
+        raise BenchError(f"{needed} open files are needed, but ulimit -Hn is {hard}")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, needed), hard))
+
+
+def measure(flags: argparse.Namespace) -> None:
+    lab = Lab(
+        binaries=flags.binaries.resolve(),
+        brokers=os.environ["RIONI_TEST_KAFKA_BROKERS"],
+        broker_pid=flags.broker_pid,
+        database_url=os.environ["RIONI_TEST_DATABASE_URL"],
+        sizes=BRIEF if flags.brief else FULL,
+        rounds=flags.rounds,
+    )
+    if flags.only & {"streams", "subscription-streams"}:
+        allow_open_files(lab.sizes.many_streams + 1000)
+    facts = report.machine(lab)
+    started = time.monotonic()
+    rows = []
+    for name in filter(flags.only.__contains__, MEASURES):
+        say(f"== {name} (at {time.monotonic() - started:.0f}s)")
+        for row in MEASURES[name](lab):
+            say(f"  {row.measure}: {report.number(row.value)} {row.unit}")
+            rows.append(row)
+    if flags.brief:
+        say("All events arrived. At these sizes the figures mean nothing.")
+    print((report.as_json if flags.json else report.as_markdown)(rows, facts))
+    if flags.chart:
+        flags.chart.write_text(chart.draw(rows))
+
+
+def main() -> None:
+    flags = parse()
+    if flags.print_build:
+        print("none" if flags.binaries else "debug" if flags.brief else "release")
+        return
+    # Unwinding stops the nodes and drops the databases.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        measure(flags)
+    except BenchError as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit("error: interrupted")
+
+
+if __name__ == "__main__":
+    main()

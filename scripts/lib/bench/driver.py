@@ -1,0 +1,113 @@
+"""Runs `rioni bench` or the bare Kafka clients, and notes who spent CPU in each phase."""
+
+import json
+import subprocess
+import tempfile
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from . import BenchError
+from .lab import Lab
+from .node import Node, plain_environment
+from .process import cpu_seconds
+from .sizes import PARTITIONS, READ_BATCH
+
+TIMEOUT_S = 300
+
+
+@dataclass(frozen=True)
+class Load:
+    events: int
+    batch: int = 100
+    connections: int = 8
+    rate: int | None = None
+
+    def flags(self) -> list[str]:
+        values = {
+            "events": self.events,
+            "batch": self.batch,
+            "connections": self.connections,
+            "partitions": PARTITIONS,
+            "rate": self.rate,
+        }
+        return [f"--{name}={value}" for name, value in values.items() if value]
+
+
+@dataclass(frozen=True)
+class Phase:
+    events_per_second: float
+    p50_ms: float | None
+    p99_ms: float | None
+    # Microseconds for each event, by process: gateway, driver, broker.
+    cpu_us: dict[str, float]
+
+
+# By name: publish and read, or live.
+Run = dict[str, Phase]
+
+
+def through(lab: Lab, node: Node, load: Load, *flags: str) -> Run:
+    command = [str(lab.rioni), "bench", f"--url={node.url}", *flags]
+    if "--default-stream" not in flags:
+        command.append(f"--read-batch={READ_BATCH}")
+    return _run(lab, command, load, {"gateway": node.pid})
+
+
+def bare(lab: Lab, load: Load) -> Run:
+    command = [str(lab.bare), f"--brokers={lab.brokers}", f"--read-batch={READ_BATCH}"]
+    return _run(lab, command, load, {})
+
+
+def _run(lab: Lab, command: list[str], load: Load, pids: dict[str, int]) -> Run:
+    command = [*command, *load.flags(), "--json"]
+    if lab.broker_pid:
+        pids = pids | {"broker": lab.broker_pid}
+    with (
+        tempfile.TemporaryFile() as log,
+        subprocess.Popen(
+            command, env=plain_environment(), stdout=subprocess.PIPE, stderr=log
+        ) as process,
+    ):
+        watchdog = threading.Timer(TIMEOUT_S, process.kill)
+        watchdog.start()
+        try:
+            summary, spent = _follow(
+                process.stdout or [], pids | {"driver": process.pid}
+            )
+            status = process.wait()
+        finally:
+            watchdog.cancel()
+            process.kill()
+        if status or not summary or summary["lost"] or summary["events"] != load.events:
+            log.seek(0)
+            tail = log.read()[-2000:].decode(errors="replace")
+            raise BenchError(f"{' '.join(command)}: status {status}, {summary}\n{tail}")
+    return {
+        name: Phase(
+            phase["events_per_second"],
+            phase.get("p50_ms"),
+            phase.get("p99_ms"),
+            {who: 1e6 * seconds / load.events for who, seconds in spent[name].items()},
+        )
+        for name, phase in summary["phases"].items()
+        if name in spent
+    }
+
+
+def _follow(
+    lines: Iterable[bytes], pids: dict[str, int]
+) -> tuple[dict[str, Any], dict[str, dict[str, float]]]:
+    """Returns the summary, and the CPU seconds of each process in each phase."""
+    summary, started, spent = {}, {}, {}
+    for line in lines:
+        now = {who: cpu_seconds(pid) for who, pid in pids.items()}
+        match json.loads(line):
+            case {"phase": name, "at": "start"}:
+                started[name] = now
+            case {"phase": name, "at": "end"}:
+                spent[name] = {who: now[who] - started[name][who] for who in now}
+            case {"summary": found}:
+                summary = found
+    return summary, spent

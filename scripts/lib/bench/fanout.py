@@ -1,0 +1,66 @@
+"""The bytes that a node fetches from Kafka for many streams on one partition, and for one."""
+
+import asyncio
+from contextlib import aclosing
+from functools import partial
+
+from . import BenchError
+from .figures import Row, alternate, figure, ratio
+from .lab import Cluster, Lab
+from .listeners import Listeners
+from .node import Node
+from .orders import sample
+from .process import received_bytes
+from .sizes import RATE
+
+BATCH = 10
+PATH = "/event-types/tailed/events"
+
+
+async def _fetched(
+    cluster: Cluster, writer: Node, reader: Node, streams: int, batches: list[bytes]
+) -> float:
+    """Counts from before the streams open. The reader publishes nothing, so it only fetches."""
+    sockets = partial(
+        received_bytes, reader.pid, {reader.port, cluster.database_port()}
+    )
+    events = len(batches) * BATCH
+    before = sockets()
+    async with aclosing(Listeners(reader)) as listeners:
+        await listeners.open([(f"{PATH}?batch_limit={BATCH}", b"")] * streams)
+        latest = before | sockets()
+        for number, batch in enumerate(batches, 1):
+            await asyncio.gather(
+                asyncio.to_thread(writer.call, "POST", PATH, batch),
+                asyncio.sleep(BATCH / RATE),
+            )
+            # A socket that closes takes its count with it.
+            if number % 50 == 0:
+                latest |= await asyncio.to_thread(sockets)
+        await listeners.receive(events)
+        latest |= sockets()
+        if set(listeners.counts) != {events}:
+            raise BenchError(f"a stream got more than the {events} events published")
+    return sum(count - before.get(ends, 0) for ends, count in latest.items()) / 1024
+
+
+def fanout(lab: Lab) -> list[Row]:
+    orders = sample(lab)
+    batches = [orders.batch(n, BATCH) for n in range(lab.sizes.tailed // BATCH)]
+    many = lab.sizes.tailing_streams
+    with lab.cluster() as cluster, cluster.node() as writer:
+
+        def tail(streams: int) -> float:
+            with orders.event_type(writer, "tailed", 1), cluster.node() as reader:
+                return asyncio.run(_fetched(cluster, writer, reader, streams, batches))
+
+        runs = alternate(
+            lab.rounds,
+            {f"{many} streams": partial(tail, many), "1 stream": partial(tail, 1)},
+        )
+    fetched = {who: figure(each, "KiB") for who, each in runs.items()}
+    value = ratio(*fetched.values())
+    measure = f"{many} streams tailing one partition: bytes fetched from Kafka"
+    unit = "times those of one stream"
+    target = f"at most 1.2 {unit}"
+    return [Row("fanout", measure, target, value, unit, value <= 1.2, fetched)]

@@ -1,0 +1,62 @@
+"""Rounds, their medians, and the rows that they become."""
+
+import statistics
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from . import BenchError, say
+
+T = TypeVar("T")
+
+NO_PEER = "No peer was run."
+
+
+@dataclass(frozen=True)
+class Figure:
+    median: float
+    min: float
+    max: float
+    unit: str
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    measure: str
+    target: str
+    value: float
+    unit: str
+    # None where the target needs a peer.
+    holds: bool | None
+    # The figures that the value is made of.
+    spread: dict[str, Figure]
+    # Figures that explain it.
+    parts: dict[str, Figure] = field(default_factory=dict)
+    note: str = ""
+
+
+def figure(values: Iterable[float | None], unit: str) -> Figure:
+    given = list(values)
+    known = [value for value in given if value is not None]
+    if not known or len(known) < len(given):
+        raise BenchError(f"a figure in {unit} is missing")
+    return Figure(statistics.median(known), min(known), max(known), unit)
+
+
+def ratio(above: Figure, below: Figure) -> float:
+    if above.median <= 0 or below.median <= 0:
+        raise BenchError(f"cannot compare {above} with {below}")
+    return above.median / below.median
+
+
+def alternate(
+    rounds: int, contestants: Mapping[str, Callable[[], T]]
+) -> dict[str, list[T]]:
+    """Runs each once a round. The order turns around, so that none always goes first."""
+    results: dict[str, list[T]] = {name: [] for name in contestants}
+    for done in range(rounds):
+        for name in reversed(results) if done % 2 else results:
+            say(f"  round {done + 1} of {rounds}: {name}")
+            results[name].append(contestants[name]())
+    return results

@@ -1,0 +1,51 @@
+"""The time from publish to receipt at a fixed rate, and a node's memory under that load."""
+
+from dataclasses import replace
+from functools import cache
+
+from .driver import Load, Phase, bare, through
+from .figures import NO_PEER, Row, alternate, figure, ratio
+from .lab import Lab
+from .process import MIB, peak_resident_bytes
+from .sizes import RATE
+from .throughput import warm_broker
+
+
+@cache
+def _contest(lab: Lab) -> tuple[dict[str, list[Phase]], list[float]]:
+    warm_broker(lab)
+    load = Load(lab.sizes.live, batch=1, connections=32, rate=RATE)
+    warm_up = replace(load, events=load.events // 5)
+    peaks = []
+
+    def rioni() -> Phase:
+        with lab.kafka_node() as node:
+            through(lab, node, warm_up)
+            live = through(lab, node, load)["live"]
+            peaks.append(peak_resident_bytes(node.pid) / MIB)
+            return live
+
+    def limit() -> Phase:
+        bare(lab, warm_up)
+        return bare(lab, load)["live"]
+
+    return alternate(lab.rounds, {"Rioni": rioni, "limit": limit}), peaks
+
+
+def latency(lab: Lab) -> list[Row]:
+    runs, _ = _contest(lab)
+    p99 = {who: figure((run.p99_ms for run in runs[who]), "ms") for who in runs}
+    p50 = {f"{who}, p50": figure((r.p50_ms for r in runs[who]), "ms") for who in runs}
+    value = ratio(p99["Rioni"], p99["limit"])
+    measure = f"Publish to receipt at {RATE:,} events a second, p99"
+    unit = "times the limit's"
+    target = f"at most 2 {unit}"
+    return [Row("latency", measure, target, value, unit, value <= 2, p99, p50)]
+
+
+def memory(lab: Lab) -> list[Row]:
+    peak = figure(_contest(lab)[1], "MiB")
+    measure = f"Peak resident memory at {RATE:,} events a second"
+    target = "a fifth of the peer's"
+    own = {"Rioni": peak}
+    return [Row("memory", measure, target, peak.median, "MiB", None, own, {}, NO_PEER)]

@@ -1,0 +1,77 @@
+"""Many open streams in one thread, each counting the events that it gets."""
+
+import asyncio
+import time
+import zlib
+from collections.abc import Iterable
+
+from . import BenchError
+from .node import HOST, TIMEOUT_S, Node
+
+OPENING_AT_ONCE = 32
+
+
+class Listeners:
+    def __init__(self, node: Node, *, gzip: bool = False) -> None:
+        self._node = node
+        self._gzip = gzip
+        self._writers: list[asyncio.StreamWriter] = []
+        self._readers: list[asyncio.Task[None]] = []
+        self.counts: list[int] = []
+
+    async def open(self, requests: Iterable[tuple[str, bytes]]) -> None:
+        """Takes paths with bodies; an empty body makes a GET. Returns once all have a 200."""
+        waiting = iter(requests)
+
+        async def in_turn() -> None:
+            for path, body in waiting:
+                await asyncio.wait_for(self._open(path, body), TIMEOUT_S)
+
+        await asyncio.gather(*(in_turn() for _ in range(OPENING_AT_ONCE)))
+
+    async def _open(self, path: str, body: bytes) -> None:
+        reader, writer = await asyncio.open_connection(HOST, self._node.port)
+        self._writers.append(writer)
+        head = [f"{'POST' if body else 'GET'} {path} HTTP/1.1", f"Host: {HOST}"]
+        if body:
+            head += ["Content-Type: application/json", f"Content-Length: {len(body)}"]
+        if self._gzip:
+            head.append("Accept-Encoding: gzip")
+        writer.write("\r\n".join([*head, "", ""]).encode() + body)
+        reply = (await reader.readuntil(b"\r\n\r\n")).decode().lower()
+        if not reply.startswith("http/1.1 200"):
+            raise BenchError(f"{path}: {reply}{await reader.read(500)!r}")
+        if ("content-encoding: gzip" in reply) != self._gzip:
+            raise BenchError(f"{path} has the wrong encoding: {reply}")
+        self._readers.append(asyncio.create_task(self._count(reader, len(self.counts))))
+        self.counts.append(0)
+
+    async def _count(self, reader: asyncio.StreamReader, index: int) -> None:
+        inflater = zlib.decompressobj(wbits=31) if self._gzip else None
+        unfinished = b""
+        try:
+            while size := int(await reader.readuntil(b"\r\n"), 16):
+                chunk = (await reader.readexactly(size + 2))[:-2]
+                text = inflater.decompress(chunk) if inflater else chunk
+                lines, _, unfinished = (unfinished + text).rpartition(b"\n")
+                # Parsing would make this process the slowest reader.
+                self.counts[index] += lines.count(b'"eid"')
+        except (asyncio.IncompleteReadError, ConnectionError):
+            return
+
+    async def receive(self, events: int) -> None:
+        """Waits until every stream has had this many events, and is still open."""
+        deadline = time.monotonic() + TIMEOUT_S
+        while True:
+            if ended := sum(reader.done() for reader in self._readers):
+                raise BenchError(f"{ended} of {len(self.counts)} streams ended early")
+            if not (short := sum(count < events for count in self.counts)):
+                return
+            if time.monotonic() > deadline:
+                raise BenchError(f"{short} streams got fewer than {events} events")
+            await asyncio.sleep(0.05)
+
+    async def aclose(self) -> None:
+        for writer in self._writers:
+            writer.close()
+        await asyncio.gather(*self._readers)

@@ -1,0 +1,72 @@
+"""The driver's event type and events, for the loads that it cannot make itself."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+from urllib.request import ProxyHandler, Request, build_opener
+
+from .driver import Load, through
+from .lab import Lab
+from .node import TIMEOUT_S, Node, encode
+
+SAMPLE_EVENTS = 200
+
+
+@dataclass(frozen=True)
+class Orders:
+    template: dict[str, Any]
+    events: list[dict[str, Any]]
+
+    def definition(self, name: str, partitions: int, **fields: object) -> bytes:
+        own = {"name": name, "partition_count": partitions}
+        return encode(self.template | own | fields)
+
+    def batch(self, number: int, size: int, **metadata: str) -> bytes:
+        places = range(number * size, (number + 1) * size)
+        events = (self.events[place % len(self.events)] for place in places)
+        return encode([e | {"metadata": e["metadata"] | metadata} for e in events])
+
+    @contextmanager
+    def event_type(
+        self, node: Node, name: str, partitions: int, **fields: object
+    ) -> Iterator[None]:
+        node.call("POST", "/event-types", self.definition(name, partitions, **fields))
+        yield
+        node.call("DELETE", f"/event-types/{name}")
+
+
+@contextmanager
+def subscriptions(node: Node, event_type: str, count: int) -> Iterator[list[str]]:
+    """Yields their paths."""
+    shared = {"owning_application": "bench", "event_types": [event_type]}
+    bodies = (encode(shared | {"consumer_group": f"group-{n}"}) for n in range(count))
+    made = node.call_all([("POST", "/subscriptions", body) for body in bodies])
+    paths = [f"/subscriptions/{subscription['id']}" for subscription in made]
+    yield paths
+    node.call_all([("DELETE", path, None) for path in paths])
+
+
+@cache
+def sample(lab: Lab) -> Orders:
+    """Reads back a short run, so that the schema and the events are written down only once."""
+    with lab.embedded_node() as node:
+        through(lab, node, Load(SAMPLE_EVENTS), "--name=sample", "--keep")
+        stored = node.call("GET", "/event-types/sample")
+        cursors = [
+            {"partition": each["partition"], "offset": "BEGIN"}
+            for each in node.call("GET", "/event-types/sample/partitions")
+        ]
+        request = Request(
+            f"{node.url}/event-types/sample/events?stream_limit={SAMPLE_EVENTS}",
+            headers={"X-Nakadi-Cursors": json.dumps(cursors)},
+        )
+        with build_opener(ProxyHandler({})).open(request, timeout=TIMEOUT_S) as lines:
+            events = [e for line in lines for e in json.loads(line).get("events", [])]
+    for event in events:
+        event["metadata"] = {k: event["metadata"][k] for k in ("eid", "occurred_at")}
+    kept = ("owning_application", "category", "enrichment_strategies")
+    schema = {key: stored["schema"][key] for key in ("type", "schema")}
+    return Orders({key: stored[key] for key in kept} | {"schema": schema}, events)

@@ -1,0 +1,82 @@
+"""The rows and the machine, as JSON or Markdown."""
+
+import json
+import os
+import platform
+import subprocess
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+
+from .figures import Figure, Row
+from .lab import Lab
+
+VERDICTS = {True: "yes", False: "**no**", None: "not judged"}
+
+
+def machine(lab: Lab) -> dict[str, object]:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    models = (x.partition(":")[2].strip() for x in lines if x.startswith("model name"))
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    # On tmpfs, fsync costs nothing, and the reader should know.
+    disk = ["df", "--output=fstype", tempfile.gettempdir()]
+    return {
+        "cpu": next(models, platform.machine()),
+        "cores": len(os.sched_getaffinity(0)),
+        "memory_gib": round(memory / 2**30),
+        "kernel": f"Linux {platform.release()}",
+        "file_system": subprocess.check_output(disk, text=True).split()[-1],
+        "postgres": lab.sql("SHOW server_version").split()[0],
+        "postgres_fsync": lab.sql("SHOW fsync"),
+        "rounds": lab.rounds,
+    }
+
+
+def as_json(rows: list[Row], facts: dict[str, object]) -> str:
+    return json.dumps({"rows": [asdict(r) for r in rows], "machine": facts}, indent=2)
+
+
+def number(value: float) -> str:
+    """Three significant digits: the rest is noise."""
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:,.0f}" if abs(rounded) >= 100 else f"{rounded:g}"
+
+
+def _figures(figures: dict[str, Figure]) -> str:
+    texts = []
+    for name, each in figures.items():
+        text = f"{name}: {number(each.median)} {each.unit}".rstrip()
+        if each.min != each.max:
+            text += f" ({number(each.min)} to {number(each.max)})"
+        texts.append(text)
+    return "; ".join(texts)
+
+
+def _table(head: list[str], body: list[list[str]]) -> str:
+    lines = [f"| {' | '.join(cells)} |" for cells in [head, *body]]
+    lines.insert(1, "|---" * len(head) + "|")
+    return "\n".join(lines)
+
+
+def as_markdown(rows: list[Row], facts: dict[str, object]) -> str:
+    results = [
+        [
+            row.measure,
+            row.target,
+            f"{number(row.value)} {row.unit}",
+            VERDICTS[row.holds],
+            ". ".join(filter(None, [_figures(row.spread), row.note])),
+        ]
+        for row in rows
+    ]
+    parts = [[row.measure, _figures(row.parts)] for row in rows if row.parts]
+    head = ["Measure", "Target", "Result", "Holds", "Median (least to most)"]
+    sections = [
+        _table(head, results),
+        _table(["Measure", "In detail"], parts) if parts else "",
+        "{cores} cores of {cpu}, {memory_gib} GiB, {kernel}, {file_system}. "
+        "Postgres {postgres} with fsync {postgres_fsync}. Rounds: {rounds}.".format_map(
+            facts
+        ),
+    ]
+    return "\n\n".join(filter(None, sections))

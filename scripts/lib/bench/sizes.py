@@ -1,0 +1,56 @@
+"""How much work each measurement does."""
+
+from dataclasses import dataclass
+
+PARTITIONS = 8
+READ_BATCH = 500
+RATE = 1000
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """Counts of events, unless named otherwise. A scaled size is also run ten times as large."""
+
+    throughput: int
+    singles: int
+    default_stream: int
+    live: int
+    tailing_streams: int
+    tailed: int
+    few_streams: int
+    many_streams: int
+    scaled_types: int
+    scaled_subscriptions: int
+    scaled_backlog: int
+    scale_load: int
+
+
+FULL = Sizes(
+    throughput=400_000,
+    singles=24_000,
+    default_stream=12_000,
+    live=5 * RATE,
+    tailing_streams=100,
+    tailed=2000,
+    few_streams=100,
+    many_streams=10_000,
+    scaled_types=1000,
+    scaled_subscriptions=1000,
+    scaled_backlog=100_000,
+    scale_load=200_000,
+)
+
+BRIEF = Sizes(
+    throughput=1000,
+    singles=100,
+    default_stream=100,
+    live=200,
+    tailing_streams=10,
+    tailed=100,
+    few_streams=4,
+    many_streams=20,
+    scaled_types=2,
+    scaled_subscriptions=2,
+    scaled_backlog=100,
+    scale_load=1000,
+)

@@ -1,0 +1,125 @@
+"""What an open stream costs a node: memory, threads and database connections."""
+
+import asyncio
+from contextlib import aclosing
+from dataclasses import dataclass
+
+from . import say
+from .figures import Row, figure
+from .lab import Cluster, Lab
+from .listeners import Listeners
+from .node import Node, encode
+from .orders import sample, subscriptions
+from .process import MIB, resident_bytes, threads
+
+NAME = "watched"
+PATH = f"/event-types/{NAME}/events"
+BATCH = 10
+MOST_KIB = 64
+# Pools fill on demand, up to a fixed size: this is that of --database-connections.
+POOL = 10
+
+
+@dataclass(frozen=True)
+class Held:
+    streams: int
+    resident_bytes: int
+    threads: int
+    connections: int
+
+
+async def _hold(
+    cluster: Cluster,
+    node: Node,
+    listeners: Listeners,
+    requests: list[tuple[str, bytes]],
+    batches: list[bytes],
+) -> list[Held]:
+    """Looks at the node with a few streams and with all, once each stream has had a batch."""
+    few = cluster.lab.sizes.few_streams
+    seen = []
+    async with aclosing(listeners):
+        for more in (requests[:few], requests[few:]):
+            await listeners.open(more)
+            await asyncio.to_thread(node.call_all, [("POST", PATH, b) for b in batches])
+            await listeners.receive(BATCH)
+            seen.append(
+                Held(
+                    len(listeners.counts),
+                    resident_bytes(node.pid),
+                    threads(node.pid),
+                    cluster.database_connections(),
+                )
+            )
+    return seen
+
+
+def _row(name: str, kind: str, few: Held, many: Held) -> Row:
+    grown = many.resident_bytes - few.resident_bytes
+    each = grown / (many.streams - few.streams) / 1024
+    added = max(many.threads - few.threads, many.connections - few.connections)
+    parts = {
+        f"{what} at {held.streams:,} streams": figure([value], unit)
+        for held in (few, many)
+        for what, value, unit in (
+            ("memory", held.resident_bytes / MIB, "MiB"),
+            ("threads", held.threads, ""),
+            ("database connections", held.connections, ""),
+        )
+    }
+    return Row(
+        name,
+        f"{many.streams:,} open streams on one node, {kind}",
+        f"at most {MOST_KIB} KiB each; threads and database connections do not grow with them",
+        each,
+        "KiB each",
+        each <= MOST_KIB and added <= POOL,
+        {},
+        parts,
+        f"One run. From {few.streams:,} streams, threads went from {few.threads} to "
+        f"{many.threads} and connections from {few.connections} to {many.connections}.",
+    )
+
+
+def _low_level(lab: Lab, name: str, kind: str, *, gzip: bool) -> Row:
+    say(f"  {kind}")
+    orders = sample(lab)
+    requests = [(f"{PATH}?batch_limit={BATCH}", b"")] * lab.sizes.many_streams
+    with (
+        lab.cluster() as cluster,
+        cluster.node() as node,
+        orders.event_type(node, NAME, 1),
+    ):
+        listeners = Listeners(node, gzip=gzip)
+        batches = [orders.batch(0, BATCH)]
+        seen = asyncio.run(_hold(cluster, node, listeners, requests, batches))
+    return _row(name, kind, *seen)
+
+
+def low_level(lab: Lab) -> list[Row]:
+    return [
+        _low_level(lab, "streams-plain", "without gzip", gzip=False),
+        _low_level(lab, "streams-gzip", "with gzip", gzip=True),
+    ]
+
+
+def subscribed(lab: Lab) -> list[Row]:
+    """Each stream claims one partition, and never commits the batch that it gets."""
+    orders = sample(lab)
+    partitions = lab.sizes.few_streams
+    count = lab.sizes.many_streams // partitions
+    parameters = {"batch_limit": BATCH, "commit_timeout": 3600}
+    claims = [
+        encode(parameters | {"partitions": [{"event_type": NAME, "partition": str(n)}]})
+        for n in range(partitions)
+    ]
+    batches = [orders.batch(n, BATCH, partition=str(n)) for n in range(partitions)]
+    with (
+        lab.cluster() as cluster,
+        cluster.node() as node,
+        orders.event_type(node, NAME, partitions, partition_strategy="user_defined"),
+        subscriptions(node, NAME, count) as paths,
+    ):
+        requests = [(f"{path}/events", claim) for path in paths for claim in claims]
+        seen = asyncio.run(_hold(cluster, node, Listeners(node), requests, batches))
+    return [_row("subscription-streams", f"of {count} subscriptions", *seen)]
