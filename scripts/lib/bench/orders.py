@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 from urllib.request import ProxyHandler, Request, build_opener
 
+from . import BenchError, say
 from .driver import Load, through
 from .lab import Lab
 from .node import TIMEOUT_S, Node, encode
@@ -34,8 +35,8 @@ class Orders:
         self, node: Node, name: str, partitions: int, **fields: object
     ) -> Iterator[None]:
         node.call("POST", "/event-types", self.definition(name, partitions, **fields))
-        yield
-        node.call("DELETE", f"/event-types/{name}")
+        with _deleting(node, [f"/event-types/{name}"]):
+            yield
 
 
 @contextmanager
@@ -45,8 +46,20 @@ def subscriptions(node: Node, event_type: str, count: int) -> Iterator[list[str]
     bodies = (encode(shared | {"consumer_group": f"group-{n}"}) for n in range(count))
     made = node.call_all([("POST", "/subscriptions", body) for body in bodies])
     paths = [f"/subscriptions/{subscription['id']}" for subscription in made]
-    yield paths
-    node.call_all([("DELETE", path, None) for path in paths])
+    with _deleting(node, paths):
+        yield paths
+
+
+@contextmanager
+def _deleting(node: Node, paths: list[str]) -> Iterator[None]:
+    """Leaves no topic on a broker that outlives the run. A failure here hides no other."""
+    try:
+        yield
+    finally:
+        try:
+            node.call_all([("DELETE", path, None) for path in paths])
+        except (BenchError, OSError) as error:
+            say(f"warning: cannot clean up: {error}")
 
 
 @cache

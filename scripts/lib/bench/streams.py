@@ -1,13 +1,14 @@
 """What an open stream costs a node: memory, threads and database connections."""
 
 import asyncio
+import time
 from contextlib import aclosing
 from dataclasses import dataclass
 
 from . import say
 from .figures import Row, figure
 from .lab import Cluster, Lab
-from .listeners import Listeners
+from .listeners import OPENING_AT_ONCE, Listeners
 from .node import Node, encode
 from .orders import sample, subscriptions
 from .process import MIB, resident_bytes, threads
@@ -16,8 +17,9 @@ NAME = "watched"
 PATH = f"/event-types/{NAME}/events"
 BATCH = 10
 MOST_KIB = 64
-# Pools fill on demand, up to a fixed size: this is that of --database-connections.
-POOL = 10
+# Pools fill on demand, whatever the number of streams: that of connections up to
+# --database-connections, and that of threads by one for each stream that is being opened.
+MORE_CONNECTIONS, MORE_THREADS = 10, OPENING_AT_ONCE
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,9 @@ async def _hold(
     seen = []
     async with aclosing(listeners):
         for more in (requests[:few], requests[few:]):
+            started = time.monotonic()
             await listeners.open(more)
+            say(f"  opened {len(more):,} in {time.monotonic() - started:.1f}s")
             await asyncio.to_thread(node.call_all, [("POST", PATH, b) for b in batches])
             await listeners.receive(BATCH)
             seen.append(
@@ -57,7 +61,10 @@ async def _hold(
 def _row(name: str, kind: str, few: Held, many: Held) -> Row:
     grown = many.resident_bytes - few.resident_bytes
     each = grown / (many.streams - few.streams) / 1024
-    added = max(many.threads - few.threads, many.connections - few.connections)
+    is_flat = (
+        many.threads <= few.threads + MORE_THREADS
+        and many.connections <= few.connections + MORE_CONNECTIONS
+    )
     parts = {
         f"{what} at {held.streams:,} streams": figure([value], unit)
         for held in (few, many)
@@ -73,7 +80,7 @@ def _row(name: str, kind: str, few: Held, many: Held) -> Row:
         f"at most {MOST_KIB} KiB each; threads and database connections do not grow with them",
         each,
         "KiB each",
-        each <= MOST_KIB and added <= POOL,
+        each <= MOST_KIB and is_flat,
         {},
         parts,
         f"One run. From {few.streams:,} streams, threads went from {few.threads} to "
