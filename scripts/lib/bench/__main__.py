@@ -7,6 +7,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable
+from http.client import HTTPException
 from pathlib import Path
 
 from . import (
@@ -100,17 +101,32 @@ def measure(flags: argparse.Namespace) -> None:
         allow_open_files(lab.sizes.many_streams + 1000)
     facts = report.machine(lab)
     started = time.monotonic()
-    rows = []
+    rows, failed = [], []
     for name in filter(flags.only.__contains__, MEASURES):
         say(f"== {name} (at {time.monotonic() - started:.0f}s)")
-        for row in MEASURES[name](lab):
+        try:
+            measured = MEASURES[name](lab)
+        except (BenchError, OSError, EOFError, HTTPException) as error:
+            # The other rows took minutes, and are still worth printing.
+            say(f"{type(error).__name__}: {error}")
+            failed.append(name)
+            continue
+        for row in measured:
             say(f"  {row.measure}: {report.number(row.value)} {row.unit}")
             rows.append(row)
     if flags.brief:
-        say("All events arrived. At these sizes the figures mean nothing.")
+        say("At these sizes the figures mean nothing.")
     print((report.as_json if flags.json else report.as_markdown)(rows, facts))
-    if flags.chart:
+    if flags.chart and set(failed).isdisjoint(chart.NEEDS):
         flags.chart.write_text(chart.draw(rows))
+    if failed:
+        raise BenchError(f"could not measure {', '.join(failed)}")
+
+
+def interrupt_once(*_: object) -> None:
+    """Unwinding stops the nodes and drops the databases; a second signal would cut it short."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    os.kill(os.getpid(), signal.SIGINT)
 
 
 def main() -> None:
@@ -118,8 +134,9 @@ def main() -> None:
     if flags.print_build:
         print("none" if flags.binaries else "debug" if flags.brief else "release")
         return
-    # Unwinding stops the nodes and drops the databases.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A shell starts its background jobs with SIGINT ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, interrupt_once)
     try:
         measure(flags)
     except BenchError as error:

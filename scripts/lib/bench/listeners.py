@@ -74,4 +74,6 @@ class Listeners:
     async def aclose(self) -> None:
         for writer in self._writers:
             writer.close()
-        await asyncio.gather(*self._readers)
+        for reader in self._readers:
+            reader.cancel()
+        await asyncio.gather(*self._readers, return_exceptions=True)

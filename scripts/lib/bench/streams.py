@@ -113,7 +113,7 @@ def low_level(lab: Lab) -> list[Row]:
 def subscribed(lab: Lab) -> list[Row]:
     """Each stream claims one partition, and never commits the batch that it gets."""
     orders = sample(lab)
-    partitions = lab.sizes.few_streams
+    partitions = 4
     count = lab.sizes.many_streams // partitions
     parameters = {"batch_limit": BATCH, "commit_timeout": 3600}
     claims = [
@@ -129,4 +129,4 @@ def subscribed(lab: Lab) -> list[Row]:
     ):
         requests = [(f"{path}/events", claim) for path in paths for claim in claims]
         seen = asyncio.run(_hold(cluster, node, Listeners(node), requests, batches))
-    return [_row("subscription-streams", f"of {count} subscriptions", *seen)]
+    return [_row("subscription-streams", f"of {count:,} subscriptions", *seen)]
