@@ -1,6 +1,7 @@
 //! Everything but events: SQLite or Postgres, behind the same queries.
 
 mod chores;
+mod commits;
 mod dead_letters;
 mod event_types;
 mod gateway;
@@ -21,10 +22,11 @@ use tokio::sync::broadcast;
 
 pub use self::{
     chores::Chore,
+    commits::{Commit, CommitVerdict},
     dead_letters::Parking,
     event_types::{Change, Deletion, Registered},
     nodes::{Awaited, Leases},
-    positions::{Commit, CommitVerdict, Progress},
+    positions::Progress,
     roster::Roster,
     signals::Signal,
     streams::{Holding, Pulse},

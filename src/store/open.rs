@@ -17,6 +17,7 @@ static MIGRATIONS: Migrator = sqlx::migrate!("migrations/store");
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(5);
 const CONNECT_PAUSE: Duration = Duration::from_millis(250);
 const SQLITE_READERS: u32 = 4;
+const TRUSTED_IDLE_TIME: Duration = Duration::from_millis(50);
 
 impl Store {
     /// The caller has locked the directory.
@@ -78,6 +79,16 @@ impl Store {
         let pool = PgPoolOptions::new()
             .max_connections(connections)
             .acquire_timeout(ACQUIRE_TIMEOUT)
+            // sqlx tests a connection when it comes back, so a busy one need not be tested again.
+            .test_before_acquire(false)
+            .before_acquire(|connection, state| {
+                Box::pin(async move {
+                    if state.idle_for > TRUSTED_IDLE_TIME {
+                        connection.ping().await?;
+                    }
+                    Ok(true)
+                })
+            })
             .connect_lazy_with(options);
         Ok(Self {
             database: Database::Postgres(pool),

@@ -1,19 +1,12 @@
 //! Committed cursors: reading them, and moving them forward.
 
-use std::collections::{BTreeSet, HashSet};
-
-use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
     Store, StoreError, damaged, parse,
     sql::{Sql, params},
-    streams,
 };
-use crate::model::{
-    cursor::Position,
-    subscription::{PartitionKey, ending::Ending},
-};
+use crate::model::{cursor::Position, subscription::PartitionKey};
 
 /// One partition of a subscription, as the stats show it.
 pub struct Progress {
@@ -28,22 +21,6 @@ pub struct Owner {
     pub stream: Uuid,
     pub claimed: bool,
     pub handing_over: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Commit {
-    pub subscription: Uuid,
-    pub stream: Uuid,
-    pub cursors: Vec<(PartitionKey, Position)>,
-}
-
-#[derive(Clone, Debug)]
-pub enum CommitVerdict {
-    /// For each cursor, whether it moved the position.
-    Applied(Vec<bool>),
-    /// With the reason for its end, if that is still known.
-    NoStream(Option<Ending>),
-    NotOwned(PartitionKey),
 }
 
 impl Store {
@@ -88,45 +65,6 @@ impl Store {
         Ok(all)
     }
 
-    /// Applies the commits in one transaction. Each applies whole or not at all, on its own merits.
-    pub async fn commit(&self, commits: &[Commit]) -> Result<Vec<CommitVerdict>, StoreError> {
-        // The usual case needs neither a transaction nor a diagnosis.
-        if let [
-            Commit {
-                subscription,
-                stream,
-                cursors,
-            },
-        ] = commits
-            && let [(key, to)] = &cursors[..]
-            && advance(
-                &mut self.database.write(),
-                (*subscription, *stream),
-                key,
-                *to,
-                0,
-            )
-            .await?
-        {
-            return Ok(vec![CommitVerdict::Applied(vec![true])]);
-        }
-        let mut sql = self.database.begin().await?;
-        // In one order for all, so that two nodes cannot deadlock.
-        for subscription in commits
-            .iter()
-            .map(|commit| commit.subscription)
-            .collect::<BTreeSet<_>>()
-        {
-            lock(&mut sql, subscription).await?;
-        }
-        let mut verdicts = Vec::new();
-        for commit in commits {
-            verdicts.push(apply(&mut sql, commit).await?);
-        }
-        sql.commit().await?;
-        Ok(verdicts)
-    }
-
     /// Moves a position past events that the stream will never send, `lost_events` of them expired.
     pub async fn skip(
         &self,
@@ -147,31 +85,6 @@ pub(super) async fn lock(sql: &mut Sql, subscription: Uuid) -> Result<(), StoreE
     )
     .await
     .map(drop)
-}
-
-async fn apply(sql: &mut Sql, commit: &Commit) -> Result<CommitVerdict, StoreError> {
-    const OWNED: &str = "SELECT event_type, partition_number FROM positions WHERE subscription_id = $1 AND owner = $2";
-    let holder = (commit.subscription, commit.stream);
-    let rows: Vec<(String, i64)> = sql.all(OWNED, params![holder.0, holder.1]).await?;
-    let owned: HashSet<_> = rows
-        .iter()
-        .map(|(event_type, partition)| (event_type.as_str(), *partition as u32))
-        .collect();
-    if let Some((key, _)) = commit
-        .cursors
-        .iter()
-        .find(|(key, _)| !owned.contains(&(key.event_type.as_str(), key.partition)))
-    {
-        return Ok(match streams::require_open(sql, holder).await? {
-            Ok(()) => CommitVerdict::NotOwned(key.clone()),
-            Err(ending) => CommitVerdict::NoStream(ending),
-        });
-    }
-    let mut moved = Vec::new();
-    for (key, to) in &commit.cursors {
-        moved.push(advance(sql, holder, key, *to, 0).await?);
-    }
-    Ok(CommitVerdict::Applied(moved))
 }
 
 /// Moves nothing unless the stream still owns the partition and the cursor goes forward.

@@ -1,4 +1,4 @@
-//! Runs one query text on either database. Only `{now}` and `{lock}` are spelled differently.
+//! Runs one query text on either database. Only the parts in braces are spelled differently.
 
 use std::time::Duration;
 
@@ -187,17 +187,21 @@ impl Sql {
 
     /// The text is a literal and so are the replacements: no user's text can reach the SQL.
     fn dialect(&self, text: &'static str) -> AssertSqlSafe<String> {
-        let (now, lock) = match self {
+        let (now, lock, elements) = match self {
             // `now()` is the transaction's start, which is stale after a wait for a lock.
             Self::Postgres(_) | Self::PostgresTransaction(_) => (
                 "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)",
                 "FOR UPDATE",
+                "json_array_elements(CAST($1 AS json))",
             ),
-            Self::Sqlite(_) | Self::SqliteTransaction(_) => {
-                ("CAST(unixepoch('subsec') * 1000 AS BIGINT)", "")
-            }
+            Self::Sqlite(_) | Self::SqliteTransaction(_) => (
+                "CAST(unixepoch('subsec') * 1000 AS BIGINT)",
+                "",
+                "json_each($1)",
+            ),
         };
-        AssertSqlSafe(text.replace("{now}", now).replace("{lock}", lock))
+        let text = text.replace("{now}", now).replace("{lock}", lock);
+        AssertSqlSafe(text.replace("{elements of $1}", elements))
     }
 }
 
