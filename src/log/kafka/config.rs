@@ -57,7 +57,7 @@ const DEFAULTS_FOR_CONSUMERS: Options = &[
     // Assigning needs a group's name, though the group is never joined.
     ("group.id", "rioni"),
     ("check.crcs", "true"),
-    ("queued.max.messages.kbytes", "4096"),
+    ("queued.max.messages.kbytes", "2048"),
     ("max.partition.fetch.bytes", "524288"),
     ("fetch.queue.backoff.ms", "2"),
     ("fetch.error.backoff.ms", "100"),

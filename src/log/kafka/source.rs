@@ -11,6 +11,7 @@ use super::catch_up::CatchUp;
 use super::client::{Client, drain_reports};
 use super::config::{Config, Role};
 use super::follower::Follower;
+use super::loans::Lender;
 use super::query::Query;
 use crate::log::readers::{Fetch, Source, Tail, Tails};
 use crate::log::{Bounds, Chunk, KafkaSettings, LogError};
@@ -21,7 +22,7 @@ pub struct Consumers {
     query: Arc<Query>,
     followers: Vec<Follower>,
     spread: RandomState,
-    catch_up: Arc<CatchUp>,
+    catch_up: CatchUp,
     tidying: AbortOnDropHandle<()>,
 }
 
@@ -36,13 +37,13 @@ impl Consumers {
         for _ in 0..kafka.catch_up_consumers.max(1) {
             clients.push(Client::create(config, Role::CatchUp).await?);
         }
-        let catch_up = CatchUp::new(clients, Arc::clone(&query));
-        let tidying = tokio::spawn(keep_tidy(Arc::clone(&catch_up), Arc::clone(&query)));
+        let lender = Lender::new(clients);
+        let tidying = tokio::spawn(keep_tidy(Arc::clone(&lender), Arc::clone(&query)));
         let mut consumers = Self {
-            query,
+            query: Arc::clone(&query),
             followers: Vec::new(),
             spread: RandomState::new(),
-            catch_up,
+            catch_up: CatchUp { lender, query },
             tidying: AbortOnDropHandle::new(tidying),
         };
         for _ in 0..kafka.tail_consumers.max(1) {
@@ -55,7 +56,7 @@ impl Consumers {
     pub fn close(&self) {
         self.tidying.abort();
         self.followers.iter().for_each(Follower::stop);
-        self.catch_up.close();
+        self.catch_up.lender.close();
     }
 }
 
@@ -65,10 +66,10 @@ impl Drop for Consumers {
     }
 }
 
-async fn keep_tidy(catch_up: Arc<CatchUp>, query: Arc<Query>) {
+async fn keep_tidy(lender: Arc<Lender>, query: Arc<Query>) {
     loop {
         tokio::time::sleep(TIDY_INTERVAL).await;
-        catch_up.tidy().await;
+        lender.tidy().await;
         let _ = query.client.call(drain_reports).await;
     }
 }

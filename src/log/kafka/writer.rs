@@ -1,4 +1,4 @@
-//! Appending: one idempotent producer for the node, replaced if it fails for good.
+//! Appending: records are queued in order, and their reports gathered.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -6,25 +6,22 @@ use std::time::Duration;
 
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::{Header, OwnedHeaders};
-use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord, Producer as _};
-use tokio::sync::Mutex;
+use rdkafka::producer::{DeliveryFuture, FutureRecord};
 use tokio::time::Instant;
 
 use super::TOPIC_HEADER;
-use super::client::{Client, Context, REQUEST_TIMEOUT};
-use super::config::{Config, Role};
+use super::client::REQUEST_TIMEOUT;
+use super::config::Config;
 use super::prefix::{self, AFTER_FAILURE, Fate};
+use super::producers::{Producer, Producers};
 use crate::log::room::WriteRoom;
 use crate::log::{LogError, NewRecord, WriteFailure};
-
-type Producer = Client<FutureProducer<Context>>;
 
 /// A record's partition, and its coming report or why it was not queued.
 type Queued = (u32, Result<DeliveryFuture, String>);
 
 pub struct Writer {
-    config: Arc<Config>,
-    producer: Mutex<Arc<Producer>>,
+    producers: Producers,
     room: WriteRoom,
     write_timeout: Duration,
 }
@@ -32,8 +29,7 @@ pub struct Writer {
 impl Writer {
     pub async fn new(config: Arc<Config>, write_timeout: Duration) -> Result<Self, LogError> {
         Ok(Self {
-            producer: Mutex::new(Client::create(&config, Role::Producer).await?),
-            config,
+            producers: Producers::new(config).await?,
             room: WriteRoom::new(),
             write_timeout,
         })
@@ -48,7 +44,7 @@ impl Writer {
             return Ok(Vec::new());
         };
         let _room = self.room.reserve(&records)?;
-        let producer = self.working_producer().await?;
+        let producer = self.producers.for_topic(topic).await?;
         producer.learn(topic, highest).await?;
 
         let queued = queue(&producer, topic, records).await;
@@ -68,18 +64,7 @@ impl Writer {
     }
 
     pub async fn forget(&self, topic: &str) {
-        self.producer.lock().await.forget(topic);
-    }
-
-    /// Appends that still wait on a failed producer keep it alive until they have their reports.
-    async fn working_producer(&self) -> Result<Arc<Producer>, LogError> {
-        let mut producer = self.producer.lock().await;
-        if let Some((code, reason)) = producer.native().client().fatal_error() {
-            let reason = self.config.redact(&reason);
-            tracing::error!(%code, reason, "the Kafka producer failed for good; starting another");
-            *producer = Client::create(&self.config, Role::Producer).await?;
-        }
-        Ok(Arc::clone(&producer))
+        self.producers.forget(topic).await;
     }
 }
 

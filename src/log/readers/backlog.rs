@@ -12,7 +12,7 @@ use super::window::{Window, memory_bytes};
 use crate::log::Chunk;
 
 const MIN_FETCH_BYTES: usize = 256 << 10;
-const MAX_FETCH_BYTES: usize = 4 << 20;
+const MAX_FETCH_BYTES: usize = 2 << 20;
 
 pub struct Backlog {
     limit_bytes: usize,

@@ -27,6 +27,7 @@ on_both_logs!(
     records_come_back_whole_after_a_restart,
     concurrent_appends_each_keep_their_order,
     fifty_readers_behind_a_tiny_cache_get_every_record_once,
+    more_backlogs_than_consumers_can_keep_are_read_whole,
     a_dropped_read_loses_nothing,
     a_grown_topic_takes_writes_at_once,
     a_time_leads_to_an_offset,
@@ -92,6 +93,17 @@ async fn fifty_readers_behind_a_tiny_cache_get_every_record_once(f: &mut Fixture
     }
     for reader in behind {
         reader.await.unwrap();
+    }
+}
+
+async fn more_backlogs_than_consumers_can_keep_are_read_whole(f: &mut Fixture) {
+    f.create(20, KEEP).await;
+    for partition in 0..20 {
+        f.append(numbered(partition, 0..1500)).await;
+    }
+    let reads = (0..20).map(|partition| f.read(partition, 0..1500));
+    for records in futures_util::future::join_all(reads).await {
+        assert_eq!(numbers(&records), Vec::from_iter(0..1500));
     }
 }
 

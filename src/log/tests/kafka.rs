@@ -211,3 +211,21 @@ async fn an_outage_leaves_a_write_in_doubt_and_readers_outlast_it() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn more_topics_than_one_producer_takes_are_all_written() {
+    with_topic(async |f| {
+        let write_one = async |n| {
+            let topic = format!("{}.{n}", f.topic);
+            let other = Fixture { topic, ..f.clone() };
+            other.create(1, KEEP).await;
+            other.append(numbered(0, 0..2)).await;
+            let end = other.bounds(0).await.end;
+            other.log.delete_topic(&other.topic).await.unwrap();
+            end
+        };
+        let ends = futures_util::future::join_all((0..130).map(write_one)).await;
+        assert_eq!(ends, [2; 130]);
+    })
+    .await;
+}
