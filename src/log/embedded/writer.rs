@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use sqlx::SqliteConnection;
+use serde_json::json;
+use sqlx::{QueryBuilder, SqliteConnection};
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use super::database::Database;
@@ -17,6 +18,8 @@ use crate::log::{Chunk, LogError, NewRecord, Record};
 const ROW_BYTES: usize = 128 << 10;
 /// A group ends with the append that takes it past this size.
 const GROUP_BYTES: usize = 16 << 20;
+/// Each count of rows is a prepared statement of its own.
+const ROWS_PER_INSERT: usize = 16;
 
 pub struct Append {
     pub topic: Arc<str>,
@@ -69,9 +72,9 @@ async fn commit(database: &Database, tails: &Tails, group: &mut Vec<Append>) -> 
     let written = async {
         let mut transaction = database.begin().await?;
         refuse_unknown_partitions(&mut transaction, group).await?;
-        let mut rows = Vec::new();
-        for (place, records) in by_partition(group) {
-            write_partition(&mut transaction, place, records, &mut rows).await?;
+        let rows = make_rows(&mut transaction, by_partition(group)).await?;
+        for rows in rows.chunks(ROWS_PER_INSERT) {
+            insert(&mut transaction, rows).await?;
         }
         Ok::<_, sqlx::Error>((transaction, rows))
     };
@@ -120,7 +123,7 @@ async fn refuse_unknown_partitions(
     Ok(())
 }
 
-fn by_partition(group: &mut [Append]) -> Vec<(Place, Vec<NewRecord>)> {
+fn by_partition(group: &mut [Append]) -> HashMap<Place, Vec<NewRecord>> {
     let mut topics: BTreeMap<Arc<str>, BTreeMap<u32, Vec<NewRecord>>> = BTreeMap::new();
     for append in group {
         let partitions = topics.entry(Arc::clone(&append.topic)).or_default();
@@ -128,61 +131,76 @@ fn by_partition(group: &mut [Append]) -> Vec<(Place, Vec<NewRecord>)> {
             partitions.entry(record.partition).or_default().push(record);
         }
     }
-    let mut places = Vec::new();
+    let mut places = HashMap::new();
     for (topic, partitions) in topics {
         for (partition, records) in partitions {
             let topic = Arc::clone(&topic);
-            places.push((Place { topic, partition }, records));
+            places.insert(Place { topic, partition }, records);
         }
     }
     places
 }
 
-async fn write_partition(
+/// Takes the offsets of all partitions in one statement: each is a trip to SQLite's thread and back,
+/// which on a busy node takes longer than the work.
+async fn make_rows(
     connection: &mut SqliteConnection,
-    place: Place,
-    records: Vec<NewRecord>,
-    written: &mut Vec<WrittenRow>,
-) -> Result<(), sqlx::Error> {
-    let count = records.len() as i64;
-    let (partition_id, end, appended_at_ms): (i64, i64, i64) = sqlx::query_as(
+    mut partitions: HashMap<Place, Vec<NewRecord>>,
+) -> Result<Vec<WrittenRow>, sqlx::Error> {
+    let counts: Vec<_> = (partitions.iter())
+        .map(|(place, records)| json!([&*place.topic, place.partition, records.len()]))
+        .collect();
+    let ends: Vec<(String, u32, i64, i64, i64)> = sqlx::query_as(
         "UPDATE partitions
-         SET next_offset = next_offset + $3, appended_at_ms = max(appended_at_ms, $4)
-         WHERE topic = $1 AND number = $2 RETURNING id, next_offset, appended_at_ms",
+         SET next_offset = next_offset + (value ->> 2), appended_at_ms = max(appended_at_ms, $2)
+         FROM json_each($1) WHERE topic = value ->> 0 AND number = value ->> 1
+         RETURNING topic, number, id, next_offset, appended_at_ms",
     )
-    .bind(&*place.topic)
-    .bind(place.partition)
-    .bind(count)
+    .bind(json!(counts).to_string())
     .bind(clock::now().millis())
-    .fetch_one(&mut *connection)
+    .fetch_all(connection)
     .await?;
 
-    let mut from = end - count;
-    let mut records = (records.into_iter().zip(from..end)).map(|(record, offset)| Record {
+    let mut rows = Vec::new();
+    for (topic, partition, partition_id, end_offset, appended_at_ms) in ends {
+        let topic = topic.into();
+        let found = partitions.remove_entry(&Place { topic, partition });
+        let (place, records) = found.ok_or(sqlx::Error::RowNotFound)?;
+        let last = RowHead {
+            partition_id,
+            end_offset,
+            appended_at_ms,
+        };
+        encode_rows(&place, last, records, &mut rows);
+    }
+    if !partitions.is_empty() {
+        return Err(sqlx::Error::RowNotFound);
+    }
+    Ok(rows)
+}
+
+/// `last` is the head of the partition's last row.
+fn encode_rows(place: &Place, last: RowHead, records: Vec<NewRecord>, rows: &mut Vec<WrittenRow>) {
+    let mut from = last.end_offset - records.len() as i64;
+    let mut records = (records.into_iter().zip(from..)).map(|(record, offset)| Record {
         offset,
-        appended_at_ms,
+        appended_at_ms: last.appended_at_ms,
         key: record.key,
         value: record.value,
         headers: record.headers,
     });
-    while from < end {
+    while from < last.end_offset {
         let batch = take_row(&mut records);
-        let head = RowHead {
-            partition_id,
-            end_offset: from + batch.len() as i64,
-            appended_at_ms,
-        };
-        let data = row::encode(head, &batch);
-        insert(connection, head, &data).await?;
-        written.push(WrittenRow {
+        let end_offset = from + batch.len() as i64;
+        let head = RowHead { end_offset, ..last };
+        rows.push(WrittenRow {
             place: place.clone(),
             from,
             head,
-            data,
+            data: row::encode(head, &batch),
         });
-        from = head.end_offset;
+        from = end_offset;
     }
-    Ok(())
 }
 
 fn take_row(records: &mut impl Iterator<Item = Record>) -> Vec<Record> {
@@ -196,17 +214,14 @@ fn take_row(records: &mut impl Iterator<Item = Record>) -> Vec<Record> {
     batch
 }
 
-async fn insert(
-    connection: &mut SqliteConnection,
-    head: RowHead,
-    data: &[u8],
-) -> Result<(), sqlx::Error> {
-    sqlx::query("INSERT INTO batches VALUES ($1, $2, $3, $4)")
-        .bind(head.partition_id)
-        .bind(head.end_offset)
-        .bind(head.appended_at_ms)
-        .bind(data)
-        .execute(connection)
-        .await?;
-    Ok(())
+async fn insert(connection: &mut SqliteConnection, rows: &[WrittenRow]) -> Result<(), sqlx::Error> {
+    let mut statement = QueryBuilder::new("INSERT INTO batches ");
+    statement.push_values(rows, |mut values, row| {
+        values
+            .push_bind(row.head.partition_id)
+            .push_bind(row.head.end_offset)
+            .push_bind(row.head.appended_at_ms)
+            .push_bind(&row.data[..]);
+    });
+    statement.build().execute(connection).await.map(drop)
 }
