@@ -25,7 +25,8 @@ where
     Run: Future<Output = ()> + Send + 'static,
 {
     let (sink, mut lines) = Sink::new();
-    let stream = run(sink);
+    // Unboxed, the task would hold it twice: as captured, and as awaited.
+    let stream = Box::pin(run(sink));
     let task = async move {
         sleep(PAUSE_AFTER_HEAD).await;
         stream.await;

@@ -149,22 +149,26 @@ impl<'a> Node<'a, Metered> for Counted<JsonTextNode<'a>> {
     type Array = CountedArray<'a>;
     type Number = <JsonTextNode<'a> as Node<'a, JsonText>>::Number;
 
+    #[inline]
     fn as_object(&self) -> Option<Self::Object> {
         descend(1);
         self.0.as_object().map(CountedObject)
     }
 
+    #[inline]
     fn as_array(&self) -> Option<Self::Array> {
         descend(1);
         self.0.as_array().map(|array| CountedArray(array, self.0))
     }
 
+    #[inline]
     fn as_string(&self) -> Option<Cow<'a, str>> {
         self.look()
             .as_string()
             .inspect(|text| spend(text.len() / 8))
     }
 
+    #[inline]
     fn as_number(&self) -> Option<Self::Number> {
         self.look().as_number()
     }
@@ -177,14 +181,17 @@ impl<'a> Node<'a, Metered> for Counted<JsonTextNode<'a>> {
         self.look().is_null()
     }
 
+    #[inline]
     fn is_number(&self) -> bool {
         self.look().is_number()
     }
 
+    #[inline]
     fn is_string(&self) -> bool {
         self.look().is_string()
     }
 
+    #[inline]
     fn json_type(&self) -> JsonType {
         self.look().json_type()
     }
@@ -194,6 +201,12 @@ impl<'a> Node<'a, Metered> for Counted<JsonTextNode<'a>> {
     }
 
     fn string_length_within(&self, min: u64, max: u64) -> Option<bool> {
+        // A character takes from one byte to twelve, so the text's size mostly settles it.
+        let bytes = text_bytes(self.0) as u64;
+        if self.0.is_string() && bytes <= max && bytes.saturating_sub(2).div_ceil(12) >= min {
+            spend(1);
+            return Some(true);
+        }
         self.read().string_length_within(min, max)
     }
 
@@ -225,11 +238,13 @@ impl<'a> Object<'a, Metered> for CountedObject<'a> {
         self.0.len()
     }
 
+    #[inline]
     fn get(&self, key: &<Metered as Json>::PreparedKey) -> Option<Self::Node> {
         spend(1 + self.0.len() / 8);
         self.0.get(key).map(Counted)
     }
 
+    #[inline]
     fn members(&self) -> Members<'a> {
         Members(self.0.members())
     }
@@ -238,6 +253,7 @@ impl<'a> Object<'a, Metered> for CountedObject<'a> {
 impl<'a> Iterator for Members<'a> {
     type Item = (Cow<'a, str>, Counted<JsonTextNode<'a>>);
 
+    #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         let (name, value) = self.0.next()?;
         spend(1 + name.len() / 8);
@@ -253,6 +269,7 @@ impl<'a> Array<'a, Metered> for CountedArray<'a> {
         self.0.len()
     }
 
+    #[inline]
     fn elements(&self) -> Elements<'a> {
         Elements(self.0.elements())
     }
@@ -266,6 +283,7 @@ impl<'a> Array<'a, Metered> for CountedArray<'a> {
 impl<'a> Iterator for Elements<'a> {
     type Item = Counted<JsonTextNode<'a>>;
 
+    #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         spend(1);
         self.0.next().map(Counted)

@@ -268,12 +268,11 @@ impl Lane {
 /// Resolves once the caller could not open this stream again, or that cannot be shown.
 async fn until_refused(streams: &Streams, opened: Arc<Loaded>, caller: Caller) {
     let mut gateway = streams.registry.watch_gateway();
-    while let Ok(loaded) = streams
-        .load_to_stream(
-            &opened.event_type.name,
-            &streams.registry.rights(caller.clone()),
-        )
-        .await
+    while let Ok(loaded) = Box::pin(streams.load_to_stream(
+        &opened.event_type.name,
+        &streams.registry.rights(caller.clone()),
+    ))
+    .await
         && loaded.continues(&opened)
     {
         tokio::select! {

@@ -4,14 +4,12 @@ use std::sync::Arc;
 
 use axum::{
     extract::{FromRequestParts, Request},
-    http::request::Parts,
-    middleware::Next,
-    response::Response,
+    http::{Extensions, StatusCode, request::Parts},
 };
 use tokio::time::Instant;
 
 use crate::{
-    http::{Bus, State, problem::Problem, server::Connection},
+    http::{Bus, problem::Problem, server::Connection},
     model::{
         access::Identity,
         gateway::Feature,
@@ -26,39 +24,45 @@ impl FromRequestParts<Arc<Bus>> for Rights {
         parts: &mut Parts,
         bus: &Arc<Bus>,
     ) -> Result<Self, Self::Rejection> {
-        // With authentication on, only the open routes come without an identity, and they ask for no right.
-        let caller = parts
-            .extensions
-            .get::<Arc<Identity>>()
-            .cloned()
-            .map_or(Caller::Anyone, Caller::Bearer);
-        Ok(bus.registry.rights(caller))
+        Ok(rights_of(bus, &parts.extensions))
     }
 }
 
-pub async fn admit(
-    bus: State,
+/// With authentication on, only the open routes come without an identity, and they ask for no right.
+fn rights_of(bus: &Bus, extensions: &Extensions) -> Rights {
+    let identity = extensions.get::<Arc<Identity>>().cloned();
+    (bus.registry).rights(identity.map_or(Caller::Anyone, Caller::Bearer))
+}
+
+/// A request that was let in.
+pub struct Visit {
     rights: Rights,
-    mut request: Request,
-    next: Next,
-) -> Result<Response, Problem> {
+    started: Instant,
+}
+
+pub fn admit(bus: &Bus, request: &mut Request) -> Result<Visit, Problem> {
+    let rights = rights_of(bus, request.extensions());
     if let Some(quotas) = &bus.quotas
-        && let Some(client) = client(&rights, &request)
+        && let Some(client) = client(&rights, request)
     {
         let account = quotas.admit(&client).map_err(Problem::over_quota)?;
         request.extensions_mut().insert(account);
     }
     let started = Instant::now();
-    let response = next.run(request).await;
-    if rights.gateway.has(Feature::AccessLogEnabled) {
-        tracing::info!(
-            user = rights.name(),
-            status = response.status().as_u16(),
-            ms = started.elapsed().as_millis(),
-            "served"
-        );
+    Ok(Visit { rights, started })
+}
+
+impl Visit {
+    pub fn log(self, status: StatusCode) {
+        if self.rights.gateway.has(Feature::AccessLogEnabled) {
+            tracing::info!(
+                user = self.rights.name(),
+                status = status.as_u16(),
+                ms = self.started.elapsed().as_millis(),
+                "served"
+            );
+        }
     }
-    Ok(response)
 }
 
 /// `None` for those that have no quota: probes, and the administrators who must be able to step in.

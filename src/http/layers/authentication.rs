@@ -3,14 +3,13 @@
 use axum::{
     extract::{MatchedPath, Request},
     http::{HeaderMap, HeaderValue, Method, StatusCode, header},
-    middleware::Next,
     response::{IntoResponse, Response},
 };
 
 use super::scopes::RouteScopes;
 use crate::{
     auth::{Authenticator, Refusal},
-    http::{State, problem::Problem},
+    http::{HttpSettings, problem::Problem},
     model::quoted,
 };
 
@@ -25,15 +24,14 @@ pub fn is_open(path: &str) -> bool {
 }
 
 /// While authentication is on, only a request for an open route passes without an `Arc<Identity>`.
-pub async fn check(bus: State, mut request: Request, next: Next) -> Response {
+pub async fn check(settings: &HttpSettings, request: &mut Request) -> Result<(), Denial> {
     let reads = matches!(*request.method(), Method::GET | Method::HEAD);
-    if let Some(authentication) = &bus.settings.authentication
-        && !(reads && is_open(request.uri().path()))
-        && let Err(denial) = authentication.admit(&mut request).await
-    {
-        return denial.into_response();
+    match &settings.authentication {
+        Some(_) if reads && is_open(request.uri().path()) => Ok(()),
+        // Boxed, since asking the provider takes a large future, which every request would copy.
+        Some(authentication) => Box::pin(authentication.admit(request)).await,
+        None => Ok(()),
     }
-    next.run(request).await
 }
 
 impl Authentication {
@@ -64,7 +62,7 @@ fn bearer_token(headers: &HeaderMap) -> Result<&[u8], Denial> {
     }
 }
 
-enum Denial {
+pub enum Denial {
     NoToken,
     SeveralTokens,
     Token(Refusal),

@@ -2,16 +2,11 @@
 
 use std::net::IpAddr;
 
-use axum::{
-    extract::Request,
-    http::{HeaderMap, HeaderName, header, uri::Authority},
-    middleware::Next,
-    response::Response,
-};
+use axum::http::{HeaderMap, HeaderName, header, uri::Authority};
 
 use super::cors::{CorsOrigin, listed_origin};
 use crate::{
-    http::{State, problem::Problem},
+    http::{HttpSettings, problem::Problem},
     model::quoted,
 };
 
@@ -21,15 +16,14 @@ pub struct BrowserGuard {
     pub loopback_hosts_only: bool,
 }
 
-pub async fn check(bus: State, request: Request, next: Next) -> Result<Response, Problem> {
-    if bus.settings.authentication.is_some() {
-        return Ok(next.run(request).await);
+pub fn check(settings: &HttpSettings, headers: &HeaderMap) -> Result<(), Problem> {
+    if settings.authentication.is_some() {
+        return Ok(());
     }
-    bus.settings
+    let verdict = settings
         .browser_guard
-        .admit(request.headers(), &bus.settings.cors_origins)
-        .map_err(Problem::forbidden)?;
-    Ok(next.run(request).await)
+        .admit(headers, &settings.cors_origins);
+    verdict.map_err(Problem::forbidden)
 }
 
 impl BrowserGuard {

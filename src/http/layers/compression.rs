@@ -6,7 +6,6 @@ use axum::{
     body::Body,
     extract::Request,
     http::{HeaderMap, HeaderValue, Method, header},
-    middleware::Next,
     response::Response,
 };
 use bytes::Bytes;
@@ -26,17 +25,18 @@ thread_local! {
     static DEFLATE: RefCell<Compress> = RefCell::new(Compress::new(Compression::fast(), false));
 }
 
-pub async fn compress(request: Request, next: Next) -> Response {
-    let wanted =
-        matches!(*request.method(), Method::GET | Method::POST) && accepts_gzip(request.headers());
-    let mut response = next.run(request).await;
+pub fn is_wanted(request: &Request) -> bool {
+    matches!(*request.method(), Method::GET | Method::POST) && accepts_gzip(request.headers())
+}
+
+pub fn compress(mut response: Response) -> Response {
     let small = response
         .body()
         .size_hint()
         .upper()
         .is_some_and(|bytes| bytes < WORTHWHILE_BYTES);
     // Some clients read the body of a refusal without looking at its encoding.
-    if !wanted || small || response.status() != axum::http::StatusCode::OK {
+    if small || response.status() != axum::http::StatusCode::OK {
         return response;
     }
     let headers = response.headers_mut();

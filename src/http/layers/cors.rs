@@ -5,15 +5,11 @@ use std::str::FromStr;
 use axum::{
     extract::Request,
     http::{HeaderMap, HeaderValue, Method, StatusCode, header},
-    middleware::Next,
     response::{IntoResponse, Response},
 };
 use url::Url;
 
-use crate::{
-    http::{State, problem::Problem},
-    model::quoted,
-};
+use crate::{http::problem::Problem, model::quoted};
 
 const METHODS: HeaderValue = HeaderValue::from_static("GET, HEAD, POST, PUT, PATCH, DELETE");
 const EXPOSED_HEADERS: HeaderValue = HeaderValue::from_static(
@@ -53,25 +49,20 @@ pub fn listed_origin<'a>(list: &[CorsOrigin], headers: &'a HeaderMap) -> Option<
     })
 }
 
-pub async fn answer_preflight(bus: State, request: Request, next: Next) -> Response {
-    let Some(origin) = preflight_origin(&request) else {
-        return next.run(request).await;
-    };
-    if listed_origin(&bus.settings.cors_origins, request.headers()).is_some() {
-        return allow_preflight(request.headers());
+/// `None` for any other request.
+pub fn answer_preflight(list: &[CorsOrigin], request: &Request) -> Option<Response> {
+    let origin = preflight_origin(request)?;
+    if listed_origin(list, request.headers()).is_some() {
+        return Some(allow_preflight(request.headers()));
     }
-    Problem::forbidden(format!(
+    let refusal = Problem::forbidden(format!(
         "The Origin {} is refused: it is not listed with --cors-origin.",
         quoted(&String::from_utf8_lossy(origin.as_bytes()))
-    ))
-    .into_response()
+    ));
+    Some(refusal.into_response())
 }
 
-pub async fn mark_reply(bus: State, request: Request, next: Next) -> Response {
-    let list = &bus.settings.cors_origins;
-    let listed = listed_origin(list, request.headers()).cloned();
-    let mut response = next.run(request).await;
-    let headers = response.headers_mut();
+pub fn mark_reply(list: &[CorsOrigin], listed: Option<HeaderValue>, headers: &mut HeaderMap) {
     if !list.is_empty() {
         headers.append(header::VARY, HeaderValue::from_static("origin"));
     }
@@ -79,7 +70,6 @@ pub async fn mark_reply(bus: State, request: Request, next: Next) -> Response {
         headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
         headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, EXPOSED_HEADERS);
     }
-    response
 }
 
 fn preflight_origin(request: &Request) -> Option<&HeaderValue> {

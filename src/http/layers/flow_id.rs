@@ -3,7 +3,6 @@
 use axum::{
     extract::Request,
     http::{HeaderName, HeaderValue},
-    middleware::Next,
     response::{IntoResponse, Response},
 };
 use tracing::Instrument;
@@ -17,7 +16,10 @@ const MAX_BYTES: usize = 1024;
 #[derive(Clone)]
 pub struct FlowId(pub String);
 
-pub async fn attach(mut request: Request, next: Next) -> Response {
+pub async fn attach<Served>(mut request: Request, serve: impl FnOnce(Request) -> Served) -> Response
+where
+    Served: Future<Output = Response>,
+{
     let sent = request
         .headers()
         .get(HEADER)
@@ -30,7 +32,7 @@ pub async fn attach(mut request: Request, next: Next) -> Response {
         let flow_id = String::from_utf8_lossy(value.as_bytes()).into_owned();
         let span = tracing::info_span!("request", flow_id, method = %request.method(), path = request.uri().path());
         request.extensions_mut().insert(FlowId(flow_id));
-        next.run(request).instrument(span).await
+        serve(request).instrument(span).await
     };
     response.headers_mut().insert(HEADER, value);
     response

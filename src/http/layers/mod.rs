@@ -14,10 +14,10 @@ use axum::{
     Router,
     extract::Request,
     http::{Method, Uri, uri::PathAndQuery},
-    middleware::{Next, from_fn, from_fn_with_state},
+    middleware::{Next, from_fn_with_state},
     response::{IntoResponse, Response},
 };
-use tower::ServiceBuilder;
+use futures_util::FutureExt;
 use tracing::Instrument;
 
 pub use self::{
@@ -30,21 +30,45 @@ pub use self::{
 use super::{Bus, State, problem::Problem};
 
 pub fn wrap(routes: Router<Arc<Bus>>, bus: &Arc<Bus>) -> Router {
-    // Outermost first. CORS headers and the flow id must be on refusals too, and a preflight has no token.
-    let layers = ServiceBuilder::new()
-        .layer(from_fn_with_state(bus.clone(), cors::mark_reply))
-        .layer(from_fn(flow_id::attach))
-        .layer(from_fn_with_state(bus.clone(), cors::answer_preflight))
-        .layer(from_fn_with_state(bus.clone(), browser_guard::check))
-        .layer(from_fn_with_state(bus.clone(), authentication::check))
-        .layer(from_fn_with_state(bus.clone(), admission::admit))
-        .layer(from_fn(compression::compress))
-        .layer(from_fn_with_state(bus.clone(), finish_changes));
-    routes.layer(layers).with_state(bus.clone())
+    let layer = from_fn_with_state(bus.clone(), around_route);
+    routes.layer(layer).with_state(bus.clone())
+}
+
+/// The steps are calls within one layer, since each layer of axum costs a request several boxes.
+async fn around_route(bus: State, request: Request, next: Next) -> Response {
+    // CORS headers and the flow id must be on refusals too.
+    let origins = &bus.settings.cors_origins;
+    let origin = cors::listed_origin(origins, request.headers()).cloned();
+    let serve = |request| check_and_serve(&bus, request, next).map(IntoResponse::into_response);
+    let mut response = flow_id::attach(request, serve).await;
+    cors::mark_reply(origins, origin, response.headers_mut());
+    response
+}
+
+async fn check_and_serve(
+    bus: &Bus,
+    mut request: Request,
+    next: Next,
+) -> axum::response::Result<Response> {
+    // A preflight has no token.
+    if let Some(answer) = cors::answer_preflight(&bus.settings.cors_origins, &request) {
+        return Ok(answer);
+    }
+    browser_guard::check(&bus.settings, request.headers())?;
+    authentication::check(&bus.settings, &mut request).await?;
+    let visit = admission::admit(bus, &mut request)?;
+    let wants_gzip = compression::is_wanted(&request);
+    let response = finish_changes(bus, request, next).await;
+    visit.log(response.status());
+    Ok(if wants_gzip {
+        compression::compress(response)
+    } else {
+        response
+    })
 }
 
 /// A client that hangs up drops the handler. A change must not stop half-way, so it gets a task.
-async fn finish_changes(bus: State, request: Request, next: Next) -> Response {
+async fn finish_changes(bus: &Bus, request: Request, next: Next) -> Response {
     if request.method() == Method::GET {
         return next.run(request).await;
     }

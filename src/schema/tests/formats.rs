@@ -106,3 +106,16 @@ fn patterns_are_read_as_nakadi_reads_them() {
         }
     }
 }
+
+#[test]
+fn a_strings_length_is_in_characters_however_they_are_spelled() {
+    let validator = accepted(&of_a(json!({"minLength": 2, "maxLength": 30})), plain());
+    for character in ["a", "ü", "😀", r"\n", r"\u00fc", r"\ud83d\ude00"] {
+        for count in 0..40 {
+            let text = format!(r#"{{"a":"{}"}}"#, character.repeat(count));
+            let event = jsonschema::json::JsonText::parse(text.as_bytes()).unwrap();
+            let is_valid = validator.check(event.root()).is_ok();
+            assert_eq!(is_valid, (2..=30).contains(&count), "{text}");
+        }
+    }
+}

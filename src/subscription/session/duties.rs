@@ -1,4 +1,5 @@
 //! A stream's dealings with the store: following its assignment, and moving cursors by itself.
+//! These are rare and their futures large, so they are boxed: an idle stream does not carry them.
 
 use std::time::Duration;
 
@@ -40,7 +41,7 @@ impl Session {
             || news
                 .pulse
                 .is_some_and(|pulse| pulse != Pulse::of(self.revision, self.heartbeats, committed));
-        if behind && let Some(ending) = self.reload(sink).await? {
+        if behind && let Some(ending) = Box::pin(self.reload(sink)).await? {
             return Ok(Some(ending));
         }
         self.check_rights(sink).await
@@ -53,10 +54,7 @@ impl Session {
             return Ok(None);
         }
         let rights = registry.rights(self.viewer.rights.caller.clone());
-        let ending = self
-            .subscriptions
-            .recheck(self.subscription, &rights)
-            .await?;
+        let ending = Box::pin(self.subscriptions.recheck(self.subscription, &rights)).await?;
         // There is no grace, since a blocked consumer's commits are refused.
         if ending == Some(Ending::Blocked) {
             self.close(Ending::Blocked, sink);
@@ -121,7 +119,7 @@ impl Session {
     pub(super) async fn do_duties(&mut self) -> Result<()> {
         let rules = self.delivery.rules;
         for key in self.keys_where(|_, lane| lane.is_condemned(&rules)) {
-            self.give_up(&key).await?;
+            Box::pin(self.give_up(&key)).await?;
         }
         let leaving = self
             .keys_where(|_, lane| lane.handing_over_since.is_some() && lane.outstanding.is_empty());
@@ -129,10 +127,10 @@ impl Session {
             self.skip_hidden().await?;
         }
         if !leaving.is_empty() {
-            self.let_go(&leaving).await?;
+            Box::pin(self.let_go(&leaving)).await?;
         }
         for key in self.keys_where(|_, lane| lane.overtaken && lane.is_settled()) {
-            self.resume_at_oldest(&key).await?;
+            Box::pin(self.resume_at_oldest(&key)).await?;
         }
         Ok(())
     }
@@ -142,8 +140,7 @@ impl Session {
         for key in
             self.keys_where(|_, lane| lane.is_settled() && lane.read_through > lane.committed)
         {
-            self.skip(&key, self.delivery.lanes[&key].read_through, 0)
-                .await?;
+            Box::pin(self.skip(&key, self.delivery.lanes[&key].read_through, 0)).await?;
             self.next_skip_at = Instant::now() + SKIP_INTERVAL;
         }
         Ok(())

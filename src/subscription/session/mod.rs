@@ -66,7 +66,7 @@ impl Session {
         });
         tracing::debug!(stream = %self.id, %ending, "a stream has ended");
         // The slot is free before the client sees the end, so that it can reconnect at once.
-        if let Err(error) = self.leave(ending).await {
+        if let Err(error) = Box::pin(self.leave(ending)).await {
             tracing::warn!(%error, stream = %self.id, "a stream's slot stays taken until the store answers");
         }
         drop(self);
