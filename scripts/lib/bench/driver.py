@@ -21,7 +21,8 @@ TIMEOUT_S = 300
 class Load:
     events: int
     batch: int = 100
-    connections: int = 8
+    # Enough batches in flight that neither side waits on round trips.
+    connections: int = 32
     rate: int | None = None
 
     def flags(self) -> list[str]:
@@ -80,7 +81,9 @@ def _run(lab: Lab, command: list[str], load: Load, pids: dict[str, int]) -> Run:
         finally:
             watchdog.cancel()
             process.kill()
-        if status or not summary or summary["lost"] or summary["events"] != load.events:
+        faults = ("lost", "duplicated", "foreign", "retried")
+        is_whole = summary.get("events") == load.events
+        if status or not is_whole or any(summary[fault] for fault in faults):
             log.seek(0)
             tail = log.read()[-2000:].decode(errors="replace")
             raise BenchError(f"{' '.join(command)}: status {status}, {summary}\n{tail}")

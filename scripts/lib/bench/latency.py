@@ -14,7 +14,7 @@ from .throughput import warm_broker
 @cache
 def _contest(lab: Lab) -> tuple[dict[str, list[Phase]], list[float]]:
     warm_broker(lab)
-    load = Load(lab.sizes.live, batch=1, connections=32, rate=RATE)
+    load = Load(lab.sizes.live, batch=1, rate=RATE)
     warm_up = replace(load, events=load.events // 5)
     peaks = []
 

@@ -78,8 +78,23 @@ def sample(lab: Lab) -> Orders:
         )
         with build_opener(ProxyHandler({})).open(request, timeout=TIMEOUT_S) as lines:
             events = [e for line in lines for e in json.loads(line).get("events", [])]
+        _require_real_work(node, events[0])
     for event in events:
         event["metadata"] = {k: event["metadata"][k] for k in ("eid", "occurred_at")}
     kept = ("owning_application", "category", "enrichment_strategies")
     schema = {key: stored["schema"][key] for key in ("type", "schema")}
     return Orders({key: stored[key] for key in kept} | {"schema": schema}, events)
+
+
+def _require_real_work(node: Node, event: dict[str, Any]) -> None:
+    """The driver's event type must enrich and validate, or the figures would flatter."""
+    if "received_at" not in event["metadata"]:
+        raise BenchError("the benchmark's events are not enriched")
+    sent = {key: event["metadata"][key] for key in ("eid", "occurred_at")}
+    invalid = encode([event | {"metadata": sent, "currency": "euros"}])
+    try:
+        node.call("POST", "/event-types/sample/events", invalid)
+    except BenchError as refusal:
+        if "#/currency" in str(refusal):
+            return
+    raise BenchError("the benchmark's events are not validated")

@@ -59,8 +59,24 @@ def _cost(run: Run, *phases: str) -> float:
 
 
 def event_types(lab: Lab) -> list[Row]:
-    orders = sample(lab)
-    size, batch = lab.sizes.scaled_types, 10
+    size = lab.sizes.scaled_types
+    # One small broker is not made for 10,000 topics.
+    return [
+        *_event_types(
+            lab, "scale-types", size, lab.embedded_node, "the embedded store"
+        ),
+        *_event_types(lab, "scale-topics", max(size // 10, 1), lab.kafka_node, "Kafka"),
+    ]
+
+
+def _event_types(
+    lab: Lab,
+    name: str,
+    size: int,
+    fresh_node: Callable[[], AbstractContextManager[Node]],
+    place: str,
+) -> list[Row]:
+    orders, batch = sample(lab), 10
     bodies = [orders.batch(n, batch) for n in range(len(orders.events) // batch)]
 
     @contextmanager
@@ -68,9 +84,9 @@ def event_types(lab: Lab) -> list[Row]:
         names = [f"type-{n}" for n in range(count)]
         load: list[Request] = [
             ("POST", f"/event-types/{names[n % count]}/events", bodies[n % len(bodies)])
-            for n in range(size * 10)
+            for n in range(lab.sizes.scaled_types * 10)
         ]
-        with lab.embedded_node() as node:
+        with fresh_node() as node:
 
             def run() -> float:
                 before = cpu_seconds(node.pid)
@@ -83,12 +99,11 @@ def event_types(lab: Lab) -> list[Row]:
             # The first publish to a type is not like the others.
             node.call_all(load[:count])
             yield node, run
+            if fresh_node == lab.kafka_node:
+                node.call_all([("DELETE", f"/event-types/{n}", None) for n in names])
 
-    note = (
-        f"Publishing batches of {batch} to every type in turn, on the embedded store: "
-        "one small broker is not made for so many topics."
-    )
-    return _tenfold(lab, "scale-types", "event types", size, prepare, note)
+    note = f"Publishing batches of {batch} to every type in turn, on {place}."
+    return _tenfold(lab, name, "event types", size, prepare, note)
 
 
 def idle_subscriptions(lab: Lab) -> list[Row]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from . import say
 from .figures import Row, figure
 from .lab import Cluster, Lab
-from .listeners import OPENING_AT_ONCE, Listeners
+from .listeners import Listeners
 from .node import Node, encode
 from .orders import sample, subscriptions
 from .process import MIB, resident_bytes, threads
@@ -17,9 +17,9 @@ NAME = "watched"
 PATH = f"/event-types/{NAME}/events"
 BATCH = 10
 MOST_KIB = 64
-# Pools fill on demand, whatever the number of streams: that of connections up to
-# --database-connections, and that of threads by one for each stream that is being opened.
-MORE_CONNECTIONS, MORE_THREADS = 10, OPENING_AT_ONCE
+# Two pools fill on demand, whatever the number of streams: --database-connections, and the
+# threads that ask Kafka for offsets while streams open.
+POOLED_CONNECTIONS, POOLED_THREADS = 10, 32
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,8 @@ def _row(name: str, kind: str, few: Held, many: Held) -> Row:
     grown = many.resident_bytes - few.resident_bytes
     each = grown / (many.streams - few.streams) / 1024
     is_flat = (
-        many.threads <= few.threads + MORE_THREADS
-        and many.connections <= few.connections + MORE_CONNECTIONS
+        many.threads <= few.threads + POOLED_THREADS
+        and many.connections <= POOLED_CONNECTIONS
     )
     parts = {
         f"{what} at {held.streams:,} streams": figure([value], unit)

@@ -21,7 +21,7 @@ def warm_broker(lab: Lab) -> None:
 def _contest(lab: Lab) -> dict[str, list[Run]]:
     warm_broker(lab)
     load = Load(lab.sizes.throughput)
-    singles = Load(lab.sizes.singles, batch=1, connections=32)
+    singles = Load(lab.sizes.singles, batch=1)
 
     def embedded() -> Run:
         # A new node each time gives the disk space back.

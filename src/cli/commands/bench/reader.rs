@@ -22,7 +22,9 @@ use crate::{
 
 /// Above the largest `--read-batch` of the benchmark's events.
 const MAX_LINE_BYTES: usize = 256 * 1024 * 1024;
-const WINDOW: u32 = 1_000_000;
+/// Few enough that slow commits would hold the stream up.
+const UNCOMMITTED_BATCHES: u32 = 32;
+const LEAST_WINDOW: u32 = 1000;
 const LONGEST_STREAM_SECONDS: u32 = 4200;
 /// So that a slow trickle of events does not run into the commit timeout.
 const COMMIT_INTERVAL: Duration = Duration::from_secs(1);
@@ -97,7 +99,8 @@ impl HttpReader<'_> {
     }
 
     async fn read_subscription(&self, id: &str, ledger: &Ledger) -> anyhow::Result<()> {
-        let window = [("max_uncommitted_events", WINDOW)];
+        let window = (self.arguments.plan.read_batch).saturating_mul(UNCOMMITTED_BATCHES);
+        let window = [("max_uncommitted_events", window.max(LEAST_WINDOW))];
         let request = self.request(&["subscriptions", id, "events"], &window);
         let response = self.client.open(request).await?;
         let stream_id = response.headers().get("x-nakadi-streamid").cloned();
