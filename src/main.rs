@@ -12,6 +12,7 @@ mod log;
 mod metrics;
 mod model;
 mod publish;
+mod readiness;
 mod registry;
 mod schema;
 mod store;

@@ -16,6 +16,7 @@ mod warnings;
 
 use std::sync::Arc;
 
+use opentelemetry_sdk::trace::SdkTracer;
 use tokio_util::task::TaskTracker;
 
 pub use self::{
@@ -27,6 +28,7 @@ pub use self::{
 use crate::{
     admin::{Audit, Quotas},
     publish::Publisher,
+    readiness::Readiness,
     registry::Registry,
     stream::Streams,
     subscription::Subscriptions,
@@ -40,6 +42,7 @@ pub struct Bus {
     pub subscriptions: Arc<Subscriptions>,
     pub audit: Audit,
     pub quotas: Option<Quotas>,
+    pub readiness: Readiness,
     pub settings: HttpSettings,
     /// Connections, requests that change something, and streams. Shutdown waits for them.
     pub tasks: TaskTracker,
@@ -56,6 +59,8 @@ pub struct HttpSettings {
     pub browser_guard: BrowserGuard,
     /// `None` while authentication is off.
     pub authentication: Option<Authentication>,
+    /// `None` unless spans are exported.
+    pub tracer: Option<SdkTracer>,
 }
 
 type State = axum::extract::State<Arc<Bus>>;

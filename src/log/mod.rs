@@ -107,6 +107,9 @@ pub trait Log: Send + Sync + 'static {
     /// Reads from offset `from`. A reader is cheap: it owns no thread and no socket.
     fn reader(&self, topic: &str, partition: u32, from: i64) -> Box<dyn Reader>;
 
+    /// The cheapest question that shows that the log answers.
+    async fn ping(&self) -> Result<(), LogError>;
+
     /// Stops the log's background work. Appends have finished by then.
     async fn close(&self);
 }

@@ -19,6 +19,7 @@ pub mod system_types;
 mod text_enum;
 pub mod timeline;
 pub mod timestamp;
+pub mod trace_context;
 
 pub(crate) use text_enum::text_enum;
 

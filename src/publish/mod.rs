@@ -18,6 +18,7 @@ use crate::{
         name::EventTypeName,
         record_headers::ADDRESSEE,
         rights::{Right, Rights},
+        trace_context::TraceContext,
     },
     registry::{Registry, RegistryError, WritePermit},
 };
@@ -34,6 +35,7 @@ pub struct Publication {
     pub kind: BatchKind,
     pub body: Bytes,
     pub flow_id: String,
+    pub trace: Option<TraceContext>,
     pub rights: Rights,
     /// The only subscription that gets the events.
     pub addressee: Option<Uuid>,
@@ -81,6 +83,7 @@ impl Publisher {
             kind,
             body,
             flow_id,
+            trace,
             rights,
             addressee,
             dry_run,
@@ -104,6 +107,9 @@ impl Publisher {
             .map_err(RegistryError::from)?;
 
         let (loaded, validator) = (permit.loaded.clone(), permit.loaded.validator().await?);
+        let fields = trace.iter().flat_map(TraceContext::fields);
+        let mut headers = Vec::from_iter(fields.map(|(name, value)| Header::new(name, value)));
+        headers.extend(addressee.map(|id| Header::new(ADDRESSEE, id.to_string())));
         let mut prepared = off_thread_if_large(body.len(), move || {
             let context = batch::Context {
                 event_type: &loaded.event_type,
@@ -111,6 +117,7 @@ impl Publisher {
                 limits,
                 kind,
                 flow_id: &flow_id,
+                trace: trace.as_ref(),
                 published_by: rights.name(),
                 may_own: &|data_type, value| rights.is(data_type, value),
                 received_at: clock::now(),
@@ -121,12 +128,11 @@ impl Publisher {
         if dry_run || prepared.records.is_empty() {
             return Ok(Published::All);
         }
-        if let Some(subscription) = addressee {
-            let header = Header::new(ADDRESSEE, subscription.to_string());
+        if !headers.is_empty() {
             prepared
                 .records
                 .iter_mut()
-                .for_each(|record| record.headers.push(header.clone()));
+                .for_each(|record| record.headers.extend_from_slice(&headers));
         }
         let failures = self.write(&permit, prepared.records).await?;
         Ok(if failures.is_empty() {

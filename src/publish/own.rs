@@ -25,6 +25,7 @@ impl Publisher {
                 kind: BatchKind::Events,
                 body: Bytes::copy_from_slice(form.as_bytes()),
                 flow_id: Uuid::new_v4().to_string(),
+                trace: None,
                 rights: self.registry.rights(Caller::Server),
                 addressee: None,
                 dry_run: false,

@@ -132,6 +132,11 @@ impl Registry {
         &self.node
     }
 
+    /// Whether this node may publish.
+    pub fn holds_lease(&self) -> bool {
+        self.lease.term().is_some()
+    }
+
     /// `None` while other nodes may have taken this node's streams for dead.
     pub fn stream_term(&self) -> Option<Term> {
         self.stream_lease.term()

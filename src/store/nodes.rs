@@ -52,6 +52,13 @@ impl Store {
             .await
     }
 
+    /// The cheapest question that shows that the store answers.
+    pub async fn ping(&self) -> Result<(), StoreError> {
+        let mut sql = self.database.read();
+        sql.integer("SELECT revision FROM registry", &[]).await?;
+        Ok(())
+    }
+
     /// How many of the awaited nodes have yet to confirm the revision.
     pub async fn nodes_behind(&self, revision: i64, awaited: Awaited) -> Result<i64, StoreError> {
         const BEHIND: &str = "

@@ -20,6 +20,7 @@ mod lifecycle;
 mod limits;
 mod metrics;
 
+mod operation;
 mod partitioning;
 mod problems;
 mod publishing;

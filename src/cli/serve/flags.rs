@@ -42,6 +42,8 @@ pub struct Flags {
     pub limits: LimitFlags,
     #[command(flatten)]
     pub times: TimeFlags,
+    #[command(flatten)]
+    pub operation: super::operation_flags::OperationFlags,
 }
 
 #[derive(Args)]

@@ -4,16 +4,16 @@ mod access_flags;
 mod auth_flags;
 mod credentials;
 mod flags;
+mod logging;
 mod network_flags;
+mod operation_flags;
+mod span_export;
 mod storage;
 
-use std::{
-    io::{IsTerminal, Write},
-    sync::Arc,
-    time::Duration,
-};
+use std::{io::Write, sync::Arc, time::Duration};
 
 use anyhow::{Context, bail, ensure};
+use futures_util::future::OptionFuture;
 use tokio::{
     net::{TcpListener, TcpSocket, lookup_host},
     signal::unix::{SignalKind, signal},
@@ -23,15 +23,15 @@ use tokio_util::{
     sync::CancellationToken,
     task::{AbortOnDropHandle, TaskTracker},
 };
-use tracing_subscriber::EnvFilter;
 
 pub use self::flags::Flags;
-use self::storage::Storage;
+use self::{span_export::SpanExport, storage::Storage};
 use crate::{
     admin::{Audit, Quotas},
     http::{self, BrowserGuard, Budget, Bus, HttpSettings},
     model::system_types::SystemType,
     publish::Publisher,
+    readiness::Readiness,
     registry::Registry,
     stream::Streams,
     subscription::Subscriptions,
@@ -43,11 +43,12 @@ const CLOSE_PATIENCE: Duration = Duration::from_secs(5);
 const LISTEN_BACKLOG: u32 = 4096;
 
 pub async fn run(flags: Flags) -> anyhow::Result<()> {
-    start_logging();
+    logging::start(flags.operation.log_format);
     let registry_settings = flags.registry_settings()?;
     let tls = flags.network.tls()?;
     let scheme = if tls.is_some() { "https" } else { "http" };
     let authentication = flags.auth.authentication()?;
+    let spans = SpanExport::start(flags.operation.otlp_endpoint.as_deref())?;
     let listener = listen(&flags).await?;
     let storage = storage::open(&flags).await?;
     let registry = Arc::new(
@@ -64,6 +65,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         &storage,
         registry,
         authentication,
+        spans.as_ref(),
         &stopping,
     ));
 
@@ -72,6 +74,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         tokio::join!(
             node.registry.run(),
             node.subscriptions.run(),
+            node.readiness.run(),
             store.relay_signals()
         );
     }));
@@ -99,6 +102,12 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
             http::serve(listener, tls, bus.clone(), stopping.clone()),
             async {
                 stop_signal().await;
+                bus.readiness.leave();
+                let delay = flags.operation.shutdown_delay;
+                if !delay.is_zero() {
+                    tracing::info!(?delay, "serving on while load balancers move away");
+                    let _ = timeout(delay, stop_signal()).await;
+                }
                 stopping.cancel();
             }
         )
@@ -128,7 +137,8 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         storage.log.close().await;
         storage.store.close().await;
     };
-    let _ = timeout(CLOSE_PATIENCE, close).await;
+    let flush = OptionFuture::from(spans.map(SpanExport::finish));
+    let _ = tokio::join!(timeout(CLOSE_PATIENCE, close), flush);
     Ok(())
 }
 
@@ -137,6 +147,7 @@ fn assemble(
     storage: &Storage,
     registry: Arc<Registry>,
     authentication: Option<http::Authentication>,
+    spans: Option<&SpanExport>,
     stopping: &CancellationToken,
 ) -> Bus {
     let limits = &flags.limits;
@@ -154,6 +165,7 @@ fn assemble(
             flags.access.audit_salt.clone(),
             tasks.clone(),
         ),
+        readiness: Readiness::new(storage.store.clone(), storage.log.clone(), registry.clone()),
         quotas: Quotas::new(flags.access.quotas()),
         subscriptions: Arc::new(Subscriptions::new(
             storage.store.clone(),
@@ -174,6 +186,7 @@ fn assemble(
                 loopback_hosts_only: flags.auth.mode().is_none(),
             },
             authentication,
+            tracer: spans.map(SpanExport::tracer),
         },
         tasks,
     }
@@ -218,17 +231,4 @@ async fn listen(flags: &Flags) -> anyhow::Result<TcpListener> {
         socket.listen(LISTEN_BACKLOG)
     };
     bind().with_context(|| format!("cannot listen on {address}"))
-}
-
-fn start_logging() {
-    let filter =
-        EnvFilter::try_from_env("RIONI_LOG").unwrap_or_else(|_| EnvFilter::new("warn,rioni=info"));
-    // sqlx quotes the lines of a password file that it cannot parse.
-    let quiet = "sqlx_postgres::options::pgpass=off".parse();
-    let filter = filter.add_directive(quiet.expect("the directive is valid"));
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .init();
 }

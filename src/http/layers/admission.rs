@@ -68,7 +68,7 @@ impl Visit {
 /// `None` for those that have no quota: probes, and the administrators who must be able to step in.
 fn client(rights: &Rights, request: &Request) -> Option<String> {
     match &rights.caller {
-        _ if request.uri().path() == "/health" => None,
+        _ if super::is_probe(request.uri().path()) => None,
         Caller::Bearer(identity) => {
             (!rights.holds_on_gateway(Right::Admin)).then(|| identity.name.clone())
         }

@@ -20,7 +20,7 @@ pub struct Authentication {
 
 /// Whether anyone may GET this path.
 pub fn is_open(path: &str) -> bool {
-    matches!(path, "/health" | "/openapi.json")
+    super::is_probe(path) || path == "/openapi.json"
 }
 
 /// While authentication is on, only a request for an open route passes without an `Arc<Identity>`.

@@ -9,7 +9,7 @@ use tracing::Instrument;
 
 use crate::http::problem::Problem;
 
-const HEADER: HeaderName = HeaderName::from_static("x-flow-id");
+pub const HEADER: HeaderName = HeaderName::from_static("x-flow-id");
 /// It is copied into every event of a batch.
 const MAX_BYTES: usize = 1024;
 
@@ -30,7 +30,8 @@ where
         Problem::bad_request(format!("X-Flow-Id is longer than {MAX_BYTES} bytes.")).into_response()
     } else {
         let flow_id = String::from_utf8_lossy(value.as_bytes()).into_owned();
-        let span = tracing::info_span!("request", flow_id, method = %request.method(), path = request.uri().path());
+        // At this level it is on every line, however few the operator asks for.
+        let span = tracing::error_span!("request", flow_id, method = %request.method(), path = request.uri().path());
         request.extensions_mut().insert(FlowId(flow_id));
         serve(request).instrument(span).await
     };

@@ -7,6 +7,7 @@ mod compression;
 mod cors;
 mod flow_id;
 mod scopes;
+mod traces;
 
 use std::sync::Arc;
 
@@ -26,6 +27,7 @@ pub use self::{
     cors::CorsOrigin,
     flow_id::FlowId,
     scopes::RouteScopes,
+    traces::context_to_hand_on,
 };
 use super::{Bus, State, problem::Problem};
 
@@ -35,12 +37,16 @@ pub fn wrap(routes: Router<Arc<Bus>>, bus: &Arc<Bus>) -> Router {
 }
 
 /// The steps are calls within one layer, since each layer of axum costs a request several boxes.
-async fn around_route(bus: State, request: Request, next: Next) -> Response {
+async fn around_route(bus: State, mut request: Request, next: Next) -> Response {
+    let span = traces::begin(bus.settings.tracer.as_ref(), &mut request);
     // CORS headers and the flow id must be on refusals too.
     let origins = &bus.settings.cors_origins;
     let origin = cors::listed_origin(origins, request.headers()).cloned();
     let serve = |request| check_and_serve(&bus, request, next).map(IntoResponse::into_response);
     let mut response = flow_id::attach(request, serve).await;
+    if let Some(span) = span {
+        span.end(&response);
+    }
     cors::mark_reply(origins, origin, response.headers_mut());
     response
 }
@@ -78,6 +84,10 @@ async fn finish_changes(bus: &Bus, request: Request, next: Next) -> Response {
         Problem::unavailable("The request failed on the way; it may have taken effect.")
             .into_response()
     })
+}
+
+fn is_probe(path: &str) -> bool {
+    matches!(path, "/health" | "/ready")
 }
 
 /// Runs before routing: Nakadi takes one trailing slash on every route, without a redirect.

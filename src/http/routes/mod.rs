@@ -55,6 +55,7 @@ pub fn router() -> Router<Arc<Bus>> {
         .merge(settings::router())
         .routes(routes!(metrics::get_metrics))
         .routes(routes!(status::get_health))
+        .routes(routes!(status::get_readiness))
         .routes(routes!(status::get_api_document))
         .split_for_parts();
     let router = dry_run::refuse_where_unknown(router, &document);

@@ -13,7 +13,7 @@ use crate::{
     http::{
         Bus, State, body,
         extract::{Named, media_type},
-        layers::FlowId,
+        layers::{FlowId, context_to_hand_on},
         problem::Problem,
     },
     model::{gateway::Feature, name::EventTypeName, rights::Rights, system_types::SystemType},
@@ -143,6 +143,7 @@ async fn attempt(
             .gateway
             .has(Feature::DlqRedriveEventTypeAttachmentJob);
     let redriven = addressee.filter(|_| attaches && SystemType::Redrive.is(&event_type));
+    let trace = context_to_hand_on(&request);
     let body::Payload {
         bytes,
         share: _share,
@@ -152,6 +153,7 @@ async fn attempt(
         kind,
         body: bytes,
         flow_id,
+        trace,
         rights,
         addressee,
         dry_run,

@@ -1,8 +1,13 @@
 //! Routes about the server itself.
 
-use axum::{Extension, http::header, response::IntoResponse};
+use axum::{Extension, extract::RawQuery, http::header, response::IntoResponse};
 use bytes::Bytes;
 use utoipa::openapi::OpenApi;
+
+use crate::{
+    http::{State, problem::Problem},
+    readiness::Need,
+};
 
 #[derive(Clone)]
 pub struct ApiDocument(Bytes);
@@ -18,10 +23,40 @@ impl ApiDocument {
 
 /// Check that the node is running.
 #[utoipa::path(get, path = "/health", tag = "server", responses(
-    (status = 200, description = "The node can serve.", body = String, content_type = "text/plain", example = "OK"),
+    (status = 200, description = "The process is running.", body = String, content_type = "text/plain", example = "OK"),
 ))]
 pub async fn get_health() -> &'static str {
     "OK"
+}
+
+/// Check that the node should be sent work.
+#[utoipa::path(get, path = "/ready", tag = "server",
+    params(("needs" = Option<String>, Query, nullable = false, example = "log,lease",
+        pattern = "^(store|log|lease)(,(store|log|lease))*$",
+        description = "Which of `store`, `log` and `lease` count, with commas between. By default all.")),
+    responses(
+        (status = 200, description = "The store and the log answer, the node's lease holds, and it is not stopping.", body = String, content_type = "text/plain", example = "OK"),
+    ),
+)]
+pub async fn get_readiness(bus: State, RawQuery(query): RawQuery) -> Result<&'static str, Problem> {
+    let query = query.unwrap_or_default();
+    let asked = form_urlencoded::parse(query.as_bytes()).find(|(name, _)| name == "needs");
+    let names = asked.map_or("store,log,lease".into(), |(_, names)| names);
+    let need = |name| match name {
+        "store" => Ok(Need::Store),
+        "log" => Ok(Need::Log),
+        "lease" => Ok(Need::Lease),
+        _ => Err(Problem::bad_request(
+            "needs takes store, log and lease, with commas between.",
+        )),
+    };
+    let needs: Vec<_> = names.split(',').map(need).collect::<Result<_, _>>()?;
+    match bus.readiness.faults(&needs).join("; ").as_str() {
+        "" => Ok("OK"),
+        faults => Err(Problem::unavailable(format!(
+            "This node is not ready: {faults}."
+        ))),
+    }
 }
 
 /// Get this document.

@@ -152,6 +152,15 @@ impl Log for EmbeddedLog {
         self.readers.reader(topic, partition, from)
     }
 
+    async fn ping(&self) -> Result<(), LogError> {
+        if self.queue.is_closed() {
+            return Err(readers::closed());
+        }
+        let question = sqlx::query("SELECT 1 FROM partitions LIMIT 1");
+        question.fetch_optional(&self.database.readers).await?;
+        Ok(())
+    }
+
     async fn close(&self) {
         self.readers.close();
         let mut tasks = std::mem::take(&mut *self.tasks.lock());

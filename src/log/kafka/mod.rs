@@ -15,6 +15,7 @@ mod topic_config;
 mod writer;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 
@@ -31,6 +32,8 @@ use super::{
 
 /// Nakadi puts the topic's name last in every record's headers. Readers are not shown it.
 const TOPIC_HEADER: &str = "DEBUG_PUBLISHER_TOPIC_ID";
+/// Short, so that another broker is asked before the node counts as not ready.
+const PING_TIMEOUT: Duration = Duration::from_secs(2);
 
 struct KafkaLog {
     admin: Admin,
@@ -122,6 +125,11 @@ impl Log for KafkaLog {
 
     fn reader(&self, topic: &str, partition: u32, from: i64) -> Box<dyn Reader> {
         self.readers.reader(topic, partition, from)
+    }
+
+    async fn ping(&self) -> Result<(), LogError> {
+        let brokers = self.query.live_brokers(PING_TIMEOUT).await;
+        brokers.map(drop).map_err(LogError::Unavailable)
     }
 
     async fn close(&self) {

@@ -21,6 +21,8 @@ const PARTITION: usize = 2;
 pub struct Enricher {
     /// For each of [`NAMES`], `,"name":` and the value as JSON.
     members: [(String, String); NAMES.len()],
+    /// `,"span_ctx":` and the request's trace context, or nothing.
+    span_ctx: String,
 }
 
 impl Enricher {
@@ -40,7 +42,11 @@ impl Enricher {
                 Value::from(values[n]).to_string(),
             )
         };
+        let span_ctx = context
+            .trace
+            .map(|trace| format!(",\"span_ctx\":{}", Value::from_iter(trace.fields())));
         Self {
+            span_ctx: span_ctx.unwrap_or_default(),
             members: std::array::from_fn(member),
         }
     }
@@ -50,7 +56,8 @@ impl Enricher {
         self.members
             .iter()
             .map(|(label, value)| label.len() + value.len())
-            .sum()
+            .sum::<usize>()
+            + self.span_ctx.len()
     }
 
     /// Appends the enriched event to `out`. `text` is what `event` was parsed from, and has no
@@ -84,6 +91,10 @@ impl Enricher {
         let closing_brace = node::span(metadata, text)?.end - 1;
         out.push_str(&text[copied..closing_brace]);
         self.append_missing(present, out);
+        // The producer's own context is closer to the event than the request's.
+        if !self.span_ctx.is_empty() && node::member(metadata, "span_ctx").is_none() {
+            out.push_str(&self.span_ctx);
+        }
         out.push_str(&text[closing_brace..]);
         Some(())
     }

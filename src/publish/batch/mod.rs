@@ -19,7 +19,10 @@ use self::{
 };
 use crate::{
     log::NewRecord,
-    model::{event_type::EventType, limits::BatchLimits, timestamp::Timestamp},
+    model::{
+        event_type::EventType, limits::BatchLimits, timestamp::Timestamp,
+        trace_context::TraceContext,
+    },
     schema::Validator,
 };
 
@@ -38,6 +41,7 @@ pub struct Context<'a> {
     pub kind: BatchKind,
     /// Copied into every event, like `published_by`, so the caller bounds its length.
     pub flow_id: &'a str,
+    pub trace: Option<&'a TraceContext>,
     pub published_by: &'a str,
     /// Whether the caller has an attribute, given its type and value.
     pub may_own: &'a dyn Fn(&str, &str) -> bool,

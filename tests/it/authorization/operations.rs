@@ -40,6 +40,7 @@ const GATEWAY_WRITER: &[&str] = &["gateway-writer"];
 #[rustfmt::skip]
 const ROWS: &[(&str, &[&str], u16)] = &[
     ("GET /health", OPEN, 200),
+    ("GET /ready", OPEN, 200),
     ("GET /openapi.json", OPEN, 200),
     ("GET /metrics", SIGNED_IN, 200),
     ("GET /registry/partition-strategies", SIGNED_IN, 200),

@@ -64,5 +64,6 @@ async fn quotas_apply_without_authentication_and_spare_the_health_check() {
     until_refused(|| node.get("/event-types")).await;
     for _ in 0..10 {
         node.get("/health").await.expect(200);
+        node.get("/ready").await.expect(200);
     }
 }

@@ -6,6 +6,7 @@ mod checker_tests;
 mod clients;
 mod history;
 mod leases;
+mod rolling;
 
 use crate::support::*;
 

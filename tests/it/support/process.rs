@@ -13,7 +13,10 @@ const LOG_LINES_SHOWN: usize = 60;
 pub fn rioni() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_rioni"));
     for (name, _) in std::env::vars_os() {
-        if name.to_string_lossy().starts_with("RIONI_") {
+        if ["RIONI_", "OTEL_"]
+            .iter()
+            .any(|prefix| name.to_string_lossy().starts_with(prefix))
+        {
             command.env_remove(name);
         }
     }

@@ -76,6 +76,7 @@ impl Target {
             limits: self.limits,
             kind,
             flow_id: FLOW_ID,
+            trace: None,
             published_by: "till-4",
             received_at: Timestamp::parse(RECEIVED_AT).unwrap(),
         };

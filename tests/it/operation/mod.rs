@@ -1,0 +1,16 @@
+//! What an operator watches: probes, logs and traces.
+
+mod logs;
+mod proxy;
+mod readiness;
+mod traces;
+
+use std::process::Command;
+
+use crate::support::*;
+
+async fn launch(command: &mut Command) -> (Process, Api) {
+    let mut process = Process::spawn(command);
+    let api = Api::new(process.listening_address().await);
+    (process, api)
+}
