@@ -2,6 +2,7 @@
 
 mod commands;
 mod connection;
+mod data;
 mod exit;
 mod input;
 mod output;
@@ -39,6 +40,12 @@ enum Command {
     Subscription(subscription::Arguments),
     /// Load a server, measure it, and check that every event comes back
     Bench(Box<bench::Arguments>),
+    /// Copy an embedded store, which may be running
+    Backup(data::backup::Arguments),
+    /// Make a data directory from a backup
+    Restore(data::restore::Arguments),
+    /// Move a stopped embedded store to Kafka and Postgres, keeping every cursor
+    Migrate(Box<data::migrate::Arguments>),
     /// Print a script that completes these commands in a shell
     Completions { shell: Shell },
 }
@@ -58,6 +65,9 @@ fn run(command: Command) -> anyhow::Result<()> {
             Command::Consume(arguments) => consume::run(arguments).await,
             Command::Subscription(arguments) => subscription::run(arguments).await,
             Command::Bench(arguments) => bench::run(*arguments).await,
+            Command::Backup(arguments) => data::backup::run(arguments).await,
+            Command::Restore(arguments) => data::restore::run(arguments),
+            Command::Migrate(arguments) => data::migrate::run(*arguments).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "rioni", &mut script);

@@ -4,6 +4,7 @@ mod embedded;
 mod kafka;
 mod readers;
 mod record;
+mod renumbered;
 mod room;
 mod settings;
 #[cfg(test)]
@@ -13,9 +14,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-pub use self::embedded::open_embedded;
-pub use self::kafka::open_kafka;
+pub use self::embedded::{LogFile, StoredTopic, open_embedded};
+pub use self::kafka::{KafkaImport, open_kafka};
 pub use self::record::{Header, NewRecord, Record};
+pub use self::renumbered::renumbered;
 pub use self::settings::{KafkaSettings, LogSettings};
 
 /// What happens to a topic's old records.

@@ -12,6 +12,7 @@ pub mod limits;
 pub mod name;
 pub mod partitioning;
 pub mod record_headers;
+pub mod renumbering;
 pub mod rights;
 pub mod schema_version;
 pub mod subscription;

@@ -1,9 +1,11 @@
 //! Everything but events: SQLite or Postgres, behind the same queries.
 
+mod arrival;
 mod chores;
 mod commits;
 mod dead_letters;
 mod event_types;
+mod file;
 mod gateway;
 mod nodes;
 mod open;
@@ -13,6 +15,7 @@ mod signals;
 mod sql;
 mod streams;
 mod subscriptions;
+mod tables;
 mod turns;
 
 use std::time::Duration;
@@ -21,10 +24,12 @@ use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::broadcast;
 
 pub use self::{
+    arrival::Arrival,
     chores::Chore,
     commits::{Commit, CommitVerdict},
     dead_letters::Parking,
     event_types::{Change, Deletion, Registered},
+    file::StoreFile,
     nodes::{Awaited, Leases},
     positions::Progress,
     roster::Roster,

@@ -11,9 +11,9 @@ use sqlx::{
 };
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{Store, signals, sql::Database, turns::Turns};
+use super::{Store, StoreFile, signals, sql::Database, turns::Turns};
 
-static MIGRATIONS: Migrator = sqlx::migrate!("migrations/store");
+pub(super) static MIGRATIONS: Migrator = sqlx::migrate!("migrations/store");
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(5);
 const CONNECT_PAUSE: Duration = Duration::from_millis(250);
 const SQLITE_READERS: u32 = 4;
@@ -22,7 +22,7 @@ const TRUSTED_IDLE_TIME: Duration = Duration::from_millis(50);
 impl Store {
     /// The caller has locked the directory.
     pub async fn open_sqlite(data_dir: &Path) -> anyhow::Result<Self> {
-        let file = data_dir.join("store.sqlite");
+        let file = data_dir.join(StoreFile::NAME);
         let options = SqliteConnectOptions::new()
             .filename(&file)
             .create_if_missing(true)
@@ -56,23 +56,7 @@ impl Store {
         connections: u32,
         patience: Duration,
     ) -> anyhow::Result<Self> {
-        // The parser's own message may quote the URL, and so the password.
-        let options = url
-            .parse::<PgConnectOptions>()
-            .ok()
-            .filter(|_| url.starts_with("postgres"))
-            .context(
-                "the database URL is not of the form postgres://USER:PASSWORD@HOST:PORT/DATABASE \
-             (percent-encode special characters in the password)",
-            )?;
-        let options = options.disable_statement_logging();
-        let mut connection = connect(&options, patience).await.with_context(|| {
-            format!(
-                "cannot connect to Postgres at {}:{}",
-                options.get_host(),
-                options.get_port()
-            )
-        })?;
+        let (mut connection, options) = connect_to(url, patience).await?;
         // Nodes that start together queue on the migrator's advisory lock.
         MIGRATIONS.run(&mut connection).await.map_err(explain)?;
         connection.close().await?;
@@ -108,6 +92,30 @@ impl Store {
     }
 }
 
+pub(super) async fn connect_to(
+    url: &str,
+    patience: Duration,
+) -> anyhow::Result<(PgConnection, PgConnectOptions)> {
+    // The parser's own message may quote the URL, and so the password.
+    let options = url
+        .parse::<PgConnectOptions>()
+        .ok()
+        .filter(|_| url.starts_with("postgres"))
+        .context(
+            "the database URL is not of the form postgres://USER:PASSWORD@HOST:PORT/DATABASE \
+             (percent-encode special characters in the password)",
+        )?;
+    let options = options.disable_statement_logging();
+    let connection = connect(&options, patience).await.with_context(|| {
+        format!(
+            "cannot connect to Postgres at {}:{}",
+            options.get_host(),
+            options.get_port()
+        )
+    })?;
+    Ok((connection, options))
+}
+
 /// Waits for a server that is still starting, but not for one that has said no.
 async fn connect(options: &PgConnectOptions, patience: Duration) -> anyhow::Result<PgConnection> {
     const STARTING_UP: &str = "57P03";
@@ -130,7 +138,7 @@ async fn connect(options: &PgConnectOptions, patience: Duration) -> anyhow::Resu
     }
 }
 
-fn explain(error: MigrateError) -> anyhow::Error {
+pub(super) fn explain(error: MigrateError) -> anyhow::Error {
     match error {
         MigrateError::VersionMissing(version) => {
             anyhow!("the store has format {version}, from a newer Rioni; it was left untouched")

@@ -10,6 +10,7 @@ mod cleanup;
 mod cluster;
 mod command_line;
 mod cursors;
+mod data_directory;
 mod dry_runs;
 mod durability;
 mod evolution;

@@ -264,12 +264,22 @@ impl Flags {
     pub fn log_settings(&self) -> LogSettings {
         LogSettings {
             max_event_bytes: self.limits.max_event_bytes,
-            write_timeout: self.times.publish_timeout,
             read_cache_bytes: self.limits.read_cache_bytes,
-            compaction_lag: self.times.compaction_lag,
-            segment_time: self.times.segment,
-            tombstone_retention: self.times.tombstone_retention,
-            cleanup_interval: self.times.cleanup_interval,
+            ..self.times.log_settings()
+        }
+    }
+}
+
+impl TimeFlags {
+    /// Sizes are left at their defaults.
+    pub fn log_settings(&self) -> LogSettings {
+        LogSettings {
+            write_timeout: self.publish_timeout,
+            compaction_lag: self.compaction_lag,
+            segment_time: self.segment,
+            tombstone_retention: self.tombstone_retention,
+            cleanup_interval: self.cleanup_interval,
+            ..LogSettings::default()
         }
     }
 }

@@ -24,7 +24,11 @@ use tokio_util::{
     task::{AbortOnDropHandle, TaskTracker},
 };
 
-pub use self::flags::Flags;
+pub use self::{
+    credentials::database_url,
+    flags::{Flags, StorageFlags, TimeFlags},
+    storage::kafka_settings,
+};
 use self::{span_export::SpanExport, storage::Storage};
 use crate::{
     admin::{Audit, Quotas},

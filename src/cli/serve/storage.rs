@@ -1,15 +1,12 @@
 //! Opens the store and the log that the flags ask for.
 
-use std::{
-    fs::{self, File, TryLockError},
-    path::Path,
-    sync::Arc,
-};
+use std::{fs::File, sync::Arc, time::Duration};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 
-use super::{Flags, credentials};
+use super::{Flags, StorageFlags, credentials};
 use crate::{
+    cli::data::directory,
     log::{self, KafkaSettings, Log},
     store::Store,
 };
@@ -33,8 +30,10 @@ pub async fn open(flags: &Flags) -> anyhow::Result<Storage> {
 
 async fn open_embedded(flags: &Flags) -> anyhow::Result<Storage> {
     let directory = &flags.storage.data_dir;
-    let lock = lock(directory)
-        .with_context(|| format!("cannot use the data directory {}", directory.display()))?;
+    let unusable = || directory::cannot_use(directory);
+    let lock = directory::lock(directory).with_context(unusable)?;
+    // Both files, before either is brought up to date.
+    (directory::expect_usable(directory).await).with_context(unusable)?;
     let store = Store::open_sqlite(directory).await?;
     let log = log::open_embedded(directory, flags.log_settings()).await?;
     tracing::info!(data_dir = %directory.display(), "using the embedded store");
@@ -45,21 +44,12 @@ async fn open_embedded(flags: &Flags) -> anyhow::Result<Storage> {
     })
 }
 
-fn lock(directory: &Path) -> anyhow::Result<File> {
-    fs::create_dir_all(directory)?;
-    let file = File::create(directory.join("lock"))?;
-    match file.try_lock() {
-        Ok(()) => Ok(file),
-        Err(TryLockError::WouldBlock) => {
-            bail!("it is locked by another Rioni process; several nodes need Kafka and Postgres")
-        }
-        Err(TryLockError::Error(error)) => Err(error.into()),
-    }
-}
-
-async fn open_shared(flags: &Flags, database_url: &str, brokers: &str) -> anyhow::Result<Storage> {
-    let (storage, patience) = (&flags.storage, flags.times.connect_timeout);
-    let kafka = KafkaSettings {
+pub fn kafka_settings(
+    storage: &StorageFlags,
+    brokers: &str,
+    patience: Duration,
+) -> anyhow::Result<KafkaSettings> {
+    Ok(KafkaSettings {
         brokers: brokers.to_owned(),
         options: credentials::kafka_options(storage)?,
         replication_factor: storage.kafka_replication_factor,
@@ -67,13 +57,23 @@ async fn open_shared(flags: &Flags, database_url: &str, brokers: &str) -> anyhow
         tail_consumers: storage.kafka_tail_consumers,
         catch_up_consumers: storage.kafka_catch_up_consumers,
         connect_timeout: patience,
-    };
+    })
+}
+
+async fn open_shared(flags: &Flags, database_url: &str, brokers: &str) -> anyhow::Result<Storage> {
+    let (storage, patience) = (&flags.storage, flags.times.connect_timeout);
+    let kafka = kafka_settings(storage, brokers, patience)?;
     let opened = tokio::join!(
         Store::open_postgres(database_url, storage.database_connections, patience),
         log::open_kafka(kafka, flags.log_settings())
     );
     match opened {
         (Ok(store), Ok(log)) => {
+            ensure!(
+                !store.is_half_migrated().await?,
+                "a migration into this database has not finished; run `rioni migrate` again"
+            );
+            let log = log::renumbered(log, store.renumberings().await?);
             tracing::info!(brokers, "using Kafka and Postgres");
             Ok(Storage {
                 store,

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use sqlx::migrate::MigrateError;
+use sqlx::migrate::{MigrateError, Migrator};
 use sqlx::sqlite::{
     SqliteAutoVacuum, SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous,
 };
@@ -11,7 +11,8 @@ use sqlx::{ConnectOptions, Sqlite, SqlitePool, Transaction};
 
 use crate::log::LogError;
 
-const FILE_NAME: &str = "log.sqlite";
+pub static MIGRATIONS: Migrator = sqlx::migrate!("migrations/log");
+pub const FILE_NAME: &str = "log.sqlite";
 const READ_CONNECTIONS: u32 = 4;
 const PAGE_BYTES: u32 = 32 << 10;
 const KEPT_WAL_BYTES: u32 = 64 << 20;
@@ -53,7 +54,7 @@ impl Database {
         };
         let writer = (pool(1).connect_with(writing).await)
             .map_err(|error| cannot_open(error.to_string()))?;
-        if let Err(error) = sqlx::migrate!("migrations/log").run(&writer).await {
+        if let Err(error) = MIGRATIONS.run(&writer).await {
             writer.close().await;
             return Err(cannot_open(match error {
                 MigrateError::VersionMissing(version) => {

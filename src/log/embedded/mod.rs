@@ -2,6 +2,7 @@
 
 mod compaction;
 mod database;
+mod file;
 mod read;
 mod retention;
 mod row;
@@ -19,6 +20,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use self::database::Database;
+pub use self::file::{LogFile, StoredTopic};
 use self::writer::{Append, Outcome};
 use super::readers::{self, Readers, Source, Tails};
 use super::room::WriteRoom;

@@ -132,7 +132,7 @@ impl Database {
         }))
     }
 
-    async fn partition(&self, topic: &str, partition: u32) -> Result<(i64, Bounds), LogError> {
+    pub async fn partition(&self, topic: &str, partition: u32) -> Result<(i64, Bounds), LogError> {
         let (id, first, end) = sqlx::query_as(
             "SELECT id, first_offset, next_offset FROM partitions WHERE topic = $1 AND number = $2",
         )

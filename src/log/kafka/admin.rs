@@ -47,12 +47,21 @@ impl Admin {
         partitions: u32,
         policy: TopicPolicy,
     ) -> Result<(), LogError> {
+        let config = topic_config::apply(TopicConfig::new(), policy, &self.settings);
+        self.create_with(topic, partitions, config).await
+    }
+
+    pub async fn create_with(
+        &self,
+        topic: &str,
+        partitions: u32,
+        config: TopicConfig,
+    ) -> Result<(), LogError> {
         let live = self.query.live_brokers(REQUEST_TIMEOUT).await;
         let live = live.map_err(|why| LogError::Unavailable(format!("Kafka failed: {why}")))?;
         let brokers = self.brokers.fetch_max(live, Ordering::Relaxed).max(live);
         let (factor, in_sync) = replication(&self.kafka, brokers)?;
-        let (config, in_sync) = (TopicConfig::new(), in_sync.to_string());
-        let config = topic_config::apply(config, policy, &self.settings);
+        let in_sync = in_sync.to_string();
         let factor = TopicReplication::Fixed(factor.into());
         let mut new = NewTopic::new(topic, partitions as i32, factor)
             .set("min.insync.replicas", &in_sync)

@@ -6,6 +6,7 @@ mod catch_up;
 mod client;
 mod config;
 mod follower;
+mod import;
 mod loans;
 mod prefix;
 mod producers;
@@ -22,6 +23,7 @@ use async_trait::async_trait;
 use self::admin::Admin;
 use self::client::Client;
 use self::config::{Config, Role};
+pub use self::import::KafkaImport;
 use self::query::Query;
 use self::source::Consumers;
 use self::writer::Writer;
@@ -48,6 +50,10 @@ pub async fn open_kafka(
     kafka: KafkaSettings,
     settings: LogSettings,
 ) -> Result<Arc<dyn Log>, LogError> {
+    Ok(Arc::new(connect(kafka, settings).await?))
+}
+
+async fn connect(kafka: KafkaSettings, settings: LogSettings) -> Result<KafkaLog, LogError> {
     let config = Arc::new(Config::new(&kafka, &settings)?);
     let query = Arc::new(Query::new(Client::create(&config, Role::Query).await?));
     let brokers = (query.live_brokers(kafka.connect_timeout).await).map_err(|reason| {
@@ -64,7 +70,7 @@ pub async fn open_kafka(
     let tails = Tails::new(settings.read_cache_bytes);
     let consumers = Arc::new(Consumers::start(&config, &kafka, Arc::clone(&query), &tails).await?);
     let source = Arc::clone(&consumers);
-    Ok(Arc::new(KafkaLog {
+    Ok(KafkaLog {
         readers: Readers::start(source, Arc::clone(&tails), settings.read_cache_bytes),
         writer: Writer::new(Arc::clone(&config), settings.write_timeout).await?,
         admin: Admin {
@@ -77,7 +83,7 @@ pub async fn open_kafka(
         query,
         consumers,
         tails,
-    }))
+    })
 }
 
 #[async_trait]

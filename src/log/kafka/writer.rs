@@ -75,7 +75,7 @@ async fn queue(producer: &Producer, topic: &str, records: Vec<NewRecord>) -> Vec
         let report = if broken.contains(&record.partition) {
             Err(AFTER_FAILURE.to_owned())
         } else {
-            send(producer, topic, &record).map_err(|error| cause(&error))
+            send(producer, topic, &record, None).map_err(|error| cause(&error))
         };
         if report.is_err() {
             broken.insert(record.partition);
@@ -89,10 +89,11 @@ async fn queue(producer: &Producer, topic: &str, records: Vec<NewRecord>) -> Vec
     queued
 }
 
-fn send(
+pub fn send(
     producer: &Producer,
     topic: &str,
     record: &NewRecord,
+    timestamp: Option<i64>,
 ) -> Result<DeliveryFuture, KafkaError> {
     let mut headers = OwnedHeaders::new_with_capacity(record.headers.len() + 1);
     for header in &record.headers {
@@ -106,7 +107,7 @@ fn send(
         partition: Some(record.partition as i32),
         payload: record.value.as_deref(),
         key: record.key.as_deref(),
-        timestamp: None,
+        timestamp,
         headers: Some(headers.insert(Header {
             key: TOPIC_HEADER,
             value: Some(topic),

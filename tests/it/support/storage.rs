@@ -1,5 +1,6 @@
 //! One test's own data: a directory, or a Postgres database and a prefix for Kafka topics.
 
+use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
@@ -65,6 +66,18 @@ impl Storage {
                 .args(["--kafka-topic-prefix", name]),
         };
         command
+    }
+
+    pub fn directory(&self) -> &Path {
+        match &*self.0 {
+            Place::Directory(directory) => directory.path(),
+            Place::Services(_) => panic!("Kafka and Postgres have no data directory"),
+        }
+    }
+
+    /// For a node elsewhere whose topics will move here, so that they are removed too.
+    pub fn topic_prefix_flag(&self) -> String {
+        format!("--kafka-topic-prefix={}", self.namespace().0)
     }
 
     pub fn database_url(&self) -> String {
