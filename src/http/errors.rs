@@ -5,6 +5,7 @@ use axum::http::StatusCode;
 use super::problem::Problem;
 use crate::{
     log::LogError,
+    metrics::Cause,
     model::{cursor::CursorError, faults::Invalid, gateway::Feature, rights::Denied},
     registry::RegistryError,
     store::StoreError,
@@ -41,9 +42,10 @@ impl From<RegistryError> for Problem {
             | RegistryError::NoSuchSchema(..)
             | RegistryError::NoMatchingSchema(_) => Self::not_found(error),
             RegistryError::NameTaken(_) | RegistryError::Subscribed { .. } => Self::conflict(error),
-            RegistryError::Contended(_)
-            | RegistryError::GatewayContended
-            | RegistryError::LeaseExpired => Self::unavailable(error),
+            RegistryError::Contended(_) | RegistryError::GatewayContended => {
+                Self::unavailable(error)
+            }
+            RegistryError::LeaseExpired => Self::unavailable(error).caused_by(Cause::Lease),
             RegistryError::Denied(error) => error.into(),
             RegistryError::Invalid(error) => error.into(),
             RegistryError::Store(error) => error.into(),
@@ -102,7 +104,7 @@ impl From<StoreError> for Problem {
         tracing::error!(%error, "the store failed");
         Self::unavailable(
             "The metadata store is unavailable. The server's log has the cause, under this X-Flow-Id.",
-        )
+        ).caused_by(Cause::Store)
     }
 }
 
@@ -110,7 +112,8 @@ impl From<LogError> for Problem {
     fn from(error: LogError) -> Self {
         let what = match error {
             LogError::Overloaded => {
-                return Self::unavailable("The event log is overloaded; nothing was written.");
+                return Self::unavailable("The event log is overloaded; nothing was written.")
+                    .caused_by(Cause::Overloaded);
             }
             LogError::NoSuchTopic(_) => "The event type's topic is missing from the event log",
             LogError::Damaged(_) => "Stored events are damaged",
@@ -120,5 +123,6 @@ impl From<LogError> for Problem {
         Self::unavailable(format!(
             "{what}. The server's log has the cause, under this X-Flow-Id."
         ))
+        .caused_by(Cause::Log)
     }
 }

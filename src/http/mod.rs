@@ -7,8 +7,10 @@ mod examples;
 mod extract;
 mod layers;
 mod links;
+mod metrics_server;
 mod problem;
 mod routes;
+mod scrape;
 mod server;
 mod streaming;
 mod tls;
@@ -22,16 +24,18 @@ use tokio_util::task::TaskTracker;
 pub use self::{
     body::Budget,
     layers::{Authentication, BrowserGuard, CorsOrigin, RouteScopes},
+    metrics_server::serve_metrics,
     server::serve,
     tls::Tls,
 };
 use crate::{
     admin::{Audit, Quotas},
+    metrics::Traffic,
     publish::Publisher,
     readiness::Readiness,
     registry::Registry,
     stream::Streams,
-    subscription::Subscriptions,
+    subscription::{LagWatch, Subscriptions},
 };
 
 /// All that the routes can reach.
@@ -43,6 +47,8 @@ pub struct Bus {
     pub audit: Audit,
     pub quotas: Option<Quotas>,
     pub readiness: Readiness,
+    pub traffic: Traffic,
+    pub lag: LagWatch,
     pub settings: HttpSettings,
     /// Connections, requests that change something, and streams. Shutdown waits for them.
     pub tasks: TaskTracker,

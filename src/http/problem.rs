@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use axum::{
-    Json,
+    Extension, Json,
     http::{HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
 use serde::Serialize;
 use utoipa::ToSchema;
+
+use crate::metrics::Cause;
 
 pub const MEDIA_TYPE: &str = "application/problem+json";
 
@@ -31,6 +33,8 @@ pub struct Problem {
     oldest_usable_offset: Option<String>,
     #[serde(skip)]
     retry_after_seconds: Option<u64>,
+    #[serde(skip)]
+    cause: Option<Cause>,
 }
 
 impl Problem {
@@ -42,6 +46,7 @@ impl Problem {
             partition: None,
             oldest_usable_offset: None,
             retry_after_seconds: (status == StatusCode::SERVICE_UNAVAILABLE).then_some(1),
+            cause: None,
         }
     }
 
@@ -88,6 +93,12 @@ impl Problem {
         }
     }
 
+    /// For the metrics, where the status alone does not tell.
+    pub fn caused_by(mut self, cause: Cause) -> Self {
+        self.cause = Some(cause);
+        self
+    }
+
     pub fn resumable_at(self, partition: impl ToString, offset: impl ToString) -> Self {
         Self {
             partition: Some(partition.to_string()),
@@ -106,6 +117,7 @@ impl IntoResponse for Problem {
         (
             status,
             retry_after,
+            self.cause.map(Extension),
             [(header::CONTENT_TYPE, MEDIA_TYPE)],
             Json(self),
         )

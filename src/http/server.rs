@@ -23,6 +23,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tower::ServiceExt;
 
 use super::{Bus, Tls, layers, problem::Problem, routes};
+use crate::metrics::Cause;
 
 /// Also the idle time between requests: longer than load balancers' usual 60 s, so they close first.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(75);
@@ -32,7 +33,7 @@ const CLOSE_PATIENCE: Duration = Duration::from_secs(60);
 const LINGER: Duration = Duration::from_secs(2);
 /// Not a round number, which a client's own pause between requests would be.
 const REUSE_GRACE: Duration = Duration::from_millis(700);
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+pub(super) const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// Connections past the limit get a 503, until there are this many of those too.
 const MAX_REFUSALS: usize = 256;
 
@@ -94,6 +95,7 @@ pub async fn serve(
             .try_acquire_owned()
             .map(|slot| (slot, app.clone()));
         let Ok((slot, app)) = admitted.or_else(|_| {
+            bus.traffic.refused(Cause::Overloaded);
             refusal_slots
                 .clone()
                 .try_acquire_owned()
@@ -103,13 +105,14 @@ pub async fn serve(
         };
         let _ = socket.set_nodelay(true);
         let (closing, tls) = (stopping.child_token(), tls.clone());
+        let open = bus.traffic.open_connection();
         bus.tasks.spawn(async move {
             match tls {
                 None => converse(socket, peer, app, closing).await,
                 // Boxed, so that plain connections do not carry its size.
                 Some(tls) => Box::pin(converse_over_tls(&tls, socket, peer, app, closing)).await,
             }
-            drop(slot);
+            drop((slot, open));
         });
     }
 }
@@ -126,7 +129,7 @@ async fn converse_over_tls(
     }
 }
 
-async fn converse(
+pub(super) async fn converse(
     mut socket: impl AsyncRead + AsyncWrite + Unpin,
     peer: IpAddr,
     app: Router,

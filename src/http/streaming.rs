@@ -27,9 +27,11 @@ where
     let (sink, mut lines) = Sink::new();
     // Unboxed, the task would hold it twice: as captured, and as awaited.
     let stream = Box::pin(run(sink));
+    let open = bus.traffic.open_stream();
     let task = async move {
         sleep(PAUSE_AFTER_HEAD).await;
         stream.await;
+        drop(open);
         // pyNakadi misses the last chunk and waits for the socket to close.
         connection.close_unless_reused().await;
     };

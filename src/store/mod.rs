@@ -1,6 +1,7 @@
 //! Everything but events: SQLite or Postgres, behind the same queries.
 
 mod arrival;
+mod census;
 mod chores;
 mod commits;
 mod dead_letters;
@@ -25,6 +26,7 @@ use tokio::sync::broadcast;
 
 pub use self::{
     arrival::Arrival,
+    census::{Census, Standing},
     chores::Chore,
     commits::{Commit, CommitVerdict},
     dead_letters::Parking,

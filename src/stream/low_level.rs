@@ -13,7 +13,7 @@ use super::{
     visibility::Viewer,
 };
 use crate::{
-    metrics::OpenConsumer,
+    metrics::{Counters, OpenConsumer},
     model::{
         cursor::{Cursor, CursorError, Position},
         name::EventTypeName,
@@ -45,6 +45,7 @@ struct Lane {
     batch_bytes: usize,
     last_line_at: Instant,
     keep_alives_in_a_row: usize,
+    counters: Option<Arc<Counters>>,
 }
 
 impl Streams {
@@ -84,6 +85,7 @@ impl Streams {
             batch_bytes: 0,
             last_line_at: now,
             keep_alives_in_a_row: 0,
+            counters: self.registry.counters(&loaded.event_type.name),
         };
         let lanes = starts.into_iter().map(lane).collect();
         Ok(LowLevelStream {
@@ -259,6 +261,9 @@ impl Lane {
             &self.batch,
             None,
         );
+        if let Some(counters) = &self.counters {
+            counters.streamed(self.batch.len(), self.batch_bytes);
+        }
         self.batch.clear();
         self.batch_bytes = 0;
         self.last_line_at = Instant::now();

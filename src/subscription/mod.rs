@@ -5,6 +5,8 @@ mod commits;
 mod cursors;
 mod dead_letters;
 mod hub;
+mod lag;
+mod lag_report;
 mod repartition;
 mod reset;
 mod resource;
@@ -19,6 +21,7 @@ use uuid::Uuid;
 
 pub use self::{
     access::Use,
+    lag::LagWatch,
     session::{FlowParameters, PartitionDraft},
     stats::{Depth, EventTypeStats},
 };

@@ -150,7 +150,7 @@ impl Subscriptions {
         Ok(())
     }
 
-    async fn age_of_next(
+    pub(super) async fn age_of_next(
         &self,
         loaded: Arc<Loaded>,
         partition: u32,

@@ -24,6 +24,7 @@ mod metrics;
 mod operation;
 mod partitioning;
 mod problems;
+mod prometheus;
 mod publishing;
 mod readers;
 mod registry;

@@ -44,6 +44,8 @@ pub struct Flags {
     pub times: TimeFlags,
     #[command(flatten)]
     pub operation: super::operation_flags::OperationFlags,
+    #[command(flatten)]
+    pub metrics: super::metrics_flags::MetricsFlags,
 }
 
 #[derive(Args)]

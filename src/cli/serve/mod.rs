@@ -5,6 +5,7 @@ mod auth_flags;
 mod credentials;
 mod flags;
 mod logging;
+mod metrics_flags;
 mod network_flags;
 mod operation_flags;
 mod span_export;
@@ -33,6 +34,7 @@ use self::{span_export::SpanExport, storage::Storage};
 use crate::{
     admin::{Audit, Quotas},
     http::{self, BrowserGuard, Budget, Bus, HttpSettings},
+    metrics::Traffic,
     model::system_types::SystemType,
     publish::Publisher,
     readiness::Readiness,
@@ -54,6 +56,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     let authentication = flags.auth.authentication()?;
     let spans = SpanExport::start(flags.operation.otlp_endpoint.as_deref())?;
     let listener = listen(&flags).await?;
+    let metrics_listener = flags.metrics.listen().await?;
     let storage = storage::open(&flags).await?;
     let registry = Arc::new(
         Registry::join(
@@ -79,9 +82,13 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
             node.registry.run(),
             node.subscriptions.run(),
             node.readiness.run(),
+            node.lag.run(&node.subscriptions),
             store.relay_signals()
         );
     }));
+    let _serving_metrics = metrics_listener.map(|listener| {
+        AbortOnDropHandle::new(tokio::spawn(http::serve_metrics(listener, bus.clone())))
+    });
     if let Err(error) = bus.registry.ensure(SystemType::DeadLetterQueue).await {
         tracing::warn!(%error, "the dead letter queue is created when it is first needed");
     }
@@ -180,6 +187,8 @@ fn assemble(
         publisher,
         streams,
         registry,
+        traffic: Traffic::default(),
+        lag: flags.metrics.lag_watch(),
         settings: HttpSettings {
             budget: Budget::new(limits.max_bytes_in_flight),
             batch_bytes: limits.max_batch_bytes,

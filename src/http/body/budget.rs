@@ -5,7 +5,7 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering},
 };
 
-use crate::http::problem::Problem;
+use crate::{http::problem::Problem, metrics::Cause};
 
 #[derive(Clone)]
 pub struct Budget {
@@ -25,6 +25,11 @@ impl Budget {
             total_bytes,
             free_bytes: Arc::new(total_bytes.into()),
         }
+    }
+
+    pub fn used_and_total(&self) -> (usize, usize) {
+        let free = self.free_bytes.load(Ordering::Relaxed);
+        (self.total_bytes - free, self.total_bytes)
     }
 
     pub(super) fn share(&self) -> Share {
@@ -53,6 +58,7 @@ impl Share {
             })
             .map_err(|_| {
                 Problem::unavailable("This node has too many bytes in flight; nothing was done.")
+                    .caused_by(Cause::Overloaded)
             })?;
         self.bytes += more_bytes;
         Ok(())

@@ -10,6 +10,7 @@ use super::scopes::RouteScopes;
 use crate::{
     auth::{Authenticator, Refusal},
     http::{HttpSettings, problem::Problem},
+    metrics::Cause,
     model::quoted,
 };
 
@@ -90,7 +91,9 @@ impl IntoResponse for Denial {
                 r#", error="insufficient_scope""#.to_owned(),
             ),
             Self::Token(refusal @ Refusal::Unavailable) => {
-                return Problem::unavailable(refusal).into_response();
+                return Problem::unavailable(refusal)
+                    .caused_by(Cause::IdentityProvider)
+                    .into_response();
             }
             Self::Scope(scope) => (
                 Problem::forbidden(format!("The token lacks the scope {}.", quoted(&scope))),

@@ -5,6 +5,7 @@ mod authentication;
 mod browser_guard;
 mod compression;
 mod cors;
+mod counting;
 mod flow_id;
 mod scopes;
 mod traces;
@@ -39,6 +40,7 @@ pub fn wrap(routes: Router<Arc<Bus>>, bus: &Arc<Bus>) -> Router {
 /// The steps are calls within one layer, since each layer of axum costs a request several boxes.
 async fn around_route(bus: State, mut request: Request, next: Next) -> Response {
     let span = traces::begin(bus.settings.tracer.as_ref(), &mut request);
+    let tally = counting::Tally::start(&request);
     // CORS headers and the flow id must be on refusals too.
     let origins = &bus.settings.cors_origins;
     let origin = cors::listed_origin(origins, request.headers()).cloned();
@@ -48,6 +50,7 @@ async fn around_route(bus: State, mut request: Request, next: Next) -> Response 
         span.end(&response);
     }
     cors::mark_reply(origins, origin, response.headers_mut());
+    tally.finish(&bus.traffic, &response);
     response
 }
 

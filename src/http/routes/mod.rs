@@ -11,6 +11,7 @@ mod schemas;
 mod settings;
 mod status;
 mod subscriptions;
+mod version;
 
 use std::sync::Arc;
 
@@ -54,6 +55,9 @@ pub fn router() -> Router<Arc<Bus>> {
         .merge(subscriptions::router())
         .merge(settings::router())
         .routes(routes!(metrics::get_metrics))
+        .routes(routes!(metrics::get_request_metrics))
+        .routes(routes!(metrics::get_stream_metrics))
+        .routes(routes!(version::get_version))
         .routes(routes!(status::get_health))
         .routes(routes!(status::get_readiness))
         .routes(routes!(status::get_api_document))

@@ -16,6 +16,7 @@ use crate::{
         layers::{FlowId, context_to_hand_on},
         problem::Problem,
     },
+    metrics::Cause,
     model::{gateway::Feature, name::EventTypeName, rights::Rights, system_types::SystemType},
     publish::{BatchKind, Item, Publication, PublishError, Published, Refusal},
 };
@@ -38,7 +39,12 @@ impl IntoResponse for PublishReply {
         match self {
             Self::Stored => StatusCode::OK.into_response(),
             Self::Partly(items) => (StatusCode::MULTI_STATUS, Json(items)).into_response(),
-            Self::Refused(items) => (StatusCode::UNPROCESSABLE_ENTITY, Json(items)).into_response(),
+            Self::Refused(items) => (
+                StatusCode::UNPROCESSABLE_ENTITY,
+                Extension(Cause::InvalidEvent),
+                Json(items),
+            )
+                .into_response(),
         }
     }
 }

@@ -17,6 +17,7 @@ use tokio::time::Instant;
 use super::config::{Config, Role};
 use crate::log::LogError;
 use crate::log::readers::closed;
+use crate::metrics::kafka::Reporter;
 
 /// For one request to a broker.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
@@ -37,6 +38,7 @@ pub struct Context {
     last_reason: Arc<Mutex<Option<String>>>,
     has_logged: Arc<AtomicBool>,
     warnings: Arc<Throttle>,
+    reporter: Arc<Reporter>,
 }
 
 /// Lets each kind of error through once in a [`WARNING_PAUSE`].
@@ -71,6 +73,11 @@ impl ClientContext for Context {
         } else {
             tracing::warn!(facility, "Kafka: {message}");
         }
+    }
+
+    fn stats_raw(&self, statistics: &[u8]) {
+        self.has_logged.store(true, Ordering::Relaxed);
+        self.reporter.take(statistics);
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
@@ -127,6 +134,7 @@ impl<T: Send + Sync + 'static> Client<T> {
                 last_reason: Arc::default(),
                 has_logged: Arc::default(),
                 warnings: Arc::default(),
+                reporter: Arc::new(config.reporter(role)),
             };
             let native = config.for_role(role).create_with_context(context);
             let native = native.map_err(|error| {

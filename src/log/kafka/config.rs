@@ -7,6 +7,7 @@ use rdkafka::types::RDKafkaConfRes;
 
 use crate::log::settings::millis;
 use crate::log::{KafkaSettings, LogError, LogSettings};
+use crate::metrics::kafka::Reporter;
 
 type Options<'a> = &'a [(&'a str, &'a str)];
 
@@ -47,6 +48,8 @@ const ALIASES: Options = &[
 const DEFAULTS_FOR_ALL: Options = &[
     ("client.id", "rioni"),
     ("socket.nagle.disable", "true"),
+    // Rare, since each report lists every partition that the client knows.
+    ("statistics.interval.ms", "15000"),
     ("socket.keepalive.enable", "true"),
     ("reconnect.backoff.max.ms", "2000"),
     // Rioni waits for a new topic itself, so a topic that is missing later has been deleted.
@@ -141,6 +144,17 @@ impl Config {
             Role::Tail | Role::CatchUp => &mut config,
         };
         config
+    }
+
+    pub fn reporter(&self, role: Role) -> Reporter {
+        let role = match role {
+            Role::Admin => "admin",
+            Role::Producer => "producer",
+            Role::Query => "query",
+            Role::Tail => "tail",
+            Role::CatchUp => "catch_up",
+        };
+        Reporter::new(&self.brokers, role)
     }
 
     /// librdkafka's messages may quote a setting.

@@ -92,9 +92,15 @@ impl Session {
             if !self.delivery.lanes.contains_key(&key) {
                 self.read_from(&key, committed).await?;
                 let strikes = strikes.filter(|_| self.delivery.rules.policy.is_some());
-                self.delivery
-                    .lanes
-                    .insert(key.clone(), Lane::new(committed, strikes, now));
+                self.delivery.lanes.insert(
+                    key.clone(),
+                    Lane::new(
+                        committed,
+                        strikes,
+                        now,
+                        self.subscriptions.registry.counters(&key.event_type),
+                    ),
+                );
             }
             self.note_commit(&key, committed);
             if let Some(lane) = self.delivery.lanes.get_mut(&key) {

@@ -1,11 +1,12 @@
 //! One partition of a stream: what has been read, sent and committed. No I/O.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, sync::Arc};
 
 use tokio::time::Instant;
 
 use super::delivery::Rules;
 use crate::{
+    metrics::Counters,
     model::{cursor::Position, subscription::dead_letter::Strikes},
     stream::fetch::Event,
 };
@@ -26,10 +27,16 @@ pub struct Lane {
     pub last_line_at: Instant,
     pub keep_alives_in_a_row: usize,
     timespan_start_ms: Option<i64>,
+    counters: Option<Arc<Counters>>,
 }
 
 impl Lane {
-    pub fn new(committed: Position, strikes: Option<Strikes>, now: Instant) -> Self {
+    pub fn new(
+        committed: Position,
+        strikes: Option<Strikes>,
+        now: Instant,
+        counters: Option<Arc<Counters>>,
+    ) -> Self {
         Self {
             committed,
             outstanding: VecDeque::new(),
@@ -43,6 +50,7 @@ impl Lane {
             last_line_at: now,
             keep_alives_in_a_row: 0,
             timespan_start_ms: None,
+            counters,
         }
     }
 
@@ -130,6 +138,10 @@ impl Lane {
     }
 
     pub fn note_sent(&mut self, batch: &[Event], now: Instant) {
+        if let Some(counters) = &self.counters {
+            let bytes = batch.iter().map(|event| event.value.len()).sum();
+            counters.streamed(batch.len(), bytes);
+        }
         self.outstanding
             .extend(batch.iter().map(|event| event.position));
         self.keep_alives_in_a_row = 0;

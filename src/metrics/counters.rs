@@ -22,6 +22,9 @@ pub struct Counts {
     pub publishes_by_status: BTreeMap<u16, u64>,
     /// Open streams of both kinds.
     pub consumers: u64,
+    /// Put into batches; one that is sent again counts again.
+    pub streamed_events: u64,
+    pub streamed_bytes: u64,
 }
 
 /// Counts as one consumer until it is dropped.
@@ -41,6 +44,12 @@ impl Counters {
         let mut counts = self.counts.lock();
         counts.events += events as u64;
         counts.bytes += bytes as u64;
+    }
+
+    pub fn streamed(&self, events: usize, bytes: usize) {
+        let mut counts = self.counts.lock();
+        counts.streamed_events += events as u64;
+        counts.streamed_bytes += bytes as u64;
     }
 
     pub fn answered_publish(&self, status: u16) {

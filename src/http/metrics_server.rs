@@ -1,0 +1,43 @@
+//! `--metrics-listen`: a second port, with the metrics for Prometheus and nothing else.
+
+use std::sync::Arc;
+
+use axum::{Router, http::HeaderMap, response::Response, routing::get};
+use tokio::{net::TcpListener, task::JoinSet, time::sleep};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Bus, State,
+    problem::Problem,
+    scrape,
+    server::{ACCEPT_PAUSE, converse},
+};
+use crate::metrics::Format;
+
+/// Further ones wait to be accepted.
+const MAX_CONNECTIONS: usize = 32;
+
+/// It ends, with its connections, when the future is dropped.
+pub async fn serve_metrics(listener: TcpListener, bus: Arc<Bus>) {
+    let app = Router::new()
+        .route("/metrics", get(answer))
+        .fallback(async || Problem::not_found("This port serves only /metrics."))
+        .with_state(bus);
+    let mut connections = JoinSet::new();
+    loop {
+        if connections.len() >= MAX_CONNECTIONS {
+            connections.join_next().await;
+        }
+        let Ok((socket, peer)) = listener.accept().await else {
+            sleep(ACCEPT_PAUSE).await;
+            continue;
+        };
+        let never = CancellationToken::new();
+        connections.spawn(converse(socket, peer.ip(), app.clone(), never));
+    }
+}
+
+async fn answer(bus: State, headers: HeaderMap) -> Response {
+    let format = scrape::wanted_format(&headers).unwrap_or(Format::Prometheus);
+    scrape::reply(bus.0, format).await
+}

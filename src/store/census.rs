@@ -1,0 +1,79 @@
+//! How many subscriptions there are and where the newest of them stand, in a few queries.
+
+use std::collections::HashMap;
+
+use uuid::Uuid;
+
+use super::{
+    PageStart, Store, StoreError, SubscriptionFilter, parse,
+    positions::{key, position},
+    sql::params,
+};
+use crate::model::{
+    cursor::Position,
+    subscription::{PartitionKey, Subscription},
+};
+
+pub struct Census {
+    /// Also those past the limit.
+    pub total: i64,
+    pub subscriptions: Vec<Subscription>,
+    pub standings: Vec<Standing>,
+    /// Those not yet replayed, by subscription.
+    pub dead_letters: HashMap<Uuid, i64>,
+}
+
+/// One partition of one subscription.
+pub struct Standing {
+    pub subscription: Uuid,
+    pub key: PartitionKey,
+    pub committed: Position,
+    pub lost_events: i64,
+    /// Whether a living stream holds it.
+    pub assigned: bool,
+}
+
+impl Store {
+    pub async fn census(&self, limit: i64) -> Result<Census, StoreError> {
+        const COUNT: &str = "SELECT count(*) FROM subscriptions";
+        const STANDINGS: &str = "
+            SELECT p.subscription_id, p.event_type, p.partition_number, p.timeline, p.committed, p.lost_events, s.id
+            FROM positions p LEFT JOIN streams s ON s.id = p.owner
+                AND EXISTS (SELECT 1 FROM nodes n WHERE n.id = s.node_id AND n.stream_lease_end > {now})
+            WHERE p.subscription_id IN (SELECT id FROM subscriptions ORDER BY created_at DESC, id LIMIT $1)";
+        const LETTERS: &str = "
+            SELECT subscription_id, count(*) FROM dead_letters WHERE replayed_at IS NULL
+              AND subscription_id IN (SELECT id FROM subscriptions ORDER BY created_at DESC, id LIMIT $1)
+            GROUP BY subscription_id";
+        type Row = (String, String, i64, i64, i64, i64, Option<String>);
+
+        let everyone = SubscriptionFilter::default();
+        let subscriptions = self
+            .subscriptions(&everyone, PageStart::Offset(0), limit)
+            .await?;
+        let mut sql = self.database.read();
+        let total: Option<(i64,)> = sql.optional(COUNT, params![]).await?;
+        let mut standings = Vec::new();
+        for (id, event_type, partition, timeline, offset, lost_events, owner) in
+            sql.all::<Row>(STANDINGS, params![limit]).await?
+        {
+            standings.push(Standing {
+                subscription: parse(&id)?,
+                key: key(&event_type, partition)?,
+                committed: position(timeline, offset)?,
+                lost_events,
+                assigned: owner.is_some(),
+            });
+        }
+        let mut dead_letters = HashMap::new();
+        for (id, count) in sql.all::<(String, i64)>(LETTERS, params![limit]).await? {
+            dead_letters.insert(parse(&id)?, count);
+        }
+        Ok(Census {
+            total: total.map_or(0, |(count,)| count),
+            subscriptions,
+            standings,
+            dead_letters,
+        })
+    }
+}
