@@ -1,0 +1,79 @@
+"""What a deployment finds around it: a database, an identity provider and mounted Secrets."""
+
+import base64
+import json
+import os
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from tools import run
+
+CLIENT_ID, CLIENT_SECRET, TOKEN = "rioni", uuid.uuid4().hex, uuid.uuid4().hex
+
+
+@contextmanager
+def database() -> Iterator[str]:
+    server, name = os.environ["RIONI_TEST_DATABASE_URL"], f"deploy_{uuid.uuid4().hex}"
+    run("psql", "-X", "-c", f"CREATE DATABASE {name}", server)
+    try:
+        yield urlsplit(server)._replace(path=name).geturl()
+    finally:
+        run("psql", "-X", "-c", f"DROP DATABASE {name} WITH (FORCE)", server)
+
+
+class Provider(BaseHTTPRequestHandler):
+    """Introspection for one client, and tokeninfo, both of which know one token."""
+
+    def do_POST(self) -> None:
+        form = self.rfile.read(int(self.headers["Content-Length"])).decode()
+        client = base64.b64encode(f"{CLIENT_ID}:{CLIENT_SECRET}".encode()).decode()
+        known = self.headers["Authorization"] == f"Basic {client}"
+        self.reply(
+            200 if known else 401,
+            {"active": TOKEN in form, "sub": "ana", "aud": "rioni"},
+        )
+
+    def do_GET(self) -> None:
+        known = TOKEN in self.headers.get("Authorization", "")
+        self.reply(
+            200 if known else 401, {"uid": "ana", "scope": [], "expires_in": 600}
+        )
+
+    def reply(self, status: int, body: object) -> None:
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps(body).encode())
+
+    def log_message(self, format: str, *args: object) -> None:
+        pass
+
+
+@contextmanager
+def provider() -> Iterator[str]:
+    with ThreadingHTTPServer(("127.0.0.1", 0), Provider) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def certificate(directory: Path) -> tuple[Path, Path]:
+    public, private = directory / "certificate.pem", directory / "key.pem"
+    request = """openssl req -config /dev/null -x509 -days 1 -nodes -newkey rsa:2048
+        -subj /CN=rioni -addext subjectAltName=IP:127.0.0.1"""
+    run(*request.split(), "-out", str(public), "-keyout", str(private))
+    return public, private
+
+
+def mount_secret(directory: Path, keys: dict[str, str]) -> None:
+    """Lays the keys out as the kubelet does, behind two symbolic links."""
+    (directory / "..1").mkdir()
+    (directory / "..data").symlink_to("..1")
+    for key, text in keys.items():
+        (directory / "..1" / key).write_text(text)
+        (directory / key).symlink_to(f"..data/{key}")
