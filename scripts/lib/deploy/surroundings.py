@@ -27,10 +27,10 @@ def database() -> Iterator[str]:
 
 
 class Provider(BaseHTTPRequestHandler):
-    """Introspection for one client, and tokeninfo, both of which know one token."""
+    """Introspection for one client, and tokeninfo, which know one token. Spans get a 401."""
 
     def do_POST(self) -> None:
-        form = self.rfile.read(int(self.headers["Content-Length"])).decode()
+        form = self.rfile.read(int(self.headers["Content-Length"])).decode("latin-1")
         client = base64.b64encode(f"{CLIENT_ID}:{CLIENT_SECRET}".encode()).decode()
         known = self.headers["Authorization"] == f"Basic {client}"
         self.reply(
