@@ -34,6 +34,8 @@ text_enum! {
         Feature = "feature",
         Admins = "admins",
         BlacklistEntry = "blacklist_entry",
+        Storage = "storage",
+        Timeline = "timeline",
     }
 }
 

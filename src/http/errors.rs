@@ -40,11 +40,16 @@ impl From<RegistryError> for Problem {
         match error {
             RegistryError::NoSuchEventType(_)
             | RegistryError::NoSuchSchema(..)
-            | RegistryError::NoMatchingSchema(_) => Self::not_found(error),
-            RegistryError::NameTaken(_) | RegistryError::Subscribed { .. } => Self::conflict(error),
-            RegistryError::Contended(_) | RegistryError::GatewayContended => {
-                Self::unavailable(error)
-            }
+            | RegistryError::NoMatchingSchema(_)
+            | RegistryError::NoSuchStorage(_) => Self::not_found(error),
+            RegistryError::NameTaken(_)
+            | RegistryError::Subscribed { .. }
+            | RegistryError::StorageIdTaken(_)
+            | RegistryError::Switching(_) => Self::conflict(error),
+            RegistryError::StorageInUse(..) => Self::forbidden(error),
+            RegistryError::Contended(_)
+            | RegistryError::GatewayContended
+            | RegistryError::OldNodes => Self::unavailable(error),
             RegistryError::LeaseExpired => Self::unavailable(error).caused_by(Cause::Lease),
             RegistryError::Denied(error) => error.into(),
             RegistryError::Invalid(error) => error.into(),

@@ -96,6 +96,18 @@ fn settings(schema: &str) -> Option<Value> {
             "consumers": {"event_types": [], "apps": ["billing"]},
             "producers": {"event_types": ["order.placed"], "apps": []},
         }),
+        "Storage" => json!({
+            "id": "east", "storage_type": "kafka", "default": false,
+            "kafka_configuration": {
+                "bootstrap_servers": "kafka-1:9093", "secrets": {"sasl.password": "east-password"},
+                "options": {"security.protocol": "sasl_ssl", "sasl.mechanism": "SCRAM-SHA-512", "sasl.username": "rioni"},
+            },
+        }),
+        "Timeline" => json!({
+            "id": "9d4b1e72-3c6a-4f05-8b27-e1a5c0d3f684", "event_type": "order.placed", "order": 1,
+            "storage_id": "default", "topic": "rioni.order.placed.5f0c2a91be47", "created_at": TIME,
+            "switched_at": TIME, "cleaned_up_at": null, "latest_position": null,
+        }),
         "FeatureStates" => json!({"items": [{"feature": "audit_log_collection", "enabled": true}]}),
         _ => return None,
     })

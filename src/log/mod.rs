@@ -15,7 +15,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 pub use self::embedded::{LogFile, StoredTopic, open_embedded};
-pub use self::kafka::{KafkaImport, open_kafka};
+pub use self::kafka::{KafkaImport, check_kafka_option, open_kafka};
 pub use self::record::{Header, NewRecord, Record};
 pub use self::renumbered::renumbered;
 pub use self::settings::{KafkaSettings, LogSettings};

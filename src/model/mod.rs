@@ -15,6 +15,7 @@ pub mod record_headers;
 pub mod renumbering;
 pub mod rights;
 pub mod schema_version;
+pub mod storage;
 pub mod subscription;
 pub mod system_types;
 mod text_enum;

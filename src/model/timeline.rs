@@ -6,6 +6,7 @@ use super::cursor::{CursorError, Position};
 pub struct Timeline {
     /// Counts from 1.
     pub order: u16,
+    pub storage: String,
     pub topic: String,
     /// Each partition's last offset, once a later timeline has taken over.
     pub last_offsets: Option<Vec<i64>>,
@@ -37,6 +38,10 @@ impl Timelines {
 
     pub fn active(&self) -> &Timeline {
         &self.0[self.0.len() - 1]
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Timeline> {
+        self.0.iter()
     }
 
     /// Those that still have their topic, oldest first.
@@ -135,6 +140,7 @@ mod tests {
         let timeline = |order, last: Option<i64>| Timeline {
             order,
             topic: format!("topic-{order}"),
+            storage: String::new(),
             last_offsets: last.map(|last| vec![last]),
             cleaned_up: false,
         };

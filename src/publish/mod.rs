@@ -12,7 +12,7 @@ pub use self::batch::{BatchKind, Item, Refusal};
 use crate::{
     blocking::off_thread_if_large,
     clock,
-    log::{Header, Log, NewRecord, WriteFailure},
+    log::{Header, NewRecord, WriteFailure},
     model::{
         limits::BatchLimits,
         name::EventTypeName,
@@ -26,7 +26,6 @@ use crate::{
 #[derive(Clone)]
 pub struct Publisher {
     registry: Arc<Registry>,
-    log: Arc<dyn Log>,
     limits: BatchLimits,
 }
 
@@ -68,12 +67,8 @@ impl From<RegistryError> for PublishError {
 }
 
 impl Publisher {
-    pub fn new(registry: Arc<Registry>, log: Arc<dyn Log>, limits: BatchLimits) -> Self {
-        Self {
-            registry,
-            log,
-            limits,
-        }
+    pub fn new(registry: Arc<Registry>, limits: BatchLimits) -> Self {
+        Self { registry, limits }
     }
 
     /// Callers must not drop the future: half a write would leave a hole in a partition's order.
@@ -148,15 +143,14 @@ impl Publisher {
         permit: &WritePermit,
         records: Vec<NewRecord>,
     ) -> Result<Vec<WriteFailure>, RegistryError> {
+        let timeline = permit.loaded.timelines.active();
+        let log = self.registry.log(&timeline.storage).await?;
         if !self.registry.still_holds(permit) {
             return Err(RegistryError::LeaseExpired);
         }
         let (count, loaded) = (records.len(), &permit.loaded);
         let mut sizes: Vec<_> = records.iter().map(NewRecord::size_bytes).collect();
-        let mut failures = self
-            .log
-            .append(&loaded.timelines.active().topic, records)
-            .await?;
+        let mut failures = log.append(&timeline.topic, records).await?;
         if !self.registry.still_holds(permit) {
             failures = (0..count).map(lease_lapsed).collect();
         }

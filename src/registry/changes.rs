@@ -1,6 +1,6 @@
 //! Creating, updating and deleting event types.
 
-use super::{Registry, RegistryError, RegistrySettings, review, topics};
+use super::{Registry, RegistryError, RegistrySettings, review};
 use crate::{
     blocking::off_thread,
     clock,
@@ -11,6 +11,7 @@ use crate::{
         limits::RegistryLimits,
         name::EventTypeName,
         rights::{Caller, Right, Rights},
+        storage::OWN_STORAGE,
         subscription::Subscription,
         system_types::SystemType,
     },
@@ -76,16 +77,13 @@ impl Registry {
         )?;
         self.require_free(&event_type.name).await?;
 
-        // The chore removes the topic if this node dies before the registry has adopted it.
-        let topic = topics::new_topic_name(&self.settings.topic_prefix, &event_type.name);
-        let chore = self.store.plan_chore(&topic).await?;
-        self.log
-            .create_topic(
-                &topic,
-                event_type.partition_count,
-                topics::policy(event_type),
-            )
-            .await?;
+        // As in Nakadi, compacted types stay on the nodes' own storage, since they cannot be moved.
+        let storage = match event_type.cleanup_policy.compacts() {
+            true => OWN_STORAGE.to_owned(),
+            false => self.store.default_storage().await?,
+        };
+        let chore = self.plan_topic(event_type, &storage).await?;
+        self.make_topic(event_type, &chore).await?;
         if !self.store.insert_event_type(event_type, &chore).await? {
             self.try_chore(&chore).await;
             self.require_free(&event_type.name).await?;
@@ -215,7 +213,7 @@ impl Registry {
     }
 
     /// False if work on a topic is left for later.
-    async fn carry_out(&self, change: Change) -> bool {
+    pub(super) async fn carry_out(&self, change: Change) -> bool {
         self.settle(change.revision).await;
         let mut done = true;
         for chore in &change.chores {

@@ -38,7 +38,8 @@ impl Registry {
             let old = self.get(name).await?;
             self.check_growth(&old.event_type, count)?;
             for timeline in old.timelines.live() {
-                self.log.grow_topic(&timeline.topic, count).await?;
+                let log = self.log(&timeline.storage).await?;
+                log.grow_topic(&timeline.topic, count).await?;
             }
             let mut new = old.event_type.clone();
             new.partition_count = count;

@@ -20,6 +20,7 @@ pub struct Loaded {
     pub event_type: EventType,
     pub timelines: Timelines,
     pub(super) revision: i64,
+    pub(super) is_held: bool,
     /// Compiled on first use: a node that only reads the type never needs it.
     validator: OnceCell<Arc<Validator>>,
     outdated: CancellationToken,
@@ -35,6 +36,7 @@ impl From<Registered> for Loaded {
             event_type,
             timelines,
             revision,
+            is_held,
         }: Registered,
     ) -> Self {
         Self {
@@ -44,6 +46,7 @@ impl From<Registered> for Loaded {
             event_type,
             timelines,
             revision,
+            is_held,
             validator: OnceCell::new(),
             outdated: CancellationToken::new(),
             writes: Arc::default(),
@@ -73,8 +76,13 @@ impl Loaded {
 
     /// False means only that the log must be asked.
     pub fn known_to_reach(&self, partition: u32, position: Position) -> bool {
-        self.reached_in(partition, position)
-            .is_some_and(|reached| position.offset <= reached.load(Ordering::Relaxed))
+        let timeline = self.timelines.of(position).ok();
+        match timeline.and_then(|timeline| timeline.last_offset(partition)) {
+            // The last offset itself has another spelling, which the caller must look up.
+            Some(last) => position.offset < last,
+            None => (self.reached_in(partition, position))
+                .is_some_and(|reached| position.offset <= reached.load(Ordering::Relaxed)),
+        }
     }
 
     fn reached_in(&self, partition: u32, position: Position) -> Option<&AtomicI64> {
@@ -88,18 +96,22 @@ impl Loaded {
         self.outdated.clone().cancelled_owned()
     }
 
+    pub fn is_outdated(&self) -> bool {
+        self.outdated.is_cancelled()
+    }
+
     /// False for a type that was deleted and made again under the same name.
     pub fn continues(&self, earlier: &Self) -> bool {
         let topic = &earlier.timelines.active().topic;
         self.timelines
-            .live()
+            .all()
             .any(|timeline| timeline.topic == *topic)
     }
 
     /// `None` once outdated.
     pub(super) fn begin_write(&self) -> Option<OwnedRwLockReadGuard<()>> {
         let guard = self.writes.clone().try_read_owned().ok()?;
-        (!self.outdated.is_cancelled()).then_some(guard)
+        (!self.is_outdated()).then_some(guard)
     }
 
     pub(super) fn mark_outdated(&self) {

@@ -6,9 +6,13 @@ mod gateway;
 mod growth;
 mod lease;
 mod loaded;
+mod logs;
 mod review;
 mod schemas;
+mod storages;
+mod switch;
 mod sync;
+mod timelines;
 mod topics;
 
 use std::sync::Arc;
@@ -16,8 +20,11 @@ use std::sync::Arc;
 use tokio::sync::watch;
 use uuid::Uuid;
 
-use self::{cache::Cache, lease::Lease};
-pub use self::{lease::Term, loaded::Loaded, schemas::Compatibility, sync::WritePermit};
+use self::{cache::Cache, lease::Lease, logs::Logs};
+pub use self::{
+    lease::Term, loaded::Loaded, logs::StorageSettings, schemas::Compatibility, sync::WritePermit,
+    timelines::TimelineView,
+};
 use crate::{
     log::{Log, LogError},
     metrics::{Counters, OpenConsumer},
@@ -38,6 +45,7 @@ use crate::{
 pub struct RegistrySettings {
     pub limits: RegistryLimits,
     pub topic_prefix: String,
+    pub storages: StorageSettings,
     pub leases: Leases,
     pub charter: Arc<Charter>,
     /// Refuse the breaking changes of schema that Nakadi lets pass.
@@ -46,7 +54,7 @@ pub struct RegistrySettings {
 
 pub struct Registry {
     store: Store,
-    log: Arc<dyn Log>,
+    logs: Logs,
     settings: RegistrySettings,
     node: String,
     cache: Cache,
@@ -77,12 +85,22 @@ pub enum RegistryError {
     Invalid(#[from] Invalid),
     #[error("EventType \"{0}\" is being changed by other requests; try again.")]
     Contended(EventTypeName),
+    #[error("The storage {} does not exist.", quoted(.0))]
+    NoSuchStorage(String),
+    #[error("The storage {} already exists.", quoted(.0))]
+    StorageIdTaken(String),
+    #[error("The storage {} cannot be deleted: {}.", quoted(.0), .1)]
+    StorageInUse(String, &'static str),
+    #[error("EventType \"{0}\" is already switching to another timeline.")]
+    Switching(EventTypeName),
+    #[error("A node of an earlier release is running, which knows no storages; upgrade it first.")]
+    OldNodes,
     #[error("The settings are being changed by other requests; try again.")]
     GatewayContended,
     #[error(transparent)]
     Denied(#[from] Denied),
     #[error(
-        "This node has lost touch with the store and may not publish; try again, or on another node."
+        "This node has lost touch with the store, and its lease has run out; try again, or on another node."
     )]
     LeaseExpired,
     #[error(transparent)]
@@ -107,7 +125,7 @@ impl Registry {
         let node = Uuid::new_v4().to_string();
         let registry = Self {
             store,
-            log,
+            logs: Logs::new(log),
             settings,
             node,
             cache: Cache::default(),
@@ -124,7 +142,8 @@ impl Registry {
         tokio::join!(
             self.keep_current(),
             self.confirm_revisions(),
-            self.do_overdue_chores()
+            self.do_overdue_chores(),
+            self.undo_abandoned_switches()
         );
     }
 
@@ -132,7 +151,7 @@ impl Registry {
         &self.node
     }
 
-    /// Whether this node may publish.
+    /// False while a change to an event type may have passed this node by.
     pub fn holds_lease(&self) -> bool {
         self.lease.term().is_some()
     }

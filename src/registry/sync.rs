@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::{
     sync::{OwnedRwLockReadGuard, broadcast},
-    time::{Instant, sleep, timeout},
+    time::{Instant, sleep, timeout, timeout_at},
 };
 
 use super::{Loaded, Registry, RegistryError, lease::Term};
@@ -18,6 +18,8 @@ const REFRESH_INTERVAL: Duration = Duration::from_millis(500);
 const ANSWERING_WITHIN: Duration = REFRESH_INTERVAL.saturating_mul(4);
 const SETTLE_PATIENCE: Duration = Duration::from_secs(5);
 const ATTEMPTS: usize = 8;
+/// Longer than a dead node's switch lasts.
+const HOLD_PATIENCE: Duration = Duration::from_secs(15);
 
 /// The right to write to one revision of an event type. Changes to the type wait for it.
 pub struct WritePermit {
@@ -27,11 +29,28 @@ pub struct WritePermit {
 }
 
 impl Registry {
-    /// From the cache. A name that is not there is looked up, so a new type works at once.
+    /// From the cache. A name that is not there is looked up, so a new type works at once. Waits
+    /// while a switch of timeline holds the type up.
     pub async fn load(&self, name: &EventTypeName) -> Result<Arc<Loaded>, RegistryError> {
-        if let Some(loaded) = self.cache.get(name) {
+        if let Some(loaded) = self.cache.get(name).filter(|loaded| !loaded.is_held) {
             return Ok(loaded);
         }
+        Box::pin(self.load_when_free(name)).await
+    }
+
+    async fn load_when_free(&self, name: &EventTypeName) -> Result<Arc<Loaded>, RegistryError> {
+        let deadline = Instant::now() + HOLD_PATIENCE;
+        loop {
+            let loaded = self.load_as_it_is(name).await?;
+            if !loaded.is_held {
+                return Ok(loaded);
+            }
+            let freed = timeout_at(deadline, loaded.outdated()).await;
+            freed.map_err(|_| RegistryError::Contended(name.clone()))?;
+        }
+    }
+
+    async fn load_as_it_is(&self, name: &EventTypeName) -> Result<Arc<Loaded>, RegistryError> {
         let _turn = self.cache.turn_to_load(name).await;
         for _ in 0..ATTEMPTS {
             let loaded = match self.cache.get(name) {
@@ -55,7 +74,10 @@ impl Registry {
         if partition < loaded.event_type.partition_count {
             return Ok(loaded);
         }
-        Ok(Arc::new(self.get(name).await?.into()))
+        // It is not in the cache, so nothing else would ever tell its users to load it again.
+        let fresh = Loaded::from(self.get(name).await?);
+        fresh.mark_outdated();
+        Ok(Arc::new(fresh))
     }
 
     pub async fn begin_write(&self, name: &EventTypeName) -> Result<WritePermit, RegistryError> {
@@ -87,6 +109,7 @@ impl Registry {
             .await?;
         if revision != self.cache.revision() {
             self.refresh_gateway().await?;
+            self.drop_changed_logs().await?;
             self.cache
                 .apply(revision, self.store.event_type_revisions().await?);
         }

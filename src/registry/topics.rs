@@ -16,7 +16,7 @@ const CHORE_INTERVAL: Duration = Duration::from_secs(10);
 const TOPIC_MAX_BYTES: usize = 200;
 
 /// Readable, and never used twice: a stale node cannot write into a type that was made again.
-pub fn new_topic_name(prefix: &str, name: &EventTypeName) -> String {
+fn new_topic_name(prefix: &str, name: &EventTypeName) -> String {
     let suffix = &Uuid::new_v4().simple().to_string()[..12];
     let mut topic = format!("{prefix}.{name}");
     topic.truncate(TOPIC_MAX_BYTES - suffix.len() - 1);
@@ -33,6 +33,27 @@ pub fn policy(event_type: &EventType) -> TopicPolicy {
 }
 
 impl Registry {
+    /// The chore removes the topic if this node dies before the registry has adopted it.
+    pub(super) async fn plan_topic(
+        &self,
+        of: &EventType,
+        storage: &str,
+    ) -> Result<Chore, RegistryError> {
+        let topic = new_topic_name(&self.settings.topic_prefix, &of.name);
+        Ok(self.store.plan_chore(storage, &topic).await?)
+    }
+
+    pub(super) async fn make_topic(
+        &self,
+        of: &EventType,
+        chore: &Chore,
+    ) -> Result<(), RegistryError> {
+        let log = self.log(&chore.storage).await?;
+        Ok(log
+            .create_topic(&chore.topic, of.partition_count, policy(of))
+            .await?)
+    }
+
     /// A chore that fails stays in the store, and some node does it later.
     pub(super) async fn try_chore(&self, chore: &Chore) -> bool {
         let outcome = self.do_chore(chore).await;
@@ -40,7 +61,7 @@ impl Registry {
     }
 
     async fn do_chore(&self, chore: &Chore) -> Result<(), RegistryError> {
-        let mut applied = None;
+        let (log, mut applied) = (self.log(&chore.storage).await?, None);
         // Looks again after each step: a concurrent update must not be overwritten by an older one.
         loop {
             let wanted = self
@@ -51,8 +72,8 @@ impl Registry {
                 .map(policy);
             match wanted {
                 _ if applied == Some(wanted) => return Ok(self.store.finish_chore(chore).await?),
-                Some(policy) => self.log.configure_topic(&chore.topic, policy).await?,
-                None => self.log.delete_topic(&chore.topic).await?,
+                Some(policy) => log.configure_topic(&chore.topic, policy).await?,
+                None => log.delete_topic(&chore.topic).await?,
             }
             applied = Some(wanted);
         }
@@ -64,6 +85,7 @@ impl Registry {
             while let Ok(Some(chore)) = self.store.claim_overdue_chore().await {
                 self.try_chore(&chore).await;
             }
+            let _ = self.clean_up_timelines().await;
             let _ = self.store.remove_expired_nodes().await;
             tokio::time::sleep(CHORE_INTERVAL).await;
         }

@@ -12,14 +12,15 @@ const TURN: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug)]
 pub struct Chore {
+    pub storage: String,
     pub topic: String,
     /// Tells this turn from a later one on the same topic.
     due_at: i64,
 }
 
 impl Store {
-    pub async fn plan_chore(&self, topic: &str) -> Result<Chore, StoreError> {
-        plan(&mut self.database.write(), topic).await
+    pub async fn plan_chore(&self, storage: &str, topic: &str) -> Result<Chore, StoreError> {
+        plan(&mut self.database.write(), storage, topic).await
     }
 
     /// Takes over one chore whose node has failed or died.
@@ -27,9 +28,13 @@ impl Store {
         const CLAIM: &str = "
             UPDATE topic_chores SET due_at = {now} + $1
             WHERE due_at < {now} AND topic = (SELECT topic FROM topic_chores ORDER BY due_at LIMIT 1)
-            RETURNING topic, due_at";
+            RETURNING storage_id, topic, due_at";
         let row = self.database.write().optional(CLAIM, params![TURN]).await?;
-        Ok(row.map(|(topic, due_at)| Chore { topic, due_at }))
+        Ok(row.map(|(storage, topic, due_at)| Chore {
+            storage,
+            topic,
+            due_at,
+        }))
     }
 
     pub async fn finish_chore(&self, chore: &Chore) -> Result<(), StoreError> {
@@ -37,12 +42,13 @@ impl Store {
     }
 }
 
-pub(super) async fn plan(sql: &mut Sql, topic: &str) -> Result<Chore, StoreError> {
+pub(super) async fn plan(sql: &mut Sql, storage: &str, topic: &str) -> Result<Chore, StoreError> {
     const PLAN: &str = "
-        INSERT INTO topic_chores (topic, due_at) VALUES ($1, {now} + $2)
+        INSERT INTO topic_chores (topic, due_at, storage_id) VALUES ($1, {now} + $2, $3)
         ON CONFLICT (topic) DO UPDATE SET due_at = excluded.due_at RETURNING due_at";
-    let due_at = sql.integer(PLAN, params![topic, TURN]).await?;
+    let due_at = sql.integer(PLAN, params![topic, TURN, storage]).await?;
     Ok(Chore {
+        storage: storage.to_owned(),
         topic: topic.to_owned(),
         due_at,
     })

@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::{
     Chore, Store, StoreError, chores, damaged, from_json,
     sql::{Sql, params},
-    subscriptions, to_json,
+    subscriptions, timelines, to_json,
 };
 use crate::model::{
     event_type::EventType,
@@ -24,6 +24,8 @@ pub struct Registered {
     pub timelines: Timelines,
     /// The registry's revision at its last change.
     pub revision: i64,
+    /// Whether a switch of timeline is holding it up.
+    pub is_held: bool,
 }
 
 /// A committed change, and the work on topics that it leaves.
@@ -43,30 +45,43 @@ pub enum Deletion {
 impl Store {
     pub async fn event_type(&self, name: &EventTypeName) -> Result<Option<Registered>, StoreError> {
         const SELECT: &str = "
-            SELECT e.definition, e.revision, t.ordinal, t.topic, t.last_offsets, t.cleaned_up
+            SELECT e.definition, e.revision, (SELECT holds FROM switches WHERE event_type = e.name),
+                   t.ordinal, t.storage_id, t.topic, t.last_offsets, t.cleaned_up
             FROM event_types e JOIN timelines t ON t.event_type = e.name WHERE e.name = $1 ORDER BY t.ordinal";
-        let rows: Vec<(String, i64, i64, String, Option<String>, i64)> =
-            self.database.read().all(SELECT, params![name]).await?;
-        let Some((definition, revision, ..)) = rows.first() else {
+        type Row = (
+            String,
+            i64,
+            Option<i64>,
+            i64,
+            String,
+            String,
+            Option<String>,
+            i64,
+        );
+        let rows: Vec<Row> = self.database.read().all(SELECT, params![name]).await?;
+        let Some((definition, revision, holds, ..)) = rows.first() else {
             return Ok(None);
         };
-        let (event_type, revision) = (from_json(definition)?, *revision);
-        let timelines = rows
-            .into_iter()
-            .map(|(_, _, order, topic, last_offsets, cleaned_up)| {
-                Ok(Timeline {
-                    order: order.try_into().map_err(damaged)?,
-                    topic,
-                    last_offsets: last_offsets.as_deref().map(from_json).transpose()?,
-                    cleaned_up: cleaned_up != 0,
-                })
-            });
+        let (event_type, revision, is_held) =
+            (from_json(definition)?, *revision, *holds == Some(1));
+        let timelines =
+            rows.into_iter()
+                .map(|(.., order, storage, topic, last_offsets, cleaned_up)| {
+                    Ok(Timeline {
+                        order: order.try_into().map_err(damaged)?,
+                        storage,
+                        topic,
+                        last_offsets: last_offsets.as_deref().map(from_json).transpose()?,
+                        cleaned_up: cleaned_up != 0,
+                    })
+                });
         let timelines = Timelines::new(timelines.collect::<Result<_, StoreError>>()?)
             .ok_or_else(|| damaged(format!("the timelines of {name} have a gap")))?;
         Ok(Some(Registered {
             event_type,
             timelines,
             revision,
+            is_held,
         }))
     }
 
@@ -131,8 +146,7 @@ impl Store {
         .pop())
     }
 
-    /// Adopts the chore's topic. False if the name is taken, or if the chore has passed to another
-    /// node, which may have removed the topic.
+    /// Adopts the chore's topic. False if the name is taken, or the topic cannot be adopted.
     pub async fn insert_event_type(
         &self,
         event_type: &EventType,
@@ -140,8 +154,6 @@ impl Store {
     ) -> Result<bool, StoreError> {
         const INSERT: &str = "INSERT INTO event_types (name, revision, partition_count, definition) VALUES ($1, $2, $3, $4)
             ON CONFLICT (name) DO NOTHING";
-        const TIMELINE: &str = "
-            INSERT INTO timelines (event_type, ordinal, id, storage_id, topic, created_at) VALUES ($1, 1, $2, 'default', $3, $4)";
         let name = &event_type.name;
         let (mut sql, revision) = self.begin_revision().await?;
         if sql
@@ -156,16 +168,10 @@ impl Store {
             )
             .await?
             == 0
-            || !chores::finish(&mut sql, chore).await?
+            || !timelines::adopt(&mut sql, name, 1, Uuid::new_v4(), chore).await?
         {
             return Ok(false);
         }
-        let id = Uuid::new_v4().to_string();
-        sql.execute(
-            TIMELINE,
-            params![name, &id, &chore.topic, event_type.created_at.millis()],
-        )
-        .await?;
         insert_schema(&mut sql, event_type, revision).await?;
         sql.commit().await?;
         Ok(true)
@@ -279,7 +285,7 @@ async fn insert_schema(
 async fn plan_chores(sql: &mut Sql, of: &Registered) -> Result<Vec<Chore>, StoreError> {
     let mut planned = Vec::new();
     for timeline in of.timelines.live() {
-        planned.push(chores::plan(sql, &timeline.topic).await?);
+        planned.push(chores::plan(sql, &timeline.storage, &timeline.topic).await?);
     }
     Ok(planned)
 }

@@ -14,9 +14,11 @@ mod positions;
 mod roster;
 mod signals;
 mod sql;
+mod storages;
 mod streams;
 mod subscriptions;
 mod tables;
+mod timelines;
 mod turns;
 
 use std::time::Duration;
@@ -36,8 +38,10 @@ pub use self::{
     positions::Progress,
     roster::Roster,
     signals::Signal,
+    storages::{StorageChange, StorageRefusal},
     streams::{Holding, Pulse},
     subscriptions::{Insertion, PageStart, SubscriptionFilter},
+    timelines::SWITCH_LEASE,
 };
 use self::{sql::Database, turns::Turns};
 

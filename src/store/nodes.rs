@@ -30,8 +30,8 @@ impl Store {
         confirmed_revision: i64,
     ) -> Result<i64, StoreError> {
         const RENEW: &str = "
-            INSERT INTO nodes (id, seen_at, publish_lease_end, stream_lease_end, confirmed_revision)
-            VALUES ($1, {now}, {now} + $2, {now} + $3, $4)
+            INSERT INTO nodes (id, seen_at, publish_lease_end, stream_lease_end, confirmed_revision, knows_storages)
+            VALUES ($1, {now}, {now} + $2, {now} + $3, $4, 1)
             ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at, stream_lease_end = excluded.stream_lease_end,
                 publish_lease_end = excluded.publish_lease_end, confirmed_revision = excluded.confirmed_revision";
         self.database
@@ -72,6 +72,13 @@ impl Store {
             .read()
             .integer(BEHIND, params![revision, within])
             .await
+    }
+
+    /// Whether a node of a release without storages may still be running.
+    pub async fn has_old_nodes(&self) -> Result<bool, StoreError> {
+        const OLD: &str =
+            "SELECT count(*) FROM nodes WHERE knows_storages = 0 AND publish_lease_end > {now}";
+        Ok(self.database.read().integer(OLD, &[]).await? > 0)
     }
 
     pub async fn remove_node(&self, node: &str) -> Result<(), StoreError> {

@@ -108,7 +108,7 @@ impl Roster<'_> {
     /// every lock leaves no gap for a race with repartitioning, or for a crash half-way through it.
     pub async fn cover_new_partitions(&mut self) -> Result<(), StoreError> {
         const COUNTS: &str = "
-            SELECT e.name, e.partition_count, (SELECT max(ordinal) FROM timelines WHERE event_type = e.name)
+            SELECT e.name, e.partition_count, (SELECT min(ordinal) FROM timelines WHERE event_type = e.name AND cleaned_up = 0)
             FROM event_types e JOIN subscribed_event_types t ON t.event_type = e.name WHERE t.subscription_id = $1";
         if self.seats.is_empty() {
             return Ok(());

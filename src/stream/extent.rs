@@ -2,17 +2,18 @@
 
 use super::StreamError;
 use crate::{
-    log::{Bounds, Log, LogError},
+    log::{Bounds, LogError},
     model::{
         cursor::{CursorError, Offset, Position},
         timeline::Timelines,
         timestamp::Timestamp,
     },
+    registry::Registry,
 };
 
 pub struct Extent<'a> {
     pub partition: u32,
-    log: &'a dyn Log,
+    registry: &'a Registry,
     timelines: &'a Timelines,
     /// The live timelines, oldest first. The active one is always among them.
     spans: Vec<(u16, Bounds)>,
@@ -20,7 +21,7 @@ pub struct Extent<'a> {
 
 /// Asks the log. The answers are in the order of `partitions`.
 pub async fn extents<'a>(
-    log: &'a dyn Log,
+    registry: &'a Registry,
     timelines: &'a Timelines,
     partitions: &[u32],
 ) -> Result<Vec<Extent<'a>>, LogError> {
@@ -28,12 +29,13 @@ pub async fn extents<'a>(
         .iter()
         .map(|&partition| Extent {
             partition,
-            log,
+            registry,
             timelines,
             spans: Vec::new(),
         })
         .collect();
     for timeline in timelines.live().filter(|_| !partitions.is_empty()) {
+        let log = registry.log(&timeline.storage).await?;
         for (extent, mut bounds) in extents
             .iter_mut()
             .zip(log.bounds(&timeline.topic, partitions).await?)
@@ -54,7 +56,16 @@ pub async fn extents<'a>(
 impl Extent<'_> {
     /// The oldest retained event itself.
     pub fn oldest(&self) -> Position {
-        let (timeline, bounds) = self.spans[0];
+        // Closed timelines that retention has emptied are passed over, with any before them.
+        let closed = &self.spans[..self.spans.len() - 1];
+        let emptied = closed
+            .iter()
+            .take_while(|(_, bounds)| bounds.first >= bounds.end)
+            .count();
+        let has_expired = self.spans[..=emptied]
+            .iter()
+            .any(|(_, bounds)| bounds.first > 0);
+        let (timeline, bounds) = self.spans[if has_expired { emptied } else { 0 }];
         Position {
             timeline,
             offset: bounds.first,
@@ -96,8 +107,7 @@ impl Extent<'_> {
     async fn before(&self, time: Timestamp) -> Result<Position, LogError> {
         for (timeline, (_, bounds)) in self.timelines.live().zip(&self.spans) {
             // Kafka reads negative times as commands.
-            let first = self
-                .log
+            let first = (self.registry.log(&timeline.storage).await?)
                 .offset_at(&timeline.topic, self.partition, time.millis().max(0))
                 .await?;
             if first < bounds.end {

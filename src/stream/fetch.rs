@@ -1,6 +1,4 @@
-//! Reads many partitions at once for one stream, each across its timelines.
-
-use std::sync::Arc;
+//! Reads many partitions at once for one stream.
 
 use bytes::Bytes;
 use futures_util::{
@@ -9,13 +7,13 @@ use futures_util::{
     stream::FuturesUnordered,
 };
 
+use super::reader::PartitionReader;
 use crate::{
-    log::{Header, Log, LogError, Reader, Record},
+    log::{Header, LogError, Record},
     model::{
         cursor::Position,
         record_headers::{OWNER_TYPE, OWNER_VALUE},
     },
-    registry::Loaded,
 };
 
 /// What one stream reads ahead, shared among its partitions.
@@ -45,7 +43,7 @@ impl Event {
 pub struct Fetched {
     /// Everything up to here has now been read, or does not exist.
     pub through: Position,
-    records: Vec<Record>,
+    pub(super) records: Vec<Record>,
 }
 
 impl Fetched {
@@ -62,51 +60,6 @@ impl Fetched {
                 value: record.value?,
                 headers: record.headers,
             })
-        })
-    }
-}
-
-pub struct PartitionReader {
-    log: Arc<dyn Log>,
-    loaded: Arc<Loaded>,
-    partition: u32,
-    /// Everything up to here has been read.
-    position: Position,
-    reader: Option<Box<dyn Reader>>,
-}
-
-impl PartitionReader {
-    pub fn new(log: Arc<dyn Log>, loaded: Arc<Loaded>, partition: u32, after: Position) -> Self {
-        Self {
-            log,
-            loaded,
-            partition,
-            position: after,
-            reader: None,
-        }
-    }
-
-    pub async fn next(&mut self, max_bytes: usize) -> Result<Fetched, LogError> {
-        let (timelines, partition, before) =
-            (&self.loaded.timelines, self.partition, self.position);
-        let gone = |_| LogError::OutOfRange(before.offset);
-        let start = timelines.normalised(partition, before).map_err(gone)?;
-        let timeline = timelines.of(start).map_err(gone)?;
-        if start != before {
-            (self.position, self.reader) = (start, None);
-        }
-        let reader = self.reader.get_or_insert_with(|| {
-            self.log
-                .reader(&timeline.topic, partition, start.offset + 1)
-        });
-        let mut chunk = reader.next(max_bytes).await?;
-        let last = timeline.last_offset(partition).unwrap_or(i64::MAX);
-        chunk.records.retain(|record| record.offset <= last);
-        self.position.offset = last.min(chunk.next - 1);
-        self.loaded.note_reached(partition, self.position);
-        Ok(Fetched {
-            through: self.position,
-            records: chunk.records,
         })
     }
 }

@@ -7,8 +7,9 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::{
     StreamError, Streams,
     arithmetic::require_distinct,
-    fetch::{Event, Fetched, Fetches, PartitionReader},
+    fetch::{Event, Fetched, Fetches},
     parameters::{Pace, StreamParameters},
+    reader::PartitionReader,
     sink::Sink,
     visibility::Viewer,
 };
@@ -66,6 +67,9 @@ impl Streams {
         cursors: Option<Vec<Cursor>>,
         parameters: StreamParameters,
     ) -> Result<LowLevelStream, StreamError> {
+        if !self.registry.holds_lease() {
+            return Err(RegistryError::LeaseExpired.into());
+        }
         let starts = match cursors {
             Some(cursors) => self.starts_at(&loaded, &cursors).await?,
             None => {
@@ -153,7 +157,7 @@ impl LowLevelStream {
         let (mut fetches, width) = (Fetches::new(), self.lanes.len());
         for (index, lane) in self.lanes.iter().enumerate() {
             let reader = PartitionReader::new(
-                self.streams.log.clone(),
+                self.streams.registry.clone(),
                 self.loaded.clone(),
                 lane.partition,
                 lane.cursor,

@@ -5,6 +5,7 @@ pub mod extent;
 pub mod fetch;
 mod low_level;
 pub mod parameters;
+pub mod reader;
 pub mod sink;
 mod survey;
 pub mod visibility;
@@ -15,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::arithmetic::{Distance, DistanceQuery, PartitionView, ShiftQuery};
 use crate::{
-    log::{Log, LogError},
+    log::LogError,
     model::{cursor::CursorError, faults::Invalid},
     registry::{Registry, RegistryError},
 };
@@ -23,7 +24,6 @@ use crate::{
 #[derive(Clone)]
 pub struct Streams {
     pub registry: Arc<Registry>,
-    pub log: Arc<dyn Log>,
     /// Events that one stream may hold while it fills its batches.
     pub buffer_bytes: usize,
     /// Cancelled when the node stops.

@@ -68,7 +68,7 @@ impl Streams {
         loaded: &'a Loaded,
         partitions: Vec<u32>,
     ) -> Result<Survey<'a>, StreamError> {
-        let extents = extents(&*self.log, &loaded.timelines, &partitions).await?;
+        let extents = extents(&self.registry, &loaded.timelines, &partitions).await?;
         extents
             .iter()
             .for_each(|extent| loaded.note_reached(extent.partition, extent.newest()));

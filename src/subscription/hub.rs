@@ -27,6 +27,8 @@ struct Mailbox {
 pub struct News {
     /// The stream's rows may have changed.
     pub stale: bool,
+    /// The node is about to stop.
+    pub leaving: bool,
     pub pulse: Option<Pulse>,
     pub commits: HashMap<PartitionKey, Position>,
 }
@@ -94,6 +96,12 @@ impl Hub {
                 None => news.stale = true,
             });
         }
+    }
+
+    pub fn announce_leaving(&self) {
+        let all = self.0.read();
+        all.values()
+            .for_each(|mailbox| mailbox.post(|news| news.leaving = true));
     }
 
     /// Lets every stream look at the node's lease.

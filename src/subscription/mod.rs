@@ -14,7 +14,10 @@ mod session;
 mod stats;
 mod upkeep;
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
 
 use tokio::sync::Notify;
 use uuid::Uuid;
@@ -56,6 +59,7 @@ pub struct Subscriptions {
     hub: Hub,
     commits: CommitQueue,
     parked: Notify,
+    is_leaving: AtomicBool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -119,6 +123,7 @@ impl Subscriptions {
             hub: Hub::default(),
             commits: CommitQueue::new(),
             parked: Notify::new(),
+            is_leaving: AtomicBool::new(false),
         }
     }
 
@@ -131,6 +136,12 @@ impl Subscriptions {
             self.tidy_up(),
             self.announce_dead_letters()
         );
+    }
+
+    /// Ends the node's streams as soon as they have committed what they were sent, and takes no new ones.
+    pub fn wind_down(&self) {
+        self.is_leaving.store(true, Ordering::SeqCst);
+        self.hub.announce_leaving();
     }
 
     async fn roster(&self, id: Uuid) -> Result<Roster<'_>> {

@@ -13,7 +13,7 @@ use crate::{
     model::{cursor::Position, name::EventTypeName, subscription::Subscription, text_enum},
     registry::Loaded,
     store::Progress,
-    stream::fetch::PartitionReader,
+    stream::reader::PartitionReader,
 };
 
 const TIME_LAG_PATIENCE: Duration = Duration::from_secs(5);
@@ -158,7 +158,7 @@ impl Subscriptions {
         newest: Position,
     ) -> Option<i64> {
         const FETCH_BYTES: usize = 4096;
-        let mut reader = PartitionReader::new(self.streams.log.clone(), loaded, partition, after);
+        let mut reader = PartitionReader::new(self.registry.clone(), loaded, partition, after);
         while after < newest {
             let fetched = reader.next(FETCH_BYTES).await.ok()?;
             after = fetched.through;

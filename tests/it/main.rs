@@ -34,6 +34,7 @@ mod request_bodies;
 mod schemas;
 mod streaming;
 mod subscriptions;
+mod timelines;
 mod tour;
 mod transport;
 mod validation;

@@ -10,7 +10,7 @@ use super::network_flags::NetworkFlags;
 use crate::{
     log::LogSettings,
     model::limits::{BatchLimits, RegistryLimits},
-    registry::RegistrySettings,
+    registry::{RegistrySettings, StorageSettings},
     store::Leases,
     subscription::SubscriptionLimits,
 };
@@ -113,6 +113,9 @@ pub struct StorageFlags {
     /// Kafka consumers that readers of older events share
     #[arg(long, env = "RIONI_KAFKA_CATCH_UP_CONSUMERS", default_value_t = 4, value_parser = up_to(64), value_name = "N")]
     pub kafka_catch_up_consumers: usize,
+    /// The directory of the files that registered storages name as their secrets
+    #[arg(long, env = "RIONI_STORAGE_SECRETS_DIR", value_name = "DIR")]
+    pub storage_secrets_dir: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -254,6 +257,14 @@ impl Flags {
                     .clamp(flags.retention_min_ms, flags.retention_max_ms),
             },
             topic_prefix: self.storage.kafka_topic_prefix.clone(),
+            storages: StorageSettings {
+                own_brokers: self.storage.kafka_brokers.clone(),
+                secrets_dir: self.storage.storage_secrets_dir.clone(),
+                log: self.log_settings(),
+                tail_consumers: self.storage.kafka_tail_consumers,
+                catch_up_consumers: self.storage.kafka_catch_up_consumers,
+                connect_timeout: self.times.connect_timeout,
+            },
             leases: Leases {
                 publishing: self.times.lease,
                 streaming: self.times.stream_lease,

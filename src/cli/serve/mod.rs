@@ -117,6 +117,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
                 let delay = flags.operation.shutdown_delay;
                 if !delay.is_zero() {
                     tracing::info!(?delay, "serving on while load balancers move away");
+                    bus.subscriptions.wind_down();
                     let _ = timeout(delay, stop_signal()).await;
                 }
                 stopping.cancel();
@@ -162,10 +163,9 @@ fn assemble(
     stopping: &CancellationToken,
 ) -> Bus {
     let limits = &flags.limits;
-    let publisher = Publisher::new(registry.clone(), storage.log.clone(), limits.batch());
+    let publisher = Publisher::new(registry.clone(), limits.batch());
     let streams = Streams {
         registry: registry.clone(),
-        log: storage.log.clone(),
         buffer_bytes: limits.stream_buffer_bytes,
         stopping: stopping.clone(),
     };

@@ -10,6 +10,7 @@ mod reading;
 mod schemas;
 mod settings;
 mod status;
+mod storages;
 mod subscriptions;
 mod version;
 
@@ -54,6 +55,7 @@ pub fn router() -> Router<Arc<Bus>> {
         .routes(routes!(cursors::shift_cursors))
         .merge(subscriptions::router())
         .merge(settings::router())
+        .merge(storages::router())
         .routes(routes!(metrics::get_metrics))
         .routes(routes!(metrics::get_request_metrics))
         .routes(routes!(metrics::get_stream_metrics))

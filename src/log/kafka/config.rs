@@ -198,7 +198,8 @@ fn find<'a>(options: Options<'a>, name: &str) -> Option<&'a str> {
     found.map(|(_, value)| *value)
 }
 
-fn check_option(name: &str, value: &str) -> Result<(), String> {
+/// The error goes on from "the option".
+pub fn check_option(name: &str, value: &str) -> Result<(), String> {
     let name = canonical(name);
     if let Some(reason) = find(RESERVED, name) {
         return Err(format!("cannot be set: {reason}"));

@@ -22,6 +22,7 @@ use async_trait::async_trait;
 
 use self::admin::Admin;
 use self::client::Client;
+pub use self::config::check_option as check_kafka_option;
 use self::config::{Config, Role};
 pub use self::import::KafkaImport;
 use self::query::Query;

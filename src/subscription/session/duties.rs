@@ -17,7 +17,7 @@ use crate::{
         subscription::{PartitionKey, dead_letter::DeadLetter, ending::Ending},
     },
     store::{Holding, Parking, Pulse},
-    stream::{fetch::PartitionReader, sink::Sink},
+    stream::{reader::PartitionReader, sink::Sink},
     subscription::Result,
 };
 
@@ -34,6 +34,9 @@ impl Session {
         let news = self.membership.take_news();
         for (key, position) in &news.commits {
             self.note_commit(key, *position);
+        }
+        if news.leaving {
+            self.close(Ending::Shutdown, sink);
         }
         let committed = self.delivery.lanes.values().map(|lane| lane.committed);
         let behind = doubt
@@ -296,7 +299,7 @@ impl Session {
         self.feeds.add(
             key.clone(),
             PartitionReader::new(
-                self.subscriptions.streams.log.clone(),
+                self.subscriptions.registry.clone(),
                 loaded,
                 key.partition,
                 after,

@@ -8,7 +8,10 @@ use super::delivery::Delivery;
 use crate::{
     log::LogError,
     model::subscription::PartitionKey,
-    stream::fetch::{Fetched, Fetches, PartitionReader},
+    stream::{
+        fetch::{Fetched, Fetches},
+        reader::PartitionReader,
+    },
 };
 
 pub struct Feeds {

@@ -1,6 +1,10 @@
 //! Admitting a stream to a subscription.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use serde::Deserialize;
 use tokio::time::Instant;
@@ -91,6 +95,9 @@ impl Subscriptions {
             ))?;
         // Before the row exists: the poll ends every stream of this node that the hub does not know.
         let (stream, membership) = (member.id, self.hub.join(id, member.id));
+        if self.is_leaving.load(Ordering::SeqCst) {
+            return Err(SubscriptionError::Unavailable("This node is stopping"));
+        }
         let mut roster = self.roster(id).await?;
         if roster.reset.is_some() {
             return Err(SubscriptionError::Resetting);

@@ -84,6 +84,13 @@ const ROWS: &[(&str, &[&str], u16)] = &[
     ("POST /subscriptions/{subscription_id}/heartbeat", READ, 422),
     ("POST /subscriptions/{subscription_id}/dead-letters/{dead_letter_id}/replay", READ_AND_ADMIN, 404),
     ("DELETE /subscriptions/{subscription_id}/dead-letters/{dead_letter_id}", READ_AND_ADMIN, 404),
+    ("GET /storages", GATEWAY_READER, 200),
+    ("POST /storages", GATEWAY_WRITER, 201),
+    ("GET /storages/{id}", GATEWAY_READER, 200),
+    ("DELETE /storages/{id}", GATEWAY_WRITER, 404),
+    ("PUT /storages/default/{id}", GATEWAY_WRITER, 200),
+    ("GET /event-types/{name}/timelines", GATEWAY_READER, 200),
+    ("POST /event-types/{name}/timelines", GATEWAY_WRITER, 201),
     ("GET /settings/admins", GATEWAY_READER, 200),
     ("POST /settings/admins", GATEWAY_ADMIN, 200),
     ("GET /settings/blacklist", GATEWAY_READER, 200),
@@ -189,6 +196,14 @@ impl Target {
             .replace("{name}", &self.name)
             .replace("{version}", "1.0.0")
             .replace("{partition}", "0")
+            .replace(
+                "{id}",
+                if method == "DELETE" {
+                    "unknown"
+                } else {
+                    "default"
+                },
+            )
             .replace("{subscription_id}", &self.subscription_id)
             .replace("{dead_letter_id}", UNKNOWN_ID);
         let call = api
@@ -227,6 +242,8 @@ impl Target {
             ("POST", "cursors") => json!({"items": [commit_cursor(&self.name, 0, 0)]}),
             (_, "cursors") => json!({"items": [position(&self.name, 0, "BEGIN")]}),
             (_, "admins") => section(&["gateway-admin"], &["gateway-reader"], &["gateway-writer"]),
+            (_, "storages") => kafka_storage("other", &kafka_brokers()),
+            (_, "timelines") => json!({"storage_id": "default"}),
             (_, "features") => json!({"feature": "repartitioning", "enabled": true}),
             _ => json!({}),
         }

@@ -21,7 +21,7 @@ const EVENTS_PER_PUBLISH: u64 = 5;
 #[tokio::test]
 async fn a_rolling_restart_loses_nothing_and_fails_no_retrying_client() {
     let storage = Backend::Kafka.storage().await;
-    let flags = ["--shutdown-delay-ms", "200"];
+    let flags = ["--shutdown-delay-ms", "3000"];
     let mut nodes = join_all((0..NODES).map(|_| storage.start(&flags))).await;
     nodes[0].create(hashed(EVENT_TYPE, PARTITIONS as u32)).await;
     let subscription = nodes[0].subscribe(&[EVENT_TYPE]).await;
@@ -65,14 +65,16 @@ async fn a_rolling_restart_loses_nothing_and_fails_no_retrying_client() {
     let refused = history
         .commits
         .iter()
-        .filter(|commit| commit.was(Answer::Refused));
+        .filter(|commit| commit.was(Answer::Refused))
+        .count();
     println!(
         "{acknowledged} events acknowledged, {stored} stored, {} delivered again before their commit, \
          {} commits refused, retries by publisher {retries:?}",
         delivered - stored,
-        refused.count(),
+        refused,
     );
     assert_eq!(check(&history), []);
+    assert_eq!((refused, delivered), (0, stored), "a subscriber noticed");
     assert_eq!(stored, acknowledged, "a retry stored an event twice");
     assert!(
         retries.iter().all(|count| *count > 0),

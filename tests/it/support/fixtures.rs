@@ -79,6 +79,10 @@ pub fn compacted(name: &str) -> Value {
     business(name).with(json!({"cleanup_policy": "compact"}))
 }
 
+pub fn kafka_storage(id: &str, brokers: &str) -> Value {
+    json!({"id": id, "storage_type": "kafka", "kafka_configuration": {"bootstrap_servers": brokers}})
+}
+
 pub fn statistic(read: i64, write: i64) -> Value {
     json!({
         "messages_per_minute": 10,
