@@ -2,12 +2,19 @@
 
 use std::sync::Arc;
 
-use axum::{Router, http::HeaderMap, response::Response, routing::get};
+use axum::{
+    Router,
+    http::{HeaderMap, StatusCode},
+    middleware::{Next, from_fn},
+    response::Response,
+    routing::get,
+};
 use tokio::{net::TcpListener, task::JoinSet, time::sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::{
     Bus, State,
+    layers::attach_flow_id,
     problem::Problem,
     scrape,
     server::{ACCEPT_PAUSE, converse},
@@ -22,6 +29,12 @@ pub async fn serve_metrics(listener: TcpListener, bus: Arc<Bus>) {
     let app = Router::new()
         .route("/metrics", get(answer))
         .fallback(async || Problem::not_found("This port serves only /metrics."))
+        .method_not_allowed_fallback(async || {
+            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "This port takes only GET.")
+        })
+        .layer(from_fn(|request, next: Next| {
+            attach_flow_id(request, |request| next.run(request))
+        }))
         .with_state(bus);
     let mut connections = JoinSet::new();
     loop {

@@ -26,7 +26,7 @@ pub use self::{
     authentication::{Authentication, is_open},
     browser_guard::BrowserGuard,
     cors::CorsOrigin,
-    flow_id::FlowId,
+    flow_id::{FlowId, attach as attach_flow_id},
     scopes::RouteScopes,
     traces::context_to_hand_on,
 };
