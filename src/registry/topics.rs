@@ -12,6 +12,8 @@ use crate::{
 };
 
 const CHORE_INTERVAL: Duration = Duration::from_secs(10);
+/// Those on a dead cluster fall due again and again, and must leave time for the rest.
+const CHORES_IN_A_ROW: usize = 32;
 /// Kafka allows 249, but also names directories after a topic, with a suffix.
 const TOPIC_MAX_BYTES: usize = 200;
 
@@ -82,7 +84,10 @@ impl Registry {
     pub(super) async fn do_overdue_chores(&self) {
         loop {
             // A store that does not answer is reported by the refresh.
-            while let Ok(Some(chore)) = self.store.claim_overdue_chore().await {
+            for _ in 0..CHORES_IN_A_ROW {
+                let Ok(Some(chore)) = self.store.claim_overdue_chore().await else {
+                    break;
+                };
                 self.try_chore(&chore).await;
             }
             let _ = self.clean_up_timelines().await;

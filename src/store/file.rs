@@ -66,7 +66,13 @@ impl StoreFile {
     /// Has the first server on a snapshot delete those of the topics that nothing owns.
     pub async fn plan_chores(snapshot: &Path, topics: &[String]) -> Result<(), StoreError> {
         const PLAN: &str = "INSERT OR IGNORE INTO topic_chores (topic, due_at) VALUES ($1, 0)";
+        // A topic on a Kafka storage is the original's too, which may have adopted it since.
+        const FORGET: &str = "DELETE FROM topic_chores WHERE storage_id <> 'default'";
+        const HAS_STORAGES: &str = "SELECT count(*) > 0 FROM sqlite_schema WHERE name = 'storages'";
         let file = Self::connect(snapshot, false);
+        if sqlx::query_scalar(HAS_STORAGES).fetch_one(&file.0).await? {
+            sqlx::query(FORGET).execute(&file.0).await?;
+        }
         for topic in topics {
             sqlx::query(PLAN).bind(topic).execute(&file.0).await?;
         }

@@ -1,15 +1,21 @@
 //! What a partition holds right now, across its timelines, and where a cursor falls in that.
 
+use std::time::Duration;
+
+use tokio::time::timeout;
+
 use super::StreamError;
 use crate::{
     log::{Bounds, LogError},
     model::{
         cursor::{CursorError, Offset, Position},
-        timeline::Timelines,
+        timeline::{Timeline, Timelines},
         timestamp::Timestamp,
     },
     registry::Registry,
 };
+
+const CLOSED_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Extent<'a> {
     pub partition: u32,
@@ -35,11 +41,8 @@ pub async fn extents<'a>(
         })
         .collect();
     for timeline in timelines.live().filter(|_| !partitions.is_empty()) {
-        let log = registry.log(&timeline.storage).await?;
-        for (extent, mut bounds) in extents
-            .iter_mut()
-            .zip(log.bounds(&timeline.topic, partitions).await?)
-        {
+        let all_bounds = bounds(registry, timeline, partitions).await?;
+        for (extent, mut bounds) in extents.iter_mut().zip(all_bounds) {
             // Records past a closed timeline's end were never acknowledged.
             if let Some(last) = timeline.last_offset(extent.partition) {
                 bounds = Bounds {
@@ -51,6 +54,27 @@ pub async fn extents<'a>(
         }
     }
     Ok(extents)
+}
+
+async fn bounds(
+    registry: &Registry,
+    timeline: &Timeline,
+    partitions: &[u32],
+) -> Result<Vec<Bounds>, LogError> {
+    let ask = async {
+        let log = registry.log(&timeline.storage).await?;
+        log.bounds(&timeline.topic, partitions).await
+    };
+    if timeline.last_offsets.is_none() {
+        return ask.await;
+    }
+    // A cluster that was left must not take the new one down with it. The end is known anyway,
+    // and a reader finds out for itself what has expired.
+    let answer = timeout(CLOSED_PATIENCE, ask)
+        .await
+        .ok()
+        .and_then(Result::ok);
+    Ok(answer.unwrap_or_else(|| vec![Bounds { first: 0, end: 0 }; partitions.len()]))
 }
 
 impl Extent<'_> {
@@ -96,10 +120,13 @@ impl Extent<'_> {
             Offset::Begin => self.begin(),
             Offset::End => self.newest(),
             Offset::Time(time) => self.before(time).await?,
-            Offset::Bare(offset) => Position {
-                timeline: 1,
-                offset,
-            },
+            Offset::Bare(offset) => self.timelines.normalised(
+                self.partition,
+                Position {
+                    timeline: 1,
+                    offset,
+                },
+            )?,
             Offset::At(position) => self.timelines.normalised(self.partition, position)?,
         })
     }

@@ -67,9 +67,6 @@ impl Streams {
         cursors: Option<Vec<Cursor>>,
         parameters: StreamParameters,
     ) -> Result<LowLevelStream, StreamError> {
-        if !self.registry.holds_lease() {
-            return Err(RegistryError::LeaseExpired.into());
-        }
         let starts = match cursors {
             Some(cursors) => self.starts_at(&loaded, &cursors).await?,
             None => {

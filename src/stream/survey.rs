@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     model::cursor::{CursorError, Position, partition_number},
-    registry::Loaded,
+    registry::{Loaded, RegistryError},
 };
 
 pub struct Survey<'a> {
@@ -69,6 +69,10 @@ impl Streams {
         partitions: Vec<u32>,
     ) -> Result<Survey<'a>, StreamError> {
         let extents = extents(&self.registry, &loaded.timelines, &partitions).await?;
+        // Otherwise the timeline may have closed, and its topic's end lie past the seam.
+        if !partitions.is_empty() && !self.registry.holds_lease() {
+            return Err(RegistryError::LeaseExpired.into());
+        }
         extents
             .iter()
             .for_each(|extent| loaded.note_reached(extent.partition, extent.newest()));

@@ -56,7 +56,7 @@ async fn the_second_port_needs_no_token_and_serves_nothing_else() {
         Some(1.0)
     );
     assert!(second.get("/metrics").await.body.starts_with(b"# HELP"));
-    assert_eq!(second.get("/event-types").await.status, 404);
+    second.get("/event-types").await.problem(404);
     node.terminate().await;
 }
 

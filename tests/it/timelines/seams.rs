@@ -6,6 +6,7 @@ on_both_backends!(
     streams_and_cursors_carry_on_across_seams,
     an_old_timeline_goes_when_its_retention_has_passed,
     a_switch_passes_streams_that_are_busy_or_not_read,
+    the_new_timeline_is_served_without_the_old_ones_topic,
 );
 
 async fn streams_and_cursors_carry_on_across_seams(backend: Backend) {
@@ -87,6 +88,25 @@ async fn a_switch_passes_streams_that_are_busy_or_not_read(backend: Backend) {
             .len(),
         8
     );
+}
+
+async fn the_new_timeline_is_served_without_the_old_ones_topic(backend: Backend) {
+    let node = backend.start(&[]).await;
+    let east = kafka_storage("east", &kafka_brokers()).with(json!({"default": true}));
+    node.post("/storages").json(&east).await.expect(201);
+    let orders = node.create(undefined("orders")).await;
+    orders.publish(numbered(0..1)).await;
+    try_switch(&orders, "default").await.expect(201);
+    let old = orders.get("/timelines").await.ok()[0]["topic"].clone();
+    let (admin, topics) = (kafka_admin(), [old.as_str().unwrap()]);
+    admin
+        .delete_topics(&topics, &Default::default())
+        .await
+        .unwrap();
+
+    let mut tail = Lines::of(orders.stream("").await);
+    orders.publish(numbered(1..2)).await;
+    tail.expect(1, &at(2, 0)).await;
 }
 
 async fn an_old_timeline_goes_when_its_retention_has_passed(backend: Backend) {
