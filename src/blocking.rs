@@ -1,5 +1,7 @@
 //! Work that would hold up the threads that serve requests.
 
+pub const LARGE_BYTES: usize = 256 * 1024;
+
 pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     match tokio::task::spawn_blocking(work)
         .await
@@ -17,7 +19,6 @@ pub async fn off_thread_if_large<T: Send + 'static>(
     input_bytes: usize,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> T {
-    const LARGE_BYTES: usize = 256 * 1024;
     if input_bytes < LARGE_BYTES {
         work()
     } else {

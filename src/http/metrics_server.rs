@@ -14,10 +14,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Bus, State,
+    idle::Idle,
     layers::attach_flow_id,
     problem::Problem,
     scrape,
-    server::{ACCEPT_PAUSE, converse},
+    server::{ACCEPT_PAUSE, Conversation, converse},
 };
 use crate::metrics::Format;
 
@@ -26,6 +27,7 @@ const MAX_CONNECTIONS: usize = 32;
 
 /// It ends, with its connections, when the future is dropped.
 pub async fn serve_metrics(listener: TcpListener, bus: Arc<Bus>) {
+    let write_timeout = bus.settings.write_timeout;
     let app = Router::new()
         .route("/metrics", get(answer))
         .fallback(async || Problem::not_found("This port serves only /metrics."))
@@ -45,8 +47,14 @@ pub async fn serve_metrics(listener: TcpListener, bus: Arc<Bus>) {
             sleep(ACCEPT_PAUSE).await;
             continue;
         };
-        let never = CancellationToken::new();
-        connections.spawn(converse(socket, peer.ip(), app.clone(), never));
+        let conversation = Conversation {
+            peer: peer.ip(),
+            app: app.clone(),
+            closing: CancellationToken::new(),
+            activity: Arc::<Idle>::default().enter(0),
+            write_timeout,
+        };
+        connections.spawn(converse(socket, conversation));
     }
 }
 

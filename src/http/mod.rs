@@ -5,6 +5,7 @@ mod document;
 mod errors;
 mod examples;
 mod extract;
+mod idle;
 mod layers;
 mod links;
 mod metrics_server;
@@ -12,11 +13,12 @@ mod problem;
 mod routes;
 mod scrape;
 mod server;
+mod socket;
 mod streaming;
 mod tls;
 mod warnings;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use opentelemetry_sdk::trace::SdkTracer;
 use tokio_util::task::TaskTracker;
@@ -34,7 +36,7 @@ use crate::{
     publish::Publisher,
     readiness::Readiness,
     registry::Registry,
-    stream::Streams,
+    stream::{Memory, Streams},
     subscription::{LagWatch, Subscriptions},
 };
 
@@ -56,6 +58,8 @@ pub struct Bus {
 
 pub struct HttpSettings {
     pub budget: Budget,
+    pub stream_memory: Memory,
+    pub write_timeout: Duration,
     /// A published batch, after decompression.
     pub batch_bytes: usize,
     /// Any other request body, after decompression.

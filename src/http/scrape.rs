@@ -61,6 +61,11 @@ fn report_node(bus: &Bus, sheet: &mut Sheet) {
             total,
         ),
         (
+            "rioni_stream_memory_bytes",
+            "Events that streams hold",
+            bus.settings.stream_memory.used_bytes(),
+        ),
+        (
             "rioni_max_connections",
             "The limit on connections",
             bus.settings.max_connections,

@@ -11,18 +11,26 @@ use std::{
 };
 
 use axum::{Router, http::Request};
+use futures_util::TryFutureExt;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt},
     net::{TcpListener, TcpStream},
-    sync::Semaphore,
+    sync::{OwnedSemaphorePermit, Semaphore},
     time::{sleep, timeout},
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tower::ServiceExt;
 
-use super::{Bus, Tls, layers, problem::Problem, routes};
+use super::{
+    Bus, Tls,
+    idle::{Activity, Idle, Reply},
+    layers,
+    problem::Problem,
+    routes,
+    socket::Socket,
+};
 use crate::metrics::Cause;
 
 /// Also the idle time between requests: longer than load balancers' usual 60 s, so they close first.
@@ -34,6 +42,8 @@ const LINGER: Duration = Duration::from_secs(2);
 /// Not a round number, which a client's own pause between requests would be.
 const REUSE_GRACE: Duration = Duration::from_millis(700);
 pub(super) const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+/// How long a newcomer waits for the slot of the connection that was closed for it.
+const EVICTION_PATIENCE: Duration = Duration::from_secs(1);
 /// Connections past the limit get a 503, until there are this many of those too.
 const MAX_REFUSALS: usize = 256;
 
@@ -46,9 +56,23 @@ pub struct Connection {
     /// How many requests the connection has begun, and how many it had with this one.
     requests: Arc<AtomicU64>,
     request_number: u64,
+    activity: Arc<Activity>,
+}
+
+/// What serving one connection takes, besides its socket.
+pub(super) struct Conversation {
+    pub peer: IpAddr,
+    pub app: Router,
+    pub closing: CancellationToken,
+    pub activity: Arc<Activity>,
+    pub write_timeout: Duration,
 }
 
 impl Connection {
+    pub(super) fn activity(&self) -> &Activity {
+        &self.activity
+    }
+
     /// Closes after this reply, unless another request follows at once. The reply does not announce
     /// the close, so without the pause a client that keeps connections would lose that request.
     pub async fn close_unless_reused(&self) {
@@ -81,6 +105,7 @@ pub async fn serve(
         Arc::new(Semaphore::new(limit)),
         Arc::new(Semaphore::new(MAX_REFUSALS)),
     );
+    let (idle, mut number) = (Arc::new(Idle::default()), 0);
     while let Some(accepted) = stopping.run_until_cancelled(listener.accept()).await {
         let (socket, peer) = match accepted {
             Ok((socket, address)) => (socket, address.ip().to_canonical()),
@@ -90,61 +115,91 @@ pub async fn serve(
                 continue;
             }
         };
-        let admitted = slots
-            .clone()
-            .try_acquire_owned()
-            .map(|slot| (slot, app.clone()));
-        let Ok((slot, app)) = admitted.or_else(|_| {
-            bus.traffic.refused(Cause::Overloaded);
-            refusal_slots
-                .clone()
-                .try_acquire_owned()
-                .map(|slot| (slot, refusal.clone()))
-        }) else {
-            continue;
+        number += 1;
+        let (slot, app, activity) = match take_slot(&slots, &idle).await {
+            Some(slot) => (slot, app.clone(), idle.enter(number)),
+            None => {
+                bus.traffic.refused(Cause::Overloaded);
+                let Ok(slot) = refusal_slots.clone().try_acquire_owned() else {
+                    continue;
+                };
+                // Not among the idle, since closing it would free no slot.
+                (slot, refusal.clone(), Arc::<Idle>::default().enter(number))
+            }
         };
         let _ = socket.set_nodelay(true);
-        let (closing, tls) = (stopping.child_token(), tls.clone());
+        let (evicted, tls) = (activity.evicted.clone(), tls.clone());
+        let conversation = Conversation {
+            peer,
+            app,
+            closing: stopping.child_token(),
+            activity,
+            write_timeout: bus.settings.write_timeout,
+        };
         let open = bus.traffic.open_connection();
         bus.tasks.spawn(async move {
-            match tls {
-                None => converse(socket, peer, app, closing).await,
-                // Boxed, so that plain connections do not carry its size.
-                Some(tls) => Box::pin(converse_over_tls(&tls, socket, peer, app, closing)).await,
+            tokio::select! {
+                biased;
+                () = evicted.cancelled() => {}
+                () = async {
+                    match tls {
+                        None => converse(socket, conversation).await,
+                        // Boxed, so that plain connections do not carry its size.
+                        Some(tls) => Box::pin(converse_over_tls(&tls, socket, conversation)).await,
+                    }
+                } => {}
             }
             drop((slot, open));
         });
     }
 }
 
-async fn converse_over_tls(
-    tls: &Tls,
-    socket: TcpStream,
-    peer: IpAddr,
-    app: Router,
-    closing: CancellationToken,
-) {
-    if let Some(Some(socket)) = closing.run_until_cancelled(tls.handshake(socket)).await {
-        converse(socket, peer, app, closing).await;
+async fn take_slot(slots: &Arc<Semaphore>, idle: &Idle) -> Option<OwnedSemaphorePermit> {
+    match slots.clone().try_acquire_owned() {
+        Ok(slot) => Some(slot),
+        Err(_) if idle.evict_longest() => {
+            let freed = timeout(EVICTION_PATIENCE, slots.clone().acquire_owned());
+            freed.await.ok()?.ok()
+        }
+        Err(_) => None,
+    }
+}
+
+async fn converse_over_tls(tls: &Tls, socket: TcpStream, conversation: Conversation) {
+    let handshake = conversation
+        .closing
+        .run_until_cancelled(tls.handshake(socket));
+    if let Some(socket) = handshake.await.flatten() {
+        converse(socket, conversation).await;
     }
 }
 
 pub(super) async fn converse(
-    mut socket: impl AsyncRead + AsyncWrite + Unpin,
-    peer: IpAddr,
-    app: Router,
-    closing: CancellationToken,
+    socket: impl AsyncRead + AsyncWrite + Unpin,
+    conversation: Conversation,
 ) {
+    let Conversation {
+        peer,
+        app,
+        closing,
+        activity,
+        write_timeout,
+    } = conversation;
+    let mut socket = Socket::new(socket, activity.clone(), write_timeout);
     let requests = Arc::new(AtomicU64::new(0));
     let service = service_fn(|mut request: Request<Incoming>| {
+        activity.work();
         layers::drop_trailing_slash(request.uri_mut());
         request.extensions_mut().insert(Connection {
             peer,
             closing: closing.clone(),
             requests: requests.clone(),
             request_number: requests.fetch_add(1, Ordering::Relaxed) + 1,
+            activity: activity.clone(),
         });
-        app.clone().oneshot(request)
+        let activity = activity.clone();
+        (app.clone().oneshot(request))
+            .map_ok(|response| response.map(|body| Reply { body, activity }))
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new())

@@ -24,7 +24,7 @@ pub fn respond<Run>(bus: &Bus, connection: Connection, run: impl FnOnce(Sink) ->
 where
     Run: Future<Output = ()> + Send + 'static,
 {
-    let (sink, mut lines) = Sink::new();
+    let (sink, mut lines) = Sink::new(&bus.settings.stream_memory);
     // Unboxed, the task would hold it twice: as captured, and as awaited.
     let stream = Box::pin(run(sink));
     let open = bus.traffic.open_stream();

@@ -2,15 +2,16 @@
 
 mod batch;
 mod own;
+mod turns;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use uuid::Uuid;
 
 pub use self::batch::{BatchKind, Item, Refusal};
+use self::turns::Turns;
 use crate::{
-    blocking::off_thread_if_large,
     clock,
     log::{Header, NewRecord, WriteFailure},
     model::{
@@ -27,6 +28,7 @@ use crate::{
 pub struct Publisher {
     registry: Arc<Registry>,
     limits: BatchLimits,
+    turns: Arc<Turns>,
 }
 
 pub struct Publication {
@@ -67,8 +69,17 @@ impl From<RegistryError> for PublishError {
 }
 
 impl Publisher {
-    pub fn new(registry: Arc<Registry>, limits: BatchLimits) -> Self {
-        Self { registry, limits }
+    pub fn new(registry: Arc<Registry>, limits: BatchLimits, longest_wait: Duration) -> Self {
+        Self {
+            registry,
+            limits,
+            turns: Arc::new(Turns::new(longest_wait)),
+        }
+    }
+
+    /// Whether a further batch would wait too long for the processor.
+    pub fn is_overloaded(&self) -> bool {
+        self.turns.is_overloaded()
     }
 
     /// Callers must not drop the future: half a write would leave a hole in a partition's order.
@@ -91,7 +102,9 @@ impl Publisher {
             Ok(permit) => permit,
             Err(unknown @ RegistryError::NoSuchEventType(_)) => {
                 // Nakadi parses before it looks the type up, so broken JSON is 400 here too.
-                off_thread_if_large(body.len(), move || batch::check_syntax(&body, limits)).await?;
+                self.turns
+                    .run(body.len(), move || batch::check_syntax(&body, limits))
+                    .await?;
                 return Err(unknown.into());
             }
             Err(error) => return Err(error.into()),
@@ -105,21 +118,23 @@ impl Publisher {
         let fields = trace.iter().flat_map(TraceContext::fields);
         let mut headers = Vec::from_iter(fields.map(|(name, value)| Header::new(name, value)));
         headers.extend(addressee.map(|id| Header::new(ADDRESSEE, id.to_string())));
-        let mut prepared = off_thread_if_large(body.len(), move || {
-            let context = batch::Context {
-                event_type: &loaded.event_type,
-                validator: &validator,
-                limits,
-                kind,
-                flow_id: &flow_id,
-                trace: trace.as_ref(),
-                published_by: rights.name(),
-                may_own: &|data_type, value| rights.is(data_type, value),
-                received_at: clock::now(),
-            };
-            batch::prepare(&body, &context)
-        })
-        .await?;
+        let mut prepared = self
+            .turns
+            .run(body.len(), move || {
+                let context = batch::Context {
+                    event_type: &loaded.event_type,
+                    validator: &validator,
+                    limits,
+                    kind,
+                    flow_id: &flow_id,
+                    trace: trace.as_ref(),
+                    published_by: rights.name(),
+                    may_own: &|data_type, value| rights.is(data_type, value),
+                    received_at: clock::now(),
+                };
+                batch::prepare(&body, &context)
+            })
+            .await?;
         if dry_run || prepared.records.is_empty() {
             return Ok(Published::All);
         }

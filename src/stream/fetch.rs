@@ -7,7 +7,7 @@ use futures_util::{
     stream::FuturesUnordered,
 };
 
-use super::reader::PartitionReader;
+use super::{reader::PartitionReader, sink::Sink};
 use crate::{
     log::{Header, LogError, Record},
     model::{
@@ -18,6 +18,7 @@ use crate::{
 
 /// What one stream reads ahead, shared among its partitions.
 const READ_AHEAD_BYTES: usize = 512 * 1024;
+const FRUGAL_READ_AHEAD_BYTES: usize = 64 * 1024;
 const MIN_FETCH_BYTES: usize = 16 * 1024;
 
 pub struct Event {
@@ -80,8 +81,14 @@ impl<Key: Send + 'static> Fetches<Key> {
         key: Key,
         mut reader: PartitionReader,
         partitions_in_stream: usize,
+        sink: &Sink,
     ) -> AbortHandle {
-        let max_bytes = (READ_AHEAD_BYTES / partitions_in_stream).max(MIN_FETCH_BYTES);
+        let read_ahead = if sink.is_memory_short() {
+            FRUGAL_READ_AHEAD_BYTES
+        } else {
+            READ_AHEAD_BYTES
+        };
+        let max_bytes = (read_ahead / partitions_in_stream).max(MIN_FETCH_BYTES);
         let fetch = async move {
             let fetched = reader.next(max_bytes).await;
             (key, reader, fetched)

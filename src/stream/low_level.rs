@@ -159,7 +159,7 @@ impl LowLevelStream {
                 lane.partition,
                 lane.cursor,
             );
-            fetches.start(index, reader, width);
+            fetches.start(index, reader, width, sink);
         }
         let mut flush_timer = std::pin::pin!(sleep_until(self.flush_overdue(sink)));
         while self.events_left > 0 && !self.idle_too_long() {
@@ -169,7 +169,7 @@ impl LowLevelStream {
                 (index, reader, fetched) = fetches.next() => match fetched {
                     Ok(fetched) => {
                         self.take(index, fetched, sink);
-                        fetches.start(index, reader, width);
+                        fetches.start(index, reader, width, sink);
                     }
                     Err(error) => {
                         // The client reconnects, and then gets a status that says what is wrong.
@@ -178,6 +178,7 @@ impl LowLevelStream {
                     }
                 },
             }
+            sink.note_buffered(self.buffered_bytes());
             let waiting_since = Instant::now();
             if sink.flush().await.is_err() {
                 return false;
@@ -208,16 +209,16 @@ impl LowLevelStream {
                 lane.flush(sink);
             }
         }
-        while self
-            .lanes
-            .iter()
-            .map(|lane| lane.batch_bytes)
-            .sum::<usize>()
-            > self.streams.buffer_bytes
+        let most = sink.buffer_bytes(self.streams.buffer_bytes);
+        while self.buffered_bytes() > most
             && let Some(largest) = self.lanes.iter_mut().max_by_key(|lane| lane.batch_bytes)
         {
             largest.flush(sink);
         }
+    }
+
+    fn buffered_bytes(&self) -> usize {
+        self.lanes.iter().map(|lane| lane.batch_bytes).sum()
     }
 
     /// Returns when the next partition is due.

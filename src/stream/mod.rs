@@ -4,6 +4,7 @@ mod arithmetic;
 pub mod extent;
 pub mod fetch;
 mod low_level;
+mod memory;
 pub mod parameters;
 pub mod reader;
 pub mod sink;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 pub use self::arithmetic::{Distance, DistanceQuery, PartitionView, ShiftQuery};
+pub use self::memory::Memory;
 use crate::{
     log::LogError,
     model::{cursor::CursorError, faults::Invalid},

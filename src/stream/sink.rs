@@ -1,14 +1,41 @@
 //! A stream's way out: lines of JSON, handed to the connection at the pace it takes them.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use serde::Serialize;
-use tokio::sync::mpsc;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-use super::fetch::Event;
+use super::{
+    fetch::Event,
+    memory::{Held, Memory},
+};
+
+/// What a stream may buffer while the node's memory for streams is short.
+const FRUGAL_BUFFER_BYTES: usize = 64 * 1024;
+/// More than a connection ever takes at once.
+const MAX_CHUNKS: u32 = 1024;
 
 pub struct Sink {
     lines: Vec<u8>,
     connection: mpsc::Sender<Bytes>,
+    /// One permit is out for each chunk that the connection has yet to write.
+    chunks: Arc<Semaphore>,
+    held_lines: Held,
+    held_events: Held,
+}
+
+/// Lines on their way, which count until the connection has written them.
+struct Chunk {
+    lines: Vec<u8>,
+    _held: Held,
+    _permit: OwnedSemaphorePermit,
+}
+
+impl AsRef<[u8]> for Chunk {
+    fn as_ref(&self) -> &[u8] {
+        &self.lines
+    }
 }
 
 /// The client has gone.
@@ -16,12 +43,15 @@ pub struct Disconnected;
 
 impl Sink {
     /// Each item that the receiver gets is a number of whole lines.
-    pub fn new() -> (Self, mpsc::Receiver<Bytes>) {
+    pub fn new(memory: &Memory) -> (Self, mpsc::Receiver<Bytes>) {
         let (connection, receiver) = mpsc::channel(1);
         (
             Self {
                 lines: Vec::new(),
                 connection,
+                chunks: Arc::new(Semaphore::new(MAX_CHUNKS as usize)),
+                held_lines: memory.hold(0),
+                held_events: memory.hold(0),
             },
             receiver,
         )
@@ -45,6 +75,25 @@ impl Sink {
             write_json(line, &serde_json::json!({"debug": text}));
         }
         line.extend_from_slice(b"}\n");
+        self.held_lines.set(line.len());
+    }
+
+    /// Counts the events that the stream holds for batches to come.
+    pub fn note_buffered(&mut self, bytes: usize) {
+        self.held_events.set(bytes);
+    }
+
+    pub fn is_memory_short(&self) -> bool {
+        self.held_lines.memory.is_short()
+    }
+
+    /// How much of its usual buffer the stream may use now.
+    pub fn buffer_bytes(&self, usual: usize) -> usize {
+        if self.is_memory_short() {
+            usual.min(FRUGAL_BUFFER_BYTES)
+        } else {
+            usual
+        }
     }
 
     pub fn has_unsent_lines(&self) -> bool {
@@ -53,10 +102,22 @@ impl Sink {
 
     /// Waits while the client is slow. Dropping the future loses nothing.
     pub async fn flush(&mut self) -> Result<(), Disconnected> {
-        if !self.lines.is_empty() {
-            let slot = self.connection.reserve().await.map_err(|_| Disconnected)?;
-            slot.send(std::mem::take(&mut self.lines).into());
+        if self.lines.is_empty() {
+            return Ok(());
         }
+        if self.is_memory_short() {
+            // One chunk at a time, which holds back only those who do not read.
+            drop(self.chunks.acquire_many(MAX_CHUNKS).await);
+        }
+        let permit = self.chunks.clone().acquire_owned().await;
+        let permit = permit.map_err(|_| Disconnected)?;
+        let slot = self.connection.reserve().await.map_err(|_| Disconnected)?;
+        let nothing = self.held_lines.memory.hold(0);
+        slot.send(Bytes::from_owner(Chunk {
+            lines: std::mem::take(&mut self.lines),
+            _held: std::mem::replace(&mut self.held_lines, nothing),
+            _permit: permit,
+        }));
         Ok(())
     }
 

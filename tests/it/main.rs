@@ -22,6 +22,7 @@ mod limits;
 mod metrics;
 
 mod operation;
+mod overload;
 mod partitioning;
 mod problems;
 mod prometheus;

@@ -168,12 +168,15 @@ pub struct LimitFlags {
     /// All request bodies that the node holds at once; past it, requests get 503
     #[arg(long, env = "RIONI_MAX_BYTES_IN_FLIGHT", default_value_t = 256 * MIB, value_parser = up_to(usize::MAX / 2), value_name = "BYTES")]
     pub max_bytes_in_flight: usize,
-    /// Open connections, streams included; past it, new ones get 503
+    /// Open connections, streams included; past it, the longest idle one is closed, or else new ones get 503
     #[arg(long, env = "RIONI_MAX_CONNECTIONS", default_value_t = 16_000, value_parser = up_to(10_000_000), value_name = "N")]
     pub max_connections: usize,
     /// Events that one stream holds while it fills its batches; past it, batches go out early
     #[arg(long, env = "RIONI_STREAM_BUFFER_BYTES", default_value_t = 16 * MIB, value_parser = up_to(1024 * MIB), value_name = "BYTES")]
     pub stream_buffer_bytes: usize,
+    /// Events that all streams of the node hold; past it, each holds little and sends its batches early
+    #[arg(long, env = "RIONI_STREAM_MEMORY_BYTES", default_value_t = 256 * MIB, value_parser = up_to(usize::MAX / 2), value_name = "BYTES")]
+    pub stream_memory_bytes: usize,
     /// The cache of recent events that all streams of the node share
     #[arg(long, env = "RIONI_READ_CACHE_BYTES", default_value_t = 64 * MIB, value_parser = up_to(usize::MAX / 2), value_name = "BYTES")]
     read_cache_bytes: usize,
@@ -188,6 +191,12 @@ pub struct TimeFlags {
     /// How long a publish waits for the log
     #[arg(long = "publish-timeout-ms", env = "RIONI_PUBLISH_TIMEOUT_MS", default_value = "30000", value_parser = millis, value_name = "MS")]
     pub publish_timeout: Duration,
+    /// How long a publish may expect to wait for the processor; past it, publishes get 503
+    #[arg(long = "max-publish-wait-ms", env = "RIONI_MAX_PUBLISH_WAIT_MS", default_value = "2000", value_parser = millis, value_name = "MS")]
+    pub max_publish_wait: Duration,
+    /// How long a client may take nothing of a reply or a stream before its connection is closed
+    #[arg(long = "write-timeout-ms", env = "RIONI_WRITE_TIMEOUT_MS", default_value = "120000", value_parser = millis, value_name = "MS")]
+    pub write_timeout: Duration,
     /// How long a node may publish without hearing from the store
     #[arg(long = "lease-ms", env = "RIONI_LEASE_MS", default_value = "60000", value_parser = millis, value_name = "MS")]
     lease: Duration,

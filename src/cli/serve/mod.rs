@@ -39,7 +39,7 @@ use crate::{
     publish::Publisher,
     readiness::Readiness,
     registry::Registry,
-    stream::Streams,
+    stream::{Memory, Streams},
     subscription::Subscriptions,
 };
 
@@ -163,7 +163,11 @@ fn assemble(
     stopping: &CancellationToken,
 ) -> Bus {
     let limits = &flags.limits;
-    let publisher = Publisher::new(registry.clone(), limits.batch());
+    let publisher = Publisher::new(
+        registry.clone(),
+        limits.batch(),
+        flags.times.max_publish_wait,
+    );
     let streams = Streams {
         registry: registry.clone(),
         buffer_bytes: limits.stream_buffer_bytes,
@@ -191,6 +195,8 @@ fn assemble(
         lag: flags.metrics.lag_watch(),
         settings: HttpSettings {
             budget: Budget::new(limits.max_bytes_in_flight),
+            stream_memory: Memory::new(limits.stream_memory_bytes),
+            write_timeout: flags.times.write_timeout,
             batch_bytes: limits.max_batch_bytes,
             request_bytes: limits.request_bytes(),
             max_connections: connections_within_file_limit(limits.max_connections),

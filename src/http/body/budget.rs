@@ -11,12 +11,15 @@ use crate::{http::problem::Problem, metrics::Cause};
 pub struct Budget {
     total_bytes: usize,
     free_bytes: Arc<AtomicUsize>,
+    /// What is left of the half that slow bodies may hold.
+    free_slow_bytes: Arc<AtomicUsize>,
 }
 
 /// One request's part of the budget, given back on drop.
 pub struct Share {
     budget: Budget,
     bytes: usize,
+    slow_bytes: usize,
 }
 
 impl Budget {
@@ -24,6 +27,7 @@ impl Budget {
         Self {
             total_bytes,
             free_bytes: Arc::new(total_bytes.into()),
+            free_slow_bytes: Arc::new((total_bytes / 2).into()),
         }
     }
 
@@ -36,6 +40,7 @@ impl Budget {
         Share {
             budget: self.clone(),
             bytes: 0,
+            slow_bytes: 0,
         }
     }
 }
@@ -45,6 +50,7 @@ impl Share {
         let Budget {
             total_bytes,
             free_bytes,
+            ..
         } = &self.budget;
         if self.bytes + more_bytes > *total_bytes {
             // Trying again could never help.
@@ -52,17 +58,34 @@ impl Share {
                 "The body is larger than the {total_bytes} bytes that this node holds in flight."
             )));
         }
-        free_bytes
-            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |free| {
-                free.checked_sub(more_bytes)
-            })
-            .map_err(|_| {
-                Problem::unavailable("This node has too many bytes in flight; nothing was done.")
-                    .caused_by(Cause::Overloaded)
-            })?;
+        take(
+            free_bytes,
+            more_bytes,
+            "This node has too many bytes in flight; nothing was done.",
+        )?;
         self.bytes += more_bytes;
         Ok(())
     }
+
+    /// Counts all of the share so far against the half for slow bodies.
+    pub(super) fn count_as_slow(&mut self) -> Result<(), Problem> {
+        take(
+            &self.budget.free_slow_bytes,
+            self.bytes - self.slow_bytes,
+            "This node holds too many bytes of bodies that arrive slowly; nothing was done.",
+        )?;
+        self.slow_bytes = self.bytes;
+        Ok(())
+    }
+}
+
+fn take(free_bytes: &AtomicUsize, bytes: usize, refusal: &str) -> Result<(), Problem> {
+    free_bytes
+        .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |free| {
+            free.checked_sub(bytes)
+        })
+        .map(drop)
+        .map_err(|_| Problem::unavailable(refusal).caused_by(Cause::Overloaded))
 }
 
 impl Drop for Share {
@@ -70,5 +93,8 @@ impl Drop for Share {
         self.budget
             .free_bytes
             .fetch_add(self.bytes, Ordering::Relaxed);
+        self.budget
+            .free_slow_bytes
+            .fetch_add(self.slow_bytes, Ordering::Relaxed);
     }
 }

@@ -5,23 +5,29 @@ mod decode;
 
 use std::time::Duration;
 
-use axum::{body::Body, extract::Request, http::StatusCode};
+use axum::{
+    body::Body,
+    extract::Request,
+    http::{StatusCode, header},
+};
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 pub use self::budget::Budget;
 use self::{
     budget::Share,
     decode::{Compression, declared_charset, to_utf8},
 };
-use super::problem::Problem;
+use super::{idle::Activity, problem::Problem, server::Connection};
 use crate::{admin::Account, blocking::off_thread};
 
 /// A body gets this long, and another second for each [`SLOWEST_BYTES_PER_SECOND`] that arrive.
 const READ_PATIENCE: Duration = Duration::from_secs(30);
 const SLOWEST_BYTES_PER_SECOND: u64 = 32 * 1024;
+/// A body that takes longer is slow: it has less room, and its connection counts as idle.
+const SLOW_AFTER: Duration = Duration::from_secs(3);
 
 pub struct Payload {
     pub bytes: Bytes,
@@ -40,7 +46,14 @@ pub async fn read(
         budget.share(),
         request.extensions().get::<Account>().cloned(),
     );
-    let mut bytes = receive(request.into_body(), limit_bytes, &mut share).await?;
+    let (head, body) = request.into_parts();
+    let activity = head
+        .extensions
+        .get::<Connection>()
+        .map(Connection::activity);
+    let received = receive(body, limit_bytes, &mut share, activity).await;
+    activity.inspect(|activity| activity.work());
+    let mut bytes = received?;
     if let Some(compression) = compression.filter(|_| !bytes.is_empty()) {
         (bytes, share) = off_thread(move || {
             compression
@@ -56,10 +69,28 @@ pub async fn read(
     Ok(Payload { bytes, share })
 }
 
+/// Reads past the body of a refused request, where that costs less than a new connection.
+pub async fn discard(request: Request) {
+    const MOST_BYTES: u64 = 1024 * 1024;
+    const PATIENCE: Duration = Duration::from_secs(1);
+    let length = request.body().size_hint().exact();
+    // Reading would ask a client that waits for `100 Continue` to send.
+    if length.is_some_and(|bytes| bytes <= MOST_BYTES)
+        && !request.headers().contains_key(header::EXPECT)
+    {
+        let mut body = request.into_body();
+        let _ = timeout(PATIENCE, async {
+            while let Some(Ok(_)) = body.frame().await {}
+        })
+        .await;
+    }
+}
+
 async fn receive(
     mut body: Body,
     limit_bytes: usize,
     share: &mut Share,
+    activity: Option<&Activity>,
 ) -> Result<Vec<u8>, Problem> {
     const PREALLOCATED_BYTES: u64 = 1024 * 1024;
     let announced = body.size_hint().lower();
@@ -69,11 +100,18 @@ async fn receive(
     let mut bytes = Vec::with_capacity(announced.min(PREALLOCATED_BYTES) as usize);
     let started = Instant::now();
     loop {
-        let earned = Duration::from_secs(bytes.len() as u64 / SLOWEST_BYTES_PER_SECOND);
-        let frame = match timeout_at(started + READ_PATIENCE + earned, body.frame()).await {
+        let patience = if started.elapsed() < SLOW_AFTER {
+            SLOW_AFTER
+        } else {
+            share.count_as_slow()?;
+            activity.inspect(|activity| activity.rest());
+            READ_PATIENCE + Duration::from_secs(bytes.len() as u64 / SLOWEST_BYTES_PER_SECOND)
+        };
+        let frame = match timeout_at(started + patience, body.frame()).await {
             Ok(None) => return Ok(bytes),
             Ok(Some(frame)) => frame
                 .map_err(|error| Problem::bad_request(format!("The body broke off: {error}")))?,
+            Err(_) if patience == SLOW_AFTER => continue,
             Err(_) => {
                 return Err(Problem::new(
                     StatusCode::REQUEST_TIMEOUT,

@@ -135,6 +135,11 @@ async fn attempt(
     FlowId(flow_id): FlowId,
     request: Request,
 ) -> Result<PublishReply, Problem> {
+    if bus.publisher.is_overloaded() {
+        body::discard(request).await;
+        let problem = Problem::unavailable("This node is overloaded; nothing was done.");
+        return Err(problem.caused_by(Cause::Overloaded));
+    }
     if media_type(request.headers()) == "application/avro-binary" {
         return Err(Problem::unsupported("Avro is not supported: publish JSON."));
     }

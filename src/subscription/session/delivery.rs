@@ -91,12 +91,12 @@ impl Delivery {
             .for_each(|since| *since = now);
     }
 
+    pub fn buffered_bytes(&self) -> usize {
+        self.lanes.values().map(|lane| lane.buffer_bytes).sum()
+    }
+
     pub fn is_over_budget(&self) -> bool {
-        self.lanes
-            .values()
-            .map(|lane| lane.buffer_bytes)
-            .sum::<usize>()
-            > self.rules.buffer_bytes
+        self.buffered_bytes() > self.rules.buffer_bytes
     }
 
     /// Writes every batch and keep-alive that is due.

@@ -11,6 +11,7 @@ use crate::{
     stream::{
         fetch::{Fetched, Fetches},
         reader::PartitionReader,
+        sink::Sink,
     },
 };
 
@@ -41,7 +42,7 @@ impl Feeds {
     }
 
     /// Fetches for each partition whose next batch is not yet full.
-    pub fn top_up(&mut self, delivery: &Delivery) {
+    pub fn top_up(&mut self, delivery: &Delivery, sink: &Sink) {
         let wants_more = |key: &PartitionKey| {
             delivery
                 .lanes
@@ -51,7 +52,7 @@ impl Feeds {
         for (key, reader) in self.resting.extract_if(.., |(key, _)| wants_more(key)) {
             self.fetching.insert(
                 key.clone(),
-                self.fetches.start(key, reader, delivery.lanes.len()),
+                self.fetches.start(key, reader, delivery.lanes.len(), sink),
             );
         }
     }

@@ -121,11 +121,14 @@ impl Session {
             return Ok(Some(Ending::NodeLost));
         }
         if self.closing.is_none() {
+            self.delivery.rules.buffer_bytes =
+                sink.buffer_bytes(self.subscriptions.streams.buffer_bytes);
             // While the client is not reading, nothing more is made ready for it.
             if !sink.has_unsent_lines() {
                 self.delivery.compose(sink, now, clock::now().millis());
             }
-            self.feeds.top_up(&self.delivery);
+            sink.note_buffered(self.delivery.buffered_bytes());
+            self.feeds.top_up(&self.delivery, sink);
             if let Some(ending) = self.delivery.ending(now) {
                 self.close(ending, sink);
             }

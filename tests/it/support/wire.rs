@@ -53,6 +53,13 @@ impl Wire {
         head.to_lowercase()
     }
 
+    pub async fn line(&mut self) -> String {
+        let mut line = String::new();
+        let read = within_deadline("a line", self.0.read_line(&mut line)).await;
+        assert!(read.unwrap() > 0, "the connection closed");
+        line
+    }
+
     #[track_caller]
     pub fn expect_status(&mut self, status: u16) -> impl Future<Output = ()> {
         let caller = std::panic::Location::caller();

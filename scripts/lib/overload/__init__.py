@@ -1,0 +1,1 @@
+"""The overload check. Run it with scripts/overload."""

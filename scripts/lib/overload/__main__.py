@@ -1,0 +1,122 @@
+"""Offers one embedded node five times what it can take, and then clients that hold on to it."""
+
+import argparse
+import asyncio
+import os
+import resource
+import sys
+import tempfile
+import uuid
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from bench.node import Node, encode, serve
+from bench.process import MIB, peak_resident_bytes
+
+from bench import BenchError
+
+from . import flood, hogs
+from .client import publish_head
+
+# The limits in docs/configuration.md that no flag is given for here: records waiting for the
+# log, the read cache, and read-ahead.
+OTHER_MIB = 256 + 64 + 64
+ITEM = {
+    "type": "object",
+    "required": ["sku", "quantity"],
+    "properties": {"sku": {"type": "string"}, "quantity": {"type": "integer"}},
+}
+SCHEMA = {"properties": {"items": {"type": "array", "items": ITEM}}}
+
+
+def _publish_request(size: int) -> bytes:
+    items = [{"sku": f"article-{n:04}", "quantity": n} for n in range(10)]
+    metadata = {"eid": str(uuid.uuid4()), "occurred_at": "2024-03-15T09:41:27Z"}
+    body = encode([{"metadata": metadata, "items": items}] * size)
+    return publish_head("orders", len(body)) + body
+
+
+@contextmanager
+def _node_on_one_core(binary: Path, settings: dict[str, str]) -> Iterator[Node]:
+    cores = os.sched_getaffinity(0)
+    own = {max(cores)}
+    definition = {
+        "name": "orders",
+        "owning_application": "overload",
+        "category": "business",
+        "enrichment_strategies": ["metadata_enrichment"],
+        "partition_count": 1,
+        "schema": {"type": "json_schema", "schema": encode(SCHEMA).decode()},
+    }
+    # The node inherits it.
+    os.sched_setaffinity(0, own)
+    with (
+        tempfile.TemporaryDirectory(prefix="rioni-overload.") as directory,
+        serve(binary, settings | {"RIONI_DATA_DIR": directory}) as node,
+    ):
+        os.sched_setaffinity(0, cores - own or cores)
+        node.call("POST", "/event-types", encode(definition))
+        yield node
+    os.sched_setaffinity(0, cores)
+
+
+def _memory(node: Node, budget_mib: int) -> flood.Finding:
+    peak = peak_resident_bytes(node.pid) / MIB
+    return f"peak memory: {peak:,.0f} MiB (at most {budget_mib})", peak <= budget_mib
+
+
+async def _findings(binary: Path, size: int) -> AsyncIterator[flood.Finding]:
+    publish = _publish_request(size)
+    with _node_on_one_core(binary, {}) as node:
+        async for finding in flood.run(node, publish, size):
+            yield finding
+        yield _memory(node, OTHER_MIB + 256)
+    small_limits = {
+        "RIONI_MAX_CONNECTIONS": str(hogs.CONNECTIONS),
+        "RIONI_MAX_BYTES_IN_FLIGHT": str(hogs.BODY_BYTES),
+        "RIONI_STREAM_MEMORY_BYTES": str(hogs.STREAM_BYTES),
+    }
+    with _node_on_one_core(binary, small_limits) as node:
+        async for finding in hogs.run(node, publish):
+            yield finding
+        yield _memory(node, OTHER_MIB + (hogs.BODY_BYTES + hogs.STREAM_BYTES) // MIB)
+
+
+async def _report(binary: Path, size: int) -> bool:
+    passed = True
+    async for text, met in _findings(binary, size):
+        print("ok  " if met else "MISS", text, flush=True)
+        passed &= met
+    return passed
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="scripts/overload", description=__doc__)
+    parser.add_argument(
+        "--binary",
+        type=Path,
+        required=True,
+        metavar="PATH",
+        help="default: a debug build, which this client can outrun",
+    )
+    parser.add_argument(
+        "--batch",
+        type=int,
+        default=100,
+        metavar="N",
+        help="events in a batch (default: 100)",
+    )
+    arguments = parser.parse_args()
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    print(f"{arguments.binary} on one core, with batches of {arguments.batch} events")
+    try:
+        return 0 if asyncio.run(_report(arguments.binary, arguments.batch)) else 1
+    except (BenchError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

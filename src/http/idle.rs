@@ -1,0 +1,120 @@
+//! The connections that wait for their clients. At the limit, the one that has waited longest makes room.
+
+use std::{
+    collections::BTreeMap,
+    pin::Pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    task::{Context, Poll},
+    time::{Duration, Instant},
+};
+
+use axum::body::Body;
+use bytes::Bytes;
+use hyper::body::{Frame, SizeHint};
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+/// A connection gets this long to send its request, or newcomers would only push each other out.
+const LEAST_IDLE: Duration = Duration::from_millis(100);
+
+/// Since when, and the connection's number.
+type Key = (Instant, u64);
+
+#[derive(Default)]
+pub struct Idle(Mutex<BTreeMap<Key, CancellationToken>>);
+
+/// One connection's standing. It starts idle.
+pub struct Activity {
+    idle: Arc<Idle>,
+    number: u64,
+    idle_since: Mutex<Option<Instant>>,
+    /// The reply is complete, but may not have left the connection's buffer.
+    replied: AtomicBool,
+    pub evicted: CancellationToken,
+}
+
+impl Idle {
+    pub fn enter(self: &Arc<Self>, number: u64) -> Arc<Activity> {
+        let activity = Activity {
+            idle: self.clone(),
+            number,
+            idle_since: Mutex::new(None),
+            replied: AtomicBool::new(false),
+            evicted: CancellationToken::new(),
+        };
+        activity.rest();
+        Arc::new(activity)
+    }
+
+    /// Returns whether there was one.
+    pub fn evict_longest(&self) -> bool {
+        let mut idle = self.0.lock();
+        idle.first_entry()
+            .filter(|longest| longest.key().0.elapsed() >= LEAST_IDLE)
+            .map(|longest| longest.remove().cancel())
+            .is_some()
+    }
+}
+
+impl Activity {
+    pub fn rest(&self) {
+        let mut since = self.idle_since.lock();
+        let key = (*since.get_or_insert_with(Instant::now), self.number);
+        self.idle.0.lock().insert(key, self.evicted.clone());
+    }
+
+    pub fn work(&self) {
+        self.replied.store(false, Ordering::Relaxed);
+        if let Some(since) = self.idle_since.lock().take() {
+            self.idle.0.lock().remove(&(since, self.number));
+        }
+    }
+
+    /// All that was written has gone to the socket.
+    pub fn flushed(&self) {
+        if self.replied.swap(false, Ordering::Relaxed) {
+            self.rest();
+        }
+    }
+}
+
+impl Drop for Activity {
+    fn drop(&mut self) {
+        self.work();
+    }
+}
+
+/// A reply's body, which tells when the connection is done with it.
+pub struct Reply {
+    pub body: Body,
+    pub activity: Arc<Activity>,
+}
+
+impl hyper::body::Body for Reply {
+    type Data = Bytes;
+    type Error = axum::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
+        Pin::new(&mut self.body).poll_frame(context)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
+
+impl Drop for Reply {
+    fn drop(&mut self) {
+        self.activity.replied.store(true, Ordering::Relaxed);
+    }
+}
