@@ -18,7 +18,10 @@ const BACKLOG_EVENTS: usize = 400;
 const FROM_THE_START: &str = r#"X-Nakadi-Cursors: [{"partition":"0","offset":"BEGIN"}]"#;
 
 async fn gauge(node: &Api, name: &str) -> usize {
-    let reply = node.get("/metrics").header("accept", "text/plain").await;
+    let reply = node
+        .get("/metrics")
+        .header("accept", "text/plain;version=0.0.4")
+        .await;
     let text = String::from_utf8(reply.body.to_vec()).unwrap();
     let value = |line: &str| line.strip_prefix(name)?.trim().parse::<f64>().ok();
     text.lines().find_map(value).expect(name) as usize
