@@ -1,0 +1,119 @@
+"""One seed on one back end: clients at work, fault after fault, and the verdict."""
+
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from . import CampaignError, say, within
+from .checker import RECOVERY_S, Run, Violation, check, recovery_s
+from .clients import TYPE_PATH, Clients
+from .history import load
+from .world import Fault, World
+
+MOST_PARTITIONS = 12
+
+
+@dataclass
+class Result:
+    violations: list[Violation] = field(default_factory=list)
+    faults: Counter[str] = field(default_factory=Counter)
+    counts: Counter[str] = field(default_factory=Counter)
+    longest_recovery_s: float = 0
+
+    def add(self, other: "Result") -> None:
+        self.violations += other.violations
+        self.faults += other.faults
+        self.counts += other.counts
+        self.longest_recovery_s = max(self.longest_recovery_s, other.longest_recovery_s)
+
+
+def run(world: World, faults: dict[str, Fault], count: int | None) -> Result:
+    """With no count, injects each kind once."""
+    plan: list[str] = []
+    while len(plan) < (count or len(faults)):
+        plan += world.random.sample(sorted(faults), len(faults))
+    result, clients = Result(), None
+    try:
+        for node in world.nodes:
+            node.start()
+        clients = Clients(world.nodes, world.history, world.random)
+        if not _recovers(world, "the start"):
+            raise CampaignError("there is no service before any fault")
+        for name in plan[: count or len(faults)]:
+            result.faults[name] += 1
+            if not _inject(world, name, faults[name], result.counts):
+                break
+        clients.finish()
+    finally:
+        if clients:
+            clients.close()
+        for node in world.nodes:
+            node.kill()
+        world.history.save()
+    return _judge(world, result)
+
+
+def _inject(world: World, name: str, fault: Fault, counts: Counter[str]) -> bool:
+    """False if service does not return."""
+    random, history = world.random, world.history
+    node, began = random.choice(world.nodes), history.now()
+    partitions = min(5 + counts["repartitionings"], MOST_PARTITIONS)
+    changes = {
+        "repartitionings": (
+            "PUT",
+            f"{TYPE_PATH}/partition-count",
+            {"partition_count": partitions},
+        ),
+        "timeline switches": (
+            "POST",
+            f"{TYPE_PATH}/timelines",
+            {"storage_id": "default"},
+        ),
+    }
+    change = random.choice([*changes, None, None, None])
+    world.fault = name
+    history.add("note", fault=name, change=change)
+    with ThreadPoolExecutor(1) as pool:
+        changing = pool.submit(node.insist, *changes[change]) if change else None
+        # So that the fault meets the change at any of its steps.
+        time.sleep(random.uniform(0, 0.2))
+        fault()
+        lasted = history.now() - began
+        recovered = _recovers(world, name)
+        if change and changing:
+            counts[change] += 1
+            world.probe(
+                f"{change} finish when they are repeated", not changing.exception()
+            )
+    back = (
+        f"back in {history.now() - began - lasted:.1f} s" if recovered else "NOT BACK"
+    )
+    say(f"  {name}{f', with {change}' if change else ''}: {lasted:.1f} s, {back}")
+    return recovered
+
+
+def _recovers(world: World, fault: str) -> bool:
+    history = world.history
+    since = len(history.records)
+    history.add("healed", fault=fault, nodes=len(world.nodes))
+
+    def is_back() -> bool:
+        recent = Run(history.records[since:])
+        return recovery_s(recent, recent.of["healed"][0]) is not None
+
+    return within(RECOVERY_S + 15, is_back)
+
+
+def _judge(world: World, result: Result) -> Result:
+    records = load(world.history.path)
+    result.violations = check(records)
+    judged = Run(records)
+    times = (recovery_s(judged, healed) for healed in judged.of["healed"])
+    result.longest_recovery_s = max(seconds or 0 for seconds in times)
+    for sent in judged.of["publish"]:
+        result.counts.update(f"events {outcome}" for outcome in sent["outcomes"])
+    stored = [row["event"] for row in judged.of["stored"]]
+    result.counts["duplicates from retries"] = len(stored) - len(set(stored))
+    result.counts["commits"] = sum(commit["accepted"] for commit in judged.of["commit"])
+    return result

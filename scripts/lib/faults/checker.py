@@ -1,0 +1,187 @@
+"""Judges a run by its history alone. An event is named "PUBLISHER-NUMBER"."""
+
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+from .history import Record
+
+RECOVERY_S = 30
+
+# A timeline and an offset in it.
+Position = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Violation:
+    kind: str
+    detail: str
+
+
+def position(offset: str) -> Position:
+    _, timeline, number = offset.split("-", 2)
+    return int(timeline, 16), int(number)
+
+
+class Run:
+    def __init__(self, records: list[Record]) -> None:
+        self.of: dict[str, list[Record]] = defaultdict(list)
+        for record in records:
+            self.of[record["is"]].append(record)
+        # For each partition, in the order in which it was read.
+        self.log: dict[str, list[tuple[Position, str]]] = defaultdict(list)
+        for row in self.of["stored"]:
+            self.log[row["partition"]].append((position(row["offset"]), row["event"]))
+        self.received_at: dict[str, float] = {}
+        for receipt in self.of["receipt"]:
+            for event in receipt["events"]:
+                self.received_at.setdefault(event, receipt["at"])
+
+    def count_through(self, partition: str, offset: str) -> int:
+        rows = self.log[partition]
+        return bisect_right(rows, position(offset), key=lambda row: row[0])
+
+
+def check(records: list[Record]) -> list[Violation]:
+    run = Run(records)
+    rules = (_copies, _order, _contents, _cursors, _skips, _recovery, _probes)
+    return [violation for rule in rules for violation in rule(run)]
+
+
+def _copies(run: Run) -> Iterator[Violation]:
+    told: dict[str, Counter[str]] = defaultdict(Counter)
+    for sent in run.of["publish"]:
+        for event, outcome in zip(sent["events"], sent["outcomes"], strict=True):
+            told[event][outcome] += 1
+    copies = Counter(row["event"] for row in run.of["stored"])
+    for event in sorted(told.keys() | copies.keys()):
+        outcomes, found = told[event], copies[event]
+        detail = f"{event} is stored {found} times after {dict(outcomes)}"
+        if found < outcomes["acknowledged"]:
+            yield Violation("lost", detail)
+        elif found > outcomes["acknowledged"] + outcomes["unknown"]:
+            yield Violation("duplicate" if found > 1 else "refused but stored", detail)
+
+
+def _order(run: Run) -> Iterator[Violation]:
+    """An event that was sent after another was acknowledged, or after it in its batch, follows it."""
+    batch_of = {
+        event: (sent["node"], sent["sent_at"], index)
+        for sent in run.of["publish"]
+        for index, event in enumerate(sent["events"])
+        if sent["outcomes"][index] == "acknowledged"
+    }
+    first_sent: dict[str, float] = {}
+    for sent in run.of["publish"]:
+        for event in sent["events"]:
+            first_sent.setdefault(event, sent["sent_at"])
+    for partition, rows in run.log.items():
+        for (earlier, _), (later, _) in pairwise(rows):
+            if later <= earlier:
+                yield Violation("order", f"{partition}: {later} follows {earlier}")
+        places: dict[str, list[int]] = defaultdict(list)
+        for place, (_, event) in enumerate(rows):
+            places[event].append(place)
+        acknowledged = sorted(places.keys() & batch_of.keys(), key=batch_of.__getitem__)
+        for one, other in pairwise(acknowledged):
+            # An earlier attempt may have stored the later event ahead.
+            is_retried = first_sent[other] <= batch_of[one][1]
+            is_same_publisher = batch_of[one][0] == batch_of[other][0]
+            if (
+                is_same_publisher
+                and places[other][-1 if is_retried else 0] < places[one][0]
+            ):
+                yield Violation("order", f"{partition}: {other} is before {one}")
+
+
+def _contents(run: Run) -> Iterator[Violation]:
+    """A batch is the stretch of the log that ends at its cursor."""
+    for receipt in run.of["receipt"]:
+        partition, offset, events = (
+            receipt[k] for k in ("partition", "offset", "events")
+        )
+        end = run.count_through(partition, offset)
+        rows = run.log[partition][max(end - len(events), 0) : end]
+        if [event for _, event in rows] != events or rows[-1][0] != position(offset):
+            detail = f"{partition} at {offset}: received {events}, stored {rows}"
+            yield Violation("two contents", detail)
+
+
+def _cursors(run: Run) -> Iterator[Violation]:
+    """A cursor is at least where a commit or a look had it before the question was sent."""
+    known = [
+        (c["at"], c["partition"], c["offset"])
+        for c in run.of["commit"]
+        if c["accepted"]
+    ]
+    for look in run.of["cursors"]:
+        known += [(look["at"], *pair) for pair in look["offsets"].items()]
+    known.sort(reverse=True)
+    floor: dict[str, Position] = {}
+    for look in sorted(run.of["cursors"], key=lambda look: look["sent_at"]):
+        while known and known[-1][0] < look["sent_at"]:
+            _, partition, offset = known.pop()
+            floor[partition] = max(floor.get(partition, (0, 0)), position(offset))
+        for partition, least in floor.items():
+            shown = look["offsets"].get(partition)
+            if shown is None or position(shown) < least:
+                detail = f"{partition} at {look['at']:.1f} s: {shown} after {least}"
+                yield Violation("cursor moved back", detail)
+
+
+def _skips(run: Run) -> Iterator[Violation]:
+    """Every offset is delivered, and no later than a committed cursor is seen past it."""
+    delivered_at: dict[tuple[str, int], float] = {}
+    for receipt in run.of["receipt"]:
+        end = run.count_through(receipt["partition"], receipt["offset"])
+        for place in range(end - len(receipt["events"]), end):
+            delivered_at.setdefault((receipt["partition"], place), receipt["at"])
+    passed_at: dict[tuple[str, int], float] = {}
+    reached: Counter[str] = Counter()
+    for look in run.of["cursors"]:
+        for partition, offset in look["offsets"].items():
+            end = run.count_through(partition, offset)
+            for place in range(reached[partition], end):
+                passed_at[partition, place] = look["at"]
+            reached[partition] = max(reached[partition], end)
+    for partition, rows in run.log.items():
+        for place, (at, event) in enumerate(rows):
+            when = delivered_at.get((partition, place))
+            if when is None or when > passed_at.get((partition, place), when):
+                yield Violation("skipped", f"{partition} at {at}: {event}")
+
+
+def recovery_s(run: Run, healed: Record) -> float | None:
+    """How long until every node had taken a batch, and the subscription had delivered these."""
+    since, times = healed["at"], []
+    for node in range(healed["nodes"]):
+        whole = (
+            sent
+            for sent in run.of["publish"]
+            if sent["node"] == node
+            and sent["sent_at"] > since
+            and set(sent["outcomes"]) == {"acknowledged"}
+        )
+        first = next(whole, None)
+        if first is None or not all(e in run.received_at for e in first["events"]):
+            return None
+        times += [first["at"], *(run.received_at[event] for event in first["events"])]
+    return float(max(times) - since)
+
+
+def _recovery(run: Run) -> Iterator[Violation]:
+    for healed in run.of["healed"]:
+        seconds = recovery_s(run, healed)
+        if seconds is None or seconds > RECOVERY_S:
+            took = "never" if seconds is None else f"after {seconds:.1f} s"
+            yield Violation(
+                "no recovery", f"{healed['fault']}: service returned {took}"
+            )
+
+
+def _probes(run: Run) -> Iterator[Violation]:
+    for probe in run.of["probe"]:
+        if not probe["holds"]:
+            yield Violation("probe", f"{probe['fault']}: not so that {probe['claim']}")

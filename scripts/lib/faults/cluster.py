@@ -1,0 +1,208 @@
+"""Three nodes on three brokers and Postgres, and the faults of each and of the links between."""
+
+import signal
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from random import Random
+
+from . import HOST, require, within
+from .clients import TYPE_PATH
+from .history import History
+from .kafka import BROKERS, Broker, Kafka
+from .node import LEASE_S, Node
+from .postgres import Postgres
+from .proxy import Link
+from .world import (
+    Fault,
+    World,
+    flip_bit,
+    kill_node,
+    pause_node,
+    read_spare,
+    wrong_clock,
+)
+
+NODES = 3
+
+
+def build(
+    binary: Path,
+    shims: Path,
+    kafka: Kafka,
+    postgres: Postgres,
+    work: Path,
+    history: History,
+    random: Random,
+) -> tuple[World, dict[str, Fault]]:
+    name = work.name.replace("-", "_")
+    postgres.create_database(name)
+
+    def node(number: int) -> Node:
+        brokers = (f"{HOST}:{link.port}" for link in kafka.links_of(number))
+        settings = {
+            "RIONI_DATABASE_URL": postgres.url_for(number, name),
+            "RIONI_KAFKA_BROKERS": ",".join(brokers),
+            "RIONI_KAFKA_TOPIC_PREFIX": work.name,
+            "RIONI_KAFKA_REPLICATION_FACTOR": "3",
+            "RIONI_KAFKA_MIN_INSYNC_REPLICAS": "2",
+        }
+        return Node(binary, work / f"node-{number}.log", settings)
+
+    world = World([node(number) for number in range(NODES)], history, random, shims)
+    faults = Faults(world, kafka, postgres)
+    segments = f"broker-*/data/{work.name}.spare-*/*.log"
+    links = {"Kafka": faults.links_to_kafka, "Postgres": faults.links_to_postgres}
+    return world, {
+        "kill node": partial(kill_node, world),
+        "pause node": partial(pause_node, world),
+        "wrong clock": partial(wrong_clock, world),
+        "kill leader": partial(faults.kill_broker, faults.leader),
+        "pause leader": partial(faults.pause_broker, faults.leader),
+        "kill controller": partial(faults.kill_broker, kafka.controller),
+        "pause controller": partial(faults.pause_broker, kafka.controller),
+        "kill Postgres": faults.kill_postgres,
+        "pause Postgres": faults.pause_postgres,
+        **{
+            f"{harm} link to {what}": partial(faults.harm_links, harm, choose)
+            for harm in ("cut", "delay", "drop")
+            for what, choose in links.items()
+        },
+        "too few replicas": faults.starve_replicas,
+        "deleted topic": faults.delete_topic,
+        "fatal producer error": faults.poison_producer,
+        "flipped bit": partial(
+            flip_bit, world, lambda: list(work.parent.glob(segments)), nullcontext
+        ),
+    }
+
+
+class Faults:
+    def __init__(self, world: World, kafka: Kafka, postgres: Postgres) -> None:
+        self.world, self.kafka, self.postgres = world, kafka, postgres
+
+    def topic(self, path: str = TYPE_PATH) -> str:
+        return str(self.world.nodes[0].insist("GET", f"{path}/timelines")[-1]["topic"])
+
+    def await_replicas(self) -> str:
+        """Losing a second broker before the first is back is outside what Kafka promises."""
+        topic = self.topic()
+        require(
+            "three replicas in sync", 90, lambda: self.kafka.in_sync(topic) == {BROKERS}
+        )
+        return topic
+
+    def leader(self) -> Broker:
+        partitions = self.kafka.partitions(self.await_replicas())
+        return self.kafka.brokers[int(self.world.random.choice(partitions)["leader"])]
+
+    def kill_broker(self, choose: Callable[[], Broker]) -> None:
+        self.await_replicas()
+        broker = choose()
+        broker.kill()
+        broker.start()
+
+    def pause_broker(self, choose: Callable[[], Broker]) -> None:
+        self.await_replicas()
+        process = choose().process
+        assert process
+        process.send_signal(signal.SIGSTOP)
+        try:
+            self.world.hold()
+        finally:
+            process.send_signal(signal.SIGCONT)
+
+    def starve_replicas(self) -> None:
+        topic = self.await_replicas()
+        for broker in self.kafka.brokers:
+            broker.peer_link.cut()
+        require("a leader to be alone", 60, lambda: 1 in self.kafka.in_sync(topic))
+        self.world.hold()
+        for broker in self.kafka.brokers:
+            broker.peer_link.heal()
+
+    def kill_postgres(self) -> None:
+        self._without_postgres(self.postgres.kill, self.postgres.start)
+
+    def pause_postgres(self) -> None:
+        pause = self.postgres.paused()
+        self._without_postgres(
+            pause.__enter__, lambda: pause.__exit__(None, None, None)
+        )
+
+    def _without_postgres(
+        self, stop: Callable[[], object], start: Callable[[], object]
+    ) -> None:
+        world = self.world
+        node = world.random.choice(world.nodes)
+        with world.spare_type() as path:
+            node.insist("POST", f"{path}/events", [])
+            stop()
+            try:
+                began = world.history.now()
+                serves = (
+                    node.call("POST", f"{path}/events", [{"id": "a"}]).status == 200
+                )
+                serves = serves and bool(read_spare(node, path))
+                # A slow machine may use the lease up before it gets to the probe.
+                if serves or world.history.now() - began < LEASE_S - 2:
+                    world.probe("publishing and reading go on within the lease", serves)
+                world.hold()
+            finally:
+                start()
+
+    def links_to_kafka(self) -> list[Link]:
+        """Those of one node, or those to one broker."""
+        random = self.world.random
+        if random.random() < 0.5:
+            return self.kafka.links_of(random.randrange(NODES))
+        return random.choice(self.kafka.brokers).client_links
+
+    def links_to_postgres(self) -> list[Link]:
+        random = self.world.random
+        return random.sample(self.postgres.links, random.choice((1, NODES)))
+
+    def harm_links(self, harm: str, choose: Callable[[], list[Link]]) -> None:
+        links = choose()
+        for link in links:
+            if harm == "cut":
+                link.cut()
+            elif harm == "drop":
+                link.drop()
+            else:
+                link.delay_s = self.world.random.uniform(0.2, 1)
+        self.world.hold()
+        for link in links:
+            link.heal()
+
+    def poison_producer(self) -> None:
+        number = self.world.random.randrange(NODES)
+        node, links = self.world.nodes[number], self.kafka.links_of(number)
+        before = node.logged("failed for good")
+        for link in links:
+            link.is_poisoned = True
+        replaced = within(30, lambda: node.logged("failed for good") > before)
+        self.world.probe("the producer is replaced", replaced)
+        for link in links:
+            link.heal()
+
+    def delete_topic(self) -> None:
+        world = self.world
+        node = world.random.choice(world.nodes)
+        with world.spare_type() as path:
+            node.insist("POST", f"{path}/events", [{"id": "a"}])
+            topic = self.topic(path)
+            self.kafka.delete_topic(topic)
+            require("the topic to go", 30, lambda: not self.kafka.partitions(topic))
+
+            def is_refused() -> bool:
+                reply = node.call("POST", f"{path}/events", [{"id": "b"}], timeout=40)
+                return (
+                    reply.status == 503 and "topic is missing" in reply.body["detail"]
+                )
+
+            world.probe(
+                "publishers are told that the topic is missing", within(30, is_refused)
+            )
+            world.probe("the topic is not made again", not self.kafka.partitions(topic))

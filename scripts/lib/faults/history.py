@@ -1,0 +1,44 @@
+"""What the clients sent, were told, received and committed: all that the checker may read."""
+
+import json
+import threading
+import time
+from pathlib import Path
+from typing import Any, Literal
+
+# One line of the file. Its "is" is one of the following, and its "at" when it was written.
+#   publish  node, sent_at, events, outcomes: one attempt at one batch
+#   receipt  partition, offset, events: a subscription's batch
+#   commit   partition, offset, sent_at, accepted
+#   cursors  sent_at, offsets: the committed cursors by partition, as a node showed them
+#   healed   fault, nodes
+#   probe    fault, claim, holds: what one fault's own check saw
+#   note     anything, for people
+#   stored   partition, offset, event: the log, read at the end
+Record = dict[str, Any]
+
+# "invalid" is a refusal at validation, and "unknown" a write that may have been stored.
+Outcome = Literal["acknowledged", "invalid", "not stored", "unknown"]
+
+
+class History:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.records: list[Record] = []
+        self._started = time.monotonic()
+        self._lock = threading.Lock()
+
+    def now(self) -> float:
+        return time.monotonic() - self._started
+
+    def add(self, kind: str, **fields: object) -> None:
+        with self._lock:
+            self.records.append({"is": kind, "at": self.now(), **fields})
+
+    def save(self) -> None:
+        with self._lock:
+            self.path.write_text("".join(json.dumps(r) + "\n" for r in self.records))
+
+
+def load(path: Path) -> list[Record]:
+    return [json.loads(line) for line in path.read_text().splitlines()]

@@ -1,0 +1,86 @@
+"""The Postgres that scripts/services has started for the campaign, and its faults."""
+
+import os
+import shlex
+import signal
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from . import HOST, require
+from .proxy import Link
+
+
+class Postgres:
+    def __init__(self, home: Path, clients: int) -> None:
+        self.home, self.data = home, home / "data"
+        self.url = urlsplit((home / "address").read_text().strip())
+        self.links = [Link(self.url.port or 0) for _ in range(clients)]
+
+    def create_database(self, name: str) -> None:
+        command = [
+            "psql",
+            "-Xq",
+            "-h",
+            HOST,
+            "-p",
+            str(self.url.port),
+            "-U",
+            "rioni",
+            "postgres",
+        ]
+        secret = {"PGPASSWORD": self.url.password or ""}
+        subprocess.run(
+            [*command, "-c", f"CREATE DATABASE {name}"],
+            env=os.environ | secret,
+            check=True,
+            timeout=60,
+        )
+
+    def url_for(self, node: int, database: str) -> str:
+        return f"postgres://rioni:{self.url.password}@{HOST}:{self.links[node].port}/{database}?sslmode=disable"
+
+    @contextmanager
+    def paused(self) -> Iterator[list[int]]:
+        """The postmaster goes first, so that it starts nothing behind the others' backs."""
+        master = int((self.data / "postmaster.pid").read_text().split()[0])
+        os.kill(master, signal.SIGSTOP)
+        children = Path(f"/proc/{master}/task/{master}/children").read_text().split()
+        everyone = [master, *map(int, children)]
+        _signal(everyone, signal.SIGSTOP)
+        try:
+            yield everyone
+        finally:
+            _signal(everyone, signal.SIGCONT)
+
+    def kill(self) -> None:
+        with self.paused() as everyone:
+            _signal(everyone, signal.SIGKILL)
+
+    def start(self) -> None:
+        server = Path(shlex.split((self.data / "postmaster.opts").read_text())[0])
+        owner = ["runuser", "-u", "nobody", "--"] if os.geteuid() == 0 else []
+        command = [*owner, str(server.with_name("pg_ctl")), "start", "--wait"]
+        command += ["--pgdata", str(self.data), "--log", str(self.home / "log")]
+
+        # It refuses for as long as a process of the killed server is left.
+        def starts() -> bool:
+            done = subprocess.run(
+                command,
+                cwd="/",
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                check=False,
+                timeout=90,
+            )
+            return done.returncode == 0
+
+        require("Postgres to start", 60, starts)
+
+
+def _signal(pids: list[int], number: signal.Signals) -> None:
+    for pid in pids:
+        with suppress(ProcessLookupError):
+            os.kill(pid, number)

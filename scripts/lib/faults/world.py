@@ -1,0 +1,129 @@
+"""What a fault has to work with, and the faults that both back ends share."""
+
+import json
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from random import Random
+
+from . import CampaignError, within
+from .clients import definition
+from .history import History
+from .node import BROKEN, LEASE_S, Node, batches
+
+BEGIN = [{"partition": "0", "offset": "BEGIN"}]
+
+
+@dataclass
+class World:
+    nodes: list[Node]
+    history: History
+    random: Random
+    # Has disk.so and clock.so.
+    shims: Path
+    # The fault under way.
+    fault: str = ""
+
+    def hold(self) -> None:
+        """Mostly a few seconds, and now and then longer than any lease."""
+        if len(self.nodes) == 1:
+            time.sleep(self.random.uniform(0.3, 1.5))
+        else:
+            is_long = self.random.random() < 0.15
+            time.sleep(LEASE_S + 2 if is_long else self.random.uniform(1, 6))
+
+    def probe(self, claim: str, holds: object) -> None:
+        self.history.add("probe", fault=self.fault, claim=claim, holds=bool(holds))
+
+    @contextmanager
+    def spare_type(self, maker: Node | None = None) -> Iterator[str]:
+        """An event type for a fault that destroys events by its nature. Yields its path."""
+        name = f"spare-x{self.random.getrandbits(32):x}"
+        (maker or self.nodes[0]).insist(
+            "POST", "/event-types", definition(name, 1), also=409
+        )
+        yield f"/event-types/{name}"
+        self.nodes[0].insist("DELETE", f"/event-types/{name}", also=404)
+
+
+# It returns once the fault is healed.
+Fault = Callable[[], None]
+
+
+def read_spare(node: Node, path: str) -> list[dict[str, str]]:
+    """Its first event, if that comes within a few seconds."""
+    query = "stream_limit=1&batch_flush_timeout=5&stream_timeout=5"
+    with suppress(*BROKEN), node.stream(f"{path}/events?{query}", BEGIN, 8) as reply:
+        return [event for batch in batches(reply) for event in batch.get("events", [])]
+    return []
+
+
+def kill_node(world: World) -> None:
+    node = world.random.choice(world.nodes)
+    node.kill()
+    world.hold()
+    node.start()
+
+
+def pause_node(world: World) -> None:
+    with world.random.choice(world.nodes).paused():
+        world.hold()
+
+
+def wrong_clock(world: World) -> None:
+    node = world.random.choice(world.nodes)
+    skew_s = world.random.choice((-86_400, -3600, 3600, 86_400))
+    preload = f"{node.environment.get('LD_PRELOAD', '')} {world.shims / 'clock.so'}"
+    node.kill()
+    node.start({"LD_PRELOAD": preload, "CLOCK_SKEW_S": str(skew_s)})
+    with world.spare_type(node) as path:
+        node.insist("POST", f"{path}/events", [{"id": "now"}])
+        made = datetime.fromisoformat(node.insist("GET", path)["created_at"])
+        if abs(made.timestamp() - time.time() - skew_s) > 600:
+            raise CampaignError("the node's clock is not wrong")
+        world.probe("the node serves", within(20, lambda: read_spare(node, path)))
+    world.hold()
+    node.kill()
+    node.start()
+
+
+def flip_bit(
+    world: World,
+    files: Callable[[], list[Path]],
+    still: Callable[[], AbstractContextManager[None]],
+) -> None:
+    """`still` keeps the files from being rewritten while they are changed."""
+    node, mark = world.random.choice(world.nodes), f"{world.random.getrandbits(128):x}"
+    # Long enough to have pages of its own, which no cache of a later write holds.
+    event = {"id": "x" * 70_000 + f"@{mark}" + "x" * 70_000}
+
+    def replace(old: str, new: str) -> int:
+        found = 0
+        with still():
+            for path in files():
+                with suppress(FileNotFoundError), path.open("r+b") as file:
+                    content, at = file.read(), -1
+                    while (at := content.find(old.encode(), at + 1)) >= 0:
+                        file.seek(at)
+                        found += bool(file.write(new.encode()))
+        return found
+
+    with world.spare_type() as path:
+        node.insist("POST", f"{path}/events", [event])
+        reports = node.logged("damaged")
+        if not replace(f"@{mark}", f"A{mark}"):
+            raise CampaignError("the event to damage is in no file")
+        served: list[dict[str, str]] = []
+
+        def is_reported() -> bool:
+            served.extend(read_spare(node, path))
+            return bool(served) or node.logged("damaged") > reports
+
+        world.probe("the damage is reported", within(20, is_reported) and not served)
+        world.probe(
+            "a damaged event is not served", f"A{mark}" not in json.dumps(served)
+        )
+        replace(f"A{mark}", f"@{mark}")
