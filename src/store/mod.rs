@@ -1,6 +1,7 @@
 //! Everything but events: SQLite or Postgres, behind the same queries.
 
 mod arrival;
+mod borrowed;
 mod census;
 mod chores;
 mod commits;

@@ -101,10 +101,10 @@ impl Store {
     }
 
     pub(super) async fn remove_all_nodes(&self) -> Result<(), StoreError> {
-        self.database
-            .write()
-            .execute("DELETE FROM nodes", &[])
-            .await
-            .map(drop)
+        let mut sql = self.database.write();
+        // Their times may be those of a wrong clock.
+        sql.execute("UPDATE switches SET expires_at = 0", &[])
+            .await?;
+        sql.execute("DELETE FROM nodes", &[]).await.map(drop)
     }
 }

@@ -9,9 +9,9 @@ use sqlx::{
     postgres::{PgConnectOptions, PgPoolOptions},
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
 };
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::{Store, StoreFile, signals, sql::Database, turns::Turns};
+use super::{Store, StoreFile, borrowed::PING_TIMEOUT, signals, sql::Database, turns::Turns};
 
 pub(super) static MIGRATIONS: Migrator = sqlx::migrate!("migrations/store");
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -61,14 +61,16 @@ impl Store {
         MIGRATIONS.run(&mut connection).await.map_err(explain)?;
         connection.close().await?;
         let pool = PgPoolOptions::new()
-            .max_connections(connections)
+            // One more listens for signals.
+            .max_connections(connections - 1)
             .acquire_timeout(ACQUIRE_TIMEOUT)
             // sqlx tests a connection when it comes back, so a busy one need not be tested again.
             .test_before_acquire(false)
             .before_acquire(|connection, state| {
                 Box::pin(async move {
                     if state.idle_for > TRUSTED_IDLE_TIME {
-                        connection.ping().await?;
+                        let answer = timeout(PING_TIMEOUT, connection.ping()).await;
+                        answer.map_err(|_| sqlx::Error::PoolTimedOut)??;
                     }
                     Ok(true)
                 })

@@ -4,19 +4,24 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use sqlx::{PgPool, postgres::PgListener};
-use tokio::sync::broadcast;
+use sqlx::{
+    PgPool,
+    postgres::{PgListener, PgPoolOptions},
+};
+use tokio::{sync::broadcast, time::timeout};
 
 use uuid::Uuid;
 
 use super::{
     Commit, Store,
+    borrowed::PING_TIMEOUT,
     sql::{Database, params},
     to_json,
 };
 
 const CHANNEL: &str = "rioni";
 const BACKLOG: usize = 1024;
+const QUIET_TIME: Duration = Duration::from_secs(5);
 const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,13 +73,29 @@ impl Store {
     }
 
     async fn listen(&self, pool: &PgPool) -> sqlx::Result<std::convert::Infallible> {
-        let mut listener = PgListener::connect_with(pool).await?;
-        listener.listen(CHANNEL).await?;
+        // A pool of its own, since a listener on a dead link never gives its connection back.
+        let own = PgPoolOptions::new()
+            .max_connections(1)
+            .acquire_timeout(QUIET_TIME);
+        let own = own.connect_lazy_with((*pool.connect_options()).clone());
+        let mut listener = PgListener::connect_with(&own).await?;
+        in_time(listener.listen(CHANNEL)).await?;
         loop {
+            let Ok(notification) = timeout(QUIET_TIME, listener.try_recv()).await else {
+                // A dead link is as silent as an idle one.
+                in_time(sqlx::raw_sql("SELECT 1").execute(&mut listener)).await?;
+                continue;
+            };
+            let notification = notification?.ok_or(sqlx::Error::PoolClosed)?;
             // A newer node may send a signal that this one does not know.
-            if let Ok(signal) = serde_json::from_str(listener.recv().await?.payload()) {
+            if let Ok(signal) = serde_json::from_str(notification.payload()) {
                 let _ = self.signals.send(signal);
             }
         }
     }
+}
+
+async fn in_time<T>(work: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
+    let outcome = timeout(PING_TIMEOUT, work).await;
+    outcome.map_err(|_| sqlx::Error::PoolTimedOut)?
 }

@@ -3,20 +3,17 @@
 use std::time::Duration;
 
 use sqlx::{
-    AssertSqlSafe, FromRow, PgPool, Postgres, Sqlite, SqlitePool, Transaction, postgres::PgRow,
+    AssertSqlSafe, FromRow, PgPool, Sqlite, SqlitePool, Transaction, postgres::PgRow,
     sqlite::SqliteRow,
 };
 
 use uuid::Uuid;
 
-use super::StoreError;
+use super::{StoreError, borrowed::Borrowed};
 use crate::model::name::EventTypeName;
 
 /// A link that drops packets silently must not hold a request for ever.
 const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// A node that freezes inside a transaction must not keep its row locks.
-const POSTGRES_BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '3s'";
 
 #[derive(Clone)]
 pub enum Database {
@@ -31,7 +28,7 @@ pub enum Database {
 pub enum Sql {
     Postgres(PgPool),
     Sqlite(SqlitePool),
-    PostgresTransaction(Transaction<'static, Postgres>),
+    PostgresTransaction(Borrowed),
     SqliteTransaction(Transaction<'static, Sqlite>),
 }
 
@@ -94,7 +91,7 @@ impl Database {
     /// Dropping the transaction rolls it back.
     pub async fn begin(&self) -> Result<Sql, StoreError> {
         match self {
-            Self::Postgres(pool) => timed(pool.begin_with(POSTGRES_BEGIN))
+            Self::Postgres(pool) => timed(Borrowed::in_transaction(pool))
                 .await
                 .map(Sql::PostgresTransaction),
             Self::Sqlite { writer, .. } => timed(writer.begin_with("BEGIN IMMEDIATE"))
@@ -122,9 +119,12 @@ macro_rules! on_link {
             }};
         }
         match $sql {
-            Sql::Postgres(pool) => run_on!(&*pool),
+            Sql::Postgres(pool) => {
+                let mut borrowed = Borrowed::from(pool).await?;
+                run_on!(borrowed.connection())
+            }
             Sql::Sqlite(pool) => run_on!(&*pool),
-            Sql::PostgresTransaction(transaction) => run_on!(&mut **transaction),
+            Sql::PostgresTransaction(transaction) => run_on!(transaction.connection()),
             Sql::SqliteTransaction(transaction) => run_on!(&mut **transaction),
         }
     }};

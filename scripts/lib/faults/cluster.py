@@ -180,9 +180,14 @@ class Faults:
         number = self.world.random.randrange(NODES)
         node, links = self.world.nodes[number], self.kafka.links_of(number)
         before = node.logged("failed for good")
-        for link in links:
-            link.is_poisoned = True
-        replaced = within(30, lambda: node.logged("failed for good") > before)
+
+        def is_replaced() -> bool:
+            # The error is fatal only if it meets the oldest request in flight.
+            for link in links:
+                link.is_poisoned = True
+            return node.logged("failed for good") > before
+
+        replaced = within(30, is_replaced)
         self.world.probe("the producer is replaced", replaced)
         for link in links:
             link.heal()

@@ -9,7 +9,7 @@ from functools import cache
 from . import HOST, free_port
 
 PRODUCE = 0
-CLUSTER_AUTHORIZATION_FAILED = 31
+OUT_OF_ORDER_SEQUENCE = 45
 
 
 @cache
@@ -121,7 +121,5 @@ class Link:
             self.is_poisoned = False
             # Size, id, tags and count; the topic's id or short name; count and partition.
             at = 10 + (16 if version >= 13 else frame[10]) + 5
-            return (
-                frame[:at] + CLUSTER_AUTHORIZATION_FAILED.to_bytes(2) + frame[at + 2 :]
-            )
+            return frame[:at] + OUT_OF_ORDER_SEQUENCE.to_bytes(2) + frame[at + 2 :]
         return frame

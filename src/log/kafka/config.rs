@@ -51,6 +51,9 @@ const DEFAULTS_FOR_ALL: Options = &[
     // Rare, since each report lists every partition that the client knows.
     ("statistics.interval.ms", "15000"),
     ("socket.keepalive.enable", "true"),
+    // A connection that has died in silence is given up after this, and its requests are repeated.
+    ("socket.timeout.ms", "10000"),
+    ("socket.connection.setup.timeout.ms", "10000"),
     ("reconnect.backoff.max.ms", "2000"),
     // Rioni waits for a new topic itself, so a topic that is missing later has been deleted.
     ("topic.metadata.propagation.max.ms", "3000"),

@@ -177,7 +177,7 @@ async fn an_unreachable_broker_is_named_without_the_password() {
 #[tokio::test]
 async fn a_producer_that_failed_for_good_is_replaced() {
     let (cluster, f) = on_mock().await;
-    let fatal = RDKafkaRespErr::RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED;
+    let fatal = RDKafkaRespErr::RD_KAFKA_RESP_ERR_OUT_OF_ORDER_SEQUENCE_NUMBER;
     cluster.request_errors(RDKafkaApiKey::Produce, &[fatal]);
     let failures = f.log.append(&f.topic, numbered(0, 1..2)).await.unwrap();
     assert_eq!(failures.len(), 1);
