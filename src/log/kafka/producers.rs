@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use rdkafka::producer::{FutureProducer, Producer as _};
+use rdkafka::producer::{FutureProducer, Producer as _, PurgeConfig};
 use tokio::sync::Mutex;
 
 use super::client::{Client, Context};
@@ -66,6 +66,9 @@ impl Producers {
             };
             let reason = self.config.redact(&reason);
             tracing::error!(%code, reason, "a Kafka producer failed for good; starting another");
+            // What it has in flight would otherwise wait out the whole write timeout.
+            let everything = PurgeConfig::default().queue().inflight().non_blocking();
+            producer.native().purge(everything);
         }
         let producer = Client::create(&self.config, Role::Producer).await?;
         Ok(Arc::clone(slot.insert(producer)))
