@@ -77,6 +77,11 @@ def _order(run: Run) -> Iterator[Violation]:
     for sent in run.of["publish"]:
         for event in sent["events"]:
             first_sent.setdefault(event, sent["sent_at"])
+    # A retry across a repartitioning lands elsewhere, and a 200 does not say where.
+    homes = Counter(
+        e for rows in run.log.values() for e in {event for _, event in rows}
+    )
+    batch_of = {event: batch for event, batch in batch_of.items() if homes[event] == 1}
     for partition, rows in run.log.items():
         for (earlier, _), (later, _) in pairwise(rows):
             if later <= earlier:

@@ -82,11 +82,12 @@ class Clients:
         self.stop_publishing.set()
         for publisher in self.publishers:
             publisher.result()
-        # What is still missing after this, the checker reports.
+        # What is still undelivered after this, or cannot be read below, the checker reports.
         within(45, self._is_drained)
+        listed = self.nodes[0].call("GET", f"{TYPE_PATH}/partitions", timeout=30)
         ends = {
             each["partition"]: each["newest_available_offset"]
-            for each in self.nodes[0].insist("GET", f"{TYPE_PATH}/partitions")
+            for each in (listed.body if listed.status == 200 else [])
             if not each["newest_available_offset"].endswith("--1")
         }
         cursors = [{"partition": partition, "offset": "BEGIN"} for partition in ends]

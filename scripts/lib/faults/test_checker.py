@@ -63,6 +63,12 @@ ALLOWED: dict[str, list[Record]] = {
         publish(1, ACK, "a", "b"),
         *read("b", "a", "b"),
     ],
+    "a retry that a repartitioning sends elsewhere": [
+        publish(0, "unknown", "a", "b"),
+        publish(1, ACK, "a", "b"),
+        *read("b", "a"),
+        *(record | {"partition": "1"} for record in read("b")),
+    ],
     "a redelivery": [A, receipt(5, at(0), "a"), *read("a")],
     "a look that overlaps a commit": [A, B, *read("a", "b"), COMMIT, look(9.95, at(0))],
     "a batch across a seam": [A, B, receipt(9, at(0, 2), "a", "b"), *stored("a"), SEAM],
