@@ -276,7 +276,7 @@ impl<'a> Array<'a, Metered> for CountedArray<'a> {
 
     fn is_unique(&self) -> bool {
         spend(text_bytes(self.1));
-        self.0.is_unique()
+        super::unique::is_unique(&self.0)
     }
 }
 

@@ -24,6 +24,7 @@ mod report;
 #[cfg(test)]
 mod tests;
 mod text;
+mod unique;
 mod validator;
 
 use serde_json::Value;
