@@ -108,8 +108,10 @@ impl Timelines {
             offset -= last + 1;
             timeline += 1;
         }
-        let offset = i64::try_from(offset)
-            .map_err(|_| out_of_range("the shifted offset does not fit 64 bits"))?;
+        // The largest value is no cursor's offset.
+        let offset = (i64::try_from(offset).ok())
+            .filter(|offset| *offset < i64::MAX)
+            .ok_or_else(|| out_of_range("the shifted offset does not fit 64 bits"))?;
         Ok(Position { timeline, offset })
     }
 
@@ -168,6 +170,8 @@ mod tests {
             ((3, 1), -2, Some((3, -1))),
             ((3, 1), -3, Some((2, 0))),
             ((3, 1), -4, Some((2, -1))),
+            ((3, 1), i64::MAX - 2, Some((3, i64::MAX - 1))),
+            ((3, 1), i64::MAX - 1, None),
             ((3, 1), i64::MAX, None),
             ((4, 0), 0, None),
             ((0, 0), 1, None),
