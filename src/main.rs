@@ -6,6 +6,9 @@ mod blocking;
 mod cli;
 mod client;
 mod clock;
+#[cfg(test)]
+#[path = "../fuzz/targets/mod.rs"]
+mod fuzz;
 mod http;
 mod load;
 mod log;

@@ -4,7 +4,7 @@ mod commands;
 mod connection;
 mod data;
 mod exit;
-mod input;
+pub mod input;
 mod output;
 mod serve;
 mod values;

@@ -1,6 +1,6 @@
 //! Publishing: from a request body to acknowledged records.
 
-mod batch;
+pub mod batch;
 mod own;
 mod turns;
 

@@ -1,7 +1,7 @@
 //! Files as people save them: with a byte-order mark, in UTF-16, compressed, or from a pipe.
 
 mod metadata;
-mod splitter;
+pub mod splitter;
 
 use std::{
     fs::File,
