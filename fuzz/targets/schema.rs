@@ -31,7 +31,8 @@ pub fn run(input: &[u8]) -> bool {
     if !is_accepted(&old, envelope) || !is_accepted(&new, envelope) {
         return false;
     }
-    let level = check_evolution(&old, &new);
+    // A minor change that Nakadi overlooks is a patch too, but undoing it is major.
+    let level = check_evolution(&old, &new).max(check_evolution(&new, &old));
 
     let is_object = serde_json::from_str(event).is_ok_and(|event: Value| event.is_object());
     if !is_object || check_syntax(event.as_bytes(), LIMITS).is_err() {
@@ -46,7 +47,7 @@ pub fn run(input: &[u8]) -> bool {
     let (before, after) = (admits(&old), admits(&new));
     assert!(
         before == after || level != ChangeLevel::Patch,
-        "a patch changes which events are valid"
+        "a patch in both directions changes which events are valid"
     );
     true
 }
