@@ -1,5 +1,7 @@
 //! Each limit, at its value and just past it.
 
+mod edges;
+
 use crate::support::*;
 
 on_both_backends!(

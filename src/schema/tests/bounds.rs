@@ -175,3 +175,17 @@ fn patterns_are_bounded_in_length_and_in_their_total_size() {
         .collect();
     assert!(refusal(&json!({"anyOf": large}), plain()).contains("more than 128 MiB"));
 }
+
+#[test]
+fn the_last_step_of_the_budget_is_taken_and_the_next_is_not() {
+    use jsonschema::json::Node;
+
+    let event = JsonText::parse(br#"{"a":1}"#).unwrap();
+    let look = |times: usize| {
+        crate::schema::meter::run(event.root(), 0, |event| {
+            (0..times).filter(|_| !event.is_null()).count()
+        })
+    };
+    let budget = 100_000 + 256 * 7;
+    assert_eq!((look(budget), look(budget + 1)), (Some(budget), None));
+}

@@ -55,6 +55,16 @@ impl Process {
         String::from_utf8_lossy(&bytes).into_owned()
     }
 
+    /// The most memory that it has held. Only Linux tells.
+    #[cfg(target_os = "linux")]
+    pub fn peak_memory_mib(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let mut words = status
+            .split_whitespace()
+            .skip_while(|word| *word != "VmHWM:");
+        words.nth(1).unwrap().parse::<u64>().unwrap() >> 10
+    }
+
     /// Sends a signal by name, such as `TERM`.
     pub fn signal(&mut self, name: &str) {
         // The id of a process that has been reaped may be another's by now.
