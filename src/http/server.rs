@@ -204,6 +204,7 @@ pub(super) async fn converse(
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new())
         .header_read_timeout(HEAD_TIMEOUT)
+        .max_header_size(MAX_HEAD_BYTES)
         .max_buf_size(MAX_HEAD_BYTES);
     {
         // An error here is the client's own: a reset, a timeout, or text that is not HTTP.

@@ -175,7 +175,7 @@ async fn a_head_may_have_256_kib() {
         "GET /health HTTP/1.1\r\nHost: {}\r\nX: \r\n\r\n",
         node.address()
     );
-    for (bytes, status) in [(256 << 10, 200), ((512 << 10) + 1, 431)] {
+    for (bytes, status) in [(256 << 10, 200), ((256 << 10) + 1, 431)] {
         let padding = format!("X: {}", "x".repeat(bytes - rest.len()));
         let mut wire = node.wire("GET /health", &[&padding]).await;
         wire.expect_status(status).await;
