@@ -80,9 +80,9 @@ async def run(node: Node, publish: bytes, size: int) -> AsyncIterator[Finding]:
     yield (
         (
             f"acknowledged within {PATIENCE_S:.0f} s: {share:.0%} of the peak per second "
-            f"(at least 50%), {share_by_cpu:.0%} per CPU-second (at least 80%)"
+            f"(at least 80%), {share_by_cpu:.0%} per CPU-second"
         ),
-        share >= 0.5 and share_by_cpu >= 0.8,
+        share >= 0.8,
     )
     slowest = max(probe.seconds for probe in health)
     yield f"slowest /health: {slowest:.2f} s", all(probe.useful for probe in health)
