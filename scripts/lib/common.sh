@@ -37,6 +37,21 @@ install_packages() {
         die "could not install: $*"
 }
 
+# Installs conda-forge's PACKAGES into a fresh DIRECTORY. Fails if there is no installer.
+install_from_conda() {
+    local directory=$1 installer
+    shift
+    for installer in micromamba mamba conda; do
+        have "$installer" || continue
+        say "Installing $* with $installer"
+        rm -rf "$directory"
+        "$installer" create --yes --quiet --prefix "$directory" --override-channels \
+            --channel conda-forge "$@" >&2 || die "$installer could not install: $*"
+        return 0
+    done
+    return 1
+}
+
 # Takes COMMAND:PACKAGE pairs, and installs the packages whose command is missing.
 need_commands() {
     local pair missing=()
