@@ -21,6 +21,7 @@ mod schema;
 mod store;
 mod stream;
 mod subscription;
+mod webhook;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

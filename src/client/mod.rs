@@ -4,7 +4,7 @@ mod publish;
 mod retry;
 mod stream;
 
-use std::{error::Error, path::PathBuf, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use reqwest::{Certificate, Method, RequestBuilder, Response, StatusCode, header, redirect};
 use serde_json::Value;
@@ -15,6 +15,8 @@ pub use self::{
     retry::Retry,
     stream::{Batch, Batches},
 };
+
+use crate::model::root_cause;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Repartitioning may wait out a lease and a grace.
@@ -214,6 +216,4 @@ fn broken(error: reqwest::Error) -> ClientError {
     ClientError::Broken(root_cause(&error.without_url()))
 }
 
-fn root_cause(error: &dyn Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
-}
+

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 const TIME: &str = "2024-03-15T09:41:27.000Z";
 const OFFSET: &str = "001-0001-000000000000000004";
 const SUBSCRIPTION: &str = "038fc871-1d2c-4e2e-aa29-1579e8f2e71f";
+const RECEIPT: &str = "17-2b5c91e07a4d3f68";
 const EID: &str = "d765de34-09c0-4bbb-8b1e-7160a33a0791";
 
 pub fn of(schema: &str) -> Option<Value> {
@@ -84,6 +85,12 @@ fn subscriptions(schema: &str) -> Option<Value> {
             "reason": "Sent on its own 3 times and never committed", "parked_at": TIME, "event": event(),
         }]}),
         "Replayed" => json!({"replayed": 1}),
+        "LeasedEvents" => json!({"items": [{
+            "receipt": RECEIPT, "attempt": 1, "event": event(),
+            "cursor": {"event_type": "order.placed", "partition": "0", "offset": OFFSET},
+        }]}),
+        "AckOutcomes" => json!({"items": [{"receipt": RECEIPT, "result": "done"}]}),
+        "WebhookSecret" => json!({"secret": "whsec_AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA="}),
         _ => return None,
     })
 }

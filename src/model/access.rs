@@ -104,8 +104,8 @@ impl FromStr for Attribute {
     }
 }
 
-/// Who a token says that its bearer is.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// Who a token says that its bearer is. A queue or a webhook stores it as JSON.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Identity {
     /// For `published_by`, the audit log and quotas.
     pub name: String,

@@ -1,6 +1,6 @@
 //! Collects every rule that a request breaks, so that one reply names them all.
 
-use std::fmt::Display;
+use std::{fmt::Display, ops::RangeInclusive};
 
 const MAX_LISTED: usize = 50;
 
@@ -28,6 +28,13 @@ impl Faults {
     /// Passes the value on, and records a fault if there is none.
     pub fn present<T>(&mut self, field: &str, value: Option<T>) -> Option<T> {
         self.require(value.is_some(), field, "is required");
+        value
+    }
+
+    /// Passes the value on, and records a fault if it is out of range.
+    pub fn count(&mut self, field: &str, value: Option<u32>, range: RangeInclusive<u32>) -> Option<u32> {
+        let rule = format_args!("must be from {} to {}", range.start(), range.end());
+        self.require(value.is_none_or(|value| range.contains(&value)), field, rule);
         value
     }
 

@@ -28,6 +28,15 @@ pub enum Caller {
     Server,
 }
 
+impl Caller {
+    pub fn identity(&self) -> Option<&Arc<Identity>> {
+        match self {
+            Self::Bearer(identity) => Some(identity),
+            Self::Anyone | Self::Server => None,
+        }
+    }
+}
+
 /// The rights that flags give, which no request can change.
 #[derive(Debug, Default)]
 pub struct Charter {
@@ -78,6 +87,10 @@ impl Rights {
                 .attributes
                 .iter()
                 .any(|own| own.value == value && own.data_type == data_type)
+    }
+
+    pub fn may_see_events_of(&self, owner: Option<&Attribute>) -> bool {
+        owner.is_none_or(|owner| self.is(&owner.data_type, &owner.value))
     }
 
     /// Whether the caller is on that list of the gateway.
@@ -188,14 +201,7 @@ impl Rights {
         {
             return Err(Denied::Blocked(format!("The event type {name}")));
         }
-        let attributes = match &self.caller {
-            Caller::Bearer(identity) => Some(&identity.attributes),
-            Caller::Anyone | Caller::Server => None,
-        };
-        let aliases = attributes
-            .into_iter()
-            .flatten()
-            .filter(|own| matches!(own.data_type.as_str(), "user" | "service"));
+        let aliases = (self.caller.identity().into_iter()).flat_map(|identity| &identity.attributes).filter(|own| matches!(own.data_type.as_str(), "user" | "service"));
         match aliases
             .map(|own| own.value.as_str())
             .chain([self.name()])

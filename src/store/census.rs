@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use uuid::Uuid;
 
 use super::{
-    PageStart, Store, StoreError, SubscriptionFilter, parse,
+    Occupancy, PageStart, Store, StoreError, SubscriptionFilter, parse,
     positions::{key, position},
     sql::params,
 };
@@ -21,6 +21,8 @@ pub struct Census {
     pub standings: Vec<Standing>,
     /// Those not yet replayed, by subscription.
     pub dead_letters: HashMap<Uuid, i64>,
+/// Webhooks that are paused.
+pub paused: Vec<Uuid>,
 }
 
 /// One partition of one subscription.
@@ -30,7 +32,7 @@ pub struct Standing {
     pub committed: Position,
     pub lost_events: i64,
     /// Whether a living stream holds it.
-    pub assigned: bool,
+    pub assigned: bool,pub open: Option<Occupancy>,
 }
 
 impl Store {
@@ -45,7 +47,8 @@ impl Store {
             SELECT subscription_id, count(*) FROM dead_letters WHERE replayed_at IS NULL
               AND subscription_id IN (SELECT id FROM subscriptions ORDER BY created_at DESC, id LIMIT $1)
             GROUP BY subscription_id";
-        type Row = (String, String, i64, i64, i64, i64, Option<String>);
+        const PAUSED: &str = "SELECT subscription_id FROM deliveries WHERE paused IS NOT NULL";
+type Row = (String, String, i64, i64, i64, i64, Option<String>);
 
         let everyone = SubscriptionFilter::default();
         let subscriptions = self
@@ -53,13 +56,12 @@ impl Store {
             .await?;
         let mut sql = self.database.read();
         let total: Option<(i64,)> = sql.optional(COUNT, params![]).await?;
-        let mut standings = Vec::new();
+        let mut open = self.occupancy_of_newest(limit).await?;
+let mut standings = Vec::new();
         for (id, event_type, partition, timeline, offset, lost_events, owner) in
             sql.all::<Row>(STANDINGS, params![limit]).await?
         {
-            standings.push(Standing {
-                subscription: parse(&id)?,
-                key: key(&event_type, partition)?,
+            let place = (parse(&id)?, key(&event_type, partition)?); standings.push(Standing { open: open.remove(&place), subscription: place.0, key: place.1,
                 committed: position(timeline, offset)?,
                 lost_events,
                 assigned: owner.is_some(),
@@ -72,8 +74,6 @@ impl Store {
         Ok(Census {
             total: total.map_or(0, |(count,)| count),
             subscriptions,
-            standings,
-            dead_letters,
-        })
+            standings, dead_letters, paused: super::streams::ids(sql.all(PAUSED, &[]).await?)?, })
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::{Store, StoreError, from_json, positions, sql::params, to_json};
+use super::{Store, StoreError, from_json, positions, sql::{Sql, params}, to_json};
 use crate::model::{
     cursor::Position,
     subscription::{PartitionKey, dead_letter::DeadLetter},
@@ -32,34 +32,14 @@ impl Store {
         letter: &DeadLetter,
         most: i64,
     ) -> Result<Parking, StoreError> {
-        const COUNT: &str = "SELECT count(*) FROM dead_letters WHERE subscription_id = $1";
-        const DROP_REPLAYED: &str = "
-            DELETE FROM dead_letters WHERE id = (SELECT id FROM dead_letters
-                WHERE subscription_id = $1 AND replayed_at IS NOT NULL ORDER BY replayed_at LIMIT 1)";
-        const INSERT: &str = "
-            INSERT INTO dead_letters (id, subscription_id, parked_at, definition, announce_at) VALUES ($1, $2, $3, $4, 0)";
         let subscription = letter.subscription_id;
         let mut sql = self.database.begin().await?;
         positions::lock(&mut sql, subscription).await?;
         if !positions::advance(&mut sql, (subscription, stream), key, at, 0).await? {
             return Ok(Parking::NotDue);
         }
-        if sql.integer(COUNT, params![subscription]).await? >= most
-            && sql.execute(DROP_REPLAYED, params![subscription]).await? == 0
-        {
-            return Ok(Parking::Full);
-        }
-        sql.execute(
-            INSERT,
-            params![
-                letter.id,
-                subscription,
-                letter.parked_at.millis(),
-                &to_json(letter)
-            ],
-        )
-        .await?;
-        sql.commit().await?;
+        if !insert(&mut sql, letter, most).await? { return Ok(Parking::Full); }
+sql.commit().await?;
         Ok(Parking::Parked)
     }
 
@@ -152,6 +132,25 @@ impl Store {
             .await
             .map(drop)
     }
+}
+
+/// The caller holds the subscription's lock. False if it has `most` letters that were never replayed.
+pub(super) async fn insert(sql: &mut Sql, letter: &DeadLetter, most: i64) -> Result<bool, StoreError> {
+    const COUNT: &str = "SELECT count(*) FROM dead_letters WHERE subscription_id = $1";
+    const DROP_REPLAYED: &str = "
+        DELETE FROM dead_letters WHERE id = (SELECT id FROM dead_letters
+            WHERE subscription_id = $1 AND replayed_at IS NOT NULL ORDER BY replayed_at LIMIT 1)";
+    const INSERT: &str = "
+        INSERT INTO dead_letters (id, subscription_id, parked_at, definition, announce_at) VALUES ($1, $2, $3, $4, 0)";
+    let subscription = letter.subscription_id;
+    if sql.integer(COUNT, params![subscription]).await? >= most
+        && sql.execute(DROP_REPLAYED, params![subscription]).await? == 0
+    {
+        return Ok(false);
+    }
+    let (parked_at, definition) = (letter.parked_at.millis(), to_json(letter));
+    sql.execute(INSERT, params![letter.id, subscription, parked_at, &definition]).await?;
+    Ok(true)
 }
 
 fn letters(rows: Vec<(String, Option<i64>)>) -> Result<Vec<DeadLetter>, StoreError> {

@@ -6,10 +6,12 @@ mod census;
 mod chores;
 mod commits;
 mod dead_letters;
+mod deliveries;
 mod event_types;
 mod file;
 mod gateway;
 mod nodes;
+mod occupancy;
 mod open;
 mod positions;
 mod roster;
@@ -21,6 +23,7 @@ mod subscriptions;
 mod tables;
 mod timelines;
 mod turns;
+mod window;
 
 use std::time::Duration;
 
@@ -32,7 +35,7 @@ pub use self::{
     census::{Census, Standing},
     chores::Chore,
     commits::{Commit, CommitVerdict},
-    dead_letters::Parking,
+    dead_letters::Parking,deliveries::{DeliveryFailure, DeliveryState},occupancy::Occupancy,window::{Newcomer, Window},
     event_types::{Change, Deletion, Registered},
     file::StoreFile,
     nodes::{Awaited, Leases},

@@ -139,28 +139,15 @@ impl Roster<'_> {
         key: PartitionKey,
         start: Position,
     ) -> Result<(), StoreError> {
-        const INSERT: &str = "
-            INSERT INTO positions (subscription_id, event_type, partition_number, timeline, committed) VALUES ($1, $2, $3, $4, $5)";
         if !self.seats.contains_key(&key) {
-            self.sql
-                .execute(
-                    INSERT,
-                    params![
-                        self.id,
-                        &key.event_type,
-                        key.partition,
-                        start.timeline,
-                        start.offset
-                    ],
-                )
-                .await?;
-            self.stored_seats.insert(key.clone(), Seat::default());
+            positions::insert(&mut self.sql, self.id, &key, start).await?;
+self.stored_seats.insert(key.clone(), Seat::default());
             self.seats.insert(key, Seat::default());
         }
         Ok(())
     }
 
-    /// The only way for a cursor to move back.
+    /// The only way for a cursor to move back. The partition's open events are dropped.
     pub async fn reset_position(
         &mut self,
         key: &PartitionKey,
@@ -169,7 +156,9 @@ impl Roster<'_> {
         const RESET: &str = "
             UPDATE positions SET timeline = $4, committed = $5, strikes = NULL
             WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3";
-        self.sql
+        const CLOSE: &str = "DELETE FROM open_events WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3";
+        self.sql.execute(CLOSE, params![self.id, &key.event_type, key.partition]).await?;
+self.sql
             .execute(
                 RESET,
                 params![

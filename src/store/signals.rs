@@ -34,6 +34,8 @@ pub enum Signal {
     Commits(Vec<Commit>),
     /// A stream that the sending node does not hold has had a heartbeat.
     Heartbeat(Uuid),
+    /// These windows have events to lease, and those have room.
+    Windows { work: Vec<Uuid>, room: Vec<Uuid> },
 }
 
 pub(super) fn channel() -> broadcast::Sender<Signal> {

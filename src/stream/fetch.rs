@@ -7,11 +7,10 @@ use futures_util::{
     stream::FuturesUnordered,
 };
 
-use super::{reader::PartitionReader, sink::Sink};
+use super::source::{Selected, Source};
 use crate::{
     log::{Header, LogError, Record},
-    model::{
-        cursor::Position,
+    model::{ access::Attribute, cursor::Position,
         record_headers::{OWNER_TYPE, OWNER_VALUE},
     },
 };
@@ -24,14 +23,30 @@ const MIN_FETCH_BYTES: usize = 16 * 1024;
 pub struct Event {
     pub position: Position,
     pub appended_at_ms: i64,
+    /// As it is to be delivered.
     pub value: Bytes,
+    /// As it is stored, if that differs.
+    original: Option<Bytes>,
     headers: Vec<Header>,
 }
 
 impl Event {
+    pub(super) fn convert(&mut self, value: Bytes) {
+        self.original = Some(std::mem::replace(&mut self.value, value));
+    }
+
+    pub fn original(&self) -> &Bytes {
+        self.original.as_ref().unwrap_or(&self.value)
+    }
+
     pub fn header(&self, name: &str) -> Option<&str> {
         let header = self.headers.iter().find(|header| header.name == name)?;
         Some(str::from_utf8(&header.value).unwrap_or_default())
+    }
+
+    pub fn owner_attribute(&self) -> Option<Attribute> {
+        let (data_type, value) = self.owner()?;
+        Some(Attribute { data_type: data_type.to_owned(), value: value.to_owned() })
     }
 
     /// The owner's type and value.
@@ -58,16 +73,16 @@ impl Fetched {
                     offset: record.offset,
                 },
                 appended_at_ms: record.appended_at_ms,
-                value: record.value?,
+                value: record.value?,original: None,
                 headers: record.headers,
             })
         })
     }
 }
 
-type Finished<Key> = (Key, PartitionReader, Result<Fetched, LogError>);
+type Finished<Key> = (Key, Source, Result<Selected, LogError>);
 
-/// The fetches under way. Each returns its reader, and the stream decides when to fetch again.
+/// The fetches under way. Each returns its source, and the stream decides when to fetch again.
 pub struct Fetches<Key>(FuturesUnordered<Abortable<BoxFuture<'static, Finished<Key>>>>);
 
 impl<Key: Send + 'static> Fetches<Key> {
@@ -79,19 +94,18 @@ impl<Key: Send + 'static> Fetches<Key> {
     pub fn start(
         &mut self,
         key: Key,
-        mut reader: PartitionReader,
+        mut source: Source,
         partitions_in_stream: usize,
-        sink: &Sink,
+        is_memory_short: bool,
     ) -> AbortHandle {
-        let read_ahead = if sink.is_memory_short() {
+        let read_ahead = if is_memory_short {
             FRUGAL_READ_AHEAD_BYTES
         } else {
             READ_AHEAD_BYTES
         };
         let max_bytes = (read_ahead / partitions_in_stream).max(MIN_FETCH_BYTES);
         let fetch = async move {
-            let fetched = reader.next(max_bytes).await;
-            (key, reader, fetched)
+            let selected = source.next(max_bytes).await; (key, source, selected)
         };
         let (handle, registration) = AbortHandle::new_pair();
         self.0.push(Abortable::new(Box::pin(fetch), registration));

@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::{
     StreamError, Streams,
     arithmetic::require_distinct,
-    fetch::{Event, Fetched, Fetches},
+    fetch::{Event, Fetches}, source::{Selected, Source},
     parameters::{Pace, StreamParameters},
     reader::PartitionReader,
     sink::Sink,
@@ -31,8 +31,7 @@ pub struct LowLevelStream {
     streams: Streams,
     loaded: Arc<Loaded>,
     pace: Pace,
-    viewer: Viewer,
-    lanes: Vec<Lane>,
+    viewer: Arc<Viewer>, lanes: Vec<Lane>,
     events_left: usize,
     _counted: Option<OpenConsumer>,
 }
@@ -94,10 +93,7 @@ impl Streams {
             streams: self.clone(),
             loaded,
             pace,
-            viewer: Viewer {
-                rights,
-                subscription: None,
-            },
+            viewer: Arc::new(Viewer { rights, subscription: None, filter: None, format: parameters.format() }),
             lanes,
             events_left: pace.stream_limit.unwrap_or(usize::MAX),
         })
@@ -159,17 +155,15 @@ impl LowLevelStream {
                 lane.partition,
                 lane.cursor,
             );
-            fetches.start(index, reader, width, sink);
-        }
-        let mut flush_timer = std::pin::pin!(sleep_until(self.flush_overdue(sink)));
+            let source = Source::new(reader, self.viewer.clone()); fetches.start(index, source, width, sink.is_memory_short()); } let mut flush_timer = std::pin::pin!(sleep_until(self.flush_overdue(sink)));
         while self.events_left > 0 && !self.idle_too_long() {
             tokio::select! {
                 () = sink.disconnected() => return false,
                 () = &mut flush_timer => flush_timer.as_mut().reset(self.flush_overdue(sink)),
-                (index, reader, fetched) = fetches.next() => match fetched {
+                (index, source, fetched) = fetches.next() => match fetched {
                     Ok(fetched) => {
                         self.take(index, fetched, sink);
-                        fetches.start(index, reader, width, sink);
+                        fetches.start(index, source, width, sink.is_memory_short());
                     }
                     Err(error) => {
                         // The client reconnects, and then gets a status that says what is wrong.
@@ -194,12 +188,9 @@ impl LowLevelStream {
         true
     }
 
-    fn take(&mut self, index: usize, fetched: Fetched, sink: &mut Sink) {
+    fn take(&mut self, index: usize, selected: Selected, sink: &mut Sink) {
         let lane = &mut self.lanes[index];
-        for event in fetched
-            .events()
-            .filter(|event| self.viewer.sees(event))
-            .take(self.events_left)
+        for event in selected.events.into_iter().take(self.events_left)
         {
             self.events_left -= 1;
             lane.batch_bytes += event.value.len();

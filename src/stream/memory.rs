@@ -12,7 +12,7 @@ pub struct Memory {
 }
 
 /// A part of the count, given back on drop.
-pub(super) struct Held {
+pub struct Held {
     pub memory: Memory,
     bytes: usize,
 }
@@ -29,11 +29,11 @@ impl Memory {
         self.used_bytes.load(Ordering::Relaxed)
     }
 
-    pub(super) fn is_short(&self) -> bool {
+    pub fn is_short(&self) -> bool {
         self.used_bytes() > self.limit_bytes
     }
 
-    pub(super) fn hold(&self, bytes: usize) -> Held {
+    pub fn hold(&self, bytes: usize) -> Held {
         let mut held = Held {
             memory: self.clone(),
             bytes: 0,

@@ -8,6 +8,7 @@ mod memory;
 pub mod parameters;
 pub mod reader;
 pub mod sink;
+pub mod source;
 mod survey;
 pub mod visibility;
 
@@ -16,7 +17,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 pub use self::arithmetic::{Distance, DistanceQuery, PartitionView, ShiftQuery};
-pub use self::memory::Memory;
+pub use self::memory::{Held, Memory};
 use crate::{
     log::LogError,
     model::{cursor::CursorError, faults::Invalid},
@@ -27,7 +28,7 @@ use crate::{
 pub struct Streams {
     pub registry: Arc<Registry>,
     /// Events that one stream may hold while it fills its batches.
-    pub buffer_bytes: usize,
+    pub buffer_bytes: usize,pub memory: Memory,
     /// Cancelled when the node stops.
     pub stopping: CancellationToken,
 }

@@ -7,11 +7,16 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::model::{
     faults::{Faults, Invalid},
-    lenient::integer,
+    lenient::integer, text_enum,
 };
 
 const DEFAULT_FLUSH_SECONDS: u32 = 30;
 const MAX_STREAM_SECONDS: u32 = 4200;
+
+text_enum! {
+    /// Events as they were published, or each as a structured CloudEvent.
+    EventFormat { Plain = "events", CloudEvents = "cloudevents" }
+}
 
 /// The parameters that both kinds of stream take.
 #[derive(Clone, Copy, Debug, Deserialize, IntoParams, ToSchema)]
@@ -32,6 +37,10 @@ pub struct StreamParameters {
     /// End once every partition has sent this many keep-alives in a row. Default 0: no limit.
     #[serde(default, deserialize_with = "integer")]
     stream_keep_alive_limit: Option<i32>,
+    /// Default `events`.
+    #[serde(default)]
+    #[param(inline)]
+    event_format: Option<EventFormat>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -44,6 +53,10 @@ pub struct Pace {
 }
 
 impl StreamParameters {
+    pub fn format(self) -> EventFormat {
+        self.event_format.unwrap_or(EventFormat::Plain)
+    }
+
     pub fn pace(self, faults: &mut Faults) -> Pace {
         faults.require(
             self.batch_limit.is_none_or(|limit| limit >= 1),
@@ -99,6 +112,12 @@ impl StreamParameters {
 }
 
 impl Pace {
+    /// For a reader inside the node, which has no client to keep alive.
+    pub fn unhurried(batch_limit: usize) -> Self {
+        let longest = Duration::from_secs(MAX_STREAM_SECONDS.into());
+        Self { batch_limit, stream_limit: None, flush_timeout: longest, stream_timeout: longest, keep_alive_limit: None }
+    }
+
     /// A little short of the timeout, since some clients give up after exactly that long.
     pub fn flush_interval(&self) -> Duration {
         self.flush_timeout - (self.flush_timeout / 100).min(Duration::from_secs(1))

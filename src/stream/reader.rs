@@ -8,7 +8,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::fetch::Fetched;
 use crate::{
     log::{Chunk, LogError, Reader},
-    model::cursor::Position,
+    model::{cursor::Position, subscription::PartitionKey},
     registry::{Loaded, Registry, RegistryError},
 };
 
@@ -41,6 +41,10 @@ impl PartitionReader {
             position: after,
             reader: None,
         }
+    }
+
+    pub fn key(&self) -> PartitionKey {
+        PartitionKey { event_type: self.loaded.event_type.name.clone(), partition: self.partition }
     }
 
     pub async fn next(&mut self, max_bytes: usize) -> Result<Fetched, LogError> {
@@ -130,7 +134,7 @@ impl PartitionReader {
 
 /// A stream does not poll its readers while it is busy or its client is slow. So work that takes
 /// a lock needs a task of its own, or it could keep that lock from the whole node.
-async fn on_its_own<T: Send + 'static>(
+pub(super) async fn on_its_own<T: Send + 'static>(
     work: impl Future<Output = T> + Send + 'static,
 ) -> Result<T, LogError> {
     let outcome = AbortOnDropHandle::new(tokio::spawn(work)).await;

@@ -1,14 +1,14 @@
-//! Which of a partition's events one stream may see.
+//! Which of a partition's events one stream gets, and in which form.
 
 use uuid::Uuid;
 
-use super::fetch::Event;
-use crate::model::{record_headers::ADDRESSEE, rights::Rights};
+use super::{fetch::Event, parameters::EventFormat};
+use crate::model::{filter::Filter, record_headers::ADDRESSEE, rights::Rights};
 
 pub struct Viewer {
     pub rights: Rights,
     /// `None` for the low-level stream.
-    pub subscription: Option<Uuid>,
+    pub subscription: Option<Uuid>,pub filter: Option<Filter>, pub format: EventFormat,
 }
 
 impl Viewer {

@@ -5,7 +5,7 @@ use uuid::Uuid;
 use super::{Result, SubscriptionError, Subscriptions};
 use crate::model::{
     rights::{Denied, Right, Rights},
-    subscription::{Subscription, ending::Ending},
+    subscription::{Subscription, delivery::Mode, ending::Ending},
 };
 
 #[derive(Clone, Copy)]
@@ -19,6 +19,15 @@ pub enum Use {
     Stream,
     ReadDeadLetters,
     ManageDeadLetters,
+    /// Receiving from a queue, and acknowledging.
+    Work,
+    /// Creating or changing a filter, a queue or a webhook.
+    SetUpDelivery,
+    ManageWebhook,
+    /// What a webhook does, with its principal's rights.
+    Push,
+    /// Filling a queue. Its workers' rights are checked when they receive.
+    Fill,
 }
 
 impl Use {
@@ -27,11 +36,11 @@ impl Use {
         match self {
             Self::View => (&[Right::View], None, false),
             Self::Stats => (&[Right::View], Some(Right::View), false),
-            Self::Manage => (&[Right::Admin], None, false),
+            Self::Manage | Self::ManageWebhook => (&[Right::Admin], None, false),
             Self::ReadCursors => (&[Right::View], None, true),
             Self::Commit => (&[Right::Read], None, true),
             Self::Reset => (&[Right::Admin], None, true),
-            Self::Stream | Self::ReadDeadLetters => (&[Right::Read], Some(Right::Read), true),
+            Self::Fill => (&[], None, false), Self::SetUpDelivery => (&[], Some(Right::Read), false), Self::Push => (&[], Some(Right::Read), true), Self::Stream | Self::Work | Self::ReadDeadLetters => (&[Right::Read], Some(Right::Read), true),
             Self::ManageDeadLetters => (&[Right::Read, Right::Admin], Some(Right::Read), true),
         }
     }
@@ -40,9 +49,22 @@ impl Use {
 impl Subscriptions {
     pub async fn get_for(&self, id: Uuid, rights: &Rights, intent: Use) -> Result<Subscription> {
         let subscription = self.get(id).await?;
-        let (on_subscription, on_event_types, consumes) = intent.needs();
+        self.check(&subscription, rights, intent).await?;
+        let needs = match intent {
+            Use::Stream | Use::Commit => Mode::Stream,
+            Use::ManageWebhook => Mode::Webhook,
+            _ => return Ok(subscription),
+        };
+        match subscription.mode() {
+            is if is == needs => Ok(subscription),
+            is => Err(SubscriptionError::WrongMode { is, needs }),
+        }
+    }
+
+    pub(super) async fn check(&self, subscription: &Subscription, rights: &Rights, intent: Use) -> Result<()> {
+let (on_subscription, on_event_types, consumes) = intent.needs();
         for right in on_subscription {
-            rights.on_subscription(&subscription, *right)?;
+            rights.on_subscription(subscription, *right)?;
         }
         if let Some(right) = on_event_types {
             for name in &subscription.event_types {
@@ -51,14 +73,17 @@ impl Subscriptions {
         }
         if consumes {
             rights.not_blocked_from_consuming(&subscription.event_types)?;
-        }
-        Ok(subscription)
-    }
+        } Ok(()) }
 
-    /// Why an open stream could not be opened again.
-    pub(super) async fn recheck(&self, id: Uuid, rights: &Rights) -> Result<Option<Ending>> {
-        match self.get_for(id, rights, Use::Stream).await {
-            Ok(_) => Ok(None),
+/// Why an open stream could not be opened again.
+    pub(super) async fn recheck(&self, opened: &Subscription, rights: &Rights) -> Result<Option<Ending>> {
+        let intent = match opened.mode() {
+            Mode::Stream => Use::Stream,
+            Mode::Queue => Use::Fill,
+            Mode::Webhook => Use::Push,
+        };
+        match self.get_for(opened.id, rights, intent).await {
+Ok(now) => Ok((!now.delivers_like(opened)).then_some(Ending::Changed)),
             Err(SubscriptionError::Denied(Denied::Blocked(_))) => Ok(Some(Ending::Blocked)),
             Err(SubscriptionError::Denied(_)) => Ok(Some(Ending::Forbidden)),
             Err(SubscriptionError::NoSuchSubscription(_)) => Ok(Some(Ending::Deleted)),

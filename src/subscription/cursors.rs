@@ -10,7 +10,7 @@ use crate::model::{
     subscription::{PartitionKey, ReadFrom, Subscription, TypedCursor},
     system_types::SystemType,
 };
-use crate::registry::RegistryError;
+use crate::{registry::RegistryError, store::Progress};
 
 /// What is asked of a cursor beyond its form.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,7 +31,13 @@ impl Subscriptions {
             .await?
             .into_iter()
             .filter(|row| !row.key.is_redrive());
-        Ok(progress.map(|row| row.key.cursor(row.committed)).collect())
+        // The stored position of a queue or a webhook is past its open events, which are not done yet.
+        let open = self.occupancy(subscription).await?;
+        let cursor = |row: Progress| {
+            let before_open = open.get(&row.key).map(|open| Position { offset: open.oldest.offset - 1, ..open.oldest });
+            row.key.cursor(before_open.map_or(row.committed, |before| before.min(row.committed)))
+        };
+        Ok(progress.map(cursor).collect())
     }
 
     /// Fixes the start position, unless that has happened.
@@ -39,7 +45,17 @@ impl Subscriptions {
         if !self.store.progress(subscription.id).await?.is_empty() {
             return Ok(());
         }
-        let starts = match (subscription.read_from, subscription.read_from_time) {
+        let starts = self.starts_of(subscription).await?;
+        let mut roster = self.roster(subscription.id).await?;
+        for (key, position) in starts {
+            roster.add_position(key, position).await?;
+        }
+        roster.cover_new_partitions().await?;
+        Ok(roster.save().await?)
+    }
+
+    pub(super) async fn starts_of(&self, subscription: &Subscription) -> Result<Vec<(PartitionKey, Position)>> {
+        Ok(match (subscription.read_from, subscription.read_from_time) {
             (ReadFrom::Cursors, _) => {
                 self.locate(subscription, &subscription.initial_cursors, Check::Nothing)
                     .await?
@@ -53,19 +69,9 @@ impl Subscriptions {
                     .await?
             }
             (ReadFrom::End, _) => {
-                self.everywhere_at(&subscription.event_types, Offset::End)
-                    .await?
-            }
-        };
-        let mut roster = self.roster(subscription.id).await?;
-        for (key, position) in starts {
-            roster.add_position(key, position).await?;
-        }
-        roster.cover_new_partitions().await?;
-        Ok(roster.save().await?)
-    }
+                self.everywhere_at(&subscription.event_types, Offset::End).await? } }) }
 
-    pub(super) async fn everywhere_at(
+pub(super) async fn everywhere_at(
         &self,
         event_types: &[EventTypeName],
         offset: Offset,

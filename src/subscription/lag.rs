@@ -16,7 +16,7 @@ use uuid::Uuid;
 
 use super::{
     Result, Subscriptions,
-    lag_report::{Lag, LagReport},
+    lag_report::{Lag, LagReport},stats::age_seconds,
 };
 use crate::{
     metrics::Sheet,
@@ -154,8 +154,10 @@ impl Subscriptions {
             lag.events += events;
             lag.lost += row.lost_events + extent.expired_after(row.committed)?;
             lag.unassigned += i64::from(!row.assigned);
-            if events > 0 {
-                backlogs.push(Backlog {
+            if let Some(open) = &row.open {
+                lag.events += open.events;
+                lag.seconds = lag.seconds.max(Some(age_seconds(open.oldest_appended_at_ms)));
+            } else if events > 0 { backlogs.push(Backlog {
                     subscription: row.subscription,
                     place: (row.key.clone(), created, resume_at),
                     newest: extent.newest(),

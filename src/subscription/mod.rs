@@ -1,18 +1,24 @@
 //! Subscriptions: streams whose positions the bus keeps. The store coordinates the nodes.
 
 mod access;
+mod attendance;
+mod bells;
 mod commits;
 mod cursors;
 mod dead_letters;
+mod delivery_stats;
 mod hub;
 mod lag;
 mod lag_report;
+mod leases;
+mod queue;
 mod repartition;
 mod reset;
 mod resource;
 mod session;
 mod stats;
 mod upkeep;
+mod webhook;
 
 use std::sync::{
     Arc,
@@ -20,15 +26,16 @@ use std::sync::{
 };
 
 use tokio::sync::Notify;
+use tokio_util::task::TaskTracker;
 use uuid::Uuid;
 
 pub use self::{
     access::Use,
     lag::LagWatch,
     session::{FlowParameters, PartitionDraft},
-    stats::{Depth, EventTypeStats},
+    stats::{Depth, EventTypeStats}, delivery_stats::DeliveryStats, queue::{Ack, AckOutcome, LeasedEvent, ReceiveRequest}, resource::Creation, webhook::Webhooks,
 };
-use self::{commits::CommitQueue, hub::Hub};
+use self::{bells::Bells, commits::CommitQueue, hub::Hub};
 use crate::{
     log::LogError,
     model::{
@@ -36,7 +43,7 @@ use crate::{
         faults::Invalid,
         quoted,
         rights::Denied,
-        subscription::{PartitionKey, assignment::NoRoom, ending::Ending},
+        subscription::{PartitionKey, assignment::NoRoom, delivery::Mode, ending::Ending},
     },
     publish::Publisher,
     registry::{Registry, RegistryError},
@@ -58,7 +65,9 @@ pub struct Subscriptions {
     limits: SubscriptionLimits,
     hub: Hub,
     commits: CommitQueue,
-    parked: Notify,
+    parked: Notify,bells: Bells, webhooks: Webhooks,
+/// A queue or a webhook may be waiting for a node.
+unattended: Notify,
     is_leaving: AtomicBool,
 }
 
@@ -72,6 +81,12 @@ pub enum SubscriptionError {
     NoRoom(#[from] NoRoom),
     #[error(transparent)]
     Denied(#[from] Denied),
+    #[error("This call needs the delivery mode {needs}, and the subscription's is {is}.")]
+    WrongMode { is: Mode, needs: Mode },
+    #[error("The subscription {0} has this owner, group and event types, but another filter or delivery. Update it, or use another consumer_group.")]
+    ExistsOtherwise(Uuid),
+    #[error("The webhook cannot be resumed with its own rights. {0} With take_over=true it gets yours.")]
+    Powerless(String),
     #[error("The subscription's cursors are being reset; try again.")]
     Resetting,
     #[error("Session with stream id {stream} not found{}", .ending.map(|ending| format!(". It has ended: {}.", ending.explanation())).unwrap_or_default())]
@@ -111,8 +126,7 @@ impl Subscriptions {
         store: Store,
         streams: Streams,
         publisher: Publisher,
-        limits: SubscriptionLimits,
-    ) -> Self {
+        limits: SubscriptionLimits, webhooks: Webhooks) -> Self {
         let registry = streams.registry.clone();
         Self {
             store,
@@ -122,18 +136,18 @@ impl Subscriptions {
             limits,
             hub: Hub::default(),
             commits: CommitQueue::new(),
-            parked: Notify::new(),
+            parked: Notify::new(),bells: Bells::default(), webhooks, unattended: Notify::new(),
             is_leaving: AtomicBool::new(false),
         }
     }
 
     /// The node's background work. It ends when the future is dropped.
-    pub async fn run(&self) {
+    pub async fn run(self: &Arc<Self>, tasks: &TaskTracker) {
         tokio::join!(
             self.write_commits(),
             self.pass_on_signals(),
             self.poll_streams(),
-            self.tidy_up(),
+            self.tidy_up(),self.attend(tasks), self.bells.signal_other_nodes(&self.store),
             self.announce_dead_letters()
         );
     }

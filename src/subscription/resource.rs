@@ -1,8 +1,10 @@
 //! Creating, finding, changing and deleting subscriptions.
 
+use std::time::Duration;
+
 use uuid::Uuid;
 
-use super::{Result, SubscriptionError, Subscriptions, Use, cursors::Check};
+use super::{Result, SubscriptionError, Subscriptions, Use, cursors::Check, reset::ENDING_PATIENCE, webhook::stored};
 use crate::{
     clock,
     model::{
@@ -10,37 +12,65 @@ use crate::{
         gateway::Feature,
         name::EventTypeName,
         rights::{Right, Rights},
-        subscription::{ReadFrom, Subscription, draft::SubscriptionDraft},
+        subscription::{ReadFrom, Subscription, delivery::Mode, draft::SubscriptionDraft},
     },
     registry::RegistryError,
-    store::{Insertion, PageStart, Signal, SubscriptionFilter},
+    store::{DeliveryState, Insertion, PageStart, Signal, SubscriptionFilter}, webhook::Secrets,
 };
 
 const ATTEMPTS: usize = 8;
 const CONTENDED: SubscriptionError =
     SubscriptionError::Unavailable("The subscription is being changed by other requests");
 
+pub struct Creation {
+    /// One that existed is as it is stored.
+    pub subscription: Subscription,
+    pub is_new: bool,
+    /// Of a new webhook.
+    pub secret: Option<String>,
+}
+
 impl Subscriptions {
-    /// Also returns whether it is new. One that exists is returned as it is stored.
     pub async fn create(
         &self,
         draft: SubscriptionDraft,
         rights: &Rights,
-    ) -> Result<(Subscription, bool)> {
+    ) -> Result<Creation> {
         let new = draft.create(Uuid::new_v4(), clock::now())?;
         for _ in 0..ATTEMPTS {
             if let Some(stored) = self.store.subscription_like(&new).await? {
                 rights.on_subscription(&stored, Right::View)?;
-                return Ok((stored, false));
+                if !stored.delivers_like(&new) {
+                    return Err(SubscriptionError::ExistsOtherwise(stored.id));
+                }
+                return Ok(Creation { subscription: stored, is_new: false, secret: None });
             }
             rights.unless(Feature::DisableSubscriptionCreation)?;
             rights.not_read_only()?;
             rights.check_section(new.authorization.as_ref(), Feature::ForceSubscriptionAuthz)?;
             rights.on_subscription(&new, Right::View)?;
             self.check_partitions(&new, rights).await?;
-            match self.store.insert_subscription(&new).await? {
-                Insertion::Inserted => return Ok((new, true)),
-                Insertion::EventTypeGone(name) => return Err(unknown(&name).into()),
+            let mut starts = Vec::new();
+            if !new.is_plain() {
+                self.check_delivery(&new, rights).await?;
+                starts = self.starts_of(&new).await?;
+            }
+            let secrets = (new.mode() == Mode::Webhook).then(Secrets::generate);
+            let state = new.delivery.is_some().then(|| DeliveryState {
+                principal: rights.caller.identity().cloned(),
+                secrets: secrets.as_ref().map(stored),
+                paused: None,
+                last_failure: None,
+            });
+            match self.store.insert_subscription(&new, &starts, state.as_ref()).await? {
+                Insertion::Inserted => {
+                    if state.is_some() {
+                        self.unattended.notify_one();
+                    }
+                    let secret = secrets.as_ref().map(Secrets::reveal);
+                    return Ok(Creation { subscription: new, is_new: true, secret });
+                }
+Insertion::EventTypeGone(name) => return Err(unknown(&name).into()),
                 Insertion::Exists => {}
             }
         }
@@ -75,9 +105,19 @@ impl Subscriptions {
             let old = self.get_for(id, rights, Use::Manage).await?;
             let new = draft.clone().update(&old, clock::now())?;
             rights.check_section(new.authorization.as_ref(), Feature::ForceSubscriptionAuthz)?;
-            if self.store.replace_subscription(&old, &new).await? {
+            let delivers_otherwise = !new.delivers_like(&old);
+            if delivers_otherwise {
+                self.check_delivery(&new, rights).await?;
+                self.start(&new).await?;
+            }
+            if self.store.replace_subscription(&old, &new, rights.caller.identity()).await? {
                 self.store.signal(Signal::Subscription(id)).await;
-                return Ok((old, new));
+                if delivers_otherwise {
+                    // A consumer may take its time to commit, but the old URL must get nothing after the reply.
+                    let patience = new.delivery.as_ref().map_or(Duration::ZERO, |_| ENDING_PATIENCE);
+                    self.restart_delivery(id, patience).await?;
+                }
+return Ok((old, new));
             }
         }
         Err(CONTENDED)

@@ -1,6 +1,6 @@
 //! Who holds each partition of a subscription, and how far behind it is.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::{BTreeMap, HashMap}, sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, stream};
 use serde::Serialize;
@@ -10,9 +10,9 @@ use utoipa::ToSchema;
 use super::{Result, Subscriptions};
 use crate::{
     clock,
-    model::{cursor::Position, name::EventTypeName, subscription::Subscription, text_enum},
+    model::{cursor::Position, name::EventTypeName, subscription::{PartitionKey, Subscription}, text_enum},
     registry::Loaded,
-    store::Progress,
+    store::{Occupancy, Progress},
     stream::reader::PartitionReader,
 };
 
@@ -48,7 +48,7 @@ pub struct EventTypeStats {
 pub struct PartitionStats {
     partition: String,
     state: PartitionState,
-    /// Retained offsets after the committed cursor. Absent until the start is fixed.
+    /// Retained offsets after the committed cursor, or open events and those behind them. Absent until the start is fixed.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     unconsumed_events: Option<i64>,
@@ -65,6 +65,14 @@ pub struct PartitionStats {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     lost_events: Option<i64>,
+    /// Events on which the filter failed, and which were therefore not delivered. Absent if there are none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    filter_failures: Option<i64>,
+    /// The offset of the last of them, and the cause.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    last_filter_failure: Option<String>,
 }
 
 impl Subscriptions {
@@ -84,7 +92,12 @@ impl Subscriptions {
                 .or_default()
                 .insert(row.key.partition, row);
         }
-        let deadline = Instant::now() + TIME_LAG_PATIENCE;
+        let (mut open, mut failures) = (HashMap::new(), HashMap::new());
+        if depth >= Depth::Lag && !subscription.is_plain() {
+            open = self.occupancy(subscription).await?;
+            failures = self.store.filter_failures(subscription.id).await?;
+        }
+let deadline = Instant::now() + TIME_LAG_PATIENCE;
         let mut all = Vec::new();
         for (event_type, rows) in by_type {
             let loaded = self
@@ -104,7 +117,17 @@ impl Subscriptions {
                 )
                 .await?;
             }
-            partitions.sort_by(|a, b| a.partition.cmp(&b.partition));
+            for (partition, stats) in (0..).zip(&mut partitions) {
+                let key = PartitionKey { event_type: event_type.clone(), partition };
+                if let Some(open) = open.get(&key) {
+                    stats.add_open(open, depth);
+                }
+                if let Some(failures) = failures.get(&key) {
+                    stats.filter_failures = Some(failures.count);
+                    stats.last_filter_failure = Some(format!("{}: {}", failures.last, failures.cause));
+                }
+            }
+partitions.sort_by(|a, b| a.partition.cmp(&b.partition));
             all.push(EventTypeStats {
                 event_type,
                 partitions,
@@ -163,11 +186,24 @@ impl Subscriptions {
             let fetched = reader.next(FETCH_BYTES).await.ok()?;
             after = fetched.through;
             if let Some(event) = fetched.events().next() {
-                return Some((clock::now().millis() - event.appended_at_ms).max(0) / 1000);
+                return Some(age_seconds(event.appended_at_ms));
             }
         }
         Some(0)
     }
+}
+
+impl PartitionStats {
+    fn add_open(&mut self, open: &Occupancy, depth: Depth) {
+        self.unconsumed_events = self.unconsumed_events.map(|behind| behind + open.events);
+        if depth == Depth::TimeLag {
+            self.consumer_lag_seconds = Some(age_seconds(open.oldest_appended_at_ms));
+        }
+    }
+}
+
+pub(super) fn age_seconds(appended_at_ms: i64) -> i64 {
+    (clock::now().millis() - appended_at_ms).max(0) / 1000
 }
 
 fn assignment(partition: u32, row: Option<&Progress>) -> PartitionStats {
@@ -191,6 +227,6 @@ fn assignment(partition: u32, row: Option<&Progress>) -> PartitionStats {
                 AssignmentType::Auto
             }
         }),
-        lost_events: None,
+        lost_events: None, filter_failures: None, last_filter_failure: None,
     }
 }

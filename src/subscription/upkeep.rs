@@ -4,7 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use tokio::time::sleep;
 
-use super::{Result, Subscriptions};
+use super::{Result, Subscriptions, bells::Tone};
 use crate::{model::subscription::ending::Ending, store::Signal};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -22,7 +22,11 @@ impl Subscriptions {
                 Ok(Signal::Commits(commits)) => commits
                     .iter()
                     .for_each(|commit| _ = self.hub.deliver(commit)),
-                // The poll makes up for signals that were missed.
+                Ok(Signal::Windows { work, room }) => {
+                    work.into_iter().for_each(|id| self.bells.ring_here(id, Tone::Work));
+                    room.into_iter().for_each(|id| self.bells.ring_here(id, Tone::Room));
+                }
+// The poll makes up for signals that were missed.
                 Ok(Signal::Registry) | Err(_) => {}
             }
         }
@@ -64,7 +68,8 @@ impl Subscriptions {
     pub(super) async fn tidy_up(&self) {
         loop {
             let _ = self.store.forget_ended_streams(REMEMBER_ENDINGS).await;
-            sleep(TIDY_INTERVAL).await;
+            self.bells.forget_unused();
+sleep(TIDY_INTERVAL).await;
         }
     }
 }

@@ -40,7 +40,7 @@ use crate::{
     readiness::Readiness,
     registry::Registry,
     stream::{Memory, Streams},
-    subscription::Subscriptions,
+    subscription::{Subscriptions, Webhooks}, webhook::{Courier, Guard},
 };
 
 /// Below the 30 s after which Kubernetes kills a pod.
@@ -80,7 +80,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     let mut background = AbortOnDropHandle::new(tokio::spawn(async move {
         tokio::join!(
             node.registry.run(),
-            node.subscriptions.run(),
+            node.subscriptions.run(&node.tasks),
             node.readiness.run(),
             node.lag.run(&node.subscriptions),
             store.relay_signals()
@@ -170,7 +170,7 @@ fn assemble(
     );
     let streams = Streams {
         registry: registry.clone(),
-        buffer_bytes: limits.stream_buffer_bytes,
+        buffer_bytes: limits.stream_buffer_bytes,memory: Memory::new(limits.stream_memory_bytes),
         stopping: stopping.clone(),
     };
     let tasks = TaskTracker::new();
@@ -186,16 +186,13 @@ fn assemble(
             storage.store.clone(),
             streams.clone(),
             publisher.clone(),
-            limits.subscriptions(),
+            limits.subscriptions(),Webhooks { courier: Courier::new(Guard { allowed: flags.network.webhook_allow_network.clone() }), need_principal: authentication.is_some() },
         )),
-        publisher,
-        streams,
-        registry,
-        traffic: Traffic::default(),
+        publisher, registry, traffic: Traffic::default(),
         lag: flags.metrics.lag_watch(),
         settings: HttpSettings {
             budget: Budget::new(limits.max_bytes_in_flight),
-            stream_memory: Memory::new(limits.stream_memory_bytes),
+            stream_memory: streams.memory.clone(),
             write_timeout: flags.times.write_timeout,
             batch_bytes: limits.max_batch_bytes,
             request_bytes: limits.request_bytes(),
@@ -206,10 +203,7 @@ fn assemble(
             },
             authentication,
             tracer: spans.map(SpanExport::tracer),
-        },
-        tasks,
-    }
-}
+        }, streams, tasks, } }
 
 /// Past the limit on open files a connection could not even be refused.
 fn connections_within_file_limit(wanted: usize) -> usize {

@@ -1,4 +1,4 @@
-//! The flags for TLS on the listener, and for CORS.
+//! The flags for TLS on the listener, for CORS, and for where webhooks may go.
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -8,7 +8,7 @@ use clap::Args;
 use crate::http::{CorsOrigin, Tls};
 
 #[derive(Args)]
-#[command(next_help_heading = "TLS and CORS")]
+#[command(next_help_heading = "TLS, CORS and webhooks")]
 pub struct NetworkFlags {
     /// Serve HTTPS with this PEM certificate, followed by its chain. Read again when it changes
     #[arg(long, env = "RIONI_TLS_CERT", value_name = "FILE")]
@@ -29,6 +29,9 @@ pub struct NetworkFlags {
         value_name = "ORIGIN"
     )]
     pub cors_origin: Vec<CorsOrigin>,
+    /// A private, loopback or link-local network that webhooks may reach, such as 10.1.0.0/16; may be repeated, or separated by commas
+    #[arg(long, env = "RIONI_WEBHOOK_ALLOW_NETWORK", value_delimiter = ',', value_name = "CIDR")]
+    pub webhook_allow_network: Vec<ipnet::IpNet>,
 }
 
 impl NetworkFlags {

@@ -78,7 +78,8 @@ async fn check_and_serve(
 
 /// A client that hangs up drops the handler. A change must not stop half-way, so it gets a task.
 async fn finish_changes(bus: &Bus, request: Request, next: Next) -> Response {
-    if request.method() == Method::GET {
+    // A worker that has hung up must not be leased the next event.
+ if request.method() == Method::GET || is_long_poll(request.uri().path()) {
         return next.run(request).await;
     }
     let outcome = bus.tasks.spawn(next.run(request).in_current_span()).await;
@@ -87,6 +88,10 @@ async fn finish_changes(bus: &Bus, request: Request, next: Next) -> Response {
         Problem::unavailable("The request failed on the way; it may have taken effect.")
             .into_response()
     })
+}
+
+fn is_long_poll(path: &str) -> bool {
+    path.starts_with("/subscriptions/") && path.ends_with("/receive")
 }
 
 fn is_probe(path: &str) -> bool {

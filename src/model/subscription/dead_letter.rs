@@ -122,9 +122,7 @@ pub struct DeadLetter {
 
 impl DeadLetter {
     pub fn is_visible_to(&self, rights: &Rights) -> bool {
-        self.owner
-            .as_ref()
-            .is_none_or(|owner| rights.is(&owner.data_type, &owner.value))
+        rights.may_see_events_of(self.owner.as_ref())
     }
 }
 

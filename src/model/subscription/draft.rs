@@ -8,12 +8,12 @@ use uuid::Uuid;
 
 use super::{
     ReadFrom, Subscription, SubscriptionAuthorization, SubscriptionCursor, TypedCursor,
-    dead_letter::Policy,
+    dead_letter::Policy, delivery::DeliveryDraft,
 };
 use crate::model::{
     access::{AuthorizationDraft, checked_list},
     annotations::{self, Map},
-    faults::{Faults, Invalid},
+    faults::{Faults, Invalid},filter::Filter,
     name::EventTypeName,
     quoted,
     system_types::SystemType,
@@ -39,6 +39,11 @@ pub struct SubscriptionDraft {
     /// With `cursors`: one for every partition.
     #[schema(value_type = Option<Vec<TypedCursor>>)]
     initial_cursors: Option<Vec<CursorDraft>>,
+    /// A CEL expression over `event`, such as `event.total > 100`. An update keeps the old one if
+    /// this is absent, and removes it if this is empty.
+    filter: Option<String>,
+    /// By default, streams. An update keeps the old one if this is absent, and cannot change its mode.
+    delivery: Option<DeliveryDraft>,
     #[schema(value_type = Option<SubscriptionAuthorization>)]
     authorization: Option<AuthorizationDraft>,
     #[schema(value_type = Option<std::collections::BTreeMap<String, String>>)]
@@ -126,6 +131,10 @@ impl SubscriptionDraft {
         if let Err(rule) = Policy::of(&annotations) {
             faults.add("annotations", rule);
         }
+        let filter = self.filter.filter(|text| !text.trim().is_empty());
+        if let Some(Err(rule)) = filter.as_deref().map(Filter::compile) {
+            faults.add("filter", rule);
+        }
         let cursors = self.initial_cursors.into_iter().flatten();
         let subscription = Subscription {
             id,
@@ -137,7 +146,7 @@ impl SubscriptionDraft {
             initial_cursors: cursors
                 .filter_map(|cursor| cursor.typed("initial_cursors", &mut faults))
                 .collect(),
-            authorization: self.authorization.map(|section| SubscriptionAuthorization {
+            filter, delivery: self.delivery.and_then(|draft| draft.checked(&mut faults)),authorization: self.authorization.map(|section| SubscriptionAuthorization {
                 admins: checked_list("authorization.admins", section.admins, &mut faults),
                 readers: checked_list("authorization.readers", section.readers, &mut faults),
             }),
@@ -153,9 +162,12 @@ impl SubscriptionDraft {
         self.annotations
             .get_or_insert_with(|| old.annotations.clone());
         self.labels.get_or_insert_with(|| old.labels.clone());
-        let mut new = self.create(old.id, now.after(old.updated_at))?;
+        let (keeps_filter, keeps_delivery) = (self.filter.is_none(), self.delivery.is_none());
+let mut new = self.create(old.id, now.after(old.updated_at))?;
         new.created_at = old.created_at;
         new.read_from_time = new.read_from_time.or(old.read_from_time);
+        if keeps_filter { new.filter.clone_from(&old.filter); }
+        if keeps_delivery { new.delivery.clone_from(&old.delivery); }
 
         let mut faults = Faults::default();
         for (field, same) in [
@@ -172,7 +184,7 @@ impl SubscriptionDraft {
             (
                 "initial_cursors",
                 new.initial_cursors == old.initial_cursors,
-            ),
+            ),("delivery.mode", new.mode() == old.mode()),
         ] {
             faults.require(same, field, "cannot be changed: send it as it is stored");
         }

@@ -10,6 +10,7 @@ text_enum! {
         StreamTimeout = "stream_timeout",
         CursorReset = "cursor_reset",
         Repartitioned = "repartitioned",
+        Changed = "changed",
         KeepAliveLimit = "keep_alive_limit",
         HandOverOverdue = "hand_over_overdue",
         Disconnected = "disconnected",
@@ -31,7 +32,7 @@ impl Ending {
             Self::StreamLimit => "All events of the stream limit are committed",
             Self::StreamTimeout => "Stream timeout reached",
             Self::CursorReset => "Resetting subscription cursors",
-            Self::Repartitioned => "An event type was repartitioned",
+            Self::Repartitioned => "An event type was repartitioned",Self::Changed => "The subscription's filter or delivery was changed",
             Self::KeepAliveLimit => "Keep-alive limit reached",
             Self::HandOverOverdue => "A partition was not committed in time for its hand-over",
             Self::Disconnected => "The client disconnected",
@@ -52,8 +53,7 @@ impl Ending {
                 | Self::StreamLimit
                 | Self::StreamTimeout
                 | Self::CursorReset
-                | Self::Repartitioned
-                | Self::Blocked
+                | Self::Repartitioned | Self::Changed | Self::Blocked
         )
     }
 
@@ -63,8 +63,7 @@ impl Ending {
             self,
             Self::Blocked
                 | Self::Forbidden
-                | Self::Deleted
-                | Self::Shutdown
+                | Self::Changed | Self::Deleted | Self::Shutdown
                 | Self::NodeLost
                 | Self::StorageFault
         )

@@ -2,8 +2,10 @@
 
 pub mod assignment;
 pub mod dead_letter;
+pub mod delivery;
 pub mod draft;
 pub mod ending;
+pub mod window;
 
 use std::{collections::BTreeMap, fmt};
 
@@ -11,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
+use self::delivery::{Delivery, Mode};
 use super::{
     access::Attribute, name::EventTypeName, system_types::SystemType, text_enum,
     timestamp::Timestamp,
@@ -36,6 +39,14 @@ pub struct Subscription {
     #[schema(nullable = false)]
     pub read_from_time: Option<Timestamp>,
     pub initial_cursors: Vec<TypedCursor>,
+    /// A CEL expression over `event`. Only events for which it is true are delivered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub filter: Option<String>,
+    /// Absent for a subscription that is read by streams.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<delivery::DeliveryDraft>, nullable = false)]
+    pub delivery: Option<Delivery>,
     pub authorization: Option<SubscriptionAuthorization>,
     pub annotations: BTreeMap<String, String>,
     pub labels: BTreeMap<String, String>,
@@ -99,6 +110,23 @@ impl fmt::Display for PartitionKey {
 }
 
 impl Subscription {
+    pub fn mode(&self) -> Mode {
+        match self.delivery {
+            None => Mode::Stream,
+            Some(Delivery::Queue(_)) => Mode::Queue,
+            Some(Delivery::Webhook(_)) => Mode::Webhook,
+        }
+    }
+
+    /// Whether it has no more than a subscription of Nakadi's can have.
+    pub fn is_plain(&self) -> bool {
+        self.filter.is_none() && self.delivery.is_none()
+    }
+
+    pub fn delivers_like(&self, other: &Self) -> bool {
+        (&self.filter, &self.delivery) == (&other.filter, &other.delivery)
+    }
+
     /// The subscribed event type of that name.
     pub fn event_type(&self, name: &str) -> Option<&EventTypeName> {
         let index = self

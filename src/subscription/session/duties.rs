@@ -12,12 +12,12 @@ use crate::{
     clock,
     log::LogError,
     model::{
-        access::Attribute,
+        
         cursor::Position,
         subscription::{PartitionKey, dead_letter::DeadLetter, ending::Ending},
     },
     store::{Holding, Parking, Pulse},
-    stream::{reader::PartitionReader, sink::Sink},
+    stream::{reader::PartitionReader, source::Source},
     subscription::Result,
 };
 
@@ -28,44 +28,48 @@ impl Session {
     /// Takes in the news. Returns an ending that leaves no grace.
     pub(super) async fn catch_up(
         &mut self,
-        doubt: bool,
-        sink: &mut Sink,
+        doubt: bool
     ) -> Result<Option<Ending>> {
         let news = self.membership.take_news();
         for (key, position) in &news.commits {
             self.note_commit(key, *position);
         }
         if news.leaving {
-            self.close(Ending::Shutdown, sink);
+            self.close(Ending::Shutdown);
         }
-        let committed = self.delivery.lanes.values().map(|lane| lane.committed);
+        let committed = self.schedule.lanes.values().map(|lane| lane.committed);
         let behind = doubt
             || news.stale
             || news
                 .pulse
                 .is_some_and(|pulse| pulse != Pulse::of(self.revision, self.heartbeats, committed));
-        if behind && let Some(ending) = Box::pin(self.reload(sink)).await? {
+        if behind && let Some(ending) = Box::pin(self.reload()).await? {
             return Ok(Some(ending));
         }
-        self.check_rights(sink).await
+        self.check_rights().await
     }
 
-    async fn check_rights(&mut self, sink: &mut Sink) -> Result<Option<Ending>> {
+    async fn check_rights(&mut self) -> Result<Option<Ending>> {
         let registry = &self.subscriptions.registry;
         let revisions = Some((registry.revision(), self.revision));
         if std::mem::replace(&mut self.rights_checked_at, revisions) == revisions {
             return Ok(None);
         }
         let rights = registry.rights(self.viewer.rights.caller.clone());
-        let ending = Box::pin(self.subscriptions.recheck(self.subscription, &rights)).await?;
-        // There is no grace, since a blocked consumer's commits are refused.
-        if ending == Some(Ending::Blocked) {
-            self.close(Ending::Blocked, sink);
+        let ending = Box::pin(self.subscriptions.recheck(&self.definition, &rights)).await?;
+        match ending {
+            Some(Ending::Changed) => {
+                self.close(Ending::Changed);
+                return Ok(None);
+            }
+            // There is no grace, since a blocked consumer's commits are refused.
+            Some(Ending::Blocked) => self.close(Ending::Blocked),
+            _ => {}
         }
         Ok(ending)
     }
 
-    async fn reload(&mut self, sink: &mut Sink) -> Result<Option<Ending>> {
+    async fn reload(&mut self) -> Result<Option<Ending>> {
         let Some(view) = self.subscriptions.store.stream_view(self.id).await? else {
             return Ok(Some(Ending::Deleted));
         };
@@ -74,11 +78,11 @@ impl Session {
         }
         let now = Instant::now();
         if view.heartbeats != self.heartbeats {
-            self.delivery.heartbeat(now);
+            self.schedule.heartbeat(now);
         }
         (self.revision, self.heartbeats) = (view.revision, view.heartbeats);
         let idle = view.holdings.is_empty() && !view.promised;
-        self.delivery.idle_since = idle.then(|| self.delivery.idle_since.unwrap_or(now));
+        self.schedule.idle_since = idle.then(|| self.schedule.idle_since.unwrap_or(now));
 
         let held: std::collections::HashSet<_> =
             view.holdings.iter().map(|holding| &holding.key).collect();
@@ -92,10 +96,10 @@ impl Session {
             strikes,
         } in view.holdings
         {
-            if !self.delivery.lanes.contains_key(&key) {
+            if !self.schedule.lanes.contains_key(&key) {
                 self.read_from(&key, committed).await?;
-                let strikes = strikes.filter(|_| self.delivery.rules.policy.is_some());
-                self.delivery.lanes.insert(
+                let strikes = strikes.filter(|_| self.schedule.rules.policy.is_some());
+                self.schedule.lanes.insert(
                     key.clone(),
                     Lane::new(
                         committed,
@@ -106,27 +110,31 @@ impl Session {
                 );
             }
             self.note_commit(&key, committed);
-            if let Some(lane) = self.delivery.lanes.get_mut(&key) {
+            if let Some(lane) = self.schedule.lanes.get_mut(&key) {
                 lane.handing_over_since =
                     handing_over.then(|| lane.handing_over_since.unwrap_or(now));
             }
         }
         if let Some(ending) = view.ending {
-            self.close(ending, sink);
+            self.close(ending);
         }
         Ok(None)
     }
 
     /// In the grace, the clock stays as it stood.
     fn note_commit(&mut self, key: &PartitionKey, position: Position) {
-        if self.delivery.commit(key, position) && self.closing.is_none() {
-            self.delivery.restart_commit_clock(Instant::now());
+        if self.schedule.commit(key, position) && self.closing.is_none() {
+            self.schedule.restart_commit_clock(Instant::now());
         }
     }
 
     /// The node's poll wakes every stream once a second, so none of these needs a timer.
     pub(super) async fn do_duties(&mut self) -> Result<()> {
-        let rules = self.delivery.rules;
+        for (key, failures) in std::mem::take(&mut self.filter_failures) {
+            let store = &self.subscriptions.store;
+            Box::pin(store.count_filter_failures(self.subscription, &key, &failures)).await?;
+        }
+let rules = self.schedule.rules;
         for key in self.keys_where(|_, lane| lane.is_condemned(&rules)) {
             Box::pin(self.give_up(&key)).await?;
         }
@@ -149,7 +157,7 @@ impl Session {
         for key in
             self.keys_where(|_, lane| lane.is_settled() && lane.read_through > lane.committed)
         {
-            Box::pin(self.skip(&key, self.delivery.lanes[&key].read_through, 0)).await?;
+            Box::pin(self.skip(&key, self.schedule.lanes[&key].read_through, 0)).await?;
             self.next_skip_at = Instant::now() + SKIP_INTERVAL;
         }
         Ok(())
@@ -160,7 +168,7 @@ impl Session {
             .store
             .skip((self.subscription, self.id), key, to, lost_events)
             .await?;
-        self.delivery.commit(key, to);
+        self.schedule.commit(key, to);
         Ok(())
     }
 
@@ -182,7 +190,7 @@ impl Session {
     }
 
     async fn resume_at_oldest(&mut self, key: &PartitionKey) -> Result<()> {
-        let (subscriptions, lane) = (self.subscriptions.clone(), &self.delivery.lanes[key]);
+        let (subscriptions, lane) = (self.subscriptions.clone(), &self.schedule.lanes[key]);
         let reached = lane.read_through.max(lane.committed);
         let loaded = subscriptions
             .registry
@@ -205,7 +213,7 @@ impl Session {
         }
         self.skip(key, oldest, lost).await?;
         self.read_from(key, oldest.max(reached)).await?;
-        if let Some(lane) = self.delivery.lanes.get_mut(key) {
+        if let Some(lane) = self.schedule.lanes.get_mut(key) {
             (lane.overtaken, lane.read_through) = (false, oldest.max(reached));
         }
         Ok(())
@@ -213,18 +221,18 @@ impl Session {
 
     async fn give_up(&mut self, key: &PartitionKey) -> Result<()> {
         let (Some(event), Some(policy)) = (
-            self.delivery.lanes[key].next_event(),
-            self.delivery.rules.policy,
+            self.schedule.lanes[key].next_event(),
+            self.schedule.rules.policy,
         ) else {
             return Ok(());
         };
         let (subscription, position) = (self.subscription, event.position);
         if !policy.park {
             tracing::warn!(%subscription, %key, offset = %position, "skipping an event that was never committed");
-            self.delivery.info = Some("An event was skipped");
+            self.schedule.info = Some("An event was skipped");
             return self.skip(key, position, 0).await;
         }
-        let text: Box<RawValue> = serde_json::from_slice(&event.value)
+        let text: Box<RawValue> = serde_json::from_slice(event.original())
             .map_err(|_| LogError::Damaged(format!("offset {position} of {key} is not JSON")))?;
         let letter = DeadLetter {
             id: Uuid::new_v4(),
@@ -238,11 +246,7 @@ impl Session {
             ),
             parked_at: clock::now(),
             replayed_at: None,
-            owner: event.owner().map(|(data_type, value)| Attribute {
-                data_type: data_type.to_owned(),
-                value: value.to_owned(),
-            }),
-            event: text,
+            owner: event.owner_attribute(),event: text,
         };
         let most = self.subscriptions.limits.dead_letters;
         let parking = self
@@ -254,19 +258,19 @@ impl Session {
             Parking::Parked => {
                 tracing::warn!(%subscription, %key, offset = %position, "parked an event that was never committed");
                 self.subscriptions.parked.notify_one();
-                self.delivery.info = Some("An event was parked as a dead letter");
+                self.schedule.info = Some("An event was parked as a dead letter");
             }
             Parking::NotDue => {}
             Parking::Full => {
                 tracing::error!(%subscription, most, "the subscription has too many dead letters; the event is sent again instead");
-                self.delivery.info = Some("No room for another dead letter: replay or delete some");
-                if let Some(lane) = self.delivery.lanes.get_mut(key) {
+                self.schedule.info = Some("No room for another dead letter: replay or delete some");
+                if let Some(lane) = self.schedule.lanes.get_mut(key) {
                     lane.strikes = None;
                 }
                 return Ok(());
             }
         }
-        self.delivery.commit(key, position);
+        self.schedule.commit(key, position);
         Ok(())
     }
 
@@ -279,7 +283,7 @@ impl Session {
             return Ok(());
         };
         for (key, strikes) in self
-            .delivery
+            .schedule
             .strikes()
             .into_iter()
             .filter(|_| ending.blames_consumer())
@@ -296,25 +300,18 @@ impl Session {
             .registry
             .load_covering(&key.event_type, key.partition)
             .await?;
-        self.feeds.add(
-            key.clone(),
-            PartitionReader::new(
-                self.subscriptions.registry.clone(),
-                loaded,
-                key.partition,
-                after,
-            ),
-        );
-        Ok(())
+        let reader = PartitionReader::new(self.subscriptions.registry.clone(), loaded, key.partition, after);
+        self.feeds.add(key.clone(), Source::new(reader, self.viewer.clone()));
+Ok(())
     }
 
     fn drop_lane(&mut self, key: &PartitionKey) {
-        self.delivery.remove(key);
+        self.schedule.remove(key);
         self.feeds.remove(key);
     }
 
     fn keys_where(&self, holds: impl Fn(&PartitionKey, &Lane) -> bool) -> Vec<PartitionKey> {
-        self.delivery
+        self.schedule
             .lanes
             .iter()
             .filter(|(key, lane)| holds(key, lane))

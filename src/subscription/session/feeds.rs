@@ -1,24 +1,22 @@
-//! The readers behind a stream's partitions, which come and go with its assignment.
+//! The sources behind a stream's partitions, which come and go with its assignment.
 
 use std::collections::HashMap;
 
 use futures_util::future::AbortHandle;
 
-use super::delivery::Delivery;
+use super::schedule::Schedule;
 use crate::{
     log::LogError,
     model::subscription::PartitionKey,
     stream::{
-        fetch::{Fetched, Fetches},
-        reader::PartitionReader,
-        sink::Sink,
+        fetch::Fetches, source::{Selected, Source},
     },
 };
 
 pub struct Feeds {
     fetches: Fetches<PartitionKey>,
     fetching: HashMap<PartitionKey, AbortHandle>,
-    resting: Vec<(PartitionKey, PartitionReader)>,
+    resting: Vec<(PartitionKey, Source)>,
 }
 
 impl Feeds {
@@ -30,8 +28,8 @@ impl Feeds {
         }
     }
 
-    pub fn add(&mut self, key: PartitionKey, reader: PartitionReader) {
-        self.resting.push((key, reader));
+    pub fn add(&mut self, key: PartitionKey, source: Source) {
+        self.resting.push((key, source));
     }
 
     pub fn remove(&mut self, key: &PartitionKey) {
@@ -42,27 +40,27 @@ impl Feeds {
     }
 
     /// Fetches for each partition whose next batch is not yet full.
-    pub fn top_up(&mut self, delivery: &Delivery, sink: &Sink) {
+    pub fn top_up(&mut self, schedule: &Schedule, is_memory_short: bool) {
         let wants_more = |key: &PartitionKey| {
-            delivery
+            schedule
                 .lanes
                 .get(key)
-                .is_some_and(|lane| lane.wants_more(&delivery.rules))
+                .is_some_and(|lane| lane.wants_more(&schedule.rules))
         };
-        for (key, reader) in self.resting.extract_if(.., |(key, _)| wants_more(key)) {
+        for (key, source) in self.resting.extract_if(.., |(key, _)| wants_more(key)) {
             self.fetching.insert(
                 key.clone(),
-                self.fetches.start(key, reader, delivery.lanes.len(), sink),
+                self.fetches.start(key, source, schedule.lanes.len(), is_memory_short),
             );
         }
     }
 
-    /// A reader that has failed is dropped.
-    pub async fn next(&mut self) -> (PartitionKey, Result<Fetched, LogError>) {
-        let (key, reader, fetched) = self.fetches.next().await;
+    /// A source that has failed is dropped.
+    pub async fn next(&mut self) -> (PartitionKey, Result<Selected, LogError>) {
+        let (key, source, fetched) = self.fetches.next().await;
         self.fetching.remove(&key);
         if fetched.is_ok() {
-            self.add(key.clone(), reader);
+            self.add(key.clone(), source);
         }
         (key, fetched)
     }

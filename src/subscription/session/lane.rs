@@ -4,7 +4,7 @@ use std::{collections::VecDeque, sync::Arc};
 
 use tokio::time::Instant;
 
-use super::delivery::Rules;
+use super::schedule::Rules;
 use crate::{
     metrics::Counters,
     model::{cursor::Position, subscription::dead_letter::Strikes},
@@ -82,6 +82,10 @@ impl Lane {
         self.buffer.front()
     }
 
+    pub fn buffered(&self) -> impl Iterator<Item = &Event> {
+        self.buffer.iter()
+    }
+
     pub fn cursor(&self) -> Position {
         self.outstanding.back().copied().unwrap_or(self.committed)
     }
@@ -137,11 +141,14 @@ impl Lane {
         })
     }
 
-    pub fn note_sent(&mut self, batch: &[Event], now: Instant) {
+    pub fn count(&self, events: usize, bytes: usize) {
         if let Some(counters) = &self.counters {
-            let bytes = batch.iter().map(|event| event.value.len()).sum();
-            counters.streamed(batch.len(), bytes);
+            counters.streamed(events, bytes);
         }
+    }
+
+    pub fn note_sent(&mut self, batch: &[Event], now: Instant) {
+        self.count(batch.len(), batch.iter().map(|event| event.value.len()).sum());
         self.outstanding
             .extend(batch.iter().map(|event| event.position));
         self.keep_alives_in_a_row = 0;

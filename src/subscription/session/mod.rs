@@ -1,9 +1,11 @@
 //! One open stream of a subscription. Only its node knows what was sent, so it runs the commit
-//! clock, and lets go of a partition by itself.
+//! clock, and lets go of a partition by itself. A queue or a webhook has one such stream inside a node,
+//! which puts events into the window instead of a socket.
 
-mod delivery;
+mod schedule;
 mod duties;
 mod feeds;
+mod filling;
 mod lane;
 mod open;
 
@@ -13,16 +15,16 @@ use tokio::time::{Instant, sleep_until, timeout};
 use uuid::Uuid;
 
 pub use self::open::{FlowParameters, PartitionDraft};
-use self::{delivery::Delivery, feeds::Feeds};
+use self::{schedule::Schedule, feeds::Feeds};
 use super::{Result, Subscriptions, hub::Membership};
 use crate::{
     clock,
     log::LogError,
     metrics::OpenConsumer,
-    model::subscription::{PartitionKey, ending::Ending},
+    model::{cursor::Position, subscription::{PartitionKey, Subscription, ending::Ending}},
     registry::Term,
     stream::{
-        fetch::Fetched,
+        source::Selected,
         sink::{Disconnected, Sink},
         visibility::Viewer,
     },
@@ -36,10 +38,11 @@ pub struct Session {
     pub id: Uuid,
     subscriptions: Arc<Subscriptions>,
     subscription: Uuid,
-    membership: Membership,
+/// As it was when the stream opened.
+definition: Box<Subscription>, membership: Membership,
     term: Term,
-    viewer: Viewer,
-    delivery: Delivery,
+    viewer: Arc<Viewer>,
+    schedule: Schedule,
     feeds: Feeds,
     /// As last read from the store.
     revision: i64,
@@ -48,6 +51,8 @@ pub struct Session {
     rights_checked_at: Option<(i64, i64)>,
     closing: Option<Closing>,
     next_skip_at: Instant,
+/// They are counted before any cursor can pass them.
+filter_failures: Vec<(PartitionKey, Vec<(Position, String)>)>,
     _counted: Vec<OpenConsumer>,
 }
 
@@ -55,43 +60,49 @@ pub struct Session {
 #[derive(Clone, Copy)]
 struct Closing {
     ending: Ending,
-    latest: Option<Instant>,
+    latest: Option<Instant>,is_announced: bool,
 }
 
 impl Session {
     pub async fn run(mut self, mut sink: Sink) {
-        let ending = self.serve(&mut sink).await.unwrap_or_else(|error| {
-            tracing::warn!(%error, stream = %self.id, "a stream ends early");
-            Ending::StorageFault
-        });
-        tracing::debug!(stream = %self.id, %ending, "a stream has ended");
+        let served = self.serve(&mut sink).await;
         // The slot is free before the client sees the end, so that it can reconnect at once.
-        if let Err(error) = Box::pin(self.leave(ending)).await {
-            tracing::warn!(%error, stream = %self.id, "a stream's slot stays taken until the store answers");
-        }
-        drop(self);
+        let ending = Box::pin(self.finish(served)).await;
         // After a lost lease, the events may have gone to another stream already.
         if !matches!(ending, Ending::NodeLost | Ending::Forbidden) {
             let _ = timeout(LAST_WRITE_PATIENCE, sink.flush()).await;
         }
     }
 
+    pub(super) async fn finish(mut self, served: Result<Ending>) -> Ending {
+        let ending = served.unwrap_or_else(|error| {
+            tracing::warn!(%error, stream = %self.id, "a stream ends early");
+            Ending::StorageFault
+        });
+        tracing::debug!(stream = %self.id, %ending, "a stream has ended");
+        if let Err(error) = self.leave(ending).await {
+            tracing::warn!(%error, stream = %self.id, "a stream's slot stays taken until the store answers");
+        }
+        ending
+    }
+
     async fn serve(&mut self, sink: &mut Sink) -> Result<Ending> {
         let stopping = self.subscriptions.streams.stopping.clone();
         let mut connected = true;
         loop {
-            if let Some(ending) = self.step(sink).await? {
-                return Ok(ending);
+            let ending = self.step(sink).await?;
+self.announce_closing(sink);
+if let Some(ending) = ending { return Ok(ending);
             }
             let open = self.closing.is_none();
-            let (wake_at, may_read) = (self.wake_at(sink), open && !self.delivery.is_over_budget());
+            let (wake_at, may_read) = (self.wake_at(sink), open && !self.schedule.is_over_budget());
             tokio::select! {
                 biased;
                 () = stopping.cancelled() => return Ok(Ending::Shutdown),
                 () = self.membership.news_arrived() => {}
                 written = sink.progress(), if connected => if let Err(Disconnected) = written {
                     connected = false;
-                    self.close(Ending::Disconnected, sink);
+                    self.close(Ending::Disconnected);
                 },
                 (key, fetched) = self.feeds.next(), if may_read => self.receive(&key, fetched)?,
                 () = sleep_until(wake_at) => {}
@@ -104,33 +115,23 @@ impl Session {
         let now = Instant::now();
         // A commit whose signal was lost must not end the stream.
         let doubt = self
-            .delivery
+            .schedule
             .commit_deadline()
             .is_some_and(|deadline| deadline <= now)
             || (self.closing.is_none()
-                && self.delivery.ending(now) == Some(Ending::HandOverOverdue));
-        if self.has_lease()
-            && let Some(ending) = self.catch_up(doubt, sink).await?
-        {
-            return Ok(Some(ending));
-        }
-        if self.has_lease() {
-            self.do_duties().await?;
-        }
-        if !self.has_lease() {
-            return Ok(Some(Ending::NodeLost));
-        }
-        if self.closing.is_none() {
-            self.delivery.rules.buffer_bytes =
+                && self.schedule.ending(now) == Some(Ending::HandOverOverdue));
+        if let Some(ending) = self.keep_in_step(doubt).await? { return Ok(Some(ending)); }
+if self.closing.is_none() {
+            self.schedule.rules.buffer_bytes =
                 sink.buffer_bytes(self.subscriptions.streams.buffer_bytes);
             // While the client is not reading, nothing more is made ready for it.
             if !sink.has_unsent_lines() {
-                self.delivery.compose(sink, now, clock::now().millis());
+                self.schedule.compose(sink, now, clock::now().millis());
             }
-            sink.note_buffered(self.delivery.buffered_bytes());
-            self.feeds.top_up(&self.delivery, sink);
-            if let Some(ending) = self.delivery.ending(now) {
-                self.close(ending, sink);
+            sink.note_buffered(self.schedule.buffered_bytes());
+            self.feeds.top_up(&self.schedule, sink.is_memory_short());
+            if let Some(ending) = self.schedule.ending(now) {
+                self.close(ending);
             }
         }
         Ok(self
@@ -139,42 +140,48 @@ impl Session {
             .map(|closing| closing.ending))
     }
 
+    /// Follows the store and the node's lease. Returns an ending that leaves no grace.
+    async fn keep_in_step(&mut self, doubt: bool) -> Result<Option<Ending>> {
+        if self.has_lease()
+            && let Some(ending) = self.catch_up(doubt).await?
+        {
+            return Ok(Some(ending));
+        }
+        if self.has_lease() {
+            self.do_duties().await?;
+        }
+        Ok((!self.has_lease()).then_some(Ending::NodeLost))
+    }
+
     fn has_lease(&self) -> bool {
         self.subscriptions.registry.stream_term() == Some(self.term)
     }
 
-    fn receive(&mut self, key: &PartitionKey, fetched: Result<Fetched, LogError>) -> Result<()> {
-        let Some(lane) = self.delivery.lanes.get_mut(key) else {
+    fn receive(&mut self, key: &PartitionKey, fetched: Result<Selected, LogError>) -> Result<()> {
+        let Some(lane) = self.schedule.lanes.get_mut(key) else {
             return Ok(());
         };
         match fetched {
-            Ok(fetched) => {
-                let (through, viewer, shared) = (fetched.through, &self.viewer, key.is_redrive());
-                lane.receive(
-                    fetched.events().filter(|event| {
-                        viewer.sees(event) && (!shared || viewer.is_addressee(event))
-                    }),
-                    through,
-                );
+            Ok(Selected { events, through, failures }) => {
+                lane.receive(events.into_iter(), through);
+                if !failures.is_empty() {
+                    self.filter_failures.push((key.clone(), failures));
+                }
             }
-            Err(LogError::OutOfRange(_)) => lane.overtaken = true,
+Err(LogError::OutOfRange(_)) => lane.overtaken = true,
             Err(error) => return Err(error.into()),
         }
         Ok(())
     }
 
     /// The first reason stands, but a later one may shorten the grace.
-    fn close(&mut self, ending: Ending, sink: &mut Sink) {
-        if self.closing.is_none() {
-            self.delivery.closing_line(sink, ending);
-        }
-        let closing = self.closing.get_or_insert(Closing {
+    fn close(&mut self, ending: Ending) {
+let closing = self.closing.get_or_insert(Closing {
             ending,
-            latest: None,
-        });
+            latest: None, is_announced: false });
         if matches!(
             ending,
-            Ending::Disconnected | Ending::CursorReset | Ending::Repartitioned
+            Ending::Disconnected | Ending::CursorReset | Ending::Repartitioned | Ending::Changed
         ) {
             closing
                 .latest
@@ -182,9 +189,17 @@ impl Session {
         }
     }
 
+    fn announce_closing(&mut self, sink: &mut Sink) {
+        if let Some(closing) = &mut self.closing
+            && !std::mem::replace(&mut closing.is_announced, true)
+        {
+            self.schedule.closing_line(sink, closing.ending);
+        }
+    }
+
     /// `None` if there is nothing left to wait for.
     fn grace_end(&self) -> Option<Instant> {
-        let deadline = self.delivery.commit_deadline()?;
+        let deadline = self.schedule.commit_deadline()?;
         Some(
             self.closing?
                 .latest
@@ -194,12 +209,12 @@ impl Session {
 
     fn wake_at(&self, sink: &Sink) -> Instant {
         let flush = self
-            .delivery
+            .schedule
             .next_flush()
             .filter(|_| !sink.has_unsent_lines());
         let times = match self.closing {
             Some(_) => [self.grace_end(), None],
-            None => [self.delivery.next_deadline(), flush],
+            None => [self.schedule.next_deadline(), flush],
         };
         times
             .into_iter()

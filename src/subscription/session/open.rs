@@ -13,24 +13,24 @@ use uuid::Uuid;
 
 use super::{
     Session,
-    delivery::{Delivery, Rules},
+    schedule::{Schedule, Rules},
     feeds::Feeds,
 };
 use crate::{
     model::{
         cursor::partition_number,
-        faults::{Faults, Invalid},
+        faults::{Faults, Invalid},filter::Filter,
         lenient::integer,
         quoted,
         rights::Rights,
         subscription::{
             PartitionKey, Subscription,
-            assignment::{Member, admit},
+            assignment::{Member, NoRoom, admit},
             dead_letter::Policy,
         },
     },
     stream::{
-        parameters::{StreamParameters, positive},
+        parameters::{EventFormat, Pace, StreamParameters, positive},
         visibility::Viewer,
     },
     subscription::{Result, SubscriptionError, Subscriptions, Use},
@@ -80,10 +80,27 @@ impl Subscriptions {
         let mut rules = flow.rules(pacing, self.streams.buffer_bytes)?;
         let subscription = self.get_for(id, &rights, Use::Stream).await?;
         rules.policy = Policy::of(&subscription.annotations).ok().flatten();
-        let member = Member {
-            id: Uuid::new_v4(),
-            claims: self.claims(&subscription, claims).await?,
+        let claims = self.claims(&subscription, claims).await?;
+        self.join(subscription, (rights, pacing.format()), rules, claims).await
+    }
+
+    /// The one stream of a queue or a webhook, which reads with its principal's rights.
+    pub(in crate::subscription) async fn open_inside(self: &Arc<Self>, subscription: Subscription, rights: Rights, window: usize) -> Result<Session> {
+        let rules = Rules {
+            pace: Pace::unhurried(window),
+            window,
+            commit_timeout: Duration::ZERO,
+            timespan_ms: None,
+            policy: None,
+            buffer_bytes: self.streams.buffer_bytes,
         };
+        self.join(subscription, (rights, EventFormat::Plain), rules, Vec::new()).await
+    }
+
+    async fn join(self: &Arc<Self>, subscription: Subscription, (rights, format): (Rights, EventFormat), rules: Rules, claims: Vec<PartitionKey>) -> Result<Session> {
+        let (id, member) = (subscription.id, Member { id: Uuid::new_v4(), claims });
+        let filter = subscription.filter.as_deref().map(Filter::compile).transpose();
+        let filter = filter.map_err(|rule| Invalid(format!("Field \"filter\" {rule}")))?;
         self.start(&subscription).await?;
         self.require_within_log(&subscription).await?;
 
@@ -102,7 +119,10 @@ impl Subscriptions {
         if roster.reset.is_some() {
             return Err(SubscriptionError::Resetting);
         }
-        admit(&roster.members, &roster.seats, &member)?;
+        if subscription.delivery.is_some() && !roster.members.is_empty() {
+            return Err(NoRoom::Full(1).into());
+        }
+admit(&roster.members, &roster.seats, &member)?;
         roster.add_member(member, self.registry.node()).await?;
         roster.save().await?;
         let names = subscription.event_types.iter();
@@ -113,18 +133,15 @@ impl Subscriptions {
             id: stream,
             membership,
             term,
-            viewer: Viewer {
-                rights,
-                subscription: Some(id),
-            },
-            delivery: Delivery::new(rules, Instant::now()),
+            viewer: Arc::new(Viewer { rights, subscription: Some(id), filter, format }),
+            schedule: Schedule::new(rules, Instant::now()),
             feeds: Feeds::new(),
             revision: 0,
             heartbeats: 0,
             rights_checked_at: None,
             closing: None,
             next_skip_at: Instant::now(),
-            _counted: counted.collect(),
+            filter_failures: Vec::new(), _counted: counted.collect(), definition: Box::new(subscription),
         })
     }
 

@@ -3,8 +3,10 @@
 mod cursors;
 mod dead_letters;
 mod listing;
+mod queues;
 mod resource;
 mod streams;
+mod webhooks;
 
 use std::sync::Arc;
 
@@ -39,7 +41,7 @@ pub fn router() -> OpenApiRouter<Arc<Bus>> {
             cursors::commit_cursors,
             cursors::reset_cursors
         ))
-        .routes(routes!(cursors::send_heartbeat))
+        .routes(routes!(cursors::send_heartbeat)).routes(routes!(queues::receive_events)).routes(routes!(queues::acknowledge_events)).routes(routes!(webhooks::pause_webhook)).routes(routes!(webhooks::resume_webhook)).routes(routes!(webhooks::rotate_webhook_secret))
         .routes(routes!(dead_letters::list_dead_letters))
         .routes(routes!(dead_letters::replay_dead_letters))
         .routes(routes!(dead_letters::replay_dead_letter))

@@ -21,8 +21,16 @@ use crate::{
         rights::Rights,
         subscription::{Subscription, draft::SubscriptionDraft},
     },
-    subscription::{Depth, EventTypeStats, Use},
+    subscription::{Creation, DeliveryStats, Depth, EventTypeStats, Use},
 };
+
+#[derive(Serialize)]
+struct CreatedSubscription {
+    #[serde(flatten)]
+    subscription: Subscription,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    secret: Option<String>,
+}
 
 /// Create a subscription, or find it.
 ///
@@ -31,7 +39,8 @@ use crate::{
     request_body(content = SubscriptionDraft, example = json!(example())),
     responses(
         (status = 200, description = "It exists, and is unchanged.", body = Subscription, headers(("Location" = String))),
-        (status = 201, description = "Created.", body = Subscription, headers(("Location" = String))),
+        (status = 201, description = "Created. For a webhook, a further member `secret` holds what it signs with, and is not shown again.", body = Subscription, headers(("Location" = String))),
+        (status = 409, description = "It exists, with another filter or delivery."),
         (status = 422, description = "A rule is broken, or an event type does not exist."),
     ),
 )]
@@ -40,7 +49,7 @@ pub async fn create_subscription(
     rights: Rights,
     Object(draft): Object<SubscriptionDraft>,
 ) -> Result<Response, Problem> {
-    let (subscription, created) = bus.subscriptions.create(draft, &rights).await?;
+    let Creation { subscription, is_new: created, secret } = bus.subscriptions.create(draft, &rights).await?;
     if created {
         bus.audit
             .record(
@@ -64,8 +73,7 @@ pub async fn create_subscription(
     Ok((
         status,
         [(header::LOCATION, path)],
-        content_location,
-        Json(subscription),
+        content_location, Json(CreatedSubscription { subscription, secret }),
     )
         .into_response())
 }
@@ -89,7 +97,7 @@ pub async fn get_subscription(
 
 /// Update a subscription.
 ///
-/// Send the whole of it. Only `authorization`, `annotations` and `labels` may differ.
+/// Send the whole of it. Only `authorization`, `annotations`, `labels`, `filter` and the settings in `delivery` may differ.
 #[utoipa::path(put, path = "/subscriptions/{subscription_id}", tag = "subscriptions", params(Id),
     request_body(content = SubscriptionDraft, example = json!(example())),
     responses(
@@ -152,6 +160,10 @@ pub struct TimeLag {
 #[derive(Serialize, ToSchema)]
 pub struct SubscriptionStats {
     items: Vec<EventTypeStats>,
+    /// Only for a queue or a webhook.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    delivery: Option<DeliveryStats>,
 }
 
 /// Get each partition's owner and lag.
@@ -175,7 +187,7 @@ pub async fn get_subscription_stats(
         Depth::Lag
     };
     Ok(Json(SubscriptionStats {
-        items: bus.subscriptions.stats(&subscription, depth).await?,
+        items: bus.subscriptions.stats(&subscription, depth).await?,delivery: bus.subscriptions.delivery_stats(&subscription).await?,
     }))
 }
 

@@ -32,7 +32,7 @@ pub struct Rules {
     pub buffer_bytes: usize,
 }
 
-pub struct Delivery {
+pub struct Schedule {
     pub rules: Rules,
     pub lanes: BTreeMap<PartitionKey, Lane>,
     /// Since when the stream has neither had a partition nor been promised one.
@@ -46,7 +46,7 @@ pub struct Delivery {
     last_served: Option<PartitionKey>,
 }
 
-impl Delivery {
+impl Schedule {
     pub fn new(rules: Rules, now: Instant) -> Self {
         Self {
             rules,

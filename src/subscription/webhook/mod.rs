@@ -1,0 +1,120 @@
+//! Webhooks: pausing, resuming, and rotating their secrets.
+
+mod message;
+mod pusher;
+mod throttle;
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+use uuid::Uuid;
+
+pub(super) use self::pusher::Pusher;
+use super::{Result, SubscriptionError, Subscriptions, Use, reset::ENDING_PATIENCE};
+use crate::{
+    clock,
+    model::{
+        faults::Invalid,
+        quoted,
+        rights::Rights,
+        subscription::{Subscription, delivery::Delivery, ending::Ending},
+    },
+    store::{DeliveryState, StoreError},
+    webhook::{Courier, Secrets},
+};
+
+pub struct Webhooks {
+    pub courier: Courier,
+    /// Whether authentication is on.
+    pub need_principal: bool,
+}
+
+impl Subscriptions {
+    /// Once it returns, no request is under way.
+    pub async fn pause_webhook(&self, id: Uuid, rights: &Rights) -> Result<()> {
+        rights.not_read_only()?;
+        self.get_for(id, rights, Use::ManageWebhook).await?;
+        let reason = format!("Paused by {}.", quoted(rights.name()));
+        self.change_state(id, |state| state.paused = Some(reason)).await?;
+        self.restart_delivery(id, ENDING_PATIENCE).await
+    }
+
+    /// With `take_over`, it delivers with this caller's rights from now on.
+    pub async fn resume_webhook(&self, id: Uuid, rights: &Rights, take_over: bool) -> Result<()> {
+        rights.not_read_only()?;
+        let subscription = self.get_for(id, rights, Use::ManageWebhook).await?;
+        let principal = take_over.then(|| rights.caller.identity().cloned());
+        if take_over {
+            self.check_delivery(&subscription, rights).await?;
+        } else if let Some(reason) = self.loss_of_rights(&subscription, &self.delivery_state(id).await?).await? {
+            return Err(SubscriptionError::Powerless(reason));
+        }
+        let resume = |state: &mut DeliveryState| {
+            state.paused = None;
+            state.principal = principal.unwrap_or(state.principal.take());
+        };
+        self.change_state(id, resume).await?;
+        self.restart_delivery(id, ENDING_PATIENCE).await
+    }
+
+    /// Returns the new secret. The older ones sign too, until `overlap` has passed.
+    pub async fn rotate_secret(&self, id: Uuid, rights: &Rights, overlap: Duration) -> Result<String> {
+        rights.not_read_only()?;
+        self.get_for(id, rights, Use::ManageWebhook).await?;
+        let mut secret = String::new();
+        let rotate = |state: &mut DeliveryState| {
+            let new = secrets_of(state).map_or_else(|_| Secrets::generate(), |old| old.rotated(clock::now(), overlap));
+            (secret, state.secrets) = (new.reveal(), Some(stored(&new)));
+        };
+        self.change_state(id, rotate).await?;
+        self.restart_delivery(id, ENDING_PATIENCE).await?;
+        Ok(secret)
+    }
+
+    /// The rules for whoever sets up or changes a filter, a queue or a webhook.
+    pub(super) async fn check_delivery(&self, subscription: &Subscription, rights: &Rights) -> Result<()> {
+        self.check(subscription, rights, Use::SetUpDelivery).await?;
+        let Some(Delivery::Webhook(webhook)) = &subscription.delivery else {
+            return Ok(());
+        };
+        // Otherwise anyone could turn it towards a URL of their own.
+        if self.webhooks.need_principal && subscription.authorization.is_none() {
+            return Err(Invalid("Field \"authorization\" is required for a webhook".to_owned()).into());
+        }
+        let checked = self.webhooks.courier.check(&webhook.url);
+        checked.map_err(|cause| Invalid(format!("Field \"delivery.url\" is refused: {cause}")))?;
+        Ok(())
+    }
+
+    pub(super) async fn pause_by_itself(&self, id: Uuid, reason: String) -> Result<()> {
+        tracing::warn!(subscription = %id, reason, "pausing a webhook");
+        self.change_state(id, |state| state.paused = Some(reason)).await?;
+        self.restart_delivery(id, Duration::ZERO).await
+    }
+
+    /// Ends the subscription's streams, so that the next ones start from what is stored now.
+    pub(super) async fn restart_delivery(&self, id: Uuid, patience: Duration) -> Result<()> {
+        let mut roster = self.roster(id).await?;
+        let streams = roster.ask_members_to_end(Ending::Changed).await?;
+        roster.save().await?;
+        self.await_endings(id, &streams, Instant::now() + patience).await?;
+        self.unattended.notify_one();
+        Ok(())
+    }
+
+    async fn change_state(&self, id: Uuid, change: impl FnOnce(&mut DeliveryState)) -> Result<()> {
+        let mut window = self.window(id).await?;
+        window.change_state(change).await?;
+        Ok(window.save().await?)
+    }
+}
+
+pub(super) fn stored(secrets: &Secrets) -> String {
+    serde_json::to_string(secrets).expect("it has only string keys")
+}
+
+fn secrets_of(state: &DeliveryState) -> Result<Secrets, StoreError> {
+    // The parser's own message might quote a secret.
+    serde_json::from_str(state.secrets.as_deref().unwrap_or_default())
+        .map_err(|_| StoreError::Damaged("a webhook's secrets".to_owned()))
+}

@@ -1,0 +1,216 @@
+//! A webhook's worker: it leases open events, posts them, and settles them by the reply.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::{
+    task::JoinSet,
+    time::{Instant, sleep_until, timeout_at},
+};
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+use super::{message, secrets_of, throttle::Throttle};
+use crate::{
+    blocking::off_thread_if_large,
+    clock,
+    model::{
+        rights::Rights,
+        subscription::{
+            delivery::{Ordering, Webhook},
+            window::{Entry, Packing, Receipt, Verdict},
+        },
+    },
+    store::{DeliveryFailure, DeliveryState},
+    subscription::{
+        Result, Subscriptions,
+        bells::Tone,
+        leases::{Desk, Leased},
+    },
+    webhook::{Failure, Secrets},
+};
+
+/// A request's first event may be larger.
+const MAX_BODY_BYTES: usize = 1 << 20;
+/// A lease outlasts its request by this much, which is the time to record the reply.
+const LEASE_MARGIN: Duration = Duration::from_secs(5);
+const STORE_PAUSE: Duration = Duration::from_secs(1);
+/// Requests that take longer to end are cut off, and sent again when their leases run out.
+const STOP_PATIENCE: Duration = Duration::from_secs(10);
+
+pub struct Pusher {
+    target: Arc<Target>,
+    throttle: Throttle,
+    requests: JoinSet<Attempt>,
+    /// Replies that the store has yet to hear of.
+    verdicts: Vec<(Receipt, Verdict)>,
+    last_failure: Option<DeliveryFailure>,
+    is_gone: bool,
+}
+
+struct Target {
+    subscriptions: Arc<Subscriptions>,
+    id: Uuid,
+    webhook: Webhook,
+    secrets: Secrets,
+}
+
+struct Attempt {
+    receipts: Vec<Receipt>,
+    first: Entry,
+    outcome: Result<(), Failure>,
+}
+
+impl Pusher {
+    pub async fn new(subscriptions: Arc<Subscriptions>, id: Uuid, webhook: Webhook, state: &DeliveryState, rights: &Rights) -> Result<Self> {
+        // An earlier principal may have opened events that this one would never have read.
+        let mut window = subscriptions.window(id).await?;
+        for owner in window.owners().await? {
+            if !rights.may_see_events_of(Some(&owner)) {
+                window.remove_events_of(&owner).await?;
+            }
+        }
+        window.save().await?;
+        Ok(Self {
+            throttle: Throttle::new(webhook.max_requests_per_second, Instant::now()),
+            target: Arc::new(Target { subscriptions, id, webhook, secrets: secrets_of(state)? }),
+            requests: JoinSet::new(),
+            verdicts: Vec::new(),
+            last_failure: None,
+            is_gone: false,
+        })
+    }
+
+    pub async fn run(mut self, stop: &CancellationToken) {
+        let target = self.target.clone();
+        // The stream that fills the window is on this node, so the bell is certain and no poll is needed.
+        let mut work = target.subscriptions.bells.listen(target.id, Tone::Work);
+        while !stop.is_cancelled() {
+            work.forget();
+            let wake_at = self.step(stop).await.unwrap_or_else(|error| {
+                tracing::warn!(%error, subscription = %target.id, "a webhook waits for the store");
+                Some(Instant::now() + STORE_PAUSE)
+            });
+            tokio::select! {
+                () = stop.cancelled() => {}
+                Some(ended) = self.requests.join_next() => ended.into_iter().for_each(|attempt| self.note(attempt)),
+                () = work.rung() => {}
+                () = sleep_until(wake_at.unwrap_or_else(Instant::now)), if wake_at.is_some() => {}
+            }
+        }
+        let deadline = Instant::now() + STOP_PATIENCE;
+        while let Ok(Some(ended)) = timeout_at(deadline, self.requests.join_next()).await {
+            ended.into_iter().for_each(|attempt| self.note(attempt));
+        }
+        if let Err(error) = self.step(stop).await {
+            tracing::debug!(%error, subscription = %target.id, "the last replies are not recorded, so their events come again");
+        }
+    }
+
+    /// Records replies and starts requests, in one transaction. Returns when to look again unasked.
+    async fn step(&mut self, stop: &CancellationToken) -> Result<Option<Instant>> {
+        while let Some(ended) = self.requests.try_join_next() {
+            ended.into_iter().for_each(|attempt| self.note(attempt));
+        }
+        let target = self.target.clone();
+        let (subscriptions, webhook) = (&target.subscriptions, &target.webhook);
+        let free = match self.is_gone || stop.is_cancelled() {
+            true => 0,
+            false => webhook.max_concurrency as usize - self.requests.len(),
+        };
+        let (now, mut wake_at) = (Instant::now(), None);
+        let slots = free.min(self.throttle.allowance(now));
+        let mut started = 0;
+        if slots > 0 || !self.verdicts.is_empty() {
+            let mut desk = subscriptions.desk(target.id, webhook.bounds.max_attempts).await?;
+            desk.settle(&self.verdicts).await?;
+            if let Some(failure) = self.last_failure.clone() {
+                desk.window.change_state(|state| state.last_failure = Some(failure)).await?;
+            }
+            let batches = target.lease(&mut desk, slots).await?;
+            started = batches.len();
+            if started < slots {
+                let wait = if desk.has_parked { Some(Duration::ZERO) } else { desk.window.next_expiry().await? };
+                wake_at = wait.map(|wait| now + wait);
+            }
+            desk.save().await?;
+            (self.verdicts, self.last_failure) = (Vec::new(), None);
+            self.throttle.spend(started, Instant::now());
+            for batch in batches {
+                self.requests.spawn(target.clone().post(batch));
+            }
+        }
+        if self.is_gone && !stop.is_cancelled() {
+            subscriptions.pause_by_itself(target.id, "The endpoint answered 410 Gone.".to_owned()).await?;
+            stop.cancel();
+        }
+        let is_throttled = started == slots && slots < free;
+        Ok(wake_at.or(is_throttled.then(|| self.throttle.next_at())))
+    }
+
+    fn note(&mut self, Attempt { receipts, first, outcome }: Attempt) {
+        let verdict = match outcome {
+            Ok(()) => Verdict::Accept,
+            Err(failure) => {
+                let asked = failure.retry_after.unwrap_or_default();
+                self.throttle.hold_until(Instant::now() + asked);
+                self.is_gone |= failure.is_gone();
+                self.last_failure = Some(DeliveryFailure {
+                    at: clock::now(),
+                    cause: failure.cause.clone(),
+                    status: failure.status,
+                    cursor: first.key.cursor(first.position),
+                    attempt: first.attempts,
+                });
+                let delay = self.target.webhook.backoff(first.attempts, fastrand::f64()).max(asked);
+                Verdict::Release { delay, cause: failure.cause }
+            }
+        };
+        self.verdicts.extend(receipts.into_iter().map(|receipt| (receipt, verdict.clone())));
+    }
+}
+
+impl Target {
+    async fn lease(&self, desk: &mut Desk<'_>, slots: usize) -> Result<Vec<Vec<Leased>>> {
+        if slots == 0 {
+            return Ok(Vec::new());
+        }
+        let packing = Packing {
+            events: self.webhook.batch_limit as usize,
+            bytes: MAX_BODY_BYTES,
+            max_attempts: self.webhook.bounds.max_attempts,
+        };
+        let mut batches = Vec::new();
+        match self.webhook.ordering {
+            Ordering::Unordered => {
+                let due = desk.window.due(slots * packing.events, &[]).await?;
+                batches = packing.pack(desk.without_exhausted(due).await?);
+                batches.truncate(slots);
+            }
+            Ordering::Partition => {
+                let heads = desk.window.due_heads(slots).await?;
+                for head in desk.without_exhausted(heads).await? {
+                    let run = match packing.events {
+                        1 => vec![head],
+                        most => desk.window.first_in(&head.key, most).await?,
+                    };
+                    batches.extend(packing.pack(run).into_iter().next());
+                }
+            }
+        }
+        let sizes = Vec::from_iter(batches.iter().map(Vec::len));
+        let time = self.webhook.timeout() + LEASE_MARGIN;
+        let mut leased = desk.lease(batches.concat(), time).await?.into_iter();
+        let batches = sizes.into_iter().map(|size| Vec::from_iter(leased.by_ref().take(size)));
+        Ok(batches.filter(|batch| !batch.is_empty()).collect())
+    }
+
+    async fn post(self: Arc<Self>, batch: Vec<Leased>) -> Attempt {
+        let receipts = batch.iter().map(|event| event.receipt).collect();
+        let (first, bytes) = (batch[0].entry.clone(), batch.iter().map(|event| event.text.len()).sum());
+        let target = self.clone();
+        let message = off_thread_if_large(bytes, move || message::compose(target.id, &target.webhook, &batch)).await;
+        let (courier, webhook) = (&self.subscriptions.webhooks.courier, &self.webhook);
+        let outcome = courier.post(&webhook.url, message, &self.secrets, webhook.timeout()).await;
+        Attempt { receipts, first, outcome }
+    }
+}

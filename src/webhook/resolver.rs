@@ -1,0 +1,61 @@
+//! Resolves an endpoint's name for each connection, and hands on only the addresses that pass the guard.
+
+use std::{collections::HashMap, net::SocketAddr, sync::Arc};
+
+use futures_util::{
+    FutureExt,
+    future::{BoxFuture, Shared},
+};
+use parking_lot::Mutex;
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use tokio::{net::lookup_host, sync::Semaphore};
+
+use super::Guard;
+
+/// A lookup holds a thread and cannot be cancelled. So there is one for each name, and few in all.
+static LOOKUPS: Semaphore = Semaphore::const_new(128);
+
+type Lookup = Shared<BoxFuture<'static, Result<Vec<SocketAddr>, String>>>;
+
+pub struct GuardedResolver {
+    guard: Arc<Guard>,
+    under_way: Arc<Mutex<HashMap<String, Lookup>>>,
+}
+
+impl GuardedResolver {
+    pub fn new(guard: Arc<Guard>) -> Self {
+        Self { guard, under_way: Arc::default() }
+    }
+
+    fn start(&self, name: String) -> Lookup {
+        let (guard, under_way) = (self.guard.clone(), self.under_way.clone());
+        let task = tokio::spawn(async move {
+            let addresses = look_up(&name, &guard).await;
+            under_way.lock().remove(&name);
+            addresses
+        });
+        task.map(|ended| ended.map_err(|error| error.to_string())?).boxed().shared()
+    }
+}
+
+impl Resolve for GuardedResolver {
+    fn resolve(&self, name: Name) -> Resolving {
+        let mut under_way = self.under_way.lock();
+        let lookup = under_way.entry(name.as_str().to_owned());
+        let lookup = lookup.or_insert_with_key(|name| self.start(name.clone())).clone();
+        Box::pin(async move { Ok(Box::new(lookup.await?.into_iter()) as Addrs) })
+    }
+}
+
+async fn look_up(name: &str, guard: &Guard) -> Result<Vec<SocketAddr>, String> {
+    let _permit = LOOKUPS.acquire().await;
+    let found = lookup_host((name, 0)).await.map_err(|error| error.to_string())?;
+    let (mut passed, mut refusal) = (Vec::new(), "the name has no address".to_owned());
+    for address in found {
+        match guard.check(address.ip()) {
+            Ok(()) => passed.push(address),
+            Err(cause) => refusal = cause,
+        }
+    }
+    if passed.is_empty() { Err(refusal) } else { Ok(passed) }
+}
