@@ -6,6 +6,7 @@ pub mod cursor;
 pub mod draft;
 pub mod event_type;
 pub mod faults;
+pub mod filter;
 pub mod gateway;
 pub mod lenient;
 pub mod limits;
