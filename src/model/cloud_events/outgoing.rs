@@ -1,0 +1,171 @@
+//! Writes a stored event as a CloudEvent.
+
+use std::borrow::Cow;
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use serde_json::{Map, Value};
+
+use super::{
+    HEADER_PREFIX, KEPT,
+    attributes::{self, ADDED, Attributes, CHOSEN, CONTENT_TYPE, REQUIRED, TRACE},
+    members::{each_member, is_key},
+};
+use crate::model::{cursor::Position, name::EventTypeName, timestamp::Timestamp};
+
+/// What the HTTP binding has percent-encoded, beside all that is not ASCII.
+const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'%');
+
+/// Where an event is stored.
+pub struct Origin<'a> {
+    pub event_type: &'a EventTypeName,
+    pub partition: u32,
+    pub position: Position,
+    pub appended_at_ms: i64,
+}
+
+/// One JSON object on one line.
+pub fn structured(event: &[u8], origin: &Origin) -> Vec<u8> {
+    let (attributes, data) = split(event, origin);
+    let mut out = Value::Object(attributes).to_string();
+    out.pop();
+    match data {
+        Some(json) => {
+            out.push_str(",\"data\":");
+            // In JSON a line can break only between tokens.
+            out.extend(json.split(['\n', '\r']));
+        }
+        None => out.extend([",\"data_base64\":\"", &STANDARD.encode(event), "\""]),
+    }
+    out.push('}');
+    out.into_bytes()
+}
+
+/// The headers, `content-type` among them, and the body.
+pub fn binary(event: &[u8], origin: &Origin) -> (Vec<(String, String)>, Vec<u8>) {
+    let (attributes, data) = split(event, origin);
+    let header = |(name, value): (String, Value)| {
+        let text = match value {
+            Value::String(text) => text,
+            other => other.to_string(),
+        };
+        if name == CONTENT_TYPE {
+            return ("content-type".to_owned(), text.trim().to_owned());
+        }
+        let encoded = utf8_percent_encode(&text, ESCAPED).to_string();
+        (format!("{HEADER_PREFIX}{name}"), encoded)
+    };
+    let body = data.map_or_else(|| event.to_vec(), |json| json.into_owned().into_bytes());
+    (attributes.into_iter().map(header).collect(), body)
+}
+
+/// The attributes, and the data unless the record is not a JSON object.
+fn split<'e>(event: &'e [u8], origin: &Origin) -> (Attributes, Option<Cow<'e, str>>) {
+    let mut attributes = Attributes::new();
+    let Origin {
+        event_type,
+        partition,
+        position,
+        appended_at_ms,
+    } = origin;
+    let time = Timestamp::from_millis(*appended_at_ms);
+    for (name, value) in [
+        ("specversion", attributes::SPEC_VERSION.to_owned()),
+        // The time sets it apart from an event of a deleted type with the same name.
+        ("id", format!("{partition}.{position}.{appended_at_ms}")),
+        ("source", format!("/event-types/{event_type}")),
+        ("type", event_type.to_string()),
+        ("time", time.to_string()),
+        (CONTENT_TYPE, "application/json".to_owned()),
+    ] {
+        attributes.insert(name.into(), value.into());
+    }
+    let text = str::from_utf8(event).ok();
+    let data = text.and_then(|text| lift_metadata(text, &mut attributes));
+    if data.is_none() {
+        attributes.insert(CONTENT_TYPE.into(), "application/octet-stream".into());
+    }
+    for (name, value) in [
+        (attributes::EVENT_TYPE, event_type.to_string()),
+        (attributes::PARTITION, partition.to_string()),
+        (attributes::OFFSET, position.to_string()),
+    ] {
+        attributes.insert(name.into(), value.into());
+    }
+    (attributes, data)
+}
+
+/// Returns the data. `metadata` stays in it unless the attributes say all that it does.
+fn lift_metadata<'e>(event: &'e str, attributes: &mut Attributes) -> Option<Cow<'e, str>> {
+    let mut metadata = None;
+    let mut rest = String::with_capacity(event.len());
+    rest.push('{');
+    each_member(event, |key, value| {
+        if metadata.is_none() && is_key(key, "metadata") {
+            metadata = Some(value);
+        } else {
+            let comma = if rest.len() > 1 { "," } else { "" };
+            rest.extend([comma, key.get(), ":", value.get()]);
+        }
+    })
+    .ok()?;
+    rest.push('}');
+    let metadata = metadata.and_then(|metadata| serde_json::from_str(metadata.get()).ok());
+    let is_whole = metadata.and_then(|metadata| translate(metadata, attributes));
+    Some(match is_whole {
+        Some(true) => rest.into(),
+        _ => event.into(),
+    })
+}
+
+/// Whether every member found a place. `None` if this is not the bus's kind of `metadata`.
+fn translate(mut metadata: Map<String, Value>, attributes: &mut Attributes) -> Option<bool> {
+    let (eid, time) = (metadata.remove("eid")?, metadata.remove("occurred_at")?);
+    attributes::check("id", &eid).ok()?;
+    attributes::check("time", &time).ok()?;
+    attributes.insert("id".into(), eid.clone());
+    attributes.insert("time".into(), time);
+    let mut is_whole = true;
+    for (name, value) in metadata {
+        is_whole &= translate_member(&name, value, attributes).is_some();
+    }
+    if attributes.get("id") != Some(&eid) {
+        attributes.insert(attributes::EID.into(), eid);
+    }
+    Some(is_whole)
+}
+
+fn translate_member(name: &str, value: Value, attributes: &mut Attributes) -> Option<()> {
+    match (name, value) {
+        (KEPT, Value::Object(kept)) => {
+            let is_valid = |(name, value): (&String, &Value)| {
+                attributes::is_kept(name) && attributes::check(name, value).is_ok()
+            };
+            let is_usable = kept.len() <= attributes::MAX_KEPT
+                && REQUIRED.iter().all(|name| kept.contains_key(*name))
+                && kept.iter().all(is_valid);
+            is_usable.then(|| attributes.extend(kept))?;
+        }
+        ("parent_eids", Value::Array(eids)) => {
+            let eids = eids.iter().map(Value::as_str);
+            let eids: Vec<&str> = eids
+                .map(|eid| eid.filter(|eid| !eid.is_empty() && !eid.contains(',')))
+                .collect::<Option<_>>()?;
+            attributes.insert(attributes::PARENT_EIDS.into(), eids.join(",").into());
+        }
+        ("span_ctx", Value::Object(mut context)) if context.values().all(Value::is_string) => {
+            attributes.extend(TRACE.iter().filter_map(|name| context.remove_entry(*name)));
+            if !context.is_empty() {
+                let text = Value::Object(context).to_string();
+                attributes.insert(attributes::SPAN_CTX.into(), text.into());
+            }
+        }
+        (_, text @ Value::String(_)) => {
+            let mut known = CHOSEN.iter().chain(&ADDED);
+            let (_, extension) = known.find(|(member, _)| *member == name)?;
+            attributes.insert((*extension).into(), text);
+        }
+        _ => return None,
+    }
+    Some(())
+}
