@@ -7,6 +7,7 @@ mod stream;
 use std::{path::PathBuf, time::Duration};
 
 use reqwest::{Certificate, Method, RequestBuilder, Response, StatusCode, header, redirect};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
@@ -129,6 +130,14 @@ impl Client {
         })
     }
 
+    /// For replies that hold events, whose numbers a `Value` would round.
+    pub async fn parse<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
+        let bytes = self.open(request).await?.bytes().await.map_err(broken)?;
+        serde_json::from_slice(&bytes).map_err(|cause| {
+            ClientError::Unusable(format!("the reply is not as expected: {cause}"))
+        })
+    }
+
     /// Fails unless the status is one of success.
     pub async fn open(&self, request: RequestBuilder) -> Result<Response> {
         let response = self.exchange(request).await?;
@@ -215,5 +224,3 @@ async fn refusal(response: Response) -> ClientError {
 fn broken(error: reqwest::Error) -> ClientError {
     ClientError::Broken(root_cause(&error.without_url()))
 }
-
-

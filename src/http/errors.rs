@@ -76,7 +76,11 @@ impl From<SubscriptionError> for Problem {
             SubscriptionError::NoSuchSubscription(_) | SubscriptionError::NoSuchDeadLetter(_) => {
                 Self::not_found(error)
             }
-            SubscriptionError::NoRoom(_) | SubscriptionError::Resetting | SubscriptionError::WrongMode { .. } | SubscriptionError::ExistsOtherwise(_) | SubscriptionError::Powerless(_) => Self::conflict(error),
+            SubscriptionError::NoRoom(_)
+            | SubscriptionError::Resetting
+            | SubscriptionError::WrongMode { .. }
+            | SubscriptionError::ExistsOtherwise(_)
+            | SubscriptionError::Powerless(_) => Self::conflict(error),
             SubscriptionError::NoSuchStream { .. } | SubscriptionError::NotOwned { .. } => {
                 Self::unprocessable(error)
             }

@@ -32,9 +32,18 @@ impl Faults {
     }
 
     /// Passes the value on, and records a fault if it is out of range.
-    pub fn count(&mut self, field: &str, value: Option<u32>, range: RangeInclusive<u32>) -> Option<u32> {
+    pub fn count(
+        &mut self,
+        field: &str,
+        value: Option<u32>,
+        range: RangeInclusive<u32>,
+    ) -> Option<u32> {
         let rule = format_args!("must be from {} to {}", range.start(), range.end());
-        self.require(value.is_none_or(|value| range.contains(&value)), field, rule);
+        self.require(
+            value.is_none_or(|value| range.contains(&value)),
+            field,
+            rule,
+        );
         value
     }
 

@@ -201,7 +201,9 @@ impl Rights {
         {
             return Err(Denied::Blocked(format!("The event type {name}")));
         }
-        let aliases = (self.caller.identity().into_iter()).flat_map(|identity| &identity.attributes).filter(|own| matches!(own.data_type.as_str(), "user" | "service"));
+        let aliases = (self.caller.identity().into_iter())
+            .flat_map(|identity| &identity.attributes)
+            .filter(|own| matches!(own.data_type.as_str(), "user" | "service"));
         match aliases
             .map(|own| own.value.as_str())
             .chain([self.name()])

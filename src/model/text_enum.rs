@@ -2,8 +2,8 @@
 // The text is a `tt`: utoipa overlooks a `rename` that comes wrapped as a `literal`.
 macro_rules! text_enum {
     ($(#[$meta:meta])* $name:ident { $($(#[$attribute:meta])* $variant:ident = $text:tt),+ $(,)? }) => {
-        $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, utoipa::ToSchema)]
+        $(#[$meta])*
         pub enum $name {
             $($(#[$attribute])* #[serde(rename = $text)] $variant),+
         }

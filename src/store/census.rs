@@ -21,8 +21,8 @@ pub struct Census {
     pub standings: Vec<Standing>,
     /// Those not yet replayed, by subscription.
     pub dead_letters: HashMap<Uuid, i64>,
-/// Webhooks that are paused.
-pub paused: Vec<Uuid>,
+    /// Webhooks that are paused.
+    pub paused: Vec<Uuid>,
 }
 
 /// One partition of one subscription.
@@ -32,7 +32,8 @@ pub struct Standing {
     pub committed: Position,
     pub lost_events: i64,
     /// Whether a living stream holds it.
-    pub assigned: bool,pub open: Option<Occupancy>,
+    pub assigned: bool,
+    pub open: Option<Occupancy>,
 }
 
 impl Store {
@@ -48,7 +49,7 @@ impl Store {
               AND subscription_id IN (SELECT id FROM subscriptions ORDER BY created_at DESC, id LIMIT $1)
             GROUP BY subscription_id";
         const PAUSED: &str = "SELECT subscription_id FROM deliveries WHERE paused IS NOT NULL";
-type Row = (String, String, i64, i64, i64, i64, Option<String>);
+        type Row = (String, String, i64, i64, i64, i64, Option<String>);
 
         let everyone = SubscriptionFilter::default();
         let subscriptions = self
@@ -57,11 +58,15 @@ type Row = (String, String, i64, i64, i64, i64, Option<String>);
         let mut sql = self.database.read();
         let total: Option<(i64,)> = sql.optional(COUNT, params![]).await?;
         let mut open = self.occupancy_of_newest(limit).await?;
-let mut standings = Vec::new();
+        let mut standings = Vec::new();
         for (id, event_type, partition, timeline, offset, lost_events, owner) in
             sql.all::<Row>(STANDINGS, params![limit]).await?
         {
-            let place = (parse(&id)?, key(&event_type, partition)?); standings.push(Standing { open: open.remove(&place), subscription: place.0, key: place.1,
+            let place = (parse(&id)?, key(&event_type, partition)?);
+            standings.push(Standing {
+                open: open.remove(&place),
+                subscription: place.0,
+                key: place.1,
                 committed: position(timeline, offset)?,
                 lost_events,
                 assigned: owner.is_some(),
@@ -74,6 +79,9 @@ let mut standings = Vec::new();
         Ok(Census {
             total: total.map_or(0, |(count,)| count),
             subscriptions,
-            standings, dead_letters, paused: super::streams::ids(sql.all(PAUSED, &[]).await?)?, })
+            standings,
+            dead_letters,
+            paused: super::streams::ids(sql.all(PAUSED, &[]).await?)?,
+        })
     }
 }

@@ -4,7 +4,11 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::{Store, StoreError, from_json, positions, sql::{Sql, params}, to_json};
+use super::{
+    Store, StoreError, from_json, positions,
+    sql::{Sql, params},
+    to_json,
+};
 use crate::model::{
     cursor::Position,
     subscription::{PartitionKey, dead_letter::DeadLetter},
@@ -38,8 +42,10 @@ impl Store {
         if !positions::advance(&mut sql, (subscription, stream), key, at, 0).await? {
             return Ok(Parking::NotDue);
         }
-        if !insert(&mut sql, letter, most).await? { return Ok(Parking::Full); }
-sql.commit().await?;
+        if !insert(&mut sql, letter, most).await? {
+            return Ok(Parking::Full);
+        }
+        sql.commit().await?;
         Ok(Parking::Parked)
     }
 
@@ -135,7 +141,11 @@ sql.commit().await?;
 }
 
 /// The caller holds the subscription's lock. False if it has `most` letters that were never replayed.
-pub(super) async fn insert(sql: &mut Sql, letter: &DeadLetter, most: i64) -> Result<bool, StoreError> {
+pub(super) async fn insert(
+    sql: &mut Sql,
+    letter: &DeadLetter,
+    most: i64,
+) -> Result<bool, StoreError> {
     const COUNT: &str = "SELECT count(*) FROM dead_letters WHERE subscription_id = $1";
     const DROP_REPLAYED: &str = "
         DELETE FROM dead_letters WHERE id = (SELECT id FROM dead_letters
@@ -149,7 +159,11 @@ pub(super) async fn insert(sql: &mut Sql, letter: &DeadLetter, most: i64) -> Res
         return Ok(false);
     }
     let (parked_at, definition) = (letter.parked_at.millis(), to_json(letter));
-    sql.execute(INSERT, params![letter.id, subscription, parked_at, &definition]).await?;
+    sql.execute(
+        INSERT,
+        params![letter.id, subscription, parked_at, &definition],
+    )
+    .await?;
     Ok(true)
 }
 

@@ -63,7 +63,12 @@ impl Store {
     }
 
     /// Counts those of the events, which are in order, that it has not counted before.
-    pub async fn count_filter_failures(&self, id: Uuid, key: &PartitionKey, failures: &[(Position, String)]) -> Result<(), StoreError> {
+    pub async fn count_filter_failures(
+        &self,
+        id: Uuid,
+        key: &PartitionKey,
+        failures: &[(Position, String)],
+    ) -> Result<(), StoreError> {
         const COUNT: &str = "
             INSERT INTO filter_failures AS f (subscription_id, event_type, partition_number, failures, timeline, event_offset, cause)
             SELECT id, $3, $4, $5, $6, $7, $8 FROM subscriptions WHERE id = $2
@@ -77,17 +82,39 @@ impl Store {
         };
         let all = Vec::from_iter(failures.iter().map(|(at, _)| (at.timeline, at.offset)));
         let (count, all, cause) = (all.len() as i64, to_json(&all), to_json(cause));
-        let values = params![&all, id, &key.event_type, key.partition, count, last.timeline, last.offset, &cause];
+        let values = params![
+            &all,
+            id,
+            &key.event_type,
+            key.partition,
+            count,
+            last.timeline,
+            last.offset,
+            &cause
+        ];
         self.database.write().execute(COUNT, values).await.map(drop)
     }
 
-    pub async fn filter_failures(&self, id: Uuid) -> Result<HashMap<PartitionKey, FilterFailures>, StoreError> {
+    pub async fn filter_failures(
+        &self,
+        id: Uuid,
+    ) -> Result<HashMap<PartitionKey, FilterFailures>, StoreError> {
         const SELECT: &str = "
             SELECT event_type, partition_number, failures, timeline, event_offset, cause FROM filter_failures WHERE subscription_id = $1";
         let rows = self.database.read().all(SELECT, params![id]).await?;
-        let entry = |(name, partition, count, timeline, offset, cause): (String, i64, i64, i64, i64, String)| {
+        let entry = |(name, partition, count, timeline, offset, cause): (
+            String,
+            i64,
+            i64,
+            i64,
+            i64,
+            String,
+        )| {
             let (last, cause) = (position(timeline, offset)?, from_json(&cause)?);
-            Ok((key(&name, partition)?, FilterFailures { count, last, cause }))
+            Ok((
+                key(&name, partition)?,
+                FilterFailures { count, last, cause },
+            ))
         };
         rows.into_iter().map(entry).collect()
     }
@@ -108,17 +135,28 @@ async fn state(sql: &mut Sql, id: Uuid) -> Result<Option<DeliveryState>, StoreEr
     row.map(state).transpose()
 }
 
-pub(super) async fn save_state(sql: &mut Sql, id: Uuid, state: &DeliveryState) -> Result<(), StoreError> {
+pub(super) async fn save_state(
+    sql: &mut Sql,
+    id: Uuid,
+    state: &DeliveryState,
+) -> Result<(), StoreError> {
     const SAVE: &str = "
         INSERT INTO deliveries (subscription_id, principal, secrets, paused, last_failure) VALUES ($1, $2, $3, $4, $5)
         ON CONFLICT (subscription_id) DO UPDATE SET principal = $2, secrets = $3, paused = $4, last_failure = $5";
-    let (principal, failure) = (state.principal.as_ref().map(to_json), state.last_failure.as_ref().map(to_json));
+    let (principal, failure) = (
+        state.principal.as_ref().map(to_json),
+        state.last_failure.as_ref().map(to_json),
+    );
     let values = params![id, &principal, &state.secrets, &state.paused, &failure];
     sql.execute(SAVE, values).await.map(drop)
 }
 
 /// The caller holds the subscription's lock. One that is neither a queue nor a webhook has no state to change.
-pub(super) async fn change_state(sql: &mut Sql, id: Uuid, change: impl FnOnce(&mut DeliveryState)) -> Result<(), StoreError> {
+pub(super) async fn change_state(
+    sql: &mut Sql,
+    id: Uuid,
+    change: impl FnOnce(&mut DeliveryState),
+) -> Result<(), StoreError> {
     let Some(mut state) = state(sql, id).await? else {
         return Ok(());
     };

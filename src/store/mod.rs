@@ -35,10 +35,12 @@ pub use self::{
     census::{Census, Standing},
     chores::Chore,
     commits::{Commit, CommitVerdict},
-    dead_letters::Parking,deliveries::{DeliveryFailure, DeliveryState},occupancy::Occupancy,window::{Newcomer, Window},
+    dead_letters::Parking,
+    deliveries::{DeliveryFailure, DeliveryState},
     event_types::{Change, Deletion, Registered},
     file::StoreFile,
     nodes::{Awaited, Leases},
+    occupancy::Occupancy,
     positions::Progress,
     roster::Roster,
     signals::Signal,
@@ -46,6 +48,7 @@ pub use self::{
     streams::{Holding, Pulse},
     subscriptions::{Insertion, PageStart, SubscriptionFilter},
     timelines::SWITCH_LEASE,
+    window::{Newcomer, Window},
 };
 use self::{sql::Database, turns::Turns};
 

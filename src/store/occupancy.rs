@@ -36,25 +36,59 @@ macro_rules! occupancy {
 type Row = (String, String, i64, i64, i64, i64, i64, i64, i64);
 
 impl Store {
-    pub async fn occupancy(&self, id: Uuid) -> Result<HashMap<PartitionKey, Occupancy>, StoreError> {
-        let rows = self.database.read().all(occupancy!("subscription_id = $1"), params![id]).await?;
+    pub async fn occupancy(
+        &self,
+        id: Uuid,
+    ) -> Result<HashMap<PartitionKey, Occupancy>, StoreError> {
+        let rows = self
+            .database
+            .read()
+            .all(occupancy!("subscription_id = $1"), params![id])
+            .await?;
         let by_key = |row| read(row).map(|((_, key), occupancy)| (key, occupancy));
         rows.into_iter().map(by_key).collect()
     }
 
-    pub(super) async fn occupancy_of_newest(&self, limit: i64) -> Result<HashMap<(Uuid, PartitionKey), Occupancy>, StoreError> {
-        const SELECT: &str = occupancy!("subscription_id IN (SELECT id FROM subscriptions ORDER BY created_at DESC, id LIMIT $1)");
-        self.database.read().all(SELECT, params![limit]).await?.into_iter().map(read).collect()
+    pub(super) async fn occupancy_of_newest(
+        &self,
+        limit: i64,
+    ) -> Result<HashMap<(Uuid, PartitionKey), Occupancy>, StoreError> {
+        const SELECT: &str = occupancy!(
+            "subscription_id IN (SELECT id FROM subscriptions ORDER BY created_at DESC, id LIMIT $1)"
+        );
+        self.database
+            .read()
+            .all(SELECT, params![limit])
+            .await?
+            .into_iter()
+            .map(read)
+            .collect()
     }
 
     /// It takes no lock, so idle workers cost the database no write.
     pub async fn has_due_events(&self, id: Uuid) -> Result<bool, StoreError> {
         const SELECT: &str = "SELECT number FROM open_events WHERE subscription_id = $1 AND due_at <= {now} ORDER BY number LIMIT 1";
-        Ok(self.database.read().optional::<(i64,)>(SELECT, params![id]).await?.is_some())
+        Ok(self
+            .database
+            .read()
+            .optional::<(i64,)>(SELECT, params![id])
+            .await?
+            .is_some())
     }
 }
 
-fn read((id, name, partition, events, bytes, leased, timeline, offset, oldest_appended_at_ms): Row) -> Result<((Uuid, PartitionKey), Occupancy), StoreError> {
+fn read(
+    (id, name, partition, events, bytes, leased, timeline, offset, oldest_appended_at_ms): Row,
+) -> Result<((Uuid, PartitionKey), Occupancy), StoreError> {
     let oldest = position(timeline, offset)?;
-    Ok(((parse(&id)?, key(&name, partition)?), Occupancy { events, bytes, leased, oldest, oldest_appended_at_ms }))
+    Ok((
+        (parse(&id)?, key(&name, partition)?),
+        Occupancy {
+            events,
+            bytes,
+            leased,
+            oldest,
+            oldest_appended_at_ms,
+        },
+    ))
 }

@@ -87,10 +87,21 @@ pub(super) async fn lock(sql: &mut Sql, subscription: Uuid) -> Result<(), StoreE
     .map(drop)
 }
 
-pub(super) async fn insert(sql: &mut Sql, subscription: Uuid, key: &PartitionKey, start: Position) -> Result<(), StoreError> {
+pub(super) async fn insert(
+    sql: &mut Sql,
+    subscription: Uuid,
+    key: &PartitionKey,
+    start: Position,
+) -> Result<(), StoreError> {
     const INSERT: &str = "
         INSERT INTO positions (subscription_id, event_type, partition_number, timeline, committed) VALUES ($1, $2, $3, $4, $5)";
-    let values = params![subscription, &key.event_type, key.partition, start.timeline, start.offset];
+    let values = params![
+        subscription,
+        &key.event_type,
+        key.partition,
+        start.timeline,
+        start.offset
+    ];
     sql.execute(INSERT, values).await.map(drop)
 }
 

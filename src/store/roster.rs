@@ -141,7 +141,7 @@ impl Roster<'_> {
     ) -> Result<(), StoreError> {
         if !self.seats.contains_key(&key) {
             positions::insert(&mut self.sql, self.id, &key, start).await?;
-self.stored_seats.insert(key.clone(), Seat::default());
+            self.stored_seats.insert(key.clone(), Seat::default());
             self.seats.insert(key, Seat::default());
         }
         Ok(())
@@ -157,8 +157,10 @@ self.stored_seats.insert(key.clone(), Seat::default());
             UPDATE positions SET timeline = $4, committed = $5, strikes = NULL
             WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3";
         const CLOSE: &str = "DELETE FROM open_events WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3";
-        self.sql.execute(CLOSE, params![self.id, &key.event_type, key.partition]).await?;
-self.sql
+        self.sql
+            .execute(CLOSE, params![self.id, &key.event_type, key.partition])
+            .await?;
+        self.sql
             .execute(
                 RESET,
                 params![

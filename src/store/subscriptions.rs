@@ -5,12 +5,18 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use super::{
-    DeliveryState, Store, StoreError, deliveries, event_types::definitions, positions,
+    DeliveryState, Store, StoreError, deliveries,
+    event_types::definitions,
+    positions,
     sql::{Param, Sql, params},
     to_json,
 };
 use crate::model::{
-    access::{Attribute, Identity}, cursor::Position, name::EventTypeName, sha256_hex, subscription::{PartitionKey, Subscription},
+    access::{Attribute, Identity},
+    cursor::Position,
+    name::EventTypeName,
+    sha256_hex,
+    subscription::{PartitionKey, Subscription},
 };
 
 #[derive(Default)]
@@ -116,7 +122,12 @@ impl Store {
     }
 
     /// Without `starts`, the start is fixed later.
-    pub async fn insert_subscription(&self, new: &Subscription, starts: &[(PartitionKey, Position)], state: Option<&DeliveryState>) -> Result<Insertion, StoreError> {
+    pub async fn insert_subscription(
+        &self,
+        new: &Subscription,
+        starts: &[(PartitionKey, Position)],
+        state: Option<&DeliveryState>,
+    ) -> Result<Insertion, StoreError> {
         const INSERT: &str = "
             INSERT INTO subscriptions (id, identity, created_at, owning_application, readers, definition)
             VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (identity) DO NOTHING";
@@ -155,14 +166,17 @@ impl Store {
         if let Some(state) = state {
             deliveries::save_state(&mut sql, new.id, state).await?;
         }
-sql.commit().await?;
+        sql.commit().await?;
         Ok(Insertion::Inserted)
     }
 
     /// False if it has changed or gone since `old` was read. Whoever changes how it delivers becomes its principal.
     pub async fn replace_subscription(
         &self,
-        old: &Subscription, new: &Subscription, by: Option<&Arc<Identity>>) -> Result<bool, StoreError> {
+        old: &Subscription,
+        new: &Subscription,
+        by: Option<&Arc<Identity>>,
+    ) -> Result<bool, StoreError> {
         const LOCK: &str = "SELECT definition FROM subscriptions WHERE id = $1 {lock}";
         const UPDATE: &str = "UPDATE subscriptions SET readers = $2, definition = $3, revision = revision + 1 WHERE id = $1";
         let mut sql = self.database.begin().await?;
@@ -173,9 +187,10 @@ sql.commit().await?;
         sql.execute(UPDATE, params![new.id, &readers(new), &to_json(new)])
             .await?;
         if !new.delivers_like(old) {
-            deliveries::change_state(&mut sql, new.id, |state| state.principal = by.cloned()).await?;
+            deliveries::change_state(&mut sql, new.id, |state| state.principal = by.cloned())
+                .await?;
         }
-sql.commit().await?;
+        sql.commit().await?;
         Ok(true)
     }
 

@@ -61,7 +61,11 @@ struct Numbers(String, i64, i64);
 impl Numbers {
     fn of(numbers: &[i64]) -> Option<Self> {
         let rows = Vec::from_iter(numbers.iter().map(|number| [number]));
-        Some(Self(to_json(&rows), *numbers.iter().min()?, *numbers.iter().max()?))
+        Some(Self(
+            to_json(&rows),
+            *numbers.iter().min()?,
+            *numbers.iter().max()?,
+        ))
     }
 
     fn params<'a>(&'a self, id: Uuid, more: &[Param<'a>]) -> Vec<Param<'a>> {
@@ -73,17 +77,27 @@ impl Store {
     /// `None` if the subscription does not exist.
     pub async fn window(&self, subscription: Uuid) -> Result<Option<Window>, StoreError> {
         // The outer query reads the clock only once the inner one has the lock.
-        const LOCK: &str = "SELECT {now} FROM (SELECT id FROM subscriptions WHERE id = $1 {lock}) AS locked";
+        const LOCK: &str =
+            "SELECT {now} FROM (SELECT id FROM subscriptions WHERE id = $1 {lock}) AS locked";
         let _turn = self.turns.take(subscription).await?;
         let mut sql = self.database.begin().await?;
         let row = sql.optional(LOCK, params![subscription]).await?;
-        Ok(row.map(|(now_ms,)| Window { sql, _turn, subscription, now_ms }))
+        Ok(row.map(|(now_ms,)| Window {
+            sql,
+            _turn,
+            subscription,
+            now_ms,
+        }))
     }
 }
 
 impl Window {
     /// Moves each position past its events, and opens them. False if the stream has lost a partition.
-    pub async fn open(&mut self, stream: Uuid, newcomers: &[(PartitionKey, Vec<Newcomer>)]) -> Result<bool, StoreError> {
+    pub async fn open(
+        &mut self,
+        stream: Uuid,
+        newcomers: &[(PartitionKey, Vec<Newcomer>)],
+    ) -> Result<bool, StoreError> {
         const COUNT: &str = "UPDATE deliveries SET opened = opened + $2 WHERE subscription_id = $1 RETURNING opened - $2";
         const INSERT: &str = "
             INSERT INTO open_events (subscription_id, number, event_type, partition_number, timeline, event_offset,
@@ -100,11 +114,26 @@ impl Window {
             }
             for event in events {
                 let (at, owner) = (event.position, event.owner.as_ref().map(to_json));
-                rows.push((rows.len(), &key.event_type, key.partition, at.timeline, at.offset, event.appended_at_ms, event.text.len(), owner, &event.text));
+                rows.push((
+                    rows.len(),
+                    &key.event_type,
+                    key.partition,
+                    at.timeline,
+                    at.offset,
+                    event.appended_at_ms,
+                    event.text.len(),
+                    owner,
+                    &event.text,
+                ));
             }
         }
-        let first = self.sql.integer(COUNT, params![id, rows.len() as i64]).await?;
-        self.sql.execute(INSERT, params![&to_json(&rows), id, first]).await?;
+        let first = self
+            .sql
+            .integer(COUNT, params![id, rows.len() as i64])
+            .await?;
+        self.sql
+            .execute(INSERT, params![&to_json(&rows), id, first])
+            .await?;
         Ok(true)
     }
 
@@ -116,17 +145,28 @@ impl Window {
 
     pub async fn remove_events_of(&mut self, owner: &Attribute) -> Result<(), StoreError> {
         const DELETE: &str = "DELETE FROM open_events WHERE subscription_id = $1 AND owner = $2";
-        self.sql.execute(DELETE, params![self.subscription, &to_json(owner)]).await.map(drop)
+        self.sql
+            .execute(DELETE, params![self.subscription, &to_json(owner)])
+            .await
+            .map(drop)
     }
 
     /// The oldest events that may be leased, but for those of the owners given.
-    pub async fn due(&mut self, most: usize, hidden: &[Attribute]) -> Result<Vec<Entry>, StoreError> {
+    pub async fn due(
+        &mut self,
+        most: usize,
+        hidden: &[Attribute],
+    ) -> Result<Vec<Entry>, StoreError> {
         const SELECT: &str = entries!(
             "WHERE subscription_id = $2 AND due_at <= $3
                AND (owner IS NULL OR owner NOT IN (SELECT value ->> 0 FROM {elements of $1})) ORDER BY number LIMIT $4"
         );
         let hidden = to_json(&Vec::from_iter(hidden.iter().map(|owner| [to_json(owner)])));
-        self.entries(SELECT, params![&hidden, self.subscription, self.now_ms, most as i64]).await
+        self.entries(
+            SELECT,
+            params![&hidden, self.subscription, self.now_ms, most as i64],
+        )
+        .await
     }
 
     /// The first event of each partition, where that may be leased.
@@ -138,49 +178,107 @@ impl Window {
                 FROM positions p WHERE p.subscription_id = $1)
              ORDER BY e.number LIMIT $3"
         );
-        self.entries(SELECT, params![self.subscription, self.now_ms, most as i64]).await
+        self.entries(SELECT, params![self.subscription, self.now_ms, most as i64])
+            .await
     }
 
-    pub async fn first_in(&mut self, key: &PartitionKey, most: usize) -> Result<Vec<Entry>, StoreError> {
-        const SELECT: &str = entries!("WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3 ORDER BY number LIMIT $4");
-        self.entries(SELECT, params![self.subscription, &key.event_type, key.partition, most as i64]).await
+    pub async fn first_in(
+        &mut self,
+        key: &PartitionKey,
+        most: usize,
+    ) -> Result<Vec<Entry>, StoreError> {
+        const SELECT: &str = entries!(
+            "WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3 ORDER BY number LIMIT $4"
+        );
+        self.entries(
+            SELECT,
+            params![
+                self.subscription,
+                &key.event_type,
+                key.partition,
+                most as i64
+            ],
+        )
+        .await
     }
 
     pub async fn find(&mut self, numbers: &[i64]) -> Result<Vec<Entry>, StoreError> {
         match Numbers::of(numbers) {
-            Some(numbers) => self.entries(listed!(entries!(""), ""), &numbers.params(self.subscription, &[])).await,
+            Some(numbers) => {
+                self.entries(
+                    listed!(entries!(""), ""),
+                    &numbers.params(self.subscription, &[]),
+                )
+                .await
+            }
             None => Ok(Vec::new()),
         }
     }
 
     /// Counts an attempt for each event, and returns their texts by number.
-    pub async fn lease(&mut self, numbers: &[i64], token: i64, time: Duration) -> Result<HashMap<i64, String>, StoreError> {
-        const LEASE: &str = listed!("UPDATE open_events SET attempts = attempts + 1, lease = $5, due_at = $6 + $7", "RETURNING number, event");
+    pub async fn lease(
+        &mut self,
+        numbers: &[i64],
+        token: i64,
+        time: Duration,
+    ) -> Result<HashMap<i64, String>, StoreError> {
+        const LEASE: &str = listed!(
+            "UPDATE open_events SET attempts = attempts + 1, lease = $5, due_at = $6 + $7",
+            "RETURNING number, event"
+        );
         let Some(numbers) = Numbers::of(numbers) else {
             return Ok(HashMap::new());
         };
         let values = numbers.params(self.subscription, params![token, self.now_ms, time]);
-        Ok(self.sql.all::<(i64, String)>(LEASE, &values).await?.into_iter().collect())
+        Ok(self
+            .sql
+            .all::<(i64, String)>(LEASE, &values)
+            .await?
+            .into_iter()
+            .collect())
     }
 
     /// Nobody else gets the events for so long. Unless `keep_lease`, their receipts become stale.
-    pub async fn put_off(&mut self, numbers: &[i64], time: Duration, keep_lease: bool) -> Result<(), StoreError> {
-        const PUT_OFF: &str = listed!("UPDATE open_events SET due_at = $5 + $6, lease = CASE WHEN $7 = 1 THEN lease END", "");
-        self.change(PUT_OFF, numbers, params![self.now_ms, time, i64::from(keep_lease)]).await
+    pub async fn put_off(
+        &mut self,
+        numbers: &[i64],
+        time: Duration,
+        keep_lease: bool,
+    ) -> Result<(), StoreError> {
+        const PUT_OFF: &str = listed!(
+            "UPDATE open_events SET due_at = $5 + $6, lease = CASE WHEN $7 = 1 THEN lease END",
+            ""
+        );
+        self.change(
+            PUT_OFF,
+            numbers,
+            params![self.now_ms, time, i64::from(keep_lease)],
+        )
+        .await
     }
 
     pub async fn remove(&mut self, numbers: &[i64]) -> Result<(), StoreError> {
-        self.change(listed!("DELETE FROM open_events", ""), numbers, &[]).await
+        self.change(listed!("DELETE FROM open_events", ""), numbers, &[])
+            .await
     }
 
     pub async fn text_of(&mut self, number: i64) -> Result<String, StoreError> {
-        const SELECT: &str = "SELECT event FROM open_events WHERE subscription_id = $1 AND number = $2";
-        let row: Option<(String,)> = self.sql.optional(SELECT, params![self.subscription, number]).await?;
+        const SELECT: &str =
+            "SELECT event FROM open_events WHERE subscription_id = $1 AND number = $2";
+        let row: Option<(String,)> = self
+            .sql
+            .optional(SELECT, params![self.subscription, number])
+            .await?;
         Ok(row.ok_or(sqlx::Error::RowNotFound)?.0)
     }
 
     /// Makes the event a dead letter. False, with nothing changed, if there are `most` of those already.
-    pub async fn park(&mut self, number: i64, letter: &DeadLetter, most: i64) -> Result<bool, StoreError> {
+    pub async fn park(
+        &mut self,
+        number: i64,
+        letter: &DeadLetter,
+        most: i64,
+    ) -> Result<bool, StoreError> {
         let has_room = dead_letters::insert(&mut self.sql, letter, most).await?;
         if has_room {
             self.remove(&[number]).await?;
@@ -190,12 +288,19 @@ impl Window {
 
     /// How long it is until the next lease or backoff ends.
     pub async fn next_expiry(&mut self) -> Result<Option<Duration>, StoreError> {
-        const SELECT: &str = "SELECT min(due_at) - $2 FROM open_events WHERE subscription_id = $1 AND due_at > $2";
-        let row: Option<(Option<i64>,)> = self.sql.optional(SELECT, params![self.subscription, self.now_ms]).await?;
+        const SELECT: &str =
+            "SELECT min(due_at) - $2 FROM open_events WHERE subscription_id = $1 AND due_at > $2";
+        let row: Option<(Option<i64>,)> = self
+            .sql
+            .optional(SELECT, params![self.subscription, self.now_ms])
+            .await?;
         Ok(row.and_then(|(left,)| Some(Duration::from_millis(left?.unsigned_abs()))))
     }
 
-    pub async fn change_state(&mut self, change: impl FnOnce(&mut DeliveryState)) -> Result<(), StoreError> {
+    pub async fn change_state(
+        &mut self,
+        change: impl FnOnce(&mut DeliveryState),
+    ) -> Result<(), StoreError> {
         deliveries::change_state(&mut self.sql, self.subscription, change).await
     }
 
@@ -203,16 +308,49 @@ impl Window {
         self.sql.commit().await
     }
 
-    async fn change(&mut self, text: &'static str, numbers: &[i64], more: &[Param<'_>]) -> Result<(), StoreError> {
+    async fn change(
+        &mut self,
+        text: &'static str,
+        numbers: &[i64],
+        more: &[Param<'_>],
+    ) -> Result<(), StoreError> {
         if let Some(numbers) = Numbers::of(numbers) {
-            self.sql.execute(text, &numbers.params(self.subscription, more)).await?;
+            self.sql
+                .execute(text, &numbers.params(self.subscription, more))
+                .await?;
         }
         Ok(())
     }
 
-    async fn entries(&mut self, text: &'static str, values: &[Param<'_>]) -> Result<Vec<Entry>, StoreError> {
-        type Row = (i64, String, i64, i64, i64, i64, Option<String>, i64, i64, Option<i64>);
-        let entry = |(number, name, partition, timeline, offset, appended_at_ms, owner, size, attempts, lease): Row| {
+    async fn entries(
+        &mut self,
+        text: &'static str,
+        values: &[Param<'_>],
+    ) -> Result<Vec<Entry>, StoreError> {
+        type Row = (
+            i64,
+            String,
+            i64,
+            i64,
+            i64,
+            i64,
+            Option<String>,
+            i64,
+            i64,
+            Option<i64>,
+        );
+        let entry = |(
+            number,
+            name,
+            partition,
+            timeline,
+            offset,
+            appended_at_ms,
+            owner,
+            size,
+            attempts,
+            lease,
+        ): Row| {
             Ok(Entry {
                 number,
                 key: key(&name, partition)?,
@@ -224,6 +362,11 @@ impl Window {
                 lease,
             })
         };
-        self.sql.all(text, values).await?.into_iter().map(entry).collect()
+        self.sql
+            .all(text, values)
+            .await?
+            .into_iter()
+            .map(entry)
+            .collect()
     }
 }

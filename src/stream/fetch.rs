@@ -10,7 +10,9 @@ use futures_util::{
 use super::source::{Selected, Source};
 use crate::{
     log::{Header, LogError, Record},
-    model::{ access::Attribute, cursor::Position,
+    model::{
+        access::Attribute,
+        cursor::Position,
         record_headers::{OWNER_TYPE, OWNER_VALUE},
     },
 };
@@ -46,7 +48,10 @@ impl Event {
 
     pub fn owner_attribute(&self) -> Option<Attribute> {
         let (data_type, value) = self.owner()?;
-        Some(Attribute { data_type: data_type.to_owned(), value: value.to_owned() })
+        Some(Attribute {
+            data_type: data_type.to_owned(),
+            value: value.to_owned(),
+        })
     }
 
     /// The owner's type and value.
@@ -73,7 +78,8 @@ impl Fetched {
                     offset: record.offset,
                 },
                 appended_at_ms: record.appended_at_ms,
-                value: record.value?,original: None,
+                value: record.value?,
+                original: None,
                 headers: record.headers,
             })
         })
@@ -105,7 +111,8 @@ impl<Key: Send + 'static> Fetches<Key> {
         };
         let max_bytes = (read_ahead / partitions_in_stream).max(MIN_FETCH_BYTES);
         let fetch = async move {
-            let selected = source.next(max_bytes).await; (key, source, selected)
+            let selected = source.next(max_bytes).await;
+            (key, source, selected)
         };
         let (handle, registration) = AbortHandle::new_pair();
         self.0.push(Abortable::new(Box::pin(fetch), registration));

@@ -7,10 +7,11 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::{
     StreamError, Streams,
     arithmetic::require_distinct,
-    fetch::{Event, Fetches}, source::{Selected, Source},
+    fetch::{Event, Fetches},
     parameters::{Pace, StreamParameters},
     reader::PartitionReader,
     sink::Sink,
+    source::{Selected, Source},
     visibility::Viewer,
 };
 use crate::{
@@ -31,7 +32,8 @@ pub struct LowLevelStream {
     streams: Streams,
     loaded: Arc<Loaded>,
     pace: Pace,
-    viewer: Arc<Viewer>, lanes: Vec<Lane>,
+    viewer: Arc<Viewer>,
+    lanes: Vec<Lane>,
     events_left: usize,
     _counted: Option<OpenConsumer>,
 }
@@ -93,7 +95,12 @@ impl Streams {
             streams: self.clone(),
             loaded,
             pace,
-            viewer: Arc::new(Viewer { rights, subscription: None, filter: None, format: parameters.format() }),
+            viewer: Arc::new(Viewer {
+                rights,
+                subscription: None,
+                filter: None,
+                format: parameters.format(),
+            }),
             lanes,
             events_left: pace.stream_limit.unwrap_or(usize::MAX),
         })
@@ -155,7 +162,10 @@ impl LowLevelStream {
                 lane.partition,
                 lane.cursor,
             );
-            let source = Source::new(reader, self.viewer.clone()); fetches.start(index, source, width, sink.is_memory_short()); } let mut flush_timer = std::pin::pin!(sleep_until(self.flush_overdue(sink)));
+            let source = Source::new(reader, self.viewer.clone());
+            fetches.start(index, source, width, sink.is_memory_short());
+        }
+        let mut flush_timer = std::pin::pin!(sleep_until(self.flush_overdue(sink)));
         while self.events_left > 0 && !self.idle_too_long() {
             tokio::select! {
                 () = sink.disconnected() => return false,
@@ -190,8 +200,7 @@ impl LowLevelStream {
 
     fn take(&mut self, index: usize, selected: Selected, sink: &mut Sink) {
         let lane = &mut self.lanes[index];
-        for event in selected.events.into_iter().take(self.events_left)
-        {
+        for event in selected.events.into_iter().take(self.events_left) {
             self.events_left -= 1;
             lane.batch_bytes += event.value.len();
             lane.batch.push(event);

@@ -17,7 +17,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 pub use self::arithmetic::{Distance, DistanceQuery, PartitionView, ShiftQuery};
-pub use self::memory::{Held, Memory};
+pub use self::memory::Memory;
 use crate::{
     log::LogError,
     model::{cursor::CursorError, faults::Invalid},
@@ -28,7 +28,8 @@ use crate::{
 pub struct Streams {
     pub registry: Arc<Registry>,
     /// Events that one stream may hold while it fills its batches.
-    pub buffer_bytes: usize,pub memory: Memory,
+    pub buffer_bytes: usize,
+    pub memory: Memory,
     /// Cancelled when the node stops.
     pub stopping: CancellationToken,
 }

@@ -7,7 +7,8 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::model::{
     faults::{Faults, Invalid},
-    lenient::integer, text_enum,
+    lenient::integer,
+    text_enum,
 };
 
 const DEFAULT_FLUSH_SECONDS: u32 = 30;
@@ -115,7 +116,13 @@ impl Pace {
     /// For a reader inside the node, which has no client to keep alive.
     pub fn unhurried(batch_limit: usize) -> Self {
         let longest = Duration::from_secs(MAX_STREAM_SECONDS.into());
-        Self { batch_limit, stream_limit: None, flush_timeout: longest, stream_timeout: longest, keep_alive_limit: None }
+        Self {
+            batch_limit,
+            stream_limit: None,
+            flush_timeout: longest,
+            stream_timeout: longest,
+            keep_alive_limit: None,
+        }
     }
 
     /// A little short of the timeout, since some clients give up after exactly that long.

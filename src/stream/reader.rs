@@ -44,7 +44,10 @@ impl PartitionReader {
     }
 
     pub fn key(&self) -> PartitionKey {
-        PartitionKey { event_type: self.loaded.event_type.name.clone(), partition: self.partition }
+        PartitionKey {
+            event_type: self.loaded.event_type.name.clone(),
+            partition: self.partition,
+        }
     }
 
     pub async fn next(&mut self, max_bytes: usize) -> Result<Fetched, LogError> {

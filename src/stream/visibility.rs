@@ -8,7 +8,9 @@ use crate::model::{filter::Filter, record_headers::ADDRESSEE, rights::Rights};
 pub struct Viewer {
     pub rights: Rights,
     /// `None` for the low-level stream.
-    pub subscription: Option<Uuid>,pub filter: Option<Filter>, pub format: EventFormat,
+    pub subscription: Option<Uuid>,
+    pub filter: Option<Filter>,
+    pub format: EventFormat,
 }
 
 impl Viewer {

@@ -40,7 +40,12 @@ impl Use {
             Self::ReadCursors => (&[Right::View], None, true),
             Self::Commit => (&[Right::Read], None, true),
             Self::Reset => (&[Right::Admin], None, true),
-            Self::Fill => (&[], None, false), Self::SetUpDelivery => (&[], Some(Right::Read), false), Self::Push => (&[], Some(Right::Read), true), Self::Stream | Self::Work | Self::ReadDeadLetters => (&[Right::Read], Some(Right::Read), true),
+            Self::Fill => (&[], None, false),
+            Self::SetUpDelivery => (&[], Some(Right::Read), false),
+            Self::Push => (&[], Some(Right::Read), true),
+            Self::Stream | Self::Work | Self::ReadDeadLetters => {
+                (&[Right::Read], Some(Right::Read), true)
+            }
             Self::ManageDeadLetters => (&[Right::Read, Right::Admin], Some(Right::Read), true),
         }
     }
@@ -61,8 +66,13 @@ impl Subscriptions {
         }
     }
 
-    pub(super) async fn check(&self, subscription: &Subscription, rights: &Rights, intent: Use) -> Result<()> {
-let (on_subscription, on_event_types, consumes) = intent.needs();
+    pub(super) async fn check(
+        &self,
+        subscription: &Subscription,
+        rights: &Rights,
+        intent: Use,
+    ) -> Result<()> {
+        let (on_subscription, on_event_types, consumes) = intent.needs();
         for right in on_subscription {
             rights.on_subscription(subscription, *right)?;
         }
@@ -73,17 +83,23 @@ let (on_subscription, on_event_types, consumes) = intent.needs();
         }
         if consumes {
             rights.not_blocked_from_consuming(&subscription.event_types)?;
-        } Ok(()) }
+        }
+        Ok(())
+    }
 
-/// Why an open stream could not be opened again.
-    pub(super) async fn recheck(&self, opened: &Subscription, rights: &Rights) -> Result<Option<Ending>> {
+    /// Why an open stream could not be opened again.
+    pub(super) async fn recheck(
+        &self,
+        opened: &Subscription,
+        rights: &Rights,
+    ) -> Result<Option<Ending>> {
         let intent = match opened.mode() {
             Mode::Stream => Use::Stream,
             Mode::Queue => Use::Fill,
             Mode::Webhook => Use::Push,
         };
         match self.get_for(opened.id, rights, intent).await {
-Ok(now) => Ok((!now.delivers_like(opened)).then_some(Ending::Changed)),
+            Ok(now) => Ok((!now.delivers_like(opened)).then_some(Ending::Changed)),
             Err(SubscriptionError::Denied(Denied::Blocked(_))) => Ok(Some(Ending::Blocked)),
             Err(SubscriptionError::Denied(_)) => Ok(Some(Ending::Forbidden)),
             Err(SubscriptionError::NoSuchSubscription(_)) => Ok(Some(Ending::Deleted)),

@@ -1,6 +1,10 @@
 //! Gives each queue and each webhook a node. Its stream is its claim, so a dead node's pass to the others.
 
-use std::{collections::HashMap, sync::{Arc, atomic::Ordering}, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use tokio::{
     task::JoinSet,
@@ -45,9 +49,15 @@ impl Subscriptions {
                 }
                 match starts.join_next().await {
                     None => break,
-                    Some(Ok((_, Err(SubscriptionError::NoRoom(_) | SubscriptionError::Resetting)))) => {}
+                    Some(Ok((
+                        _,
+                        Err(SubscriptionError::NoRoom(_) | SubscriptionError::Resetting),
+                    ))) => {}
                     Some(Ok((id, Err(error)))) => {
-                        if !matches!(error, SubscriptionError::Denied(_) | SubscriptionError::NoSuchSubscription(_)) {
+                        if !matches!(
+                            error,
+                            SubscriptionError::Denied(_) | SubscriptionError::NoSuchSubscription(_)
+                        ) {
                             tracing::warn!(%error, subscription = %id, "cannot start delivering");
                         }
                         resting.insert(id, Instant::now() + REST);
@@ -67,23 +77,36 @@ impl Subscriptions {
         if let Some(reason) = self.loss_of_rights(&subscription, &state).await? {
             return self.pause_by_itself(id, reason).await;
         }
-        let (rights, window) = (self.rights_of(&state), delivery.bounds().max_open_events as usize);
-        let mut session = self.open_inside(subscription.clone(), rights.clone(), window).await?;
+        let (rights, window) = (
+            self.rights_of(&state),
+            delivery.bounds().max_open_events as usize,
+        );
+        let mut session = self
+            .open_inside(subscription.clone(), rights.clone(), window)
+            .await?;
         // A change that comes after this look finds the stream, and ends it.
         let (latest, now) = (self.get(id).await?, self.delivery_state(id).await?);
-        if now.paused.is_some() || now.principal != state.principal || !latest.delivers_like(&subscription) {
+        if now.paused.is_some()
+            || now.principal != state.principal
+            || !latest.delivers_like(&subscription)
+        {
             session.finish(Ok(Ending::Changed)).await;
             return Ok(());
         }
         let pusher = match delivery {
             Delivery::Queue(_) => None,
-            Delivery::Webhook(webhook) => Some(Pusher::new(self.clone(), id, webhook, &now, &rights).await?),
+            Delivery::Webhook(webhook) => {
+                Some(Pusher::new(self.clone(), id, webhook, &now, &rights).await?)
+            }
         };
         let node = self.clone();
         tasks.spawn(async move {
             let served = deliver(&mut session, pusher).await;
             let ending = session.finish(served).await;
-            if matches!(ending, Ending::Changed | Ending::Forbidden | Ending::Repartitioned | Ending::CursorReset) {
+            if matches!(
+                ending,
+                Ending::Changed | Ending::Forbidden | Ending::Repartitioned | Ending::CursorReset
+            ) {
                 node.unattended.notify_one();
             }
         });
@@ -96,19 +119,35 @@ impl Subscriptions {
     }
 
     fn rights_of(&self, state: &DeliveryState) -> Rights {
-        self.registry.rights(state.principal.clone().map_or(Caller::Anyone, Caller::Bearer))
+        self.registry.rights(
+            state
+                .principal
+                .clone()
+                .map_or(Caller::Anyone, Caller::Bearer),
+        )
     }
 
     /// Why a webhook must not deliver. The blacklist is an error instead, since it pauses nothing for good.
-    pub(super) async fn loss_of_rights(&self, subscription: &Subscription, state: &DeliveryState) -> Result<Option<String>> {
+    pub(super) async fn loss_of_rights(
+        &self,
+        subscription: &Subscription,
+        state: &DeliveryState,
+    ) -> Result<Option<String>> {
         if !matches!(subscription.delivery, Some(Delivery::Webhook(_))) {
             return Ok(None);
         }
         if self.webhooks.need_principal && state.principal.is_none() {
-            return Ok(Some("It was set up while authentication was off, so it has nobody's rights.".to_owned()));
+            return Ok(Some(
+                "It was set up while authentication was off, so it has nobody's rights.".to_owned(),
+            ));
         }
-        match self.check(subscription, &self.rights_of(state), Use::Push).await {
-            Err(SubscriptionError::Denied(denied @ Denied::Forbidden { .. })) => Ok(Some(denied.to_string())),
+        match self
+            .check(subscription, &self.rights_of(state), Use::Push)
+            .await
+        {
+            Err(SubscriptionError::Denied(denied @ Denied::Forbidden { .. })) => {
+                Ok(Some(denied.to_string()))
+            }
             checked => checked.map(|()| None),
         }
     }

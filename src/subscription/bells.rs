@@ -28,10 +28,12 @@ pub enum Tone {
     Room,
 }
 
+type Line = tokio::sync::Mutex<()>;
+
 #[derive(Default)]
 pub struct Bells {
     bells: Mutex<HashMap<(Uuid, Tone), watch::Sender<()>>>,
-    lines: Mutex<HashMap<(Uuid, String), Weak<tokio::sync::Mutex<()>>>>,
+    lines: Mutex<HashMap<(Uuid, String), Weak<Line>>>,
     unsent: Mutex<HashSet<(Uuid, Tone)>>,
     has_unsent: Notify,
 }
@@ -52,7 +54,13 @@ impl Listener {
 
 impl Bells {
     pub fn listen(&self, subscription: Uuid, tone: Tone) -> Listener {
-        Listener(self.bells.lock().entry((subscription, tone)).or_default().subscribe())
+        Listener(
+            self.bells
+                .lock()
+                .entry((subscription, tone))
+                .or_default()
+                .subscribe(),
+        )
     }
 
     /// Idle workers with the same rights stand in line, and only the first asks the store.
@@ -80,7 +88,9 @@ impl Bells {
     }
 
     pub fn forget_unused(&self) {
-        self.bells.lock().retain(|_, bell| bell.receiver_count() > 0);
+        self.bells
+            .lock()
+            .retain(|_, bell| bell.receiver_count() > 0);
         self.lines.lock().retain(|_, line| line.strong_count() > 0);
     }
 
@@ -90,8 +100,19 @@ impl Bells {
             self.has_unsent.notified().await;
             let unsent = Vec::from_iter(std::mem::take(&mut *self.unsent.lock()));
             for rings in unsent.chunks(RINGS_PER_SIGNAL) {
-                let of = |tone| rings.iter().filter(|ring| ring.1 == tone).map(|ring| ring.0).collect();
-                store.signal(Signal::Windows { work: of(Tone::Work), room: of(Tone::Room) }).await;
+                let of = |tone| {
+                    rings
+                        .iter()
+                        .filter(|ring| ring.1 == tone)
+                        .map(|ring| ring.0)
+                        .collect()
+                };
+                store
+                    .signal(Signal::Windows {
+                        work: of(Tone::Work),
+                        room: of(Tone::Room),
+                    })
+                    .await;
             }
             sleep(SIGNAL_PAUSE).await;
         }

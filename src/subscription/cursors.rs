@@ -34,8 +34,12 @@ impl Subscriptions {
         // The stored position of a queue or a webhook is past its open events, which are not done yet.
         let open = self.occupancy(subscription).await?;
         let cursor = |row: Progress| {
-            let before_open = open.get(&row.key).map(|open| Position { offset: open.oldest.offset - 1, ..open.oldest });
-            row.key.cursor(before_open.map_or(row.committed, |before| before.min(row.committed)))
+            let before_open = open.get(&row.key).map(|open| Position {
+                offset: open.oldest.offset - 1,
+                ..open.oldest
+            });
+            row.key
+                .cursor(before_open.map_or(row.committed, |before| before.min(row.committed)))
         };
         Ok(progress.map(cursor).collect())
     }
@@ -54,24 +58,33 @@ impl Subscriptions {
         Ok(roster.save().await?)
     }
 
-    pub(super) async fn starts_of(&self, subscription: &Subscription) -> Result<Vec<(PartitionKey, Position)>> {
-        Ok(match (subscription.read_from, subscription.read_from_time) {
-            (ReadFrom::Cursors, _) => {
-                self.locate(subscription, &subscription.initial_cursors, Check::Nothing)
-                    .await?
-            }
-            (ReadFrom::Begin, Some(time)) => {
-                self.everywhere_at(&subscription.event_types, Offset::Time(time))
-                    .await?
-            }
-            (ReadFrom::Begin, None) => {
-                self.everywhere_at(&subscription.event_types, Offset::Begin)
-                    .await?
-            }
-            (ReadFrom::End, _) => {
-                self.everywhere_at(&subscription.event_types, Offset::End).await? } }) }
+    pub(super) async fn starts_of(
+        &self,
+        subscription: &Subscription,
+    ) -> Result<Vec<(PartitionKey, Position)>> {
+        Ok(
+            match (subscription.read_from, subscription.read_from_time) {
+                (ReadFrom::Cursors, _) => {
+                    self.locate(subscription, &subscription.initial_cursors, Check::Nothing)
+                        .await?
+                }
+                (ReadFrom::Begin, Some(time)) => {
+                    self.everywhere_at(&subscription.event_types, Offset::Time(time))
+                        .await?
+                }
+                (ReadFrom::Begin, None) => {
+                    self.everywhere_at(&subscription.event_types, Offset::Begin)
+                        .await?
+                }
+                (ReadFrom::End, _) => {
+                    self.everywhere_at(&subscription.event_types, Offset::End)
+                        .await?
+                }
+            },
+        )
+    }
 
-pub(super) async fn everywhere_at(
+    pub(super) async fn everywhere_at(
         &self,
         event_types: &[EventTypeName],
         offset: Offset,

@@ -33,11 +33,17 @@ pub struct DeliveryStats {
 
 impl Subscriptions {
     /// `None` for a subscription that is read by streams.
-    pub async fn delivery_stats(&self, subscription: &Subscription) -> Result<Option<DeliveryStats>> {
+    pub async fn delivery_stats(
+        &self,
+        subscription: &Subscription,
+    ) -> Result<Option<DeliveryStats>> {
         if subscription.delivery.is_none() {
             return Ok(None);
         }
-        let (state, open) = (self.delivery_state(subscription.id).await?, self.occupancy(subscription).await?);
+        let (state, open) = (
+            self.delivery_state(subscription.id).await?,
+            self.occupancy(subscription).await?,
+        );
         Ok(Some(DeliveryStats {
             mode: subscription.mode(),
             open_events: open.values().map(|one| one.events).sum(),
@@ -49,7 +55,10 @@ impl Subscriptions {
     }
 
     /// Ask for it after the positions: an event that moves in between is then seen twice, and never missed.
-    pub(super) async fn occupancy(&self, subscription: &Subscription) -> Result<HashMap<PartitionKey, Occupancy>> {
+    pub(super) async fn occupancy(
+        &self,
+        subscription: &Subscription,
+    ) -> Result<HashMap<PartitionKey, Occupancy>> {
         Ok(match subscription.delivery {
             Some(_) => self.store.occupancy(subscription.id).await?,
             None => HashMap::new(),

@@ -16,7 +16,8 @@ use uuid::Uuid;
 
 use super::{
     Result, Subscriptions,
-    lag_report::{Lag, LagReport},stats::age_seconds,
+    lag_report::{Lag, LagReport},
+    stats::age_seconds,
 };
 use crate::{
     metrics::Sheet,
@@ -156,8 +157,11 @@ impl Subscriptions {
             lag.unassigned += i64::from(!row.assigned);
             if let Some(open) = &row.open {
                 lag.events += open.events;
-                lag.seconds = lag.seconds.max(Some(age_seconds(open.oldest_appended_at_ms)));
-            } else if events > 0 { backlogs.push(Backlog {
+                lag.seconds = lag
+                    .seconds
+                    .max(Some(age_seconds(open.oldest_appended_at_ms)));
+            } else if events > 0 {
+                backlogs.push(Backlog {
                     subscription: row.subscription,
                     place: (row.key.clone(), created, resume_at),
                     newest: extent.newest(),

@@ -70,9 +70,16 @@ impl LagReport {
                 (labels.clone(), count as f64)
             }),
         );
-        let paused = census.paused.iter().filter_map(|id| Some((known.get(id)?.clone(), 1.0)));
-        sheet.gauges("rioni_subscription_paused", "1 for a webhook that is paused", paused);
-let mut add = |name, help, value: fn(&Lag) -> Option<i64>| {
+        let paused = census
+            .paused
+            .iter()
+            .filter_map(|id| Some((known.get(id)?.clone(), 1.0)));
+        sheet.gauges(
+            "rioni_subscription_paused",
+            "1 for a webhook that is paused",
+            paused,
+        );
+        let mut add = |name, help, value: fn(&Lag) -> Option<i64>| {
             let rows = self.lags.iter().filter_map(|((id, event_type), lag)| {
                 let mut labels = known.get(id)?.clone();
                 labels.push(("event_type", event_type.to_string()));

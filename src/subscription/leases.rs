@@ -43,8 +43,18 @@ pub struct Leased {
 
 impl Leased {
     pub fn origin(&self) -> Origin<'_> {
-        let Entry { key, position, appended_at_ms, .. } = &self.entry;
-        Origin { event_type: &key.event_type, partition: key.partition, position: *position, appended_at_ms: *appended_at_ms }
+        let Entry {
+            key,
+            position,
+            appended_at_ms,
+            ..
+        } = &self.entry;
+        Origin {
+            event_type: &key.event_type,
+            partition: key.partition,
+            position: *position,
+            appended_at_ms: *appended_at_ms,
+        }
     }
 }
 
@@ -85,7 +95,9 @@ impl Desk<'_> {
                 if parked == MAX_EXPIRED_PARKED_AT_ONCE {
                     break;
                 }
-                has_room = self.park(&entry, exhausted(&entry, "its lease ran out")).await?;
+                has_room = self
+                    .park(&entry, exhausted(&entry, "its lease ran out"))
+                    .await?;
                 if has_room {
                     parked += 1;
                     continue;
@@ -103,9 +115,15 @@ impl Desk<'_> {
         let mut texts = self.window.lease(&numbers, lease, time).await?;
         let leased = entries.into_iter().filter_map(|entry| {
             Some(Leased {
-                receipt: Receipt { number: entry.number, lease },
+                receipt: Receipt {
+                    number: entry.number,
+                    lease,
+                },
                 text: texts.remove(&entry.number)?,
-                entry: Entry { attempts: entry.attempts + 1, ..entry },
+                entry: Entry {
+                    attempts: entry.attempts + 1,
+                    ..entry
+                },
             })
         });
         Ok(leased.collect())
@@ -115,7 +133,9 @@ impl Desk<'_> {
     pub async fn settle(&mut self, verdicts: &[(Receipt, Verdict)]) -> Result<Vec<Settlement>> {
         let numbers = Vec::from_iter(verdicts.iter().map(|(receipt, _)| receipt.number));
         let found = self.window.find(&numbers).await?.into_iter();
-        let mut held: HashMap<_, _> = found.map(|entry| ((entry.number, entry.lease), entry)).collect();
+        let mut held: HashMap<_, _> = found
+            .map(|entry| ((entry.number, entry.lease), entry))
+            .collect();
         let (mut accepted, mut put_off, mut results) = (Vec::new(), BTreeMap::new(), Vec::new());
         for (receipt, verdict) in verdicts {
             let (number, lease) = (receipt.number, Some(receipt.lease));
@@ -151,7 +171,9 @@ impl Desk<'_> {
             results.push(result);
         }
         let mut alike: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        put_off.into_iter().for_each(|(number, how)| alike.entry(how).or_default().push(number));
+        put_off
+            .into_iter()
+            .for_each(|(number, how)| alike.entry(how).or_default().push(number));
         for ((time, keep_lease), numbers) in alike {
             self.window.put_off(&numbers, time, keep_lease).await?;
         }
@@ -177,7 +199,11 @@ impl Desk<'_> {
 
     /// False if there is no room for another dead letter.
     async fn park(&mut self, entry: &Entry, reason: String) -> Result<bool> {
-        let (subscription, key, most) = (self.window.subscription, &entry.key, self.subscriptions.limits.dead_letters);
+        let (subscription, key, most) = (
+            self.window.subscription,
+            &entry.key,
+            self.subscriptions.limits.dead_letters,
+        );
         let text = RawValue::from_string(self.window.text_of(entry.number).await?);
         let letter = DeadLetter {
             id: Uuid::new_v4(),

@@ -31,9 +31,13 @@ use uuid::Uuid;
 
 pub use self::{
     access::Use,
+    delivery_stats::DeliveryStats,
     lag::LagWatch,
+    queue::{Ack, AckOutcome, LeasedEvent, ReceiveRequest},
+    resource::Creation,
     session::{FlowParameters, PartitionDraft},
-    stats::{Depth, EventTypeStats}, delivery_stats::DeliveryStats, queue::{Ack, AckOutcome, LeasedEvent, ReceiveRequest}, resource::Creation, webhook::Webhooks,
+    stats::{Depth, EventTypeStats},
+    webhook::Webhooks,
 };
 use self::{bells::Bells, commits::CommitQueue, hub::Hub};
 use crate::{
@@ -65,9 +69,11 @@ pub struct Subscriptions {
     limits: SubscriptionLimits,
     hub: Hub,
     commits: CommitQueue,
-    parked: Notify,bells: Bells, webhooks: Webhooks,
-/// A queue or a webhook may be waiting for a node.
-unattended: Notify,
+    parked: Notify,
+    bells: Bells,
+    webhooks: Webhooks,
+    /// A queue or a webhook may be waiting for a node.
+    unattended: Notify,
     is_leaving: AtomicBool,
 }
 
@@ -83,9 +89,13 @@ pub enum SubscriptionError {
     Denied(#[from] Denied),
     #[error("This call needs the delivery mode {needs}, and the subscription's is {is}.")]
     WrongMode { is: Mode, needs: Mode },
-    #[error("The subscription {0} has this owner, group and event types, but another filter or delivery. Update it, or use another consumer_group.")]
+    #[error(
+        "The subscription {0} has this owner, group and event types, but another filter or delivery. Update it, or use another consumer_group."
+    )]
     ExistsOtherwise(Uuid),
-    #[error("The webhook cannot be resumed with its own rights. {0} With take_over=true it gets yours.")]
+    #[error(
+        "The webhook cannot be resumed with its own rights. {0} With take_over=true it gets yours."
+    )]
     Powerless(String),
     #[error("The subscription's cursors are being reset; try again.")]
     Resetting,
@@ -126,7 +136,9 @@ impl Subscriptions {
         store: Store,
         streams: Streams,
         publisher: Publisher,
-        limits: SubscriptionLimits, webhooks: Webhooks) -> Self {
+        limits: SubscriptionLimits,
+        webhooks: Webhooks,
+    ) -> Self {
         let registry = streams.registry.clone();
         Self {
             store,
@@ -136,7 +148,10 @@ impl Subscriptions {
             limits,
             hub: Hub::default(),
             commits: CommitQueue::new(),
-            parked: Notify::new(),bells: Bells::default(), webhooks, unattended: Notify::new(),
+            parked: Notify::new(),
+            bells: Bells::default(),
+            webhooks,
+            unattended: Notify::new(),
             is_leaving: AtomicBool::new(false),
         }
     }
@@ -147,7 +162,9 @@ impl Subscriptions {
             self.write_commits(),
             self.pass_on_signals(),
             self.poll_streams(),
-            self.tidy_up(),self.attend(tasks), self.bells.signal_other_nodes(&self.store),
+            self.tidy_up(),
+            self.attend(tasks),
+            self.bells.signal_other_nodes(&self.store),
             self.announce_dead_letters()
         );
     }

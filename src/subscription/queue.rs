@@ -86,11 +86,24 @@ pub struct AckOutcome {
 
 impl Subscriptions {
     /// Dropping the future is safe: what it had leased comes again when the lease runs out.
-    pub async fn receive(&self, id: Uuid, rights: &Rights, request: ReceiveRequest) -> Result<Vec<LeasedEvent>> {
+    pub async fn receive(
+        &self,
+        id: Uuid,
+        rights: &Rights,
+        request: ReceiveRequest,
+    ) -> Result<Vec<LeasedEvent>> {
         let mut faults = Faults::default();
-        let most = faults.count("max_events", request.max_events, 1..=MAX_ITEMS).unwrap_or(10);
-        let wait = faults.count("wait_seconds", request.wait_seconds, 0..=MAX_WAIT_SECONDS).unwrap_or(0);
-        let lease = faults.count("lease_seconds", request.lease_seconds, 1..=MAX_LEASE_SECONDS);
+        let most = faults
+            .count("max_events", request.max_events, 1..=MAX_ITEMS)
+            .unwrap_or(10);
+        let wait = faults
+            .count("wait_seconds", request.wait_seconds, 0..=MAX_WAIT_SECONDS)
+            .unwrap_or(0);
+        let lease = faults.count(
+            "lease_seconds",
+            request.lease_seconds,
+            1..=MAX_LEASE_SECONDS,
+        );
         let queue = self.queue_for(id, rights).await?;
         faults.finish()?;
 
@@ -116,32 +129,64 @@ impl Subscriptions {
                 leased = self.lease_due(id, &rights, queue, (most, lease)).await?;
             }
         }
-        let (bytes, format) = (leased.iter().map(|one| one.text.len()).sum(), request.event_format);
-        off_thread_if_large(bytes, move || leased.into_iter().map(|one| present(one, format)).collect()).await
+        let (bytes, format) = (
+            leased.iter().map(|one| one.text.len()).sum(),
+            request.event_format,
+        );
+        off_thread_if_large(bytes, move || {
+            leased.into_iter().map(|one| present(one, format)).collect()
+        })
+        .await
     }
 
-    pub async fn acknowledge(&self, id: Uuid, rights: &Rights, acks: Vec<Ack>) -> Result<Vec<AckOutcome>> {
+    pub async fn acknowledge(
+        &self,
+        id: Uuid,
+        rights: &Rights,
+        acks: Vec<Ack>,
+    ) -> Result<Vec<AckOutcome>> {
         let queue = self.queue_for(id, rights).await?;
         let mut faults = Faults::default();
-        faults.require(acks.len() <= MAX_ITEMS as usize, "items", format_args!("must have at most {MAX_ITEMS} entries"));
-        let verdicts = Vec::from_iter(acks.iter().filter_map(|ack| ack.verdict(queue, &mut faults)));
+        faults.require(
+            acks.len() <= MAX_ITEMS as usize,
+            "items",
+            format_args!("must have at most {MAX_ITEMS} entries"),
+        );
+        let verdicts = Vec::from_iter(
+            acks.iter()
+                .filter_map(|ack| ack.verdict(queue, &mut faults)),
+        );
         faults.finish()?;
         let mut desk = self.desk(id, queue.bounds.max_attempts).await?;
         let results = desk.settle(&verdicts).await?;
         desk.save().await?;
         let outcomes = acks.into_iter().zip(results);
-        Ok(outcomes.map(|(ack, result)| AckOutcome { receipt: ack.receipt, result }).collect())
+        Ok(outcomes
+            .map(|(ack, result)| AckOutcome {
+                receipt: ack.receipt,
+                result,
+            })
+            .collect())
     }
 
     async fn queue_for(&self, id: Uuid, rights: &Rights) -> Result<Queue> {
         let subscription = self.get_for(id, rights, Use::Work).await?;
         match subscription.delivery {
             Some(Delivery::Queue(queue)) => Ok(queue),
-            _ => Err(SubscriptionError::WrongMode { is: subscription.mode(), needs: Mode::Queue }),
+            _ => Err(SubscriptionError::WrongMode {
+                is: subscription.mode(),
+                needs: Mode::Queue,
+            }),
         }
     }
 
-    async fn lease_due(&self, id: Uuid, rights: &Rights, queue: Queue, (most, lease): (u32, Option<u32>)) -> Result<Vec<Leased>> {
+    async fn lease_due(
+        &self,
+        id: Uuid,
+        rights: &Rights,
+        queue: Queue,
+        (most, lease): (u32, Option<u32>),
+    ) -> Result<Vec<Leased>> {
         while self.store.has_due_events(id).await? {
             let mut desk = self.desk(id, queue.bounds.max_attempts).await?;
             let mut hidden = Vec::new();
@@ -155,7 +200,9 @@ impl Subscriptions {
                 bytes += entry.size_bytes;
                 bytes <= MAX_REPLY_BYTES || bytes == entry.size_bytes
             });
-            let leased = desk.lease(due, seconds(lease.unwrap_or(queue.lease_seconds))).await?;
+            let leased = desk
+                .lease(due, seconds(lease.unwrap_or(queue.lease_seconds)))
+                .await?;
             let may_have_more = leased.is_empty() && desk.has_parked;
             desk.save().await?;
             if !may_have_more {
@@ -170,16 +217,26 @@ impl Ack {
     fn verdict(&self, queue: Queue, faults: &mut Faults) -> Option<(Receipt, Verdict)> {
         let least = u32::from(self.action == AckAction::Renew);
         let time = faults.count("items[].seconds", self.seconds, least..=MAX_LEASE_SECONDS);
-        let cause = || self.reason.as_deref().map_or_else(|| "the worker gave no reason".to_owned(), quoted);
+        let cause = || {
+            self.reason
+                .as_deref()
+                .map_or_else(|| "the worker gave no reason".to_owned(), quoted)
+        };
         let verdict = match self.action {
             AckAction::Accept => Verdict::Accept,
-            AckAction::Release => Verdict::Release { delay: seconds(time.unwrap_or(0)), cause: cause() },
+            AckAction::Release => Verdict::Release {
+                delay: seconds(time.unwrap_or(0)),
+                cause: cause(),
+            },
             AckAction::Reject => Verdict::Reject { cause: cause() },
             AckAction::Renew => Verdict::Renew(seconds(time.unwrap_or(queue.lease_seconds))),
         };
         let receipt = self.receipt.parse().ok();
         if receipt.is_none() {
-            faults.add("items[].receipt", format!("is {}, which is not a receipt", quoted(&self.receipt)));
+            faults.add(
+                "items[].receipt",
+                format!("is {}, which is not a receipt", quoted(&self.receipt)),
+            );
         }
         Some((receipt?, verdict))
     }
@@ -187,14 +244,22 @@ impl Ack {
 
 /// The same for callers who see the same events.
 fn line_of(rights: &Rights) -> String {
-    let attributes = rights.caller.identity().into_iter().flat_map(|identity| &identity.attributes);
-    let sorted = std::collections::BTreeSet::from_iter(attributes.map(|own| (&own.data_type, &own.value)));
+    let attributes = rights
+        .caller
+        .identity()
+        .into_iter()
+        .flat_map(|identity| &identity.attributes);
+    let sorted =
+        std::collections::BTreeSet::from_iter(attributes.map(|own| (&own.data_type, &own.value)));
     format!("{sorted:?}")
 }
 
 fn present(leased: Leased, format: Option<EventFormat>) -> Result<LeasedEvent> {
     let event = match format {
-        Some(EventFormat::CloudEvents) => serde_json::from_slice(&cloud_events::structured(leased.text.as_bytes(), &leased.origin())),
+        Some(EventFormat::CloudEvents) => serde_json::from_slice(&cloud_events::structured(
+            leased.text.as_bytes(),
+            &leased.origin(),
+        )),
         Some(EventFormat::Plain) | None => RawValue::from_string(leased.text),
     };
     Ok(LeasedEvent {

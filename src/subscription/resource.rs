@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::{Result, SubscriptionError, Subscriptions, Use, cursors::Check, reset::ENDING_PATIENCE, webhook::stored};
+use super::{
+    Result, SubscriptionError, Subscriptions, Use, cursors::Check, reset::ENDING_PATIENCE,
+    webhook::stored,
+};
 use crate::{
     clock,
     model::{
@@ -15,7 +18,8 @@ use crate::{
         subscription::{ReadFrom, Subscription, delivery::Mode, draft::SubscriptionDraft},
     },
     registry::RegistryError,
-    store::{DeliveryState, Insertion, PageStart, Signal, SubscriptionFilter}, webhook::Secrets,
+    store::{DeliveryState, Insertion, PageStart, Signal, SubscriptionFilter},
+    webhook::Secrets,
 };
 
 const ATTEMPTS: usize = 8;
@@ -31,11 +35,7 @@ pub struct Creation {
 }
 
 impl Subscriptions {
-    pub async fn create(
-        &self,
-        draft: SubscriptionDraft,
-        rights: &Rights,
-    ) -> Result<Creation> {
+    pub async fn create(&self, draft: SubscriptionDraft, rights: &Rights) -> Result<Creation> {
         let new = draft.create(Uuid::new_v4(), clock::now())?;
         for _ in 0..ATTEMPTS {
             if let Some(stored) = self.store.subscription_like(&new).await? {
@@ -43,7 +43,11 @@ impl Subscriptions {
                 if !stored.delivers_like(&new) {
                     return Err(SubscriptionError::ExistsOtherwise(stored.id));
                 }
-                return Ok(Creation { subscription: stored, is_new: false, secret: None });
+                return Ok(Creation {
+                    subscription: stored,
+                    is_new: false,
+                    secret: None,
+                });
             }
             rights.unless(Feature::DisableSubscriptionCreation)?;
             rights.not_read_only()?;
@@ -62,15 +66,23 @@ impl Subscriptions {
                 paused: None,
                 last_failure: None,
             });
-            match self.store.insert_subscription(&new, &starts, state.as_ref()).await? {
+            match self
+                .store
+                .insert_subscription(&new, &starts, state.as_ref())
+                .await?
+            {
                 Insertion::Inserted => {
                     if state.is_some() {
                         self.unattended.notify_one();
                     }
                     let secret = secrets.as_ref().map(Secrets::reveal);
-                    return Ok(Creation { subscription: new, is_new: true, secret });
+                    return Ok(Creation {
+                        subscription: new,
+                        is_new: true,
+                        secret,
+                    });
                 }
-Insertion::EventTypeGone(name) => return Err(unknown(&name).into()),
+                Insertion::EventTypeGone(name) => return Err(unknown(&name).into()),
                 Insertion::Exists => {}
             }
         }
@@ -110,14 +122,21 @@ Insertion::EventTypeGone(name) => return Err(unknown(&name).into()),
                 self.check_delivery(&new, rights).await?;
                 self.start(&new).await?;
             }
-            if self.store.replace_subscription(&old, &new, rights.caller.identity()).await? {
+            if self
+                .store
+                .replace_subscription(&old, &new, rights.caller.identity())
+                .await?
+            {
                 self.store.signal(Signal::Subscription(id)).await;
                 if delivers_otherwise {
                     // A consumer may take its time to commit, but the old URL must get nothing after the reply.
-                    let patience = new.delivery.as_ref().map_or(Duration::ZERO, |_| ENDING_PATIENCE);
+                    let patience = new
+                        .delivery
+                        .as_ref()
+                        .map_or(Duration::ZERO, |_| ENDING_PATIENCE);
                     self.restart_delivery(id, patience).await?;
                 }
-return Ok((old, new));
+                return Ok((old, new));
             }
         }
         Err(CONTENDED)

@@ -1,6 +1,10 @@
 //! Who holds each partition of a subscription, and how far behind it is.
 
-use std::{collections::{BTreeMap, HashMap}, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures_util::{StreamExt, stream};
 use serde::Serialize;
@@ -10,7 +14,12 @@ use utoipa::ToSchema;
 use super::{Result, Subscriptions};
 use crate::{
     clock,
-    model::{cursor::Position, name::EventTypeName, subscription::{PartitionKey, Subscription}, text_enum},
+    model::{
+        cursor::Position,
+        name::EventTypeName,
+        subscription::{PartitionKey, Subscription},
+        text_enum,
+    },
     registry::Loaded,
     store::{Occupancy, Progress},
     stream::reader::PartitionReader,
@@ -97,7 +106,7 @@ impl Subscriptions {
             open = self.occupancy(subscription).await?;
             failures = self.store.filter_failures(subscription.id).await?;
         }
-let deadline = Instant::now() + TIME_LAG_PATIENCE;
+        let deadline = Instant::now() + TIME_LAG_PATIENCE;
         let mut all = Vec::new();
         for (event_type, rows) in by_type {
             let loaded = self
@@ -118,16 +127,20 @@ let deadline = Instant::now() + TIME_LAG_PATIENCE;
                 .await?;
             }
             for (partition, stats) in (0..).zip(&mut partitions) {
-                let key = PartitionKey { event_type: event_type.clone(), partition };
+                let key = PartitionKey {
+                    event_type: event_type.clone(),
+                    partition,
+                };
                 if let Some(open) = open.get(&key) {
                     stats.add_open(open, depth);
                 }
                 if let Some(failures) = failures.get(&key) {
                     stats.filter_failures = Some(failures.count);
-                    stats.last_filter_failure = Some(format!("{}: {}", failures.last, failures.cause));
+                    stats.last_filter_failure =
+                        Some(format!("{}: {}", failures.last, failures.cause));
                 }
             }
-partitions.sort_by(|a, b| a.partition.cmp(&b.partition));
+            partitions.sort_by(|a, b| a.partition.cmp(&b.partition));
             all.push(EventTypeStats {
                 event_type,
                 partitions,
@@ -227,6 +240,8 @@ fn assignment(partition: u32, row: Option<&Progress>) -> PartitionStats {
                 AssignmentType::Auto
             }
         }),
-        lost_events: None, filter_failures: None, last_filter_failure: None,
+        lost_events: None,
+        filter_failures: None,
+        last_filter_failure: None,
     }
 }

@@ -23,10 +23,12 @@ impl Subscriptions {
                     .iter()
                     .for_each(|commit| _ = self.hub.deliver(commit)),
                 Ok(Signal::Windows { work, room }) => {
-                    work.into_iter().for_each(|id| self.bells.ring_here(id, Tone::Work));
-                    room.into_iter().for_each(|id| self.bells.ring_here(id, Tone::Room));
+                    work.into_iter()
+                        .for_each(|id| self.bells.ring_here(id, Tone::Work));
+                    room.into_iter()
+                        .for_each(|id| self.bells.ring_here(id, Tone::Room));
                 }
-// The poll makes up for signals that were missed.
+                // The poll makes up for signals that were missed.
                 Ok(Signal::Registry) | Err(_) => {}
             }
         }
@@ -69,7 +71,7 @@ impl Subscriptions {
         loop {
             let _ = self.store.forget_ended_streams(REMEMBER_ENDINGS).await;
             self.bells.forget_unused();
-sleep(TIDY_INTERVAL).await;
+            sleep(TIDY_INTERVAL).await;
         }
     }
 }

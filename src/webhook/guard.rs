@@ -10,18 +10,37 @@ use url::{Host, Url};
 
 /// What IANA's registries mark as not globally reachable, and multicast.
 const INTERNAL: &[&str] = &[
-    "0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12",
-    "192.0.0.0/24", "192.0.2.0/24", "192.88.99.0/24", "192.168.0.0/16", "198.18.0.0/15", "198.51.100.0/24",
-    "203.0.113.0/24", "224.0.0.0/3",
+    "0.0.0.0/8",
+    "10.0.0.0/8",
+    "100.64.0.0/10",
+    "127.0.0.0/8",
+    "169.254.0.0/16",
+    "172.16.0.0/12",
+    "192.0.0.0/24",
+    "192.0.2.0/24",
+    "192.88.99.0/24",
+    "192.168.0.0/16",
+    "198.18.0.0/15",
+    "198.51.100.0/24",
+    "203.0.113.0/24",
+    "224.0.0.0/3",
     // Public, but Azure answers its own machines there.
     "168.63.129.16/32",
     // Everything outside 2000::/3.
-    "::/3", "4000::/2", "8000::/1",
-    "2001::/23", "2001:db8::/32", "3fff::/20",
+    "::/3",
+    "4000::/2",
+    "8000::/1",
+    "2001::/23",
+    "2001:db8::/32",
+    "3fff::/20",
 ];
 
-static NETWORKS: LazyLock<Vec<IpNet>> =
-    LazyLock::new(|| INTERNAL.iter().map(|text| text.parse().expect("a literal")).collect());
+static NETWORKS: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
+    INTERNAL
+        .iter()
+        .map(|text| text.parse().expect("a literal"))
+        .collect()
+});
 
 pub struct Guard {
     pub allowed: Vec<IpNet>,
@@ -52,9 +71,9 @@ fn embedded(address: IpAddr) -> Option<Ipv4Addr> {
         return None;
     };
     match address.segments() {
-        [0, 0, 0, 0, 0, 0xffff, high, low] | [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
-            Some(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)))
-        }
+        [0, 0, 0, 0, 0, 0xffff, high, low]
+        | [0x64, 0xff9b, 0, 0, 0, 0, high, low]
+        | [0x2002, high, low, ..] => Some(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low))),
         _ => None,
     }
 }
@@ -64,8 +83,12 @@ mod tests {
     use super::*;
 
     fn passes(allowed: &[&str], host: &str) -> bool {
-        let guard = Guard { allowed: allowed.iter().map(|text| text.parse().unwrap()).collect() };
-        guard.check_host(&format!("http://{host}/").parse().unwrap()).is_ok()
+        let guard = Guard {
+            allowed: allowed.iter().map(|text| text.parse().unwrap()).collect(),
+        };
+        guard
+            .check_host(&format!("http://{host}/").parse().unwrap())
+            .is_ok()
     }
 
     #[test]
@@ -93,7 +116,11 @@ mod tests {
             ("[::1]", true),
             ("127.0.0.1", false),
         ] {
-            assert_eq!(passes(&["10.1.0.0/16", "::1/128"], host), expected, "{host}");
+            assert_eq!(
+                passes(&["10.1.0.0/16", "::1/128"], host),
+                expected,
+                "{host}"
+            );
         }
     }
 }

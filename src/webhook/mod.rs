@@ -5,7 +5,6 @@ mod resolver;
 mod secrets;
 
 use std::{
-    
     sync::{Arc, OnceLock},
     time::{Duration, SystemTime},
 };
@@ -13,8 +12,8 @@ use std::{
 use reqwest::{Client, Response, StatusCode, header, redirect};
 use url::Url;
 
-pub use self::{guard::Guard, secrets::Secrets};
 use self::resolver::GuardedResolver;
+pub use self::{guard::Guard, secrets::Secrets};
 use crate::{clock, model::root_cause};
 
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
@@ -44,7 +43,11 @@ pub struct Failure {
 
 impl Failure {
     fn new(cause: String) -> Self {
-        Self { cause, status: None, retry_after: None }
+        Self {
+            cause,
+            status: None,
+            retry_after: None,
+        }
     }
 
     /// The receiver wants no more events.
@@ -55,7 +58,10 @@ impl Failure {
 
 impl Courier {
     pub fn new(guard: Guard) -> Self {
-        Self { guard: Arc::new(guard), client: OnceLock::new() }
+        Self {
+            guard: Arc::new(guard),
+            client: OnceLock::new(),
+        }
     }
 
     /// Judges a URL that holds an address. A name is judged when it is resolved, for each connection.
@@ -65,14 +71,23 @@ impl Courier {
         Ok(url)
     }
 
-    pub async fn post(&self, url: &str, message: Message, secrets: &Secrets, timeout: Duration) -> Result<(), Failure> {
+    pub async fn post(
+        &self,
+        url: &str,
+        message: Message,
+        secrets: &Secrets,
+        timeout: Duration,
+    ) -> Result<(), Failure> {
         let url = self.check(url).map_err(Failure::new)?;
         let client = self.client.get_or_init(|| self.new_client()).clone();
         let now = clock::now();
         let mut request = (client.map_err(Failure::new)?.post(url).timeout(timeout))
             .header("webhook-id", &message.id)
             .header("webhook-timestamp", now.millis() / 1000)
-            .header("webhook-signature", secrets.sign(&message.id, now, &message.body));
+            .header(
+                "webhook-signature",
+                secrets.sign(&message.id, now, &message.body),
+            );
         for (name, value) in message.headers {
             request = request.header(name, value);
         }
@@ -101,7 +116,9 @@ impl Courier {
                 .user_agent(concat!("rioni/", env!("CARGO_PKG_VERSION")))
         };
         // A system without authorities can still speak plain HTTP.
-        let client = builder().build().or_else(|_| builder().tls_certs_only([]).build());
+        let client = builder()
+            .build()
+            .or_else(|_| builder().tls_certs_only([]).build());
         client.map_err(|error| root_cause(&error))
     }
 }
@@ -111,8 +128,15 @@ fn judge(reply: &Response) -> Result<(), Failure> {
     if status.is_success() {
         return Ok(());
     }
-    let hint = if status.is_redirection() { ", and redirects are not followed" } else { "" };
-    let asked = reply.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok());
+    let hint = if status.is_redirection() {
+        ", and redirects are not followed"
+    } else {
+        ""
+    };
+    let asked = reply
+        .headers()
+        .get(header::RETRY_AFTER)
+        .and_then(|value| value.to_str().ok());
     Err(Failure {
         cause: format!("the endpoint answered {status}{hint}"),
         status: Some(status.as_u16()),
@@ -123,12 +147,13 @@ fn judge(reply: &Response) -> Result<(), Failure> {
 fn retry_after(text: &str, now: SystemTime) -> Option<Duration> {
     let wait = match text.trim().parse() {
         Ok(seconds) => Duration::from_secs(seconds),
-        Err(_) => httpdate::parse_http_date(text).ok()?.duration_since(now).ok()?,
+        Err(_) => httpdate::parse_http_date(text)
+            .ok()?
+            .duration_since(now)
+            .ok()?,
     };
     Some(wait.min(MAX_RETRY_AFTER))
 }
-
-
 
 #[cfg(test)]
 mod tests {
@@ -145,7 +170,11 @@ mod tests {
             ("-1", None),
             ("soon", None),
         ] {
-            assert_eq!(retry_after(text, now), seconds.map(Duration::from_secs), "{text}");
+            assert_eq!(
+                retry_after(text, now),
+                seconds.map(Duration::from_secs),
+                "{text}"
+            );
         }
     }
 }

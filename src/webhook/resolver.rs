@@ -24,7 +24,10 @@ pub struct GuardedResolver {
 
 impl GuardedResolver {
     pub fn new(guard: Arc<Guard>) -> Self {
-        Self { guard, under_way: Arc::default() }
+        Self {
+            guard,
+            under_way: Arc::default(),
+        }
     }
 
     fn start(&self, name: String) -> Lookup {
@@ -34,7 +37,9 @@ impl GuardedResolver {
             under_way.lock().remove(&name);
             addresses
         });
-        task.map(|ended| ended.map_err(|error| error.to_string())?).boxed().shared()
+        task.map(|ended| ended.map_err(|error| error.to_string())?)
+            .boxed()
+            .shared()
     }
 }
 
@@ -42,14 +47,18 @@ impl Resolve for GuardedResolver {
     fn resolve(&self, name: Name) -> Resolving {
         let mut under_way = self.under_way.lock();
         let lookup = under_way.entry(name.as_str().to_owned());
-        let lookup = lookup.or_insert_with_key(|name| self.start(name.clone())).clone();
+        let lookup = lookup
+            .or_insert_with_key(|name| self.start(name.clone()))
+            .clone();
         Box::pin(async move { Ok(Box::new(lookup.await?.into_iter()) as Addrs) })
     }
 }
 
 async fn look_up(name: &str, guard: &Guard) -> Result<Vec<SocketAddr>, String> {
     let _permit = LOOKUPS.acquire().await;
-    let found = lookup_host((name, 0)).await.map_err(|error| error.to_string())?;
+    let found = lookup_host((name, 0))
+        .await
+        .map_err(|error| error.to_string())?;
     let (mut passed, mut refusal) = (Vec::new(), "the name has no address".to_owned());
     for address in found {
         match guard.check(address.ip()) {
@@ -57,5 +66,9 @@ async fn look_up(name: &str, guard: &Guard) -> Result<Vec<SocketAddr>, String> {
             Err(cause) => refusal = cause,
         }
     }
-    if passed.is_empty() { Err(refusal) } else { Ok(passed) }
+    if passed.is_empty() {
+        Err(refusal)
+    } else {
+        Ok(passed)
+    }
 }

@@ -23,7 +23,10 @@ impl Secrets {
     pub fn generate() -> Self {
         let mut key = [0; 32];
         aws_lc_rs::rand::fill(&mut key).expect("the system has a source of randomness");
-        Self { current: format!("{PREFIX}{}", STANDARD.encode(key)), retired: Vec::new() }
+        Self {
+            current: format!("{PREFIX}{}", STANDARD.encode(key)),
+            retired: Vec::new(),
+        }
     }
 
     pub fn reveal(&self) -> String {
@@ -34,14 +37,21 @@ impl Secrets {
     pub fn rotated(self, now: Timestamp, overlap: Duration) -> Self {
         let end = Timestamp::from_millis(now.millis() + overlap.as_millis() as i64);
         let older = [(self.current, end)].into_iter().chain(self.retired);
-        let living = older.map(|(secret, until)| (secret, until.min(end))).filter(|(_, until)| *until > now);
-        Self { retired: living.take(MAX_RETIRED).collect(), ..Self::generate() }
+        let living = older
+            .map(|(secret, until)| (secret, until.min(end)))
+            .filter(|(_, until)| *until > now);
+        Self {
+            retired: living.take(MAX_RETIRED).collect(),
+            ..Self::generate()
+        }
     }
 
     /// The value of `webhook-signature`.
     pub fn sign(&self, id: &str, now: Timestamp, body: &[u8]) -> String {
         let retired = self.retired.iter().filter(|(_, until)| *until > now);
-        let secrets = [&self.current].into_iter().chain(retired.map(|(secret, _)| secret));
+        let secrets = [&self.current]
+            .into_iter()
+            .chain(retired.map(|(secret, _)| secret));
         let signatures = secrets.filter_map(|secret| {
             let key = STANDARD.decode(secret.strip_prefix(PREFIX)?).ok()?;
             let mut mac = hmac::Context::with_key(&hmac::Key::new(hmac::HMAC_SHA256, &key));
@@ -61,7 +71,9 @@ mod tests {
     fn a_retired_secret_signs_until_its_overlap_ends() {
         let at = |seconds: i64| Timestamp::from_millis(seconds * 1000);
         let rotated = |overlaps: &[u64]| {
-            let rotate = |secrets: Secrets, overlap: &u64| secrets.rotated(at(0), Duration::from_secs(*overlap));
+            let rotate = |secrets: Secrets, overlap: &u64| {
+                secrets.rotated(at(0), Duration::from_secs(*overlap))
+            };
             overlaps.iter().fold(Secrets::generate(), rotate)
         };
         for (overlaps, seconds, signatures) in [
@@ -73,7 +85,11 @@ mod tests {
             (&[60; 9], 0, 5),
         ] {
             let header = rotated(overlaps).sign("id", at(seconds), b"{}");
-            assert_eq!(header.split(' ').count(), signatures, "{overlaps:?} at {seconds}");
+            assert_eq!(
+                header.split(' ').count(),
+                signatures,
+                "{overlaps:?} at {seconds}"
+            );
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, convert::Infallible, time::Duration};
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use clap::Args;
 use reqwest::{Method, RequestBuilder, StatusCode};
 use serde_json::json;
@@ -12,6 +12,7 @@ use uuid::Uuid;
 use super::{
     printer::{Printer, Until},
     subscription::{self, Membership, ROOT},
+    worker,
 };
 use crate::{
     cli::{
@@ -29,7 +30,7 @@ const UNCOMMITTED_EVENTS: u32 = 2000;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A subscription's id; or event types, whose subscription is created if need be
+    /// The id of a subscription or a queue; or event types, whose subscription is created if need be
     #[arg(required = true, value_name = "ID|EVENT_TYPE")]
     what: Vec<String>,
     #[command(flatten)]
@@ -65,9 +66,15 @@ pub async fn run(
                     "--from is for a new subscription; `rioni subscription reset` moves this one"
                 )
             );
+            ensure!(
+                membership.filter.is_none(),
+                Usage("--filter is for a new subscription")
+            );
             id.clone()
         }
-        event_types => cell(&subscription::create(&client, event_types, membership).await?["id"]),
+        event_types => {
+            cell(&subscription::create(&client, event_types, membership, None).await?["id"])
+        }
     };
     let consumer = Consumer { client, id };
     let (mut printer, mut retry) = (
@@ -75,7 +82,7 @@ pub async fn run(
         Retry::new(patience.retry_for, output::warn),
     );
     while !printer.is_done() {
-        let Err(error) = consumer.follow(&mut printer, &mut retry).await else {
+        let Err(error) = consumer.take_turn(&mut printer, &mut retry).await else {
             continue;
         };
         match error.downcast::<ClientError>()? {
@@ -97,6 +104,22 @@ pub async fn run(
 }
 
 impl Consumer {
+    async fn take_turn(&self, printer: &mut Printer, retry: &mut Retry) -> anyhow::Result<()> {
+        let subscription = self.client.get(&[ROOT, &self.id], &[]).await?;
+        match subscription["delivery"]["mode"].as_str() {
+            None => return self.follow(printer, retry).await,
+            Some("queue") => {}
+            Some(_) => bail!(Usage(
+                "the subscription is a webhook, so its events go to its URL"
+            )),
+        }
+        while !printer.is_done() {
+            worker::work_once(&self.client, &self.id, printer).await?;
+            retry.succeeded();
+        }
+        Ok(())
+    }
+
     async fn follow(&self, printer: &mut Printer, retry: &mut Retry) -> anyhow::Result<()> {
         let request = self
             .client

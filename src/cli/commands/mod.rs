@@ -3,11 +3,13 @@
 pub mod bench;
 pub mod consume;
 mod definition;
+mod delivery;
 pub mod event_type;
 mod printer;
 pub mod publish;
 pub mod subscription;
 pub mod tail;
+mod worker;
 
 use serde_json::Value;
 

@@ -44,6 +44,10 @@ impl Printer {
         self.done
     }
 
+    pub fn events_left(&self) -> Option<u32> {
+        self.until.limit
+    }
+
     /// The server stops at the limit, so that nothing is sent which would not be printed.
     pub fn stream_limit(&self) -> [(&'static str, u32); 1] {
         [("stream_limit", self.until.limit.unwrap_or(0))]
@@ -61,7 +65,7 @@ impl Printer {
     }
 
     /// `None` once it has been idle for long enough.
-    async fn wait_for<T>(&mut self, next: impl Future<Output = T>) -> Option<T> {
+    pub async fn wait_for<T>(&mut self, next: impl Future<Output = T>) -> Option<T> {
         let Some(idle) = self.until.idle else {
             return Some(next.await);
         };

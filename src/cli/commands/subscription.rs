@@ -4,7 +4,10 @@ use clap::{Args, Subcommand};
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
-use super::{items, user_name};
+use super::{
+    delivery::{self, DeliveryFlags},
+    items, user_name,
+};
 use crate::{
     cli::{
         connection::Connection,
@@ -37,17 +40,24 @@ pub struct Membership {
     /// Where a new subscription starts: begin, end, a time in RFC 3339, or an age such as 10m [default: end]
     #[arg(long, value_parser = values::start, value_name = "START")]
     pub from: Option<Start>,
+    /// A CEL expression, such as 'event.total > 100'. Only events for which it is true are delivered
+    #[arg(long, value_name = "EXPRESSION")]
+    pub filter: Option<String>,
 }
 
 #[derive(Subcommand)]
 enum Action {
-    /// Create a subscription, or find it, and print its id
+    /// Create a subscription, or find it, and print its id. A new webhook's secret follows on a second line
     Create {
         #[arg(required = true, value_name = "EVENT_TYPE")]
         event_types: Vec<String>,
         #[command(flatten)]
         membership: Membership,
+        #[command(flatten)]
+        delivery: DeliveryFlags,
     },
+    #[command(flatten)]
+    Webhook(delivery::Action),
     /// List subscriptions
     List {
         /// Only those of this owning application
@@ -92,14 +102,17 @@ pub async fn run(Arguments { action, connection }: Arguments) -> anyhow::Result<
         Action::Create {
             event_types,
             membership,
+            delivery,
         } => {
-            let subscription = create(&client, &event_types, membership).await?;
+            let subscription = create(&client, &event_types, membership, delivery.wanted()).await?;
             if json {
                 output::json(&subscription)
             } else {
-                output::line(&cell(&subscription["id"]))
+                output::line(&cell(&subscription["id"]))?;
+                subscription["secret"].as_str().map_or(Ok(()), output::line)
             }
         }
+        Action::Webhook(action) => delivery::run(&client, action, json).await,
         Action::List { owner, event_type } => list(&client, owner, event_type, json).await,
         Action::Stats { id } => stats(&client, &id, json).await,
         Action::Reset {
@@ -131,16 +144,27 @@ pub async fn run(Arguments { action, connection }: Arguments) -> anyhow::Result<
 pub async fn create(
     client: &Client,
     event_types: &[String],
-    Membership { owner, group, from }: Membership,
+    Membership {
+        owner,
+        group,
+        from,
+        filter,
+    }: Membership,
+    delivery: Option<Value>,
 ) -> anyhow::Result<Value> {
-    let wanted = json!({
+    let mut wanted = json!({
         "owning_application": owner.unwrap_or_else(user_name),
         "event_types": event_types,
         "consumer_group": group,
         "read_from": from.unwrap_or(Start::End).to_string(),
     });
+    for (member, value) in [("filter", filter.map(Value::from)), ("delivery", delivery)] {
+        if let Some(value) = value {
+            wanted[member] = value;
+        }
+    }
     let Reply { status, body, .. } = client.send(Method::POST, &[ROOT], &wanted).await?;
-    if status == StatusCode::CREATED {
+    if status == StatusCode::CREATED && body["delivery"].is_null() {
         // Otherwise `end` would mean the end at the first read, and events until then would be missed.
         client
             .send(
@@ -149,7 +173,7 @@ pub async fn create(
                 &json!({"items": []}),
             )
             .await?;
-    } else if from.is_some() {
+    } else if status != StatusCode::CREATED && from.is_some() {
         output::tell(
             "The subscription exists, and keeps its position. `rioni subscription reset` moves it.",
         );
@@ -203,7 +227,7 @@ async fn list(
 }
 
 /// Each partition's stats, with its event type's name, in numeric order.
-fn partitions(stats: &Value) -> Vec<(String, &Value)> {
+pub fn partitions(stats: &Value) -> Vec<(String, &Value)> {
     let mut all: Vec<_> = items(&stats["items"])
         .flat_map(|of| {
             items(&of["partitions"]).map(|partition| (cell(&of["event_type"]), partition))
@@ -251,7 +275,10 @@ async fn stats(client: &Client, id: &str, json: bool) -> anyhow::Result<()> {
             "STREAM",
         ],
         partitions(&stats).into_iter().map(row),
-    )
+    )?;
+    delivery::describe(&stats)
+        .iter()
+        .try_for_each(|line| output::line(line))
 }
 
 async fn reset(

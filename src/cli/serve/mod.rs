@@ -40,7 +40,8 @@ use crate::{
     readiness::Readiness,
     registry::Registry,
     stream::{Memory, Streams},
-    subscription::{Subscriptions, Webhooks}, webhook::{Courier, Guard},
+    subscription::{Subscriptions, Webhooks},
+    webhook::{Courier, Guard},
 };
 
 /// Below the 30 s after which Kubernetes kills a pod.
@@ -170,7 +171,8 @@ fn assemble(
     );
     let streams = Streams {
         registry: registry.clone(),
-        buffer_bytes: limits.stream_buffer_bytes,memory: Memory::new(limits.stream_memory_bytes),
+        buffer_bytes: limits.stream_buffer_bytes,
+        memory: Memory::new(limits.stream_memory_bytes),
         stopping: stopping.clone(),
     };
     let tasks = TaskTracker::new();
@@ -186,9 +188,17 @@ fn assemble(
             storage.store.clone(),
             streams.clone(),
             publisher.clone(),
-            limits.subscriptions(),Webhooks { courier: Courier::new(Guard { allowed: flags.network.webhook_allow_network.clone() }), need_principal: authentication.is_some() },
+            limits.subscriptions(),
+            Webhooks {
+                courier: Courier::new(Guard {
+                    allowed: flags.network.webhook_allow_network.clone(),
+                }),
+                need_principal: authentication.is_some(),
+            },
         )),
-        publisher, registry, traffic: Traffic::default(),
+        publisher,
+        registry,
+        traffic: Traffic::default(),
         lag: flags.metrics.lag_watch(),
         settings: HttpSettings {
             budget: Budget::new(limits.max_bytes_in_flight),
@@ -203,7 +213,11 @@ fn assemble(
             },
             authentication,
             tracer: spans.map(SpanExport::tracer),
-        }, streams, tasks, } }
+        },
+        streams,
+        tasks,
+    }
+}
 
 /// Past the limit on open files a connection could not even be refused.
 fn connections_within_file_limit(wanted: usize) -> usize {

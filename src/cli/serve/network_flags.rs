@@ -30,7 +30,12 @@ pub struct NetworkFlags {
     )]
     pub cors_origin: Vec<CorsOrigin>,
     /// A private, loopback or link-local network that webhooks may reach, such as 10.1.0.0/16; may be repeated, or separated by commas
-    #[arg(long, env = "RIONI_WEBHOOK_ALLOW_NETWORK", value_delimiter = ',', value_name = "CIDR")]
+    #[arg(
+        long,
+        env = "RIONI_WEBHOOK_ALLOW_NETWORK",
+        value_delimiter = ',',
+        value_name = "CIDR"
+    )]
     pub webhook_allow_network: Vec<ipnet::IpNet>,
 }
 

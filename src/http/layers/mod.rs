@@ -79,7 +79,7 @@ async fn check_and_serve(
 /// A client that hangs up drops the handler. A change must not stop half-way, so it gets a task.
 async fn finish_changes(bus: &Bus, request: Request, next: Next) -> Response {
     // A worker that has hung up must not be leased the next event.
- if request.method() == Method::GET || is_long_poll(request.uri().path()) {
+    if request.method() == Method::GET || is_long_poll(request.uri().path()) {
         return next.run(request).await;
     }
     let outcome = bus.tasks.spawn(next.run(request).in_current_span()).await;

@@ -127,7 +127,12 @@ impl DeliveryDraft {
         let delivery = match self.mode {
             Mode::Stream => None,
             Mode::Queue => Some(Delivery::Queue(Queue {
-                lease_seconds: take("lease_seconds", &mut self.lease_seconds, (30, MAX_LEASE_SECONDS), faults),
+                lease_seconds: take(
+                    "lease_seconds",
+                    &mut self.lease_seconds,
+                    (30, MAX_LEASE_SECONDS),
+                    faults,
+                ),
                 bounds: self.take_bounds(5, faults),
             })),
             Mode::Webhook => Some(Delivery::Webhook(self.take_webhook(faults))),
@@ -141,7 +146,10 @@ impl DeliveryDraft {
             ("batch_limit", self.batch_limit.is_some()),
             ("ordering", self.ordering.is_some()),
             ("max_concurrency", self.max_concurrency.is_some()),
-            ("max_requests_per_second", self.max_requests_per_second.is_some()),
+            (
+                "max_requests_per_second",
+                self.max_requests_per_second.is_some(),
+            ),
             ("timeout_seconds", self.timeout_seconds.is_some()),
             ("min_backoff_ms", self.min_backoff_ms.is_some()),
             ("max_backoff_ms", self.max_backoff_ms.is_some()),
@@ -154,8 +162,18 @@ impl DeliveryDraft {
 
     fn take_bounds(&mut self, usual_attempts: u32, faults: &mut Faults) -> Bounds {
         Bounds {
-            max_attempts: take("max_attempts", &mut self.max_attempts, (usual_attempts, 1000), faults),
-            max_open_events: take("max_open_events", &mut self.max_open_events, (1000, 10_000), faults),
+            max_attempts: take(
+                "max_attempts",
+                &mut self.max_attempts,
+                (usual_attempts, 1000),
+                faults,
+            ),
+            max_open_events: take(
+                "max_open_events",
+                &mut self.max_open_events,
+                (1000, 10_000),
+                faults,
+            ),
         }
     }
 
@@ -166,20 +184,46 @@ impl DeliveryDraft {
         }
         let (cap, longest) = (&mut self.max_requests_per_second, self.max_backoff_ms);
         let usual_shortest = longest.unwrap_or(u32::MAX).clamp(1, 1000);
-        let shortest = take("min_backoff_ms", &mut self.min_backoff_ms, (usual_shortest, MAX_BACKOFF_MS), faults);
+        let shortest = take(
+            "min_backoff_ms",
+            &mut self.min_backoff_ms,
+            (usual_shortest, MAX_BACKOFF_MS),
+            faults,
+        );
         let webhook = Webhook {
             url: url.unwrap_or_default(),
             format: self.format.take().unwrap_or(Format::Plain),
             batch_limit: take("batch_limit", &mut self.batch_limit, (1, 1000), faults),
             ordering: self.ordering.take().unwrap_or(Ordering::Partition),
-            max_concurrency: take("max_concurrency", &mut self.max_concurrency, (8, 100), faults),
-            max_requests_per_second: cap.is_some().then(|| take("max_requests_per_second", cap, (1, 100_000), faults)),
-            timeout_seconds: take("timeout_seconds", &mut self.timeout_seconds, (15, 60), faults),
+            max_concurrency: take(
+                "max_concurrency",
+                &mut self.max_concurrency,
+                (8, 100),
+                faults,
+            ),
+            max_requests_per_second: cap
+                .is_some()
+                .then(|| take("max_requests_per_second", cap, (1, 100_000), faults)),
+            timeout_seconds: take(
+                "timeout_seconds",
+                &mut self.timeout_seconds,
+                (15, 60),
+                faults,
+            ),
             min_backoff_ms: shortest,
-            max_backoff_ms: take("max_backoff_ms", &mut self.max_backoff_ms, (shortest.max(600_000), MAX_BACKOFF_MS), faults),
+            max_backoff_ms: take(
+                "max_backoff_ms",
+                &mut self.max_backoff_ms,
+                (shortest.max(600_000), MAX_BACKOFF_MS),
+                faults,
+            ),
             bounds: self.take_bounds(20, faults),
         };
-        faults.require(shortest <= webhook.max_backoff_ms, "delivery.max_backoff_ms", "must be at least min_backoff_ms");
+        faults.require(
+            shortest <= webhook.max_backoff_ms,
+            "delivery.max_backoff_ms",
+            "must be at least min_backoff_ms",
+        );
         faults.require(
             webhook.format != Format::Binary || webhook.batch_limit == 1,
             "delivery.batch_limit",
@@ -189,8 +233,15 @@ impl DeliveryDraft {
     }
 }
 
-fn take(member: &str, given: &mut Option<u32>, (usual, most): (u32, u32), faults: &mut Faults) -> u32 {
-    faults.count(&format!("delivery.{member}"), given.take(), 1..=most).unwrap_or(usual)
+fn take(
+    member: &str,
+    given: &mut Option<u32>,
+    (usual, most): (u32, u32),
+    faults: &mut Faults,
+) -> u32 {
+    faults
+        .count(&format!("delivery.{member}"), given.take(), 1..=most)
+        .unwrap_or(usual)
 }
 
 fn check_url(text: &str) -> Result<(), String> {
@@ -202,7 +253,10 @@ fn check_url(text: &str) -> Result<(), String> {
         return Err("must start with https:// or http://".to_owned());
     }
     if !url.username().is_empty() || url.password().is_some() {
-        return Err("must not hold credentials, since listings show it; verify the signature instead".to_owned());
+        return Err(
+            "must not hold credentials, since listings show it; verify the signature instead"
+                .to_owned(),
+        );
     }
     Ok(())
 }
@@ -220,7 +274,12 @@ mod tests {
         let Some(Delivery::Webhook(webhook)) = draft.checked(&mut Faults::default()) else {
             panic!("not a webhook");
         };
-        for (attempts, range) in [(1, [100, 200]), (2, [200, 400]), (4, [500, 1000]), (1000, [500, 1000])] {
+        for (attempts, range) in [
+            (1, [100, 200]),
+            (2, [200, 400]),
+            (4, [500, 1000]),
+            (1000, [500, 1000]),
+        ] {
             let waits = [0.0, 1.0].map(|chance| webhook.backoff(attempts, chance).as_millis());
             assert_eq!(waits, range, "after {attempts}");
         }

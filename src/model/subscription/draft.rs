@@ -13,7 +13,8 @@ use super::{
 use crate::model::{
     access::{AuthorizationDraft, checked_list},
     annotations::{self, Map},
-    faults::{Faults, Invalid},filter::Filter,
+    faults::{Faults, Invalid},
+    filter::Filter,
     name::EventTypeName,
     quoted,
     system_types::SystemType,
@@ -146,7 +147,9 @@ impl SubscriptionDraft {
             initial_cursors: cursors
                 .filter_map(|cursor| cursor.typed("initial_cursors", &mut faults))
                 .collect(),
-            filter, delivery: self.delivery.and_then(|draft| draft.checked(&mut faults)),authorization: self.authorization.map(|section| SubscriptionAuthorization {
+            filter,
+            delivery: self.delivery.and_then(|draft| draft.checked(&mut faults)),
+            authorization: self.authorization.map(|section| SubscriptionAuthorization {
                 admins: checked_list("authorization.admins", section.admins, &mut faults),
                 readers: checked_list("authorization.readers", section.readers, &mut faults),
             }),
@@ -163,11 +166,15 @@ impl SubscriptionDraft {
             .get_or_insert_with(|| old.annotations.clone());
         self.labels.get_or_insert_with(|| old.labels.clone());
         let (keeps_filter, keeps_delivery) = (self.filter.is_none(), self.delivery.is_none());
-let mut new = self.create(old.id, now.after(old.updated_at))?;
+        let mut new = self.create(old.id, now.after(old.updated_at))?;
         new.created_at = old.created_at;
         new.read_from_time = new.read_from_time.or(old.read_from_time);
-        if keeps_filter { new.filter.clone_from(&old.filter); }
-        if keeps_delivery { new.delivery.clone_from(&old.delivery); }
+        if keeps_filter {
+            new.filter.clone_from(&old.filter);
+        }
+        if keeps_delivery {
+            new.delivery.clone_from(&old.delivery);
+        }
 
         let mut faults = Faults::default();
         for (field, same) in [
@@ -184,7 +191,8 @@ let mut new = self.create(old.id, now.after(old.updated_at))?;
             (
                 "initial_cursors",
                 new.initial_cursors == old.initial_cursors,
-            ),("delivery.mode", new.mode() == old.mode()),
+            ),
+            ("delivery.mode", new.mode() == old.mode()),
         ] {
             faults.require(same, field, "cannot be changed: send it as it is stored");
         }

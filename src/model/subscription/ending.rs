@@ -32,7 +32,8 @@ impl Ending {
             Self::StreamLimit => "All events of the stream limit are committed",
             Self::StreamTimeout => "Stream timeout reached",
             Self::CursorReset => "Resetting subscription cursors",
-            Self::Repartitioned => "An event type was repartitioned",Self::Changed => "The subscription's filter or delivery was changed",
+            Self::Repartitioned => "An event type was repartitioned",
+            Self::Changed => "The subscription's filter or delivery was changed",
             Self::KeepAliveLimit => "Keep-alive limit reached",
             Self::HandOverOverdue => "A partition was not committed in time for its hand-over",
             Self::Disconnected => "The client disconnected",
@@ -53,7 +54,9 @@ impl Ending {
                 | Self::StreamLimit
                 | Self::StreamTimeout
                 | Self::CursorReset
-                | Self::Repartitioned | Self::Changed | Self::Blocked
+                | Self::Repartitioned
+                | Self::Changed
+                | Self::Blocked
         )
     }
 
@@ -63,7 +66,9 @@ impl Ending {
             self,
             Self::Blocked
                 | Self::Forbidden
-                | Self::Changed | Self::Deleted | Self::Shutdown
+                | Self::Changed
+                | Self::Deleted
+                | Self::Shutdown
                 | Self::NodeLost
                 | Self::StorageFault
         )

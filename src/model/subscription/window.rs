@@ -76,7 +76,8 @@ pub struct Room {
 pub fn share_room(mut room: Room, applicants: &[Applicant]) -> Vec<usize> {
     let mut admitted = vec![0; applicants.len()];
     let loads = applicants.iter().enumerate();
-    let mut turns: std::collections::BTreeSet<_> = loads.map(|(index, one)| (one.open, index)).collect();
+    let mut turns: std::collections::BTreeSet<_> =
+        loads.map(|(index, one)| (one.open, index)).collect();
     while room.events > 0
         && let Some((open, index)) = turns.pop_first()
     {
@@ -88,7 +89,8 @@ pub fn share_room(mut room: Room, applicants: &[Applicant]) -> Vec<usize> {
         if size > room.bytes && !room.is_empty {
             break;
         }
-        (room.events, room.bytes, room.is_empty) = (room.events - 1, room.bytes.saturating_sub(size), false);
+        (room.events, room.bytes, room.is_empty) =
+            (room.events - 1, room.bytes.saturating_sub(size), false);
         admitted[index] += 1;
         turns.insert((open + 1, index));
     }
@@ -115,7 +117,9 @@ impl Packing {
                     && !self.goes_alone(&batch[0])
                     && !self.goes_alone(&entry)
             };
-            let current = latest.get(&entry.key).and_then(|index: &usize| batches.get_mut(*index));
+            let current = latest
+                .get(&entry.key)
+                .and_then(|index: &usize| batches.get_mut(*index));
             if let Some((batch, bytes)) = current.filter(fits) {
                 *bytes += entry.size_bytes;
                 batch.push(entry);
@@ -141,34 +145,80 @@ mod tests {
     #[test]
     fn room_goes_to_the_partition_with_the_fewest_open_events() {
         for ((events, bytes, events_per_partition, is_empty), applicants, expected) in [
-            ((4, 99, 9, true), vec![(0, vec![1; 9]), (0, vec![1; 9])], vec![2, 2]),
-            ((4, 99, 9, false), vec![(3, vec![1; 9]), (0, vec![1; 9])], vec![1, 3]),
-            ((4, 99, 9, true), vec![(0, vec![1]), (0, vec![1; 9])], vec![1, 3]),
-            ((9, 99, 3, false), vec![(3, vec![1; 9]), (1, vec![1; 9])], vec![0, 2]),
-            ((9, 10, 9, false), vec![(0, vec![4, 40]), (1, vec![1; 9])], vec![1, 0]),
+            (
+                (4, 99, 9, true),
+                vec![(0, vec![1; 9]), (0, vec![1; 9])],
+                vec![2, 2],
+            ),
+            (
+                (4, 99, 9, false),
+                vec![(3, vec![1; 9]), (0, vec![1; 9])],
+                vec![1, 3],
+            ),
+            (
+                (4, 99, 9, true),
+                vec![(0, vec![1]), (0, vec![1; 9])],
+                vec![1, 3],
+            ),
+            (
+                (9, 99, 3, false),
+                vec![(3, vec![1; 9]), (1, vec![1; 9])],
+                vec![0, 2],
+            ),
+            (
+                (9, 10, 9, false),
+                vec![(0, vec![4, 40]), (1, vec![1; 9])],
+                vec![1, 0],
+            ),
             ((9, 10, 9, true), vec![(0, vec![40, 1])], vec![1]),
             ((0, 99, 9, false), vec![(0, vec![1])], vec![0]),
         ] {
-            let room = Room { events, bytes, events_per_partition, is_empty };
-            let applicants = applicants.into_iter().map(|(open, waiting)| Applicant { open, waiting });
+            let room = Room {
+                events,
+                bytes,
+                events_per_partition,
+                is_empty,
+            };
+            let applicants = applicants
+                .into_iter()
+                .map(|(open, waiting)| Applicant { open, waiting });
             assert_eq!(share_room(room, &Vec::from_iter(applicants)), expected);
         }
     }
 
     #[test]
     fn batches_keep_to_one_partition_and_their_limits() {
-        let packing = Packing { events: 3, bytes: 10, max_attempts: 3 };
+        let packing = Packing {
+            events: 3,
+            bytes: 10,
+            max_attempts: 3,
+        };
         // Each event is its partition, its size and its attempts.
         for (events, expected) in [
             (vec![(0, 1, 0); 4], vec![vec![0, 1, 2], vec![3]]),
-            (vec![(0, 1, 0), (1, 1, 0), (0, 1, 1)], vec![vec![0, 2], vec![1]]),
-            (vec![(0, 99, 0), (0, 6, 0), (0, 6, 0), (0, 4, 0)], vec![vec![0], vec![1], vec![2, 3]]),
-            (vec![(0, 1, 2), (0, 1, 2), (0, 1, 0), (0, 1, 0)], vec![vec![0], vec![1], vec![2, 3]]),
+            (
+                vec![(0, 1, 0), (1, 1, 0), (0, 1, 1)],
+                vec![vec![0, 2], vec![1]],
+            ),
+            (
+                vec![(0, 99, 0), (0, 6, 0), (0, 6, 0), (0, 4, 0)],
+                vec![vec![0], vec![1], vec![2, 3]],
+            ),
+            (
+                vec![(0, 1, 2), (0, 1, 2), (0, 1, 0), (0, 1, 0)],
+                vec![vec![0], vec![1], vec![2, 3]],
+            ),
         ] {
             let entry = |(number, (partition, size_bytes, attempts))| Entry {
                 number,
-                key: PartitionKey { event_type: "orders".parse().unwrap(), partition },
-                position: Position { timeline: 1, offset: number },
+                key: PartitionKey {
+                    event_type: "orders".parse().unwrap(),
+                    partition,
+                },
+                position: Position {
+                    timeline: 1,
+                    offset: number,
+                },
                 appended_at_ms: 0,
                 owner: None,
                 size_bytes,
@@ -176,7 +226,9 @@ mod tests {
                 lease: None,
             };
             let batches = packing.pack((0..).zip(events).map(entry).collect());
-            let numbers = batches.iter().map(|batch| Vec::from_iter(batch.iter().map(|entry| entry.number)));
+            let numbers = batches
+                .iter()
+                .map(|batch| Vec::from_iter(batch.iter().map(|entry| entry.number)));
             assert_eq!(Vec::from_iter(numbers), expected);
         }
     }

@@ -12,7 +12,6 @@ use crate::{
     clock,
     log::LogError,
     model::{
-        
         cursor::Position,
         subscription::{PartitionKey, dead_letter::DeadLetter, ending::Ending},
     },
@@ -26,10 +25,7 @@ const SKIP_INTERVAL: Duration = Duration::from_secs(1);
 
 impl Session {
     /// Takes in the news. Returns an ending that leaves no grace.
-    pub(super) async fn catch_up(
-        &mut self,
-        doubt: bool
-    ) -> Result<Option<Ending>> {
+    pub(super) async fn catch_up(&mut self, doubt: bool) -> Result<Option<Ending>> {
         let news = self.membership.take_news();
         for (key, position) in &news.commits {
             self.note_commit(key, *position);
@@ -134,7 +130,7 @@ impl Session {
             let store = &self.subscriptions.store;
             Box::pin(store.count_filter_failures(self.subscription, &key, &failures)).await?;
         }
-let rules = self.schedule.rules;
+        let rules = self.schedule.rules;
         for key in self.keys_where(|_, lane| lane.is_condemned(&rules)) {
             Box::pin(self.give_up(&key)).await?;
         }
@@ -246,7 +242,8 @@ let rules = self.schedule.rules;
             ),
             parked_at: clock::now(),
             replayed_at: None,
-            owner: event.owner_attribute(),event: text,
+            owner: event.owner_attribute(),
+            event: text,
         };
         let most = self.subscriptions.limits.dead_letters;
         let parking = self
@@ -300,9 +297,15 @@ let rules = self.schedule.rules;
             .registry
             .load_covering(&key.event_type, key.partition)
             .await?;
-        let reader = PartitionReader::new(self.subscriptions.registry.clone(), loaded, key.partition, after);
-        self.feeds.add(key.clone(), Source::new(reader, self.viewer.clone()));
-Ok(())
+        let reader = PartitionReader::new(
+            self.subscriptions.registry.clone(),
+            loaded,
+            key.partition,
+            after,
+        );
+        self.feeds
+            .add(key.clone(), Source::new(reader, self.viewer.clone()));
+        Ok(())
     }
 
     fn drop_lane(&mut self, key: &PartitionKey) {

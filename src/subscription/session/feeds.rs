@@ -9,7 +9,8 @@ use crate::{
     log::LogError,
     model::subscription::PartitionKey,
     stream::{
-        fetch::Fetches, source::{Selected, Source},
+        fetch::Fetches,
+        source::{Selected, Source},
     },
 };
 
@@ -50,7 +51,8 @@ impl Feeds {
         for (key, source) in self.resting.extract_if(.., |(key, _)| wants_more(key)) {
             self.fetching.insert(
                 key.clone(),
-                self.fetches.start(key, source, schedule.lanes.len(), is_memory_short),
+                self.fetches
+                    .start(key, source, schedule.lanes.len(), is_memory_short),
             );
         }
     }

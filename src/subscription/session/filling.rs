@@ -21,7 +21,10 @@ const MAX_EVENTS_AT_ONCE: usize = 1000;
 impl Session {
     pub(in crate::subscription) async fn fill_window(&mut self) -> Result<Ending> {
         let subscriptions = self.subscriptions.clone();
-        let (stopping, memory) = (&subscriptions.streams.stopping, &subscriptions.streams.memory);
+        let (stopping, memory) = (
+            &subscriptions.streams.stopping,
+            &subscriptions.streams.memory,
+        );
         let mut room = subscriptions.bells.listen(self.subscription, Tone::Room);
         let mut held = memory.hold(0);
         loop {
@@ -47,7 +50,10 @@ impl Session {
     }
 
     fn has_events(&self) -> bool {
-        self.schedule.lanes.values().any(|lane| lane.next_event().is_some())
+        self.schedule
+            .lanes
+            .values()
+            .any(|lane| lane.next_event().is_some())
     }
 
     /// Returns whether any event got in.
@@ -65,7 +71,10 @@ impl Session {
         self.subscriptions.bells.ring(self.subscription, Tone::Work);
         for (key, events) in newcomers {
             if let (Some(lane), Some(last)) = (self.schedule.lanes.get_mut(&key), events.last()) {
-                lane.count(events.len(), events.iter().map(|event| event.text.len()).sum());
+                lane.count(
+                    events.len(),
+                    events.iter().map(|event| event.text.len()).sum(),
+                );
                 lane.commit(last.position);
             }
         }
@@ -74,28 +83,54 @@ impl Session {
 
     /// Only this stream adds to the window, so the room that it finds cannot shrink meanwhile.
     async fn choose_newcomers(&mut self) -> Result<Vec<(PartitionKey, Vec<Newcomer>)>> {
-        let open = self.subscriptions.store.occupancy(self.subscription).await?;
+        let open = self
+            .subscriptions
+            .store
+            .occupancy(self.subscription)
+            .await?;
         let (lanes, window) = (&self.schedule.lanes, self.schedule.rules.window);
-        let (events, bytes) = open.values().fold((0, 0), |(events, bytes), one| (events + one.events, bytes + one.bytes));
+        let (events, bytes) = open.values().fold((0, 0), |(events, bytes), one| {
+            (events + one.events, bytes + one.bytes)
+        });
         let is_ordered = matches!(&self.definition.delivery, Some(Delivery::Webhook(webhook)) if webhook.ordering == Ordering::Partition);
         let sharers = if is_ordered { lanes.len().max(1) } else { 1 };
         let room = Room {
-            events: window.saturating_sub(events as usize).min(MAX_EVENTS_AT_ONCE),
+            events: window
+                .saturating_sub(events as usize)
+                .min(MAX_EVENTS_AT_ONCE),
             bytes: MAX_WINDOW_BYTES.saturating_sub(bytes as usize),
             events_per_partition: (window / sharers).max(1),
             is_empty: events == 0,
         };
         let applicants = Vec::from_iter(lanes.iter().map(|(key, lane)| {
-            let (open, held) = open.get(key).map_or((0, 0), |one| (one.events as usize, one.bytes as usize));
-            let sizes = lane.buffered().take(room.events).map(|event| event.value.len());
+            let (open, held) = open
+                .get(key)
+                .map_or((0, 0), |one| (one.events as usize, one.bytes as usize));
+            let sizes = lane
+                .buffered()
+                .take(room.events)
+                .map(|event| event.value.len());
             // A partition has the same share of the bytes as of the events.
             let within_share = sizes.scan(held, |held, size| {
                 (std::mem::replace(held, *held + size) < MAX_WINDOW_BYTES / sharers).then_some(size)
             });
-            Applicant { open, waiting: within_share.collect() }
+            Applicant {
+                open,
+                waiting: within_share.collect(),
+            }
         }));
-        let chosen = lanes.iter().zip(share_room(room, &applicants)).filter(|(_, count)| *count > 0);
-        Ok(chosen.map(|((key, lane), count)| (key.clone(), lane.buffered().take(count).map(newcomer).collect())).collect())
+        let chosen = lanes
+            .iter()
+            .zip(share_room(room, &applicants))
+            .filter(|(_, count)| *count > 0);
+        Ok(chosen
+            .map(|((key, lane), count)| {
+                (
+                    key.clone(),
+                    lane.buffered().take(count).map(newcomer).collect(),
+                )
+            })
+            .collect())
     }
 }
 
@@ -105,5 +140,10 @@ fn newcomer(event: &Event) -> Newcomer {
         Ok(json) => json.get().to_owned(),
         Err(_) => serde_json::Value::from(String::from_utf8_lossy(&event.value)).to_string(),
     };
-    Newcomer { position: event.position, appended_at_ms: event.appended_at_ms, owner: event.owner_attribute(), text }
+    Newcomer {
+        position: event.position,
+        appended_at_ms: event.appended_at_ms,
+        owner: event.owner_attribute(),
+        text,
+    }
 }

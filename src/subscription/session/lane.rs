@@ -148,7 +148,10 @@ impl Lane {
     }
 
     pub fn note_sent(&mut self, batch: &[Event], now: Instant) {
-        self.count(batch.len(), batch.iter().map(|event| event.value.len()).sum());
+        self.count(
+            batch.len(),
+            batch.iter().map(|event| event.value.len()).sum(),
+        );
         self.outstanding
             .extend(batch.iter().map(|event| event.position));
         self.keep_alives_in_a_row = 0;

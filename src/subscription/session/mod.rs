@@ -2,12 +2,12 @@
 //! clock, and lets go of a partition by itself. A queue or a webhook has one such stream inside a node,
 //! which puts events into the window instead of a socket.
 
-mod schedule;
 mod duties;
 mod feeds;
 mod filling;
 mod lane;
 mod open;
+mod schedule;
 
 use std::{sync::Arc, time::Duration};
 
@@ -15,17 +15,20 @@ use tokio::time::{Instant, sleep_until, timeout};
 use uuid::Uuid;
 
 pub use self::open::{FlowParameters, PartitionDraft};
-use self::{schedule::Schedule, feeds::Feeds};
+use self::{feeds::Feeds, schedule::Schedule};
 use super::{Result, Subscriptions, hub::Membership};
 use crate::{
     clock,
     log::LogError,
     metrics::OpenConsumer,
-    model::{cursor::Position, subscription::{PartitionKey, Subscription, ending::Ending}},
+    model::{
+        cursor::Position,
+        subscription::{PartitionKey, Subscription, ending::Ending},
+    },
     registry::Term,
     stream::{
-        source::Selected,
         sink::{Disconnected, Sink},
+        source::Selected,
         visibility::Viewer,
     },
 };
@@ -38,8 +41,9 @@ pub struct Session {
     pub id: Uuid,
     subscriptions: Arc<Subscriptions>,
     subscription: Uuid,
-/// As it was when the stream opened.
-definition: Box<Subscription>, membership: Membership,
+    /// As it was when the stream opened.
+    definition: Box<Subscription>,
+    membership: Membership,
     term: Term,
     viewer: Arc<Viewer>,
     schedule: Schedule,
@@ -51,8 +55,8 @@ definition: Box<Subscription>, membership: Membership,
     rights_checked_at: Option<(i64, i64)>,
     closing: Option<Closing>,
     next_skip_at: Instant,
-/// They are counted before any cursor can pass them.
-filter_failures: Vec<(PartitionKey, Vec<(Position, String)>)>,
+    /// They are counted before any cursor can pass them.
+    filter_failures: Vec<(PartitionKey, Vec<(Position, String)>)>,
     _counted: Vec<OpenConsumer>,
 }
 
@@ -60,7 +64,8 @@ filter_failures: Vec<(PartitionKey, Vec<(Position, String)>)>,
 #[derive(Clone, Copy)]
 struct Closing {
     ending: Ending,
-    latest: Option<Instant>,is_announced: bool,
+    latest: Option<Instant>,
+    is_announced: bool,
 }
 
 impl Session {
@@ -91,8 +96,9 @@ impl Session {
         let mut connected = true;
         loop {
             let ending = self.step(sink).await?;
-self.announce_closing(sink);
-if let Some(ending) = ending { return Ok(ending);
+            self.announce_closing(sink);
+            if let Some(ending) = ending {
+                return Ok(ending);
             }
             let open = self.closing.is_none();
             let (wake_at, may_read) = (self.wake_at(sink), open && !self.schedule.is_over_budget());
@@ -120,8 +126,10 @@ if let Some(ending) = ending { return Ok(ending);
             .is_some_and(|deadline| deadline <= now)
             || (self.closing.is_none()
                 && self.schedule.ending(now) == Some(Ending::HandOverOverdue));
-        if let Some(ending) = self.keep_in_step(doubt).await? { return Ok(Some(ending)); }
-if self.closing.is_none() {
+        if let Some(ending) = self.keep_in_step(doubt).await? {
+            return Ok(Some(ending));
+        }
+        if self.closing.is_none() {
             self.schedule.rules.buffer_bytes =
                 sink.buffer_bytes(self.subscriptions.streams.buffer_bytes);
             // While the client is not reading, nothing more is made ready for it.
@@ -162,13 +170,17 @@ if self.closing.is_none() {
             return Ok(());
         };
         match fetched {
-            Ok(Selected { events, through, failures }) => {
+            Ok(Selected {
+                events,
+                through,
+                failures,
+            }) => {
                 lane.receive(events.into_iter(), through);
                 if !failures.is_empty() {
                     self.filter_failures.push((key.clone(), failures));
                 }
             }
-Err(LogError::OutOfRange(_)) => lane.overtaken = true,
+            Err(LogError::OutOfRange(_)) => lane.overtaken = true,
             Err(error) => return Err(error.into()),
         }
         Ok(())
@@ -176,9 +188,11 @@ Err(LogError::OutOfRange(_)) => lane.overtaken = true,
 
     /// The first reason stands, but a later one may shorten the grace.
     fn close(&mut self, ending: Ending) {
-let closing = self.closing.get_or_insert(Closing {
+        let closing = self.closing.get_or_insert(Closing {
             ending,
-            latest: None, is_announced: false });
+            latest: None,
+            is_announced: false,
+        });
         if matches!(
             ending,
             Ending::Disconnected | Ending::CursorReset | Ending::Repartitioned | Ending::Changed

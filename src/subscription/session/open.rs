@@ -13,13 +13,14 @@ use uuid::Uuid;
 
 use super::{
     Session,
-    schedule::{Schedule, Rules},
     feeds::Feeds,
+    schedule::{Rules, Schedule},
 };
 use crate::{
     model::{
         cursor::partition_number,
-        faults::{Faults, Invalid},filter::Filter,
+        faults::{Faults, Invalid},
+        filter::Filter,
         lenient::integer,
         quoted,
         rights::Rights,
@@ -81,11 +82,17 @@ impl Subscriptions {
         let subscription = self.get_for(id, &rights, Use::Stream).await?;
         rules.policy = Policy::of(&subscription.annotations).ok().flatten();
         let claims = self.claims(&subscription, claims).await?;
-        self.join(subscription, (rights, pacing.format()), rules, claims).await
+        self.join(subscription, (rights, pacing.format()), rules, claims)
+            .await
     }
 
     /// The one stream of a queue or a webhook, which reads with its principal's rights.
-    pub(in crate::subscription) async fn open_inside(self: &Arc<Self>, subscription: Subscription, rights: Rights, window: usize) -> Result<Session> {
+    pub(in crate::subscription) async fn open_inside(
+        self: &Arc<Self>,
+        subscription: Subscription,
+        rights: Rights,
+        window: usize,
+    ) -> Result<Session> {
         let rules = Rules {
             pace: Pace::unhurried(window),
             window,
@@ -94,12 +101,34 @@ impl Subscriptions {
             policy: None,
             buffer_bytes: self.streams.buffer_bytes,
         };
-        self.join(subscription, (rights, EventFormat::Plain), rules, Vec::new()).await
+        self.join(
+            subscription,
+            (rights, EventFormat::Plain),
+            rules,
+            Vec::new(),
+        )
+        .await
     }
 
-    async fn join(self: &Arc<Self>, subscription: Subscription, (rights, format): (Rights, EventFormat), rules: Rules, claims: Vec<PartitionKey>) -> Result<Session> {
-        let (id, member) = (subscription.id, Member { id: Uuid::new_v4(), claims });
-        let filter = subscription.filter.as_deref().map(Filter::compile).transpose();
+    async fn join(
+        self: &Arc<Self>,
+        subscription: Subscription,
+        (rights, format): (Rights, EventFormat),
+        rules: Rules,
+        claims: Vec<PartitionKey>,
+    ) -> Result<Session> {
+        let (id, member) = (
+            subscription.id,
+            Member {
+                id: Uuid::new_v4(),
+                claims,
+            },
+        );
+        let filter = subscription
+            .filter
+            .as_deref()
+            .map(Filter::compile)
+            .transpose();
         let filter = filter.map_err(|rule| Invalid(format!("Field \"filter\" {rule}")))?;
         self.start(&subscription).await?;
         self.require_within_log(&subscription).await?;
@@ -122,7 +151,7 @@ impl Subscriptions {
         if subscription.delivery.is_some() && !roster.members.is_empty() {
             return Err(NoRoom::Full(1).into());
         }
-admit(&roster.members, &roster.seats, &member)?;
+        admit(&roster.members, &roster.seats, &member)?;
         roster.add_member(member, self.registry.node()).await?;
         roster.save().await?;
         let names = subscription.event_types.iter();
@@ -133,7 +162,12 @@ admit(&roster.members, &roster.seats, &member)?;
             id: stream,
             membership,
             term,
-            viewer: Arc::new(Viewer { rights, subscription: Some(id), filter, format }),
+            viewer: Arc::new(Viewer {
+                rights,
+                subscription: Some(id),
+                filter,
+                format,
+            }),
             schedule: Schedule::new(rules, Instant::now()),
             feeds: Feeds::new(),
             revision: 0,
@@ -141,7 +175,9 @@ admit(&roster.members, &roster.seats, &member)?;
             rights_checked_at: None,
             closing: None,
             next_skip_at: Instant::now(),
-            filter_failures: Vec::new(), _counted: counted.collect(), definition: Box::new(subscription),
+            filter_failures: Vec::new(),
+            _counted: counted.collect(),
+            definition: Box::new(subscription),
         })
     }
 

@@ -35,7 +35,8 @@ impl Subscriptions {
         rights.not_read_only()?;
         self.get_for(id, rights, Use::ManageWebhook).await?;
         let reason = format!("Paused by {}.", quoted(rights.name()));
-        self.change_state(id, |state| state.paused = Some(reason)).await?;
+        self.change_state(id, |state| state.paused = Some(reason))
+            .await?;
         self.restart_delivery(id, ENDING_PATIENCE).await
     }
 
@@ -46,7 +47,10 @@ impl Subscriptions {
         let principal = take_over.then(|| rights.caller.identity().cloned());
         if take_over {
             self.check_delivery(&subscription, rights).await?;
-        } else if let Some(reason) = self.loss_of_rights(&subscription, &self.delivery_state(id).await?).await? {
+        } else if let Some(reason) = self
+            .loss_of_rights(&subscription, &self.delivery_state(id).await?)
+            .await?
+        {
             return Err(SubscriptionError::Powerless(reason));
         }
         let resume = |state: &mut DeliveryState| {
@@ -58,12 +62,20 @@ impl Subscriptions {
     }
 
     /// Returns the new secret. The older ones sign too, until `overlap` has passed.
-    pub async fn rotate_secret(&self, id: Uuid, rights: &Rights, overlap: Duration) -> Result<String> {
+    pub async fn rotate_secret(
+        &self,
+        id: Uuid,
+        rights: &Rights,
+        overlap: Duration,
+    ) -> Result<String> {
         rights.not_read_only()?;
         self.get_for(id, rights, Use::ManageWebhook).await?;
         let mut secret = String::new();
         let rotate = |state: &mut DeliveryState| {
-            let new = secrets_of(state).map_or_else(|_| Secrets::generate(), |old| old.rotated(clock::now(), overlap));
+            let new = secrets_of(state).map_or_else(
+                |_| Secrets::generate(),
+                |old| old.rotated(clock::now(), overlap),
+            );
             (secret, state.secrets) = (new.reveal(), Some(stored(&new)));
         };
         self.change_state(id, rotate).await?;
@@ -72,14 +84,20 @@ impl Subscriptions {
     }
 
     /// The rules for whoever sets up or changes a filter, a queue or a webhook.
-    pub(super) async fn check_delivery(&self, subscription: &Subscription, rights: &Rights) -> Result<()> {
+    pub(super) async fn check_delivery(
+        &self,
+        subscription: &Subscription,
+        rights: &Rights,
+    ) -> Result<()> {
         self.check(subscription, rights, Use::SetUpDelivery).await?;
         let Some(Delivery::Webhook(webhook)) = &subscription.delivery else {
             return Ok(());
         };
         // Otherwise anyone could turn it towards a URL of their own.
         if self.webhooks.need_principal && subscription.authorization.is_none() {
-            return Err(Invalid("Field \"authorization\" is required for a webhook".to_owned()).into());
+            return Err(
+                Invalid("Field \"authorization\" is required for a webhook".to_owned()).into(),
+            );
         }
         let checked = self.webhooks.courier.check(&webhook.url);
         checked.map_err(|cause| Invalid(format!("Field \"delivery.url\" is refused: {cause}")))?;
@@ -88,7 +106,8 @@ impl Subscriptions {
 
     pub(super) async fn pause_by_itself(&self, id: Uuid, reason: String) -> Result<()> {
         tracing::warn!(subscription = %id, reason, "pausing a webhook");
-        self.change_state(id, |state| state.paused = Some(reason)).await?;
+        self.change_state(id, |state| state.paused = Some(reason))
+            .await?;
         self.restart_delivery(id, Duration::ZERO).await
     }
 
@@ -97,7 +116,8 @@ impl Subscriptions {
         let mut roster = self.roster(id).await?;
         let streams = roster.ask_members_to_end(Ending::Changed).await?;
         roster.save().await?;
-        self.await_endings(id, &streams, Instant::now() + patience).await?;
+        self.await_endings(id, &streams, Instant::now() + patience)
+            .await?;
         self.unattended.notify_one();
         Ok(())
     }

@@ -61,7 +61,13 @@ struct Attempt {
 }
 
 impl Pusher {
-    pub async fn new(subscriptions: Arc<Subscriptions>, id: Uuid, webhook: Webhook, state: &DeliveryState, rights: &Rights) -> Result<Self> {
+    pub async fn new(
+        subscriptions: Arc<Subscriptions>,
+        id: Uuid,
+        webhook: Webhook,
+        state: &DeliveryState,
+        rights: &Rights,
+    ) -> Result<Self> {
         // An earlier principal may have opened events that this one would never have read.
         let mut window = subscriptions.window(id).await?;
         for owner in window.owners().await? {
@@ -72,7 +78,12 @@ impl Pusher {
         window.save().await?;
         Ok(Self {
             throttle: Throttle::new(webhook.max_requests_per_second, Instant::now()),
-            target: Arc::new(Target { subscriptions, id, webhook, secrets: secrets_of(state)? }),
+            target: Arc::new(Target {
+                subscriptions,
+                id,
+                webhook,
+                secrets: secrets_of(state)?,
+            }),
             requests: JoinSet::new(),
             verdicts: Vec::new(),
             last_failure: None,
@@ -121,15 +132,23 @@ impl Pusher {
         let slots = free.min(self.throttle.allowance(now));
         let mut started = 0;
         if slots > 0 || !self.verdicts.is_empty() {
-            let mut desk = subscriptions.desk(target.id, webhook.bounds.max_attempts).await?;
+            let mut desk = subscriptions
+                .desk(target.id, webhook.bounds.max_attempts)
+                .await?;
             desk.settle(&self.verdicts).await?;
             if let Some(failure) = self.last_failure.clone() {
-                desk.window.change_state(|state| state.last_failure = Some(failure)).await?;
+                desk.window
+                    .change_state(|state| state.last_failure = Some(failure))
+                    .await?;
             }
             let batches = target.lease(&mut desk, slots).await?;
             started = batches.len();
             if started < slots {
-                let wait = if desk.has_parked { Some(Duration::ZERO) } else { desk.window.next_expiry().await? };
+                let wait = if desk.has_parked {
+                    Some(Duration::ZERO)
+                } else {
+                    desk.window.next_expiry().await?
+                };
                 wake_at = wait.map(|wait| now + wait);
             }
             desk.save().await?;
@@ -140,14 +159,23 @@ impl Pusher {
             }
         }
         if self.is_gone && !stop.is_cancelled() {
-            subscriptions.pause_by_itself(target.id, "The endpoint answered 410 Gone.".to_owned()).await?;
+            subscriptions
+                .pause_by_itself(target.id, "The endpoint answered 410 Gone.".to_owned())
+                .await?;
             stop.cancel();
         }
         let is_throttled = started == slots && slots < free;
         Ok(wake_at.or(is_throttled.then(|| self.throttle.next_at())))
     }
 
-    fn note(&mut self, Attempt { receipts, first, outcome }: Attempt) {
+    fn note(
+        &mut self,
+        Attempt {
+            receipts,
+            first,
+            outcome,
+        }: Attempt,
+    ) {
         let verdict = match outcome {
             Ok(()) => Verdict::Accept,
             Err(failure) => {
@@ -161,11 +189,22 @@ impl Pusher {
                     cursor: first.key.cursor(first.position),
                     attempt: first.attempts,
                 });
-                let delay = self.target.webhook.backoff(first.attempts, fastrand::f64()).max(asked);
-                Verdict::Release { delay, cause: failure.cause }
+                let delay = self
+                    .target
+                    .webhook
+                    .backoff(first.attempts, fastrand::f64())
+                    .max(asked);
+                Verdict::Release {
+                    delay,
+                    cause: failure.cause,
+                }
             }
         };
-        self.verdicts.extend(receipts.into_iter().map(|receipt| (receipt, verdict.clone())));
+        self.verdicts.extend(
+            receipts
+                .into_iter()
+                .map(|receipt| (receipt, verdict.clone())),
+        );
     }
 }
 
@@ -200,17 +239,31 @@ impl Target {
         let sizes = Vec::from_iter(batches.iter().map(Vec::len));
         let time = self.webhook.timeout() + LEASE_MARGIN;
         let mut leased = desk.lease(batches.concat(), time).await?.into_iter();
-        let batches = sizes.into_iter().map(|size| Vec::from_iter(leased.by_ref().take(size)));
+        let batches = sizes
+            .into_iter()
+            .map(|size| Vec::from_iter(leased.by_ref().take(size)));
         Ok(batches.filter(|batch| !batch.is_empty()).collect())
     }
 
     async fn post(self: Arc<Self>, batch: Vec<Leased>) -> Attempt {
         let receipts = batch.iter().map(|event| event.receipt).collect();
-        let (first, bytes) = (batch[0].entry.clone(), batch.iter().map(|event| event.text.len()).sum());
+        let (first, bytes) = (
+            batch[0].entry.clone(),
+            batch.iter().map(|event| event.text.len()).sum(),
+        );
         let target = self.clone();
-        let message = off_thread_if_large(bytes, move || message::compose(target.id, &target.webhook, &batch)).await;
+        let message = off_thread_if_large(bytes, move || {
+            message::compose(target.id, &target.webhook, &batch)
+        })
+        .await;
         let (courier, webhook) = (&self.subscriptions.webhooks.courier, &self.webhook);
-        let outcome = courier.post(&webhook.url, message, &self.secrets, webhook.timeout()).await;
-        Attempt { receipts, first, outcome }
+        let outcome = courier
+            .post(&webhook.url, message, &self.secrets, webhook.timeout())
+            .await;
+        Attempt {
+            receipts,
+            first,
+            outcome,
+        }
     }
 }

@@ -15,8 +15,12 @@ pub struct Throttle {
 
 impl Throttle {
     pub fn new(per_second: Option<u32>, now: Instant) -> Self {
-        let interval = per_second.map_or(Duration::ZERO, |rate| Duration::from_secs(1) / rate.max(1));
-        Self { interval, next_at: now }
+        let interval =
+            per_second.map_or(Duration::ZERO, |rate| Duration::from_secs(1) / rate.max(1));
+        Self {
+            interval,
+            next_at: now,
+        }
     }
 
     pub fn next_at(&self) -> Instant {
@@ -27,7 +31,10 @@ impl Throttle {
         let Some(unused) = now.checked_duration_since(self.next_at) else {
             return 0;
         };
-        let turns = unused.min(SLACK).as_nanos().checked_div(self.interval.as_nanos());
+        let turns = unused
+            .min(SLACK)
+            .as_nanos()
+            .checked_div(self.interval.as_nanos());
         turns.map_or(usize::MAX, |turns| turns as usize + 1)
     }
 
@@ -65,6 +72,9 @@ mod tests {
         let (now, later) = (Instant::now(), Instant::now() + Duration::from_secs(5));
         let mut throttle = Throttle::new(None, now);
         throttle.hold_until(later);
-        assert_eq!([throttle.allowance(now), throttle.allowance(later)], [0, usize::MAX]);
+        assert_eq!(
+            [throttle.allowance(now), throttle.allowance(later)],
+            [0, usize::MAX]
+        );
     }
 }

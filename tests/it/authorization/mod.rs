@@ -2,6 +2,7 @@
 
 mod audit;
 mod blacklist;
+mod delivery;
 mod features;
 mod indirect;
 mod lists;

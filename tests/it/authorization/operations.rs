@@ -79,6 +79,12 @@ const ROWS: &[(&str, &[&str], u16)] = &[
     ("PATCH /subscriptions/{subscription_id}/cursors", ADMIN, 204),
     ("GET /subscriptions/{subscription_id}/dead-letters", READ, 200),
     ("POST /subscriptions/{subscription_id}/dead-letters/replay", READ_AND_ADMIN, 200),
+    // These need another mode of delivery, which only the entitled get to know.
+    ("POST /subscriptions/{subscription_id}/receive", READ, 409),
+    ("POST /subscriptions/{subscription_id}/acks", READ, 409),
+    ("POST /subscriptions/{subscription_id}/webhook/pause", ADMIN, 409),
+    ("POST /subscriptions/{subscription_id}/webhook/resume", ADMIN, 409),
+    ("POST /subscriptions/{subscription_id}/webhook/secret", ADMIN, 409),
     // These name a stream or a letter that does not exist, which only the entitled get to know.
     ("POST /subscriptions/{subscription_id}/cursors", READ, 422),
     ("POST /subscriptions/{subscription_id}/heartbeat", READ, 422),
@@ -241,6 +247,7 @@ impl Target {
             (_, "{subscription_id}") => Self::subscription(&self.name),
             ("POST", "cursors") => json!({"items": [commit_cursor(&self.name, 0, 0)]}),
             (_, "cursors") => json!({"items": [position(&self.name, 0, "BEGIN")]}),
+            (_, "acks") => json!({"items": []}),
             (_, "admins") => section(&["gateway-admin"], &["gateway-reader"], &["gateway-writer"]),
             (_, "storages") => kafka_storage("other", &kafka_brokers()),
             (_, "timelines") => json!({"storage_id": "default"}),

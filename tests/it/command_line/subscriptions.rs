@@ -79,3 +79,49 @@ async fn stats_show_the_lag_and_reset_moves_it() {
     let nothing = format!("subscription reset {id} --to end --partition 7");
     run(&node, &nothing).await.failed(3, &["no such"]);
 }
+
+#[tokio::test]
+async fn a_queue_is_created_and_consumed_and_a_webhook_is_run() {
+    let node = Backend::Embedded.start(&[ALLOW_LOOPBACK]).await;
+    node.create(undefined("orders"))
+        .await
+        .publish(numbered(0..5))
+        .await;
+    let create = "subscription create orders --from begin";
+    let created = run(
+        &node,
+        &format!("{create} --queue --set max_attempts=2 --filter event.n>1"),
+    )
+    .await;
+    let jobs = node.subscription(created.ok().trim_end());
+    assert_eq!(jobs.get("").await.ok()["delivery"]["max_attempts"], 2);
+    assert_eq!(
+        run(&node, &format!("consume {} -n 2", jobs.id)).await.ok(),
+        lines(2..4)
+    );
+    assert_eq!(jobs.committed().await, [3]);
+
+    let receiver = Receiver::start(|_| Answer::Status(503)).await;
+    let created = run(
+        &node,
+        &format!("{create} --group hook --webhook {}", receiver.url),
+    )
+    .await;
+    let (id, secret) = created.ok().split_once('\n').unwrap();
+    receiver.until(1).await;
+    run(&node, &format!("subscription pause {id}")).await.ok();
+    let stats = run(&node, &format!("subscription stats {id}")).await;
+    assert!(
+        stats.ok().contains("Paused") && stats.ok().contains("answered 503"),
+        "{}",
+        stats.ok()
+    );
+    let rotated = run(&node, &format!("subscription rotate-secret {id}")).await;
+    assert!(
+        secret.starts_with("whsec_")
+            && rotated.ok().starts_with("whsec_")
+            && rotated.ok() != secret
+    );
+    run(&node, &format!("subscription resume {id}")).await.ok();
+    receiver.until(2).await;
+}

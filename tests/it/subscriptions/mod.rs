@@ -5,9 +5,12 @@ mod changes;
 mod commits;
 mod dead_letters;
 mod endings;
+mod filters;
 mod flow;
 mod listing;
+mod modes;
 mod nodes;
+mod queues;
 mod rebalancing;
 mod repartitioning;
 mod replay;
@@ -16,6 +19,8 @@ mod resource;
 mod stats;
 mod streams;
 mod times;
+mod webhook_control;
+mod webhooks;
 
 use std::ops::Range;
 

@@ -23,6 +23,19 @@ pub fn commit_cursor(event_type: &str, partition: u32, number: i64) -> Value {
     position(event_type, partition, &offset(number)).with(json!({"cursor_token": "any"}))
 }
 
+/// The members of a work queue.
+pub fn queue(settings: Value) -> Value {
+    json!({"delivery": json!({"mode": "queue"}).with(settings)})
+}
+
+/// The `n` of each leased event.
+pub fn leased_numbers(leases: &[Value]) -> Vec<i64> {
+    leases
+        .iter()
+        .map(|lease| lease["event"]["n"].as_i64().unwrap())
+        .collect()
+}
+
 #[derive(Clone)]
 pub struct Subscription {
     api: Api,
@@ -125,6 +138,48 @@ impl Subscription {
 
     pub async fn reset(&self, positions: &[Value]) {
         self.try_reset(positions).await.expect_empty(204);
+    }
+
+    /// Leases from a queue, waiting at most so long.
+    pub async fn receive(&self, max_events: usize, wait_seconds: u32) -> Vec<Value> {
+        let request = json!({"max_events": max_events, "wait_seconds": wait_seconds});
+        let reply = self.post("/receive").json(&request).await.ok();
+        reply["items"].as_array().unwrap().clone()
+    }
+
+    pub async fn receive_exactly(&self, count: usize) -> Vec<Value> {
+        let mut leases = Vec::new();
+        eventually("events to lease", async || {
+            leases.extend(self.receive(count - leases.len(), 5).await);
+            leases.len() == count
+        })
+        .await;
+        leases
+    }
+
+    /// Gives each lease the same acknowledgement, and returns the results.
+    pub async fn ack(&self, leases: &[Value], ack: Value) -> Value {
+        let items = leases
+            .iter()
+            .map(|lease| json!({"receipt": lease["receipt"]}).with(ack.clone()));
+        let body = json!({"items": Value::from_iter(items)});
+        super::column(
+            &self.post("/acks").json(&body).await.ok()["items"],
+            "result",
+        )
+    }
+
+    pub async fn delivery_stats(&self) -> Value {
+        self.get("/stats").await.ok()["delivery"].take()
+    }
+
+    /// Waits until the webhook is paused, and returns the reason.
+    pub async fn until_paused(&self) -> String {
+        eventually("a pause", async || {
+            self.delivery_stats().await["paused"].is_string()
+        })
+        .await;
+        self.delivery_stats().await["paused"].to_string()
     }
 
     /// The committed offsets, by event type and then by partition number.

@@ -41,7 +41,12 @@ pub fn router() -> OpenApiRouter<Arc<Bus>> {
             cursors::commit_cursors,
             cursors::reset_cursors
         ))
-        .routes(routes!(cursors::send_heartbeat)).routes(routes!(queues::receive_events)).routes(routes!(queues::acknowledge_events)).routes(routes!(webhooks::pause_webhook)).routes(routes!(webhooks::resume_webhook)).routes(routes!(webhooks::rotate_webhook_secret))
+        .routes(routes!(cursors::send_heartbeat))
+        .routes(routes!(queues::receive_events))
+        .routes(routes!(queues::acknowledge_events))
+        .routes(routes!(webhooks::pause_webhook))
+        .routes(routes!(webhooks::resume_webhook))
+        .routes(routes!(webhooks::rotate_webhook_secret))
         .routes(routes!(dead_letters::list_dead_letters))
         .routes(routes!(dead_letters::replay_dead_letters))
         .routes(routes!(dead_letters::replay_dead_letter))

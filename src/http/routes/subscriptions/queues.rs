@@ -28,8 +28,16 @@ pub struct LeasedEvents {
         (status = 422, description = "A parameter is out of range."),
     ),
 )]
-pub async fn receive_events(bus: State, rights: Rights, id: Id, Object(request): Object<ReceiveRequest>) -> Result<Json<LeasedEvents>, Problem> {
-    let items = bus.subscriptions.receive(id.subscription_id, &rights, request).await?;
+pub async fn receive_events(
+    bus: State,
+    rights: Rights,
+    id: Id,
+    Object(request): Object<ReceiveRequest>,
+) -> Result<Json<LeasedEvents>, Problem> {
+    let items = bus
+        .subscriptions
+        .receive(id.subscription_id, &rights, request)
+        .await?;
     Ok(Json(LeasedEvents { items }))
 }
 
@@ -54,7 +62,15 @@ pub struct AckOutcomes {
         (status = 422, description = "An item is wrong, and nothing was done."),
     ),
 )]
-pub async fn acknowledge_events(bus: State, rights: Rights, id: Id, Object(acks): Object<Acks>) -> Result<Json<AckOutcomes>, Problem> {
-    let items = bus.subscriptions.acknowledge(id.subscription_id, &rights, acks.items).await?;
+pub async fn acknowledge_events(
+    bus: State,
+    rights: Rights,
+    id: Id,
+    Object(acks): Object<Acks>,
+) -> Result<Json<AckOutcomes>, Problem> {
+    let items = bus
+        .subscriptions
+        .acknowledge(id.subscription_id, &rights, acks.items)
+        .await?;
     Ok(Json(AckOutcomes { items }))
 }

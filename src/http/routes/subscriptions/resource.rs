@@ -49,7 +49,11 @@ pub async fn create_subscription(
     rights: Rights,
     Object(draft): Object<SubscriptionDraft>,
 ) -> Result<Response, Problem> {
-    let Creation { subscription, is_new: created, secret } = bus.subscriptions.create(draft, &rights).await?;
+    let Creation {
+        subscription,
+        is_new: created,
+        secret,
+    } = bus.subscriptions.create(draft, &rights).await?;
     if created {
         bus.audit
             .record(
@@ -73,7 +77,11 @@ pub async fn create_subscription(
     Ok((
         status,
         [(header::LOCATION, path)],
-        content_location, Json(CreatedSubscription { subscription, secret }),
+        content_location,
+        Json(CreatedSubscription {
+            subscription,
+            secret,
+        }),
     )
         .into_response())
 }
@@ -187,7 +195,8 @@ pub async fn get_subscription_stats(
         Depth::Lag
     };
     Ok(Json(SubscriptionStats {
-        items: bus.subscriptions.stats(&subscription, depth).await?,delivery: bus.subscriptions.delivery_stats(&subscription).await?,
+        items: bus.subscriptions.stats(&subscription, depth).await?,
+        delivery: bus.subscriptions.delivery_stats(&subscription).await?,
     }))
 }
 

@@ -29,7 +29,9 @@ const DAY_SECONDS: u32 = 24 * 3600;
     (status = 409, description = "The subscription is not a webhook."),
 ))]
 pub async fn pause_webhook(bus: State, rights: Rights, id: Id) -> Result<StatusCode, Problem> {
-    bus.subscriptions.pause_webhook(id.subscription_id, &rights).await?;
+    bus.subscriptions
+        .pause_webhook(id.subscription_id, &rights)
+        .await?;
     audit(&bus, &rights, id, "paused").await;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -50,9 +52,22 @@ pub struct Resumption {
     (status = 409, description = "The subscription is not a webhook, or its principal may not read."),
     (status = 422, description = "It cannot be taken over as it is defined."),
 ))]
-pub async fn resume_webhook(bus: State, rights: Rights, id: Id, Query(Resumption { take_over }): Query<Resumption>) -> Result<StatusCode, Problem> {
-    bus.subscriptions.resume_webhook(id.subscription_id, &rights, take_over).await?;
-    audit(&bus, &rights, id, if take_over { "taken over" } else { "resumed" }).await;
+pub async fn resume_webhook(
+    bus: State,
+    rights: Rights,
+    id: Id,
+    Query(Resumption { take_over }): Query<Resumption>,
+) -> Result<StatusCode, Problem> {
+    bus.subscriptions
+        .resume_webhook(id.subscription_id, &rights, take_over)
+        .await?;
+    audit(
+        &bus,
+        &rights,
+        id,
+        if take_over { "taken over" } else { "resumed" },
+    )
+    .await;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -78,17 +93,41 @@ pub struct WebhookSecret {
         (status = 422, description = "The overlap is out of range."),
     ),
 )]
-pub async fn rotate_webhook_secret(bus: State, rights: Rights, id: Id, Object(rotation): Object<SecretRotation>) -> Result<Json<WebhookSecret>, Problem> {
+pub async fn rotate_webhook_secret(
+    bus: State,
+    rights: Rights,
+    id: Id,
+    Object(rotation): Object<SecretRotation>,
+) -> Result<Json<WebhookSecret>, Problem> {
     let mut faults = Faults::default();
-    let seconds = faults.count("overlap_seconds", rotation.overlap_seconds, 0..=30 * DAY_SECONDS);
+    let seconds = faults.count(
+        "overlap_seconds",
+        rotation.overlap_seconds,
+        0..=30 * DAY_SECONDS,
+    );
     faults.finish()?;
     let overlap = Duration::from_secs(seconds.unwrap_or(DAY_SECONDS).into());
-    let secret = bus.subscriptions.rotate_secret(id.subscription_id, &rights, overlap).await?;
+    let secret = bus
+        .subscriptions
+        .rotate_secret(id.subscription_id, &rights, overlap)
+        .await?;
     audit(&bus, &rights, id, "secret rotated").await;
     Ok(Json(WebhookSecret { secret }))
 }
 
-async fn audit(bus: &Bus, rights: &Rights, Id { subscription_id: id }: Id, what: &str) {
+async fn audit(
+    bus: &Bus,
+    rights: &Rights,
+    Id {
+        subscription_id: id,
+    }: Id,
+    what: &str,
+) {
     let (before, after) = (json!({"id": id}), json!({"id": id, "webhook": what}));
-    bus.audit.record(rights, AuditEntry::new(Resource::Subscription, id, Some(&before), Some(&after))).await;
+    bus.audit
+        .record(
+            rights,
+            AuditEntry::new(Resource::Subscription, id, Some(&before), Some(&after)),
+        )
+        .await;
 }

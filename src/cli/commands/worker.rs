@@ -1,0 +1,77 @@
+//! `rioni consume` on a queue: it leases events, prints them, and accepts them.
+
+use std::convert::Infallible;
+
+use reqwest::{Method, RequestBuilder};
+use serde::Deserialize;
+use serde_json::{Value, json, value::RawValue};
+use tokio::time::{Duration, sleep};
+
+use super::{printer::Printer, subscription::ROOT};
+use crate::client::{Batch, Client};
+
+const EVENTS_AT_ONCE: u32 = 100;
+/// Short, so that the events of a run which is cut off come back soon. Renewals cover a slow reader.
+const LEASE_SECONDS: u32 = 10;
+const RENEW_INTERVAL: Duration = Duration::from_secs(3);
+
+#[derive(Deserialize)]
+struct Leases {
+    items: Vec<Lease>,
+}
+
+#[derive(Deserialize)]
+struct Lease {
+    receipt: String,
+    cursor: Value,
+    event: Box<RawValue>,
+}
+
+pub async fn work_once(client: &Client, id: &str, printer: &mut Printer) -> anyhow::Result<()> {
+    let post = |route| client.request(Method::POST, &[ROOT, id, route]);
+    let most = printer
+        .events_left()
+        .unwrap_or(u32::MAX)
+        .min(EVENTS_AT_ONCE);
+    let request = post("receive")
+        .json(&json!({"max_events": most, "wait_seconds": 20, "lease_seconds": LEASE_SECONDS}));
+    let Some(leases) = printer.wait_for(client.parse::<Leases>(request)).await else {
+        return Ok(());
+    };
+    let split = |Lease {
+                     receipt,
+                     cursor,
+                     event,
+                 }| {
+        (
+            receipt,
+            Batch {
+                cursor,
+                events: vec![event],
+            },
+        )
+    };
+    let (receipts, batches): (Vec<_>, Vec<_>) = leases?.items.into_iter().map(split).unzip();
+    if receipts.is_empty() {
+        return Ok(());
+    }
+    let acks = |action: &str| {
+        let items = receipts
+            .iter()
+            .map(|receipt| json!({"receipt": receipt, "action": action, "seconds": LEASE_SECONDS}));
+        post("acks").json(&json!({"items": Value::from_iter(items)}))
+    };
+    tokio::select! {
+        printed = printer.print(&batches) => printed?,
+        never = renew(client, || acks("renew")) => match never {},
+    }
+    Ok(client.call(acks("accept")).await.map(drop)?)
+}
+
+async fn renew(client: &Client, request: impl Fn() -> RequestBuilder) -> Infallible {
+    loop {
+        sleep(RENEW_INTERVAL).await;
+        // At worst another worker prints the events too.
+        let _ = client.call(request()).await;
+    }
+}
