@@ -124,6 +124,16 @@ groups:
           summary: "Subscription {{ $labels.subscription }} of {{ $labels.owning_application }} has dead letters"
           description: >-
             List them under /subscriptions/ID/dead-letters, mend the consumer, and replay or delete them.
+      - alert: RioniWebhookPaused
+        expr: >-
+          max by (job, subscription, owning_application, consumer_group) (rioni_subscription_paused) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The webhook {{ $labels.subscription }} of {{ $labels.owning_application }} is paused"
+          description: >-
+            /subscriptions/ID/stats says why. Resume it before retention takes its events.
       - alert: RioniLagNotMeasured
         expr: >-
           min by (job) (rioni_subscriptions_unmeasured) > 0 or max by (job) (rioni_lag_measurement_complete) == 0
