@@ -1,6 +1,6 @@
 //! How many subscriptions there are and where the newest of them stand, in a few queries.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use uuid::Uuid;
 
@@ -22,7 +22,7 @@ pub struct Census {
     /// Those not yet replayed, by subscription.
     pub dead_letters: HashMap<Uuid, i64>,
     /// Webhooks that are paused.
-    pub paused: Vec<Uuid>,
+    pub paused: HashSet<Uuid>,
 }
 
 /// One partition of one subscription.
@@ -81,7 +81,7 @@ impl Store {
             subscriptions,
             standings,
             dead_letters,
-            paused: super::streams::ids(sql.all(PAUSED, &[]).await?)?,
+            paused: HashSet::from_iter(super::streams::ids(sql.all(PAUSED, &[]).await?)?),
         })
     }
 }

@@ -70,13 +70,12 @@ impl LagReport {
                 (labels.clone(), count as f64)
             }),
         );
-        let paused = census
-            .paused
+        let paused = known
             .iter()
-            .filter_map(|id| Some((known.get(id)?.clone(), 1.0)));
+            .map(|(id, labels)| (labels.clone(), census.paused.contains(id).into()));
         sheet.gauges(
             "rioni_subscription_paused",
-            "1 for a webhook that is paused",
+            "1 if it is a webhook that is paused",
             paused,
         );
         let mut add = |name, help, value: fn(&Lag) -> Option<i64>| {

@@ -173,7 +173,7 @@ async fn any_node_serves_any_worker_and_takes_over_the_reading() {
 async fn an_event_stays_open_while_there_is_no_room_for_its_letter() {
     let node = Backend::Embedded.start(&["--max-dead-letters=1"]).await;
     let orders = node.create(undefined("orders")).await;
-    let text = r#"{"n":0,"big":12345678901234567890123,"nul":"\u0000"}"#;
+    let text = r#"{"n":0,"fine":1.00000000000000000000010,"nul":"\u0000"}"#;
     orders
         .post("/events")
         .body(format!("[{text},{text}]"))
