@@ -6,9 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from . import CampaignError, say, within
-from .checker import RECOVERY_S, Run, Violation, check, recovery_s
-from .clients import TYPE_PATH, Clients
+from .checker import RECOVERY_S, check, recovery_s
+from .clients import Clients
+from .delivery_checks import subscriptions
 from .history import load
+from .orders import TYPE_PATH
+from .run import Run, Violation
 from .world import Fault, World
 
 MOST_PARTITIONS = 12
@@ -96,7 +99,8 @@ def _inject(world: World, name: str, fault: Fault, counts: Counter[str]) -> bool
 def _recovers(world: World, fault: str) -> bool:
     history = world.history
     since = len(history.records)
-    history.add("healed", fault=fault, nodes=len(world.nodes))
+    modes = [record["name"] for record in history.records if record["is"] == "mode"]
+    history.add("healed", fault=fault, nodes=len(world.nodes), modes=modes)
 
     def is_back() -> bool:
         recent = Run(history.records[since:])
@@ -116,4 +120,21 @@ def _judge(world: World, result: Result) -> Result:
     stored = [row["event"] for row in judged.of["stored"]]
     result.counts["duplicates from retries"] = len(stored) - len(set(stored))
     result.counts["commits"] = sum(commit["accepted"] for commit in judged.of["commit"])
+    result.counts += _count_modes(judged)
     return result
+
+
+def _count_modes(run: Run) -> Counter[str]:
+    """Shows how much the modes' checks had to judge."""
+    counts: Counter[str] = Counter()
+    for outcome in ("acknowledged", "unknown"):
+        told = (zip(sent["events"], sent["outcomes"]) for sent in run.of["keyed"])
+        events = {event for pairs in told for event, said in pairs if said == outcome}
+        counts[f"keyed events once {outcome}"] = len(events)
+    keys = [sent["key"] for sent in run.of["keyed"]]
+    counts["keyed repeats"] = len(keys) - len(set(keys))
+    for mode in subscriptions(run):
+        counts[f"{mode.name} accepted"] = len(mode.accepted - mode.parked)
+        counts[f"{mode.name} parked"] = len(mode.parked)
+    counts.update(f"queue acks {ack['result']}" for ack in run.of["ack"])
+    return counts

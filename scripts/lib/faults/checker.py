@@ -1,52 +1,30 @@
-"""Judges a run by its history alone. An event is named "PUBLISHER-NUMBER"."""
+"""Judges a run by its history alone."""
 
-from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import pairwise
 
+from .delivery_checks import check_deliveries
 from .history import Record
+from .key_checks import check_keys
+from .run import Position, Run, Violation, position
 
 RECOVERY_S = 30
-
-# A timeline and an offset in it.
-Position = tuple[int, int]
-
-
-@dataclass(frozen=True)
-class Violation:
-    kind: str
-    detail: str
-
-
-def position(offset: str) -> Position:
-    _, timeline, number = offset.split("-", 2)
-    return int(timeline, 16), int(number)
-
-
-class Run:
-    def __init__(self, records: list[Record]) -> None:
-        self.of: dict[str, list[Record]] = defaultdict(list)
-        for record in records:
-            self.of[record["is"]].append(record)
-        # For each partition, in the order in which it was read.
-        self.log: dict[str, list[tuple[Position, str]]] = defaultdict(list)
-        for row in self.of["stored"]:
-            self.log[row["partition"]].append((position(row["offset"]), row["event"]))
-        self.received_at: dict[str, float] = {}
-        for receipt in self.of["receipt"]:
-            for event in receipt["events"]:
-                self.received_at.setdefault(event, receipt["at"])
-
-    def count_through(self, partition: str, offset: str) -> int:
-        rows = self.log[partition]
-        return bisect_right(rows, position(offset), key=lambda row: row[0])
 
 
 def check(records: list[Record]) -> list[Violation]:
     run = Run(records)
-    rules = (_copies, _order, _contents, _cursors, _skips, _recovery, _probes)
+    rules = (
+        _copies,
+        check_keys,
+        _order,
+        _contents,
+        _cursors,
+        _skips,
+        check_deliveries,
+        _recovery,
+        _probes,
+    )
     return [violation for rule in rules for violation in rule(run)]
 
 
@@ -56,7 +34,8 @@ def _copies(run: Run) -> Iterator[Violation]:
         for event, outcome in zip(sent["events"], sent["outcomes"], strict=True):
             told[event][outcome] += 1
     copies = Counter(row["event"] for row in run.of["stored"])
-    for event in sorted(told.keys() | copies.keys()):
+    keyed = {event for sent in run.of["keyed"] for event in sent["events"]}
+    for event in sorted((told.keys() | copies.keys()) - keyed):
         outcomes, found = told[event], copies[event]
         detail = f"{event} is stored {found} times after {dict(outcomes)}"
         if found < outcomes["acknowledged"]:
@@ -67,14 +46,16 @@ def _copies(run: Run) -> Iterator[Violation]:
 
 def _order(run: Run) -> Iterator[Violation]:
     """An event that was sent after another was acknowledged, or after it in its batch, follows it."""
+    attempts = [(str(sent["node"]), sent) for sent in run.of["publish"]]
+    attempts += [(sent["publisher"], sent) for sent in run.of["keyed"]]
     batch_of = {
-        event: (sent["node"], sent["sent_at"], index)
-        for sent in run.of["publish"]
+        event: (publisher, sent["sent_at"], index)
+        for publisher, sent in attempts
         for index, event in enumerate(sent["events"])
         if sent["outcomes"][index] == "acknowledged"
     }
     first_sent: dict[str, float] = {}
-    for sent in run.of["publish"]:
+    for _, sent in attempts:
         for event in sent["events"]:
             first_sent.setdefault(event, sent["sent_at"])
     # A retry across a repartitioning lands elsewhere, and a 200 does not say where.
@@ -159,7 +140,7 @@ def _skips(run: Run) -> Iterator[Violation]:
 
 
 def recovery_s(run: Run, healed: Record) -> float | None:
-    """How long until every node had taken a batch, and the subscription had delivered these."""
+    """How long until every node had taken a batch, the subscription had delivered these, and each mode worked."""
     since, times = healed["at"], []
     for node in range(healed["nodes"]):
         whole = (
@@ -173,7 +154,32 @@ def recovery_s(run: Run, healed: Record) -> float | None:
         if first is None or not all(e in run.received_at for e in first["events"]):
             return None
         times += [first["at"], *(run.received_at[event] for event in first["events"])]
+    for mode in healed["modes"]:
+        if (resumed := _resumed_at(run, mode, since)) is None:
+            return None
+        times.append(resumed)
     return float(max(times) - since)
+
+
+def _resumed_at(run: Run, mode: str, since: float) -> float | None:
+    """When it first had an event that was sent after `since`."""
+    new = [
+        sent for sent in run.of["publish"] + run.of["keyed"] if sent["sent_at"] > since
+    ]
+    if mode == "keys":
+        done = (
+            sent
+            for sent in new
+            if sent["is"] == "keyed" and "acknowledged" in sent["outcomes"]
+        )
+    else:
+        events = {event for sent in new for event in sent["events"]}
+        done = (
+            each
+            for each in run.in_mode("delivery", mode)
+            if each["at"] > since and not events.isdisjoint(each["events"])
+        )
+    return next((record["at"] for record in done), None)
 
 
 def _recovery(run: Run) -> Iterator[Violation]:

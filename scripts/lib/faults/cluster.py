@@ -8,10 +8,10 @@ from pathlib import Path
 from random import Random
 
 from . import HOST, require, within
-from .clients import TYPE_PATH
 from .history import History
 from .kafka import BROKERS, Broker, Kafka
 from .node import LEASE_S, Node
+from .orders import TYPE_PATH
 from .postgres import Postgres
 from .proxy import Link
 from .world import (

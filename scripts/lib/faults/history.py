@@ -8,13 +8,19 @@ from typing import Any, Literal
 
 # One line of the file. Its "is" is one of the following, and its "at" when it was written.
 #   publish  node, sent_at, events, outcomes: one attempt at one batch
-#   receipt  partition, offset, events: a subscription's batch
+#   keyed    publisher, key, sent_at, status, events, outcomes, is_final: the same, with a key
+#   receipt  partition, offset, events: the plain subscription's batch
 #   commit   partition, offset, sent_at, accepted
 #   cursors  sent_at, offsets: the committed cursors by partition, as a node showed them
-#   healed   fault, nodes
+#   mode     name, kind, above: the keys, or a further subscription and its filter's threshold
+#   delivery mode, partition, offset, events: a batch or a request, with accepted; a lease,
+#            with sent_at; attempt unless it is a stream's
+#   ack      mode, partition, offset, attempt, action, result: done, stale or unknown
+#   parked   mode, partition, offset, reason: the dead letters, read at the end
+#   healed   fault, nodes, modes
 #   probe    fault, claim, holds: what one fault's own check saw
 #   note     anything, for people
-#   stored   partition, offset, event: the log, read at the end
+#   stored   partition, offset, event, total: the log, read at the end
 Record = dict[str, Any]
 
 # "invalid" is a refusal at validation, and "unknown" a write that may have been stored.
@@ -31,7 +37,7 @@ class History:
     def now(self) -> float:
         return time.monotonic() - self._started
 
-    def add(self, kind: str, **fields: object) -> None:
+    def add(self, kind: str, /, **fields: object) -> None:
         with self._lock:
             self.records.append({"is": kind, "at": self.now(), **fields})
 

@@ -34,6 +34,7 @@ class Node:
             "RIONI_LOG_FORMAT": "text",
             "RIONI_LEASE_MS": str(LEASE_S * 1000),
             "RIONI_STREAM_LEASE_MS": "5000",
+            "RIONI_WEBHOOK_ALLOW_NETWORK": f"{HOST}/32",
         }
         self.process: subprocess.Popen[bytes] | None = None
 

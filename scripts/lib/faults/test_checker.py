@@ -32,8 +32,10 @@ def look(time: float, offset: str) -> Record:
 
 
 def stored(*events: str) -> list[Record]:
+    """Capitals pass a filter."""
     return [
         {"is": "stored", "at": 99, "partition": "0", "offset": at(n), "event": event}
+        | {"total": 200 if event.isupper() else 0}
         for n, event in enumerate(events)
     ]
 
@@ -45,7 +47,7 @@ def read(*events: str) -> list[Record]:
 
 A, B = publish(1, ACK, "a"), publish(2, ACK, "b")
 COMMIT = {"is": "commit", "at": 10, "partition": "0", "offset": at(1), "accepted": True}
-HEALED = {"is": "healed", "at": 0, "fault": "kill", "nodes": 1}
+HEALED = {"is": "healed", "at": 0, "fault": "kill", "nodes": 1, "modes": []}
 PROBE = {"is": "probe", "at": 0, "fault": "flip", "claim": "it is reported"}
 SEAM = stored("b")[0] | {"offset": at(0, timeline=2)}
 
@@ -94,6 +96,173 @@ CAUGHT: list[tuple[str, list[Record]]] = [
     ("no recovery", [HEALED, A, receipt(31, at(0), "a"), *stored("a")]),
     ("no recovery", [HEALED | {"nodes": 2}, A, *read("a")]),
     ("probe", [PROBE | {"holds": False}]),
+]
+
+
+def keyed(time: float, outcome: str, *events: str) -> Record:
+    own = {
+        "is": "keyed",
+        "publisher": "k",
+        "key": events[0],
+        "is_final": outcome == ACK,
+    }
+    return publish(time, outcome, *events) | own
+
+
+def mode(kind: str, above: int | None = None) -> Record:
+    return {"is": "mode", "at": 0, "name": kind, "kind": kind, "above": above}
+
+
+def in_mode(name: str, kind: str, offset: int, **fields: object) -> Record:
+    place = {"mode": name, "partition": "0", "offset": at(offset)}
+    return {"is": kind, "at": 5} | place | fields
+
+
+def log(*events: str) -> list[Record]:
+    return [publish(1, ACK, *events), *read(*events)]
+
+
+def lease(offset: int, event: str, attempt: int = 1, sent_at: float = 4) -> Record:
+    return in_mode(
+        "queue", "delivery", offset, events=[event], attempt=attempt, sent_at=sent_at
+    )
+
+
+def ack(offset: int, result: str, action: str = "accept", attempt: int = 1) -> Record:
+    return in_mode(
+        "queue", "ack", offset, action=action, result=result, attempt=attempt
+    )
+
+
+def push(offset: int, *events: str, accepted: bool = True, attempt: int = 1) -> Record:
+    return in_mode(
+        HOOK,
+        "delivery",
+        offset,
+        events=list(events),
+        accepted=accepted,
+        attempt=attempt,
+    )
+
+
+def batch(offset: int, *events: str) -> Record:
+    return in_mode("stream", "delivery", offset, events=list(events), accepted=True)
+
+
+def unordered(records: list[Record]) -> list[Record]:
+    return [r | {"kind": "webhook"} if r["is"] == "mode" else r for r in records]
+
+
+HOOK = "ordered webhook"
+KEYS = [mode("keys"), keyed(0, "unknown", "a"), keyed(1, ACK, "a")]
+# In both, p is parked and a is accepted. Each case says what becomes of b.
+QUEUE = [
+    mode("queue"),
+    *log("p", "a", "b"),
+    lease(0, "p", 2),
+    in_mode("queue", "parked", 0),
+    lease(1, "a"),
+    ack(1, "done"),
+]
+PUSHED = [
+    mode(HOOK),
+    *log("p", "a", "b"),
+    push(0, "p", accepted=False, attempt=2),
+    in_mode(HOOK, "parked", 0),
+]
+FILTERED = [mode("stream", 100), *log("A", "b", "C", "d")]
+LEASED, B_PARKED = [*QUEUE, lease(2, "b")], in_mode("queue", "parked", 2)
+OPEN = "neither accepted nor parked"
+
+ALLOWED |= {
+    "a key that is acknowledged twice": [*KEYS, keyed(2, ACK, "a"), *read("a")],
+    "a key that is refused, then taken": [
+        keyed(0, "not stored", "a"),
+        keyed(1, ACK, "a"),
+        *read("a"),
+    ],
+    "an accepted lease": [*LEASED, ack(2, "done")],
+    "an accept whose reply was lost": [*LEASED, ack(2, "unknown"), ack(2, "stale")],
+    "a lost accept, then a second lease": [
+        *LEASED,
+        ack(2, "unknown"),
+        lease(2, "b", 2),
+        ack(2, "done", attempt=2),
+    ],
+    "a first lease that arrives late": [
+        *QUEUE,
+        lease(2, "b", 2),
+        ack(2, "done", attempt=2),
+        lease(2, "b") | {"at": 8},
+    ],
+    "a rejected lease": [*LEASED, ack(2, "done", "reject"), B_PARKED],
+    "a batch that is pushed again": [
+        *PUSHED,
+        push(2, "a", "b", accepted=False),
+        push(2, "a", "b"),
+    ],
+    "a frozen node's late push": [*PUSHED, push(1, "a"), push(2, "b"), push(1, "a")],
+    "overtaking where no order is promised": unordered(
+        [*PUSHED, push(2, "b"), push(1, "a")]
+    ),
+    "a cursor past what was filtered out": [*FILTERED, batch(3, "A", "C")],
+    "modes that resume": [
+        HEALED | {"modes": ["keys", "stream"]},
+        *FILTERED,
+        batch(3, "A", "C"),
+        keyed(2, ACK, "k"),
+        *(record | {"partition": "1"} for record in read("k")),
+    ],
+}
+
+CAUGHT += [
+    ("duplicate despite a key", [*KEYS, *read("a", "a")]),
+    ("lost", [*KEYS, B, *read("b")]),
+    (
+        "refused but stored",
+        [keyed(1, "not stored", "a") | {"is_final": True}, *read("a")],
+    ),
+    ("order", [*KEYS, keyed(2, ACK, "b"), *read("b", "a")]),
+    ("key stuck", [*KEYS, keyed(2, "not stored", "b"), *read("a")]),
+    (OPEN, QUEUE),
+    (OPEN, LEASED),
+    (OPEN, [*LEASED, ack(2, "stale")]),
+    (OPEN, [*LEASED, ack(2, "done", "release")]),
+    (OPEN, [*LEASED, ack(2, "unknown"), lease(2, "b", 2, 6)]),
+    (OPEN, [*PUSHED, push(1, "a")]),
+    (OPEN, [*PUSHED, push(1, "a"), push(2, "b", accepted=False)]),
+    ("delivered after its end", [*LEASED, ack(2, "done"), lease(2, "b", 2)]),
+    ("delivered after its end", [*LEASED, ack(2, "done"), lease(2, "b", 1, 6)]),
+    ("wrong ending", [*LEASED, ack(2, "done"), B_PARKED]),
+    ("wrong ending", [*LEASED, ack(2, "unknown"), ack(2, "done", "reject")]),
+    ("wrong events", [*QUEUE, lease(2, "a"), ack(2, "done")]),
+    ("wrong events", [*LEASED, ack(2, "done"), lease(3, "b")]),
+    ("wrong events", [*LEASED, ack(2, "done"), in_mode("queue", "parked", 3)]),
+    ("wrong events", [*PUSHED, push(2, "b", "a")]),
+    ("webhook order", [*PUSHED, push(2, "b"), push(1, "a")]),
+    (
+        "webhook order",
+        [*PUSHED, push(1, "a", accepted=False), push(2, "b"), push(1, "a")],
+    ),
+    ("wrong events", [*FILTERED, batch(3, "A", "b", "C")]),
+    ("skipped", [*FILTERED, batch(3, "C")]),
+    ("idle mode", [mode("keys"), keyed(1, ACK, "a"), *read("a")]),
+    ("idle mode", [mode("stream", 100), *log("a")]),
+    ("idle mode", [mode("stream", 100), *log("A"), batch(0, "A")]),
+    (
+        "idle mode",
+        [mode("queue"), *log("p"), lease(0, "p", 2), in_mode("queue", "parked", 0)],
+    ),
+    ("idle mode", [mode(HOOK), *log("a"), push(0, "a", attempt=2)]),
+    (
+        "idle mode",
+        [mode(HOOK), *log("p", "a"), in_mode(HOOK, "parked", 0), push(1, "a")],
+    ),
+    ("no recovery", [HEALED | {"modes": ["keys"]}, *log("a")]),
+    (
+        "no recovery",
+        [HEALED | {"modes": ["stream"]}, *FILTERED, batch(3, "A", "C") | {"at": 31}],
+    ),
 ]
 
 

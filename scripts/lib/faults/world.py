@@ -10,9 +10,9 @@ from pathlib import Path
 from random import Random
 
 from . import CampaignError, within
-from .clients import definition
 from .history import History
 from .node import BROKEN, LEASE_S, Node, batches
+from .orders import definition
 
 BEGIN = [{"partition": "0", "offset": "BEGIN"}]
 

@@ -1,0 +1,53 @@
+"""What the clients of one run share."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from random import Random
+from typing import Any
+
+from .history import History
+from .node import Node, Reply
+from .orders import LARGE, NAME
+
+
+class Crew:
+    def __init__(self, nodes: list[Node], history: History, random: Random) -> None:
+        self.nodes, self.history, self._random = nodes, history, random
+        self.stop_publishing, self.stop = threading.Event(), threading.Event()
+        # The subscriptions' paths, by the name of their mode.
+        self.modes: dict[str, str] = {}
+        self._pool = ThreadPoolExecutor(32)
+
+    def start(self, work: Callable[[Random], None]) -> Future[None]:
+        return self._pool.submit(work, Random(self._random.random()))
+
+    def call(
+        self, node: Node, method: str, path: str, body: object = None, **more: Any
+    ) -> Reply:
+        reply = node.call(method, path, body, **more)
+        if reply.status == 500:
+            self.history.add("probe", fault=path, claim="there is no 500", holds=False)
+        return reply
+
+    def subscribe(self, **fields: object) -> str:
+        """Returns its path."""
+        wanted = {
+            "owning_application": "faults",
+            "event_types": [NAME],
+            "read_from": "begin",
+        }
+        made = self.nodes[0].insist("POST", "/subscriptions", wanted | fields)
+        return f"/subscriptions/{made['id']}"
+
+    def add_mode(
+        self, name: str, kind: str, *, filtered: bool = False, **fields: object
+    ) -> str:
+        """A subscription that the checker judges by its kind. Returns its path."""
+        if filtered:
+            fields["filter"] = f"event.total > {LARGE}"
+        self.modes[name] = self.subscribe(consumer_group=name, **fields)
+        self.history.add(
+            "mode", name=name, kind=kind, above=LARGE if filtered else None
+        )
+        return self.modes[name]

@@ -1,0 +1,137 @@
+"""Judges the filtered stream, the queue and the webhooks."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+
+from .history import Record
+from .run import Place, Run, Violation, place_of
+
+
+class Mode:
+    """One subscription: what it is owed, and what it got."""
+
+    def __init__(self, run: Run, mode: Record) -> None:
+        self.name, self.kind, above = mode["name"], mode["kind"], mode["above"]
+        self.owed: dict[Place, str] = {
+            place_of(row): row["event"]
+            for row in run.of["stored"]
+            if above is None or row["total"] > above
+        }
+        self.in_order: dict[str, list[Place]] = defaultdict(list)
+        for place in sorted(self.owed):
+            self.in_order[place[0]].append(place)
+        self.deliveries = run.in_mode("delivery", self.name)
+        self.acks = run.in_mode("ack", self.name)
+        self.parked = {place_of(letter) for letter in run.in_mode("parked", self.name)}
+        self.accepted = self._accepted()
+
+    def places(self, delivery: Record) -> list[Place]:
+        """A delivery is the stretch of the owed events that ends at its cursor."""
+        owed = self.in_order[delivery["partition"]]
+        end = bisect_right(owed, place_of(delivery))
+        return owed[max(end - len(delivery["events"]), 0) : end]
+
+    def _accepted(self) -> set[Place]:
+        if self.kind != "queue":
+            taken = (each for each in self.deliveries if each["accepted"])
+            return {place for each in taken for place in self.places(each)}
+        last: dict[Place, int] = defaultdict(int)
+        for lease in self.deliveries:
+            last[place_of(lease)] = max(last[place_of(lease)], lease["attempt"])
+        # An accept without a reply may have worked, unless the event came again.
+        return {
+            place_of(ack)
+            for ack in self.acks
+            if ack["action"] == "accept"
+            and (
+                ack["result"] == "done"
+                or (
+                    ack["result"] == "unknown" and ack["attempt"] >= last[place_of(ack)]
+                )
+            )
+        }
+
+    def violation(self, kind: str, place: Place, text: str = "") -> Violation:
+        where = f"{self.name}, {place[0]} at {place[1]}"
+        return Violation(kind, f"{where}: {text or self.owed.get(place)}")
+
+
+def subscriptions(run: Run) -> list[Mode]:
+    return [Mode(run, mode) for mode in run.of["mode"] if mode["kind"] != "keys"]
+
+
+def check_deliveries(run: Run) -> Iterator[Violation]:
+    for mode in subscriptions(run):
+        yield from _contents(mode)
+        yield from _endings(mode)
+        yield from _work(mode, len(run.of["stored"]))
+        if mode.kind == "queue":
+            yield from _settlements(mode)
+        if mode.kind == "ordered webhook":
+            yield from _order(mode)
+
+
+def _contents(mode: Mode) -> Iterator[Violation]:
+    for delivery in mode.deliveries:
+        places, cursor = mode.places(delivery), place_of(delivery)
+        owed = [mode.owed[place] for place in places]
+        # Only a stream's cursor runs on past what was filtered out.
+        is_placed = mode.kind == "stream" or places[-1:] == [cursor]
+        if owed != delivery["events"] or not is_placed:
+            text = f"received {delivery['events']}, owed {owed}"
+            yield mode.violation("wrong events", cursor, text)
+    for place in sorted(mode.parked - mode.owed.keys()):
+        yield mode.violation("wrong events", place, "parked, but not owed")
+
+
+def _endings(mode: Mode) -> Iterator[Violation]:
+    kind = "skipped" if mode.kind == "stream" else "neither accepted nor parked"
+    for place in sorted(mode.owed.keys() - mode.accepted - mode.parked):
+        yield mode.violation(kind, place)
+
+
+def _settlements(mode: Mode) -> Iterator[Violation]:
+    """An accept or a reject that was answered `done` is the end of its event."""
+    settled: dict[Place, Record] = {}
+    for ack in mode.acks:
+        if ack["result"] == "done" and ack["action"] in ("accept", "reject"):
+            place = place_of(ack)
+            settled.setdefault(place, ack)
+            if (place in mode.parked) != (ack["action"] == "reject"):
+                state = "parked" if place in mode.parked else "not parked"
+                text = f"{state} after its {ack['action']}"
+                yield mode.violation("wrong ending", place, text)
+    for lease in mode.deliveries:
+        end = settled.get(place_of(lease))
+        # The reply to an earlier receive may arrive late, so its time proves nothing.
+        if end and (lease["attempt"] > end["attempt"] or lease["sent_at"] > end["at"]):
+            text = f"attempt {lease['attempt']} after the {end['action']} of {end['attempt']}"
+            yield mode.violation("delivered after its end", place_of(lease), text)
+
+
+def _order(mode: Mode) -> Iterator[Violation]:
+    """No event is sent while an earlier one is open, so first deliveries keep their order too."""
+    closed = set(mode.parked)
+    waiting = {partition: owed[::-1] for partition, owed in mode.in_order.items()}
+    for delivery in mode.deliveries:
+        places, rest = mode.places(delivery), waiting.get(delivery["partition"], [])
+        while rest and rest[-1] in closed:
+            rest.pop()
+        if places and rest and rest[-1] < places[0]:
+            text = f"{delivery['events']} overtook {mode.owed[rest[-1]]}"
+            yield mode.violation("webhook order", places[0], text)
+        if delivery["accepted"]:
+            closed.update(places)
+
+
+def _work(mode: Mode, stored: int) -> Iterator[Violation]:
+    """The other rules hold of an empty log too, and of a bus that parks everything."""
+    done = {"accepted": bool(mode.accepted)}
+    if mode.kind == "stream":
+        done["filtered out"] = len(mode.owed) < stored
+    else:
+        done["parked"] = bool(mode.parked)
+        done["delivered again"] = any(each["attempt"] > 1 for each in mode.deliveries)
+    for what in (what for what, happened in done.items() if not happened):
+        yield Violation("idle mode", f"{mode.name}: no event was {what}")

@@ -1,0 +1,35 @@
+"""Judges the publishes that carried an Idempotency-Key."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from .run import Run, Violation
+
+
+def check_keys(run: Run) -> Iterator[Violation]:
+    told: dict[str, set[str]] = defaultdict(set)
+    for sent in run.of["keyed"]:
+        for event, outcome in zip(sent["events"], sent["outcomes"], strict=True):
+            told[event].add(outcome)
+    copies = Counter(row["event"] for row in run.of["stored"])
+    for event, outcomes in told.items():
+        found = copies[event]
+        detail = f"{event} is stored {found} times after {sorted(outcomes)}"
+        if found > 1:
+            yield Violation("duplicate despite a key", detail)
+        elif not found and "acknowledged" in outcomes:
+            yield Violation("lost", detail)
+        elif found and not outcomes & {"acknowledged", "unknown"}:
+            yield Violation("refused but stored", detail)
+
+    settled = {sent["key"] for sent in run.of["keyed"] if sent["is_final"]}
+    for key in sorted({sent["key"] for sent in run.of["keyed"]} - settled):
+        yield Violation("key stuck", f"no repeat of {key} got a final answer")
+
+    attempts = Counter(sent["key"] for sent in run.of["keyed"])
+    has_worked = any(
+        attempts[sent["key"]] > 1 and "acknowledged" in sent["outcomes"]
+        for sent in run.of["keyed"]
+    )
+    if not has_worked and any(mode["kind"] == "keys" for mode in run.of["mode"]):
+        yield Violation("idle mode", "no repeated key was acknowledged")

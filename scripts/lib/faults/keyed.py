@@ -1,0 +1,61 @@
+"""Publishers that repeat a batch under its Idempotency-Key, on any node, until it is settled."""
+
+import itertools
+from random import Random
+
+from .crew import Crew
+from .node import Reply
+from .orders import TYPE_PATH, order, outcomes
+
+POISON_EVERY = 250
+REPEAT_EVERY = 5
+
+
+def publish_with_keys(crew: Crew, publisher: str, random: Random) -> None:
+    numbers = itertools.count()
+    for batch in itertools.count():
+        if crew.stop_publishing.wait(0.2):
+            return
+        events = [
+            order(f"{publisher}-{number}", poison=number % POISON_EVERY == 0)
+            for number in itertools.islice(numbers, random.randint(1, 8))
+        ]
+        # As if the reply had been lost on its way back.
+        for _ in range(2 if batch % REPEAT_EVERY == 0 else 1):
+            while not _attempt(crew, publisher, f"{publisher}-{batch}", events, random):
+                if crew.stop.wait(0.2):
+                    return
+
+
+def _attempt(
+    crew: Crew,
+    publisher: str,
+    key: str,
+    events: list[dict[str, object]],
+    random: Random,
+) -> bool:
+    sent_at = crew.history.now()
+    reply = crew.call(
+        random.choice(crew.nodes),
+        "POST",
+        f"{TYPE_PATH}/events",
+        events,
+        headers={"Idempotency-Key": key},
+        # Impatient, so that a repeat meets a first attempt that is under way, or frozen.
+        timeout=0.005 if random.random() < 0.1 else 2,
+    )
+    crew.history.add(
+        "keyed",
+        publisher=publisher,
+        key=key,
+        sent_at=sent_at,
+        status=reply.status,
+        events=[event["id"] for event in events],
+        outcomes=outcomes(reply, len(events)),
+        is_final=_is_final(reply),
+    )
+    return _is_final(reply)
+
+
+def _is_final(reply: Reply) -> bool:
+    return reply.status == 200

@@ -1,0 +1,51 @@
+"""The event type that all clients share, its events, and what a reply says of them."""
+
+from zlib import crc32
+
+from .history import Outcome
+from .node import Reply
+
+NAME = "orders"
+TYPE_PATH = f"/event-types/{NAME}"
+# A filter's threshold, which about a quarter of the totals pass.
+LARGE = 150
+
+
+def order(name: str, *, valid: bool = True, poison: bool = False) -> dict[str, object]:
+    """No consumer of a queue or a webhook accepts poison, and no filter keeps it out."""
+    total = LARGE + 1 if poison else crc32(name.encode()) % 200
+    return {"id": name, "valid": valid, "poison": poison, "total": total}
+
+
+def definition(name: str, partitions: int) -> dict[str, object]:
+    return {
+        "name": name,
+        "owning_application": "faults",
+        "category": "undefined",
+        "partition_strategy": "hash",
+        "partition_key_fields": ["id"],
+        "partition_count": partitions,
+        "schema": {
+            "type": "json_schema",
+            "schema": '{"required": ["id"], "properties": {"id": {"type": "string"}, "valid": {"enum": [true]}}}',
+        },
+    }
+
+
+def outcomes(reply: Reply, count: int) -> list[Outcome]:
+    """Takes each reply at its word, so that one which denies a write is held to that."""
+
+    def of_item(item: dict[str, str]) -> Outcome:
+        if item["publishing_status"] == "submitted":
+            return "acknowledged"
+        return "unknown" if "may have been stored" in item["detail"] else "not stored"
+
+    match reply.status:
+        case 200:
+            return ["acknowledged"] * count
+        case 207:
+            return [of_item(item) for item in reply.body]
+        case 422:
+            return ["invalid"] * count
+    is_in_doubt = reply.status == 0 or "may have taken effect" in str(reply.body)
+    return ["unknown" if is_in_doubt else "not stored"] * count
