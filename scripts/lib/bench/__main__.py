@@ -13,6 +13,7 @@ from pathlib import Path
 from . import (
     BenchError,
     chart,
+    deliveries,
     fanout,
     latency,
     report,
@@ -20,6 +21,7 @@ from . import (
     scale,
     streams,
     throughput,
+    variants,
 )
 from .figures import Row
 from .lab import Lab
@@ -36,6 +38,12 @@ MEASURES: dict[str, Callable[[Lab], list[Row]]] = {
     "streams": streams.low_level,
     "subscription-streams": streams.subscribed,
     "embedded": throughput.embedded,
+    "keyed": variants.keyed,
+    "cloudevents": variants.cloudevents,
+    "filter": variants.filtered,
+    "sse": variants.server_sent,
+    "queue": deliveries.queue,
+    "webhook": deliveries.webhook,
     "scale-types": scale.event_types,
     "scale-subscriptions": scale.idle_subscriptions,
     "scale-backlog": scale.backlog,

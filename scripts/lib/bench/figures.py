@@ -27,7 +27,7 @@ class Row:
     target: str
     value: float
     unit: str
-    # None where the target needs a peer.
+    # None where there is no target, or it needs a peer.
     holds: bool | None
     # The figures that the value is made of.
     spread: dict[str, Figure]

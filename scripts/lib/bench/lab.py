@@ -58,8 +58,8 @@ class Lab:
             self.sql(f"DROP DATABASE {name} WITH (FORCE)")
 
     @contextmanager
-    def kafka_node(self) -> Iterator[Node]:
-        with self.cluster() as cluster, cluster.node() as node:
+    def kafka_node(self, **more: str) -> Iterator[Node]:
+        with self.cluster() as cluster, cluster.node(**more) as node:
             yield node
 
     @contextmanager
@@ -78,14 +78,14 @@ class Cluster:
     lab: Lab
     name: str
 
-    def node(self) -> AbstractContextManager[Node]:
+    def node(self, **more: str) -> AbstractContextManager[Node]:
         url = urlsplit(self.lab.database_url)._replace(path=f"/{self.name}")
         settings = {
             "RIONI_DATABASE_URL": url.geturl(),
             "RIONI_KAFKA_BROKERS": self.lab.brokers,
             "RIONI_KAFKA_TOPIC_PREFIX": self.name.replace("_", "-"),
         }
-        return serve(self.lab.rioni, settings)
+        return serve(self.lab.rioni, settings | more)
 
     def database_port(self) -> int:
         return urlsplit(self.lab.database_url).port or 5432

@@ -40,9 +40,11 @@ class Orders:
 
 
 @contextmanager
-def subscriptions(node: Node, event_type: str, count: int) -> Iterator[list[str]]:
+def subscriptions(
+    node: Node, event_type: str, count: int, **fields: object
+) -> Iterator[list[str]]:
     """Yields their paths."""
-    shared = {"owning_application": "bench", "event_types": [event_type]}
+    shared = {"owning_application": "bench", "event_types": [event_type]} | fields
     bodies = (encode(shared | {"consumer_group": f"group-{n}"}) for n in range(count))
     made = node.call_all([("POST", "/subscriptions", body) for body in bodies])
     paths = [f"/subscriptions/{subscription['id']}" for subscription in made]

@@ -23,6 +23,11 @@ class Sizes:
     scaled_subscriptions: int
     scaled_backlog: int
     scale_load: int
+    variant: int
+    # How often a variant runs before its rounds.
+    warm_ups: int
+    leased: int
+    pushed_singly: int
 
 
 FULL = Sizes(
@@ -38,6 +43,10 @@ FULL = Sizes(
     scaled_subscriptions=1000,
     scaled_backlog=100_000,
     scale_load=200_000,
+    variant=150_000,
+    warm_ups=1,
+    leased=40_000,
+    pushed_singly=5000,
 )
 
 BRIEF = Sizes(
@@ -53,4 +62,8 @@ BRIEF = Sizes(
     scaled_subscriptions=2,
     scaled_backlog=100,
     scale_load=1000,
+    variant=400,
+    warm_ups=0,
+    leased=400,
+    pushed_singly=100,
 )

@@ -1,0 +1,153 @@
+"""A backlog through a queue and through a webhook, timed from the first delivery until the bus has settled the last."""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import partial
+
+from . import BenchError, backlog
+from .backlog import BATCH, JSON, NAME
+from .driver import Phase
+from .figures import Row, alternate
+from .lab import Lab
+from .node import HOST, TIMEOUT_S, Node, encode
+from .orders import sample, subscriptions
+from .stopwatch import Stopwatch, row
+
+WORKERS = 8
+RECEIPT = re.compile(rb'"receipt":("[^"]+")')
+LENGTH = re.compile(rb"\r\ncontent-length: *(\d+)", re.IGNORECASE)
+
+
+class Intake:
+    """Keeps what is delivered, to be checked after the clock has stopped."""
+
+    def __init__(self, lab: Lab, node: Node, count: int) -> None:
+        self.lab, self.node, self.count = lab, node, count
+        self._texts: list[bytes] = []
+        self._sizes: list[int] = []
+        self._watch: Stopwatch | None = None
+        self.is_over = False
+
+    def add(self, text: bytes) -> None:
+        self._watch = self._watch or Stopwatch(self.lab, self.node)
+        self._texts.append(text)
+        self._sizes.append(text.count(b'"eid"'))
+
+    def finish(self, path: str, has_failed: Callable[[], bool] = bool) -> Phase:
+        deadline = time.monotonic() + TIMEOUT_S
+        try:
+            while sum(self._sizes) < self.count or self._unconsumed(path):
+                if has_failed() or time.monotonic() > deadline:
+                    stats = self.node.call("GET", f"{path}/stats")
+                    raise BenchError(
+                        f"{sum(self._sizes)} of {self.count} events came: {stats}"
+                    )
+                time.sleep(0.02)
+        finally:
+            self.is_over = True
+        assert self._watch
+        phase = self._watch.stop(self.count)
+        backlog.require_once(self._texts, range(self.count))
+        if self.node.call("GET", f"{path}/dead-letters")["items"]:
+            raise BenchError("an accepted event was parked")
+        return phase
+
+    def _unconsumed(self, path: str) -> bool:
+        partitions = self.node.call("GET", f"{path}/stats")["items"][0]["partitions"]
+        return any(each["unconsumed_events"] for each in partitions)
+
+
+@contextmanager
+def _subscription(node: Node, **delivery: object) -> Iterator[str]:
+    with subscriptions(node, NAME, 1, read_from="begin", delivery=delivery) as paths:
+        yield paths[0]
+
+
+def _work(intake: Intake, path: str) -> None:
+    wish = encode({"max_events": BATCH, "wait_seconds": 1})
+    with backlog.connect(intake.node) as connection:
+        while not intake.is_over:
+            text = backlog.exchange(connection, f"{path}/receive", wish, JSON)
+            if receipts := RECEIPT.findall(text):
+                intake.add(text)
+                items = (b'{"receipt":%s,"action":"accept"}' % r for r in receipts)
+                acks = b'{"items":[%s]}' % b",".join(items)
+                results = backlog.exchange(connection, f"{path}/acks", acks, JSON)
+                if results.count(b'"done"') != len(receipts):
+                    raise BenchError(f"an accept was not done: {results[:500]!r}")
+
+
+def _lease(lab: Lab, node: Node) -> Phase:
+    intake = Intake(lab, node, lab.sizes.leased)
+    with _subscription(node, mode="queue") as path, ThreadPoolExecutor(WORKERS) as pool:
+        workers = [pool.submit(_work, intake, path) for _ in range(WORKERS)]
+        try:
+            return intake.finish(path, lambda: any(each.done() for each in workers))
+        finally:
+            for worker in workers:
+                worker.result()
+
+
+def queue(lab: Lab) -> list[Row]:
+    with lab.kafka_node() as node, backlog.filled(node, sample(lab), lab.sizes.leased):
+        runs = alternate(lab.rounds, {"queue": partial(_lease, lab, node)})
+    measure = f"Queue, {WORKERS} workers that receive and accept {BATCH} at a time"
+    return [row("queue", measure, runs)]
+
+
+async def _push(intake: Intake, delivery: dict[str, object]) -> Phase:
+    async def answer(
+        reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        # The node keeps its connections until the loop's end cancels this.
+        with suppress(
+            asyncio.IncompleteReadError, asyncio.CancelledError, ConnectionError
+        ):
+            while length := LENGTH.search(await reader.readuntil(b"\r\n\r\n")):
+                intake.add(await reader.readexactly(int(length[1])))
+                writer.write(b"HTTP/1.1 204 No Content\r\n\r\n")
+        writer.close()
+
+    def drain(url: str) -> Phase:
+        with _subscription(intake.node, mode="webhook", url=url, **delivery) as path:
+            return intake.finish(path)
+
+    server = await asyncio.start_server(answer, HOST, 0, limit=2**20)
+    try:
+        return await asyncio.to_thread(
+            drain, f"http://{HOST}:{server.sockets[0].getsockname()[1]}/"
+        )
+    finally:
+        server.close()
+
+
+def webhook(lab: Lab) -> list[Row]:
+    def measure(name: str, how: str, count: int, **delivery: object) -> Row:
+        def push() -> Phase:
+            return asyncio.run(_push(Intake(lab, node, count), delivery))
+
+        with backlog.filled(node, sample(lab), count):
+            return row(name, f"Webhook, {how}", alternate(lab.rounds, {name: push}))
+
+    sizes = lab.sizes
+    with lab.kafka_node(RIONI_WEBHOOK_ALLOW_NETWORK=f"{HOST}/32") as node:
+        return [
+            measure(
+                "webhook-1",
+                "single events in any order",
+                sizes.pushed_singly,
+                batch_limit=1,
+                ordering="none",
+            ),
+            measure(
+                f"webhook-{BATCH}",
+                f"batches of {BATCH} in partition order",
+                sizes.leased,
+                batch_limit=BATCH,
+                ordering="partition",
+            ),
+        ]

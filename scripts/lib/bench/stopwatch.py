@@ -1,0 +1,57 @@
+"""Times a load that this process drives, and makes a row of its rounds."""
+
+import os
+import time
+
+from .driver import Phase
+from .figures import Row, figure, ratio
+from .lab import Lab
+from .node import Node
+from .process import cpu_seconds
+
+# Python runs one thread at a time, so above this share of a core it sets the pace.
+PYTHON_BOUND = 0.7
+
+
+class Stopwatch:
+    def __init__(self, lab: Lab, node: Node) -> None:
+        self._pids = {"gateway": node.pid, "driver": os.getpid()}
+        if lab.broker_pid:
+            self._pids["broker"] = lab.broker_pid
+        self._cpu = {who: cpu_seconds(pid) for who, pid in self._pids.items()}
+        self._started = time.monotonic()
+
+    def stop(self, events: int) -> Phase:
+        rate = events / (time.monotonic() - self._started)
+        spent = {
+            who: 1e6 * (cpu_seconds(pid) - self._cpu[who]) / events
+            for who, pid in self._pids.items()
+        }
+        return Phase(rate, None, None, spent)
+
+
+def row(name: str, measure: str, runs: dict[str, list[Phase]]) -> Row:
+    """The first contestant's rate, beside the second's if there is one."""
+    rates = {
+        who: figure((phase.events_per_second for phase in phases), "events/s")
+        for who, phases in runs.items()
+    }
+    costs = {
+        f"{who}, CPU of the {process}": figure(
+            (phase.cpu_us[process] for phase in phases), "µs/event"
+        )
+        for who, phases in runs.items()
+        for process in phases[0].cpu_us
+    }
+    own, *others = rates.values()
+    notes = [f"{ratio(own, plain):.2f} of the plain rate." for plain in others]
+    for who, rate in rates.items():
+        busy = rate.median * costs[f"{who}, CPU of the driver"].median / 1e6
+        if busy > PYTHON_BOUND:
+            notes.append(
+                f"Python bounds the rate of {who}: it used {busy:.0%} of a core."
+            )
+    measure = f"{measure}: events a second"
+    return Row(
+        name, measure, "none", own.median, own.unit, None, rates, costs, " ".join(notes)
+    )
