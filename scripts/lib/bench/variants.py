@@ -16,6 +16,7 @@ from .sizes import PARTITIONS
 from .stopwatch import Stopwatch, row
 
 SSE = "text/event-stream"
+KEY = "Idempotency-Key"
 
 
 def _contest(
@@ -37,7 +38,17 @@ def _publish(lab: Lab, node: Node, posts: list[Post]) -> Phase:
         backlog.publish(node, posts)
         phase = watch.stop(count)
         backlog.require_once([backlog.read(node, count)], range(count))
+        if KEY in posts[0][1]:
+            _require_replay(node, *posts[0])
     return phase
+
+
+def _require_replay(node: Node, body: bytes, headers: dict[str, str]) -> None:
+    """A bus that ignored the keys would flatter the figure."""
+    with backlog.connect(node) as connection:
+        connection.request("POST", backlog.PATH, body, headers)
+        if connection.getresponse().getheader("Idempotent-Replayed") != "true":
+            raise BenchError("a repeated key was not recognised")
 
 
 def _beside_plain_publish(
@@ -58,7 +69,7 @@ def keyed(lab: Lab) -> list[Row]:
     bodies = backlog.batches(sample(lab), lab.sizes.variant)
 
     def posts() -> list[Post]:
-        return [(body, JSON | {"Idempotency-Key": str(uuid4())}) for body in bodies]
+        return [(body, JSON | {KEY: str(uuid4())}) for body in bodies]
 
     measure = "Publish with an Idempotency-Key, batches of 100"
     return _beside_plain_publish(lab, "keyed", measure, posts)

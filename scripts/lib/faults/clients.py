@@ -75,15 +75,18 @@ class Clients(Crew):
             if not each["newest_available_offset"].endswith("--1")
         }
         cursors = [{"partition": partition, "offset": "BEGIN"} for partition in ends]
-        path = f"{TYPE_PATH}/events?batch_flush_timeout=10&stream_keep_alive_limit=1"
+        path = f"{TYPE_PATH}/events?batch_flush_timeout=1&stream_keep_alive_limit=10"
         with suppress(*BROKEN), self.nodes[0].stream(path, cursors, 30) as reply:
             for batch in batches(reply):
                 cursor = batch["cursor"]
-                if "events" in batch and cursor["partition"] in ends:
-                    name, total = (batch["events"][0][key] for key in ("id", "total"))
-                    self.history.add("stored", **cursor, event=name, total=total)
-                    if ends[cursor["partition"]] == cursor["offset"]:
-                        del ends[cursor["partition"]]
+                end = ends.get(cursor["partition"])
+                for event in batch.get("events", []) if end else []:
+                    self.history.add(
+                        "stored", **cursor, event=event["id"], total=event["total"]
+                    )
+                # A transaction's marker takes an offset, which only a keep-alive names.
+                if end == cursor["offset"]:
+                    del ends[cursor["partition"]]
                 if not ends:
                     break
 

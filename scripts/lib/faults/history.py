@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 # One line of the file. Its "is" is one of the following, and its "at" when it was written.
 #   publish  node, sent_at, events, outcomes: one attempt at one batch
-#   keyed    publisher, key, sent_at, status, events, outcomes, is_final: the same, with a key
+#   keyed    publisher, key, sent_at, status, events, outcomes: the same, with a key
 #   receipt  partition, offset, events: the plain subscription's batch
 #   commit   partition, offset, sent_at, accepted
 #   cursors  sent_at, offsets: the committed cursors by partition, as a node showed them

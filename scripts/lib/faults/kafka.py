@@ -33,6 +33,7 @@ broker.session.timeout.ms=4000
 broker.heartbeat.interval.ms=500
 replica.lag.time.max.ms=4000
 offsets.topic.num.partitions=1
+transaction.state.log.num.partitions=3
 log.cleaner.dedupe.buffer.size=8388608
 log.index.size.max.bytes=65536
 num.network.threads=1

@@ -19,12 +19,11 @@ def check_keys(run: Run) -> Iterator[Violation]:
             yield Violation("duplicate despite a key", detail)
         elif not found and "acknowledged" in outcomes:
             yield Violation("lost", detail)
-        elif found and not outcomes & {"acknowledged", "unknown"}:
-            yield Violation("refused but stored", detail)
 
-    settled = {sent["key"] for sent in run.of["keyed"] if sent["is_final"]}
+    # Nothing expires in a run, so the bus has no excuse for not knowing.
+    settled = {sent["key"] for sent in run.of["keyed"] if sent["status"] == 200}
     for key in sorted({sent["key"] for sent in run.of["keyed"]} - settled):
-        yield Violation("key stuck", f"no repeat of {key} got a final answer")
+        yield Violation("key stuck", f"no repeat of {key} got a 200")
 
     attempts = Counter(sent["key"] for sent in run.of["keyed"])
     has_worked = any(

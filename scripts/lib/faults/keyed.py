@@ -4,7 +4,6 @@ import itertools
 from random import Random
 
 from .crew import Crew
-from .node import Reply
 from .orders import TYPE_PATH, order, outcomes
 
 POISON_EVERY = 250
@@ -52,10 +51,6 @@ def _attempt(
         status=reply.status,
         events=[event["id"] for event in events],
         outcomes=outcomes(reply, len(events)),
-        is_final=_is_final(reply),
     )
-    return _is_final(reply)
-
-
-def _is_final(reply: Reply) -> bool:
-    return reply.status == 200
+    # A 410 says that the bus cannot know, and no repeat will change that.
+    return reply.status in (200, 410)

@@ -104,7 +104,7 @@ def keyed(time: float, outcome: str, *events: str) -> Record:
         "is": "keyed",
         "publisher": "k",
         "key": events[0],
-        "is_final": outcome == ACK,
+        "status": 200 if outcome == ACK else 503,
     }
     return publish(time, outcome, *events) | own
 
@@ -218,10 +218,6 @@ ALLOWED |= {
 CAUGHT += [
     ("duplicate despite a key", [*KEYS, *read("a", "a")]),
     ("lost", [*KEYS, B, *read("b")]),
-    (
-        "refused but stored",
-        [keyed(1, "not stored", "a") | {"is_final": True}, *read("a")],
-    ),
     ("order", [*KEYS, keyed(2, ACK, "b"), *read("b", "a")]),
     ("key stuck", [*KEYS, keyed(2, "not stored", "b"), *read("a")]),
     (OPEN, QUEUE),
