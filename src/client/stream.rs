@@ -22,6 +22,8 @@ pub struct Batch {
     /// As they were stored, byte for byte.
     #[serde(default)]
     pub events: Vec<Box<RawValue>>,
+    #[serde(default)]
+    pub info: Value,
 }
 
 impl Client {

@@ -3,6 +3,7 @@
 mod body;
 mod document;
 mod errors;
+mod event_source;
 mod examples;
 mod extract;
 mod idle;

@@ -97,6 +97,11 @@ fn report_event_types(bus: &Bus, sheet: &mut Sheet) {
             rows(|c| c.streamed_events),
         ),
         ("streamed_bytes", "Bytes sent", rows(|c| c.streamed_bytes)),
+        (
+            "filter_failures",
+            "Events on which a filter failed",
+            rows(|c| c.filter_failures),
+        ),
     ] {
         sheet.counters(&format!("rioni_{name}_total"), help, rows);
     }

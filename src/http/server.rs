@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use axum::{Router, http::Request};
+use axum::{Router, body::Body, http::Request, response::IntoResponse};
 use futures_util::TryFutureExt;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -24,7 +24,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tower::ServiceExt;
 
 use super::{
-    Bus, Tls,
+    Bus, Tls, event_source,
     idle::{Activity, Idle, Reply},
     layers,
     problem::Problem,
@@ -95,11 +95,14 @@ pub async fn serve(
         .map(|tls| AbortOnDropHandle::new(tokio::spawn(tls.follow_files())));
     let limit = bus.settings.max_connections;
     let app = layers::wrap(routes::router(), &bus);
-    let refusal = Router::new().fallback(move || async move {
-        (
-            [("connection", "close")],
-            Problem::unavailable(format!("This node has its limit of {limit} connections.")),
-        )
+    let refusal = Router::new().fallback(move |request: Request<Body>| async move {
+        let problem =
+            Problem::unavailable(format!("This node has its limit of {limit} connections."));
+        let response = ([("connection", "close")], problem).into_response();
+        if event_source::is_opening(&request) {
+            return event_source::keep_trying(response).await;
+        }
+        response
     });
     let (slots, refusal_slots) = (
         Arc::new(Semaphore::new(limit)),

@@ -7,12 +7,13 @@ use axum::{
     http::header,
     response::{IntoResponse, Response},
 };
-use futures_util::stream;
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
 use tokio::time::sleep;
 use tracing::Instrument;
 
-use super::{Bus, server::Connection};
-use crate::stream::sink::Sink;
+use super::{Bus, event_source, server::Connection};
+use crate::stream::sink::{Framing, Sink};
 
 pub const MEDIA_TYPE: &str = "application/x-json-stream";
 
@@ -20,11 +21,21 @@ pub const MEDIA_TYPE: &str = "application/x-json-stream";
 const PAUSE_AFTER_HEAD: Duration = Duration::from_millis(15);
 
 /// The stream runs as a task of its own, since it may have to outlive its connection.
-pub fn respond<Run>(bus: &Bus, connection: Connection, run: impl FnOnce(Sink) -> Run) -> Response
+/// With a first message, it is a stream of Server-Sent Events.
+pub fn respond<Run>(
+    bus: &Bus,
+    connection: Connection,
+    first_message: Option<Bytes>,
+    run: impl FnOnce(Sink) -> Run,
+) -> Response
 where
     Run: Future<Output = ()> + Send + 'static,
 {
-    let (sink, mut lines) = Sink::new(&bus.settings.stream_memory);
+    let framing = match first_message {
+        Some(_) => Framing::ServerSentEvents,
+        None => Framing::Lines,
+    };
+    let (sink, mut lines) = Sink::new(&bus.settings.stream_memory, framing);
     // Unboxed, the task would hold it twice: as captured, and as awaited.
     let stream = Box::pin(run(sink));
     let open = bus.traffic.open_stream();
@@ -36,18 +47,13 @@ where
         connection.close_unless_reused().await;
     };
     bus.tasks.spawn(task.in_current_span());
-    let body = Body::from_stream(stream::poll_fn(move |context| {
-        lines
-            .poll_recv(context)
-            .map(|next| next.map(Ok::<_, Infallible>))
-    }));
+    let chunks =
+        stream::iter(first_message).chain(stream::poll_fn(move |context| lines.poll_recv(context)));
+    let body = Body::from_stream(chunks.map(Ok::<_, Infallible>));
     // nginx would otherwise hold batches back until its buffer is full.
-    (
-        [
-            (header::CONTENT_TYPE.as_str(), MEDIA_TYPE),
-            ("x-accel-buffering", "no"),
-        ],
-        body,
-    )
-        .into_response()
+    let unbuffered = [("x-accel-buffering", "no")];
+    match framing {
+        Framing::Lines => ([(header::CONTENT_TYPE, MEDIA_TYPE)], unbuffered, body).into_response(),
+        Framing::ServerSentEvents => (event_source::HEADERS, unbuffered, body).into_response(),
+    }
 }

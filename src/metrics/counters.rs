@@ -25,6 +25,8 @@ pub struct Counts {
     /// Put into batches; one that is sent again counts again.
     pub streamed_events: u64,
     pub streamed_bytes: u64,
+    /// Events on which a reader's filter failed; one that is read again counts again.
+    pub filter_failures: u64,
 }
 
 /// Counts as one consumer until it is dropped.
@@ -50,6 +52,10 @@ impl Counters {
         let mut counts = self.counts.lock();
         counts.streamed_events += events as u64;
         counts.streamed_bytes += bytes as u64;
+    }
+
+    pub fn filter_failed(&self, events: usize) {
+        self.counts.lock().filter_failures += events as u64;
     }
 
     pub fn answered_publish(&self, status: u16) {

@@ -1,14 +1,18 @@
 //! Reading an event type: its partitions, cursor arithmetic, and the low-level stream.
 
 mod arithmetic;
+mod bookmark;
 pub mod extent;
 pub mod fetch;
+mod lane;
 mod low_level;
 mod memory;
 pub mod parameters;
 pub mod reader;
 pub mod sink;
 pub mod source;
+pub mod sse;
+mod start;
 mod survey;
 pub mod visibility;
 
@@ -17,7 +21,9 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 pub use self::arithmetic::{Distance, DistanceQuery, PartitionView, ShiftQuery};
+pub use self::low_level::Wish;
 pub use self::memory::Memory;
+pub use self::start::Start;
 use crate::{
     log::LogError,
     model::{cursor::CursorError, faults::Invalid},

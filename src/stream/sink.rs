@@ -1,4 +1,4 @@
-//! A stream's way out: lines of JSON, handed to the connection at the pace it takes them.
+//! A stream's way out: lines of JSON or Server-Sent Events, handed to the connection at the pace it takes them.
 
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use super::{
     fetch::Event,
     memory::{Held, Memory},
+    sse,
 };
 
 /// What a stream may buffer while the node's memory for streams is short.
@@ -16,7 +17,16 @@ const FRUGAL_BUFFER_BYTES: usize = 64 * 1024;
 /// More than a connection ever takes at once.
 const MAX_CHUNKS: u32 = 1024;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Framing {
+    Lines,
+    ServerSentEvents,
+}
+
 pub struct Sink {
+    framing: Framing,
+    /// For the next Server-Sent Event.
+    id: Option<String>,
     lines: Vec<u8>,
     connection: mpsc::Sender<Bytes>,
     /// One permit is out for each chunk that the connection has yet to write.
@@ -43,10 +53,12 @@ pub struct Disconnected;
 
 impl Sink {
     /// Each item that the receiver gets is a number of whole lines.
-    pub fn new(memory: &Memory) -> (Self, mpsc::Receiver<Bytes>) {
+    pub fn new(memory: &Memory, framing: Framing) -> (Self, mpsc::Receiver<Bytes>) {
         let (connection, receiver) = mpsc::channel(1);
         (
             Self {
+                framing,
+                id: None,
                 lines: Vec::new(),
                 connection,
                 chunks: Arc::new(Semaphore::new(MAX_CHUNKS as usize)),
@@ -61,6 +73,11 @@ impl Sink {
     pub fn batch(&mut self, cursor: &impl Serialize, events: &[Event], info: Option<&str>) {
         let line = &mut self.lines;
         line.reserve(events.iter().map(|event| event.value.len() + 1).sum());
+        if self.framing == Framing::ServerSentEvents {
+            let name = events.is_empty().then_some(sse::KEEP_ALIVE);
+            sse::begin(line, name, self.id.take().as_deref());
+        }
+        let start = line.len();
         line.extend_from_slice(b"{\"cursor\":");
         write_json(line, cursor);
         for (index, event) in events.iter().enumerate() {
@@ -74,8 +91,24 @@ impl Sink {
             line.extend_from_slice(b",\"info\":");
             write_json(line, &serde_json::json!({"debug": text}));
         }
-        line.extend_from_slice(b"}\n");
+        line.push(b'}');
+        match self.framing {
+            Framing::Lines => line.push(b'\n'),
+            Framing::ServerSentEvents => {
+                sse::make_one_line(&mut line[start..]);
+                line.extend_from_slice(sse::END);
+            }
+        }
         self.held_lines.set(line.len());
+    }
+
+    /// Gives the next batch an id. Without one, the client keeps the last.
+    pub fn identify_next(&mut self, id: String) {
+        self.id = Some(id);
+    }
+
+    pub fn unsent_bytes(&self) -> usize {
+        self.lines.len()
     }
 
     /// Counts the events that the stream holds for batches to come.

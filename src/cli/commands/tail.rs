@@ -34,6 +34,9 @@ pub struct Arguments {
     /// Only this partition
     #[arg(long)]
     partition: Option<String>,
+    /// Only events for which this CEL expression is true, such as 'event.total > 100'
+    #[arg(long, value_name = "CEL")]
+    filter: Option<String>,
     #[command(flatten)]
     until: Until,
     #[command(flatten)]
@@ -46,6 +49,7 @@ struct Tail {
     client: Client,
     name: String,
     partition: Option<String>,
+    filter: Option<String>,
     /// Where a partition without a cursor starts.
     from: Start,
     cursors: BTreeMap<String, Value>,
@@ -58,6 +62,7 @@ pub async fn run(
         name,
         from,
         partition,
+        filter,
         until,
         patience,
         connection,
@@ -71,6 +76,7 @@ pub async fn run(
         client: connection.client()?,
         name,
         partition,
+        filter,
         from,
         cursors: BTreeMap::new(),
         printer,
@@ -90,9 +96,13 @@ impl Tail {
         let request = self
             .client
             .request(Method::GET, &["event-types", &self.name, "events"]);
-        let request = request
+        let mut request = request
             .query(&self.printer.stream_limit())
             .query(&[("stream_timeout", STREAM_SECONDS)]);
+        if let Some(filter) = &self.filter {
+            // Keep-alives bring word of failures, which a mistyped member should not wait long for.
+            request = request.query(&[("filter", filter.as_str()), ("batch_flush_timeout", "1")]);
+        }
         let cursors = Value::from_iter(self.cursors.values().cloned());
         let mut stream = self
             .client
@@ -103,6 +113,10 @@ impl Tail {
             heard = true;
             self.retry.succeeded();
             self.printer.print(&batches).await?;
+            for batch in batches.iter().filter(|batch| !batch.info.is_null()) {
+                let (partition, note) = (&batch.cursor["partition"], &batch.info["debug"]);
+                output::warn(&format!("partition {}: {}", cell(partition), cell(note)));
+            }
             self.cursors.extend(
                 batches
                     .into_iter()

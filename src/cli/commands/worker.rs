@@ -48,6 +48,7 @@ pub async fn work_once(client: &Client, id: &str, printer: &mut Printer) -> anyh
             Batch {
                 cursor,
                 events: vec![event],
+                info: Value::Null,
             },
         )
     };

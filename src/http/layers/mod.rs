@@ -30,7 +30,7 @@ pub use self::{
     scopes::RouteScopes,
     traces::context_to_hand_on,
 };
-use super::{Bus, State, problem::Problem};
+use super::{Bus, State, event_source, problem::Problem};
 
 pub fn wrap(routes: Router<Arc<Bus>>, bus: &Arc<Bus>) -> Router {
     let layer = from_fn_with_state(bus.clone(), around_route);
@@ -44,13 +44,18 @@ async fn around_route(bus: State, mut request: Request, next: Next) -> Response 
     // CORS headers and the flow id must be on refusals too.
     let origins = &bus.settings.cors_origins;
     let origin = cors::listed_origin(origins, request.headers()).cloned();
+    let is_event_source = event_source::is_opening(&request);
     let serve = |request| check_and_serve(&bus, request, next).map(IntoResponse::into_response);
     let mut response = flow_id::attach(request, serve).await;
     if let Some(span) = span {
         span.end(&response);
     }
-    cors::mark_reply(origins, origin, response.headers_mut());
     tally.finish(&bus.traffic, &response);
+    // Only now, so that metrics and traces show the refusal.
+    if is_event_source {
+        response = Box::pin(event_source::keep_trying(response)).await;
+    }
+    cors::mark_reply(origins, origin, response.headers_mut());
     response
 }
 

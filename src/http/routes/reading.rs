@@ -13,16 +13,20 @@ use crate::{
     http::{
         State,
         errors::cursor_problem,
+        event_source,
         extract::{Last, Named, Query, from_json},
         problem::Problem,
         server::Connection,
         streaming,
     },
     model::{
-        cursor::{Cursor, CursorError},
+        cursor::{Cursor, CursorError, Offset},
+        quoted,
         rights::{Right, Rights},
     },
-    stream::{PartitionView, StreamError, parameters::StreamParameters},
+    stream::{
+        PartitionView, Start, StreamError, Wish, parameters::StreamParameters, sink::Framing,
+    },
 };
 
 /// One line of a stream.
@@ -32,28 +36,46 @@ use crate::{
     reason = "it describes lines that are written from stored bytes"
 )]
 struct Batch {
-    /// Names the last event of the batch.
+    /// Names the last event of the batch, or a later one that the filter left out.
     cursor: Cursor,
     /// Absent in a keep-alive.
     #[schema(value_type = Option<Vec<Object>>, nullable = false)]
     events: (),
+    /// Only with a filter. Its member `debug` tells of events on which that failed.
+    #[schema(value_type = Option<Object>, nullable = false)]
+    info: (),
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Selection {
+    /// A CEL expression over `event`, such as `event.total > 100`. Only events for which it is true are sent.
+    filter: Option<String>,
+    /// Where all partitions start, in place of `X-Nakadi-Cursors`: `begin`, `end`, or a time in RFC 3339. Default `end`.
+    from: Option<String>,
+    /// Stands in for the header `Last-Event-ID` while that is absent.
+    last_event_id: Option<String>,
 }
 
 /// Stream events.
 ///
 /// One batch on each line. The server keeps no position: reconnect with the last cursor of each partition.
+/// With `Accept: text/event-stream` each batch is a Server-Sent Event, whose id holds all of them.
 #[utoipa::path(get, path = "/event-types/{name}/events", tag = "events",
     params(
         NamePath,
         StreamParameters,
+        Selection,
         ("X-Nakadi-Cursors" = Option<String>, Header, nullable = false, example = r#"[{"partition":"0","offset":"BEGIN"}]"#,
             description = "A JSON array of cursors: only these partitions are read. Without it, all are read from their end."),
+        ("Last-Event-ID" = Option<String>, Header, nullable = false,
+            description = "With Server-Sent Events: go on after the message with this id, whatever other start is given."),
     ),
     responses(
         (status = 200, description = "The stream.", body = Batch, content_type = streaming::MEDIA_TYPE),
         (status = 404, description = "No such event type."),
-        (status = 412, description = "A cursor is malformed, expired or in the future."),
-        (status = 422, description = "A parameter is out of range."),
+        (status = 412, description = "A cursor or the last event id is malformed, expired or in the future."),
+        (status = 422, description = "A parameter is out of range, or the filter is not valid."),
     ),
 )]
 pub async fn stream_events(
@@ -61,22 +83,74 @@ pub async fn stream_events(
     rights: Rights,
     Named(name): Named,
     Query(parameters): Query<StreamParameters>,
+    Query(selection): Query<Selection>,
     Extension(connection): Extension<Connection>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
     let loaded = bus.streams.load_to_stream(&name, &rights).await?;
-    let cursors = headers
-        .get("x-nakadi-cursors")
-        .map(|value| header_cursors(value.as_bytes()))
-        .transpose()?;
-    match bus.streams.open(loaded, rights, cursors, parameters).await {
-        Ok(stream) => Ok(streaming::respond(&bus, connection, |sink| {
-            stream.run(sink)
-        })),
+    let framing = if event_source::is_preferred(&headers) {
+        Framing::ServerSentEvents
+    } else {
+        Framing::Lines
+    };
+    let wish = Wish {
+        start: selection.start(&headers, framing)?,
+        filter: selection.filter,
+        parameters,
+        framing,
+    };
+    match bus.streams.open(loaded, rights, wish).await {
+        Ok(stream) => {
+            let first_message = stream.first_message();
+            Ok(streaming::respond(
+                &bus,
+                connection,
+                first_message,
+                |sink| stream.run(sink),
+            ))
+        }
         Err(StreamError::Cursor(error)) => {
             Err(cursor_problem(StatusCode::PRECONDITION_FAILED, error))
         }
         Err(error) => Err(error.into()),
+    }
+}
+
+impl Selection {
+    /// A reconnect repeats the first request and adds the header, so that must win.
+    fn start(&self, headers: &HeaderMap, framing: Framing) -> Result<Start, Problem> {
+        let id = headers.get("last-event-id").filter(|id| !id.is_empty());
+        let id = id.map(|id| String::from_utf8_lossy(id.as_bytes()));
+        match (framing, id.as_deref().or(self.last_event_id.as_deref())) {
+            (Framing::ServerSentEvents, Some(id)) => {
+                return id.parse().map(Start::Resume).map_err(|_| {
+                    let detail = format!("The Last-Event-ID {} is malformed: send the whole id of a message from this stream.", quoted(id));
+                    Problem::new(StatusCode::PRECONDITION_FAILED, detail)
+                });
+            }
+            (Framing::Lines, _) if self.last_event_id.is_some() => {
+                return Err(Problem::unprocessable(
+                    "The parameter last_event_id needs Accept: text/event-stream.",
+                ));
+            }
+            _ => {}
+        }
+        match (headers.get("x-nakadi-cursors"), self.from.as_deref()) {
+            (None, None) => Ok(Start::All(Offset::End)),
+            (Some(cursors), None) => header_cursors(cursors.as_bytes()).map(Start::Cursors),
+            (None, Some(from)) => match from.parse() {
+                Ok(offset @ (Offset::Begin | Offset::End | Offset::Time(_))) => {
+                    Ok(Start::All(offset))
+                }
+                _ => Err(Problem::unprocessable(format!(
+                    "The parameter from is {}: use begin, end, or a time in RFC 3339, with %2B for a plus sign.",
+                    quoted(from)
+                ))),
+            },
+            (Some(_), Some(_)) => Err(Problem::unprocessable(
+                "Give either the parameter from or X-Nakadi-Cursors, not both.",
+            )),
+        }
     }
 }
 

@@ -154,14 +154,14 @@ fn costly_work_is_cut_short_and_a_pass_over_a_large_event_is_not() {
         "event.list.all(a, event.list.all(b, true)) || true",
         "event.list.all(a, a in event.list)",
         "event.list.all(a, !event.text.contains('b'))",
-        "event.list.all(a, event.?box.n.hasValue())",
+        "has(event.box.list) && event.list.all(a, event.?box.n.hasValue())",
         "[event.?box].all(o, event.list.all(a, has(o.list.x) || true))",
         "event.text.matches('[ab]{2000}c')",
         &doubled("event.text"),
         &doubled("event.list"),
         &format!("{}true{}", ten.repeat(12), ")".repeat(12)),
     ] {
-        let error = run(filter, &event).unwrap_err();
+        let error = run(filter, &event).expect_err(filter);
         assert!(error.contains("steps allowed"), "{filter}: {error}");
     }
     for filter in [

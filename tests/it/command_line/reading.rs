@@ -30,6 +30,21 @@ async fn tail_starts_at_the_beginning_a_time_or_the_end() {
 }
 
 #[tokio::test]
+async fn tail_filters_and_tells_of_failures() {
+    let (node, orders) = node_with_orders(3).await;
+    orders.publish([json!({}), json!({"n": 3})]).await;
+    let ended = run(&node, "tail orders --from begin -n 2 --filter event.n>1").await;
+    assert_eq!(ended.stdout, lines(2..4));
+    assert!(ended.stderr.contains("no such member"), "{}", ended.stderr);
+    let refused = run(&node, "tail orders --filter n>1").await;
+    assert!(
+        refused.stderr.contains("unknown variable"),
+        "{}",
+        refused.stderr
+    );
+}
+
+#[tokio::test]
 async fn tail_reads_one_partition_or_all() {
     let node = Backend::Embedded.start(&[]).await;
     let orders = node.create(user_partitioned("orders", 2)).await;

@@ -2,22 +2,24 @@
 
 use axum::{
     Extension,
+    http::HeaderMap,
     response::{IntoResponse, Response},
 };
 use serde::Deserialize;
+use serde_json::json;
 use utoipa::ToSchema;
 
 use super::Id;
 use crate::{
     http::{
-        Bus, State,
+        Bus, State, event_source,
         extract::{Object, Query},
         problem::Problem,
         server::Connection,
         streaming,
     },
     model::{rights::Rights, subscription::SubscriptionCursor},
-    stream::parameters::StreamParameters,
+    stream::{parameters::StreamParameters, sse},
     subscription::{FlowParameters, PartitionDraft},
 };
 
@@ -54,6 +56,7 @@ pub struct StreamRequest {
 /// Stream a subscription's events.
 ///
 /// One batch on each line. The partitions are shared out among all open streams.
+/// With `Accept: text/event-stream` each batch is a Server-Sent Event, after one named `start` that has the `stream_id`.
 #[utoipa::path(get, path = "/subscriptions/{subscription_id}/events", tag = "subscriptions", params(Id, StreamParameters, FlowParameters), responses(
     (status = 200, description = "The stream.", body = SubscriptionBatch, content_type = streaming::MEDIA_TYPE,
         headers(("X-Nakadi-StreamId" = String, description = "Send it with each commit."))),
@@ -69,6 +72,7 @@ pub async fn stream_subscription(
     Query(pacing): Query<StreamParameters>,
     Query(flow): Query<FlowParameters>,
     Extension(connection): Extension<Connection>,
+    headers: HeaderMap,
 ) -> Result<Response, Problem> {
     open(
         &bus,
@@ -80,6 +84,7 @@ pub async fn stream_subscription(
             partitions: None,
         },
         connection,
+        &headers,
     )
     .await
 }
@@ -101,9 +106,10 @@ pub async fn stream_subscription_by_post(
     rights: Rights,
     id: Id,
     Extension(connection): Extension<Connection>,
+    headers: HeaderMap,
     Object(request): Object<StreamRequest>,
 ) -> Result<Response, Problem> {
-    open(&bus, rights, id, request, connection).await
+    open(&bus, rights, id, request, connection, &headers).await
 }
 
 async fn open(
@@ -112,6 +118,7 @@ async fn open(
     id: Id,
     request: StreamRequest,
     connection: Connection,
+    headers: &HeaderMap,
 ) -> Result<Response, Problem> {
     let session = bus
         .subscriptions
@@ -124,9 +131,12 @@ async fn open(
         )
         .await?;
     let header = [(STREAM_ID, session.id.to_string())];
+    // An `EventSource` cannot read headers.
+    let first_message = event_source::is_preferred(headers)
+        .then(|| sse::start(None, &json!({"stream_id": session.id})));
     Ok((
         header,
-        streaming::respond(bus, connection, |sink| session.run(sink)),
+        streaming::respond(bus, connection, first_message, |sink| session.run(sink)),
     )
         .into_response())
 }
