@@ -5,7 +5,7 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::{
-    Signal, Store, StoreError, from_json, parse,
+    DeliveryState, Signal, Store, StoreError, deliveries, from_json, parse,
     positions::{self, key},
     sql::{Sql, params},
     to_json,
@@ -147,7 +147,7 @@ impl Roster<'_> {
         Ok(())
     }
 
-    /// The only way for a cursor to move back. The partition's open events are dropped.
+    /// The only way for a cursor to move back. The partition's open events and filter failures are dropped.
     pub async fn reset_position(
         &mut self,
         key: &PartitionKey,
@@ -156,10 +156,14 @@ impl Roster<'_> {
         const RESET: &str = "
             UPDATE positions SET timeline = $4, committed = $5, strikes = NULL
             WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3";
-        const CLOSE: &str = "DELETE FROM open_events WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3";
-        self.sql
-            .execute(CLOSE, params![self.id, &key.event_type, key.partition])
-            .await?;
+        for forget in [
+            "DELETE FROM open_events WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3",
+            "DELETE FROM filter_failures WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3",
+        ] {
+            self.sql
+                .execute(forget, params![self.id, &key.event_type, key.partition])
+                .await?;
+        }
         self.sql
             .execute(
                 RESET,
@@ -197,6 +201,13 @@ impl Roster<'_> {
             )
             .await
             .map(drop)
+    }
+
+    pub async fn change_state(
+        &mut self,
+        change: impl FnOnce(&mut DeliveryState),
+    ) -> Result<(), StoreError> {
+        deliveries::change_state(&mut self.sql, self.id, change).await
     }
 
     pub async fn add_member(&mut self, member: Member, node: &str) -> Result<(), StoreError> {

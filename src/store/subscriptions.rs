@@ -16,7 +16,7 @@ use crate::model::{
     cursor::Position,
     name::EventTypeName,
     sha256_hex,
-    subscription::{PartitionKey, Subscription},
+    subscription::{PartitionKey, Subscription, delivery::Mode},
 };
 
 #[derive(Default)]
@@ -170,7 +170,7 @@ impl Store {
         Ok(Insertion::Inserted)
     }
 
-    /// False if it has changed or gone since `old` was read. Whoever changes how it delivers becomes its principal.
+    /// False if it has changed or gone since `old` was read. Whoever changes how a webhook delivers becomes its principal.
     pub async fn replace_subscription(
         &self,
         old: &Subscription,
@@ -186,7 +186,14 @@ impl Store {
         }
         sql.execute(UPDATE, params![new.id, &readers(new), &to_json(new)])
             .await?;
-        if !new.delivers_like(old) {
+        if new.filter != old.filter {
+            sql.execute(
+                "DELETE FROM filter_failures WHERE subscription_id = $1",
+                params![new.id],
+            )
+            .await?;
+        }
+        if new.mode() == Mode::Webhook && !new.delivers_like(old) {
             deliveries::change_state(&mut sql, new.id, |state| state.principal = by.cloned())
                 .await?;
         }

@@ -143,14 +143,6 @@ impl Window {
         rows.iter().map(|(owner,)| from_json(owner)).collect()
     }
 
-    pub async fn remove_events_of(&mut self, owner: &Attribute) -> Result<(), StoreError> {
-        const DELETE: &str = "DELETE FROM open_events WHERE subscription_id = $1 AND owner = $2";
-        self.sql
-            .execute(DELETE, params![self.subscription, &to_json(owner)])
-            .await
-            .map(drop)
-    }
-
     /// The oldest events that may be leased, but for those of the owners given.
     pub async fn due(
         &mut self,

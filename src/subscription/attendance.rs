@@ -96,7 +96,7 @@ impl Subscriptions {
         let pusher = match delivery {
             Delivery::Queue(_) => None,
             Delivery::Webhook(webhook) => {
-                Some(Pusher::new(self.clone(), id, webhook, &now, &rights).await?)
+                Some(Pusher::new(self.clone(), id, webhook, &now, rights)?)
             }
         };
         let node = self.clone();

@@ -13,6 +13,7 @@ use crate::{
     clock,
     model::{
         cloud_events::Origin,
+        rights::Rights,
         subscription::{
             dead_letter::DeadLetter,
             window::{Entry, Receipt, Verdict},
@@ -25,7 +26,7 @@ use crate::{
 /// How long an event that should be parked waits while there is no room for its letter.
 const NO_ROOM_DELAY: Duration = Duration::from_secs(60);
 /// Each takes a few statements, under the subscription's lock.
-const MAX_EXPIRED_PARKED_AT_ONCE: usize = 100;
+const MAX_PARKED_AT_ONCE: usize = 100;
 
 text_enum! {
     /// `stale`: the event is settled already, or was leased again. `dead_letters_full`: it could not
@@ -92,7 +93,7 @@ impl Desk<'_> {
         let (mut living, mut parked, mut has_room) = (Vec::new(), 0, true);
         for entry in due {
             if entry.attempts >= self.max_attempts && entry.lease.is_some() && has_room {
-                if parked == MAX_EXPIRED_PARKED_AT_ONCE {
+                if parked == MAX_PARKED_AT_ONCE {
                     break;
                 }
                 has_room = self
@@ -106,6 +107,21 @@ impl Desk<'_> {
             living.push(entry);
         }
         Ok(living)
+    }
+
+    /// Parks those that an earlier principal opened and this one may not read, and returns the others.
+    pub async fn without_hidden(&mut self, due: Vec<Entry>, rights: &Rights) -> Result<Vec<Entry>> {
+        let is_visible = |entry: &Entry| rights.may_see_events_of(entry.owner.as_ref());
+        let (visible, hidden): (Vec<_>, Vec<_>) = due.into_iter().partition(is_visible);
+        for entry in hidden.iter().take(MAX_PARKED_AT_ONCE) {
+            let reason = "The webhook's new principal may not read it".to_owned();
+            if !self.park(entry, reason).await? {
+                self.window
+                    .put_off(&[entry.number], NO_ROOM_DELAY, false)
+                    .await?;
+            }
+        }
+        Ok(visible)
     }
 
     pub async fn lease(&mut self, entries: Vec<Entry>, time: Duration) -> Result<Vec<Leased>> {

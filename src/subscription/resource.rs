@@ -134,7 +134,7 @@ impl Subscriptions {
                         .delivery
                         .as_ref()
                         .map_or(Duration::ZERO, |_| ENDING_PATIENCE);
-                    self.restart_delivery(id, patience).await?;
+                    self.restart_delivery(id, |_| (), patience).await?;
                 }
                 return Ok((old, new));
             }

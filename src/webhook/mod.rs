@@ -42,7 +42,7 @@ pub struct Failure {
 }
 
 impl Failure {
-    fn new(cause: String) -> Self {
+    pub fn new(cause: String) -> Self {
         Self {
             cause,
             status: None,

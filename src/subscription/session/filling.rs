@@ -37,11 +37,11 @@ impl Session {
             let waiting = self.schedule.buffered_bytes();
             held.set(waiting);
             self.feeds.top_up(&self.schedule, memory.is_short());
-            let may_read = !self.schedule.is_over_budget() && (waiting == 0 || !memory.is_short());
+
             tokio::select! {
                 biased;
                 () = stopping.cancelled() => return Ok(Ending::Shutdown),
-                (key, fetched) = self.feeds.next(), if may_read => self.receive(&key, fetched)?,
+                (key, fetched) = self.feeds.next() => self.receive(&key, fetched)?,
                 () = std::future::ready(()), if has_moved => {}
                 () = self.membership.news_arrived() => {}
                 () = room.rung(), if waiting > 0 => {}

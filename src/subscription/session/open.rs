@@ -94,7 +94,7 @@ impl Subscriptions {
         window: usize,
     ) -> Result<Session> {
         let rules = Rules {
-            pace: Pace::unhurried(window),
+            pace: Pace::unhurried(),
             window,
             commit_timeout: Duration::ZERO,
             timespan_ms: None,

@@ -35,9 +35,8 @@ impl Subscriptions {
         rights.not_read_only()?;
         self.get_for(id, rights, Use::ManageWebhook).await?;
         let reason = format!("Paused by {}.", quoted(rights.name()));
-        self.change_state(id, |state| state.paused = Some(reason))
-            .await?;
-        self.restart_delivery(id, ENDING_PATIENCE).await
+        self.restart_delivery(id, |state| state.paused = Some(reason), ENDING_PATIENCE)
+            .await
     }
 
     /// With `take_over`, it delivers with this caller's rights from now on.
@@ -57,8 +56,7 @@ impl Subscriptions {
             state.paused = None;
             state.principal = principal.unwrap_or(state.principal.take());
         };
-        self.change_state(id, resume).await?;
-        self.restart_delivery(id, ENDING_PATIENCE).await
+        self.restart_delivery(id, resume, ENDING_PATIENCE).await
     }
 
     /// Returns the new secret. The older ones sign too, until `overlap` has passed.
@@ -78,8 +76,7 @@ impl Subscriptions {
             );
             (secret, state.secrets) = (new.reveal(), Some(stored(&new)));
         };
-        self.change_state(id, rotate).await?;
-        self.restart_delivery(id, ENDING_PATIENCE).await?;
+        self.restart_delivery(id, rotate, ENDING_PATIENCE).await?;
         Ok(secret)
     }
 
@@ -106,26 +103,30 @@ impl Subscriptions {
 
     pub(super) async fn pause_by_itself(&self, id: Uuid, reason: String) -> Result<()> {
         tracing::warn!(subscription = %id, reason, "pausing a webhook");
-        self.change_state(id, |state| state.paused = Some(reason))
-            .await?;
-        self.restart_delivery(id, Duration::ZERO).await
+        self.restart_delivery(id, |state| state.paused = Some(reason), Duration::ZERO)
+            .await
     }
 
-    /// Ends the subscription's streams, so that the next ones start from what is stored now.
-    pub(super) async fn restart_delivery(&self, id: Uuid, patience: Duration) -> Result<()> {
+    /// Makes the change and, in the same transaction, tells the subscription's streams to end.
+    pub(super) async fn restart_delivery(
+        &self,
+        id: Uuid,
+        change: impl FnOnce(&mut DeliveryState),
+        patience: Duration,
+    ) -> Result<()> {
         let mut roster = self.roster(id).await?;
+        roster.change_state(change).await?;
         let streams = roster.ask_members_to_end(Ending::Changed).await?;
         roster.save().await?;
-        self.await_endings(id, &streams, Instant::now() + patience)
-            .await?;
+        // The change stands, and its reply may hold a secret that must not be lost.
+        if let Err(error) = self
+            .await_endings(id, &streams, Instant::now() + patience)
+            .await
+        {
+            tracing::warn!(%error, subscription = %id, "cannot tell whether the old delivery has ended");
+        }
         self.unattended.notify_one();
         Ok(())
-    }
-
-    async fn change_state(&self, id: Uuid, change: impl FnOnce(&mut DeliveryState)) -> Result<()> {
-        let mut window = self.window(id).await?;
-        window.change_state(change).await?;
-        Ok(window.save().await?)
     }
 }
 

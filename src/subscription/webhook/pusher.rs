@@ -34,7 +34,7 @@ const MAX_BODY_BYTES: usize = 1 << 20;
 /// A lease outlasts its request by this much, which is the time to record the reply.
 const LEASE_MARGIN: Duration = Duration::from_secs(5);
 const STORE_PAUSE: Duration = Duration::from_secs(1);
-/// Requests that take longer to end are cut off, and sent again when their leases run out.
+/// When the node stops, requests that take longer are cut off, and sent again when their leases run out.
 const STOP_PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Pusher {
@@ -52,6 +52,7 @@ struct Target {
     id: Uuid,
     webhook: Webhook,
     secrets: Secrets,
+    rights: Rights,
 }
 
 struct Attempt {
@@ -61,21 +62,13 @@ struct Attempt {
 }
 
 impl Pusher {
-    pub async fn new(
+    pub fn new(
         subscriptions: Arc<Subscriptions>,
         id: Uuid,
         webhook: Webhook,
         state: &DeliveryState,
-        rights: &Rights,
+        rights: Rights,
     ) -> Result<Self> {
-        // An earlier principal may have opened events that this one would never have read.
-        let mut window = subscriptions.window(id).await?;
-        for owner in window.owners().await? {
-            if !rights.may_see_events_of(Some(&owner)) {
-                window.remove_events_of(&owner).await?;
-            }
-        }
-        window.save().await?;
         Ok(Self {
             throttle: Throttle::new(webhook.max_requests_per_second, Instant::now()),
             target: Arc::new(Target {
@@ -83,6 +76,7 @@ impl Pusher {
                 id,
                 webhook,
                 secrets: secrets_of(state)?,
+                rights,
             }),
             requests: JoinSet::new(),
             verdicts: Vec::new(),
@@ -108,7 +102,13 @@ impl Pusher {
                 () = sleep_until(wake_at.unwrap_or_else(Instant::now)), if wake_at.is_some() => {}
             }
         }
-        let deadline = Instant::now() + STOP_PATIENCE;
+        let is_stopping = target.subscriptions.streams.stopping.is_cancelled();
+        let deadline = Instant::now()
+            + if is_stopping {
+                STOP_PATIENCE
+            } else {
+                target.lease_time()
+            };
         while let Ok(Some(ended)) = timeout_at(deadline, self.requests.join_next()).await {
             ended.into_iter().for_each(|attempt| self.note(attempt));
         }
@@ -155,7 +155,8 @@ impl Pusher {
             (self.verdicts, self.last_failure) = (Vec::new(), None);
             self.throttle.spend(started, Instant::now());
             for batch in batches {
-                self.requests.spawn(target.clone().post(batch));
+                self.requests
+                    .spawn(target.clone().post(batch, now + target.lease_time()));
             }
         }
         if self.is_gone && !stop.is_cancelled() {
@@ -209,6 +210,10 @@ impl Pusher {
 }
 
 impl Target {
+    fn lease_time(&self) -> Duration {
+        self.webhook.timeout() + LEASE_MARGIN
+    }
+
     async fn lease(&self, desk: &mut Desk<'_>, slots: usize) -> Result<Vec<Vec<Leased>>> {
         if slots == 0 {
             return Ok(Vec::new());
@@ -222,30 +227,38 @@ impl Target {
         match self.webhook.ordering {
             Ordering::Unordered => {
                 let due = desk.window.due(slots * packing.events, &[]).await?;
+                let due = desk.without_hidden(due, &self.rights).await?;
                 batches = packing.pack(desk.without_exhausted(due).await?);
                 batches.truncate(slots);
             }
             Ordering::Partition => {
                 let heads = desk.window.due_heads(slots).await?;
+                let heads = desk.without_hidden(heads, &self.rights).await?;
                 for head in desk.without_exhausted(heads).await? {
                     let run = match packing.events {
                         1 => vec![head],
                         most => desk.window.first_in(&head.key, most).await?,
                     };
-                    batches.extend(packing.pack(run).into_iter().next());
+                    let visible = run
+                        .into_iter()
+                        .take_while(|entry| self.rights.may_see_events_of(entry.owner.as_ref()));
+                    batches.extend(packing.pack(visible.collect()).into_iter().next());
                 }
             }
         }
         let sizes = Vec::from_iter(batches.iter().map(Vec::len));
-        let time = self.webhook.timeout() + LEASE_MARGIN;
-        let mut leased = desk.lease(batches.concat(), time).await?.into_iter();
+
+        let mut leased = desk
+            .lease(batches.concat(), self.lease_time())
+            .await?
+            .into_iter();
         let batches = sizes
             .into_iter()
             .map(|size| Vec::from_iter(leased.by_ref().take(size)));
         Ok(batches.filter(|batch| !batch.is_empty()).collect())
     }
 
-    async fn post(self: Arc<Self>, batch: Vec<Leased>) -> Attempt {
+    async fn post(self: Arc<Self>, batch: Vec<Leased>, lease_end: Instant) -> Attempt {
         let receipts = batch.iter().map(|event| event.receipt).collect();
         let (first, bytes) = (
             batch[0].entry.clone(),
@@ -257,9 +270,22 @@ impl Target {
         })
         .await;
         let (courier, webhook) = (&self.subscriptions.webhooks.courier, &self.webhook);
-        let outcome = courier
-            .post(&webhook.url, message, &self.secrets, webhook.timeout())
-            .await;
+        // After a freeze or a slow commit, another node may have sent these events, and later ones.
+        let outcome = match lease_end.checked_duration_since(Instant::now()) {
+            Some(left) => {
+                courier
+                    .post(
+                        &webhook.url,
+                        message,
+                        &self.secrets,
+                        webhook.timeout().min(left),
+                    )
+                    .await
+            }
+            None => Err(Failure::new(
+                "its lease ran out before it was sent".to_owned(),
+            )),
+        };
         Attempt {
             receipts,
             first,

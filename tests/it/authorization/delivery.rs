@@ -101,9 +101,33 @@ async fn owned_events_reach_only_the_principals_and_workers_who_own_them() {
     assert_eq!(receiver.numbers(2).await, [1, 3]);
 
     let jobs = both.subscribe_with(&["sales"], queue(json!({}))).await;
+    let retuned = jobs
+        .get("")
+        .await
+        .ok()
+        .with(queue(json!({"max_attempts": 9})));
+    site.root()
+        .subscription(&jobs.id)
+        .put(&retuned)
+        .await
+        .expect(204);
+    assert_eq!(jobs.delivery_stats().await["principal"], "admin");
     assert_eq!(
         leased_numbers(&north.subscription(&jobs.id).receive_exactly(2).await),
         [1, 3]
     );
     assert_eq!(leased_numbers(&jobs.receive_exactly(2).await), [0, 2]);
+
+    let failing = Receiver::start(|_| Answer::Status(500)).await;
+    let members = consumed_by(&["admin"]).with(failing.webhook(json!({"max_attempts": 1000})));
+    let hook = both.subscribe_with(&["sales"], members).await;
+    failing.until(1).await;
+    let moved = hook.get("").await.ok().with(receiver.webhook(json!({})));
+    north.subscription(&hook.id).put(&moved).await.expect(204);
+    assert_eq!(receiver.numbers(4).await, [1, 3, 1, 3]);
+    let letters = hook.get("/dead-letters").await.ok();
+    assert_eq!(
+        column(&column(&letters["items"], "event"), "n"),
+        json!([0, 2])
+    );
 }

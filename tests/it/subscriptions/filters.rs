@@ -26,6 +26,10 @@ async fn cursors_pass_what_is_filtered_out_and_failures_count_once(backend: Back
         .subscribe_with(&["orders"], json!({"filter": "event.total > 100"}))
         .await;
 
+    // What this stream has read is read again by the next.
+    let mut careless = large.stream("commit_timeout=1").await;
+    careless.batch().await;
+    hang_up(careless).await;
     for _ in 0..2 {
         let mut consumer = large.stream("").await;
         assert_eq!(consumer.consume(2).await, [1, 3]);
@@ -36,6 +40,7 @@ async fn cursors_pass_what_is_filtered_out_and_failures_count_once(backend: Back
         assert!(last.starts_with(&offset(4)), "{last}");
         hang_up(consumer).await;
         large.reset(&[position("orders", 0, "BEGIN")]).await;
+        assert!(large.stats().await[0].get("filter_failures").is_none());
     }
 }
 

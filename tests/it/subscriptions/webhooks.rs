@@ -199,3 +199,31 @@ async fn another_node_takes_over_from_a_dead_one() {
     let _other = storage.start(&[ALLOW_LOOPBACK]).await;
     assert_eq!(receiver.numbers(4).await, [0, 1, 1, 2]);
 }
+
+#[tokio::test]
+async fn a_stuck_partition_with_a_large_backlog_holds_up_no_other() {
+    let node = Backend::Embedded
+        .start(&[ALLOW_LOOPBACK, "--stream-buffer-bytes=65536"])
+        .await;
+    let orders = filled(&node, "orders", 2, 0).await;
+    let large = |event: Value| event.with(json!({"padding": "x".repeat(20_000)}));
+    orders
+        .publish(events_in(0, -60..0).into_iter().map(large))
+        .await;
+    let receiver = Receiver::start(|push| {
+        if push.numbers()[0] < 0 {
+            Answer::Never
+        } else {
+            Answer::Status(200)
+        }
+    })
+    .await;
+    let settings = json!({"max_open_events": 20, "timeout_seconds": 60});
+    node.subscribe_with(&["orders"], receiver.webhook(settings))
+        .await;
+    for n in 0..3 {
+        receiver.until(n as usize + 1).await;
+        orders.publish(events_in(1, n..n + 1)).await;
+    }
+    assert_eq!(receiver.numbers(4).await, [-60, 0, 1, 2]);
+}
