@@ -2,13 +2,17 @@
 
 use reqwest::{Method, StatusCode, header};
 use serde_json::Value;
+use uuid::Uuid;
 
 use super::{Client, ClientError, Result, Retry, broken, refusal};
+
+const KEY_HEADER: &str = "idempotency-key";
 
 pub struct Sender<'a> {
     client: &'a Client,
     event_type: &'a str,
     dry_run: bool,
+    uses_keys: bool,
     retry: Retry,
     pub stored: u64,
     /// Events that were sent without a clear answer, and so may be stored more often than counted.
@@ -30,12 +34,27 @@ enum Verdict {
     },
 }
 
+struct Answer {
+    status: StatusCode,
+    /// Those of a 207 or a 422.
+    items: Vec<Value>,
+    /// Nakadi passes over a key, and would store a repeat again.
+    honours_key: bool,
+}
+
 impl<'a> Sender<'a> {
-    pub fn new(client: &'a Client, event_type: &'a str, dry_run: bool, retry: Retry) -> Self {
+    pub fn new(
+        client: &'a Client,
+        event_type: &'a str,
+        dry_run: bool,
+        uses_keys: bool,
+        retry: Retry,
+    ) -> Self {
         Self {
             client,
             event_type,
             dry_run,
+            uses_keys,
             retry,
             stored: 0,
             in_doubt: 0,
@@ -62,16 +81,23 @@ impl<'a> Sender<'a> {
 
     async fn store(&mut self, events: &[&str]) -> Result<Verdict> {
         let mut pending = events.to_vec();
+        let mut key = Uuid::new_v4();
         let earlier_doubt = self.in_doubt;
+        // What is left in doubt if the present key turns out to be honoured.
+        let mut settled_doubt = earlier_doubt;
         loop {
             // Counted ahead, so that the count is right if the run is interrupted.
             let doubt = self.in_doubt;
             self.in_doubt = doubt.max(earlier_doubt + pending.len() as u64);
-            let answer = self.post(&pending).await;
+            let answer = self.post(&pending, key).await;
             if !answer.as_ref().is_err_and(leaves_doubt) {
                 self.in_doubt = doubt;
             }
-            let (status, items) = match answer {
+            let Answer {
+                status,
+                items,
+                honours_key,
+            } = match answer {
                 Ok(answer) => answer,
                 Err(error)
                     if pending.len() == events.len()
@@ -84,6 +110,18 @@ impl<'a> Sender<'a> {
                         index: None,
                         cause: without_place(&error.to_string()).to_owned(),
                     });
+                }
+                // An earlier try with this key is still at work.
+                Err(
+                    error @ ClientError::Refused {
+                        status: StatusCode::CONFLICT,
+                        retry_after: Some(_),
+                        ..
+                    },
+                ) => {
+                    self.in_doubt = doubt.max(earlier_doubt + pending.len() as u64);
+                    self.retry.wait_out(error).await?;
+                    continue;
                 }
                 Err(error) => {
                     self.retry.after(error).await?;
@@ -112,12 +150,16 @@ impl<'a> Sender<'a> {
                     });
                 }
                 StatusCode::MULTI_STATUS => {
-                    let before = pending.len();
-                    let mut submitted = items
-                        .iter()
-                        .map(|item| item["publishing_status"] == "submitted");
-                    pending.retain(|_| submitted.next() != Some(true));
-                    self.stored += (before - pending.len()) as u64;
+                    if !honours_key {
+                        let before = pending.len();
+                        let mut submitted = items
+                            .iter()
+                            .map(|item| item["publishing_status"] == "submitted");
+                        pending.retain(|_| submitted.next() != Some(true));
+                        self.stored += (before - pending.len()) as u64;
+                        key = Uuid::new_v4();
+                        settled_doubt = doubt.max(earlier_doubt + pending.len() as u64);
+                    }
                     self.in_doubt = doubt.max(earlier_doubt + pending.len() as u64);
                     self.retry
                         .after(ClientError::Refused {
@@ -129,6 +171,9 @@ impl<'a> Sender<'a> {
                 }
                 _ => {
                     self.stored += pending.len() as u64;
+                    if honours_key {
+                        self.in_doubt = settled_doubt;
+                    }
                     self.retry.succeeded();
                     return Ok(Verdict::Stored);
                 }
@@ -136,13 +181,14 @@ impl<'a> Sender<'a> {
         }
     }
 
-    /// The status, with the items of a 207 or a 422.
-    async fn post(&self, events: &[&str]) -> Result<(StatusCode, Vec<Value>)> {
+    async fn post(&self, events: &[&str], key: Uuid) -> Result<Answer> {
         let request = self
             .client
             .request(Method::POST, &["event-types", self.event_type, "events"]);
         let request = if self.dry_run {
             request.query(&[("dry_run", "true")])
+        } else if self.uses_keys {
+            request.header(KEY_HEADER, key.to_string())
         } else {
             request
         };
@@ -154,15 +200,22 @@ impl<'a> Sender<'a> {
             .headers()
             .get(header::CONTENT_TYPE)
             .is_some_and(|kind| kind.as_bytes().starts_with(b"application/problem"));
-        match response.status() {
-            StatusCode::OK => Ok((StatusCode::OK, Vec::new())),
-            status @ (StatusCode::MULTI_STATUS | StatusCode::UNPROCESSABLE_ENTITY)
-                if !is_problem =>
-            {
-                Ok((status, response.json().await.map_err(broken)?))
+        let (status, honours_key) = (
+            response.status(),
+            response.headers().contains_key(KEY_HEADER),
+        );
+        let items = match status {
+            StatusCode::OK => Vec::new(),
+            StatusCode::MULTI_STATUS | StatusCode::UNPROCESSABLE_ENTITY if !is_problem => {
+                response.json().await.map_err(broken)?
             }
-            _ => Err(refusal(response).await),
-        }
+            _ => return Err(refusal(response).await),
+        };
+        Ok(Answer {
+            status,
+            items,
+            honours_key,
+        })
     }
 }
 

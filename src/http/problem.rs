@@ -93,6 +93,12 @@ impl Problem {
         }
     }
 
+    /// Tells the client to send the same request again.
+    pub fn passing_soon(mut self) -> Self {
+        self.retry_after_seconds = Some(1);
+        self
+    }
+
     /// For the metrics, where the status alone does not tell.
     pub fn caused_by(mut self, cause: Cause) -> Self {
         self.cause = Some(cause);

@@ -1,6 +1,7 @@
 //! Where events live. Two implementations, Kafka and embedded, stand behind one trait.
 
 mod embedded;
+mod fenced;
 mod kafka;
 mod readers;
 mod record;
@@ -15,6 +16,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 pub use self::embedded::{LogFile, StoredTopic, open_embedded};
+pub use self::fenced::FencedWriter;
 pub use self::kafka::{KafkaImport, check_kafka_option, open_kafka};
 pub use self::record::{Header, NewRecord, Record};
 pub use self::renumbered::renumbered;
@@ -34,7 +36,7 @@ pub struct TopicPolicy {
 pub struct Bounds {
     /// Moved by retention only, never by compaction.
     pub first: i64,
-    /// The offset that the next record gets.
+    /// The offset that the next record gets. Readers may wait before it for an open transaction.
     pub end: i64,
 }
 
@@ -46,6 +48,18 @@ pub struct WriteFailure {
     pub cause: String,
     /// False only if the record is certainly not in the log.
     pub may_be_stored: bool,
+}
+
+impl WriteFailure {
+    /// The same failure for each record of an append.
+    pub fn of_all(count: usize, cause: &str, may_be_stored: bool) -> Vec<Self> {
+        let failure = |index| Self {
+            index,
+            cause: cause.to_owned(),
+            may_be_stored,
+        };
+        (0..count).map(failure).collect()
+    }
 }
 
 /// Consecutive records of one partition.
@@ -99,6 +113,16 @@ pub trait Log: Send + Sync + 'static {
         topic: &str,
         records: Vec<NewRecord>,
     ) -> Result<Vec<WriteFailure>, LogError>;
+
+    /// A writer for the caller alone. It waits briefly if all are in use.
+    async fn fenced_writer(&self) -> Result<Box<dyn FencedWriter>, LogError>;
+
+    /// Once this returns, all that the named writer, of any node, will ever store is within
+    /// [`Self::bounds`].
+    async fn fence(&self, writer: &str) -> Result<(), LogError>;
+
+    /// How long the topic's records are safe from compaction.
+    async fn compaction_lag(&self, topic: &str) -> Result<Duration, LogError>;
 
     /// Asks the log itself, never a cache. The answers are in the order of `partitions`.
     async fn bounds(&self, topic: &str, partitions: &[u32]) -> Result<Vec<Bounds>, LogError>;

@@ -2,10 +2,13 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{Bounds, Chunk, Log, LogError, NewRecord, Reader, TopicPolicy, WriteFailure};
+use super::{
+    Bounds, Chunk, FencedWriter, Log, LogError, NewRecord, Reader, TopicPolicy, WriteFailure,
+};
 use crate::model::renumbering::Renumbering;
 
 struct Renumbered {
@@ -60,6 +63,18 @@ impl Log for Renumbered {
         records: Vec<NewRecord>,
     ) -> Result<Vec<WriteFailure>, LogError> {
         self.log.append(topic, records).await
+    }
+
+    async fn fenced_writer(&self) -> Result<Box<dyn FencedWriter>, LogError> {
+        self.log.fenced_writer().await
+    }
+
+    async fn fence(&self, writer: &str) -> Result<(), LogError> {
+        self.log.fence(writer).await
+    }
+
+    async fn compaction_lag(&self, topic: &str) -> Result<Duration, LogError> {
+        self.log.compaction_lag(topic).await
     }
 
     async fn bounds(&self, topic: &str, partitions: &[u32]) -> Result<Vec<Bounds>, LogError> {

@@ -1,6 +1,7 @@
 //! Publishing: from a request body to acknowledged records.
 
 pub mod batch;
+mod keyed;
 mod own;
 mod turns;
 
@@ -9,11 +10,14 @@ use std::{sync::Arc, time::Duration};
 use bytes::Bytes;
 use uuid::Uuid;
 
-pub use self::batch::{BatchKind, Item, Refusal};
 use self::turns::Turns;
+pub use self::{
+    batch::{BatchKind, Item, Refusal},
+    keyed::{IdempotencyKey, KeyFault},
+};
 use crate::{
     clock,
-    log::{Header, NewRecord, WriteFailure},
+    log::{Header, LogError, NewRecord, WriteFailure},
     model::{
         limits::BatchLimits,
         name::EventTypeName,
@@ -22,11 +26,14 @@ use crate::{
         trace_context::TraceContext,
     },
     registry::{Registry, RegistryError, WritePermit},
+    store::{Store, StoreError},
 };
 
 #[derive(Clone)]
 pub struct Publisher {
     registry: Arc<Registry>,
+    /// Only for keyed batches.
+    store: Store,
     limits: BatchLimits,
     turns: Arc<Turns>,
 }
@@ -40,11 +47,14 @@ pub struct Publication {
     pub rights: Rights,
     /// The only subscription that gets the events.
     pub addressee: Option<Uuid>,
+    pub key: Option<IdempotencyKey>,
     pub dry_run: bool,
 }
 
 pub enum Published {
     All,
+    /// An earlier request with the same key has stored them all.
+    Earlier,
     /// One item for each event; in each partition the stored ones come first.
     Partly(Vec<Item>),
 }
@@ -53,6 +63,7 @@ pub enum Published {
 #[derive(Debug)]
 pub enum PublishError {
     Refused(Refusal),
+    Key(KeyFault),
     Registry(RegistryError),
 }
 
@@ -68,10 +79,34 @@ impl From<RegistryError> for PublishError {
     }
 }
 
+impl From<KeyFault> for PublishError {
+    fn from(fault: KeyFault) -> Self {
+        Self::Key(fault)
+    }
+}
+
+impl From<LogError> for PublishError {
+    fn from(error: LogError) -> Self {
+        Self::Registry(error.into())
+    }
+}
+
+impl From<StoreError> for PublishError {
+    fn from(error: StoreError) -> Self {
+        Self::Registry(error.into())
+    }
+}
+
 impl Publisher {
-    pub fn new(registry: Arc<Registry>, limits: BatchLimits, longest_wait: Duration) -> Self {
+    pub fn new(
+        registry: Arc<Registry>,
+        store: Store,
+        limits: BatchLimits,
+        longest_wait: Duration,
+    ) -> Self {
         Self {
             registry,
+            store,
             limits,
             turns: Arc::new(Turns::new(longest_wait)),
         }
@@ -83,25 +118,35 @@ impl Publisher {
     }
 
     /// Callers must not drop the future: half a write would leave a hole in a partition's order.
-    pub async fn publish(&self, publication: Publication) -> Result<Published, PublishError> {
+    pub async fn publish(&self, mut publication: Publication) -> Result<Published, PublishError> {
+        let (permit, dry_run) = (self.admit(&publication).await?, publication.dry_run);
+        if let Some(key) = publication.key.take().filter(|_| !dry_run) {
+            return Box::pin(self.publish_once(&permit, &key, publication)).await;
+        }
+        let prepared = self.prepare(&permit, publication).await?;
+        if dry_run || prepared.records.is_empty() {
+            return Ok(Published::All);
+        }
+        let failures = self.write(&permit, prepared.records).await?;
+        Ok(if failures.is_empty() {
+            Published::All
+        } else {
+            Published::Partly(prepared.receipt.items(&failures))
+        })
+    }
+
+    async fn admit(&self, publication: &Publication) -> Result<WritePermit, PublishError> {
         let Publication {
-            event_type,
-            kind,
-            body,
-            flow_id,
-            trace,
-            rights,
-            addressee,
-            dry_run,
+            event_type, rights, ..
         } = publication;
-        let limits = self.limits;
         rights
-            .not_blocked_from_publishing(&event_type)
+            .not_blocked_from_publishing(event_type)
             .map_err(RegistryError::from)?;
-        let permit = match self.registry.begin_write(&event_type).await {
+        let permit = match self.registry.begin_write(event_type).await {
             Ok(permit) => permit,
             Err(unknown @ RegistryError::NoSuchEventType(_)) => {
                 // Nakadi parses before it looks the type up, so broken JSON is 400 here too.
+                let (body, limits) = (publication.body.clone(), self.limits);
                 self.turns
                     .run(body.len(), move || batch::check_syntax(&body, limits))
                     .await?;
@@ -109,11 +154,27 @@ impl Publisher {
             }
             Err(error) => return Err(error.into()),
         };
-
         rights
             .on_event_type(&permit.loaded.event_type, Right::Write)
             .map_err(RegistryError::from)?;
+        Ok(permit)
+    }
 
+    async fn prepare(
+        &self,
+        permit: &WritePermit,
+        publication: Publication,
+    ) -> Result<batch::Prepared, PublishError> {
+        let Publication {
+            kind,
+            body,
+            flow_id,
+            trace,
+            rights,
+            addressee,
+            ..
+        } = publication;
+        let limits = self.limits;
         let (loaded, validator) = (permit.loaded.clone(), permit.loaded.validator().await?);
         let fields = trace.iter().flat_map(TraceContext::fields);
         let mut headers = Vec::from_iter(fields.map(|(name, value)| Header::new(name, value)));
@@ -135,21 +196,13 @@ impl Publisher {
                 batch::prepare(&body, &context)
             })
             .await?;
-        if dry_run || prepared.records.is_empty() {
-            return Ok(Published::All);
-        }
         if !headers.is_empty() {
             prepared
                 .records
                 .iter_mut()
                 .for_each(|record| record.headers.extend_from_slice(&headers));
         }
-        let failures = self.write(&permit, prepared.records).await?;
-        Ok(if failures.is_empty() {
-            Published::All
-        } else {
-            Published::Partly(prepared.receipt.items(&failures))
-        })
+        Ok(prepared)
     }
 
     /// Writes records as they are, and returns those that failed.
@@ -163,11 +216,22 @@ impl Publisher {
         if !self.registry.still_holds(permit) {
             return Err(RegistryError::LeaseExpired);
         }
-        let (count, loaded) = (records.len(), &permit.loaded);
-        let mut sizes: Vec<_> = records.iter().map(NewRecord::size_bytes).collect();
-        let mut failures = log.append(&timeline.topic, records).await?;
+        let sizes = records.iter().map(NewRecord::size_bytes).collect();
+        let failures = log.append(&timeline.topic, records).await?;
+        Ok(self.conclude(permit, sizes, failures))
+    }
+
+    /// Judges an append by the lease, and counts it.
+    fn conclude(
+        &self,
+        permit: &WritePermit,
+        mut sizes: Vec<usize>,
+        mut failures: Vec<WriteFailure>,
+    ) -> Vec<WriteFailure> {
+        let (count, loaded) = (sizes.len(), &permit.loaded);
         if !self.registry.still_holds(permit) {
-            failures = (0..count).map(lease_lapsed).collect();
+            failures =
+                WriteFailure::of_all(count, "this node's lease ran out during the write", true);
         }
         if let Some(WriteFailure { cause, .. }) = failures.first() {
             let event_type = &loaded.event_type.name;
@@ -177,14 +241,6 @@ impl Publisher {
             failures.iter().for_each(|failure| sizes[failure.index] = 0);
             counters.stored(count - failures.len(), sizes.iter().sum());
         }
-        Ok(failures)
-    }
-}
-
-fn lease_lapsed(index: usize) -> WriteFailure {
-    WriteFailure {
-        index,
-        cause: "this node's lease ran out during the write".to_owned(),
-        may_be_stored: true,
+        failures
     }
 }

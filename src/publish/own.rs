@@ -28,13 +28,15 @@ impl Publisher {
                 trace: None,
                 rights: self.registry.rights(Caller::Server),
                 addressee: None,
+                key: None,
                 dry_run: false,
             };
             match self.publish(publication).await {
-                Ok(Published::All) => return Ok(()),
+                Ok(Published::All | Published::Earlier) => return Ok(()),
                 Ok(Published::Partly(_)) => {
                     return Err("the log did not confirm the write".to_owned());
                 }
+                Err(PublishError::Key(fault)) => return Err(fault.to_string()),
                 Err(PublishError::Registry(error)) => return Err(error.to_string()),
                 Err(PublishError::Refused(refusal)) => cause = format!("{refusal:?}"),
             }

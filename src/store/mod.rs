@@ -14,6 +14,7 @@ mod nodes;
 mod occupancy;
 mod open;
 mod positions;
+mod publish_keys;
 mod roster;
 mod signals;
 mod sql;
@@ -42,6 +43,7 @@ pub use self::{
     nodes::{Awaited, Leases},
     occupancy::Occupancy,
     positions::Progress,
+    publish_keys::KeyTurn,
     roster::Roster,
     signals::Signal,
     storages::{StorageChange, StorageRefusal},

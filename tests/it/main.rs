@@ -17,6 +17,7 @@ mod evolution;
 mod failover;
 mod filters;
 mod generated;
+mod idempotency;
 mod kafka_topics;
 mod lifecycle;
 mod limits;

@@ -45,6 +45,9 @@ pub struct Arguments {
     /// Check the events, and store none
     #[arg(long)]
     dry_run: bool,
+    /// Send no Idempotency-Key, so that a retry may store events twice
+    #[arg(long)]
+    no_idempotency_key: bool,
     #[command(flatten)]
     patience: Patience,
     #[command(flatten)]
@@ -74,7 +77,13 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let retry = Retry::new(arguments.patience.retry_for, move |text| {
         quiet_bar.suspend(|| output::warn(text))
     });
-    let mut sender = Sender::new(&client, &arguments.name, arguments.dry_run, retry);
+    let mut sender = Sender::new(
+        &client,
+        &arguments.name,
+        arguments.dry_run,
+        !arguments.no_idempotency_key,
+        retry,
+    );
     let outcome = tokio::select! {
         biased;
         Ok(()) = ctrl_c() => Err(Interrupted.into()),

@@ -82,6 +82,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         tokio::join!(
             node.registry.run(),
             node.subscriptions.run(&node.tasks),
+            node.publisher.run(),
             node.readiness.run(),
             node.lag.run(&node.subscriptions),
             store.relay_signals()
@@ -166,6 +167,7 @@ fn assemble(
     let limits = &flags.limits;
     let publisher = Publisher::new(
         registry.clone(),
+        storage.store.clone(),
         limits.batch(),
         flags.times.max_publish_wait,
     );

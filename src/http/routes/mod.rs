@@ -4,6 +4,7 @@ mod consumer_tag;
 mod cursors;
 mod dry_run;
 mod event_types;
+mod idempotency;
 mod metrics;
 mod publishing;
 mod reading;

@@ -8,7 +8,10 @@ use axum::{
 };
 use utoipa::IntoResponses;
 
-use super::{DryRun, NamePath, consumer_tag};
+use super::{
+    DryRun, NamePath, consumer_tag,
+    idempotency::{self, KeyHeader},
+};
 use crate::{
     http::{
         Bus, State, body,
@@ -24,9 +27,11 @@ use crate::{
 #[derive(IntoResponses)]
 pub enum PublishReply {
     /// Every event is stored.
-    #[response(status = 200)]
+    #[response(status = 200, headers(("Idempotent-Replayed" = String,
+        description = "`true` if an earlier request with the same `Idempotency-Key` stored them.")))]
     Stored,
-    /// The log failed part of the way. One item for each event; send those again that are not `submitted`.
+    /// The log failed part of the way. One item for each event; send those again that are not `submitted`,
+    /// or, with an `Idempotency-Key`, the whole batch.
     #[response(status = 207)]
     Partly(Vec<Item>),
     /// An event was refused, and nothing is stored. One item for each event, or a problem if no event is at fault.
@@ -53,13 +58,15 @@ impl IntoResponse for PublishReply {
 ///
 /// All events are validated before any is written. The body may also be one object, or one object on each line.
 #[utoipa::path(post, path = "/event-types/{name}/events", tag = "events",
-    params(NamePath, DryRun, ("X-Consumer-Tag" = Option<String>, Header, nullable = false,
+    params(NamePath, DryRun, KeyHeader, ("X-Consumer-Tag" = Option<String>, Header, nullable = false,
         description = "`consumer_subscription_id=UUID`: only that subscription gets the events.")),
     request_body(content = Vec<Object>, example = json!([{
         "metadata": {"eid": "d765de34-09c0-4bbb-8b1e-7160a33a0791", "occurred_at": "2024-03-15T09:41:27Z"},
         "total": 19.95,
     }])),
-    responses(PublishReply, (status = 404, description = "No such event type.")),
+    responses(PublishReply, (status = 404, description = "No such event type."),
+        (status = 409, description = "A request with this `Idempotency-Key` is in progress."),
+        (status = 410, description = "It can no longer be known what an unfinished request with this `Idempotency-Key` stored.")),
 )]
 pub async fn publish_events(
     bus: State,
@@ -84,9 +91,11 @@ pub async fn publish_events(
 /// Delete keys from a compacted event type.
 ///
 /// Writes a tombstone for each event's `metadata.partition_compaction_key`.
-#[utoipa::path(post, path = "/event-types/{name}/deleted-events", tag = "events", params(NamePath, DryRun),
+#[utoipa::path(post, path = "/event-types/{name}/deleted-events", tag = "events", params(NamePath, DryRun, KeyHeader),
     request_body(content = Vec<Object>, example = json!([{"metadata": {"partition_compaction_key": "order-17"}}])),
-    responses(PublishReply, (status = 404, description = "No such event type.")),
+    responses(PublishReply, (status = 404, description = "No such event type."),
+        (status = 409, description = "A request with this `Idempotency-Key` is in progress."),
+        (status = 410, description = "It can no longer be known what an unfinished request with this `Idempotency-Key` stored.")),
 )]
 pub async fn delete_events(
     bus: State,
@@ -117,9 +126,14 @@ async fn publish(
     flow_id: FlowId,
     request: Request,
 ) -> Response {
-    let reply = attempt(bus, rights, name.clone(), kind, dry_run, flow_id, request)
+    let key = request.headers().get(idempotency::KEY).cloned();
+    let mut reply = attempt(bus, rights, name.clone(), kind, dry_run, flow_id, request)
         .await
         .into_response();
+    // It tells a client that the key is honoured: other servers pass over it.
+    if let Some(key) = key.filter(|_| !dry_run && reply.status().is_success()) {
+        reply.headers_mut().insert(idempotency::KEY, key);
+    }
     if !dry_run && let Some(counters) = bus.registry.counters(&name) {
         counters.answered_publish(reply.status().as_u16());
     }
@@ -134,7 +148,7 @@ async fn attempt(
     dry_run: bool,
     FlowId(flow_id): FlowId,
     request: Request,
-) -> Result<PublishReply, Problem> {
+) -> Result<Response, Problem> {
     if bus.publisher.is_overloaded() {
         body::discard(request).await;
         let problem = Problem::unavailable("This node is overloaded; nothing was done.");
@@ -148,6 +162,7 @@ async fn attempt(
     } else {
         None
     };
+    let KeyHeader { key } = KeyHeader::of(request.headers())?;
     // Despite its name, the feature stops this.
     let attaches = !dry_run
         && !rights
@@ -167,6 +182,7 @@ async fn attempt(
         trace,
         rights,
         addressee,
+        key,
         dry_run,
     };
     let outcome = bus.publisher.publish(publication).await;
@@ -174,9 +190,15 @@ async fn attempt(
         bus.subscriptions.attach_redrive(subscription).await?;
     }
     match outcome {
-        Ok(Published::All) => Ok(PublishReply::Stored),
-        Ok(Published::Partly(items)) => Ok(PublishReply::Partly(items)),
-        Err(PublishError::Refused(Refusal::Rejected(items))) => Ok(PublishReply::Refused(items)),
+        Ok(Published::All) => Ok(PublishReply::Stored.into_response()),
+        Ok(Published::Earlier) => {
+            Ok(([(idempotency::REPLAYED, "true")], PublishReply::Stored).into_response())
+        }
+        Ok(Published::Partly(items)) => Ok(PublishReply::Partly(items).into_response()),
+        Err(PublishError::Refused(Refusal::Rejected(items))) => {
+            Ok(PublishReply::Refused(items).into_response())
+        }
+        Err(PublishError::Key(fault)) => Err(fault.into()),
         Err(PublishError::Refused(Refusal::Malformed(cause))) => Err(Problem::bad_request(cause)),
         Err(PublishError::Refused(Refusal::TooLarge(cause))) => Err(Problem::too_large(cause)),
         Err(PublishError::Registry(error)) => Err(error.into()),

@@ -3,6 +3,7 @@
 mod compaction;
 mod database;
 mod file;
+mod queue;
 mod read;
 mod retention;
 mod row;
@@ -15,22 +16,23 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use self::database::Database;
 pub use self::file::{LogFile, StoredTopic};
-use self::writer::{Append, Outcome};
+use self::queue::Queue;
 use super::readers::{self, Readers, Source, Tails};
-use super::room::WriteRoom;
-use super::{Bounds, Log, LogError, LogSettings, NewRecord, Reader, TopicPolicy, WriteFailure};
+
+use super::{
+    Bounds, FencedWriter, Log, LogError, LogSettings, NewRecord, Reader, TopicPolicy, WriteFailure,
+};
 
 struct EmbeddedLog {
     database: Database,
-    room: WriteRoom,
-    queue: mpsc::UnboundedSender<Append>,
-    write_timeout: Duration,
+    queue: Arc<Queue>,
+    compaction_lag: Duration,
     tails: Arc<Tails>,
     readers: Readers,
     tasks: Mutex<JoinSet<()>>,
@@ -57,9 +59,8 @@ pub async fn open_embedded(
     Ok(Arc::new(EmbeddedLog {
         readers: Readers::start(source, Arc::clone(&tails), settings.read_cache_bytes),
         database,
-        room: WriteRoom::new(),
-        queue,
-        write_timeout: settings.write_timeout,
+        queue: Queue::new(queue, settings.write_timeout),
+        compaction_lag: settings.compaction_lag,
         tails,
         tasks: Mutex::new(tasks),
     }))
@@ -115,31 +116,19 @@ impl Log for EmbeddedLog {
         topic: &str,
         records: Vec<NewRecord>,
     ) -> Result<Vec<WriteFailure>, LogError> {
-        let count = records.len();
-        if count == 0 {
-            return Ok(Vec::new());
-        }
-        let (reply, outcome) = oneshot::channel();
-        let append = Append {
-            topic: topic.into(),
-            room: self.room.reserve(&records)?,
-            records,
-            reply,
-        };
-        self.queue.send(append).map_err(|_| readers::closed())?;
-        let cause = match tokio::time::timeout(self.write_timeout, outcome).await {
-            Ok(Ok(Outcome::Stored)) => return Ok(Vec::new()),
-            Ok(Ok(Outcome::NotStored(error))) => return Err(error),
-            Ok(Ok(Outcome::Unknown(cause))) => cause,
-            Ok(Err(_)) => readers::closed().to_string(),
-            Err(_) => "the write to disk timed out".to_owned(),
-        };
-        let failure = |index| WriteFailure {
-            index,
-            cause: cause.clone(),
-            may_be_stored: true,
-        };
-        Ok((0..count).map(failure).collect())
+        self.queue.append(topic, records, None).await
+    }
+
+    async fn fenced_writer(&self) -> Result<Box<dyn FencedWriter>, LogError> {
+        Ok(self.queue.fenced_writer())
+    }
+
+    async fn fence(&self, writer: &str) -> Result<(), LogError> {
+        self.queue.fence(writer).await
+    }
+
+    async fn compaction_lag(&self, _topic: &str) -> Result<Duration, LogError> {
+        Ok(self.compaction_lag)
     }
 
     async fn bounds(&self, topic: &str, partitions: &[u32]) -> Result<Vec<Bounds>, LogError> {

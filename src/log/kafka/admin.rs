@@ -122,6 +122,13 @@ impl Admin {
         }
     }
 
+    /// The topic's own, which an operator may have changed.
+    pub async fn compaction_lag(&self, topic: &str) -> Result<Duration, LogError> {
+        let settings = self.describe(topic).await?;
+        let lag_ms = (settings.get("min.compaction.lag.ms")).and_then(|text| text.parse().ok());
+        Ok(Duration::from_millis(lag_ms.unwrap_or(0)))
+    }
+
     /// The settings made on the topic itself.
     async fn describe(&self, topic: &str) -> Result<TopicConfig, LogError> {
         let resource = ResourceSpecifier::Topic(topic);

@@ -134,9 +134,9 @@ impl<T: Send + Sync + 'static> Client<T> {
                 last_reason: Arc::default(),
                 has_logged: Arc::default(),
                 warnings: Arc::default(),
-                reporter: Arc::new(config.reporter(role)),
+                reporter: Arc::new(config.reporter(&role)),
             };
-            let native = config.for_role(role).create_with_context(context);
+            let native = config.for_role(&role).create_with_context(context);
             let native = native.map_err(|error| {
                 let reason = config.redact(&error.to_string());
                 LogError::Unavailable(format!("cannot set up the Kafka client: {reason}"))

@@ -11,6 +11,9 @@ use crate::metrics::kafka::Reporter;
 
 type Options<'a> = &'a [(&'a str, &'a str)];
 
+/// Short, since the open transaction of a dead node holds back the readers of its partitions.
+const TRANSACTION_TIMEOUT_MS: i64 = 10_000;
+
 const FIXED_FOR_ALL: Options = &[("allow.auto.create.topics", "false")];
 const FIXED_FOR_PRODUCER: Options = &[
     ("acks", "all"),
@@ -32,7 +35,11 @@ const RESERVED: Options = &[
     ("bootstrap.servers", "it follows from --kafka-brokers"),
     ("message.max.bytes", "it follows from the event size limit"),
     ("message.timeout.ms", "it follows from the write timeout"),
-    ("transactional.id", "Rioni does not write in transactions"),
+    ("transactional.id", "each producer has its own"),
+    (
+        "transaction.timeout.ms",
+        "an open transaction holds back readers",
+    ),
 ];
 /// Other names of the settings in this file. Given both, librdkafka would pick one by chance.
 const ALIASES: Options = &[
@@ -69,11 +76,16 @@ const DEFAULTS_FOR_CONSUMERS: Options = &[
     ("fetch.error.backoff.ms", "100"),
 ];
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub enum Role {
     Admin,
     Producer,
+    /// A producer with this transactional id.
+    Transactional(String),
+    /// Is told where partitions end.
     Query,
+    /// Is told where their first open transaction begins.
+    ReadableQuery,
     Tail,
     CatchUp,
 }
@@ -106,11 +118,11 @@ impl Config {
         })
     }
 
-    pub fn for_role(&self, role: Role) -> ClientConfig {
+    pub fn for_role(&self, role: &Role) -> ClientConfig {
         let mut config = ClientConfig::new();
         let (defaults, fixed): (Options, Options) = match role {
             Role::Admin => (&[], &[]),
-            Role::Producer => (DEFAULTS_FOR_PRODUCER, FIXED_FOR_PRODUCER),
+            Role::Producer | Role::Transactional(_) => (DEFAULTS_FOR_PRODUCER, FIXED_FOR_PRODUCER),
             _ => (DEFAULTS_FOR_CONSUMERS, FIXED_FOR_CONSUMERS),
         };
         for (name, value) in DEFAULTS_FOR_ALL.iter().chain(defaults) {
@@ -143,17 +155,29 @@ impl Config {
             // Nothing can read this client's reports, so they would pile up.
             Role::Admin => (config.remove("statistics.interval.ms").remove("debug"))
                 .set_log_level(RDKafkaLogLevel::Emerg),
-            Role::Query => config.remove("group.id"),
+            // librdkafka then fits the socket's timeout to the transaction's.
+            Role::Transactional(id) => (config.remove("socket.timeout.ms"))
+                .set("transactional.id", id)
+                .set("transaction.timeout.ms", TRANSACTION_TIMEOUT_MS.to_string())
+                .set(
+                    "message.timeout.ms",
+                    self.write_timeout_ms
+                        .min(TRANSACTION_TIMEOUT_MS)
+                        .to_string(),
+                ),
+            // Acknowledged records may lie past another writer's open transaction.
+            Role::Query => (config.remove("group.id")).set("isolation.level", "read_uncommitted"),
+            Role::ReadableQuery => config.remove("group.id"),
             Role::Tail | Role::CatchUp => &mut config,
         };
         config
     }
 
-    pub fn reporter(&self, role: Role) -> Reporter {
+    pub fn reporter(&self, role: &Role) -> Reporter {
         let role = match role {
             Role::Admin => "admin",
-            Role::Producer => "producer",
-            Role::Query => "query",
+            Role::Producer | Role::Transactional(_) => "producer",
+            Role::Query | Role::ReadableQuery => "query",
             Role::Tail => "tail",
             Role::CatchUp => "catch_up",
         };
@@ -240,7 +264,7 @@ mod tests {
                 max_message_bytes: 0,
                 write_timeout_ms: 0,
             };
-            let config = config.for_role(Role::Producer);
+            let config = config.for_role(&Role::Producer);
             config.get("ssl.ca.location").map(str::to_owned)
         };
         assert_eq!(location("client.id", |_| false).unwrap(), "probe");

@@ -13,6 +13,7 @@ mod producers;
 mod query;
 mod source;
 mod topic_config;
+mod transactions;
 mod writer;
 
 use std::sync::Arc;
@@ -27,10 +28,13 @@ use self::config::{Config, Role};
 pub use self::import::KafkaImport;
 use self::query::Query;
 use self::source::Consumers;
+use self::transactions::Transactions;
 use self::writer::Writer;
 use super::readers::{Readers, Tails};
+use super::room::WriteRoom;
 use super::{
-    Bounds, KafkaSettings, Log, LogError, LogSettings, NewRecord, Reader, TopicPolicy, WriteFailure,
+    Bounds, FencedWriter, KafkaSettings, Log, LogError, LogSettings, NewRecord, Reader,
+    TopicPolicy, WriteFailure,
 };
 
 /// Nakadi puts the topic's name last in every record's headers. Readers are not shown it.
@@ -42,6 +46,7 @@ struct KafkaLog {
     admin: Admin,
     query: Arc<Query>,
     writer: Writer,
+    transactions: Arc<Transactions>,
     consumers: Arc<Consumers>,
     tails: Arc<Tails>,
     readers: Readers,
@@ -71,9 +76,11 @@ async fn connect(kafka: KafkaSettings, settings: LogSettings) -> Result<KafkaLog
     let tails = Tails::new(settings.read_cache_bytes);
     let consumers = Arc::new(Consumers::start(&config, &kafka, Arc::clone(&query), &tails).await?);
     let source = Arc::clone(&consumers);
+    let (room, write_timeout) = (Arc::new(WriteRoom::new()), settings.write_timeout);
     Ok(KafkaLog {
         readers: Readers::start(source, Arc::clone(&tails), settings.read_cache_bytes),
-        writer: Writer::new(Arc::clone(&config), settings.write_timeout).await?,
+        writer: Writer::new(Arc::clone(&config), Arc::clone(&room), write_timeout).await?,
+        transactions: Transactions::new(Arc::clone(&config), room, write_timeout),
         admin: Admin {
             client: Client::create(&config, Role::Admin).await?,
             query: Arc::clone(&query),
@@ -110,6 +117,7 @@ impl Log for KafkaLog {
         self.admin.delete(topic).await?;
         self.tails.end_topic(topic);
         self.query.client.forget(topic);
+        self.consumers.forget(topic);
         self.writer.forget(topic).await;
         Ok(())
     }
@@ -120,6 +128,18 @@ impl Log for KafkaLog {
         records: Vec<NewRecord>,
     ) -> Result<Vec<WriteFailure>, LogError> {
         self.writer.append(topic, records).await
+    }
+
+    async fn fenced_writer(&self) -> Result<Box<dyn FencedWriter>, LogError> {
+        self.transactions.writer().await
+    }
+
+    async fn fence(&self, writer: &str) -> Result<(), LogError> {
+        self.transactions.fence(writer).await
+    }
+
+    async fn compaction_lag(&self, topic: &str) -> Result<Duration, LogError> {
+        self.admin.compaction_lag(topic).await
     }
 
     async fn bounds(&self, topic: &str, partitions: &[u32]) -> Result<Vec<Bounds>, LogError> {

@@ -17,7 +17,7 @@ use crate::log::{Bounds, LogError};
 /// Each question holds a thread while it waits.
 const CONCURRENT_QUESTIONS: usize = 32;
 /// Any name will do: the answer lists the brokers, and no topic is created.
-const PROBE_TOPIC: &str = "rioni.probe";
+pub const PROBE_TOPIC: &str = "rioni.probe";
 
 pub struct Query {
     pub client: Arc<Client<Consumer>>,

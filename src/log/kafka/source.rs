@@ -38,12 +38,19 @@ impl Consumers {
             clients.push(Client::create(config, Role::CatchUp).await?);
         }
         let lender = Lender::new(clients);
-        let tidying = tokio::spawn(keep_tidy(Arc::clone(&lender), Arc::clone(&query)));
+        let readable = Arc::new(Query::new(
+            Client::create(config, Role::ReadableQuery).await?,
+        ));
+        let queries = [Arc::clone(&query), Arc::clone(&readable)];
+        let tidying = tokio::spawn(keep_tidy(Arc::clone(&lender), queries));
         let mut consumers = Self {
-            query: Arc::clone(&query),
+            query,
             followers: Vec::new(),
             spread: RandomState::new(),
-            catch_up: CatchUp { lender, query },
+            catch_up: CatchUp {
+                lender,
+                query: readable,
+            },
             tidying: AbortOnDropHandle::new(tidying),
         };
         for _ in 0..kafka.tail_consumers.max(1) {
@@ -51,6 +58,11 @@ impl Consumers {
             (consumers.followers).push(Follower::start(client, Arc::clone(tails))?);
         }
         Ok(consumers)
+    }
+
+    /// For a topic that has been deleted.
+    pub fn forget(&self, topic: &str) {
+        self.catch_up.query.client.forget(topic);
     }
 
     pub fn close(&self) {
@@ -66,11 +78,13 @@ impl Drop for Consumers {
     }
 }
 
-async fn keep_tidy(lender: Arc<Lender>, query: Arc<Query>) {
+async fn keep_tidy(lender: Arc<Lender>, queries: [Arc<Query>; 2]) {
     loop {
         tokio::time::sleep(TIDY_INTERVAL).await;
         lender.tidy().await;
-        let _ = query.client.call(drain_reports).await;
+        for query in &queries {
+            let _ = query.client.call(drain_reports).await;
+        }
     }
 }
 
@@ -78,6 +92,14 @@ async fn keep_tidy(lender: Arc<Lender>, query: Arc<Query>) {
 impl Source for Consumers {
     async fn bounds(&self, topic: &str, partitions: &[u32]) -> Result<Vec<Bounds>, LogError> {
         self.query.bounds(topic, partitions).await
+    }
+
+    async fn readable_bounds(
+        &self,
+        topic: &str,
+        partitions: &[u32],
+    ) -> Result<Vec<Bounds>, LogError> {
+        self.catch_up.query.bounds(topic, partitions).await
     }
 
     fn follow(&self, tail: Arc<Tail>, from: i64) {

@@ -22,15 +22,19 @@ type Queued = (u32, Result<DeliveryFuture, String>);
 
 pub struct Writer {
     producers: Producers,
-    room: WriteRoom,
+    room: Arc<WriteRoom>,
     write_timeout: Duration,
 }
 
 impl Writer {
-    pub async fn new(config: Arc<Config>, write_timeout: Duration) -> Result<Self, LogError> {
+    pub async fn new(
+        config: Arc<Config>,
+        room: Arc<WriteRoom>,
+        write_timeout: Duration,
+    ) -> Result<Self, LogError> {
         Ok(Self {
             producers: Producers::new(config).await?,
-            room: WriteRoom::new(),
+            room,
             write_timeout,
         })
     }
@@ -40,32 +44,42 @@ impl Writer {
         topic: &str,
         records: Vec<NewRecord>,
     ) -> Result<Vec<WriteFailure>, LogError> {
-        let Some(highest) = records.iter().map(|record| record.partition).max() else {
-            return Ok(Vec::new());
-        };
         let _room = self.room.reserve(&records)?;
         let producer = self.producers.for_topic(topic).await?;
-        producer.learn(topic, highest).await?;
-
-        let queued = queue(&producer, topic, records).await;
-        // librdkafka times records out by itself, and says why. This only backs it up.
-        let deadline = Instant::now() + self.write_timeout + REQUEST_TIMEOUT;
-        let mut fates = vec![(0, Fate::Stored); queued.len()];
-        // Last first: by the time it is reported most others are, which saves a wake-up for each.
-        for (slot, (partition, report)) in fates.iter_mut().zip(queued).rev() {
-            *slot = (partition, fate(report, deadline).await);
-        }
-        let failures = prefix::failures(fates);
-        if !failures.is_empty() {
-            // The topic may be gone, which the next append then finds out before it writes.
-            producer.forget(topic);
-        }
-        Ok(failures)
+        deliver(&producer, topic, records, self.write_timeout).await
     }
 
     pub async fn forget(&self, topic: &str) {
         self.producers.forget(topic).await;
     }
+}
+
+/// `Err` means that nothing was sent.
+pub async fn deliver(
+    producer: &Producer,
+    topic: &str,
+    records: Vec<NewRecord>,
+    write_timeout: Duration,
+) -> Result<Vec<WriteFailure>, LogError> {
+    let Some(highest) = records.iter().map(|record| record.partition).max() else {
+        return Ok(Vec::new());
+    };
+    producer.learn(topic, highest).await?;
+
+    let queued = queue(producer, topic, records).await;
+    // librdkafka times records out by itself, and says why. This only backs it up.
+    let deadline = Instant::now() + write_timeout + REQUEST_TIMEOUT;
+    let mut fates = vec![(0, Fate::Stored); queued.len()];
+    // Last first: by the time it is reported most others are, which saves a wake-up for each.
+    for (slot, (partition, report)) in fates.iter_mut().zip(queued).rev() {
+        *slot = (partition, fate(report, deadline).await);
+    }
+    let failures = prefix::failures(fates);
+    if !failures.is_empty() {
+        // The topic may be gone, which the next append then finds out before it writes.
+        producer.forget(topic);
+    }
+    Ok(failures)
 }
 
 async fn queue(producer: &Producer, topic: &str, records: Vec<NewRecord>) -> Vec<Queued> {

@@ -42,6 +42,15 @@ pub struct Fetch {
 pub trait Source: Send + Sync + 'static {
     async fn bounds(&self, topic: &str, partitions: &[u32]) -> Result<Vec<Bounds>, LogError>;
 
+    /// Ends before the first open transaction, past which nothing can be fetched yet.
+    async fn readable_bounds(
+        &self,
+        topic: &str,
+        partitions: &[u32],
+    ) -> Result<Vec<Bounds>, LogError> {
+        self.bounds(topic, partitions).await
+    }
+
     /// Feeds the tail from offset `from` on, until it has ended.
     fn follow(&self, tail: Arc<Tail>, from: i64);
 
@@ -125,7 +134,7 @@ async fn start_tails(source: Arc<dyn Source>, topic: Arc<str>, tails: Vec<Arc<Ta
             if tails.iter().all(|tail| tail.is_ended()) {
                 return Ok(Vec::new());
             }
-            source.bounds(&topic, &partitions).await
+            source.readable_bounds(&topic, &partitions).await
         };
         match ride_out(ask).await {
             Ok(bounds) => {

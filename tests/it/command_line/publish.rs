@@ -139,13 +139,8 @@ async fn a_pipe_is_published_as_it_flows_and_through_a_restart() {
     node.restart().await;
     let ended = publish.end().await;
     assert_eq!(ended.ok(), "4 events stored in orders\n");
-    // However many tries it took.
-    assert!(
-        ended
-            .stderr
-            .contains(" 2 events were sent without a clear answer"),
-        "{ended:?}"
-    );
+    // The key has settled the tries that got no answer.
+    assert!(!ended.stderr.contains("clear answer"), "{ended:?}");
     assert_eq!(orders.read_numbers().await, [0, 1, 2, 3]);
 }
 

@@ -5,6 +5,8 @@ mod proxy;
 mod readiness;
 mod traces;
 
+pub use self::{proxy::Protocol, readiness::behind_proxy};
+
 use std::process::Command;
 
 use crate::support::*;

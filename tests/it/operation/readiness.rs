@@ -39,7 +39,7 @@ async fn await_fault(node: &Api, fault: &str) {
 }
 
 /// Starts a node that reaches one of its services through a proxy.
-async fn behind_proxy(
+pub async fn behind_proxy(
     storage: &Storage,
     protocol: Protocol,
     lease_ms: &str,

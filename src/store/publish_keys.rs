@@ -1,0 +1,136 @@
+//! Idempotency keys. Each change is conditional on a turn, so a request that was overtaken changes nothing.
+
+use std::time::Duration;
+
+use serde::{Serialize, de::DeserializeOwned};
+use uuid::Uuid;
+
+use super::{Store, StoreError, from_json, parse, sql::params, to_json};
+
+const KEY_LIFE: Duration = Duration::from_hours(24);
+/// After either time a repeat takes over. That is safe at any time, since it fences the writer.
+const TURN: Duration = Duration::from_secs(15);
+const NODE_SILENCE: Duration = Duration::from_secs(2);
+const TIDY_ROWS: u32 = 2000;
+
+pub struct KnownKey<P> {
+    pub fingerprint: String,
+    pub turn: Uuid,
+    /// Whether a request seems to be at work on it.
+    pub is_busy: bool,
+    /// `None` once every event is stored.
+    pub progress: Option<P>,
+}
+
+/// One request's claim on a key.
+pub struct KeyTurn {
+    pub key: String,
+    pub id: Uuid,
+    pub node: String,
+}
+
+impl Store {
+    pub async fn publish_key<P: DeserializeOwned>(
+        &self,
+        key: &str,
+    ) -> Result<Option<KnownKey<P>>, StoreError> {
+        const FIND: &str = "
+            SELECT fingerprint, turn, progress,
+                (SELECT count(*) FROM nodes WHERE nodes.id = k.node AND seen_at > {now} - $2 AND k.busy_until > {now})
+            FROM publish_keys AS k WHERE k.id = $1 AND expires_at > {now}";
+        let mut sql = self.database.read();
+        let row: Option<(String, String, Option<String>, i64)> =
+            sql.optional(FIND, params![key, NODE_SILENCE]).await?;
+        let Some((fingerprint, turn, progress, busy)) = row else {
+            return Ok(None);
+        };
+        Ok(Some(KnownKey {
+            fingerprint,
+            turn: parse(&turn)?,
+            is_busy: busy > 0,
+            progress: progress.as_deref().map(from_json).transpose()?,
+        }))
+    }
+
+    /// False if another request has come first.
+    pub async fn add_publish_key(
+        &self,
+        turn: &KeyTurn,
+        fingerprint: &str,
+        progress: &impl Serialize,
+    ) -> Result<bool, StoreError> {
+        const ADD: &str = "
+            INSERT INTO publish_keys (id, fingerprint, expires_at, turn, node, busy_until, progress)
+            VALUES ($1, $2, {now} + $3, $4, $5, {now} + $6, $7)
+            ON CONFLICT (id) DO UPDATE SET fingerprint = excluded.fingerprint, expires_at = excluded.expires_at,
+                turn = excluded.turn, node = excluded.node, busy_until = excluded.busy_until, progress = excluded.progress
+            WHERE publish_keys.expires_at <= {now}";
+        let (mut sql, progress) = (self.database.write(), to_json(progress));
+        let params = params![
+            &turn.key,
+            fingerprint,
+            KEY_LIFE,
+            turn.id,
+            &turn.node,
+            TURN,
+            &progress
+        ];
+        Ok(sql.execute(ADD, params).await? == 1)
+    }
+
+    /// Returns the progress as of the change of hands, unless the key is finished or another's.
+    pub async fn take_over_publish_key<P: DeserializeOwned>(
+        &self,
+        turn: &KeyTurn,
+        from: Uuid,
+    ) -> Result<Option<P>, StoreError> {
+        const TAKE: &str = "
+            UPDATE publish_keys SET turn = $2, node = $3, busy_until = {now} + $4
+            WHERE id = $1 AND turn = $5 AND progress IS NOT NULL RETURNING progress";
+        let params = params![&turn.key, turn.id, &turn.node, TURN, from];
+        let row: Option<(String,)> = self.database.write().optional(TAKE, params).await?;
+        row.map(|(progress,)| from_json(&progress)).transpose()
+    }
+
+    /// Goes on with the turn. False if another request has taken over.
+    pub async fn note_publish_key(
+        &self,
+        turn: &KeyTurn,
+        progress: &impl Serialize,
+    ) -> Result<bool, StoreError> {
+        self.save_key(turn, Some(to_json(progress)), TURN).await
+    }
+
+    /// Ends the turn. False if another request has taken over.
+    pub async fn leave_publish_key(
+        &self,
+        turn: &KeyTurn,
+        progress: Option<&impl Serialize>,
+    ) -> Result<bool, StoreError> {
+        (self.save_key(turn, progress.map(to_json), Duration::ZERO)).await
+    }
+
+    async fn save_key(
+        &self,
+        turn: &KeyTurn,
+        progress: Option<String>,
+        busy_for: Duration,
+    ) -> Result<bool, StoreError> {
+        const SAVE: &str = "
+            UPDATE publish_keys SET progress = $3, busy_until = {now} + $4 WHERE id = $1 AND turn = $2";
+        let params = params![&turn.key, turn.id, &progress, busy_for];
+        Ok(self.database.write().execute(SAVE, params).await? == 1)
+    }
+
+    /// In small steps, so that no publish waits long for it.
+    pub async fn remove_expired_publish_keys(&self) -> Result<(), StoreError> {
+        // Postgres uses no index for a comparison with its running clock.
+        const REMOVE: &str = "
+            DELETE FROM publish_keys
+            WHERE expires_at <= $1 AND id IN (SELECT id FROM publish_keys WHERE expires_at <= $1 LIMIT $2)";
+        let now = self.database.read().integer("SELECT {now}", &[]).await?;
+        let mut sql = self.database.write();
+        while sql.execute(REMOVE, params![now, TIDY_ROWS]).await? == u64::from(TIDY_ROWS) {}
+        Ok(())
+    }
+}
