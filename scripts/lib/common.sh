@@ -61,6 +61,17 @@ need_commands() {
     install_packages ${missing[@]+"${missing[@]}"}
 }
 
+# Makes a Python environment in DIRECTORY with these PACKAGES, unless it is there.
+need_venv() {
+    local directory=$1
+    shift
+    [[ ! -e $directory/complete ]] || return 0
+    python3 -c 'import ensurepip' 2>/dev/null || install_packages python3 python3-venv
+    python3 -m venv --clear "$directory"
+    "$directory/bin/pip" install --quiet --no-compile "$@" >&2
+    touch "$directory/complete"
+}
+
 # Puts cargo on the PATH, and installs Rust and the C toolchain that the build needs.
 need_rust() {
     need_commands cc:build-essential c++:build-essential make:make perl:perl curl:curl

@@ -112,6 +112,10 @@ impl Publisher {
         }
     }
 
+    pub fn limits(&self) -> BatchLimits {
+        self.limits
+    }
+
     /// Whether a further batch would wait too long for the processor.
     pub fn is_overloaded(&self) -> bool {
         self.turns.is_overloaded()

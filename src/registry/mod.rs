@@ -1,5 +1,6 @@
 //! Event types: changing them in the store and the log, and keeping this node's view current.
 
+mod async_api;
 mod cache;
 mod changes;
 mod gateway;
@@ -20,11 +21,11 @@ use std::sync::Arc;
 use tokio::sync::watch;
 use uuid::Uuid;
 
-use self::{cache::Cache, lease::Lease, logs::Logs};
 pub use self::{
-    lease::Term, loaded::Loaded, logs::StorageSettings, schemas::Compatibility, sync::WritePermit,
-    timelines::TimelineView,
+    async_api::AsyncApi, lease::Term, loaded::Loaded, logs::StorageSettings,
+    schemas::Compatibility, sync::WritePermit, timelines::TimelineView,
 };
+use self::{cache::Cache, lease::Lease, logs::Logs};
 use crate::{
     log::{Log, LogError},
     metrics::{Counters, OpenConsumer},
@@ -181,6 +182,15 @@ impl Registry {
 
     pub async fn list(&self) -> Result<Vec<EventType>, RegistryError> {
         Ok(self.store.event_types().await?)
+    }
+
+    /// The next event types after a name. The empty name comes before all.
+    pub async fn list_after(
+        &self,
+        name: &str,
+        limit: i64,
+    ) -> Result<Vec<EventType>, RegistryError> {
+        Ok(self.store.event_types_after(name, limit).await?)
     }
 
     /// Reads from the store, so it shows every change that has returned.

@@ -7,7 +7,7 @@ use super::{
     graph::{Graph, NodeId, ROOT, Slot},
     patterns::{MAX_COMPILED_BYTES, Pattern},
 };
-use crate::model::event_type::Category;
+use crate::model::{cloud_events::KEPT, event_type::Category};
 
 /// No event nests deeper.
 const MAX_SEGMENTS: usize = 128;
@@ -17,6 +17,14 @@ pub fn in_event(graph: &Graph, envelope: Envelope, dotted_path: &str) -> bool {
     let path: Vec<&str> = dotted_path.split('.').take(MAX_SEGMENTS + 1).collect();
     match (envelope.category, path.as_slice()) {
         _ if path.len() > MAX_SEGMENTS => false,
+        (
+            _,
+            [
+                "metadata",
+                KEPT,
+                "id" | "partitionkey" | "source" | "subject" | "type",
+            ],
+        ) => true,
         (Category::Undefined, path) => in_schema(graph, path),
         (_, ["metadata"]) | (Category::Data, ["data_type" | "data_op"]) => true,
         (_, ["metadata", member]) => envelope.metadata(graph.dialect)["properties"]

@@ -10,6 +10,7 @@ use serde_json::{Map, Value, json};
 use super::{
     Envelope,
     closing::Closing,
+    declared,
     dialect::Dialect,
     formats,
     graph::{Edge, Graph, Node, NodeId, ROOT, Slot},
@@ -21,14 +22,19 @@ const MAX_NAME_CHARS: usize = 100;
 
 pub fn document(graph: &Graph, envelope: Envelope) -> Value {
     let dialect = graph.dialect;
+    let cloud_event = (envelope.category == Category::Undefined
+        && shuts_out_metadata(graph, envelope))
+    .then(|| envelope.metadata_of_cloud_event(dialect));
+    let beside_metadata = envelope.category == Category::Business || cloud_event.is_some();
     let mut writer = Writer {
         graph,
+        cloud_event,
         closing: (envelope.mode == CompatibilityMode::Compatible).then(|| Closing::new(graph)),
         names: HashMap::new(),
         taken: HashSet::new(),
         pending: VecDeque::new(),
     };
-    let user = writer.root(envelope.category == Category::Business);
+    let user = writer.root(beside_metadata);
     let mut root = match envelope.category {
         Category::Undefined => user,
         Category::Business => envelope.business(dialect, user),
@@ -43,6 +49,19 @@ pub fn document(graph: &Graph, envelope: Envelope) -> Value {
     root
 }
 
+/// Whether the schema has rules for undeclared properties, and `metadata` is one of them.
+fn shuts_out_metadata(graph: &Graph, envelope: Envelope) -> bool {
+    const KEYWORDS: [&str; 3] = [
+        "additionalProperties",
+        "unevaluatedProperties",
+        "propertyNames",
+    ];
+    let at_root = graph.reach(&[ROOT], Edge::is_in_place);
+    let has_rules = at_root.iter().any(|&id| graph.nodes[id].has_any(&KEYWORDS));
+    (has_rules || envelope.mode == CompatibilityMode::Compatible)
+        && !declared::in_schema(graph, &["metadata"])
+}
+
 /// A node is written twice if it applies both to a business event's root and to something else.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Usage {
@@ -52,6 +71,8 @@ struct Usage {
 
 struct Writer<'a> {
     graph: &'a Graph,
+    /// The schema of `metadata`, where no envelope brings one.
+    cloud_event: Option<Value>,
     closing: Option<Closing<'a>>,
     names: HashMap<Usage, String>,
     taken: HashSet<String>,
@@ -70,6 +91,9 @@ impl Writer<'_> {
         }
         if let Some(closing) = &self.closing {
             closing.close_value(ROOT, &mut root);
+        }
+        if let Some(metadata) = &self.cloud_event {
+            admit_cloud_event(&mut root, metadata);
         }
         root
     }
@@ -95,7 +119,11 @@ impl Writer<'_> {
         }
         let mut written = written.into();
         if usage.beside_metadata {
-            admit_metadata(&mut written, self.graph.dialect);
+            match &self.cloud_event {
+                Some(metadata) => admit_cloud_event(&mut written, metadata),
+                None => admit_metadata(&mut written),
+            }
+            admit_its_name(&mut written, self.graph.dialect);
         }
         written
     }
@@ -161,14 +189,28 @@ fn definition_name(node: &Node) -> String {
 }
 
 /// Keeps a subschema from taking `metadata` for one of the user's properties.
-fn admit_metadata(written: &mut Value, dialect: Dialect) {
-    if written
-        .get("additionalProperties")
-        .or(written.get("unevaluatedProperties"))
-        .is_some()
-    {
+fn admit_metadata(written: &mut Value) {
+    if rule_for_the_rest(written).is_some() {
         written["properties"]["metadata"] = json!({});
     }
+}
+
+/// Lets in this `metadata`, beside any that passes already.
+fn admit_cloud_event(written: &mut Value, metadata: &Value) {
+    let admitted = match rule_for_the_rest(written) {
+        _ if written.pointer("/properties/metadata").is_some() => return,
+        None | Some(Value::Bool(true)) => return,
+        Some(Value::Bool(false)) => metadata.clone(),
+        Some(rest) => json!({"anyOf": [metadata, rest]}),
+    };
+    written["properties"]["metadata"] = admitted;
+}
+
+fn rule_for_the_rest(written: &Value) -> Option<&Value> {
+    (written.get("additionalProperties")).or(written.get("unevaluatedProperties"))
+}
+
+fn admit_its_name(written: &mut Value, dialect: Dialect) {
     if dialect >= Dialect::Draft6
         && let Some(names) = written.get_mut("propertyNames")
     {

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::dialect::Dialect;
 use crate::model::{
+    cloud_events::KEPT,
     event_type::{Category, CompatibilityMode},
     name::EventTypeName,
 };
@@ -37,6 +38,11 @@ impl Envelope<'_> {
             "partition": {"type": "string"},
             "parent_eids": {"type": "array", "items": {"type": "string", "pattern": UUID}},
             "span_ctx": {"type": "object", "additionalProperties": {"type": "string"}},
+            KEPT: {
+                "type": "object",
+                "required": ["id", "source", "type"],
+                "additionalProperties": {"type": ["string", "boolean", "integer"]},
+            },
         });
         let mut required = vec!["eid", "occurred_at"];
         if self.compacted {
@@ -44,6 +50,15 @@ impl Envelope<'_> {
             required.push("partition_compaction_key");
         }
         json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
+    }
+
+    /// The only `metadata` that a closed schema of the category `undefined` lets in.
+    pub(super) fn metadata_of_cloud_event(self, dialect: Dialect) -> Value {
+        let mut metadata = self.metadata(dialect);
+        if let Value::Array(required) = &mut metadata["required"] {
+            required.push(KEPT.into());
+        }
+        metadata
     }
 
     pub(super) fn data_change(self, dialect: Dialect, data: Value) -> Value {

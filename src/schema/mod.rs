@@ -19,6 +19,7 @@ mod kind;
 mod loader;
 mod meter;
 mod patterns;
+mod portable;
 mod re2;
 mod report;
 #[cfg(test)]
@@ -82,6 +83,15 @@ impl Schema {
         match &self.graph {
             Ok(graph) => effective::document(graph, envelope),
             Err(error) => serde_json::json!({"description": error.0, "not": {}}),
+        }
+    }
+
+    /// The effective schema in draft 7, to stand at the pointer `place` of another document.
+    pub fn portable(&self, envelope: Envelope, place: &str) -> Value {
+        let effective = self.effective(envelope);
+        match &self.graph {
+            Ok(graph) => portable::document(effective, graph.dialect, place),
+            Err(_) => effective,
         }
     }
 

@@ -97,6 +97,22 @@ impl Store {
         Ok(all)
     }
 
+    /// A page, in the database's order of names.
+    pub async fn event_types_after(
+        &self,
+        name: &str,
+        limit: i64,
+    ) -> Result<Vec<EventType>, StoreError> {
+        const SELECT: &str =
+            "SELECT definition FROM event_types WHERE name > $1 ORDER BY name LIMIT $2";
+        let rows = self
+            .database
+            .read()
+            .all(SELECT, params![name, limit])
+            .await?;
+        crate::blocking::off_thread(move || definitions(rows)).await
+    }
+
     pub async fn event_type_revisions(&self) -> Result<HashMap<String, i64>, StoreError> {
         let rows = self
             .database

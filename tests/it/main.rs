@@ -4,9 +4,11 @@
 mod support;
 
 mod api_document;
+mod async_api;
 mod authentication;
 mod authorization;
 mod cleanup;
+mod cloud_events;
 mod cluster;
 mod command_line;
 mod cursors;

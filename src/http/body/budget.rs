@@ -46,7 +46,7 @@ impl Budget {
 }
 
 impl Share {
-    pub(super) fn grow(&mut self, more_bytes: usize) -> Result<(), Problem> {
+    pub fn grow(&mut self, more_bytes: usize) -> Result<(), Problem> {
         let Budget {
             total_bytes,
             free_bytes,

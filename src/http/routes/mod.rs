@@ -1,5 +1,7 @@
 //! The routes, each registered together with its part of the API document.
 
+mod async_api;
+mod cloud_events;
 mod consumer_tag;
 mod cursors;
 mod dry_run;
@@ -47,6 +49,7 @@ pub fn router() -> Router<Arc<Bus>> {
         .routes(routes!(schemas::get_schema))
         .routes(routes!(schemas::check_compatibility))
         .routes(routes!(schemas::get_effective_schema))
+        .routes(routes!(async_api::get_async_api_document))
         .routes(routes!(publishing::publish_events, reading::stream_events))
         .routes(routes!(publishing::delete_events))
         .routes(routes!(reading::list_partitions))

@@ -9,7 +9,7 @@ use axum::{
 use utoipa::IntoResponses;
 
 use super::{
-    DryRun, NamePath, consumer_tag,
+    DryRun, NamePath, cloud_events, consumer_tag,
     idempotency::{self, KeyHeader},
 };
 use crate::{
@@ -57,6 +57,7 @@ impl IntoResponse for PublishReply {
 /// Publish a batch of events.
 ///
 /// All events are validated before any is written. The body may also be one object, or one object on each line.
+/// CloudEvents 1.0 are taken in structured, batch and binary form.
 #[utoipa::path(post, path = "/event-types/{name}/events", tag = "events",
     params(NamePath, DryRun, KeyHeader, ("X-Consumer-Tag" = Option<String>, Header, nullable = false,
         description = "`consumer_subscription_id=UUID`: only that subscription gets the events.")),
@@ -170,10 +171,15 @@ async fn attempt(
             .has(Feature::DlqRedriveEventTypeAttachmentJob);
     let redriven = addressee.filter(|_| attaches && SystemType::Redrive.is(&event_type));
     let trace = context_to_hand_on(&request);
+    let form = cloud_events::form(request.headers())?.filter(|_| kind == BatchKind::Events);
+    let mut payload = body::read(request, bus.settings.batch_bytes, &bus.settings.budget).await?;
+    if let Some(form) = form {
+        payload = cloud_events::convert(form, payload, bus.publisher.limits()).await?;
+    }
     let body::Payload {
         bytes,
         share: _share,
-    } = body::read(request, bus.settings.batch_bytes, &bus.settings.budget).await?;
+    } = payload;
     let publication = Publication {
         event_type,
         kind,

@@ -99,3 +99,7 @@ pub fn is_json(media_type: &str) -> bool {
         // A receiver would take the data for the whole event.
         && !essence.starts_with("application/cloudevents")
 }
+
+pub fn too_many() -> String {
+    format!("it has more than the limit of {MAX_KEPT} attributes")
+}

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{
     Deserializer as _,
-    de::{MapAccess, Visitor},
+    de::{MapAccess, SeqAccess, Visitor},
 };
 use serde_json::{Deserializer, value::RawValue};
 
@@ -16,6 +16,13 @@ pub fn each_member<'a>(
 ) -> serde_json::Result<()> {
     let mut input = Deserializer::from_str(text);
     input.deserialize_map(Members(each))?;
+    input.end()
+}
+
+/// Calls `each` with every item. Fails unless the text is one array.
+pub fn each_item<'a>(text: &'a str, each: impl FnMut(&'a RawValue)) -> serde_json::Result<()> {
+    let mut input = Deserializer::from_str(text);
+    input.deserialize_seq(Items(each))?;
     input.end()
 }
 
@@ -41,6 +48,23 @@ impl<'a, F: FnMut(&'a RawValue, &'a RawValue)> Visitor<'a> for Members<F> {
     fn visit_map<A: MapAccess<'a>>(mut self, mut members: A) -> Result<(), A::Error> {
         while let Some((key, value)) = members.next_entry()? {
             self.0(key, value);
+        }
+        Ok(())
+    }
+}
+
+struct Items<F>(F);
+
+impl<'a, F: FnMut(&'a RawValue)> Visitor<'a> for Items<F> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a JSON array")
+    }
+
+    fn visit_seq<A: SeqAccess<'a>>(mut self, mut items: A) -> Result<(), A::Error> {
+        while let Some(item) = items.next_element()? {
+            self.0(item);
         }
         Ok(())
     }

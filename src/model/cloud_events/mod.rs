@@ -1,10 +1,18 @@
 //! CloudEvents 1.0: an event's `metadata` is the attributes, and the rest of the event is the data.
 
 mod attributes;
+mod headers;
+mod incoming;
 mod members;
+mod metadata;
 mod outgoing;
+#[cfg(test)]
+mod tests;
 
-pub use self::outgoing::{Origin, binary, structured};
+pub use self::{
+    incoming::{Fault, Form, to_batch},
+    outgoing::{Origin, binary, structured},
+};
 
 pub const STRUCTURED_MEDIA_TYPE: &str = "application/cloudevents+json";
 pub const BATCH_MEDIA_TYPE: &str = "application/cloudevents-batch+json";

@@ -3,18 +3,15 @@
 use std::borrow::Cow;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::{
-    HEADER_PREFIX, KEPT,
-    attributes::{self, ADDED, Attributes, CHOSEN, CONTENT_TYPE, REQUIRED, TRACE},
+    attributes::{self, Attributes, CONTENT_TYPE},
+    headers,
     members::{each_member, is_key},
+    metadata::to_attributes,
 };
 use crate::model::{cursor::Position, name::EventTypeName, timestamp::Timestamp};
-
-/// What the HTTP binding has percent-encoded, beside all that is not ASCII.
-const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'%');
 
 /// Where an event is stored.
 pub struct Origin<'a> {
@@ -44,19 +41,8 @@ pub fn structured(event: &[u8], origin: &Origin) -> Vec<u8> {
 /// The headers, `content-type` among them, and the body.
 pub fn binary(event: &[u8], origin: &Origin) -> (Vec<(String, String)>, Vec<u8>) {
     let (attributes, data) = split(event, origin);
-    let header = |(name, value): (String, Value)| {
-        let text = match value {
-            Value::String(text) => text,
-            other => other.to_string(),
-        };
-        if name == CONTENT_TYPE {
-            return ("content-type".to_owned(), text.trim().to_owned());
-        }
-        let encoded = utf8_percent_encode(&text, ESCAPED).to_string();
-        (format!("{HEADER_PREFIX}{name}"), encoded)
-    };
     let body = data.map_or_else(|| event.to_vec(), |json| json.into_owned().into_bytes());
-    (attributes.into_iter().map(header).collect(), body)
+    (attributes.into_iter().map(headers::encode).collect(), body)
 }
 
 /// The attributes, and the data unless the record is not a JSON object.
@@ -111,61 +97,9 @@ fn lift_metadata<'e>(event: &'e str, attributes: &mut Attributes) -> Option<Cow<
     .ok()?;
     rest.push('}');
     let metadata = metadata.and_then(|metadata| serde_json::from_str(metadata.get()).ok());
-    let is_whole = metadata.and_then(|metadata| translate(metadata, attributes));
+    let is_whole = metadata.and_then(|metadata| to_attributes(metadata, attributes));
     Some(match is_whole {
         Some(true) => rest.into(),
         _ => event.into(),
     })
-}
-
-/// Whether every member found a place. `None` if this is not the bus's kind of `metadata`.
-fn translate(mut metadata: Map<String, Value>, attributes: &mut Attributes) -> Option<bool> {
-    let (eid, time) = (metadata.remove("eid")?, metadata.remove("occurred_at")?);
-    attributes::check("id", &eid).ok()?;
-    attributes::check("time", &time).ok()?;
-    attributes.insert("id".into(), eid.clone());
-    attributes.insert("time".into(), time);
-    let mut is_whole = true;
-    for (name, value) in metadata {
-        is_whole &= translate_member(&name, value, attributes).is_some();
-    }
-    if attributes.get("id") != Some(&eid) {
-        attributes.insert(attributes::EID.into(), eid);
-    }
-    Some(is_whole)
-}
-
-fn translate_member(name: &str, value: Value, attributes: &mut Attributes) -> Option<()> {
-    match (name, value) {
-        (KEPT, Value::Object(kept)) => {
-            let is_valid = |(name, value): (&String, &Value)| {
-                attributes::is_kept(name) && attributes::check(name, value).is_ok()
-            };
-            let is_usable = kept.len() <= attributes::MAX_KEPT
-                && REQUIRED.iter().all(|name| kept.contains_key(*name))
-                && kept.iter().all(is_valid);
-            is_usable.then(|| attributes.extend(kept))?;
-        }
-        ("parent_eids", Value::Array(eids)) => {
-            let eids = eids.iter().map(Value::as_str);
-            let eids: Vec<&str> = eids
-                .map(|eid| eid.filter(|eid| !eid.is_empty() && !eid.contains(',')))
-                .collect::<Option<_>>()?;
-            attributes.insert(attributes::PARENT_EIDS.into(), eids.join(",").into());
-        }
-        ("span_ctx", Value::Object(mut context)) if context.values().all(Value::is_string) => {
-            attributes.extend(TRACE.iter().filter_map(|name| context.remove_entry(*name)));
-            if !context.is_empty() {
-                let text = Value::Object(context).to_string();
-                attributes.insert(attributes::SPAN_CTX.into(), text.into());
-            }
-        }
-        (_, text @ Value::String(_)) => {
-            let mut known = CHOSEN.iter().chain(&ADDED);
-            let (_, extension) = known.find(|(member, _)| *member == name)?;
-            attributes.insert((*extension).into(), text);
-        }
-        _ => return None,
-    }
-    Some(())
 }

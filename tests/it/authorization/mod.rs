@@ -1,5 +1,6 @@
 //! Who may do what, and what operators can do about it. A file for each topic.
 
+mod async_api;
 mod audit;
 mod blacklist;
 mod delivery;

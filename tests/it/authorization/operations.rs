@@ -49,6 +49,7 @@ const ROWS: &[(&str, &[&str], u16)] = &[
     ("GET /registry/partition-strategies", SIGNED_IN, 200),
     ("GET /registry/enrichment-strategies", SIGNED_IN, 200),
     ("GET /event-types", SIGNED_IN, 200),
+    ("GET /asyncapi.json", SIGNED_IN, 200),
     ("POST /event-types", SIGNED_IN, 201),
     ("GET /event-types/{name}", VIEW, 200),
     ("PUT /event-types/{name}", ADMIN, 200),

@@ -1,0 +1,96 @@
+//! CloudEvents in a request to publish.
+
+use axum::http::{HeaderMap, header};
+
+use crate::{
+    blocking::off_thread_if_large,
+    clock,
+    http::{body::Payload, extract::media_type, problem::Problem},
+    model::{
+        cloud_events::{
+            BATCH_MEDIA_TYPE, Fault, Form, HEADER_PREFIX, STRUCTURED_MEDIA_TYPE, to_batch,
+        },
+        limits::BatchLimits,
+        quoted,
+    },
+    publish::{Refusal, batch::check_syntax},
+};
+
+/// Any other `ce-` header may be one that a plain publisher passes on.
+const REQUIRED_HEADERS: [&str; 4] = ["ce-specversion", "ce-id", "ce-source", "ce-type"];
+const CURL_DEFAULT: &str = "application/x-www-form-urlencoded";
+
+/// `None` for a plain batch.
+pub fn form(headers: &HeaderMap) -> Result<Option<Form>, Problem> {
+    let media_type = media_type(headers);
+    match media_type.as_str() {
+        STRUCTURED_MEDIA_TYPE => Ok(Some(Form::Structured)),
+        BATCH_MEDIA_TYPE => Ok(Some(Form::Batch)),
+        other if other.starts_with("application/cloudevents") => {
+            Err(Problem::unsupported(format!(
+                "Content-Type {} is not supported: use {STRUCTURED_MEDIA_TYPE} or {BATCH_MEDIA_TYPE}.",
+                quoted(other)
+            )))
+        }
+        _ if !REQUIRED_HEADERS
+            .iter()
+            .any(|name| headers.contains_key(*name)) =>
+        {
+            Ok(None)
+        }
+        "" | CURL_DEFAULT => Ok(Some(binary(headers, None))),
+        _ => {
+            let sent = headers.get(header::CONTENT_TYPE);
+            let sent = sent.map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
+            Ok(Some(binary(headers, sent)))
+        }
+    }
+}
+
+fn binary(headers: &HeaderMap, content_type: Option<String>) -> Form {
+    let attributes = headers.iter().filter_map(|(name, value)| {
+        let name = name.as_str().strip_prefix(HEADER_PREFIX)?;
+        Some((name.to_owned(), value.as_bytes().to_vec()))
+    });
+    Form::Binary {
+        headers: attributes.collect(),
+        content_type,
+    }
+}
+
+/// Replaces the body by a plain batch.
+pub async fn convert(
+    form: Form,
+    payload: Payload,
+    limits: BatchLimits,
+) -> Result<Payload, Problem> {
+    let Payload { bytes, mut share } = payload;
+    let sent_bytes = bytes.len();
+    let batch = off_thread_if_large(sent_bytes, move || {
+        let batch = to_batch(&form, &bytes, clock::now(), limits.batch_bytes)?;
+        // Publishing would find the same flaws, but name places in a text that the caller never saw.
+        match check_syntax(&bytes, limits) {
+            _ if bytes.trim_ascii().is_empty() => Ok(batch),
+            Err(Refusal::Malformed(cause)) => Err(Fault::Malformed(cause)),
+            Err(Refusal::TooLarge(cause)) => Err(Fault::TooLarge(cause)),
+            Ok(()) | Err(Refusal::Rejected(_)) => Ok(batch),
+        }
+    })
+    .await?;
+    share.grow(batch.len().saturating_sub(sent_bytes))?;
+    Ok(Payload {
+        bytes: batch.into(),
+        share,
+    })
+}
+
+impl From<Fault> for Problem {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Malformed(cause) => Self::bad_request(cause),
+            Fault::Invalid(cause) => Self::unprocessable(cause),
+            Fault::NotJson(cause) => Self::unsupported(cause),
+            Fault::TooLarge(cause) => Self::too_large(cause),
+        }
+    }
+}
