@@ -57,8 +57,16 @@ fn shuts_out_metadata(graph: &Graph, envelope: Envelope) -> bool {
         "propertyNames",
     ];
     let at_root = graph.reach(&[ROOT], Edge::is_in_place);
-    let has_rules = at_root.iter().any(|&id| graph.nodes[id].has_any(&KEYWORDS));
-    (has_rules || envelope.mode == CompatibilityMode::Compatible)
+    let any_has = |keywords: &[&str]| at_root.iter().any(|&id| graph.nodes[id].has_any(keywords));
+    let is_open = |&id: &NodeId| {
+        let mut rules = KEYWORDS[..2]
+            .iter()
+            .filter_map(|keyword| graph.nodes[id].child(keyword));
+        rules.any(|rule| graph.nodes[rule].boolean != Some(false))
+    };
+    // An open branch evaluates any `metadata`, which a schema for it would start to refuse.
+    let is_evaluated = any_has(&["unevaluatedProperties"]) && at_root.iter().skip(1).any(is_open);
+    (envelope.mode == CompatibilityMode::Compatible || any_has(&KEYWORDS) && !is_evaluated)
         && !declared::in_schema(graph, &["metadata"])
 }
 

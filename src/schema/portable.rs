@@ -9,7 +9,7 @@ const RULES: &[&str] = &[
     "type",
     "enum",
     "const",
-"default",
+    "default",
     "required",
     "pattern",
     "uniqueItems",

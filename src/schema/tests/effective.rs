@@ -171,6 +171,33 @@ fn metadata_is_not_one_of_the_users_properties() {
 }
 
 #[test]
+fn an_undefined_event_keeps_the_metadata_that_its_schema_allows() {
+    let mut of_cloud_event = metadata();
+    of_cloud_event["cloudevent"] = json!({"id": "1", "source": "/s", "type": "t"});
+    let open_branch =
+        json!({"allOf": [{"additionalProperties": true}], "unevaluatedProperties": false});
+    let declared =
+        json!({"properties": {"metadata": {"type": "integer"}}, "additionalProperties": false});
+    for (schema, takes_a_number, takes_a_cloud_event) in [
+        (json!({}), true, true),
+        (json!({"additionalProperties": false}), false, true),
+        (
+            json!({"additionalProperties": {"type": "integer"}}),
+            true,
+            true,
+        ),
+        (modern(open_branch), true, true),
+        (declared, true, false),
+    ] {
+        let events = [
+            (json!({"metadata": 5}), takes_a_number),
+            (json!({"metadata": of_cloud_event}), takes_a_cloud_event),
+        ];
+        check(&schema, plain(), &events);
+    }
+}
+
+#[test]
 fn the_data_wrapper_is_closed() {
     let with = |member: &str, value| {
         let mut event = wrapped(Data, json!({}));
