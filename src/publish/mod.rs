@@ -48,6 +48,8 @@ pub struct Publication {
     /// The only subscription that gets the events.
     pub addressee: Option<Uuid>,
     pub key: Option<IdempotencyKey>,
+    /// Stands for the request under its key, if `body` was converted and so may hold the time.
+    pub sent_digest: Option<Bytes>,
     pub dry_run: bool,
 }
 

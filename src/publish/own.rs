@@ -29,6 +29,7 @@ impl Publisher {
                 rights: self.registry.rights(Caller::Server),
                 addressee: None,
                 key: None,
+                sent_digest: None,
                 dry_run: false,
             };
             match self.publish(publication).await {

@@ -154,6 +154,23 @@ async fn extensions_choose_the_partition_and_the_compaction_key() {
 }
 
 #[tokio::test]
+async fn a_retry_with_a_key_is_recognised_though_the_time_is_the_servers() {
+    let node = Backend::Embedded.start(&[]).await;
+    let orders = node.create(business("orders")).await;
+    let structured =
+        || send(&orders, STRUCTURED, cloud_event(json!({}))).header("idempotency-key", "a");
+    let in_headers = || binary(&orders, "{}").header("idempotency-key", "b");
+    for replayed in [None, Some("true")] {
+        for call in [structured(), in_headers()] {
+            let reply = call.await;
+            assert_eq!(reply.expect(200).header("idempotent-replayed"), replayed);
+        }
+    }
+    in_headers().header("ce-id", "other").await.problem(422);
+    assert_eq!(orders.written().await, 2);
+}
+
+#[tokio::test]
 async fn refusals_name_the_cause_and_store_nothing() {
     let node = Backend::Embedded
         .start(&["--max-batch-bytes=1000000"])

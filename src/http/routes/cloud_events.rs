@@ -1,6 +1,8 @@
 //! CloudEvents in a request to publish.
 
+use aws_lc_rs::digest::{Context, SHA256};
 use axum::http::{HeaderMap, header};
+use bytes::Bytes;
 
 use crate::{
     blocking::off_thread_if_large,
@@ -58,30 +60,57 @@ fn binary(headers: &HeaderMap, content_type: Option<String>) -> Form {
     }
 }
 
-/// Replaces the body by a plain batch.
+/// Gives a plain batch and, if the body was not one, a digest of what was sent.
 pub async fn convert(
-    form: Form,
+    form: Option<Form>,
     payload: Payload,
     limits: BatchLimits,
-) -> Result<Payload, Problem> {
+) -> Result<(Payload, Option<Bytes>), Problem> {
+    let Some(form) = form else {
+        return Ok((payload, None));
+    };
     let Payload { bytes, mut share } = payload;
     let sent_bytes = bytes.len();
-    let batch = off_thread_if_large(sent_bytes, move || {
-        let batch = to_batch(&form, &bytes, clock::now(), limits.batch_bytes)?;
-        // Publishing would find the same flaws, but name places in a text that the caller never saw.
-        match check_syntax(&bytes, limits) {
-            _ if bytes.trim_ascii().is_empty() => Ok(batch),
-            Err(Refusal::Malformed(cause)) => Err(Fault::Malformed(cause)),
-            Err(Refusal::TooLarge(cause)) => Err(Fault::TooLarge(cause)),
-            Ok(()) | Err(Refusal::Rejected(_)) => Ok(batch),
-        }
-    })
-    .await?;
+    let work =
+        move || checked_batch(&form, &bytes, limits).map(|batch| (batch, digest(&form, &bytes)));
+    let (batch, digest) = off_thread_if_large(sent_bytes, work).await?;
     share.grow(batch.len().saturating_sub(sent_bytes))?;
-    Ok(Payload {
-        bytes: batch.into(),
-        share,
-    })
+    let bytes = batch.into();
+    Ok((Payload { bytes, share }, Some(digest)))
+}
+
+fn checked_batch(form: &Form, body: &[u8], limits: BatchLimits) -> Result<String, Fault> {
+    let batch = to_batch(form, body, clock::now(), limits.batch_bytes)?;
+    // Publishing would find the same flaws, but name places in a text that the caller never saw.
+    match check_syntax(body, limits) {
+        _ if body.trim_ascii().is_empty() => Ok(batch),
+        Err(Refusal::Malformed(cause)) => Err(Fault::Malformed(cause)),
+        Err(Refusal::TooLarge(cause)) => Err(Fault::TooLarge(cause)),
+        Ok(()) | Err(Refusal::Rejected(_)) => Ok(batch),
+    }
+}
+
+fn digest(form: &Form, body: &[u8]) -> Bytes {
+    let mut parts = vec![body];
+    if let Form::Binary {
+        headers,
+        content_type,
+    } = form
+    {
+        parts.push(content_type.as_deref().unwrap_or_default().as_bytes());
+        // A proxy may reorder headers.
+        let mut sorted = Vec::from_iter(headers);
+        sorted.sort();
+        for (name, value) in sorted {
+            parts.extend([name.as_bytes(), value.as_slice()]);
+        }
+    }
+    let mut context = Context::new(&SHA256);
+    for part in parts {
+        context.update(&(part.len() as u64).to_be_bytes());
+        context.update(part);
+    }
+    Bytes::copy_from_slice(context.finish().as_ref())
 }
 
 impl From<Fault> for Problem {

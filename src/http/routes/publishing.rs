@@ -172,18 +172,14 @@ async fn attempt(
     let redriven = addressee.filter(|_| attaches && SystemType::Redrive.is(&event_type));
     let trace = context_to_hand_on(&request);
     let form = cloud_events::form(request.headers())?.filter(|_| kind == BatchKind::Events);
-    let mut payload = body::read(request, bus.settings.batch_bytes, &bus.settings.budget).await?;
-    if let Some(form) = form {
-        payload = cloud_events::convert(form, payload, bus.publisher.limits()).await?;
-    }
-    let body::Payload {
-        bytes,
-        share: _share,
-    } = payload;
+    let payload = body::read(request, bus.settings.batch_bytes, &bus.settings.budget).await?;
+    let (payload, sent_digest) =
+        cloud_events::convert(form, payload, bus.publisher.limits()).await?;
     let publication = Publication {
         event_type,
         kind,
-        body: bytes,
+        body: payload.bytes,
+        sent_digest,
         flow_id,
         trace,
         rights,

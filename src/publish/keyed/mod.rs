@@ -54,7 +54,7 @@ impl Publisher {
         let (kind, addressee, body) = (
             publication.kind,
             publication.addressee,
-            publication.body.clone(),
+            (publication.sent_digest.clone()).unwrap_or_else(|| publication.body.clone()),
         );
         let hash = move || key::fingerprint(kind, addressee, &body);
         let mut keyed = Keyed {
