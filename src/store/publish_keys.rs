@@ -8,6 +8,9 @@ use uuid::Uuid;
 use super::{Store, StoreError, from_json, parse, sql::params, to_json};
 
 const KEY_LIFE: Duration = Duration::from_hours(24);
+/// The same request is recognised for this much longer, so that a clock which is set forward by
+/// a day does not expire the keys in use.
+const GRACE: Duration = Duration::from_hours(1);
 /// After either time a repeat takes over. That is safe at any time, since it fences the writer.
 const TURN: Duration = Duration::from_secs(15);
 const NODE_SILENCE: Duration = Duration::from_secs(2);
@@ -33,14 +36,17 @@ impl Store {
     pub async fn publish_key<P: DeserializeOwned>(
         &self,
         key: &str,
+        fingerprint: &str,
     ) -> Result<Option<KnownKey<P>>, StoreError> {
         const FIND: &str = "
             SELECT fingerprint, turn, progress,
                 (SELECT count(*) FROM nodes WHERE nodes.id = k.node AND seen_at > {now} - $2 AND k.busy_until > {now})
-            FROM publish_keys AS k WHERE k.id = $1 AND expires_at > {now}";
+            FROM publish_keys AS k
+            WHERE k.id = $1 AND (expires_at > {now} OR (fingerprint = $3 AND expires_at > {now} - $4))";
         let mut sql = self.database.read();
-        let row: Option<(String, String, Option<String>, i64)> =
-            sql.optional(FIND, params![key, NODE_SILENCE]).await?;
+        let row: Option<(String, String, Option<String>, i64)> = sql
+            .optional(FIND, params![key, NODE_SILENCE, fingerprint, GRACE])
+            .await?;
         let Some((fingerprint, turn, progress, busy)) = row else {
             return Ok(None);
         };
@@ -128,9 +134,13 @@ impl Store {
         const REMOVE: &str = "
             DELETE FROM publish_keys
             WHERE expires_at <= $1 AND id IN (SELECT id FROM publish_keys WHERE expires_at <= $1 LIMIT $2)";
-        let now = self.database.read().integer("SELECT {now}", &[]).await?;
+        let cutoff = self
+            .database
+            .read()
+            .integer("SELECT {now} - $1", params![GRACE])
+            .await?;
         let mut sql = self.database.write();
-        while sql.execute(REMOVE, params![now, TIDY_ROWS]).await? == u64::from(TIDY_ROWS) {}
+        while sql.execute(REMOVE, params![cutoff, TIDY_ROWS]).await? == u64::from(TIDY_ROWS) {}
         Ok(())
     }
 }

@@ -114,7 +114,10 @@ impl Keyed<'_> {
         let Publisher {
             store, registry, ..
         } = self.publisher;
-        let Some(known) = store.publish_key::<Progress>(&self.turn.key).await? else {
+        let Some(known) = store
+            .publish_key::<Progress>(&self.turn.key, &self.fingerprint)
+            .await?
+        else {
             return Ok(false);
         };
         if known.fingerprint != self.fingerprint {

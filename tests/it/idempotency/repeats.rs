@@ -99,6 +99,11 @@ async fn a_key_is_free_after_a_day_and_its_row_is_removed(backend: Backend) {
     store.run(A_DAY_LATER).await;
     let batch = spread(1..2);
     assert!(!is_replay(&under("reused", &orders, &batch).await));
+    // The day may have passed only on the store's clock, so a repeat still counts for an hour.
+    assert!(is_replay(&under("forgotten", &orders, &spread(0..1)).await));
+    store
+        .run("UPDATE publish_keys SET expires_at = expires_at - 3600000")
+        .await;
     node.restart().await;
     eventually("tidying", async || store.keys().await == 1).await;
     assert!(is_replay(&under("reused", &orders, &batch).await));
