@@ -2,6 +2,8 @@
 
 use serde_json::{Value, json};
 
+use crate::schema::avro::Message;
+
 const TIME: &str = "2024-03-15T09:41:27.000Z";
 const OFFSET: &str = "001-0001-000000000000000004";
 const SUBSCRIPTION: &str = "038fc871-1d2c-4e2e-aa29-1579e8f2e71f";
@@ -31,6 +33,8 @@ fn registry(schema: &str) -> Option<Value> {
             "version": "1.0.0", "created_at": TIME,
         }),
         "SchemaPage" => json!({"items": [of("SchemaVersion")], "_links": {}}),
+        "BatchSchema" => json!({"avro_schema": Message::PublishingBatch.schema(1), "version": "1"}),
+        "BatchSchemas" => json!({"items": [of("BatchSchema")]}),
         "Compatibility" => json!({
             "compatible": true, "compatibility_mode": "forward", "validated_against_version": "1.0.0",
         }),

@@ -181,7 +181,8 @@ impl Publisher {
             ..
         } = publication;
         let limits = self.limits;
-        let (loaded, validator) = (permit.loaded.clone(), permit.loaded.validator().await?);
+        let loaded = permit.loaded.clone();
+        let (_, validator) = self.registry.validator(&loaded).await?;
         let fields = trace.iter().flat_map(TraceContext::fields);
         let mut headers = Vec::from_iter(fields.map(|(name, value)| Header::new(name, value)));
         headers.extend(addressee.map(|id| Header::new(ADDRESSEE, id.to_string())));

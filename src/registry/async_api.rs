@@ -4,12 +4,16 @@ use serde_json::{Value, json};
 
 use super::review;
 use crate::{
-    model::event_type::{Category, EventType},
-    schema::Schema,
+    model::{
+        event_type::{Category, EventType},
+        schema_version::SchemaType,
+    },
+    schema::{Schema, avro},
 };
 
 /// No event type's name starts like this.
 const CURSOR: &str = "_cursor";
+const AVRO_FORMAT: &str = "application/vnd.apache.avro;version=1.9.0";
 
 /// The members of each of the document's maps, each after a comma.
 #[derive(Default)]
@@ -80,13 +84,20 @@ fn push(members: &mut String, name: &str, value: &Value) {
 
 fn channel(event_type: &EventType, schema: &str) -> Value {
     let name = &event_type.name;
+    let mut event = json!({"name": name, "payload": {"$ref": schema}});
+    let mut streamed = json!({"$ref": schema});
+    if event_type.schema.kind == SchemaType::AvroSchema {
+        event["contentType"] = avro::MEDIA_TYPE.into();
+        // JSON Schema cannot refer to a schema in another format.
+        streamed = json!({"type": "object", "description": "The event's JSON form."});
+    }
     json!({
         "address": format!("/event-types/{name}/events"),
         "x-owning-application": event_type.owning_application,
         "x-category": event_type.category,
         "x-schema-version": event_type.schema.version,
         "messages": {
-            "event": {"name": name, "payload": {"$ref": schema}},
+            "event": event,
             "batch": {
                 "name": format!("{name}.batch"),
                 "contentType": "application/x-json-stream",
@@ -94,7 +105,7 @@ fn channel(event_type: &EventType, schema: &str) -> Value {
                     "type": "object",
                     "properties": {
                         "cursor": {"$ref": format!("#/components/schemas/{CURSOR}")},
-                        "events": {"type": "array", "items": {"$ref": schema}},
+                        "events": {"type": "array", "items": streamed},
                     },
                     "required": ["cursor"],
                 },
@@ -104,6 +115,12 @@ fn channel(event_type: &EventType, schema: &str) -> Value {
 }
 
 fn schema(event_type: &EventType, place: &str) -> Value {
+    if event_type.schema.kind == SchemaType::AvroSchema {
+        return match avro::document(&event_type.schema.schema) {
+            Ok(schema) => json!({"schemaFormat": AVRO_FORMAT, "schema": schema}),
+            Err(error) => json!({"description": error.to_string()}),
+        };
+    }
     let mut schema = match Schema::parse(&event_type.schema.schema) {
         Ok(schema) => schema.portable(review::envelope(event_type), place),
         Err(error) => json!({"description": error.to_string()}),

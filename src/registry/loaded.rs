@@ -1,18 +1,21 @@
 //! One revision of an event type, as this node uses it.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicI64, Ordering},
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering},
+    },
 };
 
 use tokio::sync::{OnceCell, OwnedRwLockReadGuard, RwLock};
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
-use super::{RegistryError, review::envelope};
 use crate::{
-    blocking::off_thread,
-    model::{cursor::Position, event_type::EventType, timeline::Timelines},
-    schema::{Schema, Validator},
+    model::{
+        cursor::Position, event_type::EventType, schema_version::Version, timeline::Timelines,
+    },
+    schema::{Validator, avro::AvroSchema},
     store::Registered,
 };
 
@@ -22,7 +25,8 @@ pub struct Loaded {
     pub(super) revision: i64,
     pub(super) is_held: bool,
     /// Compiled on first use: a node that only reads the type never needs it.
-    validator: OnceCell<Arc<Validator>>,
+    pub(super) validator: OnceCell<Option<(Version, Arc<Validator>)>>,
+    pub(super) avro_schemas: parking_lot::RwLock<HashMap<String, Arc<AvroSchema>>>,
     outdated: CancellationToken,
     /// Each publish holds it shared, so taking it whole waits for them all.
     writes: Arc<RwLock<()>>,
@@ -48,6 +52,7 @@ impl From<Registered> for Loaded {
             revision,
             is_held,
             validator: OnceCell::new(),
+            avro_schemas: parking_lot::RwLock::default(),
             outdated: CancellationToken::new(),
             writes: Arc::default(),
         }
@@ -55,19 +60,6 @@ impl From<Registered> for Loaded {
 }
 
 impl Loaded {
-    pub async fn validator(self: &Arc<Self>) -> Result<Arc<Validator>, RegistryError> {
-        let compile = || {
-            let loaded = self.clone();
-            off_thread(move || {
-                let event_type = &loaded.event_type;
-                Schema::parse(&event_type.schema.schema)?
-                    .compile(envelope(event_type))
-                    .map(Arc::new)
-            })
-        };
-        Ok(self.validator.get_or_try_init(compile).await?.clone())
-    }
-
     pub fn note_reached(&self, partition: u32, position: Position) {
         if let Some(reached) = self.reached_in(partition, position) {
             reached.fetch_max(position.offset, Ordering::Relaxed);

@@ -15,6 +15,7 @@ mod switch;
 mod sync;
 mod timelines;
 mod topics;
+mod versions;
 
 use std::sync::Arc;
 

@@ -4,16 +4,68 @@ use super::{RegistryError, RegistrySettings};
 use crate::{
     model::{
         draft::{Fields, Outcome, SchemaText},
-        event_type::{Category, EventType, PartitionStrategy, SelectorType},
+        event_type::{Category, CompatibilityMode, EventType, PartitionStrategy, SelectorType},
         faults::{Faults, Invalid},
         gateway::Feature,
         quoted,
         rights::Rights,
-        schema_version::{SchemaType, SchemaVersion},
+        schema_version::{ChangeLevel, SchemaType, SchemaVersion},
         timestamp::Timestamp,
     },
-    schema::{self, Envelope, Schema},
+    schema::{self, Envelope, Schema, SchemaError, avro::AvroSchema},
 };
+
+/// A schema in either language.
+pub enum Parsed {
+    Json(Box<Schema>),
+    Avro(AvroSchema),
+}
+
+impl Parsed {
+    fn new(kind: SchemaType, text: &str) -> Result<Self, SchemaError> {
+        Ok(match kind {
+            SchemaType::JsonSchema => Self::Json(Box::new(Schema::parse(text)?)),
+            SchemaType::AvroSchema => Self::Avro(AvroSchema::parse(text)?),
+        })
+    }
+
+    pub fn stored(version: &SchemaVersion) -> Result<Self, SchemaError> {
+        Self::new(version.kind, &version.schema)
+    }
+
+    /// Whether a search for one finds the other.
+    pub fn matches(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Json(one), Self::Json(other)) => one.same_json(other),
+            (Self::Avro(one), Self::Avro(other)) => one.has_fingerprint_of(other),
+            _ => false,
+        }
+    }
+
+    /// How far the change from `old` reaches, and its warnings, if the modes allow it.
+    pub fn after(
+        &self,
+        old: &Self,
+        (stored_mode, new_mode): (CompatibilityMode, CompatibilityMode),
+        settings: &RegistrySettings,
+    ) -> Result<(ChangeLevel, Vec<String>), RegistryError> {
+        match (old, self) {
+            (Self::Json(old), Self::Json(new)) => {
+                let change =
+                    schema::evolve(old, new, stored_mode, new_mode, settings.strict_evolution)?;
+                return Ok((change.level, change.warnings));
+            }
+            (Self::Avro(_), Self::Json(_)) => {
+                return Err(
+                    Invalid("A JSON Schema cannot follow an Avro schema".to_owned()).into(),
+                );
+            }
+            (Self::Avro(old), Self::Avro(new)) => new.may_follow(old, new_mode)?,
+            (Self::Json(_), Self::Avro(_)) => {}
+        }
+        Ok((ChangeLevel::Major, Vec::new()))
+    }
+}
 
 pub fn envelope(event_type: &EventType) -> Envelope<'_> {
     Envelope {
@@ -24,20 +76,15 @@ pub fn envelope(event_type: &EventType) -> Envelope<'_> {
     }
 }
 
-pub fn parse(sent: &SchemaText, settings: &RegistrySettings) -> Result<Schema, RegistryError> {
+pub fn parse(sent: &SchemaText, settings: &RegistrySettings) -> Result<Parsed, RegistryError> {
     let (bytes, limit) = (sent.text.len(), settings.limits.schema_bytes);
-    if sent.kind == SchemaType::AvroSchema {
-        return Err(
-            Invalid("Avro schemas are not supported: use the type json_schema".to_owned()).into(),
-        );
-    }
     if bytes > limit {
         return Err(Invalid(format!(
             "The schema has {bytes} bytes; the limit is {limit}"
         ))
         .into());
     }
-    Ok(Schema::parse(&sent.text)?)
+    Ok(Parsed::new(sent.kind, &sent.text)?)
 }
 
 pub fn creation(
@@ -99,35 +146,44 @@ fn evolution(
     sent: SchemaText,
     settings: &RegistrySettings,
 ) -> Result<Outcome, RegistryError> {
-    let (before, after) = (Schema::parse(&old.schema.schema)?, parse(&sent, settings)?);
+    let (before, after) = (Parsed::stored(&old.schema)?, parse(&sent, settings)?);
     accept(&after, &mut outcome)?;
-    if sent.text == old.schema.schema || (sent.sent_as_object && before.same_json(&after)) {
+    let is_unchanged = match (&before, &after) {
+        (Parsed::Json(before), Parsed::Json(after)) => {
+            sent.text == old.schema.schema || (sent.sent_as_object && before.same_json(after))
+        }
+        (Parsed::Avro(before), Parsed::Avro(after)) => before.is_same(after),
+        _ => false,
+    };
+    if is_unchanged {
         return Ok(outcome);
     }
     let new = &mut outcome.event_type;
-    let evolution = schema::evolve(
-        &before,
-        &after,
-        old.compatibility_mode,
-        new.compatibility_mode,
-        settings.strict_evolution,
-    )?;
-    let version = old.schema.version.bumped(evolution.level);
+    let modes = (old.compatibility_mode, new.compatibility_mode);
+    let (level, warnings) = after.after(&before, modes, settings)?;
+    let version = old.schema.version.bumped(level);
     new.schema = SchemaVersion {
         kind: sent.kind,
         schema: sent.text,
         version,
         created_at: new.updated_at,
     };
-    outcome.warnings.extend(evolution.warnings);
+    outcome.warnings.extend(warnings);
     Ok(outcome)
 }
 
-pub fn accept(schema: &Schema, outcome: &mut Outcome) -> Result<(), RegistryError> {
+pub fn accept(schema: &Parsed, outcome: &mut Outcome) -> Result<(), RegistryError> {
     let Outcome {
         event_type,
         warnings,
     } = outcome;
+    let schema = match schema {
+        Parsed::Json(schema) => schema,
+        Parsed::Avro(schema) => {
+            warnings.extend(schema.warnings());
+            return Ok(());
+        }
+    };
     let envelope = envelope(event_type);
     warnings.extend(schema.accept(envelope)?);
 

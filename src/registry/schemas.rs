@@ -3,15 +3,18 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Registry, RegistryError, review};
+use super::{
+    Registry, RegistryError,
+    review::{self, Parsed},
+};
 use crate::{
     blocking::off_thread,
     model::{
         draft::{Outcome, SchemaDraft, SchemaText},
         event_type::{CompatibilityMode, EventType},
-        schema_version::SchemaVersion,
+        schema_version::{SchemaType, SchemaVersion},
     },
-    schema::{self, Schema},
+    schema::{Schema, avro},
 };
 
 /// Whether a schema could follow a stored version.
@@ -51,29 +54,38 @@ impl Registry {
         found.ok_or_else(|| RegistryError::NoSuchSchema(of.name.clone(), version.to_owned()))
     }
 
-    /// The newest version that equals the sent schema as JSON.
+    /// The newest version that equals the sent schema as JSON or, in Avro, by fingerprint.
     pub async fn matching_schema(
         &self,
         of: &EventType,
         sent: SchemaText,
     ) -> Result<SchemaVersion, RegistryError> {
-        const PAGE: u8 = 20;
         let settings = self.settings.clone();
-        let wanted =
-            std::sync::Arc::new(off_thread(move || review::parse(&sent, &settings)).await?);
+        let wanted = off_thread(move || review::parse(&sent, &settings)).await?;
+        let matches = move |stored: &SchemaVersion| {
+            Parsed::stored(stored).is_ok_and(|stored| stored.matches(&wanted))
+        };
+        let found = self.newest_schema(of, matches).await?;
+        found.ok_or_else(|| RegistryError::NoMatchingSchema(of.name.clone()))
+    }
+
+    pub(super) async fn newest_schema(
+        &self,
+        of: &EventType,
+        that: impl Fn(&SchemaVersion) -> bool + Send + Sync + 'static,
+    ) -> Result<Option<SchemaVersion>, RegistryError> {
+        const PAGE: u8 = 20;
+        let that = std::sync::Arc::new(that);
         for offset in (0..).step_by(PAGE.into()) {
-            let (page, wanted) = (self.schemas(of, offset, PAGE.into()).await?, wanted.clone());
+            let (page, that) = (self.schemas(of, offset, PAGE.into()).await?, that.clone());
             if page.is_empty() {
                 break;
             }
-            let matches = move |stored: &SchemaVersion| {
-                Schema::parse(&stored.schema).is_ok_and(|stored| stored.same_json(&wanted))
-            };
-            if let Some(found) = off_thread(move || page.into_iter().find(matches)).await {
-                return Ok(found);
+            if let Some(found) = off_thread(move || page.into_iter().find(&*that)).await {
+                return Ok(Some(found));
             }
         }
-        Err(RegistryError::NoMatchingSchema(of.name.clone()))
+        Ok(None)
     }
 
     pub async fn check_compatibility(
@@ -98,13 +110,7 @@ impl Registry {
                     warnings: Vec::new(),
                 },
             )?;
-            let verdict = schema::evolve(
-                &Schema::parse(&against.schema)?,
-                &new,
-                mode,
-                mode,
-                settings.strict_evolution,
-            );
+            let verdict = new.after(&Parsed::stored(&against)?, (mode, mode), &settings);
             Ok(Compatibility {
                 compatible: verdict.is_ok(),
                 compatibility_mode: mode,
@@ -116,11 +122,19 @@ impl Registry {
     }
 
     /// What whole events are validated against: the user's schema within its category's envelope.
+    /// An Avro schema describes only the payload, and stands alone.
     pub async fn effective_schema(
         &self,
         of: EventType,
     ) -> Result<serde_json::Value, RegistryError> {
-        off_thread(move || Ok(Schema::parse(&of.schema.schema)?.effective(review::envelope(&of))))
-            .await
+        off_thread(move || {
+            Ok(match of.schema.kind {
+                SchemaType::JsonSchema => {
+                    Schema::parse(&of.schema.schema)?.effective(review::envelope(&of))
+                }
+                SchemaType::AvroSchema => avro::document(&of.schema.schema)?,
+            })
+        })
+        .await
     }
 }

@@ -4,6 +4,8 @@
 //! and path lookup read the graph; events are checked against a document written from it.
 
 mod acceptance;
+#[allow(dead_code, unused_imports)]
+pub mod avro;
 mod changes;
 mod closing;
 mod declared;

@@ -14,17 +14,21 @@ pub const MAX_NESTING: usize = 120;
 const RESERVED_KEY: &str = "$serde_json::private::RawValue";
 
 pub fn parse(text: &str) -> Result<Value, SchemaError> {
-    let mut input =
-        serde_json::Deserializer::from_str(text.strip_prefix('\u{feff}').unwrap_or(text));
-    let value = Strict { depth: 0 }
-        .deserialize(&mut input)
-        .and_then(|value| input.end().map(|()| value))
-        .map_err(|error| SchemaError(format!("the schema is not valid JSON: {error}")))?;
+    let value = parse_value(text)?;
     if value.is_object() {
         Ok(value)
     } else {
         Err(SchemaError("the schema must be a JSON object".into()))
     }
+}
+
+pub fn parse_value(text: &str) -> Result<Value, SchemaError> {
+    let mut input =
+        serde_json::Deserializer::from_str(text.strip_prefix('\u{feff}').unwrap_or(text));
+    Strict { depth: 0 }
+        .deserialize(&mut input)
+        .and_then(|value| input.end().map(|()| value))
+        .map_err(|error| SchemaError(format!("the schema is not valid JSON: {error}")))
 }
 
 #[derive(Clone, Copy)]

@@ -81,7 +81,7 @@ async fn refuses_each_broken_rule(backend: Backend) {
             .refused(422, field);
     }
 
-    let avro = json!({"type": "avro_schema", "schema": "\"string\""});
+    let avro = json!({"type": "avro_schema", "schema": "\"text\""});
     for (changes, status, cause) in [
         (json!({"category": "business"}), 422, "enrichment"),
         (
@@ -104,7 +104,7 @@ async fn refuses_each_broken_rule(backend: Backend) {
             422,
             "ordering_instance_ids",
         ),
-        (json!({"schema": avro}), 422, "avro"),
+        (json!({"schema": avro}), 422, "Avro"),
         (json!({"category": "gossip"}), 400, "category"),
         (
             json!({"compatibility_mode": "backward"}),

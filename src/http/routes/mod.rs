@@ -1,6 +1,7 @@
 //! The routes, each registered together with its part of the API document.
 
 mod async_api;
+mod avro_schemas;
 mod cloud_events;
 mod consumer_tag;
 mod cursors;
@@ -49,6 +50,8 @@ pub fn router() -> Router<Arc<Bus>> {
         .routes(routes!(schemas::get_schema))
         .routes(routes!(schemas::check_compatibility))
         .routes(routes!(schemas::get_effective_schema))
+        .routes(routes!(avro_schemas::list_avro_schemas))
+        .routes(routes!(avro_schemas::get_avro_schema))
         .routes(routes!(async_api::get_async_api_document))
         .routes(routes!(publishing::publish_events, reading::stream_events))
         .routes(routes!(publishing::delete_events))

@@ -46,6 +46,8 @@ const ROWS: &[(&str, &[&str], u16)] = &[
     ("GET /request-metrics", SIGNED_IN, 200),
     ("GET /stream-metrics", SIGNED_IN, 200),
     ("GET /version", SIGNED_IN, 200),
+    ("GET /avro-schemas/{name}/versions", SIGNED_IN, 200),
+    ("GET /avro-schemas/{name}/versions/{version}", SIGNED_IN, 200),
     ("GET /registry/partition-strategies", SIGNED_IN, 200),
     ("GET /registry/enrichment-strategies", SIGNED_IN, 200),
     ("GET /event-types", SIGNED_IN, 200),
@@ -200,6 +202,8 @@ impl Target {
         let (method, template) = operation.split_once(' ').unwrap();
         let path = template
             .replace("{blacklist_type}/{name}", "PRODUCER_APP/someone")
+            .replace("{name}/versions", "batch.publishing/versions")
+            .replace("versions/{version}", "versions/1")
             .replace("{name}", &self.name)
             .replace("{version}", "1.0.0")
             .replace("{partition}", "0")

@@ -1,0 +1,238 @@
+//! Reads and writes envelopes and batches, in the layout of `wire`.
+
+use chrono::{DateTime, SecondsFormat};
+use serde::Serialize;
+
+use super::{
+    AvroSchema, Message,
+    binary::{Blocks, Input, put_array, put_bytes, put_long, put_optional},
+    json,
+};
+
+const MAX_LIST_ITEMS: usize = 1000;
+const LIST_TOO_LONG: &str = "the list has more than 1000 items";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Metadata {
+    /// Milliseconds since 1970, like `received_at`.
+    pub occurred_at: i64,
+    pub eid: String,
+    pub flow_id: Option<String>,
+    pub received_at: Option<i64>,
+    pub version: String,
+    pub published_by: Option<String>,
+    pub event_type: String,
+    pub partition: Option<String>,
+    pub partition_keys: Option<Vec<String>>,
+    pub partition_compaction_key: Option<String>,
+    pub parent_eids: Option<Vec<String>>,
+    pub span_ctx: Option<String>,
+    pub event_owner: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Envelope<'a> {
+    pub metadata: Metadata,
+    pub payload: &'a [u8],
+}
+
+#[derive(Debug, PartialEq)]
+pub enum BatchFault {
+    Malformed(String),
+    TooMany,
+}
+
+impl<'a> Envelope<'a> {
+    /// Reads single-object encoding, of any version.
+    pub fn read(record: &'a [u8]) -> Result<Self, String> {
+        let (version, mut input) = Message::Envelope.open(record)?;
+        let envelope =
+            Self::read_datum(&mut input, version).map_err(|fault| format!("#/{fault}"))?;
+        input.end()?;
+        Ok(envelope)
+    }
+
+    fn read_datum(input: &mut Input<'a>, version: usize) -> Result<Self, String> {
+        let at = |name: &'static str| move |cause: &str| format!("metadata/{name}: {cause}");
+        let metadata = Metadata {
+            occurred_at: input.long().map_err(at("occurred_at"))?,
+            eid: text(input).map_err(at("eid"))?,
+            flow_id: optional(input, text).map_err(at("flow_id"))?,
+            received_at: optional(input, Input::long).map_err(at("received_at"))?,
+            version: text(input).map_err(at("version"))?,
+            published_by: optional(input, text).map_err(at("published_by"))?,
+            event_type: text(input).map_err(at("event_type"))?,
+            partition: optional(input, text).map_err(at("partition"))?,
+            partition_keys: optional(input, list).map_err(at("partition_keys"))?,
+            partition_compaction_key: optional(input, text)
+                .map_err(at("partition_compaction_key"))?,
+            parent_eids: optional(input, list).map_err(at("parent_eids"))?,
+            span_ctx: optional(input, text).map_err(at("span_ctx"))?,
+            event_owner: match version {
+                0 => None,
+                _ => optional(input, text).map_err(at("event_owner"))?,
+            },
+        };
+        let payload = input.bytes().map_err(|cause| format!("payload: {cause}"))?;
+        Ok(Self { metadata, payload })
+    }
+
+    /// In single-object encoding.
+    pub fn write(&self) -> Vec<u8> {
+        let mut out = Vec::with_capacity(self.payload.len() + 200);
+        out.extend_from_slice(Message::Envelope.header());
+        self.write_datum(&mut out);
+        out
+    }
+
+    pub fn write_datum(&self, out: &mut Vec<u8>) {
+        let it = &self.metadata;
+        let put_list =
+            |list: &Vec<String>, out: &mut Vec<u8>| put_array(list.iter(), out, put_bytes);
+        put_long(it.occurred_at, out);
+        put_bytes(&it.eid, out);
+        put_optional(it.flow_id.as_ref(), out, put_bytes);
+        put_optional(it.received_at, out, put_long);
+        put_bytes(&it.version, out);
+        put_optional(it.published_by.as_ref(), out, put_bytes);
+        put_bytes(&it.event_type, out);
+        put_optional(it.partition.as_ref(), out, put_bytes);
+        put_optional(it.partition_keys.as_ref(), out, put_list);
+        put_optional(it.partition_compaction_key.as_ref(), out, put_bytes);
+        put_optional(it.parent_eids.as_ref(), out, put_list);
+        put_optional(it.span_ctx.as_ref(), out, put_bytes);
+        put_optional(it.event_owner.as_ref(), out, put_bytes);
+        put_bytes(self.payload, out);
+    }
+
+    /// One object on one line, with `metadata` last. A root that is no record goes under `value`.
+    pub fn to_json(&self, schema: &AvroSchema) -> Result<Vec<u8>, String> {
+        let mut out = Vec::with_capacity(self.payload.len() * 2 + 400);
+        if schema.root_fields().is_some() {
+            json::convert(
+                schema,
+                self.payload,
+                schema.name_for_metadata().as_deref(),
+                &mut out,
+            )?;
+            out.pop();
+        } else {
+            out.extend_from_slice(br#"{"value":"#);
+            schema.to_json(self.payload, &mut out)?;
+        }
+        out.extend((out.len() > 1).then_some(b','));
+        out.extend_from_slice(br#""metadata":"#);
+        self.metadata.write_json(&mut out);
+        out.push(b'}');
+        Ok(out)
+    }
+}
+
+impl Metadata {
+    fn write_json(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(br#"{"eid":"#);
+        json::put(&self.eid, out);
+        member("occurred_at", Some(instant(self.occurred_at)), out);
+        member("flow_id", self.flow_id.as_ref(), out);
+        member("received_at", self.received_at.map(instant), out);
+        member("version", Some(&self.version), out);
+        member("published_by", self.published_by.as_ref(), out);
+        member("event_type", Some(&self.event_type), out);
+        member("partition", self.partition.as_ref(), out);
+        member("partition_keys", self.partition_keys.as_ref(), out);
+        member(
+            "partition_compaction_key",
+            self.partition_compaction_key.as_ref(),
+            out,
+        );
+        member("parent_eids", self.parent_eids.as_ref(), out);
+        member("span_ctx", self.span_ctx.as_ref(), out);
+        member("event_owner", self.event_owner.as_ref(), out);
+        out.push(b'}');
+    }
+}
+
+fn member(name: &str, value: Option<impl Serialize>, out: &mut Vec<u8>) {
+    if let Some(value) = value {
+        out.push(b',');
+        json::put(name, out);
+        out.push(b':');
+        json::put(value, out);
+    }
+}
+
+/// A time beyond the calendar stays a count of milliseconds, so that the event can still be read.
+fn instant(millis: i64) -> String {
+    DateTime::from_timestamp_millis(millis).map_or_else(
+        || millis.to_string(),
+        |time| time.to_rfc3339_opts(SecondsFormat::AutoSi, true),
+    )
+}
+
+fn text(input: &mut Input) -> Result<String, &'static str> {
+    input.text().map(str::to_owned)
+}
+
+fn list(input: &mut Input) -> Result<Vec<String>, &'static str> {
+    let (mut blocks, mut items) = (Blocks::default(), Vec::new());
+    while blocks.has_next(input)? {
+        if items.len() == MAX_LIST_ITEMS {
+            return Err(LIST_TOO_LONG);
+        }
+        items.push(text(input)?);
+    }
+    Ok(items)
+}
+
+fn optional<'a, T>(
+    input: &mut Input<'a>,
+    read: impl FnOnce(&mut Input<'a>) -> Result<T, &'static str>,
+) -> Result<Option<T>, &'static str> {
+    match input.long()? {
+        0 => Ok(None),
+        1 => read(input).map(Some),
+        _ => Err("the union has no such branch"),
+    }
+}
+
+/// Reads a `PublishingBatch` of any version.
+pub fn read_batch(body: &[u8], most_events: usize) -> Result<Vec<Envelope<'_>>, BatchFault> {
+    let malformed = |cause: &str| BatchFault::Malformed(format!("#/events: {cause}"));
+    let (version, mut input) = Message::PublishingBatch
+        .open(body)
+        .map_err(BatchFault::Malformed)?;
+    let (mut blocks, mut events) = (Blocks::default(), Vec::new());
+    while blocks.has_next(&mut input).map_err(malformed)? {
+        let index = events.len();
+        if index == most_events {
+            return Err(BatchFault::TooMany);
+        }
+        let event = Envelope::read_datum(&mut input, version);
+        events.push(
+            event.map_err(|fault| BatchFault::Malformed(format!("#/events/{index}/{fault}")))?,
+        );
+    }
+    input.end().map_err(malformed)?;
+    Ok(events)
+}
+
+/// Writes a `PublishingBatch`.
+pub fn write_batch(envelopes: &[Envelope]) -> Vec<u8> {
+    let mut out = Message::PublishingBatch.header().to_vec();
+    put_array(envelopes.iter(), &mut out, Envelope::write_datum);
+    out
+}
+
+/// Appends a `ConsumptionBatch`. The cursor is partition, offset, event type and token; each event
+/// is an envelope's datum.
+pub fn write_consumption<'e>(
+    cursor: [&str; 4],
+    info: Option<&str>,
+    events: impl ExactSizeIterator<Item = &'e [u8]>,
+    out: &mut Vec<u8>,
+) {
+    out.extend_from_slice(Message::ConsumptionBatch.header());
+    cursor.iter().for_each(|part| put_bytes(part, out));
+    put_optional(info, out, put_bytes);
+    put_array(events, out, |event, out| out.extend_from_slice(event));
+}

@@ -1,0 +1,128 @@
+//! Avro: schemas and their evolution, payloads as JSON, and the envelopes around them.
+//!
+//! `apache-avro` judges a schema, which then becomes a flat table of nodes. The crate is used for no
+//! more: its decoder recurses and allocates without bound, its compatibility check follows neither
+//! names nor aliases of types, and its canonical form is wrong for logical types and can panic.
+
+mod binary;
+mod defaults;
+mod envelope;
+mod json;
+mod parsing;
+mod resolution;
+mod table;
+#[cfg(test)]
+mod tests;
+mod wire;
+
+use serde_json::Value;
+
+use self::table::Node;
+pub use self::{
+    envelope::{BatchFault, Envelope, Metadata, read_batch, write_batch, write_consumption},
+    wire::{Message, WIRE_VERSIONS},
+};
+use super::SchemaError;
+use crate::model::event_type::CompatibilityMode;
+
+pub const MEDIA_TYPE: &str = "application/avro-binary";
+const MARKER: [u8; 2] = [0xC3, 0x01];
+
+/// The marker of single-object encoding, and a schema's fingerprint.
+type Header = [u8; 10];
+
+pub fn is_single_object(bytes: &[u8]) -> bool {
+    bytes.starts_with(&MARKER)
+}
+
+/// The JSON of a schema's text, as its author wrote it.
+pub fn document(text: &str) -> Result<Value, SchemaError> {
+    super::text::parse_value(text)
+}
+
+#[derive(Debug)]
+pub struct AvroSchema {
+    /// The root comes first.
+    nodes: Vec<Node>,
+    header: Header,
+    /// The text without layout and `doc`.
+    essence: String,
+}
+
+impl AvroSchema {
+    /// The caller bounds the text's length.
+    pub fn parse(text: &str) -> Result<Self, SchemaError> {
+        parsing::parse(document(text)?)
+    }
+
+    /// Checks the whole datum and appends it as JSON, or appends nothing. A leading header with
+    /// this schema's fingerprint is skipped.
+    pub fn to_json(&self, payload: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
+        json::convert(self, payload, None, out)
+    }
+
+    /// Whether both are the same apart from layout and `doc`.
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.essence == other.essence
+    }
+
+    /// Whether both have the same Parsing Canonical Form.
+    pub fn has_fingerprint_of(&self, other: &Self) -> bool {
+        self.header == other.header
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        Vec::from_iter(self.name_for_metadata().map(|name| {
+            format!("JSON readers get the field \"metadata\" as \"{name}\", beside the event's own metadata")
+        }))
+    }
+
+    /// Whether the mode lets this schema follow `old`.
+    pub fn may_follow(&self, old: &Self, mode: CompatibilityMode) -> Result<(), SchemaError> {
+        let directions = [
+            (
+                old,
+                self,
+                "the old schema cannot read what the new one writes",
+            ),
+            (
+                self,
+                old,
+                "the new schema cannot read what the old one wrote",
+            ),
+        ];
+        let count = match mode {
+            CompatibilityMode::None => 0,
+            CompatibilityMode::Forward => 1,
+            CompatibilityMode::Compatible => 2,
+        };
+        for (reader, writer, fault) in &directions[..count] {
+            let breaks = resolution::breaks(&reader.nodes, &writer.nodes);
+            if !breaks.is_empty() {
+                return Err(SchemaError(format!(
+                    "compatibility mode \"{mode}\" does not allow this change, since {fault}:\n{}",
+                    breaks.join("\n")
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn root_fields(&self) -> Option<&[table::Field]> {
+        match self.nodes.first()? {
+            Node::Record(_, fields) => Some(fields),
+            _ => None,
+        }
+    }
+
+    /// A free name for the root's field `metadata`, if it has one.
+    fn name_for_metadata(&self) -> Option<String> {
+        let fields = self.root_fields()?;
+        let is_taken = |name: &str| fields.iter().any(|field| field.name == name);
+        let mut name = is_taken("metadata").then(|| "_metadata".to_owned())?;
+        while is_taken(&name) {
+            name.insert(0, '_');
+        }
+        Some(name)
+    }
+}

@@ -1,0 +1,187 @@
+//! The specification's schema resolution: whether a reader can read all that a writer can write.
+
+use std::collections::{HashMap, HashSet};
+
+use super::table::{Decimal, Field, Named, Node};
+use crate::schema::report::{Lines, line};
+
+/// Two schemas can have as many pairs of types as the product of their sizes.
+const MAX_STEPS: usize = 2_000_000;
+
+/// The reader's record and field in which a type stands, unless it is the root.
+type Place<'a> = Option<(&'a str, &'a str)>;
+
+/// One line for each break.
+pub fn breaks(reader: &[Node], writer: &[Node]) -> Vec<String> {
+    let mut walk = Walk {
+        reader,
+        writer,
+        pending: vec![(0, 0, None)],
+        seen: HashSet::new(),
+        steps: 0,
+        breaks: Lines::default(),
+    };
+    while let Some((reads, writes, place)) = walk.pending.pop() {
+        walk.compare(reads, writes, place);
+        if walk.steps > MAX_STEPS {
+            return vec![format!(
+                "the schemas take more than {MAX_STEPS} steps to compare"
+            )];
+        }
+    }
+    walk.breaks.finish()
+}
+
+struct Walk<'a> {
+    reader: &'a [Node],
+    writer: &'a [Node],
+    pending: Vec<(usize, usize, Place<'a>)>,
+    seen: HashSet<(usize, usize)>,
+    steps: usize,
+    breaks: Lines,
+}
+
+impl<'a> Walk<'a> {
+    fn compare(&mut self, reads: usize, writes: usize, place: Place<'a>) {
+        let (nodes, reader, writer) = (self.reader, &self.reader[reads], &self.writer[writes]);
+        self.steps += weight(reader);
+        match (reader, writer) {
+            (_, Node::Union(branches)) => {
+                self.steps += branches.len();
+                self.pending
+                    .extend(branches.iter().map(|branch| (reads, *branch, place)));
+            }
+            (Node::Union(branches), _) => {
+                self.steps += branches
+                    .iter()
+                    .map(|branch| weight(&nodes[*branch]))
+                    .sum::<usize>();
+                let candidates = branches
+                    .iter()
+                    .filter(|branch| matches(&nodes[**branch], writer));
+                let full_name = |node: &'a Node| node.named().map(|named| &named.name);
+                match candidates
+                    .min_by_key(|branch| full_name(&nodes[**branch]) != full_name(writer))
+                {
+                    Some(branch) => self.pending.push((*branch, writes, place)),
+                    None => self.report(place, || {
+                        format!("no branch of the reader's union takes {}", describe(writer))
+                    }),
+                }
+            }
+            _ if !matches(reader, writer) => {
+                self.report(place, || {
+                    format!(
+                        "{} cannot be read as {}",
+                        describe(writer),
+                        describe(reader)
+                    )
+                });
+            }
+            _ if !self.seen.insert((reads, writes)) => {}
+            (Node::Array(reads), Node::Array(writes)) | (Node::Map(reads), Node::Map(writes)) => {
+                self.pending.push((*reads, *writes, place));
+            }
+            (Node::Record(record, wanted), Node::Record(_, written)) => {
+                self.fields(&record.name, wanted, written)
+            }
+            (
+                Node::Enum {
+                    symbols,
+                    has_default: false,
+                    ..
+                },
+                Node::Enum {
+                    symbols: written, ..
+                },
+            ) => {
+                self.steps += symbols.len() + written.len();
+                let known: HashSet<_> = symbols.iter().collect();
+                for symbol in written.iter().filter(|symbol| !known.contains(symbol)) {
+                    self.report(place, || {
+                        format!("the reader's enum has no default, and lacks the symbol {symbol}")
+                    });
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn fields(&mut self, record: &'a str, wanted: &'a [Field], written: &[Field]) {
+        self.steps += written.len();
+        let written: HashMap<_, _> = written
+            .iter()
+            .map(|field| (&field.name, field.node))
+            .collect();
+        for field in wanted.iter().rev() {
+            self.steps += 1 + field.aliases.len();
+            let place = Some((record, field.name.as_str()));
+            match [&field.name]
+                .into_iter()
+                .chain(&field.aliases)
+                .find_map(|name| written.get(name))
+            {
+                Some(writes) => self.pending.push((field.node, *writes, place)),
+                None if field.default.is_some() => {}
+                None => self.report(place, || {
+                    "the writer lacks this field, and the reader has no default for it".into()
+                }),
+            }
+        }
+    }
+
+    fn report(&mut self, place: Place, cause: impl FnOnce() -> String) {
+        self.breaks.push(|| match place {
+            Some((record, field)) => line(&format!("{record}.{field}"), cause()),
+            None => line("the root", cause()),
+        });
+    }
+}
+
+/// The cost of `matches` with this reader.
+fn weight(reader: &Node) -> usize {
+    1 + reader.named().map_or(0, |named| named.aliases.len())
+}
+
+/// Looks at neither's inner types.
+fn matches(reader: &Node, writer: &Node) -> bool {
+    let agree = |a: &Decimal, b: &Decimal| a.zip(*b).is_none_or(|(a, b)| a == b);
+    let is_named_alike = reader
+        .named()
+        .zip(writer.named())
+        .is_none_or(|(reader, writer)| answers_to(reader, writer));
+    is_named_alike
+        && match (reader, writer) {
+            (Node::Long, Node::Int)
+            | (Node::Float, Node::Int | Node::Long)
+            | (Node::Double, Node::Int | Node::Long | Node::Float)
+            | (Node::String, Node::Bytes(_))
+            | (Node::Bytes(_), Node::String) => true,
+            (Node::Bytes(a), Node::Bytes(b)) => agree(a, b),
+            (Node::Fixed(_, size, a), Node::Fixed(_, written, b)) => size == written && agree(a, b),
+            _ => reader.kind() == writer.kind(),
+        }
+}
+
+/// Names match without their namespaces.
+fn answers_to(reader: &Named, writer: &Named) -> bool {
+    let written = writer.name.rsplit('.').next();
+    let mut names = [&reader.name].into_iter().chain(&reader.aliases);
+    names.any(|name| name.rsplit('.').next() == written)
+}
+
+fn describe(node: &Node) -> String {
+    let mut text = node.kind().to_owned();
+    if let Some(named) = node.named() {
+        text += &format!(" {}", named.name);
+    }
+    if let Node::Fixed(_, size, _) = node {
+        text += &format!(" of {size} bytes");
+    }
+    if let Node::Bytes(Some((precision, scale))) | Node::Fixed(_, _, Some((precision, scale))) =
+        node
+    {
+        text += &format!(" as decimal({precision}, {scale})");
+    }
+    text
+}
