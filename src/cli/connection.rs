@@ -44,25 +44,21 @@ impl Connection {
 
     /// For another node of the same bus.
     pub fn client_at(&self, url: &Url) -> anyhow::Result<Client> {
-        let read = |path: &PathBuf| {
-            let authorities = std::fs::read(path)
-                .ok()
-                .and_then(|pem| Certificate::from_pem_bundle(&pem).ok());
-            authorities
-                .filter(|all| !all.is_empty())
-                .with_context(|| format!("cannot read PEM certificates from {}", path.display()))
-        };
-        let token = self
-            .token_file
-            .clone()
-            .map(Token::File)
-            .or(self.token.clone().map(Token::Text));
-        Ok(Client::new(
-            url.clone(),
-            token,
-            self.ca_file.as_ref().map(read).transpose()?,
-        )?)
+        client(url, &self.token, &self.token_file, &self.ca_file)
     }
+}
+
+pub fn client(url: &Url, token: &Option<String>, token_file: &Option<PathBuf>, ca_file: &Option<PathBuf>) -> anyhow::Result<Client> {
+    let read = |path: &PathBuf| {
+        let authorities = std::fs::read(path)
+            .ok()
+            .and_then(|pem| Certificate::from_pem_bundle(&pem).ok());
+        authorities
+            .filter(|all| !all.is_empty())
+            .with_context(|| format!("cannot read PEM certificates from {}", path.display()))
+    };
+    let token = token_file.clone().map(Token::File).or(token.clone().map(Token::Text));
+    Ok(Client::new(url.clone(), token, ca_file.as_ref().map(read).transpose()?)?)
 }
 
 pub fn server_url(text: &str) -> Result<Url, &'static str> {

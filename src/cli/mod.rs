@@ -3,10 +3,12 @@
 mod commands;
 mod connection;
 mod data;
+mod ends;
 mod exit;
 pub mod input;
 mod output;
 mod serve;
+mod signals;
 mod values;
 
 use std::{process::ExitCode, time::Duration};
@@ -14,7 +16,7 @@ use std::{process::ExitCode, time::Duration};
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 
-use self::commands::{bench, consume, event_type, publish, subscription, tail};
+use self::commands::{bench, consume, event_type, publish, relay, subscription, tail};
 
 /// A REST event bus: validated events over plain HTTP, on Kafka or an embedded store.
 #[derive(Parser)]
@@ -38,6 +40,8 @@ enum Command {
     Consume(consume::Arguments),
     /// Create, inspect, rewind and delete subscriptions
     Subscription(subscription::Arguments),
+    /// Copy an event type or a topic to another, continuously
+    Relay(Box<relay::Arguments>),
     /// Load a server, measure it, and check that every event comes back
     Bench(Box<bench::Arguments>),
     /// Copy an embedded store, which may be running
@@ -64,6 +68,7 @@ fn run(command: Command) -> anyhow::Result<()> {
             Command::Tail(arguments) => tail::run(arguments).await,
             Command::Consume(arguments) => consume::run(arguments).await,
             Command::Subscription(arguments) => subscription::run(arguments).await,
+            Command::Relay(arguments) => relay::run(*arguments).await,
             Command::Bench(arguments) => bench::run(*arguments).await,
             Command::Backup(arguments) => data::backup::run(arguments).await,
             Command::Restore(arguments) => data::restore::run(arguments),

@@ -1,5 +1,7 @@
 //! A client of the API, for the command line.
 
+mod end;
+mod outlet;
 mod publish;
 mod retry;
 mod stream;
@@ -12,6 +14,8 @@ use serde_json::Value;
 use url::Url;
 
 pub use self::{
+    end::{BusEnd, End, TopicEnd},
+    outlet::Outlet,
     publish::{Rejection, Sender},
     retry::Retry,
     stream::{Batch, Batches},
@@ -23,12 +27,14 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Repartitioning may wait out a lease and a grace.
 const READ_TIMEOUT: Duration = Duration::from_secs(150);
 
+#[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,
     base: Url,
     token: Option<Token>,
 }
 
+#[derive(Clone)]
 pub enum Token {
     Text(String),
     /// Read for each request, so that a long run survives its renewal.

@@ -12,14 +12,14 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 pub struct Retry {
     patience: Duration,
     /// Told of the first fault of each outage.
-    report: Box<dyn Fn(&str)>,
+    report: Box<dyn Fn(&str) + Send + Sync>,
     has_connected: bool,
     failing_since: Option<Instant>,
     pause: Duration,
 }
 
 impl Retry {
-    pub fn new(patience: Duration, report: impl Fn(&str) + 'static) -> Self {
+    pub fn new(patience: Duration, report: impl Fn(&str) + Send + Sync + 'static) -> Self {
         Self {
             patience,
             report: Box::new(report),

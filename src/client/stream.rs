@@ -1,6 +1,9 @@
 //! Reading a stream of batches.
 
-use reqwest::{RequestBuilder, Response};
+use std::io::Write;
+
+use flate2::write::GzDecoder;
+use reqwest::{RequestBuilder, Response, header};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
@@ -13,6 +16,8 @@ pub struct Batches {
     /// Empty on the low-level stream.
     pub stream_id: String,
     response: Response,
+    /// If the request asked for gzip, and got it.
+    decoder: Option<GzDecoder<Vec<u8>>>,
     unread: Vec<u8>,
 }
 
@@ -36,6 +41,9 @@ impl Client {
             .unwrap_or_default()
             .to_owned();
         Ok(Batches {
+            decoder: (response.headers().get(header::CONTENT_ENCODING))
+                .filter(|encoding| *encoding == "gzip")
+                .map(|_| GzDecoder::new(Vec::new())),
             stream_id,
             response,
             unread: Vec::new(),
@@ -46,7 +54,12 @@ impl Client {
 impl Batches {
     /// All the batches that have arrived, or `None` at the end. Dropping the future loses nothing.
     pub async fn next(&mut self) -> Result<Option<Vec<Batch>>> {
-        while let Some(chunk) = self.response.chunk().await.map_err(broken)? {
+        while let Some(mut chunk) = self.response.chunk().await.map_err(broken)? {
+            if let Some(decoder) = &mut self.decoder {
+                (decoder.write_all(&chunk).and_then(|()| decoder.flush()))
+                    .map_err(|error| ClientError::Broken(error.to_string()))?;
+                chunk = std::mem::take(decoder.get_mut()).into();
+            }
             let whole_lines =
                 memchr::memrchr(b'\n', &chunk).map(|last| self.unread.len() + last + 1);
             self.unread.extend_from_slice(&chunk);

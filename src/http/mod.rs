@@ -27,7 +27,7 @@ use tokio_util::task::TaskTracker;
 pub use self::{
     body::Budget,
     layers::{Authentication, BrowserGuard, CorsOrigin, RouteScopes},
-    metrics_server::serve_metrics,
+    metrics_server::{serve_metrics, serve_sheet},
     server::serve,
     tls::Tls,
 };

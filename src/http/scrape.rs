@@ -1,7 +1,5 @@
 //! The metrics for Prometheus: who is asking for them, and what they hold.
 
-use std::sync::Arc;
-
 use axum::{
     http::{HeaderMap, header},
     response::{IntoResponse, Response},
@@ -36,19 +34,23 @@ pub fn wanted_format(headers: &HeaderMap) -> Option<Format> {
     best
 }
 
-/// Asks neither the store nor the log.
-pub async fn reply(bus: Arc<Bus>, format: Format) -> Response {
+pub async fn reply(format: Format, fill: impl FnOnce(&mut Sheet) + Send + 'static) -> Response {
     let text = off_thread(move || {
         let mut sheet = Sheet::new(format);
-        bus.traffic.report(&mut sheet);
-        report_node(&bus, &mut sheet);
-        report_event_types(&bus, &mut sheet);
-        bus.lag.report(&mut sheet);
-        metrics::kafka::report(&mut sheet);
-        metrics::process::report(&mut sheet);
+        fill(&mut sheet);
         sheet.into_text()
     });
     ([(header::CONTENT_TYPE, format.media_type())], text.await).into_response()
+}
+
+/// Asks neither the store nor the log.
+pub fn report(bus: &Bus, sheet: &mut Sheet) {
+    bus.traffic.report(sheet);
+    report_node(bus, sheet);
+    report_event_types(bus, sheet);
+    bus.lag.report(sheet);
+    metrics::kafka::report(sheet);
+    metrics::process::report(sheet);
 }
 
 fn report_node(bus: &Bus, sheet: &mut Sheet) {

@@ -21,20 +21,15 @@ pub const MEDIA_TYPE: &str = "application/x-json-stream";
 const PAUSE_AFTER_HEAD: Duration = Duration::from_millis(15);
 
 /// The stream runs as a task of its own, since it may have to outlive its connection.
-/// With a first message, it is a stream of Server-Sent Events.
 pub fn respond<Run>(
     bus: &Bus,
     connection: Connection,
-    first_message: Option<Bytes>,
+    (framing, first_message): (Framing, Option<Bytes>),
     run: impl FnOnce(Sink) -> Run,
 ) -> Response
 where
     Run: Future<Output = ()> + Send + 'static,
 {
-    let framing = match first_message {
-        Some(_) => Framing::ServerSentEvents,
-        None => Framing::Lines,
-    };
     let (sink, mut lines) = Sink::new(&bus.settings.stream_memory, framing);
     // Unboxed, the task would hold it twice: as captured, and as awaited.
     let stream = Box::pin(run(sink));
@@ -53,7 +48,8 @@ where
     // nginx would otherwise hold batches back until its buffer is full.
     let unbuffered = [("x-accel-buffering", "no")];
     match framing {
-        Framing::Lines => ([(header::CONTENT_TYPE, MEDIA_TYPE)], unbuffered, body).into_response(),
+        // Nakadi labels Avro so too.
+        Framing::Lines | Framing::Avro => ([(header::CONTENT_TYPE, MEDIA_TYPE)], unbuffered, body).into_response(),
         Framing::ServerSentEvents => (event_source::HEADERS, unbuffered, body).into_response(),
     }
 }

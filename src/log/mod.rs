@@ -17,7 +17,7 @@ use async_trait::async_trait;
 
 pub use self::embedded::{LogFile, StoredTopic, open_embedded};
 pub use self::fenced::FencedWriter;
-pub use self::kafka::{KafkaImport, check_kafka_option, open_kafka};
+pub use self::kafka::{GroupReader, KafkaImport, PlainTopic, check_kafka_option, open_kafka};
 pub use self::record::{Header, NewRecord, Record};
 pub use self::renumbered::renumbered;
 pub use self::settings::{KafkaSettings, LogSettings};
@@ -59,6 +59,22 @@ impl WriteFailure {
             may_be_stored,
         };
         (0..count).map(failure).collect()
+    }
+}
+
+/// Why a copy of one partition's records stopped short.
+#[derive(Debug)]
+pub struct Shortfall {
+    /// How many of the first records are stored.
+    pub stored: usize,
+    /// Whether one of the others is at fault, so that sending the same again cannot help.
+    pub is_refusal: bool,
+    pub cause: String,
+}
+
+impl From<LogError> for Shortfall {
+    fn from(error: LogError) -> Self {
+        Self { stored: 0, is_refusal: false, cause: error.to_string() }
     }
 }
 

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-/// How much enrichment may add to an event.
-const ENRICHMENT_BYTES: usize = 16 * 1024;
+use crate::model::limits::ENRICHMENT_BYTES;
 
 #[derive(Clone, Debug)]
 pub struct LogSettings {

@@ -1,5 +1,8 @@
 //! The bounds on what users may send. Each is a flag of `rioni serve`.
 
+/// How much enrichment may add to an event. It alone is fixed.
+pub const ENRICHMENT_BYTES: usize = 16 * 1024;
+
 /// Bounds on one published batch.
 #[derive(Clone, Copy, Debug)]
 pub struct BatchLimits {

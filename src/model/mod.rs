@@ -15,6 +15,7 @@ pub mod name;
 pub mod partitioning;
 pub mod record_headers;
 pub mod renumbering;
+pub mod replica;
 pub mod rights;
 pub mod schema_version;
 pub mod storage;

@@ -7,3 +7,5 @@ pub const OWNER_VALUE: &str = "X-AuthParam-Value";
 pub const ADDRESSEE: &str = "CONSUMER_SUBSCRIPTION_ID";
 /// Rioni's own: which attempt of a keyed publish wrote the record, and the event's place in its batch.
 pub const ATTEMPT: &str = "RIONI_ATTEMPT";
+/// Rioni's own: the logs that a relayed record has come through, separated by commas.
+pub const ORIGIN: &str = "RIONI_ORIGIN";

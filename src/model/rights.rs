@@ -43,6 +43,7 @@ pub struct Charter {
     /// On all three of the gateway's lists.
     pub admins: Vec<Attribute>,
     pub all_data_readers: Vec<Attribute>,
+    pub replicators: Vec<Attribute>,
     pub require_authorization: bool,
 }
 
@@ -62,6 +63,8 @@ pub enum Denied {
         right: Right,
         resource: String,
     },
+    #[error("{} may not replicate: that takes an attribute which the server's --replicator names.", quoted(.0))]
+    NoReplicator(String),
     #[error("{0} is blocked by the blacklist.")]
     Blocked(String),
     #[error("This is refused while the feature {0} is on.")]
@@ -135,6 +138,14 @@ impl Rights {
         self.require(granted || self.overrides(right), right, || {
             format!("subscription:{}", subscription.id)
         })
+    }
+
+    /// A replicator reads every owner's events, and writes any metadata.
+    pub fn to_replicate(&self) -> Result<(), Denied> {
+        match self.is_among(&self.charter.replicators) {
+            true => Ok(()),
+            false => Err(Denied::NoReplicator(self.name().to_owned())),
+        }
     }
 
     /// Whoever created one of the bus's own event types would choose its schema.

@@ -3,6 +3,7 @@
 pub mod batch;
 mod keyed;
 mod own;
+mod preparing;
 mod turns;
 
 use std::{sync::Arc, time::Duration};
@@ -13,15 +14,13 @@ use uuid::Uuid;
 use self::turns::Turns;
 pub use self::{
     batch::{BatchKind, Item, Refusal},
-    keyed::{IdempotencyKey, KeyFault},
+    keyed::{IdempotencyKey, KeyFault, Replication},
 };
 use crate::{
-    clock,
-    log::{Header, LogError, NewRecord, WriteFailure},
+    log::{LogError, NewRecord, WriteFailure},
     model::{
         limits::BatchLimits,
         name::EventTypeName,
-        record_headers::ADDRESSEE,
         rights::{Right, Rights},
         trace_context::TraceContext,
     },
@@ -42,6 +41,8 @@ pub struct Publication {
     pub event_type: EventTypeName,
     pub kind: BatchKind,
     pub body: Bytes,
+    /// Otherwise the body is JSON.
+    pub is_avro: bool,
     pub flow_id: String,
     pub trace: Option<TraceContext>,
     pub rights: Rights,
@@ -150,7 +151,7 @@ impl Publisher {
             .map_err(RegistryError::from)?;
         let permit = match self.registry.begin_write(event_type).await {
             Ok(permit) => permit,
-            Err(unknown @ RegistryError::NoSuchEventType(_)) => {
+            Err(unknown @ RegistryError::NoSuchEventType(_)) if !publication.is_avro => {
                 // Nakadi parses before it looks the type up, so broken JSON is 400 here too.
                 let (body, limits) = (publication.body.clone(), self.limits);
                 self.turns
@@ -164,52 +165,6 @@ impl Publisher {
             .on_event_type(&permit.loaded.event_type, Right::Write)
             .map_err(RegistryError::from)?;
         Ok(permit)
-    }
-
-    async fn prepare(
-        &self,
-        permit: &WritePermit,
-        publication: Publication,
-    ) -> Result<batch::Prepared, PublishError> {
-        let Publication {
-            kind,
-            body,
-            flow_id,
-            trace,
-            rights,
-            addressee,
-            ..
-        } = publication;
-        let limits = self.limits;
-        let loaded = permit.loaded.clone();
-        let (_, validator) = self.registry.validator(&loaded).await?;
-        let fields = trace.iter().flat_map(TraceContext::fields);
-        let mut headers = Vec::from_iter(fields.map(|(name, value)| Header::new(name, value)));
-        headers.extend(addressee.map(|id| Header::new(ADDRESSEE, id.to_string())));
-        let mut prepared = self
-            .turns
-            .run(body.len(), move || {
-                let context = batch::Context {
-                    event_type: &loaded.event_type,
-                    validator: &validator,
-                    limits,
-                    kind,
-                    flow_id: &flow_id,
-                    trace: trace.as_ref(),
-                    published_by: rights.name(),
-                    may_own: &|data_type, value| rights.is(data_type, value),
-                    received_at: clock::now(),
-                };
-                batch::prepare(&body, &context)
-            })
-            .await?;
-        if !headers.is_empty() {
-            prepared
-                .records
-                .iter_mut()
-                .for_each(|record| record.headers.extend_from_slice(&headers));
-        }
-        Ok(prepared)
     }
 
     /// Writes records as they are, and returns those that failed.

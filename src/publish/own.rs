@@ -23,6 +23,7 @@ impl Publisher {
             let publication = Publication {
                 event_type: system_type.name(),
                 kind: BatchKind::Events,
+                is_avro: false,
                 body: Bytes::copy_from_slice(form.as_bytes()),
                 flow_id: Uuid::new_v4().to_string(),
                 trace: None,

@@ -3,6 +3,7 @@
 mod async_api;
 mod cache;
 mod changes;
+mod copies;
 mod gateway;
 mod growth;
 mod lease;

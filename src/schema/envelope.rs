@@ -22,6 +22,8 @@ pub struct Envelope<'a> {
     pub category: Category,
     pub mode: CompatibilityMode,
     pub compacted: bool,
+    /// For events that another bus has enriched, perhaps under another name.
+    pub for_copies: bool,
 }
 
 impl Envelope<'_> {
@@ -44,12 +46,15 @@ impl Envelope<'_> {
                 "additionalProperties": {"type": ["string", "boolean", "integer"]},
             },
         });
+        if self.for_copies {
+            properties["event_type"] = json!({"type": "string"});
+        }
         let mut required = vec!["eid", "occurred_at"];
         if self.compacted {
             properties["partition_compaction_key"] = json!({"type": "string", "minLength": 1});
             required.push("partition_compaction_key");
         }
-        json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
+        json!({"type": "object", "properties": properties, "required": required, "additionalProperties": self.for_copies})
     }
 
     /// The only `metadata` that a closed schema of the category `undefined` lets in.

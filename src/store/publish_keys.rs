@@ -30,6 +30,8 @@ pub struct KeyTurn {
     pub key: String,
     pub id: Uuid,
     pub node: String,
+    /// For a row that lasts this long from its last use, and not a day from its first.
+    pub renewal: Option<Duration>,
 }
 
 impl Store {
@@ -75,7 +77,7 @@ impl Store {
         let params = params![
             &turn.key,
             fingerprint,
-            KEY_LIFE,
+            turn.renewal.unwrap_or(KEY_LIFE),
             turn.id,
             &turn.node,
             TURN,
@@ -91,9 +93,10 @@ impl Store {
         from: Uuid,
     ) -> Result<Option<P>, StoreError> {
         const TAKE: &str = "
-            UPDATE publish_keys SET turn = $2, node = $3, busy_until = {now} + $4
+            UPDATE publish_keys SET turn = $2, node = $3, busy_until = {now} + $4,
+                expires_at = CASE WHEN $6 > 0 THEN {now} + $6 ELSE expires_at END
             WHERE id = $1 AND turn = $5 AND progress IS NOT NULL RETURNING progress";
-        let params = params![&turn.key, turn.id, &turn.node, TURN, from];
+        let params = params![&turn.key, turn.id, &turn.node, TURN, from, turn.renewal.unwrap_or_default()];
         let row: Option<(String,)> = self.database.write().optional(TAKE, params).await?;
         row.map(|(progress,)| from_json(&progress)).transpose()
     }

@@ -13,7 +13,8 @@ use crate::{
     model::{
         access::Attribute,
         cursor::Position,
-        record_headers::{OWNER_TYPE, OWNER_VALUE},
+        record_headers::{ATTEMPT, OWNER_TYPE, OWNER_VALUE},
+        replica::{self, Blob},
     },
 };
 
@@ -29,12 +30,18 @@ pub struct Event {
     pub value: Bytes,
     /// As it is stored, if that differs.
     original: Option<Bytes>,
+    key: Option<Bytes>,
     headers: Vec<Header>,
 }
 
 impl Event {
     pub(super) fn convert(&mut self, value: Bytes) {
-        self.original = Some(std::mem::replace(&mut self.value, value));
+        self.original.get_or_insert(std::mem::replace(&mut self.value, value));
+    }
+
+    /// Without its headers, which are the bus's own business.
+    pub(super) fn as_record(&self) -> Bytes {
+        record_json(self.position, self.appended_at_ms, [self.key.clone(), Some(self.value.clone())], &[])
     }
 
     pub fn original(&self) -> &Bytes {
@@ -80,10 +87,35 @@ impl Fetched {
                 appended_at_ms: record.appended_at_ms,
                 value: record.value?,
                 original: None,
+                key: record.key,
                 headers: record.headers,
             })
         })
     }
+
+    /// Every record, as the JSON that a relay reads.
+    pub(super) fn replicas(self) -> impl Iterator<Item = Event> {
+        let timeline = self.through.timeline;
+        self.records.into_iter().map(move |record| {
+            let (position, appended_at_ms) = (Position { timeline, offset: record.offset }, record.appended_at_ms);
+            let value = record_json(position, appended_at_ms, [record.key, record.value], &record.headers);
+            Event { position, appended_at_ms, value, original: None, key: None, headers: Vec::new() }
+        })
+    }
+}
+
+fn record_json(offset: Position, time_ms: i64, [key, value]: [Option<Bytes>; 2], headers: &[Header]) -> Bytes {
+    let headers = headers.iter().filter(|header| header.name != ATTEMPT);
+    let pair = |header: &Header| (String::from_utf8_lossy(&header.name).into_owned(), Some(Blob(header.value.clone())));
+    let record = replica::Record {
+        offset,
+        time_ms: Some(time_ms),
+        key: key.map(Blob),
+        value: value.map(Blob),
+        headers: headers.map(pair).collect(),
+        omitted: false,
+    };
+    serde_json::to_vec(&record).expect("it has only string keys").into()
 }
 
 type Finished<Key> = (Key, Source, Result<Selected, LogError>);

@@ -11,7 +11,7 @@ use super::{
     bookmark::{MAX_PARTITIONS, Subject},
     fetch::Fetches,
     lane::Lane,
-    parameters::{Pace, StreamParameters},
+    parameters::{EventFormat, Pace, StreamParameters},
     reader::PartitionReader,
     sink::{Disconnected, Framing, Sink},
     source::{Selected, Source},
@@ -105,7 +105,8 @@ impl Streams {
                 subscription: None,
                 filter,
                 format: wish.parameters.format(),
-            }),
+                wants_avro: false,
+            }.checked()?),
             lanes: starts.into_iter().map(lane).collect(),
             events_left: pace.stream_limit.unwrap_or(usize::MAX),
             subject,
@@ -217,8 +218,9 @@ impl LowLevelStream {
                 self.send(sink).await?;
             }
         }
-        // Without a filter a cursor names an event that was sent, as Nakadi's clients expect.
-        if self.viewer.filter.is_some() && self.events_left > 0 {
+        // Otherwise a cursor names an event that was sent, as Nakadi's clients expect.
+        let passes_hidden = self.viewer.filter.is_some() || self.viewer.format == EventFormat::Records;
+        if passes_hidden && self.events_left > 0 {
             let lane = &mut self.lanes[index];
             failures.for_each(|failure| lane.note_failure(failure));
             lane.reached = selected.through;

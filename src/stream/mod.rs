@@ -1,6 +1,7 @@
 //! Reading an event type: its partitions, cursor arithmetic, and the low-level stream.
 
 mod arithmetic;
+pub mod avro;
 mod bookmark;
 pub mod extent;
 pub mod fetch;

@@ -15,8 +15,9 @@ const DEFAULT_FLUSH_SECONDS: u32 = 30;
 const MAX_STREAM_SECONDS: u32 = 4200;
 
 text_enum! {
-    /// Events as they were published, or each as a structured CloudEvent.
-    EventFormat { Plain = "events", CloudEvents = "cloudevents" }
+    /// Events as they were published, as structured CloudEvents, or each within its `Record`.
+    /// `replica` gives every record whole, and is for replicators.
+    EventFormat { Plain = "events", CloudEvents = "cloudevents", Records = "records", Replica = "replica" }
 }
 
 /// The parameters that both kinds of stream take.

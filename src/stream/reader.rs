@@ -19,7 +19,7 @@ const LEASE_POLL: Duration = Duration::from_millis(100);
 const DELETION_PAUSE: Duration = Duration::from_secs(2);
 
 pub struct PartitionReader {
-    registry: Arc<Registry>,
+    pub(super) registry: Arc<Registry>,
     loaded: Arc<Loaded>,
     partition: u32,
     /// Everything up to here has been read.

@@ -11,6 +11,7 @@ use super::{
     memory::{Held, Memory},
     sse,
 };
+use crate::{model::subscription::SubscriptionCursor, schema::avro};
 
 /// What a stream may buffer while the node's memory for streams is short.
 const FRUGAL_BUFFER_BYTES: usize = 64 * 1024;
@@ -21,6 +22,8 @@ const MAX_CHUNKS: u32 = 1024;
 pub enum Framing {
     Lines,
     ServerSentEvents,
+    /// Only for subscriptions.
+    Avro,
 }
 
 pub struct Sink {
@@ -93,13 +96,24 @@ impl Sink {
         }
         line.push(b'}');
         match self.framing {
-            Framing::Lines => line.push(b'\n'),
+            Framing::Lines | Framing::Avro => line.push(b'\n'),
             Framing::ServerSentEvents => {
                 sse::make_one_line(&mut line[start..]);
                 line.extend_from_slice(sse::END);
             }
         }
         self.held_lines.set(line.len());
+    }
+
+    pub fn subscription_batch(&mut self, cursor: &SubscriptionCursor, events: &[Event], info: Option<&str>) {
+        if self.framing != Framing::Avro {
+            return self.batch(cursor, events, info);
+        }
+        let SubscriptionCursor { cursor, cursor_token } = cursor;
+        let cursor = [&*cursor.partition, &cursor.offset, cursor.event_type.as_str(), cursor_token];
+        let events = events.iter().map(|event| &event.value[..]);
+        avro::write_consumption(cursor, info, events, &mut self.lines);
+        self.held_lines.set(self.lines.len());
     }
 
     /// Gives the next batch an id. Without one, the client keeps the last.

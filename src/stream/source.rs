@@ -8,6 +8,7 @@ use std::{
 use tokio::sync::Semaphore;
 
 use super::{
+    avro::{self, AvroSchemas},
     fetch::Event,
     parameters::EventFormat,
     reader::{PartitionReader, on_its_own},
@@ -21,6 +22,7 @@ use crate::{
         cursor::Position,
         subscription::PartitionKey,
     },
+    schema::avro::is_single_object,
 };
 
 /// Filters take turns of this length, so that a costly one cannot starve the others.
@@ -56,58 +58,90 @@ impl Source {
         let fetched = self.reader.next(max_bytes).await?;
         let (through, viewer, shared) = (fetched.through, &self.viewer, self.key.is_redrive());
         let visible = |event: &Event| viewer.sees(event) && (!shared || viewer.is_addressee(event));
-        let selected = Selected {
-            events: fetched.events().filter(visible).collect(),
-            through,
-            failures: Vec::new(),
-        };
-        let is_plain = viewer.filter.is_none() && viewer.format == EventFormat::Plain;
-        if is_plain || selected.events.is_empty() {
-            return Ok(selected);
+        let selected = |events| Selected { events, through, failures: Vec::new() };
+        if viewer.format == EventFormat::Replica {
+            return Ok(selected(fetched.replicas().collect()));
         }
-        Box::pin(on_its_own(sift(selected, self.key.clone(), viewer.clone()))).await
+        let events = Vec::from_iter(fetched.events().filter(visible));
+        let is_plain = viewer.filter.is_none()
+            && viewer.format == EventFormat::Plain
+            && !viewer.wants_avro
+            && !events.iter().any(|event| is_single_object(&event.value));
+        if is_plain || events.is_empty() {
+            return Ok(selected(events));
+        }
+        let sifted = sift(selected(events), self.key.clone(), viewer.clone(), self.reader.registry.clone());
+        Box::pin(on_its_own(sifted)).await?
     }
 }
 
-async fn sift(mut selected: Selected, key: PartitionKey, viewer: Arc<Viewer>) -> Selected {
+/// What the events of one fetch are put through.
+struct Sieve {
+    key: PartitionKey,
+    viewer: Arc<Viewer>,
+    schemas: AvroSchemas,
+}
+
+async fn sift(mut selected: Selected, key: PartitionKey, viewer: Arc<Viewer>, registry: Arc<crate::registry::Registry>) -> Result<Selected, LogError> {
+    let values = selected.events.iter().map(|event| event.value.clone());
+    let schemas = AvroSchemas::of(values.collect(), key.clone(), registry).await?;
+    let sieve = Arc::new(Sieve { key, viewer, schemas });
     let mut waiting = std::mem::take(&mut selected.events).into_iter();
     while waiting.len() > 0 {
-        let (permit, key, viewer) = (PROCESSORS.acquire().await, key.clone(), viewer.clone());
+        let (permit, sieve) = (PROCESSORS.acquire().await, sieve.clone());
         (selected, waiting) = off_thread(move || {
             let (_permit, end) = (permit, Instant::now() + TURN);
             while Instant::now() < end
                 && let Some(event) = waiting.next()
             {
-                selected.consider(event, &key, &viewer);
+                sieve.consider(event, &mut selected)?;
             }
-            (selected, waiting)
+            Ok::<_, LogError>((selected, waiting))
         })
-        .await;
+        .await?;
     }
-    selected
+    Ok(selected)
 }
 
-impl Selected {
-    fn consider(&mut self, mut event: Event, key: &PartitionKey, viewer: &Viewer) {
+impl Sieve {
+    fn consider(&self, mut event: Event, selected: &mut Selected) -> Result<(), LogError> {
+        let Self { key, viewer, schemas } = self;
         // Whoever replays an event wants it delivered.
         let filter = viewer.filter.as_ref().filter(|_| !key.is_redrive());
-        match filter.map_or(Ok(true), |filter| filter.matches(&event.value)) {
+        let json = match viewer.wants_avro && filter.is_none() {
+            true => bytes::Bytes::new(),
+            false => schemas.to_json(&event.value)?,
+        };
+        match filter.map_or(Ok(true), |filter| filter.matches(&json)) {
             Ok(true) => {}
-            Ok(false) => return,
-            Err(cause) => return self.failures.push((event.position, cause)),
+            Ok(false) => return Ok(()),
+            Err(cause) => {
+                selected.failures.push((event.position, cause));
+                return Ok(());
+            }
         }
-        if viewer.format == EventFormat::CloudEvents {
-            let origin = Origin {
-                event_type: &key.event_type,
-                partition: key.partition,
-                position: event.position,
-                appended_at_ms: event.appended_at_ms,
-            };
-            event.convert(cloud_events::structured(&event.value, &origin).into());
-        } else {
+        if viewer.wants_avro {
+            event.convert(avro::to_datum(&event, key)?);
+        } else if is_single_object(&event.value) {
+            event.convert(json);
+        } else if viewer.format == EventFormat::Plain {
             // A few events that pass must not keep the memory of all those that did not.
             event.value = bytes::Bytes::copy_from_slice(&event.value);
         }
-        self.events.push(event);
+        match viewer.format {
+            EventFormat::CloudEvents => {
+                let origin = Origin {
+                    event_type: &key.event_type,
+                    partition: key.partition,
+                    position: event.position,
+                    appended_at_ms: event.appended_at_ms,
+                };
+                event.convert(cloud_events::structured(&event.value, &origin).into());
+            }
+            EventFormat::Records => event.convert(event.as_record()),
+            EventFormat::Plain | EventFormat::Replica => {}
+        }
+        selected.events.push(event);
+        Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use uuid::Uuid;
 
 use super::{fetch::Event, parameters::EventFormat};
-use crate::model::{filter::Filter, record_headers::ADDRESSEE, rights::Rights};
+use crate::{model::{faults::Faults, filter::Filter, record_headers::ADDRESSEE, rights::Rights}, registry::RegistryError};
 
 pub struct Viewer {
     pub rights: Rights,
@@ -11,9 +11,22 @@ pub struct Viewer {
     pub subscription: Option<Uuid>,
     pub filter: Option<Filter>,
     pub format: EventFormat,
+    /// Whether it gets Avro envelopes, in place of JSON.
+    pub wants_avro: bool,
 }
 
 impl Viewer {
+    pub fn checked(self) -> Result<Self, RegistryError> {
+        let is_replica = self.format == EventFormat::Replica;
+        if is_replica {
+            self.rights.to_replicate()?;
+        }
+        let mut faults = Faults::default();
+        faults.require(!is_replica || self.filter.is_none(), "event_format", "cannot be replica with a filter");
+        faults.require(!self.wants_avro || self.format == EventFormat::Plain, "event_format", "must be events in a stream of Avro");
+        Ok(faults.finish_with(Some(self))?)
+    }
+
     pub fn sees(&self, event: &Event) -> bool {
         event
             .owner()

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
 use serde::Serialize;
 use serde_json::{Value, json, value::RawValue};
@@ -109,7 +110,8 @@ impl Subscriptions {
         let headers = owner
             .chain([Header::new(ADDRESSEE, letter.subscription_id.to_string())])
             .collect();
-        let value = Bytes::copy_from_slice(letter.event.get().as_bytes());
+        let envelope = letter.avro.and_then(|text| BASE64_STANDARD.decode(text).ok());
+        let value = Bytes::from(envelope.unwrap_or_else(|| letter.event.get().into()));
         let record = NewRecord {
             partition: 0,
             key: Some(letter.id.to_string().into()),

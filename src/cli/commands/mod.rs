@@ -7,6 +7,7 @@ mod delivery;
 pub mod event_type;
 mod printer;
 pub mod publish;
+pub mod relay;
 pub mod subscription;
 pub mod tail;
 mod worker;

@@ -26,6 +26,9 @@ pub struct AccessFlags {
         value_name = "TYPE:VALUE"
     )]
     all_data_reader: Vec<Attribute>,
+    /// A caller that may replicate the event types that it may read or write, such as a relay; may be repeated
+    #[arg(long, env = "RIONI_REPLICATOR", value_delimiter = ',', value_name = "TYPE:VALUE")]
+    replicator: Vec<Attribute>,
     /// Refuse event types and subscriptions without an authorization section
     #[arg(long, env = "RIONI_REQUIRE_AUTHORIZATION")]
     require_authorization: bool,
@@ -52,6 +55,7 @@ impl AccessFlags {
         Charter {
             admins: self.admin.clone(),
             all_data_readers: self.all_data_reader.clone(),
+            replicators: self.replicator.clone(),
             require_authorization: self.require_authorization,
         }
     }

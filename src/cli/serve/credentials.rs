@@ -62,23 +62,23 @@ fn check_url(text: &str) -> anyhow::Result<()> {
 }
 
 /// The file's first, so that the flags win. Not parsed by clap, whose message would show the value.
-pub fn kafka_options(flags: &StorageFlags) -> anyhow::Result<Vec<(String, String)>> {
-    let file = flags.kafka_options_file.as_deref().map(read).transpose();
-    let file = file
-        .context("cannot read --kafka-options-file")?
+/// The flags' names start with `prefix`.
+pub fn read_kafka_options(prefix: &str, file: Option<&Path>, flags: &[String]) -> anyhow::Result<Vec<(String, String)>> {
+    let file = (file.map(read).transpose())
+        .with_context(|| format!("cannot read {prefix}kafka-options-file"))?
         .unwrap_or_default();
     let from_file = (file.lines().map(str::trim).zip(1..))
         .filter(|(line, _)| !line.is_empty() && !line.starts_with('#'))
         .map(|(line, number)| {
             key_and_value(line)
-                .with_context(|| format!("line {number} of --kafka-options-file is not KEY=VALUE"))
+                .with_context(|| format!("line {number} of {prefix}kafka-options-file is not KEY=VALUE"))
         });
-    let from_flags = (flags.kafka_option.iter().map(|line| line.trim()))
+    let from_flags = (flags.iter().map(|line| line.trim()))
         .filter(|line| !line.is_empty())
         .zip(1..)
         .map(|(line, number)| {
             key_and_value(line)
-                .with_context(|| format!("--kafka-option number {number} is not KEY=VALUE"))
+                .with_context(|| format!("{prefix}kafka-option number {number} is not KEY=VALUE"))
         });
     from_file.chain(from_flags).collect()
 }

@@ -17,7 +17,6 @@ use anyhow::{Context, bail, ensure};
 use futures_util::future::OptionFuture;
 use tokio::{
     net::{TcpListener, TcpSocket, lookup_host},
-    signal::unix::{SignalKind, signal},
     time::timeout,
 };
 use tokio_util::{
@@ -26,13 +25,16 @@ use tokio_util::{
 };
 
 pub use self::{
-    credentials::database_url,
+    credentials::{database_url, read_kafka_options},
+    logging::{LogFormat, start as start_logging},
+    metrics_flags::listen_for_scrapes,
     flags::{Flags, StorageFlags, TimeFlags},
     storage::kafka_settings,
 };
 use self::{span_export::SpanExport, storage::Storage};
 use crate::{
     admin::{Audit, Quotas},
+    cli::signals::StopSignals,
     http::{self, BrowserGuard, Budget, Bus, HttpSettings},
     metrics::Traffic,
     model::system_types::SystemType,
@@ -94,16 +96,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     if let Err(error) = bus.registry.ensure(SystemType::DeadLetterQueue).await {
         tracing::warn!(%error, "the dead letter queue is created when it is first needed");
     }
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
-    let mut stop_signal = async || {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    };
+    let mut signals = StopSignals::listen()?;
     // Nobody reading the line is no reason to stop.
     let _ = writeln!(
         std::io::stdout(),
@@ -114,13 +107,13 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         tokio::join!(
             http::serve(listener, tls, bus.clone(), stopping.clone()),
             async {
-                stop_signal().await;
+                signals.next().await;
                 bus.readiness.leave();
                 let delay = flags.operation.shutdown_delay;
                 if !delay.is_zero() {
                     tracing::info!(?delay, "serving on while load balancers move away");
                     bus.subscriptions.wind_down();
-                    let _ = timeout(delay, stop_signal()).await;
+                    let _ = timeout(delay, signals.next()).await;
                 }
                 stopping.cancel();
             }
@@ -136,7 +129,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     bus.tasks.close();
     tokio::select! {
         () = bus.tasks.wait() => {}
-        () = stop_signal() => tracing::warn!("stopping at once"),
+        () = signals.next() => tracing::warn!("stopping at once"),
         () = tokio::time::sleep(DRAIN_PATIENCE) => tracing::warn!(open = bus.tasks.len(), "not waiting any longer for slow clients"),
     }
     background.abort();

@@ -35,13 +35,15 @@ pub struct Payload {
     pub share: Share,
 }
 
-pub async fn read(
-    request: Request,
-    limit_bytes: usize,
-    budget: &Budget,
-) -> Result<Payload, Problem> {
-    let compression = Compression::of(request.headers())?;
+pub async fn read(request: Request, limit_bytes: usize, budget: &Budget) -> Result<Payload, Problem> {
     let charset = declared_charset(request.headers())?;
+    let Payload { bytes, share } = read_binary(request, limit_bytes, budget).await?;
+    let bytes = to_utf8(bytes, charset, limit_bytes)?;
+    Ok(Payload { bytes, share })
+}
+
+pub async fn read_binary(request: Request, limit_bytes: usize, budget: &Budget) -> Result<Payload, Problem> {
+    let compression = Compression::of(request.headers())?;
     let (mut share, account) = (
         budget.share(),
         request.extensions().get::<Account>().cloned(),
@@ -65,7 +67,7 @@ pub async fn read(
     if let Some(account) = account {
         account.charge_bytes(bytes.len());
     }
-    let bytes = to_utf8(bytes.into(), charset, limit_bytes)?;
+    let bytes = bytes.into();
     Ok(Payload { bytes, share })
 }
 

@@ -22,6 +22,7 @@ impl RouteScopes {
             ("event-types", Some("cursor-distances" | "cursors-lag" | "shifted-cursors")) => {
                 Some(&self.read)
             }
+            ("event-types", Some("replica")) if !reads => Some(&self.write),
             ("event-types", Some("events" | "deleted-events")) => Some(&self.write),
             ("event-types", _) if method == Method::DELETE => Some(&self.config),
             ("event-types", _) if !reads => Some(&self.event_type),

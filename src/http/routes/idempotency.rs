@@ -36,7 +36,7 @@ impl KeyHeader {
 impl From<KeyFault> for Problem {
     fn from(fault: KeyFault) -> Self {
         match fault {
-            KeyFault::OtherRequest => Self::unprocessable(fault),
+            KeyFault::OtherRequest | KeyFault::ReusedOffset(_) => Self::unprocessable(fault),
             KeyFault::InProgress => Self::conflict(fault).passing_soon(),
             KeyFault::Unknowable(_) => Self::new(StatusCode::GONE, fault),
         }

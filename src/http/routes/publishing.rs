@@ -22,6 +22,7 @@ use crate::{
     metrics::Cause,
     model::{gateway::Feature, name::EventTypeName, rights::Rights, system_types::SystemType},
     publish::{BatchKind, Item, Publication, PublishError, Published, Refusal},
+    schema::avro,
 };
 
 #[derive(IntoResponses)]
@@ -57,7 +58,7 @@ impl IntoResponse for PublishReply {
 /// Publish a batch of events.
 ///
 /// All events are validated before any is written. The body may also be one object, or one object on each line.
-/// CloudEvents 1.0 are taken in structured, batch and binary form.
+/// CloudEvents 1.0 are taken in structured, batch and binary form, and an Avro `PublishingBatch` as `application/avro-binary`.
 #[utoipa::path(post, path = "/event-types/{name}/events", tag = "events",
     params(NamePath, DryRun, KeyHeader, ("X-Consumer-Tag" = Option<String>, Header, nullable = false,
         description = "`consumer_subscription_id=UUID`: only that subscription gets the events.")),
@@ -150,14 +151,8 @@ async fn attempt(
     FlowId(flow_id): FlowId,
     request: Request,
 ) -> Result<Response, Problem> {
-    if bus.publisher.is_overloaded() {
-        body::discard(request).await;
-        let problem = Problem::unavailable("This node is overloaded; nothing was done.");
-        return Err(problem.caused_by(Cause::Overloaded));
-    }
-    if media_type(request.headers()) == "application/avro-binary" {
-        return Err(Problem::unsupported("Avro is not supported: publish JSON."));
-    }
+    let request = unless_overloaded(bus, request).await?;
+    let is_avro = media_type(request.headers()) == avro::MEDIA_TYPE;
     let addressee = if kind == BatchKind::Events {
         consumer_tag::addressee(request.headers())?
     } else {
@@ -171,14 +166,19 @@ async fn attempt(
             .has(Feature::DlqRedriveEventTypeAttachmentJob);
     let redriven = addressee.filter(|_| attaches && SystemType::Redrive.is(&event_type));
     let trace = context_to_hand_on(&request);
-    let form = cloud_events::form(request.headers())?.filter(|_| kind == BatchKind::Events);
-    let payload = body::read(request, bus.settings.batch_bytes, &bus.settings.budget).await?;
+    let form = cloud_events::form(request.headers())?.filter(|_| kind == BatchKind::Events && !is_avro);
+    let (limit, budget) = (bus.settings.batch_bytes, &bus.settings.budget);
+    let payload = match is_avro {
+        true => body::read_binary(request, limit, budget).await?,
+        false => body::read(request, limit, budget).await?,
+    };
     let (payload, sent_digest) =
         cloud_events::convert(form, payload, bus.publisher.limits()).await?;
     let publication = Publication {
         event_type,
         kind,
         body: payload.bytes,
+        is_avro,
         sent_digest,
         flow_id,
         trace,
@@ -197,12 +197,25 @@ async fn attempt(
             Ok(([(idempotency::REPLAYED, "true")], PublishReply::Stored).into_response())
         }
         Ok(Published::Partly(items)) => Ok(PublishReply::Partly(items).into_response()),
-        Err(PublishError::Refused(Refusal::Rejected(items))) => {
-            Ok(PublishReply::Refused(items).into_response())
-        }
-        Err(PublishError::Key(fault)) => Err(fault.into()),
-        Err(PublishError::Refused(Refusal::Malformed(cause))) => Err(Problem::bad_request(cause)),
-        Err(PublishError::Refused(Refusal::TooLarge(cause))) => Err(Problem::too_large(cause)),
-        Err(PublishError::Registry(error)) => Err(error.into()),
+        Err(error) => refusal(error),
+    }
+}
+
+pub(super) async fn unless_overloaded(bus: &Bus, request: Request) -> Result<Request, Problem> {
+    if !bus.publisher.is_overloaded() {
+        return Ok(request);
+    }
+    body::discard(request).await;
+    let problem = Problem::unavailable("This node is overloaded; nothing was done.");
+    Err(problem.caused_by(Cause::Overloaded))
+}
+
+pub(super) fn refusal(error: PublishError) -> Result<Response, Problem> {
+    match error {
+        PublishError::Refused(Refusal::Rejected(items)) => Ok(PublishReply::Refused(items).into_response()),
+        PublishError::Key(fault) => Err(fault.into()),
+        PublishError::Refused(Refusal::Malformed(cause)) => Err(Problem::bad_request(cause)),
+        PublishError::Refused(Refusal::TooLarge(cause)) => Err(Problem::too_large(cause)),
+        PublishError::Registry(error) => Err(error.into()),
     }
 }

@@ -105,7 +105,7 @@ pub async fn stream_events(
             Ok(streaming::respond(
                 &bus,
                 connection,
-                first_message,
+                (framing, first_message),
                 |sink| stream.run(sink),
             ))
         }

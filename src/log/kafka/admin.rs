@@ -130,7 +130,7 @@ impl Admin {
     }
 
     /// The settings made on the topic itself.
-    async fn describe(&self, topic: &str) -> Result<TopicConfig, LogError> {
+    pub async fn describe(&self, topic: &str) -> Result<TopicConfig, LogError> {
         let resource = ResourceSpecifier::Topic(topic);
         let results = (self.client.native()).describe_configs([&resource], &options());
         let entries = results.await?.into_iter().flatten().flat_map(|r| r.entries);

@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use rdkafka::ClientContext;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
-use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext};
+use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext, Rebalance};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::metadata::Metadata;
 use rdkafka::producer::{FutureProducer, Producer};
@@ -39,6 +39,7 @@ pub struct Context {
     has_logged: Arc<AtomicBool>,
     warnings: Arc<Throttle>,
     reporter: Arc<Reporter>,
+    rebalances: Arc<AtomicU64>,
 }
 
 /// Lets each kind of error through once in a [`WARNING_PAUSE`].
@@ -60,6 +61,11 @@ impl Throttle {
 impl Context {
     pub fn last_reason(&self) -> Option<String> {
         self.last_reason.lock().clone()
+    }
+
+    /// Changes whenever a group takes this consumer's partitions away.
+    pub fn rebalances(&self) -> u64 {
+        self.rebalances.load(Ordering::SeqCst)
     }
 }
 
@@ -95,7 +101,13 @@ impl ClientContext for Context {
     }
 }
 
-impl ConsumerContext for Context {}
+impl ConsumerContext for Context {
+    fn pre_rebalance(&self, _: &Consumer, rebalance: &Rebalance<'_>) {
+        if !matches!(rebalance, Rebalance::Assign(_)) {
+            self.rebalances.fetch_add(1, Ordering::SeqCst);
+        }
+    }
+}
 
 pub trait HasMetadata {
     fn metadata(&self, topic: &str) -> KafkaResult<Metadata>;
@@ -134,6 +146,7 @@ impl<T: Send + Sync + 'static> Client<T> {
                 last_reason: Arc::default(),
                 has_logged: Arc::default(),
                 warnings: Arc::default(),
+                rebalances: Arc::default(),
                 reporter: Arc::new(config.reporter(&role)),
             };
             let native = config.for_role(&role).create_with_context(context);
@@ -218,7 +231,7 @@ impl<T: Send + Sync + 'static> Drop for Client<T> {
 }
 
 /// Zero for a topic that does not exist.
-fn partition_count(metadata: &Metadata) -> KafkaResult<u32> {
+pub fn partition_count(metadata: &Metadata) -> KafkaResult<u32> {
     let Some(topic) = metadata.topics().first() else {
         return Ok(0);
     };

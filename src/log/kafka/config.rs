@@ -76,6 +76,16 @@ const DEFAULTS_FOR_CONSUMERS: Options = &[
     ("fetch.error.backoff.ms", "100"),
 ];
 
+/// A long round trip needs large fetches, and a dead member must free its partitions soon.
+const DEFAULTS_FOR_GROUPS: Options = &[
+    ("queued.max.messages.kbytes", "32768"),
+    ("max.partition.fetch.bytes", "4194304"),
+    ("fetch.wait.max.ms", "100"),
+    ("session.timeout.ms", "10000"),
+    ("heartbeat.interval.ms", "1000"),
+    ("topic.metadata.refresh.interval.ms", "5000"),
+];
+
 #[derive(Clone)]
 pub enum Role {
     Admin,
@@ -88,6 +98,8 @@ pub enum Role {
     ReadableQuery,
     Tail,
     CatchUp,
+    /// A member of this consumer group.
+    Group(String),
 }
 
 #[derive(Clone)]
@@ -136,6 +148,8 @@ impl Config {
         match role {
             Role::Tail => config.set("fetch.wait.max.ms", "50"),
             Role::CatchUp => config.set("fetch.wait.max.ms", "5"),
+            Role::Group(_) => (DEFAULTS_FOR_GROUPS.iter())
+                .fold(&mut config, |config, (name, value)| config.set(*name, *value)),
             _ => &mut config,
         };
         for (name, value) in &self.options {
@@ -169,6 +183,8 @@ impl Config {
             Role::Query => (config.remove("group.id")).set("isolation.level", "read_uncommitted"),
             Role::ReadableQuery => config.remove("group.id"),
             Role::Tail | Role::CatchUp => &mut config,
+            // A new partition is read from its start. librdkafka warns if retention has overtaken the group.
+            Role::Group(name) => config.set("group.id", name).set("auto.offset.reset", "earliest"),
         };
         config
     }
@@ -180,6 +196,7 @@ impl Config {
             Role::Query | Role::ReadableQuery => "query",
             Role::Tail => "tail",
             Role::CatchUp => "catch_up",
+            Role::Group(_) => "group",
         };
         Reporter::new(&self.brokers, role)
     }

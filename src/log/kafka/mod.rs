@@ -6,8 +6,10 @@ mod catch_up;
 mod client;
 mod config;
 mod follower;
+mod group;
 mod import;
 mod loans;
+mod plain;
 mod prefix;
 mod producers;
 mod query;
@@ -26,6 +28,7 @@ use self::client::Client;
 pub use self::config::check_option as check_kafka_option;
 use self::config::{Config, Role};
 pub use self::import::KafkaImport;
+pub use self::{group::GroupReader, plain::PlainTopic};
 use self::query::Query;
 use self::source::Consumers;
 use self::transactions::Transactions;
@@ -61,10 +64,7 @@ pub async fn open_kafka(
 
 async fn connect(kafka: KafkaSettings, settings: LogSettings) -> Result<KafkaLog, LogError> {
     let config = Arc::new(Config::new(&kafka, &settings)?);
-    let query = Arc::new(Query::new(Client::create(&config, Role::Query).await?));
-    let brokers = (query.live_brokers(kafka.connect_timeout).await).map_err(|reason| {
-        LogError::Unavailable(format!("cannot reach Kafka at {}: {reason}", kafka.brokers))
-    })?;
+    let (query, brokers) = Query::connect(&config, &kafka).await?;
     let (replication_factor, min_insync_replicas) = admin::replication(&kafka, brokers)?;
     tracing::info!(
         brokers,

@@ -12,7 +12,8 @@ use tokio::time::Instant;
 
 use super::client::{Client, Consumer, REQUEST_TIMEOUT, RETRY_PAUSE, drain_reports, in_time};
 use crate::log::readers::closed;
-use crate::log::{Bounds, LogError};
+use super::config::{Config, Role};
+use crate::log::{Bounds, KafkaSettings, LogError};
 
 /// Each question holds a thread while it waits.
 const CONCURRENT_QUESTIONS: usize = 32;
@@ -28,6 +29,15 @@ impl Query {
     pub fn new(client: Arc<Client<Consumer>>) -> Self {
         let turns = Arc::new(Semaphore::new(CONCURRENT_QUESTIONS));
         Self { client, turns }
+    }
+
+    /// Returns how many brokers there are, too.
+    pub async fn connect(config: &Arc<Config>, kafka: &KafkaSettings) -> Result<(Arc<Self>, usize), LogError> {
+        let query = Arc::new(Self::new(Client::create(config, Role::Query).await?));
+        let brokers = (query.live_brokers(kafka.connect_timeout).await).map_err(|reason| {
+            LogError::Unavailable(format!("cannot reach Kafka at {}: {reason}", kafka.brokers))
+        })?;
+        Ok((query, brokers))
     }
 
     /// The error is librdkafka's last reason.

@@ -3,7 +3,7 @@
 mod attributes;
 mod headers;
 mod incoming;
-mod members;
+pub mod members;
 mod metadata;
 mod outgoing;
 #[cfg(test)]

@@ -118,6 +118,10 @@ pub struct DeadLetter {
     /// The event, byte for byte.
     #[schema(value_type = Object)]
     pub event: Box<RawValue>,
+    /// The stored envelope in base64, if `event` was converted from Avro and is to be replayed as that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub avro: Option<String>,
 }
 
 impl DeadLetter {

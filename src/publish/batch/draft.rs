@@ -1,6 +1,6 @@
 //! The steps that each event goes through, and the buffer in which its record is built.
 
-use std::{borrow::Cow, ops::Range};
+use std::ops::Range;
 
 use bytes::Bytes;
 use jsonschema::json::{JsonText, JsonTextNode};
@@ -16,7 +16,10 @@ use super::{
 use crate::{
     log::{Header, NewRecord},
     model::event_type::Category,
+    schema::Validator,
 };
+
+pub const COMPACTION_KEY: &str = "partition_compaction_key";
 
 /// Why an event has no record.
 pub enum Fault {
@@ -66,7 +69,7 @@ impl<'a> Drafts<'a> {
     /// Takes one event through every step, and returns its partition.
     pub fn add(&mut self, event: &Event) -> Result<u32, Fault> {
         // The size comes first, since a parsed event takes many times the memory of its text.
-        self.check_size(event)?;
+        check_size(event.sent_bytes(), self.context.limits.event_bytes).map_err(Fault::Invalid)?;
         let document = JsonText::parse(event.text.as_bytes())
             .map_err(|error| Fault::Unreadable(error.to_string()))?;
         let root = document.root();
@@ -75,7 +78,7 @@ impl<'a> Drafts<'a> {
             .headers(root, self.context.may_own)
             .map_err(Fault::Invalid)?;
         self.check_schema(root)?;
-        let compaction_key = self.compaction_key(root)?;
+        let compaction_key = compaction_key(self.context, || node::metadata_text(root, COMPACTION_KEY)).map_err(Fault::Invalid)?;
         let placement = self
             .partitioner
             .place(root, compaction_key)
@@ -109,35 +112,11 @@ impl<'a> Drafts<'a> {
         self.drafts.into_iter().map(record).collect()
     }
 
-    fn check_size(&self, event: &Event) -> Result<(), Fault> {
-        let (size, limit) = (event.sent_bytes(), self.context.limits.event_bytes);
-        if size <= limit {
-            return Ok(());
-        }
-        Err(Fault::Invalid(format!(
-            "#: the event is too large: it has {size} bytes, and the limit is {limit}"
-        )))
-    }
-
     fn check_schema(&self, event: JsonTextNode<'_>) -> Result<(), Fault> {
-        if self.context.kind == BatchKind::Tombstones {
-            return Ok(());
+        match self.context.kind {
+            BatchKind::Events => check_schema(self.context.schema.map(|(_, found)| found), event).map_err(Fault::Invalid),
+            BatchKind::Tombstones => Ok(()),
         }
-        self.context.validator.check(event).map_err(|violations| {
-            let lines: Vec<String> = violations.iter().map(ToString::to_string).collect();
-            Fault::Invalid(lines.join("\n"))
-        })
-    }
-
-    fn compaction_key<'e>(&self, event: JsonTextNode<'e>) -> Result<Option<Cow<'e, str>>, Fault> {
-        const MISSING: &str =
-            "#/metadata/partition_compaction_key: a compacted event type requires this string";
-        if !self.context.event_type.cleanup_policy.compacts() {
-            return Ok(None);
-        }
-        let key = node::metadata_text(event, "partition_compaction_key");
-        key.map(Some)
-            .ok_or_else(|| Fault::Invalid(MISSING.to_owned()))
     }
 
     fn write_event(
@@ -161,6 +140,30 @@ impl<'a> Drafts<'a> {
         self.buffer.push_str(text);
         start..self.buffer.len()
     }
+}
+
+pub fn check_size(size: usize, limit: usize) -> Result<(), String> {
+    if size <= limit {
+        return Ok(());
+    }
+    Err(format!("#: the event is too large: it has {size} bytes, and the limit is {limit}"))
+}
+
+pub fn check_schema(validator: Option<&Validator>, event: JsonTextNode<'_>) -> Result<(), String> {
+    let validator = validator.ok_or("#: the event is JSON, but the event type has only Avro schemas")?;
+    validator.check(event).map_err(|violations| {
+        let lines: Vec<String> = violations.iter().map(ToString::to_string).collect();
+        lines.join("\n")
+    })
+}
+
+/// `None` unless the event type is compacted.
+pub fn compaction_key<K>(context: &Context, find: impl FnOnce() -> Option<K>) -> Result<Option<K>, String> {
+    if !context.event_type.cleanup_policy.compacts() {
+        return Ok(None);
+    }
+    let missing = || format!("#/metadata/{COMPACTION_KEY}: a compacted event type requires this string");
+    find().map(Some).ok_or_else(missing)
 }
 
 /// Key fields that overlap could otherwise make a batch take a hundred times its size in memory.

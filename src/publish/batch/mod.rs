@@ -1,5 +1,7 @@
 //! Turns a request body into records. No I/O.
 
+pub mod avro;
+pub mod copies;
 mod draft;
 mod enrich;
 mod items;
@@ -7,12 +9,13 @@ mod node;
 mod ownership;
 mod placement;
 mod scan;
+mod versions;
 #[cfg(test)]
 mod tests;
 
 use bytes::Bytes;
 
-pub use self::items::{Item, Receipt};
+pub use self::{items::{Item, Receipt}, versions::{Checker, Halt, Versions}};
 use self::{
     draft::{Drafts, Fault},
     scan::Batch,
@@ -20,7 +23,7 @@ use self::{
 use crate::{
     log::NewRecord,
     model::{
-        event_type::EventType, limits::BatchLimits, timestamp::Timestamp,
+        event_type::EventType, limits::BatchLimits, schema_version::Version, timestamp::Timestamp,
         trace_context::TraceContext,
     },
     schema::Validator,
@@ -36,7 +39,8 @@ pub enum BatchKind {
 /// All that a batch is checked against and enriched with.
 pub struct Context<'a> {
     pub event_type: &'a EventType,
-    pub validator: &'a Validator,
+    /// The newest JSON Schema. Only events in JSON need one.
+    pub schema: Option<(Version, &'a Validator)>,
     pub limits: BatchLimits,
     pub kind: BatchKind,
     /// Copied into every event, like `published_by`, so the caller bounds its length.
@@ -72,7 +76,7 @@ pub enum Refusal {
 pub fn prepare(body: &Bytes, context: &Context) -> Result<Prepared, Refusal> {
     let batch = Batch::scan(body, context.limits)?;
     let mut receipt = Receipt::new(batch.events().map(|event| event.eid()));
-    refuse_needless_tombstones(&batch, context, &receipt)?;
+    refuse_needless_tombstones(batch.events().len(), context, &receipt)?;
 
     let mut drafts = Drafts::new(&batch, context);
     let mut first_unplaced = None;
@@ -101,12 +105,12 @@ pub fn check_syntax(body: &[u8], limits: BatchLimits) -> Result<(), Refusal> {
 }
 
 fn refuse_needless_tombstones(
-    batch: &Batch,
+    count: usize,
     context: &Context,
     receipt: &Receipt,
 ) -> Result<(), Refusal> {
     let policy = context.event_type.cleanup_policy;
-    if context.kind == BatchKind::Events || policy.compacts() || batch.events().len() == 0 {
+    if context.kind == BatchKind::Events || policy.compacts() || count == 0 {
         return Ok(());
     }
     Err(Refusal::Rejected(receipt.untouched(&format!(

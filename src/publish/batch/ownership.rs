@@ -1,7 +1,7 @@
 //! Finds an event's owner, which is stored in the record's headers.
 
 use bytes::Bytes;
-use jsonschema::json::{JsonTextNode, Node};
+use jsonschema::json::{JsonText, JsonTextNode, Node};
 
 use super::node;
 use crate::{
@@ -34,6 +34,15 @@ impl Owners {
             };
             (selector.name.clone().into(), source)
         }))
+    }
+
+    /// For an event that is still text, and need not be parsed unless there is a selector.
+    pub fn headers_of_text(&self, event: &[u8], may_own: &dyn Fn(&str, &str) -> bool) -> Result<Vec<Header>, String> {
+        if self.0.is_none() {
+            return Ok(Vec::new());
+        }
+        let document = JsonText::parse(event).map_err(|error| format!("#: {error}"))?;
+        self.headers(document.root(), may_own)
     }
 
     /// An event without its owner is refused: stored, it would be open to every reader.

@@ -33,10 +33,19 @@ impl<'a> Partitioner<'a> {
         }
     }
 
+    pub fn place<'e>(&self, event: JsonTextNode<'e>, compaction_key: Option<Cow<'e, str>>) -> Result<Placement<'e>, String> {
+        let key_texts = self.key_paths.iter().map(|path| {
+            let value = node::at_path(event, path).ok_or_else(|| missing_key(path))?;
+            Ok(value.as_string().unwrap_or_else(|| key_text(&value.to_value()).into()))
+        });
+        self.place_by(key_texts, || node::metadata_text(event, "partition"), compaction_key)
+    }
+
     /// A compaction key is always the record key; without one, only `hash` gives a key.
-    pub fn place<'e>(
+    pub fn place_by<'e>(
         &self,
-        event: JsonTextNode<'e>,
+        key_texts: impl Iterator<Item = Result<Cow<'e, str>, String>>,
+        named: impl FnOnce() -> Option<Cow<'e, str>>,
         compaction_key: Option<Cow<'e, str>>,
     ) -> Result<Placement<'e>, String> {
         let count = self.event_type.partition_count.max(1);
@@ -46,14 +55,14 @@ impl<'a> Partitioner<'a> {
             self.event_type.partition_hash,
         ) {
             (PartitionStrategy::Random, _) => fastrand::u32(..count),
-            (PartitionStrategy::UserDefined, _) => requested_partition(event, count)?,
+            (PartitionStrategy::UserDefined, _) => requested_partition(named(), count)?,
             (PartitionStrategy::Hash, None | Some(PartitionHash::Nakadi)) => {
                 let mut hash = NakadiHash::default();
-                key.get_or_insert(self.joined_key(event, |text| hash.add(text))?);
+                key.get_or_insert(joined_key(key_texts, |text| hash.add(text))?);
                 hash.partition(count)
             }
             (PartitionStrategy::Hash, Some(PartitionHash::Murmur2)) => {
-                let text = key.map_or_else(|| self.joined_key(event, |_| ()), Ok)?;
+                let text = key.map_or_else(|| joined_key(key_texts, |_| ()), Ok)?;
                 let partition = murmur2_partition(text.as_bytes(), count);
                 key = Some(text);
                 partition
@@ -61,26 +70,24 @@ impl<'a> Partitioner<'a> {
         };
         Ok(Placement { partition, key })
     }
+}
 
-    /// The texts of the key fields, joined by commas.
-    fn joined_key<'e>(
-        &self,
-        event: JsonTextNode<'e>,
-        mut each_text: impl FnMut(&str),
-    ) -> Result<Cow<'e, str>, String> {
-        let mut joined: Option<Cow<str>> = None;
-        for path in &self.key_paths {
-            let value = node::at_path(event, path).ok_or_else(|| missing_key(path))?;
-            let text = value.as_string();
-            let text = text.unwrap_or_else(|| key_text(&value.to_value()).into());
-            each_text(&text);
-            match &mut joined {
-                Some(joined) => joined.to_mut().extend([",", &text]),
-                None => joined = Some(text),
-            }
+/// The texts, joined by commas.
+fn joined_key<'e>(
+    texts: impl Iterator<Item = Result<Cow<'e, str>, String>>,
+    mut each_text: impl FnMut(&str),
+) -> Result<Cow<'e, str>, String> {
+    let mut joined: Option<Cow<str>> = None;
+    for text in texts {
+        let text = text?;
+        each_text(&text);
+        match &mut joined {
+            Some(joined) => joined.to_mut().extend([",", &text]),
+            None => joined = Some(text),
         }
-        Ok(joined.unwrap_or_default())
     }
+    // Only an Avro event can have none.
+    joined.ok_or_else(|| "#/metadata/partition_keys: the hash strategy needs at least one key".to_owned())
 }
 
 fn missing_key(path: &KeyPath) -> String {
@@ -93,15 +100,14 @@ fn missing_key(path: &KeyPath) -> String {
     format!("{pointer}: the event lacks this value, which partition_key_fields names")
 }
 
-fn requested_partition(event: JsonTextNode<'_>, count: u32) -> Result<u32, String> {
+fn requested_partition(name: Option<Cow<str>>, count: u32) -> Result<u32, String> {
     let fault = |what: &str| {
         let last = count - 1;
         format!(
             "#/metadata/partition: {what}; the user_defined strategy needs a string from \"0\" to \"{last}\""
         )
     };
-    let name =
-        node::metadata_text(event, "partition").ok_or_else(|| fault("no partition is named"))?;
+    let name = name.ok_or_else(|| fault("no partition is named"))?;
     named_partition(&name, count)
         .ok_or_else(|| fault(&format!("there is no partition {}", quoted(&name))))
 }

@@ -30,11 +30,15 @@ impl IdempotencyKey {
         Ok(Self(key.to_vec()))
     }
 
-    /// The first topic tells an event type from an earlier one of the same name.
     pub(super) fn scoped(&self, timelines: &Timelines, caller: &str) -> String {
-        let topic = timelines.all().next().map_or("", |first| &first.topic);
-        hash(&[topic.as_bytes(), caller.as_bytes(), &self.0])
+        scoped(timelines, &[caller.as_bytes(), &self.0])
     }
+}
+
+/// The first topic tells an event type from an earlier one of the same name.
+pub(super) fn scoped(timelines: &Timelines, parts: &[&[u8]]) -> String {
+    let topic = timelines.all().next().map_or("", |first| &first.topic);
+    hash(&[&[topic.as_bytes()], parts].concat())
 }
 
 /// Of all that decides what a request stores, and for whom.

@@ -3,11 +3,13 @@
 
 mod key;
 mod progress;
+mod reach;
+mod replica;
 mod search;
 
 use std::time::Duration;
 
-pub use self::key::IdempotencyKey;
+pub use self::{key::IdempotencyKey, replica::Replication};
 use self::progress::{Attempt, Mark, Progress};
 use super::{Item, Publication, PublishError, Published, Publisher, batch::Receipt};
 use crate::{
@@ -30,6 +32,10 @@ pub enum KeyFault {
         "An earlier request with this Idempotency-Key did not finish, and {0} has since passed over the place where it wrote, so it cannot be known whether its events were stored. Under a new key they may be stored twice."
     )]
     Unknowable(&'static str),
+    #[error(
+        "The record at {0} is newer than all that this source has sent, but its offset has been replicated before. The source has been restored or made anew, and needs a new name."
+    )]
+    ReusedOffset(crate::model::cursor::Position),
 }
 
 /// One request's work on a key.
@@ -57,21 +63,12 @@ impl Publisher {
             (publication.sent_digest.clone()).unwrap_or_else(|| publication.body.clone()),
         );
         let hash = move || key::fingerprint(kind, addressee, &body);
-        let mut keyed = Keyed {
-            publisher: self,
-            permit,
-            turn: KeyTurn {
-                key: key.scoped(&permit.loaded.timelines, publication.rights.name()),
-                id: uuid::Uuid::new_v4(),
-                node: self.registry.node().to_owned(),
-            },
-            fingerprint: self.turns.run(publication.body.len(), hash).await,
-            progress: Progress::default(),
-            has_turn: false,
-            writer: None,
-        };
+        let key = key.scoped(&permit.loaded.timelines, publication.rights.name());
+        let fingerprint = self.turns.run(publication.body.len(), hash).await;
+        let mut keyed = Keyed::new(self, permit, key, fingerprint);
         let outcome = keyed.publish(publication).await;
-        keyed.leave(outcome).await
+        let is_finished = matches!(outcome, Ok(Published::All | Published::Earlier));
+        keyed.leave(outcome, is_finished).await
     }
 
     /// Removes expired keys until the future is dropped.
@@ -85,7 +82,19 @@ impl Publisher {
     }
 }
 
-impl Keyed<'_> {
+impl<'a> Keyed<'a> {
+    fn new(publisher: &'a Publisher, permit: &'a WritePermit, key: String, fingerprint: String) -> Self {
+        Self {
+            publisher,
+            permit,
+            turn: KeyTurn { key, id: uuid::Uuid::new_v4(), node: publisher.registry.node().to_owned(), renewal: None },
+            fingerprint,
+            progress: Progress::default(),
+            has_turn: false,
+            writer: None,
+        }
+    }
+
     async fn publish(&mut self, publication: Publication) -> Result<Published, PublishError> {
         // Before any validation: the schema may have changed since the batch was stored.
         if self.is_stored().await? {
@@ -192,11 +201,7 @@ impl Keyed<'_> {
     }
 
     /// Records the outcome. If that fails the outcome holds all the same, and a repeat searches the log.
-    async fn leave(
-        self,
-        outcome: Result<Published, PublishError>,
-    ) -> Result<Published, PublishError> {
-        let is_finished = matches!(outcome, Ok(Published::All | Published::Earlier));
+    async fn leave<T>(self, outcome: Result<T, PublishError>, is_finished: bool) -> Result<T, PublishError> {
         if self.has_turn {
             let progress = (!is_finished).then_some(&self.progress);
             match (self.publisher.store.leave_publish_key(&self.turn, progress)).await {

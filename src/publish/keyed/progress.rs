@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::reach::Reach;
 use crate::{
     clock,
     log::{Header, Log, LogError, NewRecord, Record},
@@ -19,6 +20,9 @@ pub struct Progress {
     pub stored: BTreeMap<usize, u32>,
     /// The write whose outcome is not known.
     pub attempt: Option<Attempt>,
+    /// Only in the row of a replicated partition.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reach: Option<Reach>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 use uuid::Uuid;
@@ -16,7 +17,8 @@ use crate::{
         subscription::{PartitionKey, dead_letter::DeadLetter, ending::Ending},
     },
     store::{Holding, Parking, Pulse},
-    stream::{reader::PartitionReader, source::Source},
+    schema::avro::is_single_object,
+    stream::{avro::AvroSchemas, reader::PartitionReader, source::Source},
     subscription::Result,
 };
 
@@ -228,7 +230,9 @@ impl Session {
             self.schedule.info = Some("An event was skipped");
             return self.skip(key, position, 0).await;
         }
-        let text: Box<RawValue> = serde_json::from_slice(event.original())
+        let (stored, registry) = (event.original(), self.subscriptions.registry.clone());
+        let schemas = AvroSchemas::of(vec![stored.clone()], key.clone(), registry).await?;
+        let text: Box<RawValue> = serde_json::from_slice(&schemas.to_json(stored)?)
             .map_err(|_| LogError::Damaged(format!("offset {position} of {key} is not JSON")))?;
         let letter = DeadLetter {
             id: Uuid::new_v4(),
@@ -244,6 +248,7 @@ impl Session {
             replayed_at: None,
             owner: event.owner_attribute(),
             event: text,
+            avro: is_single_object(stored).then(|| BASE64_STANDARD.encode(stored)),
         };
         let most = self.subscriptions.limits.dead_letters;
         let parking = self

@@ -135,7 +135,7 @@ impl Lane {
             self.timespan_start_ms = batch.last().map(|event| event.appended_at_ms.max(end));
             return Some(batch);
         }
-        (self.urgent || self.buffer.len() >= most).then(|| {
+        (self.urgent || rules.is_eager || self.buffer.len() >= most).then(|| {
             self.timespan_start_ms = Some(now_ms);
             self.take(most.min(self.buffer.len()))
         })

@@ -24,6 +24,7 @@ use crate::{
         lenient::integer,
         quoted,
         rights::Rights,
+        schema_version::SchemaType,
         subscription::{
             PartitionKey, Subscription,
             assignment::{Member, NoRoom, admit},
@@ -32,6 +33,7 @@ use crate::{
     },
     stream::{
         parameters::{EventFormat, Pace, StreamParameters, positive},
+        sink::Framing,
         visibility::Viewer,
     },
     subscription::{Result, SubscriptionError, Subscriptions, Use},
@@ -74,15 +76,22 @@ impl Subscriptions {
         self: &Arc<Self>,
         id: Uuid,
         rights: Rights,
-        pacing: StreamParameters,
+        (pacing, framing): (StreamParameters, Framing),
         flow: FlowParameters,
         claims: Vec<PartitionDraft>,
     ) -> Result<Session> {
         let mut rules = flow.rules(pacing, self.streams.buffer_bytes)?;
         let subscription = self.get_for(id, &rights, Use::Stream).await?;
-        rules.policy = Policy::of(&subscription.annotations).ok().flatten();
+        // A record is no event, and cannot be parked as one.
+        rules.policy = Policy::of(&subscription.annotations).ok().flatten().filter(|_| !rules.is_eager);
+        let wants_avro = framing == Framing::Avro;
+        for name in subscription.event_types.iter().filter(|_| wants_avro) {
+            if self.registry.load(name).await?.event_type.schema.kind != SchemaType::AvroSchema {
+                return Err(Invalid(format!("EventType \"{name}\" has no Avro schema, so it can only be read as JSON.")).into());
+            }
+        }
         let claims = self.claims(&subscription, claims).await?;
-        self.join(subscription, (rights, pacing.format()), rules, claims)
+        self.join(subscription, (rights, pacing.format(), wants_avro), rules, claims)
             .await
     }
 
@@ -100,10 +109,11 @@ impl Subscriptions {
             timespan_ms: None,
             policy: None,
             buffer_bytes: self.streams.buffer_bytes,
+            is_eager: false,
         };
         self.join(
             subscription,
-            (rights, EventFormat::Plain),
+            (rights, EventFormat::Plain, false),
             rules,
             Vec::new(),
         )
@@ -113,7 +123,7 @@ impl Subscriptions {
     async fn join(
         self: &Arc<Self>,
         subscription: Subscription,
-        (rights, format): (Rights, EventFormat),
+        (rights, format, wants_avro): (Rights, EventFormat, bool),
         rules: Rules,
         claims: Vec<PartitionKey>,
     ) -> Result<Session> {
@@ -130,6 +140,7 @@ impl Subscriptions {
             .map(Filter::compile)
             .transpose();
         let filter = filter.map_err(|rule| Invalid(format!("Field \"filter\" {rule}")))?;
+        let viewer = Viewer { rights, subscription: Some(id), filter, format, wants_avro }.checked()?;
         self.start(&subscription).await?;
         self.require_within_log(&subscription).await?;
 
@@ -162,12 +173,7 @@ impl Subscriptions {
             id: stream,
             membership,
             term,
-            viewer: Arc::new(Viewer {
-                rights,
-                subscription: Some(id),
-                filter,
-                format,
-            }),
+            viewer: Arc::new(viewer),
             schedule: Schedule::new(rules, Instant::now()),
             feeds: Feeds::new(),
             revision: 0,
@@ -260,6 +266,7 @@ impl FlowParameters {
             timespan_ms,
             policy: None,
             buffer_bytes,
+            is_eager: pacing.format() == EventFormat::Replica,
         }))
     }
 }

@@ -30,6 +30,8 @@ pub struct Rules {
     pub timespan_ms: Option<i64>,
     pub policy: Option<Policy>,
     pub buffer_bytes: usize,
+    /// Whether a batch goes out at once, full or not.
+    pub is_eager: bool,
 }
 
 pub struct Schedule {
@@ -279,7 +281,7 @@ fn write(sink: &mut Sink, key: &PartitionKey, lane: &Lane, events: &[Event], inf
     // The token is never verified, so it needs no system call for its randomness.
     let token: Uuid =
         uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes()).into_uuid();
-    sink.batch(
+    sink.subscription_batch(
         &SubscriptionCursor {
             cursor: key.cursor(lane.cursor()),
             cursor_token: token.to_string(),

@@ -19,7 +19,8 @@ use crate::{
         streaming,
     },
     model::{rights::Rights, subscription::SubscriptionCursor},
-    stream::{parameters::StreamParameters, sse},
+    schema::avro,
+    stream::{parameters::StreamParameters, sink::Framing, sse},
     subscription::{FlowParameters, PartitionDraft},
 };
 
@@ -57,6 +58,7 @@ pub struct StreamRequest {
 ///
 /// One batch on each line. The partitions are shared out among all open streams.
 /// With `Accept: text/event-stream` each batch is a Server-Sent Event, after one named `start` that has the `stream_id`.
+/// With `Accept: application/avro-binary` alone, each is an Avro `ConsumptionBatch`.
 #[utoipa::path(get, path = "/subscriptions/{subscription_id}/events", tag = "subscriptions", params(Id, StreamParameters, FlowParameters), responses(
     (status = 200, description = "The stream.", body = SubscriptionBatch, content_type = streaming::MEDIA_TYPE,
         headers(("X-Nakadi-StreamId" = String, description = "Send it with each commit."))),
@@ -120,23 +122,35 @@ async fn open(
     connection: Connection,
     headers: &HeaderMap,
 ) -> Result<Response, Problem> {
+    let framing = match event_source::is_preferred(headers) {
+        true => Framing::ServerSentEvents,
+        false if accepts_only_avro(headers) => Framing::Avro,
+        false => Framing::Lines,
+    };
     let session = bus
         .subscriptions
         .open(
             id.subscription_id,
             rights,
-            request.pacing,
+            (request.pacing, framing),
             request.flow,
             request.partitions.unwrap_or_default(),
         )
         .await?;
     let header = [(STREAM_ID, session.id.to_string())];
     // An `EventSource` cannot read headers.
-    let first_message = event_source::is_preferred(headers)
+    let first_message = (framing == Framing::ServerSentEvents)
         .then(|| sse::start(None, &json!({"stream_id": session.id})));
     Ok((
         header,
-        streaming::respond(bus, connection, first_message, |sink| session.run(sink)),
+        streaming::respond(bus, connection, (framing, first_message), |sink| session.run(sink)),
     )
         .into_response())
+}
+
+fn accepts_only_avro(headers: &HeaderMap) -> bool {
+    let values = headers.get_all("accept").iter();
+    let entries = values.flat_map(|value| value.to_str().unwrap_or_default().split(','));
+    let mut types = entries.map(|entry| entry.split(';').next().unwrap_or_default().trim()).peekable();
+    types.peek().is_some() && types.all(|name| name.eq_ignore_ascii_case(avro::MEDIA_TYPE))
 }

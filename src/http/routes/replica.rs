@@ -1,0 +1,72 @@
+//! Replication: records that another log has stored.
+
+use axum::{
+    Extension, Json,
+    extract::Request,
+    response::{IntoResponse, Response},
+};
+
+use super::{NamePath, publishing};
+use crate::{
+    blocking::off_thread_if_large,
+    http::{
+        State, body,
+        extract::{Named, from_json},
+        layers::FlowId,
+        problem::Problem,
+    },
+    model::{
+        replica::{Abilities, Replicated, Shipment},
+        rights::{Right, Rights},
+    },
+    publish::{Item, Replication},
+};
+
+/// Ask whether you may replicate.
+#[utoipa::path(get, path = "/event-types/{name}/replica", tag = "events", params(NamePath), responses(
+    (status = 200, description = "The right to read or write is needed too.", body = Abilities,
+        example = json!({"may_replicate": true, "max_batch_bytes": 67108864, "max_batch_events": 100000})),
+    (status = 404, description = "No such event type."),
+))]
+pub async fn get_replica_abilities(bus: State, rights: Rights, Named(name): Named) -> Result<Json<Abilities>, Problem> {
+    bus.registry.load_for(&name, &rights, Right::View).await?;
+    let limits = bus.publisher.limits();
+    Ok(Json(Abilities {
+        may_replicate: rights.to_replicate().is_ok(),
+        max_batch_bytes: limits.batch_bytes,
+        max_batch_events: limits.batch_events,
+    }))
+}
+
+/// Replicate records.
+///
+/// They go to the partition of the same number, with their keys, owners and metadata. Those that this source has sent before
+/// are skipped. Send a partition's next batch only once the last one is acknowledged.
+#[utoipa::path(post, path = "/event-types/{name}/replica", tag = "events", params(NamePath),
+    request_body(content = Shipment, example = json!({"source": "east", "partition": 0, "records": [
+        {"offset": "001-0001-000000000000000004", "time_ms": 1710495687000_i64,
+         "value": r#"{"metadata":{"eid":"d765de34-09c0-4bbb-8b1e-7160a33a0791","occurred_at":"2024-03-15T09:41:27Z"},"total":19.95}"#},
+    ]})),
+    responses(
+        (status = 200, description = "Every record is stored.", body = Replicated, example = json!({"known": 0})),
+        (status = 404, description = "No such event type."),
+        (status = 409, description = "Another request for this source and partition is in progress."),
+        (status = 422, description = "Nothing is stored. One item for each record, or a problem if no record is at fault.", body = Vec<Item>),
+    ),
+)]
+pub async fn replicate_records(
+    bus: State,
+    rights: Rights,
+    Named(event_type): Named,
+    Extension(FlowId(flow_id)): Extension<FlowId>,
+    request: Request,
+) -> Result<Response, Problem> {
+    let request = publishing::unless_overloaded(&bus, request).await?;
+    let body::Payload { bytes, share: _share } = body::read(request, bus.settings.batch_bytes, &bus.settings.budget).await?;
+    let shipment = off_thread_if_large(bytes.len(), move || from_json(&bytes)).await;
+    let shipment = shipment.map_err(|cause| Problem::bad_request(format!("The body is not the expected JSON: {cause}")))?;
+    match bus.publisher.replicate(Replication { event_type, shipment, flow_id, rights }).await {
+        Ok(known) => Ok(Json(Replicated { known }).into_response()),
+        Err(error) => publishing::refusal(error),
+    }
+}

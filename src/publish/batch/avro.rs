@@ -1,0 +1,100 @@
+//! Turns a batch of Avro envelopes into records.
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+use serde_json::json;
+use uuid::Uuid;
+
+use super::{
+    BatchKind, Context, Halt, Prepared, Receipt, Refusal, Versions,
+    draft::{check_size, compaction_key},
+    ownership::Owners,
+    placement::Partitioner,
+    refuse_needless_tombstones,
+    versions::Snag,
+};
+use crate::{
+    log::NewRecord,
+    model::{event_type::Category, quoted},
+    schema::avro::{self, BatchFault, Envelope, Metadata},
+};
+
+pub fn prepare(body: &[u8], context: &Context, versions: &Versions) -> Result<Prepared, Halt> {
+    let most = context.limits.batch_events;
+    let envelopes = avro::read_batch(body, most).map_err(|fault| {
+        Halt::Refused(match fault {
+            BatchFault::Malformed(cause) => Refusal::Malformed(format!("cannot read the Avro batch: {cause}")),
+            BatchFault::TooMany => Refusal::TooLarge(format!("the batch has more than the limit of {most} events")),
+        })
+    })?;
+    let mut receipt = Receipt::new(envelopes.iter().map(|one| Cow::from(&one.metadata.eid)));
+    refuse_needless_tombstones(envelopes.len(), context, &receipt).map_err(Halt::Refused)?;
+    let (owners, partitioner) = (Owners::new(context.event_type), Partitioner::new(context.event_type));
+    let mut records = Vec::with_capacity(envelopes.len());
+    for (index, envelope) in envelopes.into_iter().enumerate() {
+        let record = record(envelope, context, versions, (&owners, &partitioner));
+        let record = record.map_err(|snag| snag.halt(&receipt, index))?;
+        receipt.note_partition(index, record.partition);
+        records.push(record);
+    }
+    Ok(Prepared { records, receipt })
+}
+
+fn record(
+    mut envelope: Envelope,
+    context: &Context,
+    versions: &Versions,
+    (owners, partitioner): (&Owners, &Partitioner),
+) -> Result<NewRecord, Snag> {
+    let metadata = &envelope.metadata;
+    if metadata.event_type != context.event_type.name.as_str() {
+        return Err(format!("#/metadata/event_type: {} is not the event type of the path", quoted(&metadata.event_type)).into());
+    }
+    check_size(envelope.write().len(), context.limits.event_bytes)?;
+    let as_json = match context.kind {
+        BatchKind::Events => {
+            check_ids(metadata)?;
+            envelope.to_json(versions.avro(&metadata.version)?)?
+        }
+        BatchKind::Tombstones if envelope.payload.is_empty() => {
+            json!({"metadata": {"event_owner": metadata.event_owner}}).to_string().into()
+        }
+        BatchKind::Tombstones => return Err("#: a deleted event has an empty payload".to_owned().into()),
+    };
+    let headers = owners.headers_of_text(&as_json, context.may_own)?;
+
+    let keys = metadata.partition_keys.as_deref().unwrap_or_default();
+    let placement = partitioner.place_by(
+        keys.iter().map(|key| Ok(Cow::from(key))),
+        || metadata.partition.as_ref().map(Cow::from),
+        compaction_key(context, || metadata.partition_compaction_key.as_ref().map(Cow::from))?,
+    );
+    let placement = placement.map_err(Snag::Unplaced)?;
+    let key = placement.key.map(Cow::into_owned);
+    let (partition, key) = (placement.partition, key.or_else(|| (!keys.is_empty()).then(|| keys.join(","))));
+    enrich(&mut envelope.metadata, partition, context);
+    let value = (context.kind == BatchKind::Events).then(|| envelope.write().into());
+    Ok(NewRecord { partition, key: key.map(Bytes::from), value, headers })
+}
+
+/// JSON readers get them as those of any event.
+fn check_ids(metadata: &Metadata) -> Result<(), String> {
+    let parents = metadata.parent_eids.iter().flatten().map(|id| ("parent_eids", id));
+    let is_uuid = |id: &str| id.len() == 36 && Uuid::try_parse(id).is_ok();
+    match [("eid", &metadata.eid)].into_iter().chain(parents).find(|(_, id)| !is_uuid(id)) {
+        Some((field, id)) => Err(format!("#/metadata/{field}: {} is not a UUID", quoted(id))),
+        None => Ok(()),
+    }
+}
+
+fn enrich(metadata: &mut Metadata, partition: u32, context: &Context) {
+    metadata.partition = Some(partition.to_string());
+    if context.event_type.category != Category::Undefined {
+        metadata.received_at = Some(context.received_at.millis());
+        metadata.published_by = Some(context.published_by.to_owned());
+        if metadata.flow_id.as_ref().is_none_or(String::is_empty) {
+            metadata.flow_id = Some(context.flow_id.to_owned());
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! Turns replicated records into this event type's. They are checked, and keep their bytes.
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+use jsonschema::json::{JsonText, JsonTextNode};
+
+use super::{
+    Checker, Context, Halt, Prepared, Receipt, Refusal, Versions,
+    draft::{COMPACTION_KEY, check_schema, check_size, compaction_key},
+    enrich::Enricher,
+    node,
+    ownership::Owners,
+    placement::Partitioner,
+    scan::Batch,
+    versions::Snag,
+};
+use crate::{
+    log::{Header, NewRecord},
+    model::{
+        event_type::Category,
+        limits::ENRICHMENT_BYTES,
+        record_headers::{ADDRESSEE, ORIGIN, OWNER_TYPE, OWNER_VALUE},
+        replica::Record,
+        trace_context::{TRACEPARENT, TRACESTATE},
+    },
+    schema::avro::{self, Envelope},
+};
+
+const KEPT_HEADERS: [&str; 6] = [OWNER_TYPE, OWNER_VALUE, ADDRESSEE, TRACEPARENT, TRACESTATE, ORIGIN];
+const MAX_HEADER_BYTES: usize = 2048;
+
+struct Copier<'a> {
+    context: &'a Context<'a>,
+    versions: &'a Versions,
+    partition: u32,
+    owners: Owners,
+    partitioner: Partitioner<'a>,
+    enricher: Enricher,
+}
+
+/// Leaves out the first `known` records, and the omitted ones.
+pub fn prepare(records: &[Record], known: usize, partition: u32, context: &Context, versions: &Versions) -> Result<Prepared, Halt> {
+    let receipt = Receipt::new(records.iter().map(|_| Cow::from("")));
+    let mut copier = Copier {
+        context,
+        versions,
+        partition,
+        owners: Owners::new(context.event_type),
+        partitioner: Partitioner::new(context.event_type),
+        enricher: Enricher::new(context),
+    };
+    let wanted = records.iter().enumerate().skip(known).filter(|(_, record)| !record.omitted);
+    let copies = wanted.map(|(index, record)| copier.copy(record).map_err(|snag| snag.halt(&receipt, index)));
+    Ok(Prepared { records: copies.collect::<Result<_, _>>()?, receipt })
+}
+
+impl Copier<'_> {
+    fn copy(&mut self, record: &Record) -> Result<NewRecord, Snag> {
+        let mut copy = NewRecord {
+            partition: self.partition,
+            key: record.key.clone().map(|key| key.0),
+            value: record.value.clone().map(|value| value.0),
+            headers: kept_headers(record)?,
+        };
+        let limit = self.context.limits.event_bytes + ENRICHMENT_BYTES;
+        for part in copy.key.iter().chain(&copy.value) {
+            check_size(part.len(), limit)?;
+        }
+        match copy.value.clone() {
+            Some(value) if avro::is_single_object(&value) => self.take_avro(&value, &mut copy)?,
+            Some(value) => self.take_json(&value, &mut copy)?,
+            None => {}
+        }
+        compaction_key(self.context, || copy.key.as_ref())?;
+        Ok(copy)
+    }
+
+    fn take_avro(&self, value: &[u8], copy: &mut NewRecord) -> Result<(), Snag> {
+        let mut envelope = Envelope::read(value).map_err(|cause| format!("#: {cause}"))?;
+        let as_json = envelope.to_json(self.versions.avro(&envelope.metadata.version)?)?;
+        if !has_owner(copy) {
+            copy.headers.extend(self.owners.headers_of_text(&as_json, &|_, _| true)?);
+        }
+        // A replayed dead letter finds its schema by this name.
+        let name = self.context.event_type.name.as_str();
+        if envelope.metadata.event_type != name {
+            name.clone_into(&mut envelope.metadata.event_type);
+            copy.value = Some(envelope.write().into());
+        }
+        Ok(())
+    }
+
+    fn take_json(&mut self, value: &[u8], copy: &mut NewRecord) -> Result<(), Snag> {
+        const NO_OBJECT: &str = "#: the value is not one JSON object";
+        let batch = Batch::scan(value, self.context.limits).map_err(|refusal| match refusal {
+            Refusal::Malformed(cause) => format!("{NO_OBJECT}: {cause}"),
+            _ => NO_OBJECT.to_owned(),
+        })?;
+        let event = batch.events().find(|event| event.sent_bytes() == value.trim_ascii().len());
+        let text = event.ok_or_else(|| NO_OBJECT.to_owned())?.text;
+        let document = JsonText::parse(text.as_bytes()).map_err(|error| format!("#: {error}"))?;
+        let root = document.root();
+        self.check(root)?;
+        if !has_owner(copy) {
+            copy.headers.extend(self.owners.headers(root, &|_, _| true)?);
+        }
+        let key = compaction_key(self.context, || node::metadata_text(root, COMPACTION_KEY))?;
+        if key.is_some() || copy.key.is_none() {
+            let key = key.or_else(|| self.partitioner.place(root, None).ok()?.key);
+            copy.key = key.map(|key| Bytes::from(key.into_owned()));
+        }
+        let is_raw = self.context.event_type.category != Category::Undefined
+            && node::metadata_text(root, "received_at").is_none();
+        if is_raw {
+            let mut enriched = String::new();
+            (self.enricher.write(text, root, self.partition, &mut enriched))
+                .ok_or_else(|| "#/metadata: an object is required".to_owned())?;
+            copy.value = Some(enriched.into());
+        } else if text.len() != value.len() {
+            // A batch is one line, so the white space must go.
+            copy.value = Some(Bytes::copy_from_slice(text.as_bytes()));
+        }
+        Ok(())
+    }
+
+    /// An old event need not pass the latest schema, if it passes the one that it names.
+    fn check(&self, event: JsonTextNode<'_>) -> Result<(), Snag> {
+        let Err(violations) = check_schema(self.context.schema.map(|(_, latest)| latest), event) else {
+            return Ok(());
+        };
+        let named = node::metadata_text(event, "version");
+        match named.map(|version| self.versions.get(&version)).transpose()? {
+            Some(Some(Checker::Json(older))) if older.check(event).is_ok() => Ok(()),
+            _ => Err(violations.into()),
+        }
+    }
+}
+
+fn kept_headers(record: &Record) -> Result<Vec<Header>, String> {
+    let found = KEPT_HEADERS.into_iter().filter_map(|name| Some((name, record.header(name)?)));
+    let header = |(name, value): (&'static str, &str)| match value.len() {
+        ..=MAX_HEADER_BYTES => Ok(Header::new(name, value.to_owned())),
+        _ => Err(format!("#: the header {name} is longer than {MAX_HEADER_BYTES} bytes")),
+    };
+    found.map(header).collect()
+}
+
+fn has_owner(record: &NewRecord) -> bool {
+    [OWNER_TYPE, OWNER_VALUE].iter().all(|name| record.headers.iter().any(|header| header.name == *name))
+}
