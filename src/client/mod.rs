@@ -16,7 +16,7 @@ use url::Url;
 pub use self::{
     end::{BusEnd, End, TopicEnd},
     outlet::Outlet,
-    publish::{Rejection, Sender},
+    publish::{Published, Rejection, Sender},
     retry::Retry,
     stream::{Batch, Batches},
 };

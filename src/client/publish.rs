@@ -195,27 +195,34 @@ impl<'a> Sender<'a> {
         let request = request
             .header(header::CONTENT_TYPE, "application/json")
             .body(format!("[{}]", events.join(",")));
-        let response = self.client.exchange(request).await?;
-        let is_problem = response
-            .headers()
-            .get(header::CONTENT_TYPE)
+        let Published { status, body, honours_key } = self.client.publish(request).await?;
+        let items = serde_json::from_value(body).unwrap_or_default();
+        Ok(Answer { status, items, honours_key })
+    }
+}
+
+/// A 200, or a 207 or a 422 with its items.
+pub struct Published {
+    pub status: StatusCode,
+    pub body: Value,
+    honours_key: bool,
+}
+
+impl Client {
+    pub async fn publish(&self, request: reqwest::RequestBuilder) -> Result<Published> {
+        let response = self.exchange(request).await?;
+        let (status, headers) = (response.status(), response.headers());
+        let is_problem = (headers.get(header::CONTENT_TYPE))
             .is_some_and(|kind| kind.as_bytes().starts_with(b"application/problem"));
-        let (status, honours_key) = (
-            response.status(),
-            response.headers().contains_key(KEY_HEADER),
-        );
-        let items = match status {
-            StatusCode::OK => Vec::new(),
+        let honours_key = headers.contains_key(KEY_HEADER);
+        let body = match status {
+            StatusCode::OK => serde_json::from_slice(&response.bytes().await.map_err(broken)?).unwrap_or_default(),
             StatusCode::MULTI_STATUS | StatusCode::UNPROCESSABLE_ENTITY if !is_problem => {
                 response.json().await.map_err(broken)?
             }
             _ => return Err(refusal(response).await),
         };
-        Ok(Answer {
-            status,
-            items,
-            honours_key,
-        })
+        Ok(Published { status, body, honours_key })
     }
 }
 

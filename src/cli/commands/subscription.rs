@@ -141,6 +141,12 @@ pub async fn run(Arguments { action, connection }: Arguments) -> anyhow::Result<
     }
 }
 
+impl Membership {
+    pub fn of(owner: &str, group: &str, from: Start) -> Self {
+        Self { owner: Some(owner.to_owned()), group: group.to_owned(), from: Some(from), filter: None }
+    }
+}
+
 pub async fn create(
     client: &Client,
     event_types: &[String],

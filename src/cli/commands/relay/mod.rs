@@ -1,0 +1,143 @@
+//! `rioni relay`.
+
+mod courier;
+mod feed;
+mod gauges;
+mod mirror;
+mod nakadi;
+mod parking;
+mod pump;
+mod site;
+mod target;
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, ensure};
+use clap::{Args, ValueEnum};
+use tokio_util::task::AbortOnDropHandle;
+use uuid::Uuid;
+
+use self::{courier::Courier, feed::Feed, gauges::Gauges, mirror::Mirror, parking::Parking, site::Site};
+use crate::{
+    cli::{
+        ends::{self, Address, FromAccess, ToAccess},
+        exit::{BadInput, Usage},
+        serve::{LogFormat, listen_for_scrapes, start_logging},
+        signals::StopSignals,
+        values::{self, Start},
+    },
+    client::{ClientError, Retry},
+    http::serve_sheet,
+    model::sha256_hex,
+};
+
+const START_PATIENCE: Duration = Duration::from_secs(120);
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Side {
+    From,
+    To,
+}
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The source: http(s)://HOST/event-types/NAME or kafka://BROKERS/TOPIC
+    #[arg(long, value_parser = ends::address, value_name = "END")]
+    from: Address,
+    /// The target, in the same form
+    #[arg(long, value_parser = ends::address, value_name = "END")]
+    to: Address,
+    /// Make a missing target like the source
+    #[arg(long)]
+    create: bool,
+    /// Where a new relay starts: begin, end, a time in RFC 3339, or an age such as 2h
+    #[arg(long, default_value = "begin", value_parser = values::start, value_name = "START")]
+    start: Start,
+    /// Exit when the backlog is empty
+    #[arg(long)]
+    once: bool,
+    /// Keep refused events in this file or end, and go on
+    #[arg(long, value_name = "FILE|END")]
+    park: Option<String>,
+    /// Relays with the same ends and name share the work and the position
+    #[arg(long, default_value = "default")]
+    name: String,
+    /// Read the source through this subscription
+    #[arg(long, value_name = "ID", conflicts_with = "start")]
+    subscription: Option<Uuid>,
+    /// Leave the target's schema and partitions alone
+    #[arg(long)]
+    no_follow: bool,
+    /// Treat that end as a Nakadi, without replication; may be repeated
+    #[arg(long, value_delimiter = ',', value_name = "END")]
+    plain: Vec<Side>,
+    /// Serve metrics for Prometheus at this address
+    #[arg(long, value_name = "ADDRESS")]
+    metrics_listen: Option<String>,
+    #[command(flatten)]
+    from_access: FromAccess,
+    #[command(flatten)]
+    to_access: ToAccess,
+}
+
+pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    start_logging(LogFormat::Auto);
+    let gauges = Arc::new(Gauges::default());
+    let (listener, shown) = (listen_for_scrapes(arguments.metrics_listen.as_deref()).await?, gauges.clone());
+    let _metrics = listener.map(|listener| {
+        AbortOnDropHandle::new(tokio::spawn(serve_sheet(listener, move |sheet| shown.report(sheet))))
+    });
+    let mut retry = Retry::new(START_PATIENCE, |cause| tracing::warn!("{cause}"));
+    let (feed, courier) = loop {
+        match arguments.connect(&gauges).await {
+            Ok(parts) => break parts,
+            Err(error) if error.downcast_ref().is_some_and(ClientError::may_pass) => retry.after(error.downcast()?).await?,
+            Err(error) => return Err(error),
+        }
+    };
+    let signals = StopSignals::listen()?;
+    tracing::info!(from = %arguments.from, to = %arguments.to, "relaying");
+    let outcome = pump::run(feed, courier, signals, arguments.once).await;
+    tracing::info!("{}", gauges.summary());
+    outcome
+}
+
+impl Arguments {
+    async fn connect(&self, gauges: &Arc<Gauges>) -> anyhow::Result<(Feed, Courier)> {
+        let missing = |address| BadInput(format!("{address} does not exist"));
+        let mut source = Site::reach(self.from_access.end(&self.from)?).await?;
+        let source_id = source.identity().await?.ok_or_else(|| missing(&self.from))?;
+        let mut target = Site::reach(self.to_access.end(&self.to)?).await?;
+        if self.create && target.identity().await?.is_none() {
+            mirror::create(&source, &target).await?;
+        }
+        let target_id = target.identity().await?.ok_or_else(|| missing(&self.to));
+        let target_id = target_id.context("--create makes the target")?;
+        ensure!(source_id != target_id, Usage("--from and --to are the same"));
+        for (site, side) in [(&mut source, Side::From), (&mut target, Side::To)] {
+            if !self.plain.contains(&side) {
+                site.ask_to_replicate().await?;
+            }
+        }
+
+        let mirror = Mirror::new(source.clone(), target.clone(), !self.no_follow);
+        mirror.follow().await?;
+        let parking = match &self.park {
+            Some(place) => Some(Parking::open(place, &self.to_access).await?),
+            None => None,
+        };
+        let name = &sha256_hex(&self.name)[..8];
+        let group = format!("{source_id}-{target_id}-{name}");
+        let feed = Feed::open(source, &group, self.start, self.subscription, gauges.clone()).await?;
+        let courier = Courier {
+            position_name: format!("{source_id}-{name}"),
+            source_id,
+            target_id,
+            target,
+            mirror,
+            parking,
+            gauges: gauges.clone(),
+        };
+        Ok((feed, courier))
+    }
+}
