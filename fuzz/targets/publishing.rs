@@ -46,7 +46,7 @@ impl OpenType {
             category: definition.category,
             mode: definition.compatibility_mode,
             compacted: false,
-for_copies: false,
+            for_copies: false,
         };
         let validator = Schema::parse("{}").unwrap().compile(envelope).unwrap();
         Self {
@@ -64,7 +64,10 @@ for_copies: false,
     ) -> Result<Prepared, Refusal> {
         let context = Context {
             event_type,
-            schema: Some((crate::model::schema_version::Version::FIRST, &self.validator)),
+            schema: Some((
+                crate::model::schema_version::Version::FIRST,
+                &self.validator,
+            )),
             limits: LIMITS,
             kind: BatchKind::Events,
             flow_id: FLOW_ID,

@@ -24,7 +24,7 @@ pub fn run(input: &[u8]) -> bool {
         category: Category::ALL[settings % 3],
         mode: CompatibilityMode::ALL[settings / 3 % 3],
         compacted: settings / 9 % 2 == 1,
-for_copies: false,
+        for_copies: false,
     };
     let (Some(old), Some(new)) = (parsed(old), parsed(new)) else {
         return false;

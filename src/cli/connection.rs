@@ -48,7 +48,12 @@ impl Connection {
     }
 }
 
-pub fn client(url: &Url, token: &Option<String>, token_file: &Option<PathBuf>, ca_file: &Option<PathBuf>) -> anyhow::Result<Client> {
+pub fn client(
+    url: &Url,
+    token: &Option<String>,
+    token_file: &Option<PathBuf>,
+    ca_file: &Option<PathBuf>,
+) -> anyhow::Result<Client> {
     let read = |path: &PathBuf| {
         let authorities = std::fs::read(path)
             .ok()
@@ -57,8 +62,15 @@ pub fn client(url: &Url, token: &Option<String>, token_file: &Option<PathBuf>, c
             .filter(|all| !all.is_empty())
             .with_context(|| format!("cannot read PEM certificates from {}", path.display()))
     };
-    let token = token_file.clone().map(Token::File).or(token.clone().map(Token::Text));
-    Ok(Client::new(url.clone(), token, ca_file.as_ref().map(read).transpose()?)?)
+    let token = token_file
+        .clone()
+        .map(Token::File)
+        .or(token.clone().map(Token::Text));
+    Ok(Client::new(
+        url.clone(),
+        token,
+        ca_file.as_ref().map(read).transpose()?,
+    )?)
 }
 
 pub fn server_url(text: &str) -> Result<Url, &'static str> {

@@ -30,16 +30,24 @@ pub fn address(text: &str) -> Result<Address, &'static str> {
             return Err("expected brokers such as kafka-1:9092,kafka-2:9092, with no password");
         }
         if topic.len() > MAX_TOPIC_BYTES || !topic.bytes().all(in_name) {
-            return Err("a topic's name has at most 249 letters, digits, dots, hyphens and underscores");
+            return Err(
+                "a topic's name has at most 249 letters, digits, dots, hyphens and underscores",
+            );
         }
-        return Ok(Address::Topic { brokers: brokers.to_owned(), topic: topic.to_owned() });
+        return Ok(Address::Topic {
+            brokers: brokers.to_owned(),
+            topic: topic.to_owned(),
+        });
     }
     let (base, name) = text.rsplit_once("/event-types/").ok_or(EXPECTED)?;
     let name = values::name(name.strip_suffix("/events").unwrap_or(name))?;
     if name.contains(['/', '?', '#']) {
         return Err(EXPECTED);
     }
-    Ok(Address::Bus { base: connection::server_url(base)?, name })
+    Ok(Address::Bus {
+        base: connection::server_url(base)?,
+        name,
+    })
 }
 
 /// Without any password.
@@ -47,7 +55,10 @@ impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Bus { base, name } => {
-                let (origin, path) = (base.origin().ascii_serialization(), base.path().trim_end_matches('/'));
+                let (origin, path) = (
+                    base.origin().ascii_serialization(),
+                    base.path().trim_end_matches('/'),
+                );
                 write!(f, "{origin}{path}/event-types/{name}")
             }
             Self::Topic { brokers, topic } => write!(f, "kafka://{brokers}/{topic}"),
@@ -127,8 +138,14 @@ mod tests {
     #[test]
     fn an_address_names_an_event_type_or_a_topic() {
         for (text, shown) in [
-            ("https://me:secret@bus/api/event-types/a.b/events/", Some("https://bus/api/event-types/a.b")),
-            ("localhost:8080/event-types/events", Some("http://localhost:8080/event-types/events")),
+            (
+                "https://me:secret@bus/api/event-types/a.b/events/",
+                Some("https://bus/api/event-types/a.b"),
+            ),
+            (
+                "localhost:8080/event-types/events",
+                Some("http://localhost:8080/event-types/events"),
+            ),
             ("kafka://a:1,b:2/orders", Some("kafka://a:1,b:2/orders")),
             ("kafka://a:1/", None),
             ("kafka://a:1/^.*", None),
@@ -137,7 +154,11 @@ mod tests {
             ("https://bus/event-types/a/schemas", None),
             ("ftp://bus/event-types/a", None),
         ] {
-            assert_eq!(address(text).ok().map(|found| found.to_string()).as_deref(), shown, "{text}");
+            assert_eq!(
+                address(text).ok().map(|found| found.to_string()).as_deref(),
+                shown,
+                "{text}"
+            );
         }
     }
 }

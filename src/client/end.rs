@@ -27,7 +27,8 @@ pub struct TopicEnd {
 impl BusEnd {
     /// `rest` follows the event type's own path.
     pub fn request(&self, method: Method, rest: &[&str]) -> RequestBuilder {
-        self.client.request(method, &[&["event-types", &self.name], rest].concat())
+        self.client
+            .request(method, &[&["event-types", &self.name], rest].concat())
     }
 
     /// `None` if the event type does not exist.

@@ -69,9 +69,15 @@ impl BusEnd {
 
     /// False if another caller was first.
     pub async fn create(&self, definition: &serde_json::Value) -> anyhow::Result<bool> {
-        match self.client.send(Method::POST, &["event-types"], definition).await {
+        match self
+            .client
+            .send(Method::POST, &["event-types"], definition)
+            .await
+        {
             Err(error) if error.status() == Some(StatusCode::CONFLICT) => Ok(false),
-            created => created.map(|_| true).with_context(|| format!("cannot create {}", self.name)),
+            created => created
+                .map(|_| true)
+                .with_context(|| format!("cannot create {}", self.name)),
         }
     }
 }
@@ -88,7 +94,10 @@ async fn publish(end: &BusEnd, lines: &[String], has_metadata: bool) -> anyhow::
     let mut retry = Retry::new(PATIENCE, |cause| tracing::warn!("{cause}"));
     retry.succeeded();
     let mut sender = Sender::new(&end.client, &end.name, false, true, retry);
-    match sender.send(&Vec::from_iter(events.iter().map(String::as_str))).await? {
+    match sender
+        .send(&Vec::from_iter(events.iter().map(String::as_str)))
+        .await?
+    {
         Some(rejection) => bail!("{} refuses an event: {}", end.name, rejection.cause),
         None => Ok(()),
     }
@@ -100,8 +109,16 @@ async fn append(topic: &PlainTopic, lines: &[String]) -> anyhow::Result<()> {
         omitted: false,
         ..Record::omitted_at(Position::start_of(1))
     };
-    let (mut records, started) = (Vec::from_iter(lines.iter().map(record)), std::time::Instant::now());
-    while let Err(Shortfall { stored, is_refusal, cause }) = topic.append(0, &records).await {
+    let (mut records, started) = (
+        Vec::from_iter(lines.iter().map(record)),
+        std::time::Instant::now(),
+    );
+    while let Err(Shortfall {
+        stored,
+        is_refusal,
+        cause,
+    }) = topic.append(0, &records).await
+    {
         if is_refusal || started.elapsed() > PATIENCE {
             bail!("the topic does not take a record: {cause}");
         }

@@ -195,9 +195,17 @@ impl<'a> Sender<'a> {
         let request = request
             .header(header::CONTENT_TYPE, "application/json")
             .body(format!("[{}]", events.join(",")));
-        let Published { status, body, honours_key } = self.client.publish(request).await?;
+        let Published {
+            status,
+            body,
+            honours_key,
+        } = self.client.publish(request).await?;
         let items = serde_json::from_value(body).unwrap_or_default();
-        Ok(Answer { status, items, honours_key })
+        Ok(Answer {
+            status,
+            items,
+            honours_key,
+        })
     }
 }
 
@@ -216,13 +224,19 @@ impl Client {
             .is_some_and(|kind| kind.as_bytes().starts_with(b"application/problem"));
         let honours_key = headers.contains_key(KEY_HEADER);
         let body = match status {
-            StatusCode::OK => serde_json::from_slice(&response.bytes().await.map_err(broken)?).unwrap_or_default(),
+            StatusCode::OK => {
+                serde_json::from_slice(&response.bytes().await.map_err(broken)?).unwrap_or_default()
+            }
             StatusCode::MULTI_STATUS | StatusCode::UNPROCESSABLE_ENTITY if !is_problem => {
                 response.json().await.map_err(broken)?
             }
             _ => return Err(refusal(response).await),
         };
-        Ok(Published { status, body, honours_key })
+        Ok(Published {
+            status,
+            body,
+            honours_key,
+        })
     }
 }
 

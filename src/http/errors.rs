@@ -28,9 +28,10 @@ impl From<Denied> for Problem {
             Denied::SwitchedOff(
                 Feature::DisableDbWriteOperations | Feature::DisableSubscriptionCreation,
             ) => Self::unavailable(error),
-            Denied::SwitchedOff(_) | Denied::Forbidden { .. } | Denied::Blocked(_) | Denied::NoReplicator(_) => {
-                Self::forbidden(error)
-            }
+            Denied::SwitchedOff(_)
+            | Denied::Forbidden { .. }
+            | Denied::Blocked(_)
+            | Denied::NoReplicator(_) => Self::forbidden(error),
         }
     }
 }

@@ -49,7 +49,9 @@ where
     let unbuffered = [("x-accel-buffering", "no")];
     match framing {
         // Nakadi labels Avro so too.
-        Framing::Lines | Framing::Avro => ([(header::CONTENT_TYPE, MEDIA_TYPE)], unbuffered, body).into_response(),
+        Framing::Lines | Framing::Avro => {
+            ([(header::CONTENT_TYPE, MEDIA_TYPE)], unbuffered, body).into_response()
+        }
         Framing::ServerSentEvents => (event_source::HEADERS, unbuffered, body).into_response(),
     }
 }

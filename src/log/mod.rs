@@ -74,7 +74,11 @@ pub struct Shortfall {
 
 impl From<LogError> for Shortfall {
     fn from(error: LogError) -> Self {
-        Self { stored: 0, is_refusal: false, cause: error.to_string() }
+        Self {
+            stored: 0,
+            is_refusal: false,
+            cause: error.to_string(),
+        }
     }
 }
 

@@ -90,11 +90,19 @@ impl Record {
             None => log.to_owned(),
         };
         self.headers.retain(|(name, _)| name != ORIGIN);
-        self.headers.push((ORIGIN.to_owned(), Some(Blob(path.into()))));
+        self.headers
+            .push((ORIGIN.to_owned(), Some(Blob(path.into()))));
     }
 
     pub fn omitted_at(offset: Position) -> Self {
-        Self { offset, time_ms: None, key: None, value: None, headers: Vec::new(), omitted: true }
+        Self {
+            offset,
+            time_ms: None,
+            key: None,
+            value: None,
+            headers: Vec::new(),
+            omitted: true,
+        }
     }
 }
 
@@ -103,7 +111,10 @@ pub fn position(offset: &str) -> Option<Position> {
     match offset.parse() {
         Ok(Offset::At(position)) => Some(position),
         // Nakadi's oldest event types have no timeline.
-        Ok(Offset::Bare(offset)) => Some(Position { timeline: 0, offset }),
+        Ok(Offset::Bare(offset)) => Some(Position {
+            timeline: 0,
+            offset,
+        }),
         _ => None,
     }
 }
@@ -116,8 +127,9 @@ mod as_text {
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Position, D::Error> {
-        position(&String::deserialize(input)?)
-            .ok_or_else(|| de::Error::custom("expected an offset such as 001-0001-000000000000000004"))
+        position(&String::deserialize(input)?).ok_or_else(|| {
+            de::Error::custom("expected an offset such as 001-0001-000000000000000004")
+        })
     }
 }
 
@@ -157,9 +169,16 @@ mod tests {
     fn any_bytes_read_back_and_a_record_remembers_where_it_has_been() {
         let mut random = fastrand::Rng::with_seed(1);
         for length in 0..200 {
-            let mut blob = |most| Some(Blob(Bytes::from_iter((0..length).map(|_| random.u8(..=most)))));
+            let mut blob = |most| {
+                Some(Blob(Bytes::from_iter(
+                    (0..length).map(|_| random.u8(..=most)),
+                )))
+            };
             let mut record = Record {
-                offset: Position { timeline: 2, offset: length },
+                offset: Position {
+                    timeline: 2,
+                    offset: length,
+                },
                 time_ms: Some(length),
                 key: blob(255),
                 value: blob(127),
@@ -168,9 +187,13 @@ mod tests {
             };
             record.note_origin("east");
             record.note_origin("west");
-            let copy: Record = serde_json::from_str(&serde_json::to_string(&record).unwrap()).unwrap();
+            let copy: Record =
+                serde_json::from_str(&serde_json::to_string(&record).unwrap()).unwrap();
             assert_eq!(copy, record);
-            assert_eq!(["east", "west", "eas"].map(|log| copy.has_been_in(log)), [true, true, false]);
+            assert_eq!(
+                ["east", "west", "eas"].map(|log| copy.has_been_in(log)),
+                [true, true, false]
+            );
         }
     }
 }

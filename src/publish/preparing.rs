@@ -30,8 +30,21 @@ pub(super) struct Occasion {
 }
 
 impl Publisher {
-    pub(super) async fn prepare(&self, permit: &WritePermit, publication: Publication) -> Result<Prepared, PublishError> {
-        let Publication { kind, body, is_avro, flow_id, trace, rights, addressee, .. } = publication;
+    pub(super) async fn prepare(
+        &self,
+        permit: &WritePermit,
+        publication: Publication,
+    ) -> Result<Prepared, PublishError> {
+        let Publication {
+            kind,
+            body,
+            is_avro,
+            flow_id,
+            trace,
+            rights,
+            addressee,
+            ..
+        } = publication;
         let loaded = permit.loaded.clone();
         let schema = match (is_avro, kind) {
             (false, BatchKind::Events) => Some(self.registry.validator(&loaded).await?),
@@ -40,14 +53,26 @@ impl Publisher {
         let fields = trace.iter().flat_map(TraceContext::fields);
         let mut headers = Vec::from_iter(fields.map(|(name, value)| Header::new(name, value)));
         headers.extend(addressee.map(|id| Header::new(ADDRESSEE, id.to_string())));
-        let occasion = Occasion { loaded, schema, kind, flow_id, trace, rights };
-        let check = self.check(occasion, body.len(), move |context, versions| match is_avro {
-            true => batch::avro::prepare(&body, context, versions),
-            false => batch::prepare(&body, context).map_err(Halt::Refused),
-        });
+        let occasion = Occasion {
+            loaded,
+            schema,
+            kind,
+            flow_id,
+            trace,
+            rights,
+        };
+        let check = self.check(
+            occasion,
+            body.len(),
+            move |context, versions| match is_avro {
+                true => batch::avro::prepare(&body, context, versions),
+                false => batch::prepare(&body, context).map_err(Halt::Refused),
+            },
+        );
         let mut prepared = check.await?;
         if !headers.is_empty() {
-            (prepared.records.iter_mut()).for_each(|record| record.headers.extend_from_slice(&headers));
+            (prepared.records.iter_mut())
+                .for_each(|record| record.headers.extend_from_slice(&headers));
         }
         Ok(prepared)
     }
@@ -62,7 +87,8 @@ impl Publisher {
         let (shared, limits) = (Arc::new((occasion, work)), self.limits);
         let (loaded, mut versions) = (&shared.0.loaded, Versions::default());
         let latest = &loaded.event_type.schema;
-        let mut wanted = (latest.kind == SchemaType::AvroSchema).then(|| latest.version.to_string());
+        let mut wanted =
+            (latest.kind == SchemaType::AvroSchema).then(|| latest.version.to_string());
         loop {
             if let Some(version) = wanted {
                 let found = Box::pin(self.checker(loaded, &version)).await?;
@@ -70,10 +96,22 @@ impl Publisher {
             }
             let (shared, versions) = (shared.clone(), versions.clone());
             let attempt = move || {
-                let (Occasion { loaded, schema, kind, flow_id, trace, rights }, work) = &*shared;
+                let (
+                    Occasion {
+                        loaded,
+                        schema,
+                        kind,
+                        flow_id,
+                        trace,
+                        rights,
+                    },
+                    work,
+                ) = &*shared;
                 let context = Context {
                     event_type: &loaded.event_type,
-                    schema: schema.as_ref().map(|(version, validator)| (*version, &**validator)),
+                    schema: schema
+                        .as_ref()
+                        .map(|(version, validator)| (*version, &**validator)),
                     limits,
                     kind: *kind,
                     flow_id,
@@ -92,7 +130,11 @@ impl Publisher {
         }
     }
 
-    async fn checker(&self, loaded: &Arc<Loaded>, version: &str) -> Result<Option<Checker>, RegistryError> {
+    async fn checker(
+        &self,
+        loaded: &Arc<Loaded>,
+        version: &str,
+    ) -> Result<Option<Checker>, RegistryError> {
         if let Some(schema) = self.registry.avro_schema(loaded, version).await? {
             return Ok(Some(Checker::Avro(schema)));
         }

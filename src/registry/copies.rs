@@ -11,17 +11,32 @@ use crate::{
 
 impl Registry {
     /// `None` unless the version exists and is a JSON Schema.
-    pub async fn validator_for_copies(&self, loaded: &Arc<Loaded>, version: Version) -> Result<Option<Arc<Validator>>, RegistryError> {
-        if let Some((_, found)) = loaded.for_copies.lock().iter().find(|(known, _)| *known == version) {
+    pub async fn validator_for_copies(
+        &self,
+        loaded: &Arc<Loaded>,
+        version: Version,
+    ) -> Result<Option<Arc<Validator>>, RegistryError> {
+        if let Some((_, found)) = loaded
+            .for_copies
+            .lock()
+            .iter()
+            .find(|(known, _)| *known == version)
+        {
             return Ok(Some(found.clone()));
         }
-        let stored = self.store.schema_version(&loaded.event_type.name, version).await?;
+        let stored = self
+            .store
+            .schema_version(&loaded.event_type.name, version)
+            .await?;
         let Some(stored) = stored.filter(|stored| stored.kind == SchemaType::JsonSchema) else {
             return Ok(None);
         };
         let of = loaded.clone();
         let compile = move || {
-            let envelope = Envelope { for_copies: true, ..review::envelope(&of.event_type) };
+            let envelope = Envelope {
+                for_copies: true,
+                ..review::envelope(&of.event_type)
+            };
             Schema::parse(&stored.schema)?.compile(envelope)
         };
         let validator = Arc::new(off_thread(compile).await?);

@@ -28,7 +28,8 @@ pub struct Loaded {
     pub(super) validator: OnceCell<Option<(Version, Arc<Validator>)>>,
     pub(super) avro_schemas: parking_lot::RwLock<HashMap<String, Arc<AvroSchema>>>,
     outdated: CancellationToken,
-    pub(super) for_copies: parking_lot::Mutex<Vec<(crate::model::schema_version::Version, Arc<Validator>)>>,
+    pub(super) for_copies:
+        parking_lot::Mutex<Vec<(crate::model::schema_version::Version, Arc<Validator>)>>,
     /// Each publish holds it shared, so taking it whole waits for them all.
     writes: Arc<RwLock<()>>,
     /// For each partition, an offset that the active timeline is known to have reached.

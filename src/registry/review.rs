@@ -73,7 +73,7 @@ pub fn envelope(event_type: &EventType) -> Envelope<'_> {
         category: event_type.category,
         mode: event_type.compatibility_mode,
         compacted: event_type.cleanup_policy.compacts(),
-for_copies: false,
+        for_copies: false,
     }
 }
 

@@ -21,7 +21,6 @@ const MAX_CACHED_VERSIONS: usize = 64;
 impl Registry {
     /// `None` if there is no such Avro version. A miss asks the store, so a version that is newer
     /// than `loaded` is found.
-    #[allow(dead_code)]
     pub async fn avro_schema(
         &self,
         loaded: &Arc<Loaded>,

@@ -4,7 +4,6 @@
 //! and path lookup read the graph; events are checked against a document written from it.
 
 mod acceptance;
-#[allow(dead_code, unused_imports)]
 pub mod avro;
 mod changes;
 mod closing;

@@ -96,7 +96,14 @@ impl Store {
             UPDATE publish_keys SET turn = $2, node = $3, busy_until = {now} + $4,
                 expires_at = CASE WHEN $6 > 0 THEN {now} + $6 ELSE expires_at END
             WHERE id = $1 AND turn = $5 AND progress IS NOT NULL RETURNING progress";
-        let params = params![&turn.key, turn.id, &turn.node, TURN, from, turn.renewal.unwrap_or_default()];
+        let params = params![
+            &turn.key,
+            turn.id,
+            &turn.node,
+            TURN,
+            from,
+            turn.renewal.unwrap_or_default()
+        ];
         let row: Option<(String,)> = self.database.write().optional(TAKE, params).await?;
         row.map(|(progress,)| from_json(&progress)).transpose()
     }

@@ -18,20 +18,42 @@ use crate::{
 pub struct AvroSchemas(HashMap<(String, String), Arc<AvroSchema>>);
 
 impl AvroSchemas {
-    pub async fn of(values: Vec<Bytes>, key: PartitionKey, registry: Arc<Registry>) -> Result<Self, LogError> {
+    pub async fn of(
+        values: Vec<Bytes>,
+        key: PartitionKey,
+        registry: Arc<Registry>,
+    ) -> Result<Self, LogError> {
         let unavailable = |error: RegistryError| LogError::Unavailable(error.to_string());
         let mut schemas = HashMap::new();
         for value in values.iter().filter(|value| is_single_object(value)) {
-            let Metadata { event_type, version, .. } = read(value)?.metadata;
+            let Metadata {
+                event_type,
+                version,
+                ..
+            } = read(value)?.metadata;
             let id = (event_type, version);
             if schemas.contains_key(&id) {
                 continue;
             }
             // A replayed event is of another type than its partition.
-            let named = id.0.parse::<EventTypeName>().ok().filter(|_| key.is_redrive());
-            let loaded = registry.load(named.as_ref().unwrap_or(&key.event_type)).await.map_err(unavailable)?;
-            let schema = registry.avro_schema(&loaded, &id.1).await.map_err(unavailable)?;
-            let unknown = || LogError::Damaged(format!("an event of {key} has the unknown version {}", quoted(&id.1)));
+            let named =
+                id.0.parse::<EventTypeName>()
+                    .ok()
+                    .filter(|_| key.is_redrive());
+            let loaded = registry
+                .load(named.as_ref().unwrap_or(&key.event_type))
+                .await
+                .map_err(unavailable)?;
+            let schema = registry
+                .avro_schema(&loaded, &id.1)
+                .await
+                .map_err(unavailable)?;
+            let unknown = || {
+                LogError::Damaged(format!(
+                    "an event of {key} has the unknown version {}",
+                    quoted(&id.1)
+                ))
+            };
             let schema = schema.ok_or_else(unknown)?;
             schemas.insert(id, schema);
         }
@@ -44,9 +66,18 @@ impl AvroSchemas {
             return Ok(value.clone());
         }
         let envelope = read(value)?;
-        let id = (envelope.metadata.event_type.clone(), envelope.metadata.version.clone());
-        let schema = self.0.get(&id).ok_or("its schema was not looked up".to_owned());
-        schema.and_then(|schema| envelope.to_json(schema)).map(Bytes::from).map_err(damaged)
+        let id = (
+            envelope.metadata.event_type.clone(),
+            envelope.metadata.version.clone(),
+        );
+        let schema = self
+            .0
+            .get(&id)
+            .ok_or("its schema was not looked up".to_owned());
+        schema
+            .and_then(|schema| envelope.to_json(schema))
+            .map(Bytes::from)
+            .map_err(damaged)
     }
 }
 
@@ -56,7 +87,10 @@ pub fn to_datum(event: &Event, key: &PartitionKey) -> Result<Bytes, LogError> {
     let payload = &event.value;
     let envelope = match is_single_object(payload) {
         true => read(payload)?,
-        false => Envelope { metadata: metadata_of_json(event, key), payload },
+        false => Envelope {
+            metadata: metadata_of_json(event, key),
+            payload,
+        },
     };
     let mut datum = Vec::with_capacity(payload.len());
     envelope.write_datum(&mut datum);

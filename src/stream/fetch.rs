@@ -36,12 +36,18 @@ pub struct Event {
 
 impl Event {
     pub(super) fn convert(&mut self, value: Bytes) {
-        self.original.get_or_insert(std::mem::replace(&mut self.value, value));
+        self.original
+            .get_or_insert(std::mem::replace(&mut self.value, value));
     }
 
     /// Without its headers, which are the bus's own business.
     pub(super) fn as_record(&self) -> Bytes {
-        record_json(self.position, self.appended_at_ms, [self.key.clone(), Some(self.value.clone())], &[])
+        record_json(
+            self.position,
+            self.appended_at_ms,
+            [self.key.clone(), Some(self.value.clone())],
+            &[],
+        )
     }
 
     pub fn original(&self) -> &Bytes {
@@ -97,16 +103,44 @@ impl Fetched {
     pub(super) fn replicas(self) -> impl Iterator<Item = Event> {
         let timeline = self.through.timeline;
         self.records.into_iter().map(move |record| {
-            let (position, appended_at_ms) = (Position { timeline, offset: record.offset }, record.appended_at_ms);
-            let value = record_json(position, appended_at_ms, [record.key, record.value], &record.headers);
-            Event { position, appended_at_ms, value, original: None, key: None, headers: Vec::new() }
+            let (position, appended_at_ms) = (
+                Position {
+                    timeline,
+                    offset: record.offset,
+                },
+                record.appended_at_ms,
+            );
+            let value = record_json(
+                position,
+                appended_at_ms,
+                [record.key, record.value],
+                &record.headers,
+            );
+            Event {
+                position,
+                appended_at_ms,
+                value,
+                original: None,
+                key: None,
+                headers: Vec::new(),
+            }
         })
     }
 }
 
-fn record_json(offset: Position, time_ms: i64, [key, value]: [Option<Bytes>; 2], headers: &[Header]) -> Bytes {
+fn record_json(
+    offset: Position,
+    time_ms: i64,
+    [key, value]: [Option<Bytes>; 2],
+    headers: &[Header],
+) -> Bytes {
     let headers = headers.iter().filter(|header| header.name != ATTEMPT);
-    let pair = |header: &Header| (String::from_utf8_lossy(&header.name).into_owned(), Some(Blob(header.value.clone())));
+    let pair = |header: &Header| {
+        (
+            String::from_utf8_lossy(&header.name).into_owned(),
+            Some(Blob(header.value.clone())),
+        )
+    };
     let record = replica::Record {
         offset,
         time_ms: Some(time_ms),
@@ -115,7 +149,9 @@ fn record_json(offset: Position, time_ms: i64, [key, value]: [Option<Bytes>; 2],
         headers: headers.map(pair).collect(),
         omitted: false,
     };
-    serde_json::to_vec(&record).expect("it has only string keys").into()
+    serde_json::to_vec(&record)
+        .expect("it has only string keys")
+        .into()
 }
 
 type Finished<Key> = (Key, Source, Result<Selected, LogError>);

@@ -100,13 +100,16 @@ impl Streams {
             streams: self.clone(),
             loaded,
             pace,
-            viewer: Arc::new(Viewer {
-                rights,
-                subscription: None,
-                filter,
-                format: wish.parameters.format(),
-                wants_avro: false,
-            }.checked()?),
+            viewer: Arc::new(
+                Viewer {
+                    rights,
+                    subscription: None,
+                    filter,
+                    format: wish.parameters.format(),
+                    wants_avro: false,
+                }
+                .checked()?,
+            ),
             lanes: starts.into_iter().map(lane).collect(),
             events_left: pace.stream_limit.unwrap_or(usize::MAX),
             subject,
@@ -219,7 +222,8 @@ impl LowLevelStream {
             }
         }
         // Otherwise a cursor names an event that was sent, as Nakadi's clients expect.
-        let passes_hidden = self.viewer.filter.is_some() || self.viewer.format == EventFormat::Records;
+        let passes_hidden =
+            self.viewer.filter.is_some() || self.viewer.format == EventFormat::Records;
         if passes_hidden && self.events_left > 0 {
             let lane = &mut self.lanes[index];
             failures.for_each(|failure| lane.note_failure(failure));

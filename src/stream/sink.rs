@@ -105,12 +105,25 @@ impl Sink {
         self.held_lines.set(line.len());
     }
 
-    pub fn subscription_batch(&mut self, cursor: &SubscriptionCursor, events: &[Event], info: Option<&str>) {
+    pub fn subscription_batch(
+        &mut self,
+        cursor: &SubscriptionCursor,
+        events: &[Event],
+        info: Option<&str>,
+    ) {
         if self.framing != Framing::Avro {
             return self.batch(cursor, events, info);
         }
-        let SubscriptionCursor { cursor, cursor_token } = cursor;
-        let cursor = [&*cursor.partition, &cursor.offset, cursor.event_type.as_str(), cursor_token];
+        let SubscriptionCursor {
+            cursor,
+            cursor_token,
+        } = cursor;
+        let cursor = [
+            &*cursor.partition,
+            &cursor.offset,
+            cursor.event_type.as_str(),
+            cursor_token,
+        ];
         let events = events.iter().map(|event| &event.value[..]);
         avro::write_consumption(cursor, info, events, &mut self.lines);
         self.held_lines.set(self.lines.len());

@@ -58,7 +58,11 @@ impl Source {
         let fetched = self.reader.next(max_bytes).await?;
         let (through, viewer, shared) = (fetched.through, &self.viewer, self.key.is_redrive());
         let visible = |event: &Event| viewer.sees(event) && (!shared || viewer.is_addressee(event));
-        let selected = |events| Selected { events, through, failures: Vec::new() };
+        let selected = |events| Selected {
+            events,
+            through,
+            failures: Vec::new(),
+        };
         if viewer.format == EventFormat::Replica {
             return Ok(selected(fetched.replicas().collect()));
         }
@@ -70,7 +74,12 @@ impl Source {
         if is_plain || events.is_empty() {
             return Ok(selected(events));
         }
-        let sifted = sift(selected(events), self.key.clone(), viewer.clone(), self.reader.registry.clone());
+        let sifted = sift(
+            selected(events),
+            self.key.clone(),
+            viewer.clone(),
+            self.reader.registry.clone(),
+        );
         Box::pin(on_its_own(sifted)).await?
     }
 }
@@ -82,10 +91,19 @@ struct Sieve {
     schemas: AvroSchemas,
 }
 
-async fn sift(mut selected: Selected, key: PartitionKey, viewer: Arc<Viewer>, registry: Arc<crate::registry::Registry>) -> Result<Selected, LogError> {
+async fn sift(
+    mut selected: Selected,
+    key: PartitionKey,
+    viewer: Arc<Viewer>,
+    registry: Arc<crate::registry::Registry>,
+) -> Result<Selected, LogError> {
     let values = selected.events.iter().map(|event| event.value.clone());
     let schemas = AvroSchemas::of(values.collect(), key.clone(), registry).await?;
-    let sieve = Arc::new(Sieve { key, viewer, schemas });
+    let sieve = Arc::new(Sieve {
+        key,
+        viewer,
+        schemas,
+    });
     let mut waiting = std::mem::take(&mut selected.events).into_iter();
     while waiting.len() > 0 {
         let (permit, sieve) = (PROCESSORS.acquire().await, sieve.clone());
@@ -105,7 +123,11 @@ async fn sift(mut selected: Selected, key: PartitionKey, viewer: Arc<Viewer>, re
 
 impl Sieve {
     fn consider(&self, mut event: Event, selected: &mut Selected) -> Result<(), LogError> {
-        let Self { key, viewer, schemas } = self;
+        let Self {
+            key,
+            viewer,
+            schemas,
+        } = self;
         // Whoever replays an event wants it delivered.
         let filter = viewer.filter.as_ref().filter(|_| !key.is_redrive());
         let json = match viewer.wants_avro && filter.is_none() {

@@ -3,7 +3,10 @@
 use uuid::Uuid;
 
 use super::{fetch::Event, parameters::EventFormat};
-use crate::{model::{faults::Faults, filter::Filter, record_headers::ADDRESSEE, rights::Rights}, registry::RegistryError};
+use crate::{
+    model::{faults::Faults, filter::Filter, record_headers::ADDRESSEE, rights::Rights},
+    registry::RegistryError,
+};
 
 pub struct Viewer {
     pub rights: Rights,
@@ -22,8 +25,16 @@ impl Viewer {
             self.rights.to_replicate()?;
         }
         let mut faults = Faults::default();
-        faults.require(!is_replica || self.filter.is_none(), "event_format", "cannot be replica with a filter");
-        faults.require(!self.wants_avro || self.format == EventFormat::Plain, "event_format", "must be events in a stream of Avro");
+        faults.require(
+            !is_replica || self.filter.is_none(),
+            "event_format",
+            "cannot be replica with a filter",
+        );
+        faults.require(
+            !self.wants_avro || self.format == EventFormat::Plain,
+            "event_format",
+            "must be events in a stream of Avro",
+        );
         Ok(faults.finish_with(Some(self))?)
     }
 

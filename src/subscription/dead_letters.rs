@@ -110,7 +110,9 @@ impl Subscriptions {
         let headers = owner
             .chain([Header::new(ADDRESSEE, letter.subscription_id.to_string())])
             .collect();
-        let envelope = letter.avro.and_then(|text| BASE64_STANDARD.decode(text).ok());
+        let envelope = letter
+            .avro
+            .and_then(|text| BASE64_STANDARD.decode(text).ok());
         let value = Bytes::from(envelope.unwrap_or_else(|| letter.event.get().into()));
         let record = NewRecord {
             partition: 0,

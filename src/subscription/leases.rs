@@ -222,7 +222,7 @@ impl Desk<'_> {
         );
         let text = RawValue::from_string(self.window.text_of(entry.number).await?);
         let letter = DeadLetter {
- avro: None,
+            avro: None,
             id: Uuid::new_v4(),
             subscription_id: subscription,
             event_type: key.event_type.clone(),

@@ -47,7 +47,7 @@ pub struct ReceiveRequest {
     wait_seconds: Option<u32>,
     /// Default: the queue's.
     lease_seconds: Option<u32>,
-    /// Default `events`.
+    /// `events`, the default, or `cloudevents`.
     event_format: Option<EventFormat>,
 }
 
@@ -93,6 +93,14 @@ impl Subscriptions {
         request: ReceiveRequest,
     ) -> Result<Vec<LeasedEvent>> {
         let mut faults = Faults::default();
+        faults.require(
+            !matches!(
+                request.event_format,
+                Some(EventFormat::Records | EventFormat::Replica)
+            ),
+            "event_format",
+            "must be events or cloudevents",
+        );
         let most = faults
             .count("max_events", request.max_events, 1..=MAX_ITEMS)
             .unwrap_or(10);
@@ -260,7 +268,7 @@ fn present(leased: Leased, format: Option<EventFormat>) -> Result<LeasedEvent> {
             leased.text.as_bytes(),
             &leased.origin(),
         )),
-        Some(EventFormat::Plain) | None => RawValue::from_string(leased.text),
+        _ => RawValue::from_string(leased.text),
     };
     Ok(LeasedEvent {
         receipt: leased.receipt.to_string(),

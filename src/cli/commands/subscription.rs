@@ -143,7 +143,12 @@ pub async fn run(Arguments { action, connection }: Arguments) -> anyhow::Result<
 
 impl Membership {
     pub fn of(owner: &str, group: &str, from: Start) -> Self {
-        Self { owner: Some(owner.to_owned()), group: group.to_owned(), from: Some(from), filter: None }
+        Self {
+            owner: Some(owner.to_owned()),
+            group: group.to_owned(),
+            from: Some(from),
+            filter: None,
+        }
     }
 }
 

@@ -27,7 +27,12 @@ pub struct AccessFlags {
     )]
     all_data_reader: Vec<Attribute>,
     /// A caller that may replicate the event types that it may read or write, such as a relay; may be repeated
-    #[arg(long, env = "RIONI_REPLICATOR", value_delimiter = ',', value_name = "TYPE:VALUE")]
+    #[arg(
+        long,
+        env = "RIONI_REPLICATOR",
+        value_delimiter = ',',
+        value_name = "TYPE:VALUE"
+    )]
     replicator: Vec<Attribute>,
     /// Refuse event types and subscriptions without an authorization section
     #[arg(long, env = "RIONI_REQUIRE_AUTHORIZATION")]

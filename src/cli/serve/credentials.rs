@@ -63,15 +63,20 @@ fn check_url(text: &str) -> anyhow::Result<()> {
 
 /// The file's first, so that the flags win. Not parsed by clap, whose message would show the value.
 /// The flags' names start with `prefix`.
-pub fn read_kafka_options(prefix: &str, file: Option<&Path>, flags: &[String]) -> anyhow::Result<Vec<(String, String)>> {
+pub fn read_kafka_options(
+    prefix: &str,
+    file: Option<&Path>,
+    flags: &[String],
+) -> anyhow::Result<Vec<(String, String)>> {
     let file = (file.map(read).transpose())
         .with_context(|| format!("cannot read {prefix}kafka-options-file"))?
         .unwrap_or_default();
     let from_file = (file.lines().map(str::trim).zip(1..))
         .filter(|(line, _)| !line.is_empty() && !line.starts_with('#'))
         .map(|(line, number)| {
-            key_and_value(line)
-                .with_context(|| format!("line {number} of {prefix}kafka-options-file is not KEY=VALUE"))
+            key_and_value(line).with_context(|| {
+                format!("line {number} of {prefix}kafka-options-file is not KEY=VALUE")
+            })
         });
     let from_flags = (flags.iter().map(|line| line.trim()))
         .filter(|line| !line.is_empty())

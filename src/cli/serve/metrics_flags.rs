@@ -34,11 +34,11 @@ impl MetricsFlags {
 }
 
 pub async fn listen_for_scrapes(address: Option<&str>) -> anyhow::Result<Option<TcpListener>> {
-        let Some(wanted) = address else {
-            return Ok(None);
-        };
-        let listener = (TcpListener::bind(wanted).await)
-            .with_context(|| format!("cannot listen on --metrics-listen {wanted}"))?;
-        tracing::info!("metrics are at http://{}/metrics", listener.local_addr()?);
-        Ok(Some(listener))
+    let Some(wanted) = address else {
+        return Ok(None);
+    };
+    let listener = (TcpListener::bind(wanted).await)
+        .with_context(|| format!("cannot listen on --metrics-listen {wanted}"))?;
+    tracing::info!("metrics are at http://{}/metrics", listener.local_addr()?);
+    Ok(Some(listener))
 }

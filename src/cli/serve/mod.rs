@@ -26,9 +26,9 @@ use tokio_util::{
 
 pub use self::{
     credentials::{database_url, read_kafka_options},
+    flags::{Flags, StorageFlags, TimeFlags},
     logging::{LogFormat, start as start_logging},
     metrics_flags::listen_for_scrapes,
-    flags::{Flags, StorageFlags, TimeFlags},
     storage::kafka_settings,
 };
 use self::{span_export::SpanExport, storage::Storage};

@@ -51,7 +51,11 @@ pub fn kafka_settings(
 ) -> anyhow::Result<KafkaSettings> {
     Ok(KafkaSettings {
         brokers: brokers.to_owned(),
-        options: credentials::read_kafka_options("--", storage.kafka_options_file.as_deref(), &storage.kafka_option)?,
+        options: credentials::read_kafka_options(
+            "--",
+            storage.kafka_options_file.as_deref(),
+            &storage.kafka_option,
+        )?,
         replication_factor: storage.kafka_replication_factor,
         min_insync_replicas: storage.kafka_min_insync_replicas,
         tail_consumers: storage.kafka_tail_consumers,

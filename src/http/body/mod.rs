@@ -35,14 +35,22 @@ pub struct Payload {
     pub share: Share,
 }
 
-pub async fn read(request: Request, limit_bytes: usize, budget: &Budget) -> Result<Payload, Problem> {
+pub async fn read(
+    request: Request,
+    limit_bytes: usize,
+    budget: &Budget,
+) -> Result<Payload, Problem> {
     let charset = declared_charset(request.headers())?;
     let Payload { bytes, share } = read_binary(request, limit_bytes, budget).await?;
     let bytes = to_utf8(bytes, charset, limit_bytes)?;
     Ok(Payload { bytes, share })
 }
 
-pub async fn read_binary(request: Request, limit_bytes: usize, budget: &Budget) -> Result<Payload, Problem> {
+pub async fn read_binary(
+    request: Request,
+    limit_bytes: usize,
+    budget: &Budget,
+) -> Result<Payload, Problem> {
     let compression = Compression::of(request.headers())?;
     let (mut share, account) = (
         budget.share(),

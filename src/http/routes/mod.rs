@@ -56,7 +56,10 @@ pub fn router() -> Router<Arc<Bus>> {
         .routes(routes!(async_api::get_async_api_document))
         .routes(routes!(publishing::publish_events, reading::stream_events))
         .routes(routes!(publishing::delete_events))
-        .routes(routes!(replica::get_replica_abilities, replica::replicate_records))
+        .routes(routes!(
+            replica::get_replica_abilities,
+            replica::replicate_records
+        ))
         .routes(routes!(reading::list_partitions))
         .routes(routes!(reading::get_partition))
         .routes(routes!(cursors::measure_distances))

@@ -166,7 +166,8 @@ async fn attempt(
             .has(Feature::DlqRedriveEventTypeAttachmentJob);
     let redriven = addressee.filter(|_| attaches && SystemType::Redrive.is(&event_type));
     let trace = context_to_hand_on(&request);
-    let form = cloud_events::form(request.headers())?.filter(|_| kind == BatchKind::Events && !is_avro);
+    let form =
+        cloud_events::form(request.headers())?.filter(|_| kind == BatchKind::Events && !is_avro);
     let (limit, budget) = (bus.settings.batch_bytes, &bus.settings.budget);
     let payload = match is_avro {
         true => body::read_binary(request, limit, budget).await?,
@@ -212,7 +213,9 @@ pub(super) async fn unless_overloaded(bus: &Bus, request: Request) -> Result<Req
 
 pub(super) fn refusal(error: PublishError) -> Result<Response, Problem> {
     match error {
-        PublishError::Refused(Refusal::Rejected(items)) => Ok(PublishReply::Refused(items).into_response()),
+        PublishError::Refused(Refusal::Rejected(items)) => {
+            Ok(PublishReply::Refused(items).into_response())
+        }
         PublishError::Key(fault) => Err(fault.into()),
         PublishError::Refused(Refusal::Malformed(cause)) => Err(Problem::bad_request(cause)),
         PublishError::Refused(Refusal::TooLarge(cause)) => Err(Problem::too_large(cause)),

@@ -28,7 +28,11 @@ use crate::{
         example = json!({"may_replicate": true, "max_batch_bytes": 67108864, "max_batch_events": 100000})),
     (status = 404, description = "No such event type."),
 ))]
-pub async fn get_replica_abilities(bus: State, rights: Rights, Named(name): Named) -> Result<Json<Abilities>, Problem> {
+pub async fn get_replica_abilities(
+    bus: State,
+    rights: Rights,
+    Named(name): Named,
+) -> Result<Json<Abilities>, Problem> {
     bus.registry.load_for(&name, &rights, Right::View).await?;
     let limits = bus.publisher.limits();
     Ok(Json(Abilities {
@@ -62,10 +66,24 @@ pub async fn replicate_records(
     request: Request,
 ) -> Result<Response, Problem> {
     let request = publishing::unless_overloaded(&bus, request).await?;
-    let body::Payload { bytes, share: _share } = body::read(request, bus.settings.batch_bytes, &bus.settings.budget).await?;
+    let body::Payload {
+        bytes,
+        share: _share,
+    } = body::read(request, bus.settings.batch_bytes, &bus.settings.budget).await?;
     let shipment = off_thread_if_large(bytes.len(), move || from_json(&bytes)).await;
-    let shipment = shipment.map_err(|cause| Problem::bad_request(format!("The body is not the expected JSON: {cause}")))?;
-    match bus.publisher.replicate(Replication { event_type, shipment, flow_id, rights }).await {
+    let shipment = shipment.map_err(|cause| {
+        Problem::bad_request(format!("The body is not the expected JSON: {cause}"))
+    })?;
+    match bus
+        .publisher
+        .replicate(Replication {
+            event_type,
+            shipment,
+            flow_id,
+            rights,
+        })
+        .await
+    {
         Ok(known) => Ok(Json(Replicated { known }).into_response()),
         Err(error) => publishing::refusal(error),
     }

@@ -149,7 +149,9 @@ impl Config {
             Role::Tail => config.set("fetch.wait.max.ms", "50"),
             Role::CatchUp => config.set("fetch.wait.max.ms", "5"),
             Role::Group(_) => (DEFAULTS_FOR_GROUPS.iter())
-                .fold(&mut config, |config, (name, value)| config.set(*name, *value)),
+                .fold(&mut config, |config, (name, value)| {
+                    config.set(*name, *value)
+                }),
             _ => &mut config,
         };
         for (name, value) in &self.options {
@@ -184,7 +186,9 @@ impl Config {
             Role::ReadableQuery => config.remove("group.id"),
             Role::Tail | Role::CatchUp => &mut config,
             // A new partition is read from its start. librdkafka warns if retention has overtaken the group.
-            Role::Group(name) => config.set("group.id", name).set("auto.offset.reset", "earliest"),
+            Role::Group(name) => config
+                .set("group.id", name)
+                .set("auto.offset.reset", "earliest"),
         };
         config
     }

@@ -37,15 +37,28 @@ pub struct Polled {
 
 impl GroupReader {
     /// `start` counts only for a group that has never committed.
-    pub async fn join(topic: Arc<PlainTopic>, group: &str, start: Offset) -> Result<Self, LogError> {
+    pub async fn join(
+        topic: Arc<PlainTopic>,
+        group: &str,
+        start: Offset,
+    ) -> Result<Self, LogError> {
         let client = Client::create(&topic.config, Role::Group(group.to_owned())).await?;
         let reader = Self { topic, client };
         let bounds = reader.topic.bounds().await?;
-        if start != Offset::Begin && reader.committed(bounds.len()).await?.iter().all(Option::is_none) {
+        if start != Offset::Begin
+            && reader
+                .committed(bounds.len())
+                .await?
+                .iter()
+                .all(Option::is_none)
+        {
             let mut starts = Vec::new();
             for (partition, bounds) in (0..).zip(bounds) {
                 starts.push(match start {
-                    Offset::Time(time) => (partition, reader.topic.offset_at(partition, time.millis()).await?),
+                    Offset::Time(time) => (
+                        partition,
+                        reader.topic.offset_at(partition, time.millis()).await?,
+                    ),
                     _ => (partition, bounds.end),
                 });
             }
@@ -64,9 +77,19 @@ impl GroupReader {
     pub async fn commit(&self, offsets: Vec<(u32, i64)>) -> Result<(), LogError> {
         let mut list = TopicPartitionList::new();
         for (partition, next) in offsets {
-            list.add_partition_offset(&self.topic.name, partition as i32, KafkaOffset::Offset(next))?;
+            list.add_partition_offset(
+                &self.topic.name,
+                partition as i32,
+                KafkaOffset::Offset(next),
+            )?;
         }
-        in_time(async { Ok(self.client.call(move |consumer| consumer.commit(&list, CommitMode::Sync)).await??) }).await
+        in_time(async {
+            Ok(self
+                .client
+                .call(move |consumer| consumer.commit(&list, CommitMode::Sync))
+                .await??)
+        })
+        .await
     }
 
     /// The offsets that the whole group has yet to commit.
@@ -81,10 +104,17 @@ impl GroupReader {
     async fn committed(&self, partitions: usize) -> Result<Vec<Option<i64>>, LogError> {
         let mut list = TopicPartitionList::new();
         list.add_partition_range(&self.topic.name, 0, partitions as i32 - 1);
-        let found = self.client.call(move |consumer| consumer.committed_offsets(list, REQUEST_TIMEOUT));
+        let found = self
+            .client
+            .call(move |consumer| consumer.committed_offsets(list, REQUEST_TIMEOUT));
         let found = found.await??;
-        let offsets = found.elements().into_iter().map(|element| element.offset().to_raw());
-        Ok(offsets.map(|offset| offset.filter(|offset| *offset >= 0)).collect())
+        let offsets = found
+            .elements()
+            .into_iter()
+            .map(|element| element.offset().to_raw());
+        Ok(offsets
+            .map(|offset| offset.filter(|offset| *offset >= 0))
+            .collect())
     }
 }
 
@@ -106,9 +136,14 @@ fn poll(consumer: &Consumer) -> KafkaResult<Polled> {
             Some(Err(KafkaError::PartitionEOF(partition))) => {
                 let positions = consumer.position()?;
                 let elements = positions.elements();
-                let found = elements.iter().find(|element| element.partition() == partition);
-                if let Some(KafkaOffset::Offset(next @ 1..)) = found.map(|element| element.offset()) {
-                    polled.records.push((partition as u32, Record::omitted_at(position(next - 1))));
+                let found = elements
+                    .iter()
+                    .find(|element| element.partition() == partition);
+                if let Some(KafkaOffset::Offset(next @ 1..)) = found.map(|element| element.offset())
+                {
+                    polled
+                        .records
+                        .push((partition as u32, Record::omitted_at(position(next - 1))));
                 }
             }
             Some(Err(error)) if polled.records.is_empty() => return Err(error),
@@ -119,21 +154,27 @@ fn poll(consumer: &Consumer) -> KafkaResult<Polled> {
 }
 
 fn position(offset: i64) -> Position {
-    Position { timeline: 1, offset }
+    Position {
+        timeline: 1,
+        offset,
+    }
 }
 
 fn record(message: &BorrowedMessage) -> Record {
     let blob = |bytes: &[u8]| Blob(Bytes::copy_from_slice(bytes));
     let headers = message.headers().into_iter().flat_map(|all| {
         // rdkafka panics on a name that is not UTF-8, which the protocol forbids.
-        (0..all.count()).filter_map(move |index| catch_unwind(AssertUnwindSafe(|| all.try_get(index))).ok()?)
+        (0..all.count())
+            .filter_map(move |index| catch_unwind(AssertUnwindSafe(|| all.try_get(index))).ok()?)
     });
     Record {
         offset: position(message.offset()),
         time_ms: message.timestamp().to_millis(),
         key: message.key().map(blob),
         value: message.payload().map(blob),
-        headers: headers.map(|header| (header.key.to_owned(), header.value.map(blob))).collect(),
+        headers: headers
+            .map(|header| (header.key.to_owned(), header.value.map(blob)))
+            .collect(),
         omitted: false,
     }
 }

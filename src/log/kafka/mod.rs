@@ -28,11 +28,11 @@ use self::client::Client;
 pub use self::config::check_option as check_kafka_option;
 use self::config::{Config, Role};
 pub use self::import::KafkaImport;
-pub use self::{group::GroupReader, plain::PlainTopic};
 use self::query::Query;
 use self::source::Consumers;
 use self::transactions::Transactions;
 use self::writer::Writer;
+pub use self::{group::GroupReader, plain::PlainTopic};
 use super::readers::{Readers, Tails};
 use super::room::WriteRoom;
 use super::{

@@ -39,14 +39,25 @@ impl PlainTopic {
     pub async fn open(kafka: &KafkaSettings, name: &str) -> Result<Self, LogError> {
         let mut kafka = kafka.clone();
         // Otherwise the batches after a refused one would be stored.
-        kafka.options.push(("enable.gapless.guarantee".into(), "true".into()));
-        let settings = LogSettings { max_event_bytes: MAX_VALUE_BYTES, ..LogSettings::default() };
+        kafka
+            .options
+            .push(("enable.gapless.guarantee".into(), "true".into()));
+        let settings = LogSettings {
+            max_event_bytes: MAX_VALUE_BYTES,
+            ..LogSettings::default()
+        };
         let config = Arc::new(Config::new(&kafka, &settings)?);
         let (query, brokers) = Query::connect(&config, &kafka).await?;
         let client = Client::create(&config, Role::Admin).await?;
         Ok(Self {
             name: name.to_owned(),
-            admin: Admin { client, query, kafka, settings, brokers: brokers.into() },
+            admin: Admin {
+                client,
+                query,
+                kafka,
+                settings,
+                brokers: brokers.into(),
+            },
             config,
             producers: Default::default(),
         })
@@ -54,7 +65,11 @@ impl PlainTopic {
 
     /// The same through any broker.
     pub async fn identity(&self) -> Result<String, LogError> {
-        let ask = self.admin.query.client.call(|consumer| consumer.client().fetch_cluster_id(REQUEST_TIMEOUT));
+        let ask = self
+            .admin
+            .query
+            .client
+            .call(|consumer| consumer.client().fetch_cluster_id(REQUEST_TIMEOUT));
         let unknown = || LogError::Unavailable("Kafka did not give its cluster's id".to_owned());
         Ok(format!("{}/{}", ask.await?.ok_or_else(unknown)?, self.name))
     }
@@ -62,7 +77,11 @@ impl PlainTopic {
     /// `None` if the topic does not exist.
     pub async fn partitions(&self) -> Result<Option<u32>, LogError> {
         let name = self.name.clone();
-        let count = self.admin.query.client.call(move |consumer| partition_count(&consumer.metadata(&name)?));
+        let count = self
+            .admin
+            .query
+            .client
+            .call(move |consumer| partition_count(&consumer.metadata(&name)?));
         Ok(Some(count.await??).filter(|count| *count > 0))
     }
 
@@ -87,20 +106,37 @@ impl PlainTopic {
     pub(super) async fn bounds(&self) -> Result<Vec<Bounds>, LogError> {
         let count = self.partitions().await?;
         let count = count.ok_or_else(|| LogError::NoSuchTopic(self.name.clone()))?;
-        self.admin.query.bounds(&self.name, &Vec::from_iter(0..count)).await
+        self.admin
+            .query
+            .bounds(&self.name, &Vec::from_iter(0..count))
+            .await
     }
 
     pub(super) async fn offset_at(&self, partition: u32, time_ms: i64) -> Result<i64, LogError> {
-        self.admin.query.offset_at(&self.name, partition, time_ms).await
+        self.admin
+            .query
+            .offset_at(&self.name, partition, time_ms)
+            .await
     }
 
     pub async fn append(&self, partition: u32, records: &[Record]) -> Result<(), Shortfall> {
         let start = || Producers::new(Arc::clone(&self.config));
-        let producer = self.producers.get_or_try_init(start).await?.for_topic(&self.name).await?;
+        let producer = self
+            .producers
+            .get_or_try_init(start)
+            .await?
+            .for_topic(&self.name)
+            .await?;
         producer.learn(&self.name, partition).await?;
         let mut reports = Vec::with_capacity(records.len());
-        for (index, record) in records.iter().enumerate().filter(|(_, record)| !record.omitted) {
-            let report = producer.native().send_result(self.message(partition, record));
+        for (index, record) in records
+            .iter()
+            .enumerate()
+            .filter(|(_, record)| !record.omitted)
+        {
+            let report = producer
+                .native()
+                .send_result(self.message(partition, record));
             let is_queued = report.is_ok();
             reports.push((index, report.map_err(|(error, _)| error)));
             if !is_queued {
@@ -132,7 +168,10 @@ impl PlainTopic {
         let bytes = |blob: &'a Option<Blob>| blob.as_ref().map(|blob| &blob.0[..]);
         let headers = OwnedHeaders::new_with_capacity(record.headers.len());
         let headers = record.headers.iter().fold(headers, |all, (key, value)| {
-            all.insert(Header { key, value: bytes(value) })
+            all.insert(Header {
+                key,
+                value: bytes(value),
+            })
         });
         FutureRecord {
             topic: &self.name,
@@ -149,6 +188,11 @@ impl PlainTopic {
 fn is_refusal(error: &KafkaError) -> bool {
     matches!(
         error.rdkafka_error_code(),
-        Some(Code::MessageSizeTooLarge | Code::MessageBatchTooLarge | Code::InvalidRecord | Code::InvalidTimestamp)
+        Some(
+            Code::MessageSizeTooLarge
+                | Code::MessageBatchTooLarge
+                | Code::InvalidRecord
+                | Code::InvalidTimestamp
+        )
     )
 }

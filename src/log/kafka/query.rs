@@ -11,8 +11,8 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::client::{Client, Consumer, REQUEST_TIMEOUT, RETRY_PAUSE, drain_reports, in_time};
-use crate::log::readers::closed;
 use super::config::{Config, Role};
+use crate::log::readers::closed;
 use crate::log::{Bounds, KafkaSettings, LogError};
 
 /// Each question holds a thread while it waits.
@@ -32,7 +32,10 @@ impl Query {
     }
 
     /// Returns how many brokers there are, too.
-    pub async fn connect(config: &Arc<Config>, kafka: &KafkaSettings) -> Result<(Arc<Self>, usize), LogError> {
+    pub async fn connect(
+        config: &Arc<Config>,
+        kafka: &KafkaSettings,
+    ) -> Result<(Arc<Self>, usize), LogError> {
         let query = Arc::new(Self::new(Client::create(config, Role::Query).await?));
         let brokers = (query.live_brokers(kafka.connect_timeout).await).map_err(|reason| {
             LogError::Unavailable(format!("cannot reach Kafka at {}: {reason}", kafka.brokers))

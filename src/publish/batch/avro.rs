@@ -24,13 +24,20 @@ pub fn prepare(body: &[u8], context: &Context, versions: &Versions) -> Result<Pr
     let most = context.limits.batch_events;
     let envelopes = avro::read_batch(body, most).map_err(|fault| {
         Halt::Refused(match fault {
-            BatchFault::Malformed(cause) => Refusal::Malformed(format!("cannot read the Avro batch: {cause}")),
-            BatchFault::TooMany => Refusal::TooLarge(format!("the batch has more than the limit of {most} events")),
+            BatchFault::Malformed(cause) => {
+                Refusal::Malformed(format!("cannot read the Avro batch: {cause}"))
+            }
+            BatchFault::TooMany => Refusal::TooLarge(format!(
+                "the batch has more than the limit of {most} events"
+            )),
         })
     })?;
     let mut receipt = Receipt::new(envelopes.iter().map(|one| Cow::from(&one.metadata.eid)));
     refuse_needless_tombstones(envelopes.len(), context, &receipt).map_err(Halt::Refused)?;
-    let (owners, partitioner) = (Owners::new(context.event_type), Partitioner::new(context.event_type));
+    let (owners, partitioner) = (
+        Owners::new(context.event_type),
+        Partitioner::new(context.event_type),
+    );
     let mut records = Vec::with_capacity(envelopes.len());
     for (index, envelope) in envelopes.into_iter().enumerate() {
         let record = record(envelope, context, versions, (&owners, &partitioner));
@@ -49,7 +56,11 @@ fn record(
 ) -> Result<NewRecord, Snag> {
     let metadata = &envelope.metadata;
     if metadata.event_type != context.event_type.name.as_str() {
-        return Err(format!("#/metadata/event_type: {} is not the event type of the path", quoted(&metadata.event_type)).into());
+        return Err(format!(
+            "#/metadata/event_type: {} is not the event type of the path",
+            quoted(&metadata.event_type)
+        )
+        .into());
     }
     check_size(envelope.write().len(), context.limits.event_bytes)?;
     let as_json = match context.kind {
@@ -58,9 +69,13 @@ fn record(
             envelope.to_json(versions.avro(&metadata.version)?)?
         }
         BatchKind::Tombstones if envelope.payload.is_empty() => {
-            json!({"metadata": {"event_owner": metadata.event_owner}}).to_string().into()
+            json!({"metadata": {"event_owner": metadata.event_owner}})
+                .to_string()
+                .into()
         }
-        BatchKind::Tombstones => return Err("#: a deleted event has an empty payload".to_owned().into()),
+        BatchKind::Tombstones => {
+            return Err("#: a deleted event has an empty payload".to_owned().into());
+        }
     };
     let headers = owners.headers_of_text(&as_json, context.may_own)?;
 
@@ -68,21 +83,39 @@ fn record(
     let placement = partitioner.place_by(
         keys.iter().map(|key| Ok(Cow::from(key))),
         || metadata.partition.as_ref().map(Cow::from),
-        compaction_key(context, || metadata.partition_compaction_key.as_ref().map(Cow::from))?,
+        compaction_key(context, || {
+            metadata.partition_compaction_key.as_ref().map(Cow::from)
+        })?,
     );
     let placement = placement.map_err(Snag::Unplaced)?;
     let key = placement.key.map(Cow::into_owned);
-    let (partition, key) = (placement.partition, key.or_else(|| (!keys.is_empty()).then(|| keys.join(","))));
+    let (partition, key) = (
+        placement.partition,
+        key.or_else(|| (!keys.is_empty()).then(|| keys.join(","))),
+    );
     enrich(&mut envelope.metadata, partition, context);
     let value = (context.kind == BatchKind::Events).then(|| envelope.write().into());
-    Ok(NewRecord { partition, key: key.map(Bytes::from), value, headers })
+    Ok(NewRecord {
+        partition,
+        key: key.map(Bytes::from),
+        value,
+        headers,
+    })
 }
 
 /// JSON readers get them as those of any event.
 fn check_ids(metadata: &Metadata) -> Result<(), String> {
-    let parents = metadata.parent_eids.iter().flatten().map(|id| ("parent_eids", id));
+    let parents = metadata
+        .parent_eids
+        .iter()
+        .flatten()
+        .map(|id| ("parent_eids", id));
     let is_uuid = |id: &str| id.len() == 36 && Uuid::try_parse(id).is_ok();
-    match [("eid", &metadata.eid)].into_iter().chain(parents).find(|(_, id)| !is_uuid(id)) {
+    match [("eid", &metadata.eid)]
+        .into_iter()
+        .chain(parents)
+        .find(|(_, id)| !is_uuid(id))
+    {
         Some((field, id)) => Err(format!("#/metadata/{field}: {} is not a UUID", quoted(id))),
         None => Ok(()),
     }

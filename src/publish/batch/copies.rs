@@ -27,7 +27,14 @@ use crate::{
     schema::avro::{self, Envelope},
 };
 
-const KEPT_HEADERS: [&str; 6] = [OWNER_TYPE, OWNER_VALUE, ADDRESSEE, TRACEPARENT, TRACESTATE, ORIGIN];
+const KEPT_HEADERS: [&str; 6] = [
+    OWNER_TYPE,
+    OWNER_VALUE,
+    ADDRESSEE,
+    TRACEPARENT,
+    TRACESTATE,
+    ORIGIN,
+];
 const MAX_HEADER_BYTES: usize = 2048;
 
 struct Copier<'a> {
@@ -40,7 +47,13 @@ struct Copier<'a> {
 }
 
 /// Leaves out the first `known` records, and the omitted ones.
-pub fn prepare(records: &[Record], known: usize, partition: u32, context: &Context, versions: &Versions) -> Result<Prepared, Halt> {
+pub fn prepare(
+    records: &[Record],
+    known: usize,
+    partition: u32,
+    context: &Context,
+    versions: &Versions,
+) -> Result<Prepared, Halt> {
     let receipt = Receipt::new(records.iter().map(|_| Cow::from("")));
     let mut copier = Copier {
         context,
@@ -50,9 +63,20 @@ pub fn prepare(records: &[Record], known: usize, partition: u32, context: &Conte
         partitioner: Partitioner::new(context.event_type),
         enricher: Enricher::new(context),
     };
-    let wanted = records.iter().enumerate().skip(known).filter(|(_, record)| !record.omitted);
-    let copies = wanted.map(|(index, record)| copier.copy(record).map_err(|snag| snag.halt(&receipt, index)));
-    Ok(Prepared { records: copies.collect::<Result<_, _>>()?, receipt })
+    let wanted = records
+        .iter()
+        .enumerate()
+        .skip(known)
+        .filter(|(_, record)| !record.omitted);
+    let copies = wanted.map(|(index, record)| {
+        copier
+            .copy(record)
+            .map_err(|snag| snag.halt(&receipt, index))
+    });
+    Ok(Prepared {
+        records: copies.collect::<Result<_, _>>()?,
+        receipt,
+    })
 }
 
 impl Copier<'_> {
@@ -80,7 +104,8 @@ impl Copier<'_> {
         let mut envelope = Envelope::read(value).map_err(|cause| format!("#: {cause}"))?;
         let as_json = envelope.to_json(self.versions.avro(&envelope.metadata.version)?)?;
         if !has_owner(copy) {
-            copy.headers.extend(self.owners.headers_of_text(&as_json, &|_, _| true)?);
+            copy.headers
+                .extend(self.owners.headers_of_text(&as_json, &|_, _| true)?);
         }
         // A replayed dead letter finds its schema by this name.
         let name = self.context.event_type.name.as_str();
@@ -97,13 +122,16 @@ impl Copier<'_> {
             Refusal::Malformed(cause) => format!("{NO_OBJECT}: {cause}"),
             _ => NO_OBJECT.to_owned(),
         })?;
-        let event = batch.events().find(|event| event.sent_bytes() == value.trim_ascii().len());
+        let event = batch
+            .events()
+            .find(|event| event.sent_bytes() == value.trim_ascii().len());
         let text = event.ok_or_else(|| NO_OBJECT.to_owned())?.text;
         let document = JsonText::parse(text.as_bytes()).map_err(|error| format!("#: {error}"))?;
         let root = document.root();
         self.check(root)?;
         if !has_owner(copy) {
-            copy.headers.extend(self.owners.headers(root, &|_, _| true)?);
+            copy.headers
+                .extend(self.owners.headers(root, &|_, _| true)?);
         }
         let key = compaction_key(self.context, || node::metadata_text(root, COMPACTION_KEY))?;
         if key.is_some() || copy.key.is_none() {
@@ -114,8 +142,10 @@ impl Copier<'_> {
             && node::metadata_text(root, "received_at").is_none();
         if is_raw {
             let mut enriched = String::new();
-            (self.enricher.write(text, root, self.partition, &mut enriched))
-                .ok_or_else(|| "#/metadata: an object is required".to_owned())?;
+            (self
+                .enricher
+                .write(text, root, self.partition, &mut enriched))
+            .ok_or_else(|| "#/metadata: an object is required".to_owned())?;
             copy.value = Some(enriched.into());
         } else if text.len() != value.len() {
             // A batch is one line, so the white space must go.
@@ -126,11 +156,15 @@ impl Copier<'_> {
 
     /// An old event need not pass the latest schema, if it passes the one that it names.
     fn check(&self, event: JsonTextNode<'_>) -> Result<(), Snag> {
-        let Err(violations) = check_schema(self.context.schema.map(|(_, latest)| latest), event) else {
+        let Err(violations) = check_schema(self.context.schema.map(|(_, latest)| latest), event)
+        else {
             return Ok(());
         };
         let named = node::metadata_text(event, "version");
-        match named.map(|version| self.versions.get(&version)).transpose()? {
+        match named
+            .map(|version| self.versions.get(&version))
+            .transpose()?
+        {
             Some(Some(Checker::Json(older))) if older.check(event).is_ok() => Ok(()),
             _ => Err(violations.into()),
         }
@@ -138,14 +172,20 @@ impl Copier<'_> {
 }
 
 fn kept_headers(record: &Record) -> Result<Vec<Header>, String> {
-    let found = KEPT_HEADERS.into_iter().filter_map(|name| Some((name, record.header(name)?)));
+    let found = KEPT_HEADERS
+        .into_iter()
+        .filter_map(|name| Some((name, record.header(name)?)));
     let header = |(name, value): (&'static str, &str)| match value.len() {
         ..=MAX_HEADER_BYTES => Ok(Header::new(name, value.to_owned())),
-        _ => Err(format!("#: the header {name} is longer than {MAX_HEADER_BYTES} bytes")),
+        _ => Err(format!(
+            "#: the header {name} is longer than {MAX_HEADER_BYTES} bytes"
+        )),
     };
     found.map(header).collect()
 }
 
 fn has_owner(record: &NewRecord) -> bool {
-    [OWNER_TYPE, OWNER_VALUE].iter().all(|name| record.headers.iter().any(|header| header.name == *name))
+    [OWNER_TYPE, OWNER_VALUE]
+        .iter()
+        .all(|name| record.headers.iter().any(|header| header.name == *name))
 }

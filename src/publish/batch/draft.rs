@@ -78,7 +78,9 @@ impl<'a> Drafts<'a> {
             .headers(root, self.context.may_own)
             .map_err(Fault::Invalid)?;
         self.check_schema(root)?;
-        let compaction_key = compaction_key(self.context, || node::metadata_text(root, COMPACTION_KEY)).map_err(Fault::Invalid)?;
+        let compaction_key =
+            compaction_key(self.context, || node::metadata_text(root, COMPACTION_KEY))
+                .map_err(Fault::Invalid)?;
         let placement = self
             .partitioner
             .place(root, compaction_key)
@@ -114,7 +116,8 @@ impl<'a> Drafts<'a> {
 
     fn check_schema(&self, event: JsonTextNode<'_>) -> Result<(), Fault> {
         match self.context.kind {
-            BatchKind::Events => check_schema(self.context.schema.map(|(_, found)| found), event).map_err(Fault::Invalid),
+            BatchKind::Events => check_schema(self.context.schema.map(|(_, found)| found), event)
+                .map_err(Fault::Invalid),
             BatchKind::Tombstones => Ok(()),
         }
     }
@@ -146,11 +149,14 @@ pub fn check_size(size: usize, limit: usize) -> Result<(), String> {
     if size <= limit {
         return Ok(());
     }
-    Err(format!("#: the event is too large: it has {size} bytes, and the limit is {limit}"))
+    Err(format!(
+        "#: the event is too large: it has {size} bytes, and the limit is {limit}"
+    ))
 }
 
 pub fn check_schema(validator: Option<&Validator>, event: JsonTextNode<'_>) -> Result<(), String> {
-    let validator = validator.ok_or("#: the event is JSON, but the event type has only Avro schemas")?;
+    let validator =
+        validator.ok_or("#: the event is JSON, but the event type has only Avro schemas")?;
     validator.check(event).map_err(|violations| {
         let lines: Vec<String> = violations.iter().map(ToString::to_string).collect();
         lines.join("\n")
@@ -158,11 +164,15 @@ pub fn check_schema(validator: Option<&Validator>, event: JsonTextNode<'_>) -> R
 }
 
 /// `None` unless the event type is compacted.
-pub fn compaction_key<K>(context: &Context, find: impl FnOnce() -> Option<K>) -> Result<Option<K>, String> {
+pub fn compaction_key<K>(
+    context: &Context,
+    find: impl FnOnce() -> Option<K>,
+) -> Result<Option<K>, String> {
     if !context.event_type.cleanup_policy.compacts() {
         return Ok(None);
     }
-    let missing = || format!("#/metadata/{COMPACTION_KEY}: a compacted event type requires this string");
+    let missing =
+        || format!("#/metadata/{COMPACTION_KEY}: a compacted event type requires this string");
     find().map(Some).ok_or_else(missing)
 }
 

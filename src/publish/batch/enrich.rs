@@ -34,7 +34,10 @@ impl Enricher {
             &event_type.partition_count.to_string(),
             context.published_by,
             &context.received_at.to_string(),
-            &(context.schema.map_or(event_type.schema.version, |(version, _)| version)).to_string(),
+            &(context
+                .schema
+                .map_or(event_type.schema.version, |(version, _)| version))
+            .to_string(),
         ];
         let member = |n| {
             (

@@ -9,16 +9,19 @@ mod node;
 mod ownership;
 mod placement;
 mod scan;
-mod versions;
 #[cfg(test)]
 mod tests;
+mod versions;
 
 use bytes::Bytes;
 
-pub use self::{items::{Item, Receipt}, versions::{Checker, Halt, Versions}};
 use self::{
     draft::{Drafts, Fault},
     scan::Batch,
+};
+pub use self::{
+    items::{Item, Receipt},
+    versions::{Checker, Halt, Versions},
 };
 use crate::{
     log::NewRecord,

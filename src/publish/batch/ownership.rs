@@ -37,7 +37,11 @@ impl Owners {
     }
 
     /// For an event that is still text, and need not be parsed unless there is a selector.
-    pub fn headers_of_text(&self, event: &[u8], may_own: &dyn Fn(&str, &str) -> bool) -> Result<Vec<Header>, String> {
+    pub fn headers_of_text(
+        &self,
+        event: &[u8],
+        may_own: &dyn Fn(&str, &str) -> bool,
+    ) -> Result<Vec<Header>, String> {
         if self.0.is_none() {
             return Ok(Vec::new());
         }

@@ -33,12 +33,22 @@ impl<'a> Partitioner<'a> {
         }
     }
 
-    pub fn place<'e>(&self, event: JsonTextNode<'e>, compaction_key: Option<Cow<'e, str>>) -> Result<Placement<'e>, String> {
+    pub fn place<'e>(
+        &self,
+        event: JsonTextNode<'e>,
+        compaction_key: Option<Cow<'e, str>>,
+    ) -> Result<Placement<'e>, String> {
         let key_texts = self.key_paths.iter().map(|path| {
             let value = node::at_path(event, path).ok_or_else(|| missing_key(path))?;
-            Ok(value.as_string().unwrap_or_else(|| key_text(&value.to_value()).into()))
+            Ok(value
+                .as_string()
+                .unwrap_or_else(|| key_text(&value.to_value()).into()))
         });
-        self.place_by(key_texts, || node::metadata_text(event, "partition"), compaction_key)
+        self.place_by(
+            key_texts,
+            || node::metadata_text(event, "partition"),
+            compaction_key,
+        )
     }
 
     /// A compaction key is always the record key; without one, only `hash` gives a key.
@@ -87,7 +97,9 @@ fn joined_key<'e>(
         }
     }
     // Only an Avro event can have none.
-    joined.ok_or_else(|| "#/metadata/partition_keys: the hash strategy needs at least one key".to_owned())
+    joined.ok_or_else(|| {
+        "#/metadata/partition_keys: the hash strategy needs at least one key".to_owned()
+    })
 }
 
 fn missing_key(path: &KeyPath) -> String {

@@ -53,7 +53,10 @@ impl Versions {
         match self.0.get(version) {
             Some(found) => Ok(found.as_ref()),
             None if self.0.len() < MAX_VERSIONS => Err(Snag::Needs(version.to_owned())),
-            None => Err(format!("#/metadata/version: a batch may use at most {MAX_VERSIONS} versions").into()),
+            None => Err(format!(
+                "#/metadata/version: a batch may use at most {MAX_VERSIONS} versions"
+            )
+            .into()),
         }
     }
 

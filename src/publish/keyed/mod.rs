@@ -9,8 +9,8 @@ mod search;
 
 use std::time::Duration;
 
-pub use self::{key::IdempotencyKey, replica::Replication};
 use self::progress::{Attempt, Mark, Progress};
+pub use self::{key::IdempotencyKey, replica::Replication};
 use super::{Item, Publication, PublishError, Published, Publisher, batch::Receipt};
 use crate::{
     log::{FencedWriter, NewRecord, WriteFailure},
@@ -83,11 +83,21 @@ impl Publisher {
 }
 
 impl<'a> Keyed<'a> {
-    fn new(publisher: &'a Publisher, permit: &'a WritePermit, key: String, fingerprint: String) -> Self {
+    fn new(
+        publisher: &'a Publisher,
+        permit: &'a WritePermit,
+        key: String,
+        fingerprint: String,
+    ) -> Self {
         Self {
             publisher,
             permit,
-            turn: KeyTurn { key, id: uuid::Uuid::new_v4(), node: publisher.registry.node().to_owned(), renewal: None },
+            turn: KeyTurn {
+                key,
+                id: uuid::Uuid::new_v4(),
+                node: publisher.registry.node().to_owned(),
+                renewal: None,
+            },
             fingerprint,
             progress: Progress::default(),
             has_turn: false,
@@ -201,7 +211,11 @@ impl<'a> Keyed<'a> {
     }
 
     /// Records the outcome. If that fails the outcome holds all the same, and a repeat searches the log.
-    async fn leave<T>(self, outcome: Result<T, PublishError>, is_finished: bool) -> Result<T, PublishError> {
+    async fn leave<T>(
+        self,
+        outcome: Result<T, PublishError>,
+        is_finished: bool,
+    ) -> Result<T, PublishError> {
         if self.has_turn {
             let progress = (!is_finished).then_some(&self.progress);
             match (self.publisher.store.leave_publish_key(&self.turn, progress)).await {

@@ -19,8 +19,12 @@ impl Reach {
     /// How many of the first records are stored. The error is one that only has the offset of such a record.
     pub fn known(&self, records: &[Record]) -> Result<usize, Position> {
         let known = records.partition_point(|record| Some(record.offset) <= self.through);
-        let is_newer = |record: &&Record| self.newest_ms.is_some() && record.time_ms > self.newest_ms;
-        records[..known].iter().find(is_newer).map_or(Ok(known), |record| Err(record.offset))
+        let is_newer =
+            |record: &&Record| self.newest_ms.is_some() && record.time_ms > self.newest_ms;
+        records[..known]
+            .iter()
+            .find(is_newer)
+            .map_or(Ok(known), |record| Err(record.offset))
     }
 
     pub fn plan(&mut self, records: &[Record]) {
@@ -47,7 +51,10 @@ impl Reach {
 }
 
 fn nth(first: Position, n: i64) -> Position {
-    Position { offset: first.offset + n, ..first }
+    Position {
+        offset: first.offset + n,
+        ..first
+    }
 }
 
 #[cfg(test)]
@@ -64,7 +71,11 @@ mod tests {
                     0 => nth(Position::start_of(at.timeline + 1), 1),
                     step => nth(at, 1 + i64::from(step / 6)),
                 };
-                Record { omitted: random.u8(..5) == 0, time_ms: Some(n), ..Record::omitted_at(at) }
+                Record {
+                    omitted: random.u8(..5) == 0,
+                    time_ms: Some(n),
+                    ..Record::omitted_at(at)
+                }
             }));
             let (mut reach, mut copied) = (Reach::default(), Vec::new());
             while reach.known(&source) != Ok(source.len()) {
@@ -72,13 +83,22 @@ mod tests {
                 let sent = &source[random.usize(..=done)..random.usize(done + 1..=source.len())];
                 let new = &sent[reach.known(sent).unwrap()..];
                 reach.plan(new);
-                let stored = new.iter().filter(|record| !record.omitted).take(random.usize(..10));
+                let stored = new
+                    .iter()
+                    .filter(|record| !record.omitted)
+                    .take(random.usize(..10));
                 let before = copied.len();
                 copied.extend(stored);
                 reach.settle(copied.len() - before);
             }
-            assert_eq!(copied, Vec::from_iter(source.iter().filter(|record| !record.omitted)));
-            let anew = Record { time_ms: Some(30), ..source[0].clone() };
+            assert_eq!(
+                copied,
+                Vec::from_iter(source.iter().filter(|record| !record.omitted))
+            );
+            let anew = Record {
+                time_ms: Some(30),
+                ..source[0].clone()
+            };
             assert_eq!(reach.known(&[anew]), Err(source[0].offset));
         }
     }

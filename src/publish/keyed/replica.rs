@@ -30,15 +30,26 @@ pub struct Replication {
 impl Publisher {
     /// Returns how many of the records were stored before. Callers must not drop the future.
     pub async fn replicate(&self, replication: Replication) -> Result<usize, PublishError> {
-        let Replication { event_type, shipment, .. } = &replication;
+        let Replication {
+            event_type,
+            shipment,
+            ..
+        } = &replication;
         let permit = self.registry.begin_write(event_type).await?;
         replication.check(&permit.loaded.event_type)?;
         let most = self.limits.batch_events;
         if shipment.records.len() > most {
-            return Err(Refusal::TooLarge(format!("the batch has more than the limit of {most} records")).into());
+            return Err(Refusal::TooLarge(format!(
+                "the batch has more than the limit of {most} records"
+            ))
+            .into());
         }
         // One part more than any key of a caller, so that none can collide with it.
-        let parts = [&b"replica"[..], shipment.source.as_bytes(), &shipment.partition.to_be_bytes()];
+        let parts = [
+            &b"replica"[..],
+            shipment.source.as_bytes(),
+            &shipment.partition.to_be_bytes(),
+        ];
         let key = key::scoped(&permit.loaded.timelines, &parts);
         let mut keyed = Keyed::new(self, &permit, key, String::new());
         keyed.turn.renewal = Some(POSITION_LIFE);
@@ -49,21 +60,49 @@ impl Publisher {
 
 impl Replication {
     fn check(&self, event_type: &crate::model::event_type::EventType) -> Result<(), RegistryError> {
-        let Shipment { source, partition, records } = &self.shipment;
+        let Shipment {
+            source,
+            partition,
+            records,
+        } = &self.shipment;
         self.rights.to_replicate()?;
         self.rights.not_blocked_from_publishing(&event_type.name)?;
         self.rights.on_event_type(event_type, Right::Write)?;
         let (mut faults, count) = (Faults::default(), event_type.partition_count);
-        faults.require(SystemType::named(&event_type.name).is_none(), "name", "must not be one of the bus's own event types");
-        faults.require((1..=MAX_SOURCE_BYTES).contains(&source.len()), "source", format_args!("must have 1 to {MAX_SOURCE_BYTES} bytes"));
-        faults.require(*partition < count, "partition", format_args!("must be below the event type's partition_count of {count}"));
-        faults.require(records.is_sorted_by(|a, b| a.offset < b.offset), "records", "must have rising offsets");
+        faults.require(
+            SystemType::named(&event_type.name).is_none(),
+            "name",
+            "must not be one of the bus's own event types",
+        );
+        faults.require(
+            (1..=MAX_SOURCE_BYTES).contains(&source.len()),
+            "source",
+            format_args!("must have 1 to {MAX_SOURCE_BYTES} bytes"),
+        );
+        faults.require(
+            *partition < count,
+            "partition",
+            format_args!("must be below the event type's partition_count of {count}"),
+        );
+        faults.require(
+            records.is_sorted_by(|a, b| a.offset < b.offset),
+            "records",
+            "must have rising offsets",
+        );
         Ok(faults.finish()?)
     }
 }
 
 impl Keyed<'_> {
-    async fn replicate(&mut self, Replication { shipment, flow_id, rights, .. }: Replication) -> Result<usize, PublishError> {
+    async fn replicate(
+        &mut self,
+        Replication {
+            shipment,
+            flow_id,
+            rights,
+            ..
+        }: Replication,
+    ) -> Result<usize, PublishError> {
         self.settle_earlier_write().await?;
         let (partition, records) = (shipment.partition, Arc::new(shipment.records));
         let reach = self.progress.reach.get_or_insert_default();
@@ -71,16 +110,30 @@ impl Keyed<'_> {
 
         let (registry, loaded) = (&self.publisher.registry, self.permit.loaded.clone());
         let schema = match registry.validator(&loaded).await {
-            Ok((version, _)) => Some(version).zip(registry.validator_for_copies(&loaded, version).await?),
+            Ok((version, _)) => {
+                Some(version).zip(registry.validator_for_copies(&loaded, version).await?)
+            }
             // It has only Avro schemas.
             Err(RegistryError::Invalid(_)) => None,
             Err(error) => return Err(error.into()),
         };
-        let occasion = Occasion { loaded, schema, kind: BatchKind::Events, flow_id, trace: None, rights };
-        let (bytes, all) = (records.iter().map(Record::size_bytes).sum(), records.clone());
-        let check = self.publisher.check(occasion, bytes, move |context, versions| {
-            batch::copies::prepare(&all, known, partition, context, versions)
-        });
+        let occasion = Occasion {
+            loaded,
+            schema,
+            kind: BatchKind::Events,
+            flow_id,
+            trace: None,
+            rights,
+        };
+        let (bytes, all) = (
+            records.iter().map(Record::size_bytes).sum(),
+            records.clone(),
+        );
+        let check = self
+            .publisher
+            .check(occasion, bytes, move |context, versions| {
+                batch::copies::prepare(&all, known, partition, context, versions)
+            });
         let copies = check.await?.records;
 
         reach.plan(&records[known..]);
@@ -99,10 +152,18 @@ impl Keyed<'_> {
         let stored = match self.is_stored().await {
             Ok(true) => self.progress.events,
             // A switch of timeline cuts off the end of a write.
-            Ok(false) => self.progress.stored.keys().last().map_or(0, |last| last + 1),
+            Ok(false) => self
+                .progress
+                .stored
+                .keys()
+                .last()
+                .map_or(0, |last| last + 1),
             // Refusing would stop the relay for good, and what retention has taken is no duplicate.
             Err(PublishError::Key(KeyFault::Unknowable(cause))) => {
-                tracing::warn!(cause, "it cannot be known whether a replicated batch was stored, so it is stored again");
+                tracing::warn!(
+                    cause,
+                    "it cannot be known whether a replicated batch was stored, so it is stored again"
+                );
                 0
             }
             Err(error) => return Err(error),

@@ -35,7 +35,7 @@ fn envelope(category: Category, mode: CompatibilityMode) -> Envelope<'static> {
         category,
         mode,
         compacted: false,
-for_copies: false,
+        for_copies: false,
     }
 }
 

@@ -16,8 +16,8 @@ use crate::{
         cursor::Position,
         subscription::{PartitionKey, dead_letter::DeadLetter, ending::Ending},
     },
-    store::{Holding, Parking, Pulse},
     schema::avro::is_single_object,
+    store::{Holding, Parking, Pulse},
     stream::{avro::AvroSchemas, reader::PartitionReader, source::Source},
     subscription::Result,
 };

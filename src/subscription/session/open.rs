@@ -83,16 +83,27 @@ impl Subscriptions {
         let mut rules = flow.rules(pacing, self.streams.buffer_bytes)?;
         let subscription = self.get_for(id, &rights, Use::Stream).await?;
         // A record is no event, and cannot be parked as one.
-        rules.policy = Policy::of(&subscription.annotations).ok().flatten().filter(|_| !rules.is_eager);
+        rules.policy = Policy::of(&subscription.annotations)
+            .ok()
+            .flatten()
+            .filter(|_| !rules.is_eager);
         let wants_avro = framing == Framing::Avro;
         for name in subscription.event_types.iter().filter(|_| wants_avro) {
             if self.registry.load(name).await?.event_type.schema.kind != SchemaType::AvroSchema {
-                return Err(Invalid(format!("EventType \"{name}\" has no Avro schema, so it can only be read as JSON.")).into());
+                return Err(Invalid(format!(
+                    "EventType \"{name}\" has no Avro schema, so it can only be read as JSON."
+                ))
+                .into());
             }
         }
         let claims = self.claims(&subscription, claims).await?;
-        self.join(subscription, (rights, pacing.format(), wants_avro), rules, claims)
-            .await
+        self.join(
+            subscription,
+            (rights, pacing.format(), wants_avro),
+            rules,
+            claims,
+        )
+        .await
     }
 
     /// The one stream of a queue or a webhook, which reads with its principal's rights.
@@ -140,7 +151,14 @@ impl Subscriptions {
             .map(Filter::compile)
             .transpose();
         let filter = filter.map_err(|rule| Invalid(format!("Field \"filter\" {rule}")))?;
-        let viewer = Viewer { rights, subscription: Some(id), filter, format, wants_avro }.checked()?;
+        let viewer = Viewer {
+            rights,
+            subscription: Some(id),
+            filter,
+            format,
+            wants_avro,
+        }
+        .checked()?;
         self.start(&subscription).await?;
         self.require_within_log(&subscription).await?;
 

@@ -66,18 +66,41 @@ struct Subscription {
 }
 
 impl Feed {
-    pub async fn open(source: Site, group: &str, start: Start, given: Option<Uuid>, gauges: Arc<Gauges>) -> anyhow::Result<Self> {
+    pub async fn open(
+        source: Site,
+        group: &str,
+        start: Start,
+        given: Option<Uuid>,
+        gauges: Arc<Gauges>,
+    ) -> anyhow::Result<Self> {
         let way = match source {
             Site::Bus(end, abilities) => {
                 let found = match given {
-                    Some(id) => end.client.get(&[subscription::ROOT, &id.to_string()], &[]).await?,
+                    Some(id) => {
+                        end.client
+                            .get(&[subscription::ROOT, &id.to_string()], &[])
+                            .await?
+                    }
                     None => {
                         let membership = subscription::Membership::of("rioni-relay", group, start);
-                        subscription::create(&end.client, std::slice::from_ref(&end.name), membership, None).await?
+                        subscription::create(
+                            &end.client,
+                            std::slice::from_ref(&end.name),
+                            membership,
+                            None,
+                        )
+                        .await?
                     }
                 };
-                ensure!(found["event_types"] == json!([end.name]), Usage("--subscription must be of the source alone"));
-                Way::Subscription(Subscription { id: cell(&found["id"]), end, replicates: abilities.is_some() })
+                ensure!(
+                    found["event_types"] == json!([end.name]),
+                    Usage("--subscription must be of the source alone")
+                );
+                Way::Subscription(Subscription {
+                    id: cell(&found["id"]),
+                    end,
+                    replicates: abilities.is_some(),
+                })
             }
             Site::Topic(topic) => {
                 ensure!(given.is_none(), Usage("--subscription is not for a topic"));
@@ -103,7 +126,12 @@ impl Feed {
             match outcome {
                 Ok(()) => failures = 0,
                 Err(error) if may_pass(&error) => {
-                    sleep(self.gauges.source.failed("source", &format!("{error:#}"), failures)).await;
+                    sleep(
+                        self.gauges
+                            .source
+                            .failed("source", &format!("{error:#}"), failures),
+                    )
+                    .await;
                     failures += 1;
                 }
                 Err(error) => return Err(error.context("cannot read the source")),
@@ -112,15 +140,24 @@ impl Feed {
     }
 
     /// Takes the last position that the target has acknowledged in each partition.
-    pub async fn commit(&self, grant: &Grant, positions: &BTreeMap<u32, Position>) -> anyhow::Result<()> {
+    pub async fn commit(
+        &self,
+        grant: &Grant,
+        positions: &BTreeMap<u32, Position>,
+    ) -> anyhow::Result<()> {
         match &self.way {
             Way::Subscription(subscription) => {
-                let cursor = |(partition, position): (&u32, &Position)| json!({
-                    "event_type": subscription.end.name, "partition": partition.to_string(),
-                    "offset": position.to_string(), "cursor_token": Uuid::new_v4(),
-                });
+                let cursor = |(partition, position): (&u32, &Position)| {
+                    json!({
+                        "event_type": subscription.end.name, "partition": partition.to_string(),
+                        "offset": position.to_string(), "cursor_token": Uuid::new_v4(),
+                    })
+                };
                 let body = json!({"items": Vec::from_iter(positions.iter().map(cursor))});
-                let request = subscription.post("cursors", grant).timeout(SILENCE).json(&body);
+                let request = subscription
+                    .post("cursors", grant)
+                    .timeout(SILENCE)
+                    .json(&body);
                 let outcome = subscription.end.client.call(request).await;
                 if outcome.as_ref().is_err_and(|error| !error.may_pass()) {
                     grant.void.cancel();
@@ -128,7 +165,9 @@ impl Feed {
                 Ok(outcome.map(drop)?)
             }
             Way::Group(group) => {
-                let next = positions.iter().map(|(partition, position)| (*partition, position.offset + 1));
+                let next = positions
+                    .iter()
+                    .map(|(partition, position)| (*partition, position.offset + 1));
                 Ok(group.commit(next.collect()).await?)
             }
         }
@@ -141,7 +180,9 @@ impl Feed {
                 let request = subscription.request(Method::GET, "stats").timeout(SILENCE);
                 let stats: Value = subscription.end.client.parse(request).await.ok()?;
                 let partitions = items(&stats["items"]).flat_map(|one| items(&one["partitions"]));
-                partitions.map(|one| one["unconsumed_events"].as_i64()).sum::<Option<i64>>()?
+                partitions
+                    .map(|one| one["unconsumed_events"].as_i64())
+                    .sum::<Option<i64>>()?
             }
             Way::Group(group) => match group.backlog().await {
                 Ok(backlog) => {
@@ -159,14 +200,22 @@ impl Feed {
     }
 }
 
-async fn poll(group: &GroupReader, tenure: &mut Option<(u64, Arc<Grant>)>, out: &mpsc::Sender<Reading>) -> anyhow::Result<()> {
+async fn poll(
+    group: &GroupReader,
+    tenure: &mut Option<(u64, Arc<Grant>)>,
+    out: &mpsc::Sender<Reading>,
+) -> anyhow::Result<()> {
     let polled = group.poll().await?;
     if let Some((_, over)) = tenure.take_if(|(generation, _)| *generation != polled.generation) {
         over.void.cancel();
     }
     let (_, grant) = tenure.get_or_insert_with(|| (polled.generation, Arc::default()));
     if !polled.records.is_empty() {
-        out.send(Reading { grant: grant.clone(), records: polled.records }).await?;
+        out.send(Reading {
+            grant: grant.clone(),
+            records: polled.records,
+        })
+        .await?;
     }
     Ok(())
 }
@@ -187,9 +236,14 @@ impl Subscription {
                 ("commit_timeout", commit_seconds),
                 ("max_uncommitted_events", UNCOMMITTED_EVENTS),
             ]);
-        let stream = timeout(SILENCE, self.end.client.stream(request)).await.map_err(|_| silence())??;
+        let stream = timeout(SILENCE, self.end.client.stream(request))
+            .await
+            .map_err(|_| silence())??;
         gauges.source.answered("source");
-        let grant = Arc::new(Grant { stream_id: stream.stream_id.clone(), ..Grant::default() });
+        let grant = Arc::new(Grant {
+            stream_id: stream.stream_id.clone(),
+            ..Grant::default()
+        });
         tokio::select! {
             passed = self.pass_on(stream, &grant, out) => passed?,
             () = grant.void.cancelled() => {}
@@ -200,26 +254,45 @@ impl Subscription {
         Ok(())
     }
 
-    async fn pass_on(&self, mut stream: Batches, grant: &Arc<Grant>, out: &mpsc::Sender<Reading>) -> anyhow::Result<()> {
-        while let Some(batches) = timeout(SILENCE, stream.next()).await.map_err(|_| silence())?? {
+    async fn pass_on(
+        &self,
+        mut stream: Batches,
+        grant: &Arc<Grant>,
+        out: &mpsc::Sender<Reading>,
+    ) -> anyhow::Result<()> {
+        while let Some(batches) = timeout(SILENCE, stream.next())
+            .await
+            .map_err(|_| silence())??
+        {
             let mut records = Vec::new();
             for batch in batches.iter().filter(|batch| !batch.events.is_empty()) {
-                self.unpack(batch, &mut records).context("the source's stream is not as expected")?;
+                self.unpack(batch, &mut records)
+                    .context("the source's stream is not as expected")?;
             }
             if !records.is_empty() {
-                out.send(Reading { grant: grant.clone(), records }).await?;
+                out.send(Reading {
+                    grant: grant.clone(),
+                    records,
+                })
+                .await?;
             }
         }
         Ok(())
     }
 
     fn unpack(&self, batch: &Batch, records: &mut Vec<(u32, Record)>) -> anyhow::Result<()> {
-        ensure!(batch.cursor["event_type"] == self.end.name, "it has replayed dead letters");
+        ensure!(
+            batch.cursor["event_type"] == self.end.name,
+            "it has replayed dead letters"
+        );
         let partition = cell(&batch.cursor["partition"]).parse()?;
         for event in &batch.events {
             records.push(match self.replicates {
                 true => (partition, serde_json::from_str(event.get())?),
-                false => (partition, nakadi::record(event.get(), &cell(&batch.cursor["offset"]))?),
+                false => (
+                    partition,
+                    nakadi::record(event.get(), &cell(&batch.cursor["offset"]))?,
+                ),
             });
         }
         Ok(())
@@ -230,16 +303,23 @@ impl Subscription {
         loop {
             sleep(HEARTBEAT_INTERVAL).await;
             // If the stream is gone, the next commit says so.
-            let _ = self.end.client.call(self.post("heartbeat", grant).timeout(SILENCE)).await;
+            let _ = self
+                .end
+                .client
+                .call(self.post("heartbeat", grant).timeout(SILENCE))
+                .await;
         }
     }
 
     fn request(&self, method: Method, route: &str) -> RequestBuilder {
-        self.end.client.request(method, &[subscription::ROOT, &self.id, route])
+        self.end
+            .client
+            .request(method, &[subscription::ROOT, &self.id, route])
     }
 
     fn post(&self, route: &str, grant: &Grant) -> RequestBuilder {
-        self.request(Method::POST, route).header("x-nakadi-streamid", &grant.stream_id)
+        self.request(Method::POST, route)
+            .header("x-nakadi-streamid", &grant.stream_id)
     }
 }
 

@@ -47,27 +47,52 @@ impl Health {
 
 impl Gauges {
     fn outcomes(&self) -> [(&'static str, u64); 4] {
-        [("copied", &self.copied), ("known", &self.known), ("looped", &self.looped), ("parked", &self.parked)]
-            .map(|(name, count)| (name, count.load(Relaxed)))
+        [
+            ("copied", &self.copied),
+            ("known", &self.known),
+            ("looped", &self.looped),
+            ("parked", &self.parked),
+        ]
+        .map(|(name, count)| (name, count.load(Relaxed)))
     }
 
     pub fn summary(&self) -> String {
-        self.outcomes().map(|(name, count)| format!("{count} {name}")).join(", ")
+        self.outcomes()
+            .map(|(name, count)| format!("{count} {name}"))
+            .join(", ")
     }
 
     pub fn report(&self, sheet: &mut Sheet) {
-        let outcomes = self.outcomes().map(|(name, count)| (vec![("outcome", name.to_owned())], count as f64));
-        sheet.counters("rioni_relay_events_total", "Events that this relay has dealt with", outcomes);
+        let outcomes = self
+            .outcomes()
+            .map(|(name, count)| (vec![("outcome", name.to_owned())], count as f64));
+        sheet.counters(
+            "rioni_relay_events_total",
+            "Events that this relay has dealt with",
+            outcomes,
+        );
         if let Some(backlog) = *self.backlog.lock() {
-            sheet.value("rioni_relay_backlog_events", "Offsets past the committed position", backlog as f64);
+            sheet.value(
+                "rioni_relay_backlog_events",
+                "Offsets past the committed position",
+                backlog as f64,
+            );
         }
         let lag_ms = match self.oldest_ms.load(Relaxed) {
             0 => 0,
             oldest => clock::now().millis().saturating_sub(oldest).max(0),
         };
-        sheet.value("rioni_relay_lag_seconds", "The age of the oldest event on its way", lag_ms as f64 / 1000.0);
-        let ends = [("from", &self.source), ("to", &self.target)]
-            .map(|(end, health)| (vec![("end", end.to_owned())], f64::from(!health.is_down.load(Relaxed))));
+        sheet.value(
+            "rioni_relay_lag_seconds",
+            "The age of the oldest event on its way",
+            lag_ms as f64 / 1000.0,
+        );
+        let ends = [("from", &self.source), ("to", &self.target)].map(|(end, health)| {
+            (
+                vec![("end", end.to_owned())],
+                f64::from(!health.is_down.load(Relaxed)),
+            )
+        });
         sheet.gauges("rioni_relay_end_up", "1 while the end answers", ends);
         metrics::process::report(sheet);
     }

@@ -27,21 +27,30 @@ pub struct Mirror {
 pub async fn create(source: &Site, target: &Site) -> anyhow::Result<()> {
     let partitions = source.partitions().await?;
     match (source, target) {
-        (Site::Topic(source), Site::Topic(target)) => target.create(partitions, source.policy().await?).await?,
+        (Site::Topic(source), Site::Topic(target)) => {
+            target.create(partitions, source.policy().await?).await?
+        }
         (Site::Bus(source, _), Site::Topic(target)) => {
             let policy = match definition(source).await?["cleanup_policy"].as_str() {
                 Some("compact") => "compact",
                 Some("compact_and_delete") => "compact,delete",
                 _ => "delete",
             };
-            target.create(partitions, [("cleanup.policy".to_owned(), policy.to_owned())].into()).await?;
+            target
+                .create(
+                    partitions,
+                    [("cleanup.policy".to_owned(), policy.to_owned())].into(),
+                )
+                .await?;
         }
         (Site::Topic(_), Site::Bus(target, _)) => {
             let mut wanted = BusEnd::open_definition(&target.name);
             wanted["partition_count"] = partitions.into();
             target.create(&wanted).await?;
         }
-        (Site::Bus(source, _), Site::Bus(target, _)) => copy_event_type(source, target, partitions).await?,
+        (Site::Bus(source, _), Site::Bus(target, _)) => {
+            copy_event_type(source, target, partitions).await?
+        }
     }
     tracing::info!(partitions, "created the target");
     Ok(())
@@ -56,7 +65,11 @@ async fn copy_event_type(source: &BusEnd, target: &BusEnd, partitions: u32) -> a
     let (mut start, mode) = (wanted.clone(), wanted["compatibility_mode"].take());
     start["schema"] = first.clone();
     // Its mode may have been laxer when its schema changed.
-    start["compatibility_mode"] = if later.is_empty() { mode.clone() } else { "none".into() };
+    start["compatibility_mode"] = if later.is_empty() {
+        mode.clone()
+    } else {
+        "none".into()
+    };
     if !target.create(&start).await? || later.is_empty() {
         return Ok(());
     }
@@ -67,14 +80,22 @@ async fn copy_event_type(source: &BusEnd, target: &BusEnd, partitions: u32) -> a
     let count = steps.iter().position(|step| mode == *step).unwrap_or(0);
     for step in &steps[1..=count] {
         wanted["compatibility_mode"] = (*step).into();
-        target.client.call(target.request(Method::PUT, &[]).json(&wanted)).await?;
+        target
+            .client
+            .call(target.request(Method::PUT, &[]).json(&wanted))
+            .await?;
     }
     Ok(())
 }
 
 impl Mirror {
     pub fn new(source: Site, target: Site, may_change: bool) -> Self {
-        Self { source, target, may_change, compared: Mutex::default() }
+        Self {
+            source,
+            target,
+            may_change,
+            compared: Mutex::default(),
+        }
     }
 
     pub async fn keep_following(&self) -> anyhow::Result<Infallible> {
@@ -104,7 +125,9 @@ impl Mirror {
         // Without replication a bus chooses the partition itself.
         ensure!(
             is_grown || matches!(self.target, Site::Bus(_, None)),
-            BadInput(format!("the source has {wanted} partitions, and the target only {found}"))
+            BadInput(format!(
+                "the source has {wanted} partitions, and the target only {found}"
+            ))
         );
         Ok(())
     }
@@ -113,7 +136,9 @@ impl Mirror {
         match &self.target {
             Site::Bus(end, _) => {
                 let request = end.request(Method::PUT, &["partition-count"]);
-                end.client.call(request.json(&json!({"partition_count": partitions}))).await?;
+                end.client
+                    .call(request.json(&json!({"partition_count": partitions})))
+                    .await?;
             }
             Site::Topic(topic) => topic.grow(partitions).await?,
         }
@@ -123,11 +148,19 @@ impl Mirror {
 
     async fn follow_schemas(&self, source: &BusEnd, target: &BusEnd) -> anyhow::Result<()> {
         let (ours, theirs) = tokio::try_join!(schemas(source), schemas(target))?;
-        for version in ours.iter().filter(|version| version["type"] == "avro_schema") {
-            let namesake = theirs.iter().find(|other| other["version"] == version["version"]);
+        for version in ours
+            .iter()
+            .filter(|version| version["type"] == "avro_schema")
+        {
+            let namesake = theirs
+                .iter()
+                .find(|other| other["version"] == version["version"]);
             ensure!(
                 namesake.is_none_or(|other| is_same(version, other)),
-                BadInput(format!("version {} is another schema at the target, which would misread its events", version["version"]))
+                BadInput(format!(
+                    "version {} is another schema at the target, which would misread its events",
+                    version["version"]
+                ))
             );
         }
         // The versions that the source has after the last one of the target's, in their order.
@@ -150,7 +183,12 @@ impl Mirror {
 fn unless_refused(change: anyhow::Result<()>, what: &str) -> anyhow::Result<bool> {
     let status = |error: &anyhow::Error| error.downcast_ref().and_then(ClientError::status);
     match change {
-        Err(error) if matches!(status(&error), Some(StatusCode::FORBIDDEN | StatusCode::UNPROCESSABLE_ENTITY)) => {
+        Err(error)
+            if matches!(
+                status(&error),
+                Some(StatusCode::FORBIDDEN | StatusCode::UNPROCESSABLE_ENTITY)
+            ) =>
+        {
             tracing::warn!(%error, "the target does not follow the source's {what}");
             Ok(false)
         }
@@ -166,7 +204,10 @@ fn is_same(one: &Value, other: &Value) -> bool {
 async fn add_schemas(target: &BusEnd, versions: &[Value]) -> anyhow::Result<()> {
     for version in versions {
         let body = json!({"type": version["type"], "schema": version["schema"]});
-        target.client.call(target.request(Method::POST, &["schemas"]).json(&body)).await?;
+        target
+            .client
+            .call(target.request(Method::POST, &["schemas"]).json(&body))
+            .await?;
         tracing::info!(version = %version["version"], "gave the target a schema of the source");
     }
     Ok(())
@@ -180,7 +221,9 @@ async fn definition(end: &BusEnd) -> Result<Value, ClientError> {
 async fn schemas(end: &BusEnd) -> Result<Vec<Value>, ClientError> {
     let mut all = Vec::new();
     loop {
-        let request = end.request(Method::GET, &["schemas"]).query(&[("offset", all.len()), ("limit", PAGE)]);
+        let request = end
+            .request(Method::GET, &["schemas"])
+            .query(&[("offset", all.len()), ("limit", PAGE)]);
         let (page, before): (Value, _) = (end.client.parse(request).await?, all.len());
         all.extend(items(&page["items"]).cloned());
         if all.len() - before < PAGE {

@@ -17,7 +17,9 @@ use clap::{Args, ValueEnum};
 use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
-use self::{courier::Courier, feed::Feed, gauges::Gauges, mirror::Mirror, parking::Parking, site::Site};
+use self::{
+    courier::Courier, feed::Feed, gauges::Gauges, mirror::Mirror, parking::Parking, site::Site,
+};
 use crate::{
     cli::{
         ends::{self, Address, FromAccess, ToAccess},
@@ -83,15 +85,22 @@ pub struct Arguments {
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     start_logging(LogFormat::Auto);
     let gauges = Arc::new(Gauges::default());
-    let (listener, shown) = (listen_for_scrapes(arguments.metrics_listen.as_deref()).await?, gauges.clone());
+    let (listener, shown) = (
+        listen_for_scrapes(arguments.metrics_listen.as_deref()).await?,
+        gauges.clone(),
+    );
     let _metrics = listener.map(|listener| {
-        AbortOnDropHandle::new(tokio::spawn(serve_sheet(listener, move |sheet| shown.report(sheet))))
+        AbortOnDropHandle::new(tokio::spawn(serve_sheet(listener, move |sheet| {
+            shown.report(sheet)
+        })))
     });
     let mut retry = Retry::new(START_PATIENCE, |cause| tracing::warn!("{cause}"));
     let (feed, courier) = loop {
         match arguments.connect(&gauges).await {
             Ok(parts) => break parts,
-            Err(error) if error.downcast_ref().is_some_and(ClientError::may_pass) => retry.after(error.downcast()?).await?,
+            Err(error) if error.downcast_ref().is_some_and(ClientError::may_pass) => {
+                retry.after(error.downcast()?).await?
+            }
             Err(error) => return Err(error),
         }
     };
@@ -106,14 +115,20 @@ impl Arguments {
     async fn connect(&self, gauges: &Arc<Gauges>) -> anyhow::Result<(Feed, Courier)> {
         let missing = |address| BadInput(format!("{address} does not exist"));
         let mut source = Site::reach(self.from_access.end(&self.from)?).await?;
-        let source_id = source.identity().await?.ok_or_else(|| missing(&self.from))?;
+        let source_id = source
+            .identity()
+            .await?
+            .ok_or_else(|| missing(&self.from))?;
         let mut target = Site::reach(self.to_access.end(&self.to)?).await?;
         if self.create && target.identity().await?.is_none() {
             mirror::create(&source, &target).await?;
         }
         let target_id = target.identity().await?.ok_or_else(|| missing(&self.to));
         let target_id = target_id.context("--create makes the target")?;
-        ensure!(source_id != target_id, Usage("--from and --to are the same"));
+        ensure!(
+            source_id != target_id,
+            Usage("--from and --to are the same")
+        );
         for (site, side) in [(&mut source, Side::From), (&mut target, Side::To)] {
             if !self.plain.contains(&side) {
                 site.ask_to_replicate().await?;
@@ -128,7 +143,14 @@ impl Arguments {
         };
         let name = &sha256_hex(&self.name)[..8];
         let group = format!("{source_id}-{target_id}-{name}");
-        let feed = Feed::open(source, &group, self.start, self.subscription, gauges.clone()).await?;
+        let feed = Feed::open(
+            source,
+            &group,
+            self.start,
+            self.subscription,
+            gauges.clone(),
+        )
+        .await?;
         let courier = Courier {
             position_name: format!("{source_id}-{name}"),
             source_id,

@@ -50,7 +50,10 @@ pub fn record(event: &str, offset: &str) -> anyhow::Result<Record> {
     let origin = metadata["span_ctx"][ORIGIN_MEMBER].as_str();
     Ok(Record {
         offset: replica::position(offset).context("a cursor has no offset")?,
-        time_ms: metadata["received_at"].as_str().and_then(Timestamp::parse).map(Timestamp::millis),
+        time_ms: metadata["received_at"]
+            .as_str()
+            .and_then(Timestamp::parse)
+            .map(Timestamp::millis),
         key: metadata["partition_compaction_key"].as_str().and_then(blob),
         value: blob(event),
         headers: Vec::from_iter(origin.map(|path| (ORIGIN.to_owned(), blob(path)))),
@@ -64,14 +67,25 @@ pub fn next_run(name: &str, partition: u32, records: &[Record]) -> Result<Run, S
         Some(_) => Kind::Json,
         None => Kind::Tombstone,
     };
-    let kind = records.iter().find(|record| !record.omitted).map_or(Kind::Json, kind_of);
-    let length = records.iter().take_while(|record| record.omitted || kind_of(record) == kind).count();
+    let kind = records
+        .iter()
+        .find(|record| !record.omitted)
+        .map_or(Kind::Json, kind_of);
+    let length = records
+        .iter()
+        .take_while(|record| record.omitted || kind_of(record) == kind)
+        .count();
     let indexes = Vec::from_iter((0..length).filter(|index| !records[*index].omitted));
     let (mut texts, mut envelopes) = (Vec::new(), Vec::new());
     for &index in &indexes {
-        let (record, refuse) = (&records[index], |cause: String| Setback::refusal(Some(index), cause));
+        let (record, refuse) = (&records[index], |cause: String| {
+            Setback::refusal(Some(index), cause)
+        });
         if record.header(ADDRESSEE).is_some() {
-            return Err(refuse("it is for one subscription, and all of the target's readers would get it".to_owned()));
+            return Err(refuse(
+                "it is for one subscription, and all of the target's readers would get it"
+                    .to_owned(),
+            ));
         }
         match &record.value {
             Some(value) if kind == Kind::Avro => {
@@ -79,10 +93,16 @@ pub fn next_run(name: &str, partition: u32, records: &[Record]) -> Result<Run, S
                 name.clone_into(&mut envelope.metadata.event_type);
                 envelopes.push(envelope);
             }
-            Some(value) => texts.push(event(&value.0, partition, record.header(ORIGIN)).map_err(refuse)?),
+            Some(value) => {
+                texts.push(event(&value.0, partition, record.header(ORIGIN)).map_err(refuse)?)
+            }
             None => {
-                let key = record.key.as_ref().map(|key| String::from_utf8_lossy(&key.0));
-                let metadata = json!({"partition_compaction_key": key, "partition": partition.to_string()});
+                let key = record
+                    .key
+                    .as_ref()
+                    .map(|key| String::from_utf8_lossy(&key.0));
+                let metadata =
+                    json!({"partition_compaction_key": key, "partition": partition.to_string()});
                 texts.push(json!({"metadata": metadata}).to_string());
             }
         }
@@ -91,8 +111,18 @@ pub fn next_run(name: &str, partition: u32, records: &[Record]) -> Result<Run, S
         Kind::Avro => (avro::MEDIA_TYPE, avro::write_batch(&envelopes)),
         _ => ("application/json", format!("[{}]", texts.join(",")).into()),
     };
-    let route = if kind == Kind::Tombstone { "deleted-events" } else { "events" };
-    Ok(Run { route, media_type, body, indexes, length })
+    let route = if kind == Kind::Tombstone {
+        "deleted-events"
+    } else {
+        "events"
+    };
+    Ok(Run {
+        route,
+        media_type,
+        body,
+        indexes,
+        length,
+    })
 }
 
 /// Only the `metadata` of an enriched event changes; the rest keeps its spelling.
@@ -100,12 +130,16 @@ fn event(value: &[u8], partition: u32, origin: Option<&str>) -> Result<String, S
     let text = str::from_utf8(value).map_err(|_| "the value is not UTF-8")?;
     let mut members = Vec::new();
     let walked = each_member(text, |key, value| {
-        let metadata = is_key(key, "metadata").then(|| serde_json::from_str::<BTreeMap<String, Value>>(value.get()));
+        let metadata = is_key(key, "metadata")
+            .then(|| serde_json::from_str::<BTreeMap<String, Value>>(value.get()));
         let value = match metadata {
             Some(Ok(mut metadata)) if metadata.contains_key("received_at") => {
                 metadata.retain(|name, _| !ENRICHED.contains(&name.as_str()));
                 metadata.insert("partition".to_owned(), partition.to_string().into());
-                if let (Value::Object(context), Some(origin)) = (metadata.entry("span_ctx".to_owned()).or_insert(json!({})), origin) {
+                if let (Value::Object(context), Some(origin)) = (
+                    metadata.entry("span_ctx".to_owned()).or_insert(json!({})),
+                    origin,
+                ) {
                     context.insert(ORIGIN_MEMBER.to_owned(), origin.into());
                 }
                 json!(metadata).to_string()

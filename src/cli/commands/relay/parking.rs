@@ -2,11 +2,7 @@
 
 use anyhow::Context;
 use serde_json::json;
-use tokio::{
-    fs::File,
-    io::AsyncWriteExt,
-    sync::Mutex,
-};
+use tokio::{fs::File, io::AsyncWriteExt, sync::Mutex};
 
 use crate::{
     cli::{
@@ -49,6 +45,8 @@ impl Parking {
                 Place::End(outlet) => outlet.send(&[line]).await,
             }
         };
-        (parked.await).with_context(|| format!("cannot park the event at partition {partition}, offset {offset}"))
+        (parked.await).with_context(|| {
+            format!("cannot park the event at partition {partition}, offset {offset}")
+        })
     }
 }

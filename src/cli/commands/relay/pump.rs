@@ -53,7 +53,12 @@ struct Pump {
     stopping: tokio_util::sync::CancellationToken,
 }
 
-pub async fn run(feed: Feed, courier: Courier, mut signals: StopSignals, once: bool) -> anyhow::Result<()> {
+pub async fn run(
+    feed: Feed,
+    courier: Courier,
+    mut signals: StopSignals,
+    once: bool,
+) -> anyhow::Result<()> {
     let (courier, acknowledged) = (Arc::new(courier), watch::Sender::default());
     let mut pump = Pump {
         courier: courier.clone(),
@@ -93,7 +98,10 @@ async fn watch_backlog(feed: &Feed, once: bool) {
 async fn keep_committing(feed: &Feed, acknowledged: &watch::Sender<Acknowledged>) -> Infallible {
     let mut news = acknowledged.subscribe();
     loop {
-        let due = news.wait_for(|now| !now.positions.is_empty()).await.map(|now| now.clone());
+        let due = news
+            .wait_for(|now| !now.positions.is_empty())
+            .await
+            .map(|now| now.clone());
         let Acknowledged { grant, positions } = due.unwrap_or_default();
         if !grant.void.is_cancelled()
             && let Err(error) = feed.commit(&grant, &positions).await
@@ -104,7 +112,8 @@ async fn keep_committing(feed: &Feed, acknowledged: &watch::Sender<Acknowledged>
         }
         acknowledged.send_modify(|now| {
             if Arc::ptr_eq(&now.grant, &grant) {
-                (now.positions).retain(|partition, position| positions.get(partition) != Some(position));
+                (now.positions)
+                    .retain(|partition, position| positions.get(partition) != Some(position));
             }
         });
         sleep(COMMIT_PAUSE).await;
@@ -138,7 +147,10 @@ impl Pump {
         if !Arc::ptr_eq(&grant, &self.grant) {
             self.grant.void.cancel();
             self.forget_waiting();
-            self.acknowledged.send_replace(Acknowledged { grant: grant.clone(), positions: BTreeMap::new() });
+            self.acknowledged.send_replace(Acknowledged {
+                grant: grant.clone(),
+                positions: BTreeMap::new(),
+            });
             self.grant = grant;
         }
         for (partition, record) in records {
@@ -154,7 +166,11 @@ impl Pump {
 
     fn forget_waiting(&mut self) {
         for lane in self.lanes.values_mut() {
-            self.held_bytes -= lane.waiting.drain(..).map(|record| record.size_bytes()).sum::<usize>();
+            self.held_bytes -= lane
+                .waiting
+                .drain(..)
+                .map(|record| record.size_bytes())
+                .sum::<usize>();
             lane.last_read = None;
         }
     }
@@ -164,32 +180,58 @@ impl Pump {
             self.forget_waiting();
         }
         let (most_bytes, most_events) = self.courier.target.batch_limits();
-        for (&partition, lane) in self.lanes.iter_mut().filter(|(_, lane)| lane.under_way.is_none()) {
+        for (&partition, lane) in self
+            .lanes
+            .iter_mut()
+            .filter(|(_, lane)| lane.under_way.is_none())
+        {
             let (mut batch, mut bytes) = (Vec::new(), 0);
             while let Some(record) = lane.waiting.pop_front_if(|next| {
-                batch.is_empty() || (batch.len() < most_events && bytes + next.size_bytes() <= most_bytes)
+                batch.is_empty()
+                    || (batch.len() < most_events && bytes + next.size_bytes() <= most_bytes)
             }) {
                 bytes += record.size_bytes();
                 batch.push(record);
             }
             let Some(first) = batch.first() else { continue };
-            lane.under_way = Some((bytes, first.time_ms.unwrap_or_else(|| clock::now().millis())));
-            let (courier, grant, stopping) = (self.courier.clone(), self.grant.clone(), self.stopping.clone());
+            lane.under_way = Some((
+                bytes,
+                first.time_ms.unwrap_or_else(|| clock::now().millis()),
+            ));
+            let (courier, grant, stopping) = (
+                self.courier.clone(),
+                self.grant.clone(),
+                self.stopping.clone(),
+            );
             self.trips.spawn(async move {
                 let is_called_off = || grant.void.is_cancelled() || stopping.is_cancelled();
                 let carried = courier.carry(partition, batch, &is_called_off).await;
                 (partition, grant, carried)
             });
         }
-        let oldest = self.lanes.values().filter_map(|lane| Some(lane.under_way?.1)).min();
-        self.courier.gauges.oldest_ms.store(oldest.unwrap_or(0), Ordering::Relaxed);
+        let oldest = self
+            .lanes
+            .values()
+            .filter_map(|lane| Some(lane.under_way?.1))
+            .min();
+        self.courier
+            .gauges
+            .oldest_ms
+            .store(oldest.unwrap_or(0), Ordering::Relaxed);
     }
 
-    fn take_back(&mut self, (partition, grant, carried): (u32, Arc<Grant>, Carried)) -> anyhow::Result<()> {
-        let trip = self.lanes.get_mut(&partition).and_then(|lane| lane.under_way.take());
+    fn take_back(
+        &mut self,
+        (partition, grant, carried): (u32, Arc<Grant>, Carried),
+    ) -> anyhow::Result<()> {
+        let trip = self
+            .lanes
+            .get_mut(&partition)
+            .and_then(|lane| lane.under_way.take());
         self.held_bytes -= trip.map_or(0, |(bytes, _)| bytes);
         if let Some(position) = carried.through.filter(|_| Arc::ptr_eq(&grant, &self.grant)) {
-            self.acknowledged.send_modify(|now| _ = now.positions.insert(partition, position));
+            self.acknowledged
+                .send_modify(|now| _ = now.positions.insert(partition, position));
         }
         carried.outcome
     }

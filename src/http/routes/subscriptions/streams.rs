@@ -143,7 +143,9 @@ async fn open(
         .then(|| sse::start(None, &json!({"stream_id": session.id})));
     Ok((
         header,
-        streaming::respond(bus, connection, (framing, first_message), |sink| session.run(sink)),
+        streaming::respond(bus, connection, (framing, first_message), |sink| {
+            session.run(sink)
+        }),
     )
         .into_response())
 }
@@ -151,6 +153,8 @@ async fn open(
 fn accepts_only_avro(headers: &HeaderMap) -> bool {
     let values = headers.get_all("accept").iter();
     let entries = values.flat_map(|value| value.to_str().unwrap_or_default().split(','));
-    let mut types = entries.map(|entry| entry.split(';').next().unwrap_or_default().trim()).peekable();
+    let mut types = entries
+        .map(|entry| entry.split(';').next().unwrap_or_default().trim())
+        .peekable();
     types.peek().is_some() && types.all(|name| name.eq_ignore_ascii_case(avro::MEDIA_TYPE))
 }

@@ -52,7 +52,7 @@ impl Target {
             category: event_type.category,
             mode: event_type.compatibility_mode,
             compacted: event_type.cleanup_policy.compacts(),
-for_copies: false,
+            for_copies: false,
         };
         let validator = Schema::parse(&event_type.schema.schema)
             .unwrap()
@@ -73,7 +73,10 @@ for_copies: false,
         let context = Context {
             may_own: &|_, _| true,
             event_type: &self.event_type,
-            schema: Some((crate::model::schema_version::Version::FIRST, &self.validator)),
+            schema: Some((
+                crate::model::schema_version::Version::FIRST,
+                &self.validator,
+            )),
             limits: self.limits,
             kind,
             flow_id: FLOW_ID,
