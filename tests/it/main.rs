@@ -7,6 +7,7 @@ mod api_document;
 mod async_api;
 mod authentication;
 mod authorization;
+mod avro;
 mod cleanup;
 mod cloud_events;
 mod cluster;

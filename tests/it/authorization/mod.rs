@@ -2,6 +2,7 @@
 
 mod async_api;
 mod audit;
+mod avro;
 mod blacklist;
 mod delivery;
 mod features;
