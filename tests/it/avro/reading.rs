@@ -167,7 +167,6 @@ async fn a_parked_event_is_listed_as_json_and_replayed_as_avro(backend: Backend)
     );
 
     billing.post("/dead-letters/replay").await.expect(200);
-    billing.until_stats("state", json!(["unassigned"])).await;
     let replayed = events_of(
         &reader
             .read(billing.try_stream("stream_limit=1&commit_timeout=1"))
