@@ -154,6 +154,9 @@ async fn a_keyed_batch_is_stored_once(backend: Backend) {
     }
     publish(&events[..1]).await.problem(422);
     // On Kafka a keyed batch ends in a marker, which `read_numbers` would wait for.
-    codec.publish(&orders, &[numbered_order(2)]).await.expect(200);
+    codec
+        .publish(&orders, &[numbered_order(2)])
+        .await
+        .expect(200);
     assert_eq!(orders.read_numbers().await, [0, 1, 2]);
 }
