@@ -10,6 +10,7 @@ mod clock;
 #[path = "../fuzz/targets/mod.rs"]
 mod fuzz;
 mod http;
+mod lag;
 mod load;
 mod log;
 mod metrics;

@@ -16,7 +16,7 @@ use std::{process::ExitCode, time::Duration};
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 
-use self::commands::{bench, consume, event_type, publish, relay, subscription, tail};
+use self::commands::{bench, consume, event_type, lag, publish, relay, subscription, tail};
 
 /// A REST event bus: validated events over plain HTTP, on Kafka or an embedded store.
 #[derive(Parser)]
@@ -42,6 +42,8 @@ enum Command {
     Subscription(subscription::Arguments),
     /// Copy an event type or a topic to another, continuously
     Relay(Box<relay::Arguments>),
+    /// Measure how late a pipeline runs, by pairing the events of its two ends
+    Lag(Box<lag::Arguments>),
     /// Load a server, measure it, and check that every event comes back
     Bench(Box<bench::Arguments>),
     /// Copy an embedded store, which may be running
@@ -69,6 +71,7 @@ fn run(command: Command) -> anyhow::Result<()> {
             Command::Consume(arguments) => consume::run(arguments).await,
             Command::Subscription(arguments) => subscription::run(arguments).await,
             Command::Relay(arguments) => relay::run(*arguments).await,
+            Command::Lag(arguments) => lag::run(*arguments).await,
             Command::Bench(arguments) => bench::run(*arguments).await,
             Command::Backup(arguments) => data::backup::run(arguments).await,
             Command::Restore(arguments) => data::restore::run(arguments),

@@ -22,6 +22,7 @@ mod filters;
 mod generated;
 mod idempotency;
 mod kafka_topics;
+mod lag;
 mod lifecycle;
 mod limits;
 mod metrics;

@@ -5,6 +5,7 @@ pub mod consume;
 mod definition;
 mod delivery;
 pub mod event_type;
+pub mod lag;
 mod printer;
 pub mod publish;
 pub mod relay;
