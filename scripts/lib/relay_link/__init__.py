@@ -1,0 +1,1 @@
+"""The relay over a bad link. Run it with scripts/relay-link."""

@@ -1,0 +1,95 @@
+"""The event type that is relayed: filling it, and reading what a node has of it."""
+
+import hashlib
+import random
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
+
+from bench.node import HOST, TIMEOUT_S, Node, encode
+
+from bench import BenchError
+
+PATH = "/event-types/orders"
+PARTITIONS = 8
+BATCH = 1000
+EVENTS_MEMBER = b'"events":['
+SCHEMA = {
+    "required": ["number", "signature", "items"],
+    "properties": {
+        "number": {"type": "integer"},
+        "signature": {"type": "string"},
+        "items": {"type": "array", "items": {"type": "object", "required": ["sku"]}},
+    },
+}
+ITEMS = encode(
+    [{"sku": f"article-{n:04}", "name": "Größe M", "quantity": n} for n in range(9)]
+).decode()
+
+
+def _event(number: int) -> str:
+    """About 1 KB as stored. The signature keeps it from compressing to nothing."""
+    return (
+        f'{{"metadata":{{"eid":"{uuid.uuid4()}","occurred_at":"2024-03-15T09:41:27Z",'
+        f'"partition":"{number % PARTITIONS}"}},"number":{number},'
+        f'"signature":"{random.randbytes(110).hex()}","items":{ITEMS}}}'
+    )
+
+
+def fill(node: Node, count: int) -> None:
+    definition = {
+        "name": "orders",
+        "owning_application": "relay-link",
+        "category": "business",
+        "enrichment_strategies": ["metadata_enrichment"],
+        "partition_strategy": "user_defined",
+        "partition_count": PARTITIONS,
+        "schema": {"type": "json_schema", "schema": encode(SCHEMA).decode()},
+    }
+    node.call("POST", "/event-types", encode(definition))
+    for first in range(0, count, BATCH):
+        events = ",".join(map(_event, range(first, min(first + BATCH, count))))
+        node.call("POST", f"{PATH}/events", f"[{events}]".encode())
+
+
+def counts(node: Node) -> list[int]:
+    """Of each partition. There are none until the event type is made."""
+    if not any(each["name"] == "orders" for each in node.call("GET", "/event-types")):
+        return []
+    partitions = node.call("GET", f"{PATH}/partitions")
+    partitions.sort(key=lambda each: int(each["partition"]))
+    newest = (each["newest_available_offset"] for each in partitions)
+    return [int(offset.split("-", 2)[2]) + 1 for offset in newest]
+
+
+def _digest(node: Node, partition: int, count: int) -> str:
+    if not count:
+        return "no events"
+    digest = hashlib.sha256()
+    query = f"batch_limit={min(count, BATCH)}&stream_limit={count}"
+    cursors = encode([{"partition": str(partition), "offset": "BEGIN"}])
+    with closing(HTTPConnection(HOST, node.port, timeout=TIMEOUT_S)) as connection:
+        headers = {"X-Nakadi-Cursors": cursors}
+        connection.request("GET", f"{PATH}/events?{query}", headers=headers)
+        reply = connection.getresponse()
+        if reply.status != 200:
+            raise BenchError(f"cannot read: {reply.status} {reply.read(500)!r}")
+        read = 0
+        for line in reply:
+            # Without the framing, since batches may end at other events.
+            events = line.partition(EVENTS_MEMBER)[2].rpartition(b"]")[0]
+            if events:
+                digest.update(events + b",")
+                read += events.count(b'"signature":')
+    if read != count:
+        raise BenchError(f"partition {partition} gave {read} events of {count}")
+    return f"{count} events with the SHA-256 {digest.hexdigest()}"
+
+
+def digests(node: Node) -> list[str]:
+    """Of each partition's events, byte for byte and in order."""
+    with ThreadPoolExecutor(2) as pool:
+        return list(
+            pool.map(lambda each: _digest(node, *each), enumerate(counts(node)))
+        )
