@@ -37,6 +37,7 @@ mod readers;
 mod registry;
 mod registry_rules;
 mod registry_updates;
+mod relay;
 mod request_bodies;
 mod schemas;
 mod server_sent_events;

@@ -64,6 +64,8 @@ const ROWS: &[(&str, &[&str], u16)] = &[
     ("GET /event-types/{name}/effective-schema", VIEW, 200),
     ("POST /event-types/{name}/events", WRITE, 200),
     ("POST /event-types/{name}/deleted-events", WRITE, 200),
+    ("GET /event-types/{name}/replica", VIEW, 200),
+    ("POST /event-types/{name}/replica", WRITE, 200),
     ("GET /event-types/{name}/events", READ, 200),
     ("GET /event-types/{name}/partitions", VIEW, 200),
     ("GET /event-types/{name}/partitions/{partition}", READ, 200),
@@ -111,7 +113,8 @@ const ROWS: &[(&str, &[&str], u16)] = &[
 
 #[tokio::test]
 async fn every_operation_lets_in_the_entitled_alone() {
-    let site = Site::start(&[]).await;
+    // The right to replicate opens nothing by itself.
+    let site = Site::start(&["--replicator=user:writer", "--replicator=user:stranger"]).await;
     site.appoint_operators().await;
     let document = site.node.get("/openapi.json").await.ok();
     let mut operations = BTreeSet::new();
@@ -244,6 +247,7 @@ impl Target {
                 json!({"stream_timeout": 1, "batch_flush_timeout": 1, "commit_timeout": 1})
             }
             (_, "deleted-events") => json!([tombstone("a")]),
+            (_, "replica") => json!({"source": "east", "partition": 0, "records": []}),
             (_, "cursor-distances") => json!([{"initial_cursor": first, "final_cursor": first}]),
             (_, "cursors-lag" | "shifted-cursors") => json!([first]),
             (_, "subscriptions") => {

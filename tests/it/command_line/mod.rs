@@ -5,7 +5,7 @@ mod connecting;
 mod event_types;
 mod publish;
 mod reading;
-mod run;
+pub mod run;
 mod subscriptions;
 
 use self::run::*;
