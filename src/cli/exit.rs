@@ -19,6 +19,11 @@ pub struct BadInput(pub String);
 #[error("{0}")]
 pub struct Usage(pub &'static str);
 
+/// Context for a fault at one end of a command that has several: its flag, and its address.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("--{0} {1}")]
+pub struct AtEnd(pub &'static str, pub String);
+
 #[derive(Debug, thiserror::Error)]
 #[error("interrupted")]
 pub struct Interrupted;
@@ -37,7 +42,8 @@ pub fn report(outcome: anyhow::Result<()>) -> ExitCode {
         None => (1, None),
     };
     output::tell(&format!("error: {error:#}"));
-    if let Some(hint) = hint {
+    // The hints name flags that such a command does not have.
+    if let Some(hint) = hint.filter(|_| !error.is::<AtEnd>()) {
         output::tell(&format!("hint: {hint}"));
     }
     ExitCode::from(code)

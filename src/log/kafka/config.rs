@@ -110,6 +110,7 @@ pub struct Config {
     options: Vec<(String, String)>,
     max_message_bytes: usize,
     write_timeout_ms: i64,
+    is_gapless: bool,
 }
 
 impl Config {
@@ -127,7 +128,13 @@ impl Config {
             options,
             max_message_bytes: max_message_bytes(settings),
             write_timeout_ms: millis(settings.write_timeout).clamp(10, i32::MAX.into()),
+            is_gapless: false,
         })
+    }
+
+    /// Its producers store nothing that was sent after a refused batch.
+    pub fn gapless(self) -> Self {
+        Self { is_gapless: true, ..self }
     }
 
     pub fn for_role(&self, role: &Role) -> ClientConfig {
@@ -167,7 +174,12 @@ impl Config {
             None => RDKafkaLogLevel::Warning,
         });
         match role {
-            Role::Producer => config.set("message.timeout.ms", self.write_timeout_ms.to_string()),
+            Role::Producer => {
+                if self.is_gapless {
+                    config.set("enable.gapless.guarantee", "true");
+                }
+                config.set("message.timeout.ms", self.write_timeout_ms.to_string())
+            }
             // Nothing can read this client's reports, so they would pile up.
             Role::Admin => (config.remove("statistics.interval.ms").remove("debug"))
                 .set_log_level(RDKafkaLogLevel::Emerg),

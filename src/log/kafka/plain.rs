@@ -37,24 +37,19 @@ pub struct PlainTopic {
 
 impl PlainTopic {
     pub async fn open(kafka: &KafkaSettings, name: &str) -> Result<Self, LogError> {
-        let mut kafka = kafka.clone();
-        // Otherwise the batches after a refused one would be stored.
-        kafka
-            .options
-            .push(("enable.gapless.guarantee".into(), "true".into()));
         let settings = LogSettings {
             max_event_bytes: MAX_VALUE_BYTES,
             ..LogSettings::default()
         };
-        let config = Arc::new(Config::new(&kafka, &settings)?);
-        let (query, brokers) = Query::connect(&config, &kafka).await?;
+        let config = Arc::new(Config::new(kafka, &settings)?.gapless());
+        let (query, brokers) = Query::connect(&config, kafka).await?;
         let client = Client::create(&config, Role::Admin).await?;
         Ok(Self {
             name: name.to_owned(),
             admin: Admin {
                 client,
                 query,
-                kafka,
+                kafka: kafka.clone(),
                 settings,
                 brokers: brokers.into(),
             },

@@ -77,10 +77,26 @@ async fn until_written(copy: &EventType, count: i64) {
     .await;
 }
 
-/// Waits for the copy, and expects the same bytes at the same places.
+/// Waits for the same bytes in the same partitions and order.
 async fn until_equal(original: &EventType, copy: &EventType) {
-    until_written(copy, original.written().await).await;
-    assert_eq!(copy.read_all().await, original.read_all().await);
+    let all = original.read_all().await.into_iter();
+    let expected = Vec::from_iter(all.map(|found| (found.partition, found.text)));
+    until_written(copy, expected.len() as i64).await;
+    let partitions = 0..copy.bounds().await.len() as u32;
+    let cursors = Value::from_iter(partitions.map(|partition| cursor(partition, "BEGIN")));
+    let mut found = Vec::new();
+    eventually("every event to be copied", async || {
+        // By time, since on Kafka a partition ends in a transaction's marker.
+        let stream = copy.try_stream_from(&cursors, "stream_timeout=1&batch_flush_timeout=1");
+        found.clear();
+        for Batch { partition, texts, .. } in stream.stream().await.rest().await {
+            found.extend(texts.into_iter().map(|text| (partition, text)));
+        }
+        expected.iter().all(|event| found.contains(event))
+    })
+    .await;
+    found.sort_by_key(|(partition, _)| *partition);
+    assert_eq!(found, expected);
 }
 
 /// The subscription that holds the position of the node's only relay.
@@ -88,7 +104,7 @@ async fn position_at(source: &Api) -> Subscription {
     let mut id = Value::Null;
     eventually("the relay's subscription", async || {
         let found = source.get("/subscriptions?owning_application=rioni-relay").await;
-        id = found.ok()["items"][0]["id"].take();
+        id = found.ok()["items"][0]["id"].clone();
         id.is_string()
     })
     .await;

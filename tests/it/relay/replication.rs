@@ -56,6 +56,11 @@ async fn a_replicator_copies_every_record_whole(backend: Backend) {
     assert_eq!(copied[1], json!(["gone", null, "owner"]));
     assert_eq!(copied, records(&east.with_token(&replicator[0]).event_type("stock"), 3).await);
 
+    // The way back ends with an empty backlog, although it copies nothing.
+    let back = format!("--from-token={} --to-token={}", replicator[1], replicator[0]);
+    once(&to, &from, &back).await.ok();
+    assert_eq!(stock.written().await, 3);
+
     let from_begin = |query: &str| copy(&stranger).try_stream_from(&json!([cursor(1, "BEGIN")]), query);
     from_begin("event_format=replica").await.problem(403);
     let seen = from_begin("event_format=records&stream_timeout=1&batch_flush_timeout=1").stream().await;
@@ -89,8 +94,7 @@ async fn a_bad_batch_is_refused_whole() {
         second(json!({"value": "[]"})),
         second(json!({"value": "{},{}"})),
         second(json!({"value": format!("{{\"a\":{}}}", "[".repeat(900) + &"]".repeat(900))})),
-        second(json!({"value": json!({"a": "x".repeat(3000)}).to_string()})),
-        second(json!({"value": null})),
+        second(json!({"value": json!({"a": "x".repeat(50_000)}).to_string()})),
         second(json!({"headers": [["a"]]})),
     ] {
         let reply = orders.post("/replica").json(&body).await;

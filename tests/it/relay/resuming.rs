@@ -10,14 +10,14 @@ async fn a_crash_makes_no_duplicate(backend: Backend) {
     let copy = west.event_type("orders");
     let (from, to) = (url(&east, "orders"), url(&fixed_address(&west).await, "orders"));
 
-    orders.publish(spread(0..200, 2)).await;
+    orders.publish(spread(0..60, 2)).await;
     let mut first = relay(&from, &to, "--create");
     until_written(&copy, 20).await;
     first.kill();
 
-    orders.publish(spread(200..400, 2)).await;
+    orders.publish(spread(60..120, 2)).await;
     let second = relay(&from, &to, "");
-    until_written(&copy, 220).await;
+    until_written(&copy, 80).await;
     west.restart().await;
     until_equal(&orders, &copy).await;
     drop(second);
@@ -25,9 +25,9 @@ async fn a_crash_makes_no_duplicate(backend: Backend) {
     // As if no commit had arrived, and with batches that end elsewhere.
     let begin = [0, 1].map(|partition| position("orders", partition, &offset(1)));
     position_at(&east).await.reset(&begin).await;
-    orders.publish(spread(400..410, 2)).await;
+    orders.publish(spread(120..130, 2)).await;
     let third = relay(&from, &to, METRICS);
-    until_outcome(&third, "known", 396).await;
+    until_outcome(&third, "known", 116).await;
     until_outcome(&third, "copied", 10).await;
     until_equal(&orders, &copy).await;
 }

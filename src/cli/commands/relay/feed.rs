@@ -34,7 +34,7 @@ use crate::{
 
 /// Keep-alives come every second, so this much silence is a dead link.
 const SILENCE: Duration = Duration::from_secs(20);
-const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 const UNCOMMITTED_EVENTS: u32 = 200_000;
 
 /// One tenure over some partitions. The next one starts again from what is committed.
@@ -222,9 +222,10 @@ async fn poll(
 
 impl Subscription {
     async fn follow(&self, out: &mpsc::Sender<Reading>, gauges: &Gauges) -> anyhow::Result<()> {
-        // Only a batch of one tells where an event of Nakadi's stands.
+        // Only a batch of one tells where an event of Nakadi's stands. A dead relay keeps its
+        // partitions until the commit timeout, which only heartbeats allow to be short.
         let (format, batch_limit, commit_seconds) = match self.replicates {
-            true => ("replica", 1000, 10),
+            true => ("replica", 1000, 5),
             false => ("events", 1, 60),
         };
         let request = (self.request(Method::GET, "events"))

@@ -14,6 +14,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
+use reqwest::StatusCode;
 use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
@@ -23,7 +24,7 @@ use self::{
 use crate::{
     cli::{
         ends::{self, Address, FromAccess, ToAccess},
-        exit::{BadInput, Usage},
+        exit::{AtEnd, Usage},
         serve::{LogFormat, listen_for_scrapes, start_logging},
         signals::StopSignals,
         values::{self, Start},
@@ -99,7 +100,10 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
         match arguments.connect(&gauges).await {
             Ok(parts) => break parts,
             Err(error) if error.downcast_ref().is_some_and(ClientError::may_pass) => {
-                retry.after(error.downcast()?).await?
+                let end = error.downcast_ref::<AtEnd>().cloned();
+                if let Err(error) = retry.after(error.downcast()?).await {
+                    return Err(end.into_iter().fold(error.into(), anyhow::Error::context));
+                }
             }
             Err(error) => return Err(error),
         }
@@ -113,27 +117,14 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
 
 impl Arguments {
     async fn connect(&self, gauges: &Arc<Gauges>) -> anyhow::Result<(Feed, Courier)> {
-        let missing = |address| BadInput(format!("{address} does not exist"));
-        let mut source = Site::reach(self.from_access.end(&self.from)?).await?;
-        let source_id = source
-            .identity()
-            .await?
-            .ok_or_else(|| missing(&self.from))?;
-        let mut target = Site::reach(self.to_access.end(&self.to)?).await?;
-        if self.create && target.identity().await?.is_none() {
-            mirror::create(&source, &target).await?;
-        }
-        let target_id = target.identity().await?.ok_or_else(|| missing(&self.to));
-        let target_id = target_id.context("--create makes the target")?;
+        let at_source = || AtEnd("from", self.from.to_string());
+        let at_target = || AtEnd("to", self.to.to_string());
+        let (source, source_id) = self.reach_source().await.with_context(at_source)?;
+        let (target, target_id) = self.reach_target(&source).await.with_context(at_target)?;
         ensure!(
             source_id != target_id,
             Usage("--from and --to are the same")
         );
-        for (site, side) in [(&mut source, Side::From), (&mut target, Side::To)] {
-            if !self.plain.contains(&side) {
-                site.ask_to_replicate().await?;
-            }
-        }
 
         let mirror = Mirror::new(source.clone(), target.clone(), !self.no_follow);
         mirror.follow().await?;
@@ -150,7 +141,7 @@ impl Arguments {
             self.subscription,
             gauges.clone(),
         )
-        .await?;
+        .await.with_context(at_source)?;
         let courier = Courier {
             position_name: format!("{source_id}-{name}"),
             source_id,
@@ -162,4 +153,30 @@ impl Arguments {
         };
         Ok((feed, courier))
     }
+
+    /// With its identity.
+    async fn reach_source(&self) -> anyhow::Result<(Site, String)> {
+        let mut source = Site::reach(self.from_access.end(&self.from)?).await?;
+        let id = source.identity().await?.ok_or_else(|| missing("it does not exist"))?;
+        if !self.plain.contains(&Side::From) {
+            source.ask_to_replicate().await?;
+        }
+        Ok((source, id))
+    }
+
+    async fn reach_target(&self, source: &Site) -> anyhow::Result<(Site, String)> {
+        let mut target = Site::reach(self.to_access.end(&self.to)?).await?;
+        if self.create && target.identity().await?.is_none() {
+            mirror::create(source, &target).await?;
+        }
+        let id = target.identity().await?.ok_or_else(|| missing("it does not exist; --create makes it"))?;
+        if !self.plain.contains(&Side::To) {
+            target.ask_to_replicate().await?;
+        }
+        Ok((target, id))
+    }
+}
+
+fn missing(detail: &str) -> ClientError {
+    ClientError::Refused { status: StatusCode::NOT_FOUND, detail: detail.to_owned(), retry_after: None }
 }
