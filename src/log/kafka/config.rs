@@ -134,7 +134,10 @@ impl Config {
 
     /// Its producers store nothing that was sent after a refused batch.
     pub fn gapless(self) -> Self {
-        Self { is_gapless: true, ..self }
+        Self {
+            is_gapless: true,
+            ..self
+        }
     }
 
     pub fn for_role(&self, role: &Role) -> ClientConfig {

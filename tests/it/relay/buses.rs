@@ -18,29 +18,49 @@ async fn the_target_is_made_like_the_source_and_follows_it() {
     orders.publish(spread(0..4, 2)).await;
     orders.put(&with_members(&["n", "a"])).await.expect(200);
     orders.publish(spread(4..8, 2)).await;
-    let (from, to, copy) = (url(&east, "orders"), url(&west, "orders"), west.event_type("orders"));
+    let (from, to, copy) = (
+        url(&east, "orders"),
+        url(&west, "orders"),
+        west.event_type("orders"),
+    );
 
-    once(&from, &to, "").await.failed(4, &["orders", "--create"]);
+    once(&from, &to, "")
+        .await
+        .failed(4, &["orders", "--create"]);
     let _relay = relay(&from, &to, "--create");
     until_equal(&orders, &copy).await;
     assert_eq!(schemas(&copy).await[0], json!(["1.1.0", "1.0.0"]));
 
-    orders.put(&with_members(&["n", "a", "b"])).await.expect(200);
+    orders
+        .put(&with_members(&["n", "a", "b"]))
+        .await
+        .expect(200);
     orders.publish(spread(8..12, 2)).await;
     until_equal(&orders, &copy).await;
 
-    let grown = east.put("/event-types/orders/partition-count").json(&json!({"partition_count": 4}));
+    let grown = east
+        .put("/event-types/orders/partition-count")
+        .json(&json!({"partition_count": 4}));
     grown.await.expect(204);
     orders.publish(spread(12..20, 4)).await;
     until_equal(&orders, &copy).await;
-    eventually("the newest schema", async || schemas(&copy).await == schemas(&orders).await).await;
+    eventually("the newest schema", async || {
+        schemas(&copy).await == schemas(&orders).await
+    })
+    .await;
 }
 
 #[tokio::test]
 async fn opposite_directions_make_no_loop() {
-    for (flags, definition) in [("", undefined("orders")), ("--plain=from --plain=to", business("orders"))] {
+    for (flags, definition) in [
+        ("", undefined("orders")),
+        ("--plain=from --plain=to", business("orders")),
+    ] {
         let (east, west) = two_nodes().await;
-        let ends = [east.create(definition.clone()).await, west.create(definition).await];
+        let ends = [
+            east.create(definition.clone()).await,
+            west.create(definition).await,
+        ];
         ends[0].publish([event(json!({"n": 0}))]).await;
         ends[1].publish([event(json!({"n": 1}))]).await;
         let (east, west) = (url(&east, "orders"), url(&west, "orders"));
@@ -60,17 +80,24 @@ async fn opposite_directions_make_no_loop() {
 async fn a_plain_end_keeps_what_the_manual_lists() {
     let (east, west) = two_nodes().await;
     let orders = east.create(user_partitioned("orders", 2)).await;
-    let published = orders.try_publish(spread(0..6, 2)).header("x-flow-id", "first");
+    let published = orders
+        .try_publish(spread(0..6, 2))
+        .header("x-flow-id", "first");
     published.await.expect(200);
     let from = url(&east, "orders");
 
-    once(&from, &url(&west, "read"), "--create --plain=from").await.ok();
+    once(&from, &url(&west, "read"), "--create --plain=from")
+        .await
+        .ok();
     until_equal(&orders, &west.event_type("read")).await;
 
-    once(&from, &url(&west, "written"), "--create --plain=to").await.ok();
+    once(&from, &url(&west, "written"), "--create --plain=to")
+        .await
+        .ok();
     let copies = west.event_type("written").read_all().await;
     let kept = |found: &Delivered| {
-        let metadata = ["eid", "occurred_at", "flow_id"].map(|name| found.event["metadata"][name].clone());
+        let metadata =
+            ["eid", "occurred_at", "flow_id"].map(|name| found.event["metadata"][name].clone());
         (found.partition, found.number(), metadata)
     };
     assert_eq!(

@@ -30,7 +30,9 @@ fn words(from: &str, to: &str, flags: &str) -> String {
 async fn once(from: &str, to: &str, flags: &str) -> Ended {
     // The relay has no use for `RIONI_URL`.
     let words = words(from, to, &format!("--once {flags}"));
-    Running::spawn(&mut command(&Api::new(String::new()), &words)).end().await
+    Running::spawn(&mut command(&Api::new(String::new()), &words))
+        .end()
+        .await
 }
 
 /// A relay that goes on until it is dropped.
@@ -67,7 +69,9 @@ async fn two_nodes() -> (Node, Node) {
 
 /// Numbered events that take turns at the partitions.
 fn spread(numbers: Range<i64>, partitions: i64) -> Vec<Value> {
-    numbers.map(|n| event_in((n % partitions) as u32, n)).collect()
+    numbers
+        .map(|n| event_in((n % partitions) as u32, n))
+        .collect()
 }
 
 async fn until_written(copy: &EventType, count: i64) {
@@ -89,7 +93,10 @@ async fn until_equal(original: &EventType, copy: &EventType) {
         // By time, since on Kafka a partition ends in a transaction's marker.
         let stream = copy.try_stream_from(&cursors, "stream_timeout=1&batch_flush_timeout=1");
         found.clear();
-        for Batch { partition, texts, .. } in stream.stream().await.rest().await {
+        for Batch {
+            partition, texts, ..
+        } in stream.stream().await.rest().await
+        {
             found.extend(texts.into_iter().map(|text| (partition, text)));
         }
         expected.iter().all(|event| found.contains(event))
@@ -103,7 +110,9 @@ async fn until_equal(original: &EventType, copy: &EventType) {
 async fn position_at(source: &Api) -> Subscription {
     let mut id = Value::Null;
     eventually("the relay's subscription", async || {
-        let found = source.get("/subscriptions?owning_application=rioni-relay").await;
+        let found = source
+            .get("/subscriptions?owning_application=rioni-relay")
+            .await;
         id = found.ok()["items"][0]["id"].clone();
         id.is_string()
     })

@@ -16,11 +16,20 @@ async fn site(backend: Backend) -> (Node, Provider) {
 /// The key, value and owner of partition 1's first records.
 async fn records(stock: &EventType, count: usize) -> Vec<Value> {
     let query = format!("event_format=replica&stream_limit={count}");
-    let stream = stock.try_stream_from(&json!([cursor(1, "BEGIN")]), &query).stream().await;
-    let texts = stream.rest().await.into_iter().flat_map(|batch| batch.texts);
+    let stream = stock
+        .try_stream_from(&json!([cursor(1, "BEGIN")]), &query)
+        .stream()
+        .await;
+    let texts = stream
+        .rest()
+        .await
+        .into_iter()
+        .flat_map(|batch| batch.texts);
     let kept = |record: Value| {
         let mut headers = record["headers"].as_array().unwrap().iter();
-        let owner = headers.find(|header| header[0] == "X-AuthParam-Value").unwrap();
+        let owner = headers
+            .find(|header| header[0] == "X-AuthParam-Value")
+            .unwrap();
         json!([record["key"], record["value"], owner[1]])
     };
     texts.map(|text| kept(text.parse().unwrap())).collect()
@@ -28,52 +37,89 @@ async fn records(stock: &EventType, count: usize) -> Vec<Value> {
 
 async fn a_replicator_copies_every_record_whole(backend: Backend) {
     let ((east, east_tokens), (west, west_tokens)) = tokio::join!(site(backend), site(backend));
-    let tokens = |user: &str| [&east_tokens, &west_tokens].map(|site| site.token(json!({"sub": user})));
+    let tokens =
+        |user: &str| [&east_tokens, &west_tokens].map(|site| site.token(json!({"sub": user})));
     let (owner, replicator, stranger) = (tokens("owner"), tokens("relay"), tokens("stranger"));
-    let definition = compacted("stock").with(user_partitioned("stock", 2)).with(json!({
-        "event_owner_selector": {"type": "static", "name": "user", "value": "owner"},
-    }));
+    let definition = compacted("stock")
+        .with(user_partitioned("stock", 2))
+        .with(json!({
+            "event_owner_selector": {"type": "static", "name": "user", "value": "owner"},
+        }));
     let stock = east.with_token(&owner[0]).create(definition).await;
     let in_second = |event: Value| event.with_metadata(json!({"partition": "1"}));
     stock.publish([in_second(keyed("a", 0))]).await;
-    stock.post("/deleted-events").json(&json!([in_second(tombstone("gone"))])).await.expect(200);
-    let spelled = in_second(keyed("é", 1)).to_string().replace(r#""n":1"#, r#""n":1, "x":1.50,"s":"\u00e9""#);
-    stock.post("/events").body(format!("[{spelled}]")).await.expect(200);
+    stock
+        .post("/deleted-events")
+        .json(&json!([in_second(tombstone("gone"))]))
+        .await
+        .expect(200);
+    let spelled = in_second(keyed("é", 1))
+        .to_string()
+        .replace(r#""n":1"#, r#""n":1, "x":1.50,"s":"\u00e9""#);
+    stock
+        .post("/events")
+        .body(format!("[{spelled}]"))
+        .await
+        .expect(200);
 
     let (from, to) = (url(&east, "stock"), url(&west, "stock"));
     let with = async |from_token: &str, to_token: &str| {
         let (_file, path) = file(format!("{to_token}\r\n"));
-        once(&from, &to, &format!("--create --from-token={from_token} --to-token-file={path}")).await
+        once(
+            &from,
+            &to,
+            &format!("--create --from-token={from_token} --to-token-file={path}"),
+        )
+        .await
     };
-    with(&replicator[0], &replicator[0]).await.failed(5, &[&west.address()]);
-    with(&owner[0], &replicator[1]).await.failed(5, &["--replicator"]);
-    with(&replicator[0], &owner[1]).await.failed(5, &["--replicator"]);
+    with(&replicator[0], &replicator[0])
+        .await
+        .failed(5, &[&west.address()]);
+    with(&owner[0], &replicator[1])
+        .await
+        .failed(5, &["--replicator"]);
+    with(&replicator[0], &owner[1])
+        .await
+        .failed(5, &["--replicator"]);
     with(&replicator[0], &replicator[1]).await.ok();
 
     let copy = |tokens: &[String; 2]| west.with_token(&tokens[1]).event_type("stock");
     until_equal(&stock, &copy(&owner)).await;
     let copied = records(&copy(&replicator), 3).await;
     assert_eq!(copied[1], json!(["gone", null, "owner"]));
-    assert_eq!(copied, records(&east.with_token(&replicator[0]).event_type("stock"), 3).await);
+    assert_eq!(
+        copied,
+        records(&east.with_token(&replicator[0]).event_type("stock"), 3).await
+    );
 
     // The way back ends with an empty backlog, although it copies nothing.
-    let back = format!("--from-token={} --to-token={}", replicator[1], replicator[0]);
+    let back = format!(
+        "--from-token={} --to-token={}",
+        replicator[1], replicator[0]
+    );
     once(&to, &from, &back).await.ok();
     assert_eq!(stock.written().await, 3);
 
-    let from_begin = |query: &str| copy(&stranger).try_stream_from(&json!([cursor(1, "BEGIN")]), query);
+    let from_begin =
+        |query: &str| copy(&stranger).try_stream_from(&json!([cursor(1, "BEGIN")]), query);
     from_begin("event_format=replica").await.problem(403);
-    let seen = from_begin("event_format=records&stream_timeout=1&batch_flush_timeout=1").stream().await;
+    let seen = from_begin("event_format=records&stream_timeout=1&batch_flush_timeout=1")
+        .stream()
+        .await;
     assert!(seen.rest().await.iter().all(|batch| batch.texts.is_empty()));
 }
 
 #[tokio::test]
 async fn a_bad_batch_is_refused_whole() {
-    let node = Backend::Embedded.start(&["--max-batch-events=3", "--max-event-bytes=2000"]).await;
+    let node = Backend::Embedded
+        .start(&["--max-batch-events=3", "--max-event-bytes=2000"])
+        .await;
     let orders = node.create(undefined("orders")).await;
-    let record = |n: i64| json!({"offset": offset(n), "time_ms": n, "value": json!({"n": n}).to_string()});
+    let record =
+        |n: i64| json!({"offset": offset(n), "time_ms": n, "value": json!({"n": n}).to_string()});
     let good = json!({"source": "east", "partition": 0, "records": [record(0), record(1)]});
-    let second = |changes: Value| good.with(json!({"records": [record(0), record(1).with(changes)]}));
+    let second =
+        |changes: Value| good.with(json!({"records": [record(0), record(1).with(changes)]}));
 
     for body in [
         json!([]),
@@ -102,13 +148,21 @@ async fn a_bad_batch_is_refused_whole() {
         reply.expect(reply.status);
     }
     orders.post("/replica").body("{").await.problem(400);
-    node.event_type("unknown").post("/replica").json(&good).await.problem(404);
+    node.event_type("unknown")
+        .post("/replica")
+        .json(&good)
+        .await
+        .problem(404);
     assert_eq!(orders.written().await, 0);
 
     // A line break in an event must not break the lines of a stream.
-    let longer = good.with(json!({"records": [record(1), record(2).with(json!({"value": "{\n\"n\":2}\n"}))]}));
+    let longer = good
+        .with(json!({"records": [record(1), record(2).with(json!({"value": "{\n\"n\":2}\n"}))]}));
     for (body, known) in [(&good, 0), (&good, 2), (&longer, 1)] {
-        assert_eq!(orders.post("/replica").json(body).await.ok()["known"], known);
+        assert_eq!(
+            orders.post("/replica").json(body).await.ok()["known"],
+            known
+        );
     }
     assert_eq!(orders.read_numbers().await, [0, 1, 2]);
 }

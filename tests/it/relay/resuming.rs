@@ -5,10 +5,16 @@ use super::*;
 on_both_backends!(a_crash_makes_no_duplicate);
 
 async fn a_crash_makes_no_duplicate(backend: Backend) {
-    let (east, mut west) = tokio::join!(Backend::Embedded.start(&[]), backend.start(&["--max-batch-events=5"]));
+    let (east, mut west) = tokio::join!(
+        Backend::Embedded.start(&[]),
+        backend.start(&["--max-batch-events=5"])
+    );
     let orders = east.create(user_partitioned("orders", 2)).await;
     let copy = west.event_type("orders");
-    let (from, to) = (url(&east, "orders"), url(&fixed_address(&west).await, "orders"));
+    let (from, to) = (
+        url(&east, "orders"),
+        url(&fixed_address(&west).await, "orders"),
+    );
 
     orders.publish(spread(0..60, 2)).await;
     let mut first = relay(&from, &to, "--create");
@@ -36,7 +42,11 @@ async fn a_crash_makes_no_duplicate(backend: Backend) {
 async fn two_relays_share_the_partitions_and_one_takes_over() {
     let (east, west) = two_nodes().await;
     let orders = east.create(user_partitioned("orders", 4)).await;
-    let (from, to, copy) = (url(&east, "orders"), url(&west, "orders"), west.event_type("orders"));
+    let (from, to, copy) = (
+        url(&east, "orders"),
+        url(&west, "orders"),
+        west.event_type("orders"),
+    );
     let flags = format!("--create {METRICS}");
     let [staying, leaving] = [(); 2].map(|()| relay(&from, &to, &flags));
 
@@ -44,7 +54,9 @@ async fn two_relays_share_the_partitions_and_one_takes_over() {
     eventually("each relay to have two partitions", async || {
         let stats = position.stats().await;
         let all = stats.as_array().unwrap();
-        let with_first = all.iter().filter(|each| each["stream_id"] == all[0]["stream_id"]);
+        let with_first = all
+            .iter()
+            .filter(|each| each["stream_id"] == all[0]["stream_id"]);
         with_first.count() == 2 && all.iter().all(|each| each["state"] == "assigned")
     })
     .await;
@@ -60,9 +72,16 @@ async fn two_relays_share_the_partitions_and_one_takes_over() {
 #[tokio::test]
 async fn outages_are_waited_out_and_show_in_the_metrics() {
     let (mut east, mut west) = two_nodes().await;
-    let (orders, copy) = (east.create(undefined("orders")).await, west.event_type("orders"));
+    let (orders, copy) = (
+        east.create(undefined("orders")).await,
+        west.event_type("orders"),
+    );
     let (from, to) = (fixed_address(&east).await, fixed_address(&west).await);
-    let relay = relay(&url(&from, "orders"), &url(&to, "orders"), &format!("--create {METRICS}"));
+    let relay = relay(
+        &url(&from, "orders"),
+        &url(&to, "orders"),
+        &format!("--create {METRICS}"),
+    );
     orders.publish(numbered(0..2)).await;
     until_outcome(&relay, "copied", 2).await;
 
@@ -102,20 +121,28 @@ async fn a_source_made_anew_is_not_taken_for_the_old_one() {
 
     position_at(&east).await.delete("").await.expect(204);
     orders.delete().await.expect(200);
-    east.create(undefined("orders")).await.publish(numbered(3..5)).await;
+    east.create(undefined("orders"))
+        .await
+        .publish(numbered(3..5))
+        .await;
     once(&from, &to, "").await.ok();
     assert_eq!(copy.read_numbers().await, [0, 1, 2, 3, 4]);
 
     // A topic has nothing but its records to tell it from the old one.
     let storage = Backend::Kafka.storage().await;
     let topic = Topic::create(&storage, "orders", 1, &[]).await;
-    topic.write(&[r#"{"n":5}"#, r#"{"n":6}"#].map(Message::of)).await;
+    topic
+        .write(&[r#"{"n":5}"#, r#"{"n":6}"#].map(Message::of))
+        .await;
     once(&topic.url(), &to, "").await.ok();
     topic.delete().await;
     let topic = Topic::create(&storage, "orders", 1, &[]).await;
     topic.write(&[Message::of(r#"{"n":7}"#)]).await;
     let stopped = once(&topic.url(), &to, "").await;
-    assert!(stopped.code != Some(0) && stopped.stderr.contains("--name"), "{stopped:?}");
+    assert!(
+        stopped.code != Some(0) && stopped.stderr.contains("--name"),
+        "{stopped:?}"
+    );
     once(&topic.url(), &to, "--name=second").await.ok();
     assert_eq!(copy.read_numbers().await, Vec::from_iter(0..8));
 

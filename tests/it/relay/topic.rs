@@ -24,7 +24,10 @@ pub struct Message {
 
 impl Message {
     pub fn of(value: impl Into<Vec<u8>>) -> Self {
-        Self { value: Some(value.into()), ..Self::default() }
+        Self {
+            value: Some(value.into()),
+            ..Self::default()
+        }
     }
 }
 
@@ -43,7 +46,12 @@ impl Topic {
         Self(format!("{}.{name}", flag.split_once('=').unwrap().1))
     }
 
-    pub async fn create(storage: &Storage, name: &str, partitions: i32, settings: &[(&str, &str)]) -> Self {
+    pub async fn create(
+        storage: &Storage,
+        name: &str,
+        partitions: i32,
+        settings: &[(&str, &str)],
+    ) -> Self {
         let topic = Self::named(storage, name);
         let mut new = NewTopic::new(&topic.0, partitions, TopicReplication::Fixed(1));
         new.config = settings.to_vec();
@@ -66,13 +74,23 @@ impl Topic {
     pub async fn write(&self, messages: &[Message]) {
         let producer: FutureProducer = config().create().unwrap();
         for message in messages {
-            let headers = message.headers.iter().fold(OwnedHeaders::new(), |all, (key, value)| {
-                all.insert(Header { key, value: value.as_ref() })
-            });
-            let mut record = FutureRecord::to(&self.0).partition(message.partition).headers(headers);
+            let headers = message
+                .headers
+                .iter()
+                .fold(OwnedHeaders::new(), |all, (key, value)| {
+                    all.insert(Header {
+                        key,
+                        value: value.as_ref(),
+                    })
+                });
+            let mut record = FutureRecord::to(&self.0)
+                .partition(message.partition)
+                .headers(headers);
             (record.key, record.payload) = (message.key.as_ref(), message.value.as_ref());
             record.timestamp = message.time_ms;
-            within_deadline("a write", producer.send(record, PATIENCE)).await.unwrap();
+            within_deadline("a write", producer.send(record, PATIENCE))
+                .await
+                .unwrap();
         }
     }
 
@@ -118,7 +136,13 @@ impl Topic {
     }
 
     pub async fn texts(&self) -> Vec<String> {
-        let values = self.read().await.into_iter().map(|message| message.value.unwrap());
-        values.map(|value| String::from_utf8(value).unwrap()).collect()
+        let values = self
+            .read()
+            .await
+            .into_iter()
+            .map(|message| message.value.unwrap());
+        values
+            .map(|value| String::from_utf8(value).unwrap())
+            .collect()
     }
 }

@@ -141,7 +141,8 @@ impl Arguments {
             self.subscription,
             gauges.clone(),
         )
-        .await.with_context(at_source)?;
+        .await
+        .with_context(at_source)?;
         let courier = Courier {
             position_name: format!("{source_id}-{name}"),
             source_id,
@@ -157,7 +158,10 @@ impl Arguments {
     /// With its identity.
     async fn reach_source(&self) -> anyhow::Result<(Site, String)> {
         let mut source = Site::reach(self.from_access.end(&self.from)?).await?;
-        let id = source.identity().await?.ok_or_else(|| missing("it does not exist"))?;
+        let id = source
+            .identity()
+            .await?
+            .ok_or_else(|| missing("it does not exist"))?;
         if !self.plain.contains(&Side::From) {
             source.ask_to_replicate().await?;
         }
@@ -169,7 +173,10 @@ impl Arguments {
         if self.create && target.identity().await?.is_none() {
             mirror::create(source, &target).await?;
         }
-        let id = target.identity().await?.ok_or_else(|| missing("it does not exist; --create makes it"))?;
+        let id = target
+            .identity()
+            .await?
+            .ok_or_else(|| missing("it does not exist; --create makes it"))?;
         if !self.plain.contains(&Side::To) {
             target.ask_to_replicate().await?;
         }
@@ -178,5 +185,9 @@ impl Arguments {
 }
 
 fn missing(detail: &str) -> ClientError {
-    ClientError::Refused { status: StatusCode::NOT_FOUND, detail: detail.to_owned(), retry_after: None }
+    ClientError::Refused {
+        status: StatusCode::NOT_FOUND,
+        detail: detail.to_owned(),
+        retry_after: None,
+    }
 }
