@@ -294,6 +294,7 @@ mod tests {
         let location = |option: &str, has_variable: fn(&str) -> bool| {
             let options = vec![(option.to_owned(), "theirs".to_owned())];
             let config = Config {
+                is_gapless: false,
                 brokers: String::new(),
                 trusts_system: !names_authorities(&options, has_variable),
                 options,
