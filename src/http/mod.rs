@@ -1,6 +1,7 @@
 //! The wire: routes, their types and errors, and the layers around them.
 
 mod body;
+mod console;
 mod document;
 mod errors;
 mod event_source;
@@ -26,6 +27,7 @@ use tokio_util::task::TaskTracker;
 
 pub use self::{
     body::Budget,
+    console::ConsoleSettings,
     layers::{Authentication, BrowserGuard, CorsOrigin, RouteScopes},
     metrics_server::{serve_metrics, serve_sheet},
     server::serve,
@@ -37,7 +39,7 @@ use crate::{
     publish::Publisher,
     readiness::Readiness,
     registry::Registry,
-    stream::{Memory, Streams},
+    stream::Streams,
     subscription::{LagWatch, Subscriptions},
 };
 
@@ -59,7 +61,6 @@ pub struct Bus {
 
 pub struct HttpSettings {
     pub budget: Budget,
-    pub stream_memory: Memory,
     pub write_timeout: Duration,
     /// A published batch, after decompression.
     pub batch_bytes: usize,
@@ -70,6 +71,7 @@ pub struct HttpSettings {
     pub browser_guard: BrowserGuard,
     /// `None` while authentication is off.
     pub authentication: Option<Authentication>,
+    pub console: ConsoleSettings,
     /// `None` unless spans are exported.
     pub tracer: Option<SdkTracer>,
 }

@@ -65,7 +65,7 @@ fn report_node(bus: &Bus, sheet: &mut Sheet) {
         (
             "rioni_stream_memory_bytes",
             "Events that streams hold",
-            bus.settings.stream_memory.used_bytes(),
+            bus.streams.memory.used_bytes(),
         ),
         (
             "rioni_max_connections",

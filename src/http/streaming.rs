@@ -30,7 +30,7 @@ pub fn respond<Run>(
 where
     Run: Future<Output = ()> + Send + 'static,
 {
-    let (sink, mut lines) = Sink::new(&bus.settings.stream_memory, framing);
+    let (sink, mut lines) = Sink::new(&bus.streams.memory, framing);
     // Unboxed, the task would hold it twice: as captured, and as awaited.
     let stream = Box::pin(run(sink));
     let open = bus.traffic.open_stream();

@@ -26,11 +26,15 @@ impl Registry {
         &self,
         draft: EventTypeDraft,
         rights: &Rights,
+        dry_run: bool,
     ) -> Result<Outcome, RegistryError> {
         rights.unless(Feature::DisableEventTypeCreation)?;
         rights.not_read_only()?;
-        self.create_under(draft, rights, self.settings.clone())
-            .await
+        let outcome = self.judge_new(draft, rights, self.settings.clone()).await?;
+        if !dry_run {
+            self.insert(&outcome.event_type).await?;
+        }
+        Ok(outcome)
     }
 
     /// Creates one of the bus's own event types, unless it exists. Users' limits do not bind it.
@@ -45,23 +49,18 @@ impl Registry {
             retention_max_ms: i64::MAX,
             ..self.settings.limits
         };
-        match self
-            .create_under(
-                system_type.draft(),
-                &self.rights(Caller::Server),
-                RegistrySettings {
-                    limits,
-                    ..self.settings.clone()
-                },
-            )
-            .await
-        {
+        let settings = RegistrySettings { limits, ..self.settings.clone() };
+        let create = async {
+            let outcome = self.judge_new(system_type.draft(), &self.rights(Caller::Server), settings).await?;
+            self.insert(&outcome.event_type).await
+        };
+        match create.await {
             Err(RegistryError::NameTaken(_)) => Ok(()),
-            created => created.map(drop),
+            created => created,
         }
     }
 
-    async fn create_under(
+    async fn judge_new(
         &self,
         draft: EventTypeDraft,
         rights: &Rights,
@@ -76,7 +75,10 @@ impl Registry {
             Feature::ForceEventTypeAuthz,
         )?;
         self.require_free(&event_type.name).await?;
+        Ok(outcome)
+    }
 
+    async fn insert(&self, event_type: &EventType) -> Result<(), RegistryError> {
         // As in Nakadi, compacted types stay on the nodes' own storage, since they cannot be moved.
         let storage = match event_type.cleanup_policy.compacts() {
             true => OWN_STORAGE.to_owned(),
@@ -89,7 +91,7 @@ impl Registry {
             self.require_free(&event_type.name).await?;
             return Err(RegistryError::Contended(event_type.name.clone()));
         }
-        Ok(outcome)
+        Ok(())
     }
 
     /// Returns the event type as it was, and as it is now.

@@ -44,7 +44,7 @@ pub struct AuthFlags {
     auth: Option<AuthMode>,
     /// The OpenID provider, exactly as in its tokens' iss; implies --auth jwt
     #[arg(long, env = "RIONI_AUTH_ISSUER", value_name = "URL")]
-    auth_issuer: Option<String>,
+    pub auth_issuer: Option<String>,
     /// What a token's aud must hold; may be repeated, and then one is enough
     #[arg(
         long,
@@ -52,7 +52,7 @@ pub struct AuthFlags {
         value_delimiter = ',',
         value_name = "TEXT"
     )]
-    auth_audience: Vec<String>,
+    pub auth_audience: Vec<String>,
     /// The provider's keys, in place of discovery; implies --auth jwt
     #[arg(
         long,

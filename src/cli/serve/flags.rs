@@ -37,6 +37,8 @@ pub struct Flags {
     #[command(flatten)]
     pub auth: AuthFlags,
     #[command(flatten)]
+    pub console: super::console_flags::ConsoleFlags,
+    #[command(flatten)]
     pub event_types: EventTypeFlags,
     #[command(flatten)]
     pub limits: LimitFlags,

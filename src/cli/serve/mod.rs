@@ -2,6 +2,7 @@
 
 mod access_flags;
 mod auth_flags;
+mod console_flags;
 mod credentials;
 mod flags;
 mod logging;
@@ -57,6 +58,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     let tls = flags.network.tls()?;
     let scheme = if tls.is_some() { "https" } else { "http" };
     let authentication = flags.auth.authentication()?;
+    let console = flags.console.settings(&flags.auth, authentication.is_some())?;
     let spans = SpanExport::start(flags.operation.otlp_endpoint.as_deref())?;
     let listener = listen(&flags).await?;
     let metrics_listener = flags.metrics.listen().await?;
@@ -74,7 +76,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         &flags,
         &storage,
         registry,
-        authentication,
+        (authentication, console),
         spans.as_ref(),
         &stopping,
     ));
@@ -153,7 +155,7 @@ fn assemble(
     flags: &Flags,
     storage: &Storage,
     registry: Arc<Registry>,
-    authentication: Option<http::Authentication>,
+    (authentication, console): (Option<http::Authentication>, http::ConsoleSettings),
     spans: Option<&SpanExport>,
     stopping: &CancellationToken,
 ) -> Bus {
@@ -197,7 +199,6 @@ fn assemble(
         lag: flags.metrics.lag_watch(),
         settings: HttpSettings {
             budget: Budget::new(limits.max_bytes_in_flight),
-            stream_memory: streams.memory.clone(),
             write_timeout: flags.times.write_timeout,
             batch_bytes: limits.max_batch_bytes,
             request_bytes: limits.request_bytes(),
@@ -207,6 +208,7 @@ fn assemble(
                 loopback_hosts_only: flags.auth.mode().is_none(),
             },
             authentication,
+            console,
             tracer: spans.map(SpanExport::tracer),
         },
         streams,

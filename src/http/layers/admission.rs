@@ -65,10 +65,11 @@ impl Visit {
     }
 }
 
-/// `None` for those that have no quota: probes, and the administrators who must be able to step in.
+/// `None` for those that have no quota: probes, the console's many files, and the administrators who must be able to step in.
 fn client(rights: &Rights, request: &Request) -> Option<String> {
+    let path = request.uri().path();
     match &rights.caller {
-        _ if super::is_probe(request.uri().path()) => None,
+        _ if super::is_probe(path) || crate::http::console::has_path(path) => None,
         Caller::Bearer(identity) => {
             (!rights.holds_on_gateway(Right::Admin)).then(|| identity.name.clone())
         }

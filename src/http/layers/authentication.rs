@@ -21,7 +21,7 @@ pub struct Authentication {
 
 /// Whether anyone may GET this path.
 pub fn is_open(path: &str) -> bool {
-    super::is_probe(path) || path == "/openapi.json"
+    super::is_probe(path) || path == "/openapi.json" || crate::http::console::has_path(path)
 }
 
 /// While authentication is on, only a request for an open route passes without an `Arc<Identity>`.

@@ -69,9 +69,10 @@ pub async fn list_event_types(
 }
 
 /// Create an event type.
-#[utoipa::path(post, path = "/event-types", tag = "event-types",
+#[utoipa::path(post, path = "/event-types", tag = "event-types", params(DryRun),
     request_body(content = EventTypeDraft, example = json!(example())),
     responses(
+        (status = 200, description = "Only for a dry run, which gives an `UpdateVerdict` as JSON."),
         (status = 201, description = "Created, and usable at once on every node."),
         (status = 409, description = "The name is taken."),
         (status = 501, description = "An operator has switched creation off."),
@@ -81,9 +82,13 @@ pub async fn list_event_types(
 pub async fn create_event_type(
     bus: State,
     rights: Rights,
+    DryRun { dry_run }: DryRun,
     Object(draft): Object<EventTypeDraft>,
-) -> Result<impl IntoResponse, Problem> {
-    let outcome = bus.registry.create(draft, &rights).await?;
+) -> Result<Response, Problem> {
+    let outcome = bus.registry.create(draft, &rights, dry_run).await?;
+    if dry_run {
+        return Ok(verdict(outcome));
+    }
     let new = &outcome.event_type;
     bus.audit
         .record(
@@ -91,7 +96,11 @@ pub async fn create_event_type(
             AuditEntry::new(Resource::EventType, &new.name, None, Some(new)),
         )
         .await;
-    Ok((StatusCode::CREATED, changed(outcome, &rights)))
+    Ok((StatusCode::CREATED, changed(outcome, &rights)).into_response())
+}
+
+fn verdict(outcome: Outcome) -> Response {
+    (Warnings(outcome.warnings.clone()), Json(outcome)).into_response()
 }
 
 fn changed(
@@ -145,7 +154,7 @@ pub async fn update_event_type(
 ) -> Result<Response, Problem> {
     let (old, outcome) = bus.registry.update(&name, draft, &rights, dry_run).await?;
     if dry_run {
-        return Ok((Warnings(outcome.warnings.clone()), Json(outcome)).into_response());
+        return Ok(verdict(outcome));
     }
     bus.audit
         .record(

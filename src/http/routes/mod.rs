@@ -79,6 +79,7 @@ pub fn router() -> Router<Arc<Bus>> {
     let router = dry_run::refuse_where_unknown(router, &document);
     let document = status::ApiDocument::new(&document::complete(document));
     router
+        .merge(super::console::router())
         .fallback(no_route)
         .method_not_allowed_fallback(wrong_method)
         .layer(Extension(document))
