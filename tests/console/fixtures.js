@@ -55,6 +55,8 @@ async function useBus({ provider }, use) {
  * @param {Page} page
  */
 async function serveFromDisk(page) {
+  // Chromium cannot tell that such a page is on loopback, as the provider is.
+  await page.context().grantPermissions(["local-network-access"]);
   await page.context().route(
     (url) => url.pathname.startsWith("/console/") && url.pathname !== "/console/config.json",
     async (route) => {
@@ -107,9 +109,13 @@ async function inspect(page, name) {
     await page.setViewportSize(size);
     await page.emulateMedia({ colorScheme, reducedMotion: "reduce" });
     // The legacy mode spares a second tab, which only frames from other origins need.
-    const { violations } = await new AxeBuilder({ page }).options({ resultTypes: ["violations"], preload: false }).setLegacyMode().analyze();
+    const { violations } = await new AxeBuilder({ page })
+      .options({ resultTypes: ["violations"], preload: false })
+      .setLegacyMode()
+      .analyze();
     if (process.env.SCREENSHOTS) {
-      await page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}-${look}.png`), fullPage: true, caret: "initial" });
+      const path = join(process.env.SCREENSHOTS, `${name}-${look}.png`);
+      await page.screenshot({ path, fullPage: true, caret: "initial" });
     }
     const grave = violations
       .filter(({ impact }) => impact === "serious" || impact === "critical")
