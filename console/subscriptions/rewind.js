@@ -19,7 +19,8 @@ const MAX_ROWS = 100;
  */
 export default function rewind(context, { subscription, refresh }) {
   const report = h("div", { class: "subs-slot" });
-  const moment = h("input", { value: context.query.get("time"), autocomplete: "off", oninput: () => context.setQuery({ time: moment.value }) });
+  const moment = h("input", { value: context.query.get("time"), autocomplete: "off" });
+  moment.addEventListener("input", () => context.setQuery({ time: moment.value }));
   const momentField = field("Time", moment, "Such as 2026-01-15 09:00, in UTC unless it has a zone; or an age, such as 10m, 2h or 1d.");
   const chosen = () => Object.keys(TARGETS).find((name) => name === context.query.get("to")) ?? "time";
   const choices = Object.entries(TARGETS).map(([to, label]) => {

@@ -8,7 +8,7 @@ import { expect, test } from "./fixtures.js";
 /** @import { Bus } from "./bus.js" */
 
 const MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>";
-const LARGE = "12345678901234567890123";
+const LARGE = "9007199254740993";
 const EVERYONE = [{ data_type: "*", value: "*" }];
 
 /** @type {(bus: Bus, method: string, path: string, body?: unknown) => Promise<any>} */
