@@ -1,0 +1,96 @@
+// Publishes test events, and shows each error at its place.
+
+import { ApiError, call, path } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { action, card, deferred, field, notice } from "../lib/ui.js";
+import { locate } from "./locate.js";
+import { sampleEvent } from "./sample.js";
+import { versionsOf } from "./schema.js";
+
+/** @typedef {{ publishing_status: string, step: string, detail: string }} Item */
+
+const MAX_ERRORS = 50;
+const EXCERPT_LENGTH = 80;
+
+/**
+ * @param {import("../lib/ui.js").Context} context
+ * @param {import("../lib/catalog.js").EventType} type
+ * @returns {import("../lib/dom.js").Child}
+ */
+export function publish(context, type) {
+  return deferred(async () => {
+    // After a change to Avro, JSON is checked against the last JSON Schema.
+    const versions = type.schema.type === "json_schema" ? [type.schema] : await versionsOf(type.name, context.signal);
+    const schema = versions.find((version) => version.type === "json_schema");
+    if (!schema) return notice("info", "This event type takes only Avro", "The console publishes JSON. Use an Avro client.");
+
+    const report = h("div", { class: "stack report" });
+    const editor = h("textarea", { rows: 18, spellcheck: "false", autocapitalize: "off" });
+    const refill = () => {
+      editor.value = JSON.stringify(sampleEvent(type, JSON.parse(schema.schema)), null, 2);
+      fill(report);
+    };
+    /** @param {boolean} isDryRun */
+    const send = async (isDryRun) => {
+      const body = editor.value;
+      fill(report);
+      if (/^[\s[\],]*$/.test(body)) throw new Error("There is no event to send.");
+      /** @type {Item[] | null} */
+      const items = await call("POST", path`/event-types/${type.name}/events`, { body, query: { dry_run: isDryRun || null } }).catch((error) => {
+        if (error instanceof ApiError && Array.isArray(error.body)) return error.body;
+        throw error;
+      });
+      const link = h("a", { href: path`#/types/${type.name}/tail` }, "See it in the tail");
+      if (items) fill(report, refusal(editor, body, items));
+      else fill(report, isDryRun ? notice("good", "Valid", "Nothing was published.") : notice("good", "Published", link));
+    };
+    refill();
+    // A verdict on other text would mislead, but errors are needed while they are mended.
+    editor.addEventListener("input", () => report.querySelector(".good")?.remove());
+    const buttons = h(
+      "div",
+      { class: "row" },
+      action("Check", report, () => send(true)),
+      action("Publish", report, () => send(false), "primary"),
+      h("button", { type: "button", onclick: refill }, "New sample"),
+    );
+    const hint = `One event or an array, sent as typed and checked against schema ${schema.version}. Consumers get what you publish.`;
+    return card(null, h("div", { class: "beside" }, h("div", { class: "stack" }, field("Event", editor, hint), buttons), report));
+  });
+}
+
+/**
+ * @param {HTMLTextAreaElement} editor
+ * @param {string} body
+ * @param {Item[]} items One for each event.
+ */
+function refusal(editor, body, items) {
+  const errors = items.flatMap(({ publishing_status, detail }, index) =>
+    publishing_status === "failed" ? detail.split("\n").map((line) => ({ index, line })) : [],
+  );
+  const shown = errors.slice(0, MAX_ERRORS).map(({ index, line }) => {
+    const [, pointer = "#", message = line] = /^(#.*?): (.*)$/s.exec(line) ?? [];
+    const { start, text } = locate(body, index, pointer);
+    const above = body.slice(0, start).split("\n");
+    const select = () => {
+      editor.focus();
+      editor.setSelectionRange(start, start + text.length);
+      editor.scrollTop = (editor.scrollHeight * (above.length - 3)) / body.split("\n").length;
+    };
+    const lead = (above.at(-1) ?? "").trimStart().slice(-EXCERPT_LENGTH);
+    return h(
+      "li",
+      {},
+      h("div", { class: "row spread" }, h("code", {}, items.length > 1 && `Event ${index + 1}: `, pointer), h("button", { type: "button", onclick: select }, `Line ${above.length}`)),
+      h("p", {}, message),
+      h("pre", {}, lead, h("mark", {}, text.split("\n")[0].slice(0, EXCERPT_LENGTH))),
+    );
+  });
+  // Only a refusal by the checks is sure to have stored nothing.
+  const mayBeStored = items.some((item) => item.publishing_status === "submitted" || item.step === "publishing");
+  return [
+    notice("bad", mayBeStored ? "The log failed" : "Refused", mayBeStored ? "Some events may be stored." : "Nothing was published."),
+    h("ol", { class: "errors", "aria-label": "Errors" }, shown),
+    errors.length > MAX_ERRORS && h("p", { class: "muted" }, `And ${errors.length - MAX_ERRORS} more.`),
+  ];
+}
