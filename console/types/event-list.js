@@ -21,7 +21,7 @@ export function eventList() {
     isDue = false;
     const sorted = [...entries].reverse().sort((a, b) => b.event.time_ms - a.event.time_ms);
     const rows = new Set(sorted.map((entry) => (entry.row ??= row(entry.event))));
-    for (const old of [...element.querySelectorAll("li")]) if (!rows.has(old)) old.remove();
+    for (const old of element.querySelectorAll("li")) if (!rows.has(old)) old.remove();
     let next = element.firstElementChild;
     for (const one of rows) {
       if (one === next) next = one.nextElementSibling;

@@ -55,7 +55,7 @@ export function typeForm(type, isNew) {
       text(),
       type.partition_key_fields.join(", "),
       (draft, value) => (draft.partition_key_fields = value.split(",").map((key) => key.trim()).filter(Boolean)),
-      "For hash: paths, with commas between.",
+      "For hash. Such as id, user.id",
     ),
     member("Cleanup", choice("delete", "compact", "compact_and_delete"), "cleanup_policy"),
     bound(

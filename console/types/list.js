@@ -47,7 +47,7 @@ export default async function (context) {
 function typeTable(types) {
   return table(
     "Event types",
-    ["Name", "Owner", ["Category", "optional"], ["Schema", "optional"], ["Partitions", "number optional"], ["Changed", "number optional"]],
+    [["Name", "type-name"], "Owner", ["Category", "optional"], ["Schema", "optional"], ["Partitions", "number optional"], ["Changed", "number optional"]],
     types.map((type) => [
       h("a", { href: path`#/types/${type.name}` }, type.name),
       type.owning_application,

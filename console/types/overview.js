@@ -32,6 +32,7 @@ function settings(type) {
   const version = `${type.schema.version} (${type.schema.type === "avro_schema" ? "Avro" : "JSON"})`;
   const who = (/** @type {"admins" | "readers" | "writers"} */ role) =>
     type.authorization?.[role].map(({ data_type, value }) => h("div", {}, `${data_type}:${value}`));
+  const toTheMinute = (/** @type {string} */ moment) => time(moment).replace(/:\d\d UTC$/, " UTC");
   const labels = Object.entries(type.labels ?? {}).map(([key, value]) => [badge("plain", `${key}=${value}`), " "]);
   /** @type {[string, import("../lib/dom.js").Child][]} */
   const all = [
@@ -46,8 +47,8 @@ function settings(type) {
     ["Writers", who("writers")],
     ["Readers", who("readers")],
     ["Labels", labels.length > 0 && labels],
-    ["Created", time(type.created_at)],
-    ["Changed", time(type.updated_at)],
+    ["Created", toTheMinute(type.created_at)],
+    ["Changed", toTheMinute(type.updated_at)],
   ];
   return all.filter(([, value]) => value);
 }

@@ -81,7 +81,7 @@ export function sideBySide(before, after) {
   const kept = [...rows.keys()].filter((at) => isShown[at] || at === 0 || isShown[at - 1]);
   const lines = kept.slice(0, MAX_ROWS).map((at, index) => {
     const { left, right, changed } = rows[at];
-    if (isShown[at]) return h("tr", { class: !changed && "same" }, cells(left, changed && "del"), cells(right, changed && "ins"));
+    if (isShown[at]) return h("tr", {}, cells(left, changed && "del"), cells(right, changed && "ins"));
     return h("tr", {}, h("td", { colspan: 4, class: "skipped" }, count((kept[index + 1] ?? rows.length) - at, "unchanged line")));
   });
   const [removed, added] = [changed.filter((row) => row.left).length, changed.filter((row) => row.right).length];

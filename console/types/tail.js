@@ -17,8 +17,8 @@ const EVENTS_AT_A_TIME = MAX_EVENTS - BATCH_LIMIT;
 export function tail(context, type) {
   const input = (/** @type {string} */ name, /** @type {string} */ placeholder) =>
     h("input", { class: "mono", value: context.query.get(name), placeholder, spellcheck: "false", autocapitalize: "off" });
-  const [filter, from] = [input("filter", "event.total > 100"), input("from", "now")];
-  const [state, tally] = [h("span", { role: "status" }), h("span", { class: "muted grow" })];
+  const [filter, from] = [input("filter", "event.total > 100"), input("from", "The latest events")];
+  const [state, tally] = [h("span", { role: "status" }), h("span", { class: "muted tally" })];
   const [problem, filterProblem] = [h("div", { class: "report" }), h("div", { class: "report" })];
   const toggle = h("button", { type: "button", onclick: () => (reading.signal.aborted ? resume() : stop("plain", "Paused")) });
   const nothing = empty("No events yet. They show here as they are published.");
