@@ -52,6 +52,7 @@ async function useBus({ provider }, use) {
 
 /**
  * Serves the checkout's files in place of the binary's, with the headers of the real page.
+ * Routes miss redirects, so index.html is the binary's right after a sign-in.
  * @param {Page} page
  */
 async function serveFromDisk(page) {

@@ -149,6 +149,14 @@ test("a provider that is down is named", async ({ page, open }) => {
   }
 });
 
+test("a page on plain HTTP says that it needs HTTPS", async ({ page, open }) => {
+  // Loopback always counts as secure.
+  await page.addInitScript(() => Object.defineProperty(window, "isSecureContext", { value: false }));
+  await open();
+  await signInButton(page).click();
+  await expect(page.getByRole("alert")).toContainText("needs HTTPS");
+});
+
 test("without a client id, a token can be pasted", async ({ page, open, inspect, provider }) => {
   const token = await provider?.token(ADMIN);
   const bus = await startBus([`--auth-issuer=${provider?.issuer}`, `--auth-audience=${AUDIENCE}`], token);
