@@ -89,9 +89,11 @@ test("the map shows who publishes and consumes, and is searched and paged", asyn
   await page.getByRole("button", { name: "Previous" }).click();
   await expect(page.getByRole("region")).toHaveCount(25);
 
-  await page.route((url) => url.pathname === "/subscriptions", (route) => route.abort(), { times: 1 });
+  let cut = true;
+  await page.route((url) => url.pathname === "/subscriptions", (route) => (cut ? route.abort() : route.continue()));
   await open("/map?q=order.placed", bus);
   await expect(page.getByRole("alert")).toContainText("Consumers are missing");
+  cut = false;
   await page.getByRole("button", { name: "Try again" }).click();
   await expect(nodes("order.placed", "Consumers")).toHaveCount(3);
 });
