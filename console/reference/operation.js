@@ -16,7 +16,7 @@ const TONES = { GET: "info", POST: "good", DELETE: "bad", 2: "good", 4: "warn", 
 
 /** @type {(operation: Operation) => Child} */
 export const signature = ({ method, route }) =>
-  h("span", { class: "api-signature" }, badge(TONES[method] ?? "warn", method), " ", h("code", {}, route));
+  h("span", { class: "api-signature" }, badge(TONES[method] ?? "warn", method), " ", h("code", {}, route.split(/(?=\/)/).map((part) => [h("wbr"), part])));
 
 /**
  * @param {Operation} operation
