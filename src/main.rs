@@ -19,6 +19,7 @@ mod publish;
 mod readiness;
 mod registry;
 mod schema;
+mod secret_file;
 mod store;
 mod stream;
 mod subscription;

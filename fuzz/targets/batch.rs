@@ -56,7 +56,7 @@ pub fn run(body: &[u8]) -> bool {
 }
 
 /// The events of a body, with the server's leniency about commas between them.
-fn plain_parse(body: &[u8]) -> Option<Vec<Value>> {
+pub fn plain_parse(body: &[u8]) -> Option<Vec<Value>> {
     const SPACE: [char; 4] = [' ', '\t', '\r', '\n'];
     let body = str::from_utf8(body).ok()?.trim_matches(SPACE);
     let mut rest = match body.strip_prefix('[') {

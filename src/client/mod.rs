@@ -21,7 +21,7 @@ pub use self::{
     stream::{Batch, Batches},
 };
 
-use crate::model::root_cause;
+use crate::{model::root_cause, secret_file};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Repartitioning may wait out a lease and a grace.
@@ -165,12 +165,7 @@ impl Client {
                         path.display()
                     ))
                 };
-                request.bearer_auth(
-                    std::fs::read_to_string(path)
-                        .map_err(unreadable)?
-                        .trim_start_matches('\u{feff}')
-                        .trim(),
-                )
+                request.bearer_auth(secret_file::read(path).map_err(unreadable)?.trim())
             }
         };
         request.send().await.map_err(|error| match error {

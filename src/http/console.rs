@@ -49,13 +49,24 @@ pub fn router() -> Router<Arc<Bus>> {
 }
 
 async fn settings(bus: State) -> Response {
-    ([(header::CACHE_CONTROL, "no-store")], Json(&bus.settings.console)).into_response()
+    (
+        [(header::CACHE_CONTROL, "no-store")],
+        Json(&bus.settings.console),
+    )
+        .into_response()
 }
 
 async fn file(bus: State, uri: Uri, headers: HeaderMap) -> Result<Response, Problem> {
-    let wanted = if uri.path() == ROOT { "/console/index.html" } else { uri.path() };
+    let wanted = if uri.path() == ROOT {
+        "/console/index.html"
+    } else {
+        uri.path()
+    };
     let missing = || Problem::not_found(format!("The console has no file {}.", quoted(wanted)));
-    let (_, text) = FILES.iter().find(|(path, _)| *path == wanted).ok_or_else(missing)?;
+    let (_, text) = FILES
+        .iter()
+        .find(|(path, _)| *path == wanted)
+        .ok_or_else(missing)?;
     let media_type = match wanted.rsplit('.').next() {
         Some("html") => "text/html; charset=utf-8",
         Some("css") => "text/css; charset=utf-8",
@@ -79,7 +90,11 @@ async fn file(bus: State, uri: Uri, headers: HeaderMap) -> Result<Response, Prob
 
 impl ConsoleSettings {
     fn policy(&self) -> String {
-        let origins = String::from_iter(self.origins.iter().map(|origin| format!(" {}", origin.ascii_serialization())));
+        let origins = String::from_iter(
+            self.origins
+                .iter()
+                .map(|origin| format!(" {}", origin.ascii_serialization())),
+        );
         format!(
             "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'{origins}; \
              base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"

@@ -49,9 +49,14 @@ impl Registry {
             retention_max_ms: i64::MAX,
             ..self.settings.limits
         };
-        let settings = RegistrySettings { limits, ..self.settings.clone() };
+        let settings = RegistrySettings {
+            limits,
+            ..self.settings.clone()
+        };
         let create = async {
-            let outcome = self.judge_new(system_type.draft(), &self.rights(Caller::Server), settings).await?;
+            let outcome = self
+                .judge_new(system_type.draft(), &self.rights(Caller::Server), settings)
+                .await?;
             self.insert(&outcome.event_type).await
         };
         match create.await {

@@ -1,6 +1,6 @@
 //! The log behind each storage: the node's own, and Kafka clusters that are opened on first use.
 
-use std::{collections::HashMap, io::Read, path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::{sync::OnceCell, time::timeout};
@@ -10,10 +10,9 @@ use crate::{
     blocking::off_thread,
     log::{self, KafkaSettings, Log, LogError, LogSettings},
     model::storage::{KafkaConfiguration, OWN_STORAGE},
+    secret_file,
     store::StoreError,
 };
-
-const MAX_SECRET_BYTES: u64 = 1 << 20;
 
 /// What the flags say about storages.
 #[derive(Clone, Debug)]
@@ -115,9 +114,7 @@ impl StorageSettings {
     fn secret(&self, file: &str) -> std::io::Result<String> {
         let unset = || std::io::Error::other("this node has no --storage-secrets-dir");
         let path = self.secrets_dir.as_ref().ok_or_else(unset)?.join(file);
-        let mut text = String::new();
-        (std::fs::File::open(path)?.take(MAX_SECRET_BYTES)).read_to_string(&mut text)?;
-        let text = text.trim_start_matches('\u{feff}');
+        let text = secret_file::read(&path)?;
         Ok(text.trim_end_matches(['\r', '\n']).to_owned())
     }
 }

@@ -19,10 +19,14 @@ async fn a_dry_run_is_honoured_or_refused() {
             .json(&numbered(0..1).into())
             .await
             .expect_empty(200);
+        let create = |name| {
+            node.post(&format!("/event-types?{query}"))
+                .json(&business(name))
+        };
+        assert_eq!(create("other").await.ok()["event_type"]["name"], "other");
+        create("order").await.refused(409, "exists");
         for call in [
             node.delete(&format!("/event-types/order?{query}")),
-            node.post(&format!("/event-types?{query}"))
-                .json(&business("other")),
             orders
                 .post(&format!("/schemas?{query}"))
                 .json(&json_schema(&json!({"title": "new"}))),

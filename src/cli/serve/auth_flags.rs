@@ -11,10 +11,7 @@ use clap::{Args, ValueEnum};
 use reqwest::Certificate;
 use url::{Host, Url};
 
-use super::{
-    credentials,
-    flags::{millis, millis_or_zero},
-};
+use super::flags::{millis, millis_or_zero};
 use crate::{
     auth::{
         Authenticator, ClaimNames, Endpoint, Introspection, Jwt, JwtRules, KeySet, KeyTimes,
@@ -22,6 +19,7 @@ use crate::{
     },
     http::{Authentication, RouteScopes},
     model::access::Attribute,
+    secret_file,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -342,7 +340,7 @@ impl AuthFlags {
 }
 
 fn read(flag: &str, file: &Path) -> anyhow::Result<String> {
-    credentials::read(file).with_context(|| format!("cannot read {flag} {}", file.display()))
+    secret_file::read(file).with_context(|| format!("cannot read {flag} {}", file.display()))
 }
 
 fn provider_url(flag: &'static str, text: &str) -> anyhow::Result<Url> {

@@ -1,13 +1,13 @@
 //! The storage settings that hold passwords, from flags and files. No error here quotes a value.
 
-use std::{fs::File, io::Read, path::Path};
+use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
 use url::Url;
 
 use super::flags::StorageFlags;
+use crate::secret_file::read;
 
-const MAX_FILE_BYTES: u64 = 1024 * 1024;
 /// What sqlx understands. It logs any other with its value, and a misspelt `sslmode` would pass.
 const URL_PARAMETERS: &[&str] = &[
     "sslmode",
@@ -94,13 +94,4 @@ fn key_and_value(line: &str) -> Option<(String, String)> {
     let key = key.trim();
     let in_key = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'_');
     (!key.is_empty() && key.bytes().all(in_key)).then(|| (key.to_owned(), value.trim().to_owned()))
-}
-
-/// Errors leave out the path, which may be the secret itself, given to the wrong flag.
-pub fn read(path: &Path) -> anyhow::Result<String> {
-    let mut text = String::new();
-    let mut file = File::open(path)?.take(MAX_FILE_BYTES + 1);
-    file.read_to_string(&mut text)?;
-    ensure!(file.limit() > 0, "it is over {MAX_FILE_BYTES} bytes");
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }

@@ -58,7 +58,9 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     let tls = flags.network.tls()?;
     let scheme = if tls.is_some() { "https" } else { "http" };
     let authentication = flags.auth.authentication()?;
-    let console = flags.console.settings(&flags.auth, authentication.is_some())?;
+    let console = flags
+        .console
+        .settings(&flags.auth, authentication.is_some())?;
     let spans = SpanExport::start(flags.operation.otlp_endpoint.as_deref())?;
     let listener = listen(&flags).await?;
     let metrics_listener = flags.metrics.listen().await?;

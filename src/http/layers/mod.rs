@@ -106,7 +106,11 @@ fn is_probe(path: &str) -> bool {
 /// Runs before routing: Nakadi takes one trailing slash on every route, without a redirect.
 /// The console keeps its own, on which its relative links rest.
 pub fn drop_trailing_slash(uri: &mut Uri) {
-    let Some(path) = uri.path().strip_suffix('/').filter(|path| !path.is_empty() && uri.path() != super::console::ROOT) else {
+    let Some(path) = uri
+        .path()
+        .strip_suffix('/')
+        .filter(|path| !path.is_empty() && uri.path() != super::console::ROOT)
+    else {
         return;
     };
     let target = uri

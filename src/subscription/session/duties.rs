@@ -3,22 +3,17 @@
 
 use std::time::Duration;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_json::value::RawValue;
 use tokio::time::Instant;
-use uuid::Uuid;
 
 use super::{Session, lane::Lane};
 use crate::{
-    clock,
     log::LogError,
     model::{
         cursor::Position,
-        subscription::{PartitionKey, dead_letter::DeadLetter, ending::Ending},
+        subscription::{PartitionKey, ending::Ending},
     },
-    schema::avro::is_single_object,
-    store::{Holding, Parking, Pulse},
-    stream::{avro::AvroSchemas, reader::PartitionReader, source::Source},
+    store::{Holding, Pulse},
+    stream::{reader::PartitionReader, source::Source},
     subscription::Result,
 };
 
@@ -161,7 +156,12 @@ impl Session {
         Ok(())
     }
 
-    async fn skip(&mut self, key: &PartitionKey, to: Position, lost_events: i64) -> Result<()> {
+    pub(super) async fn skip(
+        &mut self,
+        key: &PartitionKey,
+        to: Position,
+        lost_events: i64,
+    ) -> Result<()> {
         self.subscriptions
             .store
             .skip((self.subscription, self.id), key, to, lost_events)
@@ -214,65 +214,6 @@ impl Session {
         if let Some(lane) = self.schedule.lanes.get_mut(key) {
             (lane.overtaken, lane.read_through) = (false, oldest.max(reached));
         }
-        Ok(())
-    }
-
-    async fn give_up(&mut self, key: &PartitionKey) -> Result<()> {
-        let (Some(event), Some(policy)) = (
-            self.schedule.lanes[key].next_event(),
-            self.schedule.rules.policy,
-        ) else {
-            return Ok(());
-        };
-        let (subscription, position) = (self.subscription, event.position);
-        if !policy.park {
-            tracing::warn!(%subscription, %key, offset = %position, "skipping an event that was never committed");
-            self.schedule.info = Some("An event was skipped");
-            return self.skip(key, position, 0).await;
-        }
-        let (stored, registry) = (event.original(), self.subscriptions.registry.clone());
-        let schemas = AvroSchemas::of(vec![stored.clone()], key.clone(), registry).await?;
-        let text: Box<RawValue> = serde_json::from_slice(&schemas.to_json(stored)?)
-            .map_err(|_| LogError::Damaged(format!("offset {position} of {key} is not JSON")))?;
-        let letter = DeadLetter {
-            id: Uuid::new_v4(),
-            subscription_id: subscription,
-            event_type: key.event_type.clone(),
-            partition: key.partition.to_string(),
-            offset: position.to_string(),
-            reason: format!(
-                "Sent on its own {} times and never committed",
-                policy.max_sends
-            ),
-            parked_at: clock::now(),
-            replayed_at: None,
-            owner: event.owner_attribute(),
-            event: text,
-            avro: is_single_object(stored).then(|| BASE64_STANDARD.encode(stored)),
-        };
-        let most = self.subscriptions.limits.dead_letters;
-        let parking = self
-            .subscriptions
-            .store
-            .park(self.id, key, position, &letter, most)
-            .await?;
-        match parking {
-            Parking::Parked => {
-                tracing::warn!(%subscription, %key, offset = %position, "parked an event that was never committed");
-                self.subscriptions.parked.notify_one();
-                self.schedule.info = Some("An event was parked as a dead letter");
-            }
-            Parking::NotDue => {}
-            Parking::Full => {
-                tracing::error!(%subscription, most, "the subscription has too many dead letters; the event is sent again instead");
-                self.schedule.info = Some("No room for another dead letter: replay or delete some");
-                if let Some(lane) = self.schedule.lanes.get_mut(key) {
-                    lane.strikes = None;
-                }
-                return Ok(());
-            }
-        }
-        self.schedule.commit(key, position);
         Ok(())
     }
 

@@ -5,6 +5,7 @@
 mod duties;
 mod feeds;
 mod filling;
+mod giving_up;
 mod lane;
 mod open;
 mod schedule;

@@ -128,3 +128,54 @@ async fn only_a_new_relay_starts_at_the_end() {
     }
     assert_eq!(copy.read_numbers().await, [2, 3]);
 }
+
+#[tokio::test]
+async fn avro_keeps_its_version_under_another_name() {
+    use crate::avro::{Codec, envelope, in_avro};
+
+    let (east, west) = two_nodes().await;
+    let orders = east.create(business("orders")).await;
+    orders.publish([event(json!({"n": 0}))]).await;
+    orders.put(&in_avro(business("orders"))).await.expect(200);
+    let second = envelope("orders", json!({"n": 1})).with_metadata(json!({"version": "2.0.0"}));
+    let codec = Codec::fetch(&east, "publishing", 1).await;
+    codec.publish(&orders, &[second]).await.expect(200);
+
+    once(&url(&east, "orders"), &url(&west, "copies"), "--create")
+        .await
+        .ok();
+    let texts = async |of: EventType| {
+        Vec::from_iter(of.read_all().await.into_iter().map(|found| found.text))
+    };
+    let mut expected = texts(orders).await;
+    expected[1] = expected[1].replace("\"orders\"", "\"copies\"");
+    assert_eq!(texts(west.event_type("copies")).await, expected);
+}
+
+#[tokio::test]
+async fn each_end_has_its_own_authorities() {
+    let (east, certificate) = (
+        Backend::Embedded.start(&[]).await,
+        crate::transport::certificates::Certificate::generate(),
+    );
+    let west = crate::transport::https::Server::start(certificate.0.path()).await;
+    east.create(undefined("orders"))
+        .await
+        .publish(numbered(0..3))
+        .await;
+    let (from, to) = (url(&east, "orders"), west.url("/event-types/orders"));
+    let trusting = |end| {
+        format!(
+            "--create --{end}-ca-file={}",
+            certificate.certificate_file().display()
+        )
+    };
+    once(&from, &to, &trusting("from"))
+        .await
+        .failed(6, &["--to", "certificate"]);
+    let ended = once(&from, &to, &trusting("to")).await;
+    assert!(
+        ended.ok().is_empty() && ended.stderr.contains("3 copied"),
+        "{ended:?}"
+    );
+}

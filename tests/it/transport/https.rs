@@ -8,14 +8,14 @@ use tokio::{io::AsyncReadExt, net::TcpStream};
 use super::certificates::Certificate;
 use crate::support::*;
 
-struct Server {
+pub struct Server {
     process: Process,
     address: String,
     _storage: Storage,
 }
 
 impl Server {
-    async fn start(directory: &Path) -> Self {
+    pub async fn start(directory: &Path) -> Self {
         let storage = Backend::Embedded.storage().await;
         let mut process = serve(
             &storage,
@@ -36,7 +36,7 @@ impl Server {
         }
     }
 
-    fn url(&self, path: &str) -> String {
+    pub fn url(&self, path: &str) -> String {
         format!("https://{}{path}", self.address)
     }
 

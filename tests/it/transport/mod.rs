@@ -2,6 +2,6 @@
 
 pub mod certificates;
 mod cors;
-mod https;
+pub mod https;
 mod secrets;
 mod services;

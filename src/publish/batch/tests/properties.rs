@@ -3,6 +3,7 @@
 use fastrand::Rng;
 
 use super::*;
+use crate::fuzz::batch::plain_parse;
 
 const SCALARS: [&str; 10] = [
     "0",
@@ -149,26 +150,6 @@ fn mutate(rng: &mut Rng, body: &mut Vec<u8>) {
     }
 }
 
-/// The events of a body by `serde_json`, with the same leniency about commas between them.
-fn reference_events(body: &[u8]) -> Option<Vec<Value>> {
-    const SPACE: [char; 4] = [' ', '\t', '\r', '\n'];
-    let body = str::from_utf8(body).ok()?.trim_matches(SPACE);
-    let mut rest = match body.strip_prefix('[') {
-        Some(inner) => inner.strip_suffix(']')?,
-        None => body.starts_with('{').then_some(body)?,
-    };
-    let mut events = Vec::new();
-    loop {
-        rest = rest.trim_start_matches(|next| next == ',' || SPACE.contains(&next));
-        let mut stream = serde_json::Deserializer::from_str(rest).into_iter::<Value>();
-        let Some(event) = stream.next() else {
-            return Some(events);
-        };
-        events.push(event.ok().filter(Value::is_object)?);
-        rest = &rest[stream.byte_offset()..];
-    }
-}
-
 #[test]
 fn damaged_bodies_are_accepted_only_if_they_are_json() {
     let mut rng = Rng::with_seed(12);
@@ -185,7 +166,7 @@ fn damaged_bodies_are_accepted_only_if_they_are_json() {
         };
         (0..rng.usize(1..3)).for_each(|_| mutate(&mut rng, &mut body));
         let shown = String::from_utf8_lossy(&body);
-        let reference = reference_events(&body);
+        let reference = plain_parse(&body);
         let parsed = |records: Vec<NewRecord>| -> Vec<Value> {
             let values = records.into_iter().map(|record| record.value.unwrap());
             values
