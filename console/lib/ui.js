@@ -192,6 +192,7 @@ export function confirmed(title, body, verb) {
     h("button", { type: "button", autofocus: true, onclick: () => dialog.close() }, "Cancel"),
     h("button", { type: "button", class: "danger", onclick: () => dialog.close("yes") }, verb),
   );
+  /** @type {HTMLDialogElement} */
   const dialog = h("dialog", { "aria-labelledby": id }, h("div", { class: "stack" }, h("h2", { id }, title), body, buttons));
   // Within the view, so that it goes when that is left.
   document.querySelector("main")?.append(dialog);
