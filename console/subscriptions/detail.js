@@ -87,7 +87,7 @@ export default async function detail(context) {
   const content = view ? view(context, watched) : empty("There is no such tab.");
   await watched.refresh();
   repeat(SAMPLE_MS, signal, sample, failed);
-  const source = { stream: "Streams ", queue: "A work queue of ", webhook: "A webhook for " }[modeOf(subscription)];
+  const source = { stream: "Read as a stream from ", queue: "A work queue of ", webhook: "A webhook for " }[modeOf(subscription)];
   const title = `${subscription.owning_application} / ${subscription.consumer_group}`;
   return [heading(title, [source, typeLinks(subscription.event_types, 30)]), trouble, verdict, diagnosis, tabs(base, TITLES, tab), content];
 }

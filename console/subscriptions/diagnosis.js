@@ -68,8 +68,8 @@ function ofStreams(evidence) {
   if (held.length) {
     const cause = crashing.length
       ? "Streams come and go at the same position, so the consumer probably fails on the next event."
-      : "The consumer may hang, or fail on the next event.";
-    const text = `${standstill(evidence, held)} ${backlog(held)} ${cause}`;
+      : "The consumer probably hangs, or fails on the next event.";
+    const text = `${standstill(evidence, held)} ${cause}`;
     findings.push({ tone: "bad", state: "Connected, but not committing", text, partitions: held });
   }
   if (partitions.some((one) => one.stream_id)) {
@@ -98,7 +98,7 @@ function ofQueue(evidence) {
     return [{ tone: isBrief ? "warn" : "bad", state: "No worker", text, partitions: waiting }];
   }
   if (!stuck.length) return [];
-  const text = `Workers hold ${count(delivery?.leased_events ?? 0, "event")}. ${standstill(evidence, stuck)} ${backlog(stuck)}`;
+  const text = `Workers hold ${count(delivery?.leased_events ?? 0, "event")}. ${standstill(evidence, stuck)}`;
   return [{ tone: "warn", state: "Events not acknowledged", text, partitions: stuck }];
 }
 
@@ -106,7 +106,7 @@ function ofQueue(evidence) {
 function ofWebhook(evidence) {
   const { partitions, delivery } = evidence.now;
   const [failure, failing] = [delivery?.last_failure, failingPartition(evidence.now)];
-  const last = failure ? ` The last failure, on attempt ${number(failure.attempt)} at ${time(failure.at)}: ${sentence(failure.cause)}` : "";
+  const last = failure ? ` Attempt ${number(failure.attempt)} failed at ${time(failure.at)}: ${failure.cause}.` : "";
   if (delivery?.paused) {
     const text = `${sentence(delivery.paused)} ${backlog(partitions)}${failing ? last : ""}`;
     return [{ tone: "bad", state: "Webhook paused", text, partitions: failing && [failing] }];
@@ -114,7 +114,7 @@ function ofWebhook(evidence) {
   if (failing) return [{ tone: "bad", state: "Webhook failing", text: backlog(partitions) + last, partitions: [failing] }];
   const stuck = stuckOnes(evidence);
   if (!stuck.length) return [];
-  return [{ tone: "bad", state: "Webhook stalled", text: `${standstill(evidence, stuck)} ${backlog(stuck)}${last}`, partitions: stuck }];
+  return [{ tone: "bad", state: "Webhook stalled", text: `${standstill(evidence, stuck)}${last}`, partitions: stuck }];
 }
 
 /** @type {(evidence: Evidence) => Finding} */
@@ -176,7 +176,7 @@ const stuckOnes = (evidence) =>
 /** @type {(evidence: Evidence, stuck: Partition[]) => string} */
 function standstill(evidence, stuck) {
   const least = stuck.reduce((least, one) => Math.min(least, stillFor(evidence, one)), Infinity);
-  return sentence(`${named(stuck)} ${stuck.length > 1 ? "have" : "has"} not moved for at least ${duration(least)}`);
+  return sentence(`${named(stuck)} ${stuck.length > 1 ? "have" : "has"} not moved for at least ${duration(least)}, and ${backlog(stuck)}`);
 }
 
 /** @type {(partitions: Partition[]) => string} */

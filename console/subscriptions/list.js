@@ -25,8 +25,8 @@ const RANK_OF_UNKNOWN = 1.5;
  * @returns {Promise<import("../lib/dom.js").Child>}
  */
 export default async function list(context) {
-  const [results, pages] = [h("div", { class: "stack subs-list" }), h("div")];
-  const progress = h("p", { class: "muted", role: "status" });
+  const [results, pages] = [h("div", { class: "stack subs-list" }), h("div", { class: "subs-slot" })];
+  const progress = h("small", { class: "muted", role: "status" });
   let current = new AbortController();
 
   async function load() {

@@ -55,7 +55,7 @@ export default function overview(context, watched) {
   return [
     modeOf(watched.subscription) === "webhook" && webhookCard(watched),
     h("div", { class: "subs-columns" }, h("div", { class: "stack" }, card("Lag", chart), card("Partitions", rows)), event),
-    card("Settings", settings(watched.subscription)),
+    h("div", { class: "subs-facts" }, card("Settings", settings(watched.subscription))),
   ];
 }
 
@@ -121,9 +121,9 @@ function holder({ stream_id, state, assignment_type }) {
 /** @type {(subscription: import("./observe.js").Subscription) => import("../lib/dom.js").Child} */
 function settings({ id, created_at, read_from, read_from_time, filter }) {
   return facts([
-    ["Id", h("code", {}, id)],
     ["Created", time(created_at)],
     ["Read from", read_from_time ? time(read_from_time) : read_from],
     ["Filter", filter ? h("code", {}, filter) : "none"],
+    ["Id", h("code", {}, id)],
   ]);
 }

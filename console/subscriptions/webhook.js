@@ -13,7 +13,7 @@ import { redraw } from "./parts.js";
  * @returns {HTMLElement}
  */
 export function webhookCard({ subscription, onSample, refresh }) {
-  const [details, report] = [h("div", { class: "stack" }), h("div", { class: "subs-slot" })];
+  const [details, report] = [h("div", { class: "stack subs-facts" }), h("div", { class: "subs-slot" })];
   let isPaused = false;
   // One button, so that the focus stays on it.
   const toggle = action("Pause", report, async () => {
@@ -40,7 +40,5 @@ export function webhookCard({ subscription, onSample, refresh }) {
         : h("p", { class: "muted" }, "No request has failed."),
     );
   });
-  const box = card(null, h("div", { class: "row spread" }, h("h2", {}, "Webhook"), toggle), report, details);
-  box.classList.add("subs-webhook");
-  return box;
+  return card(null, h("div", { class: "row spread" }, h("h2", {}, "Webhook"), toggle), report, details);
 }

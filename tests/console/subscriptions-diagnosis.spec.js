@@ -20,7 +20,7 @@ const CASES = [
   [/^warn Behind.*Watching/, [[at(9, 600, "1")]]],
   [/^warn Falling behind.* 40 more than 15 s ago/, [[at(100, 600, "1")], [at(140, 610, "2")]]],
   [/^info Catching up.*about 1 min\./, [[at(100, 600, "1")], [at(80, 500, "2")]]],
-  [/^bad Connected, but not committing: Partition 1 has.*may hang/, [[at(5, 1, "1"), at(9, 600, "1")], [at(5, 1, "2"), at(9, 615, "1")]]],
+  [/^bad Connected, but not committing: Partition 1 has.*hangs/, [[at(5, 1, "1"), at(9, 600, "1")], [at(5, 1, "2"), at(9, 615, "1")]]],
   [/^bad Connected, but not committing.*come and go[^|]*$/, [[at(9, 600, "1")], [at(9, 615, "1", "b")], [at(9, 630, "1", "")]]],
   [/^bad No consumer connected/, [[at(9, 600, "1")], [at(9, 615, "1", "")]]],
   [/^bad Partitions not read: No stream holds partition 1\./, [[at(0, 0, "1"), at(9, 600, "1", "")]]],
@@ -29,7 +29,7 @@ const CASES = [
   [/^bad No worker/, [[at(9, 600, "1", "")]], queue(0)],
   [/^good Keeping up/, [[at(9, 2, "1", "")]], queue(3)],
   [/^warn Events not acknowledged/, [[at(9, 600, "1", "")], [at(9, 615, "1", "")]], queue(3)],
-  [/^bad Webhook failing.*attempt 2.*It answered 500\./, [[at(9, 2, "4", "")]], webhook],
+  [/^bad Webhook failing.*Attempt 2.*it answered 500\./, [[at(9, 2, "4", "")]], webhook],
   [/^good Keeping up/, [[at(9, 2, "5", "")]], webhook],
   [/^bad Webhook stalled/, [[at(9, 600, "5", "")], [at(9, 615, "5", "")]], webhook],
 ];

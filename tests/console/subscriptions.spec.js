@@ -18,8 +18,8 @@ async function must(bus, method, path, body) {
   return reply.json;
 }
 
-/** @type {(bus: Bus, name: string) => Promise<unknown>} */
-const createType = (bus, name) =>
+/** @type {(bus: Bus, name: string, more?: object) => Promise<unknown>} */
+const createType = (bus, name, more) =>
   must(bus, "POST", "/event-types", {
     name,
     owning_application: "shop",
@@ -28,6 +28,7 @@ const createType = (bus, name) =>
     partition_strategy: "user_defined",
     default_statistic: { messages_per_minute: 1, message_size: 1, read_parallelism: 2, write_parallelism: 2 },
     schema: { type: "json_schema", schema: '{"type":"object"}' },
+    ...more,
   });
 
 /** @type {(bus: Bus, type: string, partition: number, amount: number) => Promise<unknown>} */
@@ -100,7 +101,8 @@ test("a stuck consumer is found from the list, with the event that holds it up",
   const sent = { event_type: "order.placed", partition: "1", offset: partition.oldest_available_offset, cursor_token: "t" };
   expect((await bus.call("POST", `${route}/cursors`, { items: [sent] }, { "x-nakadi-streamid": streamId })).status).toBe(204);
   await page.clock.fastForward(3000);
-  await expect(diagnosis).toContainText("Keeping up11 events");
+  await expect(diagnosis).toContainText("11 events are waiting");
+  await expect(diagnosis).not.toContainText("not committing");
   await page.getByRole("button", { name: "Show the next event of partition 1" }).click();
   await expect(page.locator("pre")).toContainText('"n": 1,');
   await stream.body?.cancel();
@@ -230,4 +232,22 @@ test("a rewind says what it will do, and does exactly that", async ({ page, bus,
   await counted("This will replay 9 events.");
   await agree();
   expect(await lags(bus, route)).toEqual([8, 0, 0, 6]);
+});
+
+test.describe("someone with few rights", () => {
+  test.use({ signedIn: false });
+
+  test("sees the diagnosis, but not the event", async ({ page, bus, provider, open }) => {
+    if (!provider) return test.skip(true, "Without authentication everyone may read.");
+    const type = bus.name("salary.paid");
+    const others = [{ data_type: "user", value: "payroll" }];
+    await createType(bus, type, { authorization: { admins: others, readers: others, writers: EVERYONE } });
+    await publish(bus, type, 0, 2);
+    const route = await subscribe(bus, "payroll", [type]);
+    await must(bus, "PATCH", `${route}/cursors`, { items: [] });
+    await page.addInitScript((access) => sessionStorage.setItem("rioni.session", JSON.stringify({ access })), await provider.token("bob"));
+    await open(route);
+    await expect(page.getByRole("region", { name: "Diagnosis" })).toContainText("No consumer connected2 events");
+    await expect(page.getByText(`You may not read ${type}.`)).toBeVisible();
+  });
 });
