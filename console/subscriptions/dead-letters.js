@@ -84,7 +84,8 @@ export default function deadLetters(context, { subscription, refresh }) {
       h("p", {}, h("strong", {}, letter.reason), " ", letter.replayed_at && badge("good", `Replayed ${time(letter.replayed_at)}`)),
       h("small", { class: "muted" }, `Parked ${time(letter.parked_at)} from `, typeLink(letter.event_type), `, ${place}`),
     );
-    return h("article", { class: "subs-letter", "aria-label": place }, h("div", { class: "row" }, about, replay, discard), trouble, event);
+    const buttons = h("div", { class: "row" }, replay, discard);
+    return h("article", { class: "subs-letter", "aria-label": place }, h("div", { class: "row" }, about, buttons), trouble, event);
   }
 
   load();
