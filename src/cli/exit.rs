@@ -51,6 +51,10 @@ pub fn report(outcome: anyhow::Result<()>) -> ExitCode {
 
 fn classify(error: &ClientError) -> (u8, Option<&'static str>) {
     match (error, error.status().map(u16::from)) {
+        (ClientError::Unreachable { cause, .. }, _) if cause.contains("certificate") => (
+            6,
+            Some("pass the authority that signed the server's certificate with --ca-file"),
+        ),
         (ClientError::Unreachable { .. }, _) => (
             6,
             Some("start one with `rioni serve`, or point --url (or RIONI_URL) at yours"),

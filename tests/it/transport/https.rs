@@ -154,3 +154,12 @@ async fn unusable_files_stop_the_start() {
     let alone = Process::spawn(storage.serve_command().arg("--tls-key").arg(key));
     assert!(alone.failure().await.contains("go together"));
 }
+
+#[tokio::test]
+async fn a_command_says_how_to_trust_an_unknown_certificate() {
+    let certificate = Certificate::generate();
+    let server = Server::start(certificate.0.path()).await;
+    let words = format!("event-type list --url {}", server.url(""));
+    let ended = crate::command_line::run::run(&Api::new(server.address.clone()), &words).await;
+    ended.failed(6, &["certificate", "--ca-file"]);
+}
