@@ -70,6 +70,6 @@ async function subscriptions(name, signal) {
   return [
     table("Subscriptions", ["Application", "Group", "Delivery", ["Created", "number optional"]], rows),
     items.length > MAX_SUBSCRIPTIONS &&
-      h("p", {}, `These are the first ${MAX_SUBSCRIPTIONS}. `, h("a", { href: path`#/subscriptions?q=${name}` }, "See all")),
+      h("p", {}, `These are the first ${MAX_SUBSCRIPTIONS}. `, h("a", { href: path`#/subscriptions?type=${name}` }, "See all")),
   ];
 }

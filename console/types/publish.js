@@ -25,7 +25,7 @@ export function publish(context, type) {
     if (!schema) return notice("info", "This event type takes only Avro", "The console publishes JSON. Use an Avro client.");
 
     const report = h("div", { class: "stack report" });
-    const editor = h("textarea", { rows: 18, spellcheck: "false", autocapitalize: "off" });
+    const editor = h("textarea", { rows: 22, spellcheck: "false", autocapitalize: "off" });
     const refill = () => {
       editor.value = JSON.stringify(sampleEvent(type, JSON.parse(schema.schema)), null, 2);
       fill(report);

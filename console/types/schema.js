@@ -57,7 +57,7 @@ export function schema(context, type) {
     const unknown = ["version", "compare"].map((name) => context.query.get(name)).filter((wanted) => wanted && !find(wanted));
     return [
       unknown.map((wanted) => notice("warn", `There is no version ${wanted}.`)),
-      card(null, h("div", { class: "row", onchange }, field("Version", chosen), versions.length > 1 && field("Compare with", base)), body),
+      card(null, h("div", { class: "row", onchange }, versions.length > 1 && field("Compare with", base), field("Version", chosen)), body),
     ];
   });
 }
