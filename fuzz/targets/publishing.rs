@@ -64,10 +64,7 @@ impl OpenType {
     ) -> Result<Prepared, Refusal> {
         let context = Context {
             event_type,
-            schema: Some((
-                crate::model::schema_version::Version::FIRST,
-                &self.validator,
-            )),
+            schema: Some((event_type.schema.version, &self.validator)),
             limits: LIMITS,
             kind: BatchKind::Events,
             flow_id: FLOW_ID,

@@ -73,10 +73,7 @@ impl Target {
         let context = Context {
             may_own: &|_, _| true,
             event_type: &self.event_type,
-            schema: Some((
-                crate::model::schema_version::Version::FIRST,
-                &self.validator,
-            )),
+            schema: Some((self.event_type.schema.version, &self.validator)),
             limits: self.limits,
             kind,
             flow_id: FLOW_ID,
