@@ -93,14 +93,15 @@ async fn a_key_is_free_after_a_day_and_its_row_is_removed(backend: Backend) {
     const A_DAY_LATER: &str = "UPDATE publish_keys SET expires_at = expires_at - 86400000";
     let (mut node, orders) = start(backend, &[]).await;
     let mut store = StoreLink::to(backend, node.storage()).await;
+    let first = spread(0..1);
     for key in ["reused", "forgotten"] {
-        under(key, &orders, &spread(0..1)).await.expect(200);
+        under(key, &orders, &first).await.expect(200);
     }
     store.run(A_DAY_LATER).await;
     let batch = spread(1..2);
     assert!(!is_replay(&under("reused", &orders, &batch).await));
     // The day may have passed only on the store's clock, so a repeat still counts for an hour.
-    assert!(is_replay(&under("forgotten", &orders, &spread(0..1)).await));
+    assert!(is_replay(&under("forgotten", &orders, &first).await));
     store
         .run("UPDATE publish_keys SET expires_at = expires_at - 3600000")
         .await;
