@@ -151,12 +151,14 @@ impl Front {
                 .await
                 .unwrap();
             let status = reply.status();
-            let is_up = move |_: &_| std::future::ready(!front.is_down.load(SeqCst));
-            (
-                status,
-                Body::from_stream(reply.bytes_stream().take_while(is_up)),
-            )
-                .into_response()
+            // Broken off, not ended: an empty 200 would be no outage but a wrong reply.
+            let chunks = reply
+                .bytes_stream()
+                .map(move |chunk| match front.is_down.load(SeqCst) {
+                    true => Err(std::io::Error::other("the front is down")),
+                    false => chunk.map_err(std::io::Error::other),
+                });
+            (status, Body::from_stream(chunks)).into_response()
         };
         serve(Router::new().fallback(pass)).await
     }
