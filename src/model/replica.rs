@@ -16,6 +16,7 @@ pub struct Blob(pub Bytes);
 
 /// A record of a log. Its key, value and header values are strings, or `{"base64": "..."}` if they are not UTF-8.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[schema(as = LogRecord)]
 pub struct Record {
     #[serde(with = "as_text")]
     #[schema(value_type = String, example = "001-0001-000000000000000004")]

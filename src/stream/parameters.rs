@@ -15,7 +15,7 @@ const DEFAULT_FLUSH_SECONDS: u32 = 30;
 const MAX_STREAM_SECONDS: u32 = 4200;
 
 text_enum! {
-    /// Events as they were published, as structured CloudEvents, or each within its `Record`.
+    /// Events as they were published, as structured CloudEvents, or each within its `LogRecord`.
     /// `replica` gives every record whole, and is for replicators.
     EventFormat { Plain = "events", CloudEvents = "cloudevents", Records = "records", Replica = "replica" }
 }

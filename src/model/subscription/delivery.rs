@@ -104,10 +104,12 @@ pub struct DeliveryDraft {
     /// Webhook: where events are posted. Required.
     url: Option<String>,
     /// Webhook: default `events`.
+    #[schema(nullable = false)]
     format: Option<Format>,
     /// Webhook: with 1, the default, the body is the event. With more it is an array. At most 1000.
     batch_limit: Option<u32>,
     /// Webhook: default `partition`.
+    #[schema(nullable = false)]
     ordering: Option<Ordering>,
     /// Webhook: requests at once. Default 8, at most 100.
     max_concurrency: Option<u32>,

@@ -1,4 +1,4 @@
-"""Keeps generated requests from making a webhook, which would call a made-up host."""
+"""Keeps generated requests from making a webhook or a storage, at a made-up host."""
 
 from typing import Any
 
@@ -16,7 +16,9 @@ def filter_case(context: Any, case: Any) -> bool:
 
 
 def before_call(context: Any, case: Any, kwargs: dict[str, Any]) -> None:
-    """Fails the run if some phase passes over the filter."""
+    """Fails the run if some phase passes over a filter."""
+    if (case.method.upper(), case.path) == ("POST", "/storages"):
+        raise AssertionError("not sent, since it would make a storage")
     if names_a_webhook(case):
         raise AssertionError(f"not sent, since it names a webhook: {case.body!r}")
 
