@@ -60,8 +60,8 @@ impl IntoResponse for PublishReply {
 /// All events are validated before any is written. The body may also be one object, or one object on each line.
 /// CloudEvents 1.0 are taken in structured, batch and binary form, and an Avro `PublishingBatch` as `application/avro-binary`.
 #[utoipa::path(post, path = "/event-types/{name}/events", tag = "events",
-    params(NamePath, DryRun, KeyHeader, ("X-Consumer-Tag" = Option<String>, Header, nullable = false,
-        description = "`consumer_subscription_id=UUID`: only that subscription gets the events.")),
+    params(NamePath, DryRun, ("X-Consumer-Tag" = Option<String>, Header, nullable = false,
+        description = "`consumer_subscription_id=UUID`: only that subscription gets the events."), KeyHeader),
     request_body(content = Vec<Object>, example = json!([{
         "metadata": {"eid": "d765de34-09c0-4bbb-8b1e-7160a33a0791", "occurred_at": "2024-03-15T09:41:27Z"},
         "total": 19.95,

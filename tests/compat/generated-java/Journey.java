@@ -48,7 +48,7 @@ public final class Journey {
                 .category(Category.UNDEFINED)
                 .partitionCount(1)
                 .schema(new SchemaInput().type(SchemaType.JSON_SCHEMA).schema(schema));
-        eventTypes.createEventType(definition);
+        eventTypes.createEventType(definition, null);
         passed("create", eventTypes.getEventType(NAME).getCategory(), Category.UNDEFINED);
         eventTypes.updateEventType(NAME, definition.owningApplication("store"), null);
         passed("update", eventTypes.getEventType(NAME).getOwningApplication(), "store");
@@ -56,9 +56,9 @@ public final class Journey {
 
     private void publish() throws ApiException, IOException {
         List<Object> batch = List.of(Map.of("total", 1), Map.of("total", 2), Map.of("total", 3));
-        passed("publish", events.publishEventsWithHttpInfo(NAME, batch, null, null).getStatusCode(), 200);
+        passed("publish", events.publishEventsWithHttpInfo(NAME, batch, null, null, null).getStatusCode(), 200);
         try {
-            events.publishEvents(NAME, List.of(Map.of("total", "many")), null, null);
+            events.publishEvents(NAME, List.of(Map.of("total", "many")), null, null, null);
             throw new AssertionError("an invalid event was accepted");
         } catch (ApiException refusal) {
             var items = JsonParser.parseString(refusal.getResponseBody()).getAsJsonArray();
