@@ -2,7 +2,7 @@
 
 use std::{path::Path, time::Duration};
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use sqlx::{
     ConnectOptions, Connection, PgConnection,
     migrate::{MigrateError, Migrator},
@@ -107,6 +107,12 @@ pub(super) async fn connect_to(
             "the database URL is not of the form postgres://USER:PASSWORD@HOST:PORT/DATABASE \
              (percent-encode special characters in the password)",
         )?;
+    ensure!(
+        !turns_off_statement_cache(url),
+        "the database URL has statement-cache-capacity=0, which is not safe: behind a pooler in \
+         transaction mode, such as PgBouncer, queries then get each other's results. Remove the \
+         parameter, and connect to Postgres itself"
+    );
     let options = options.disable_statement_logging();
     let connection = connect(&options, patience).await.with_context(|| {
         format!(
@@ -116,6 +122,13 @@ pub(super) async fn connect_to(
         )
     })?;
     Ok((connection, options))
+}
+
+fn turns_off_statement_cache(url: &str) -> bool {
+    url::Url::parse(url).is_ok_and(|url| {
+        (url.query_pairs())
+            .any(|(name, value)| name == "statement-cache-capacity" && value.parse() == Ok(0_usize))
+    })
 }
 
 /// Waits for a server that is still starting, but not for one that has said no.
