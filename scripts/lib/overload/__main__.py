@@ -7,7 +7,7 @@ import resource
 import sys
 import tempfile
 import uuid
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -66,28 +66,41 @@ def _memory(node: Node, budget_mib: int) -> flood.Finding:
     return f"peak memory: {peak:,.0f} MiB (at most {budget_mib})", peak <= budget_mib
 
 
-async def _findings(binary: Path, size: int) -> AsyncIterator[flood.Finding]:
-    publish = _publish_request(size)
-    with _node_on_one_core(binary, {}) as node:
-        async for finding in flood.run(node, publish, size):
+async def _flood(arguments: argparse.Namespace) -> AsyncIterator[flood.Finding]:
+    size = arguments.batch
+    yield f"one core, with batches of {size} events", True
+    with _node_on_one_core(arguments.binary, {}) as node:
+        async for finding in flood.run(node, _publish_request(size), size):
             yield finding
         yield _memory(node, OTHER_MIB + 256)
+
+
+async def _hogs(arguments: argparse.Namespace) -> AsyncIterator[flood.Finding]:
     small_limits = {
         "RIONI_MAX_CONNECTIONS": str(hogs.CONNECTIONS),
         "RIONI_MAX_BYTES_IN_FLIGHT": str(hogs.BODY_BYTES),
         "RIONI_STREAM_MEMORY_BYTES": str(hogs.STREAM_BYTES),
     }
-    with _node_on_one_core(binary, small_limits) as node:
-        async for finding in hogs.run(node, publish):
+    with _node_on_one_core(arguments.binary, small_limits) as node:
+        async for finding in hogs.run(node, _publish_request(arguments.batch)):
             yield finding
         yield _memory(node, OTHER_MIB + (hogs.BODY_BYTES + hogs.STREAM_BYTES) // MIB)
 
 
-async def _report(binary: Path, size: int) -> bool:
+# Each part starts nodes of its own.
+PARTS: dict[str, Callable[[argparse.Namespace], AsyncIterator[flood.Finding]]] = {
+    "flood": _flood,
+    "hogs": _hogs,
+}
+
+
+async def _report(arguments: argparse.Namespace) -> bool:
     passed = True
-    async for text, met in _findings(binary, size):
-        print("ok  " if met else "MISS", text, flush=True)
-        passed &= met
+    for name in arguments.only or PARTS:
+        print(f"{name}:", flush=True)
+        async for text, met in PARTS[name](arguments):
+            print("ok  " if met else "MISS", text, flush=True)
+            passed &= met
     return passed
 
 
@@ -107,12 +120,19 @@ def main() -> int:
         metavar="N",
         help="events in a batch (default: 100)",
     )
+    parser.add_argument(
+        "--only",
+        action="append",
+        choices=PARTS,
+        metavar="PART",
+        help=f"run only this part; may be repeated: {', '.join(PARTS)}",
+    )
     arguments = parser.parse_args()
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    print(f"{arguments.binary} on one core, with batches of {arguments.batch} events")
+    print(arguments.binary)
     try:
-        return 0 if asyncio.run(_report(arguments.binary, arguments.batch)) else 1
+        return 0 if asyncio.run(_report(arguments)) else 1
     except (BenchError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
