@@ -7,14 +7,16 @@ from dataclasses import dataclass, field
 
 from . import CampaignError, say, within
 from .checker import RECOVERY_S, check, recovery_s
+from .cleanup_checks import evidence
 from .clients import Clients
 from .delivery_checks import subscriptions
 from .history import load
-from .orders import TYPE_PATH
+from .orders import NAME, TYPE_PATH, definition
 from .run import Run, Violation
 from .world import Fault, World
 
 MOST_PARTITIONS = 12
+DAY_MS = 86_400_000
 
 
 @dataclass
@@ -62,7 +64,14 @@ def _inject(world: World, name: str, fault: Fault, counts: Counter[str]) -> bool
     random, history = world.random, world.history
     node, began = random.choice(world.nodes), history.now()
     partitions = min(5 + counts["repartitionings"], MOST_PARTITIONS)
+    # Longer than any wrong clock can make an event look old.
+    retention = {"retention_time": random.randint(3 * DAY_MS, 4 * DAY_MS)}
     changes = {
+        "retention changes": (
+            "PUT",
+            TYPE_PATH,
+            definition(NAME, None) | {"options": retention},
+        ),
         "repartitionings": (
             "PUT",
             f"{TYPE_PATH}/partition-count",
@@ -74,7 +83,7 @@ def _inject(world: World, name: str, fault: Fault, counts: Counter[str]) -> bool
             {"storage_id": "default"},
         ),
     }
-    change = random.choice([*changes, None, None, None])
+    change = random.choice([*changes, None, None])
     world.fault = name
     history.add("note", fault=name, change=change)
     with ThreadPoolExecutor(1) as pool:
@@ -136,5 +145,11 @@ def _count_modes(run: Run) -> Counter[str]:
     for mode in subscriptions(run):
         counts[f"{mode.name} accepted"] = len(mode.accepted - mode.parked)
         counts[f"{mode.name} parked"] = len(mode.parked)
+    seen = evidence(run)
+    counts["cleanup changes"] = len(run.of["retention"]) - len(
+        {each["type"] for each in run.of["retention"]}
+    )
+    counts["events compacted"], counts["events expired"] = seen.compacted, seen.expired
+    counts["events that outlived a change to compaction"] = seen.outlived_the_change
     counts.update(f"queue acks {ack['result']}" for ack in run.of["ack"])
     return counts

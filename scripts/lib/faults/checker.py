@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
+from .cleanup_checks import check_cleanup
 from .delivery_checks import check_deliveries
 from .history import Record
 from .key_checks import check_keys
@@ -22,6 +23,7 @@ def check(records: list[Record]) -> list[Violation]:
         _cursors,
         _skips,
         check_deliveries,
+        check_cleanup,
         _recovery,
         _probes,
     )

@@ -9,6 +9,7 @@ from random import Random
 from typing import Any
 
 from . import within, workers
+from .cleanup import change_cleanup
 from .crew import Crew
 from .history import History
 from .keyed import publish_with_keys
@@ -45,6 +46,7 @@ class Clients(Crew):
         self.publishers = [self.start(work) for work in publishers]
         self.others = [self.start(work) for work in others]
         self.others.append(self.start(self._watch_cursors))
+        self.cleanup = self.start(partial(change_cleanup, self))
 
     def finish(self) -> None:
         """Lets the subscriptions drain, and records the log and the dead letters."""
@@ -58,6 +60,7 @@ class Clients(Crew):
             self.history.add("probe", fault=mode, claim="its lag drains", holds=drains)
             self._record_dead_letters(mode, path)
         self._record_log()
+        self.cleanup.result()
         self.close()
         for client in (*self.publishers, *self.others):
             client.result()

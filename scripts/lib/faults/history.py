@@ -17,6 +17,10 @@ from typing import Any, Literal
 #            with sent_at; attempt unless it is a stream's
 #   ack      mode, partition, offset, attempt, action, result: done, stale or unknown
 #   parked   mode, partition, offset, reason: the dead letters, read at the end
+#   stocked  type, event, key, sent_at, outcome: one event for a type whose cleanup changes
+#   retention type, ms, sent_at, in_force: a definition of it, and whether the log had it by then
+#   remaining type, sent_at, events: its whole log
+#   skew     began_at: the embedded log's clock was wrong until now
 #   healed   fault, nodes, modes
 #   probe    fault, claim, holds: what one fault's own check saw
 #   note     anything, for people

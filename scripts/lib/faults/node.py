@@ -22,6 +22,7 @@ class Reply:
     # 0 if the request may have arrived but got no answer, and -1 if it was never sent.
     status: int
     body: Any = None
+    warnings: str = ""
 
 
 class Node:
@@ -34,6 +35,11 @@ class Node:
             "RIONI_LOG_FORMAT": "text",
             "RIONI_LEASE_MS": str(LEASE_S * 1000),
             "RIONI_STREAM_LEASE_MS": "5000",
+            # The cleaner runs all the time.
+            "RIONI_RETENTION_MIN_MS": "1000",
+            "RIONI_COMPACTION_LAG_MS": "500",
+            "RIONI_SEGMENT_MS": "2000",
+            "RIONI_CLEANUP_INTERVAL_MS": "500",
             "RIONI_WEBHOOK_ALLOW_NETWORK": f"{HOST}/32",
         }
         self.process: subprocess.Popen[bytes] | None = None
@@ -95,7 +101,8 @@ class Node:
             except BROKEN:
                 return Reply(0)
         is_json = "json" in reply.getheader("Content-Type", "")
-        return Reply(reply.status, json.loads(text) if is_json and text else None)
+        body = json.loads(text) if is_json and text else None
+        return Reply(reply.status, body, reply.getheader("Warning", ""))
 
     def insist(
         self, method: str, path: str, body: object = None, *, also: int = 0

@@ -17,7 +17,7 @@ def order(name: str, *, valid: bool = True, poison: bool = False) -> dict[str, o
     return {"id": name, "valid": valid, "poison": poison, "total": total}
 
 
-def definition(name: str, partitions: int) -> dict[str, object]:
+def definition(name: str, partitions: int | None) -> dict[str, object]:
     return {
         "name": name,
         "owning_application": "faults",

@@ -262,6 +262,67 @@ CAUGHT += [
 ]
 
 
+def stocked(event: int, key: str | None, outcome: str = ACK) -> Record:
+    """Its number is also the second in which it was sent."""
+    facts = {"type": "s", "event": event, "key": key, "outcome": outcome}
+    return {"is": "stocked", "at": event + 0.1, "sent_at": event} | facts
+
+
+def retention(time: float, seconds: int, *, in_force: bool = True) -> Record:
+    facts = {"type": "s", "ms": seconds * 1000, "in_force": in_force}
+    return {"is": "retention", "at": time + 0.1, "sent_at": time} | facts
+
+
+def remaining(time: float, *events: int) -> Record:
+    facts = {"type": "s", "events": list(events)}
+    return {"is": "remaining", "at": time + 0.1, "sent_at": time} | facts
+
+
+# Two events from before compaction, and three with keys. In the end all expire.
+STOCK = [
+    stocked(1, None),
+    stocked(2, None),
+    stocked(4, "a"),
+    stocked(5, "a"),
+    stocked(6, "b"),
+]
+EXPIRY = [retention(50, 1), remaining(60)]
+LONG, RAISED = [retention(0, 100), *STOCK], [retention(0, 4), retention(3, 100), *STOCK]
+SKEW = {"is": "skew", "at": 3, "began_at": 2}
+
+ALLOWED |= {
+    "compaction of later events": [*LONG, remaining(9, 1, 2, 5, 6), *EXPIRY],
+    "a retention that was raised in time": [*RAISED, remaining(9, 1, 2, 5, 6), *EXPIRY],
+    "a raise that was left for later": [
+        retention(0, 4),
+        retention(3, 100, in_force=False),
+        *STOCK,
+        remaining(9, 6),
+        *EXPIRY,
+    ],
+    "a replacement in doubt": [
+        *LONG,
+        stocked(7, "b", "unknown"),
+        remaining(9, 1, 2, 5),
+        *EXPIRY,
+    ],
+    "expiry by a wrong clock": [*LONG, SKEW, remaining(9, 5, 6), *EXPIRY],
+}
+
+CAUGHT += [
+    # Compaction reaches back: it drops records without a key, or goes by their partition keys.
+    ("lost", [*LONG, remaining(9, 5, 6), *EXPIRY]),
+    ("lost", [*LONG, remaining(9, 2, 5, 6), *EXPIRY]),
+    ("lost", [*LONG, remaining(9, 1, 2, 4, 6), *EXPIRY]),
+    ("lost", [*LONG, stocked(7, "b", "not stored"), remaining(9, 1, 2, 5), *EXPIRY]),
+    ("lost", [*RAISED, remaining(9, 2, 5, 6), *EXPIRY]),
+    ("lost", [*LONG, retention(7, 4), remaining(9, 5)]),
+    ("lost", [*LONG, SKEW, remaining(9, 5), *EXPIRY]),
+    ("idle mode", [*LONG, remaining(9, 1, 2, 4, 5, 6)]),
+    ("idle mode", [*LONG, remaining(9, 1, 2, 5, 6)]),
+]
+
+
 class CheckerTest(unittest.TestCase):
     def test_what_is_allowed_passes(self) -> None:
         for name, records in ALLOWED.items():

@@ -77,6 +77,7 @@ def wrong_clock(world: World) -> None:
     node = world.random.choice(world.nodes)
     skew_s = world.random.choice((-86_400, -3600, 3600, 86_400))
     preload = f"{node.environment.get('LD_PRELOAD', '')} {world.shims / 'clock.so'}"
+    began_at = world.history.now()
     node.kill()
     node.start({"LD_PRELOAD": preload, "CLOCK_SKEW_S": str(skew_s)})
     with world.spare_type(node) as path:
@@ -88,6 +89,8 @@ def wrong_clock(world: World) -> None:
     world.hold()
     node.kill()
     node.start()
+    if len(world.nodes) == 1:
+        world.history.add("skew", began_at=began_at)
 
 
 def flip_bit(
