@@ -202,14 +202,16 @@ impl Registry {
             if dry_run {
                 return Ok((old.event_type, outcome));
             }
-            if let Some(change) = self
-                .store
-                .replace_event_type(&old, &outcome.event_type)
-                .await?
-            {
+            let new = &outcome.event_type;
+            // Compaction can only be turned on, and must not reach the events that are there.
+            let stored = match new.cleanup_policy == old.event_type.cleanup_policy {
+                true => self.store.replace_event_type(&old, new).await?,
+                false => self.start_compacting(&old, new).await?,
+            };
+            if let Some(change) = stored {
                 if !self.carry_out(change).await {
                     outcome.warnings.push(
-                        "the log did not answer; retention and cleanup change as soon as it does"
+                        "the log did not answer; the retention changes as soon as it does"
                             .to_owned(),
                     );
                 }

@@ -96,7 +96,9 @@ pub enum RegistryError {
     StorageInUse(String, &'static str),
     #[error("EventType \"{0}\" is already switching to another timeline.")]
     Switching(EventTypeName),
-    #[error("A node of an earlier release is running, which knows no storages; upgrade it first.")]
+    #[error(
+        "A node of an earlier release is running, which would mishandle this change; upgrade it first."
+    )]
     OldNodes,
     #[error("The settings are being changed by other requests; try again.")]
     GatewayContended,

@@ -10,7 +10,7 @@ use crate::{
             KafkaConfiguration, MAX_STORAGES, OWN_STORAGE, Storage, StorageDraft, StorageType,
         },
     },
-    store::{StorageChange, StorageRefusal},
+    store::{Ability, StorageChange, StorageRefusal},
 };
 
 impl Registry {
@@ -60,7 +60,7 @@ impl Registry {
             log::check_kafka_option(name, value)
                 .map_err(|why| Invalid(format!("{field} {why}")))?;
         }
-        self.require_no_old_nodes().await?;
+        self.require_of_all_nodes(Ability::Storages).await?;
         let change = self
             .store
             .insert_storage(&storage.id, &kafka, storage.default);
@@ -88,8 +88,8 @@ impl Registry {
         Ok(old)
     }
 
-    pub(super) async fn require_no_old_nodes(&self) -> Result<(), RegistryError> {
-        match self.store.has_old_nodes().await? {
+    pub(super) async fn require_of_all_nodes(&self, ability: Ability) -> Result<(), RegistryError> {
+        match self.store.has_nodes_without(ability).await? {
             true => Err(RegistryError::OldNodes),
             false => Ok(()),
         }

@@ -9,12 +9,13 @@ use uuid::Uuid;
 use super::{Registry, RegistryError, topics};
 use crate::{
     model::{
+        event_type::EventType,
         faults::{Faults, Invalid},
         name::EventTypeName,
         quoted,
         rights::{Right, Rights},
     },
-    store::{Awaited, Chore, Registered, SWITCH_LEASE, Signal},
+    store::{Ability, Awaited, Change, Chore, Registered, SWITCH_LEASE, Signal},
 };
 
 const MAX_TIMELINES: u16 = 1000;
@@ -22,6 +23,25 @@ const ATTEMPTS: usize = 4;
 /// Past this the event type goes on, and the switch waits for the slow node without holding it.
 const HOLD_PATIENCE: Duration = Duration::from_secs(3);
 const UNDO_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Where a switch leads.
+struct Switch<'a> {
+    id: Uuid,
+    name: &'a EventTypeName,
+    storage: &'a str,
+    /// An update that takes effect with the new timeline: the definition before it, and after.
+    update: Option<(&'a EventType, &'a EventType)>,
+}
+
+impl Switch<'_> {
+    /// The new timeline's definition, unless another change has overtaken the update.
+    fn definition_after<'a>(&'a self, current: &'a EventType) -> Option<&'a EventType> {
+        match self.update {
+            Some((old, new)) => (old == current).then_some(new),
+            None => Some(current).filter(|current| !current.cleanup_policy.compacts()),
+        }
+    }
+}
 
 impl Registry {
     /// Returns the new timeline's id.
@@ -35,25 +55,61 @@ impl Registry {
         let old = self.get(name).await?;
         rights.on_gateway(Right::Write)?;
         let storage = self.check_switch(&old, storage).await?;
-        self.require_no_old_nodes().await?;
-        self.log(&storage).await?;
+        self.require_of_all_nodes(Ability::Storages).await?;
+        let switch = Switch {
+            id: Uuid::new_v4(),
+            name,
+            storage: &storage,
+            update: None,
+        };
+        let change = self.switch(&switch).await?;
+        let change = change.ok_or_else(|| RegistryError::Contended(name.clone()))?;
+        self.carry_out(change).await;
+        Ok(switch.id)
+    }
 
-        let switch = Uuid::new_v4();
-        let begun = self.store.begin_switch(name, switch).await?;
-        let revision = begun.ok_or_else(|| RegistryError::Switching(name.clone()))?;
+    /// Stores an update that turns compaction on. The events so far stay behind in a timeline that
+    /// is not compacted. `None` if the event type has changed since `old` was read.
+    pub(super) async fn start_compacting(
+        &self,
+        old: &Registered,
+        new: &EventType,
+    ) -> Result<Option<Change>, RegistryError> {
+        self.require_of_all_nodes(Ability::SparingClosedTimelines)
+            .await?;
+        let switch = Switch {
+            id: Uuid::new_v4(),
+            name: &new.name,
+            storage: &old.timelines.active().storage,
+            update: Some((&old.event_type, new)),
+        };
+        match self.switch(&switch).await {
+            // An update is never refused for a switch: it may be this very one, sent twice.
+            Err(RegistryError::Switching(_)) => {
+                sleep(UNDO_INTERVAL).await;
+                Ok(None)
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// `None` if another change to the event type has overtaken it.
+    async fn switch(&self, switch: &Switch<'_>) -> Result<Option<Change>, RegistryError> {
+        self.log(switch.storage).await?;
+        let begun = self.store.begin_switch(switch.name, switch.id).await?;
+        let revision = begun.ok_or_else(|| RegistryError::Switching(switch.name.clone()))?;
         let mut made = Vec::new();
         let outcome = tokio::select! {
-            outcome = self.try_to_switch(name, &storage, switch, revision, &mut made) => outcome,
-            never = self.keep_alive(switch) => match never {},
+            outcome = self.try_to_switch(switch, revision, &mut made) => outcome,
+            never = self.keep_alive(switch.id) => match never {},
         };
         // A commit that seemed to fail may still land, so no topic goes before that is ruled out.
-        if outcome.is_ok() || self.undo(switch).await.is_ok() {
+        if matches!(outcome, Ok(Some(_))) || self.undo(switch.id).await.is_ok() {
             for chore in &made {
                 self.try_chore(chore).await;
             }
         }
-        self.settle(outcome?).await;
-        Ok(switch)
+        outcome
     }
 
     async fn check_switch(
@@ -80,47 +136,47 @@ impl Registry {
         Ok(faults.finish_with(storage)?.to_owned())
     }
 
-    /// Returns the revision that has the new timeline. Topics that it does not use are left in `made`.
+    /// Topics that it does not use are left in `made`.
     async fn try_to_switch(
         &self,
-        name: &EventTypeName,
-        storage: &str,
-        switch: Uuid,
+        switch: &Switch<'_>,
         mut revision: i64,
         made: &mut Vec<Chore>,
-    ) -> Result<i64, RegistryError> {
-        let undone = || RegistryError::Contended(name.clone());
+    ) -> Result<Option<Change>, RegistryError> {
+        let undone = || RegistryError::Contended(switch.name.clone());
         for _ in 0..ATTEMPTS {
             // A silent node is waited out here, while everybody still publishes.
             self.await_nodes(revision, Awaited::Leased).await?;
-            let before = self.get(name).await?.event_type;
-            let chore = self.plan_topic(&before, storage).await?;
+            let before = self.get(switch.name).await?.event_type;
+            let Some(planned) = switch.definition_after(&before) else {
+                return Ok(None);
+            };
+            let chore = self.plan_topic(planned, switch.storage).await?;
             made.push(chore.clone());
-            self.make_topic(&before, &chore).await?;
+            self.make_topic(planned, &chore).await?;
 
             let hold = self
                 .store
-                .set_hold(switch, true)
+                .set_hold(switch.id, true)
                 .await?
                 .ok_or_else(undone)?;
-            let held = self.get(name).await?;
-            let fits = held.revision == hold
-                && held.event_type.partition_count == before.partition_count
-                && topics::policy(&held.event_type) == topics::policy(&before)
-                && !before.cleanup_policy.compacts();
-            if fits
+            let held = self.get(switch.name).await?;
+            if held.revision == hold
+                && let Some(new) = switch.definition_after(&held.event_type)
+                && new.partition_count == planned.partition_count
+                && topics::policy(new) == topics::policy(planned)
                 && let Ok(last) = timeout(HOLD_PATIENCE, self.last_offsets(&held)).await
-                && let Some(done) = self
+                && let Some(change) = self
                     .store
-                    .finish_switch(switch, &held, &last?, &chore)
+                    .finish_switch(switch.id, &held, new, &last?, &chore)
                     .await?
             {
                 made.pop();
-                return Ok(done);
+                return Ok(Some(change));
             }
             revision = self
                 .store
-                .set_hold(switch, false)
+                .set_hold(switch.id, false)
                 .await?
                 .ok_or_else(undone)?;
         }

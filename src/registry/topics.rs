@@ -6,9 +6,9 @@ use uuid::Uuid;
 
 use super::{Registry, RegistryError};
 use crate::{
-    log::TopicPolicy,
+    log::{Log, LogError, TopicPolicy},
     model::{event_type::EventType, name::EventTypeName},
-    store::Chore,
+    store::{Chore, Intent, TopicOwner},
 };
 
 const CHORE_INTERVAL: Duration = Duration::from_secs(10);
@@ -25,12 +25,45 @@ fn new_topic_name(prefix: &str, name: &EventTypeName) -> String {
     format!("{topic}.{suffix}")
 }
 
+/// That of the active timeline.
 pub fn policy(event_type: &EventType) -> TopicPolicy {
     let retention = Duration::from_millis(event_type.options.retention_time.unsigned_abs());
     let cleanup = event_type.cleanup_policy;
     TopicPolicy {
         retention: cleanup.expires().then_some(retention),
         compact: cleanup.compacts(),
+    }
+}
+
+/// A closed timeline is from before compaction was turned on. Its records have no compaction keys,
+/// so the cleaner would drop them, or take their partition keys for such.
+fn policy_of(owner: TopicOwner) -> TopicPolicy {
+    let active = policy(&owner.event_type);
+    TopicPolicy {
+        compact: active.compact && owner.is_active,
+        ..active
+    }
+}
+
+async fn remove(log: &dyn Log, topic: &str) -> Result<(), LogError> {
+    log.delete_topic(topic).await?;
+    tracing::info!(topic, "removed a topic");
+    Ok(())
+}
+
+/// A topic with events has been adopted after all, as when the store was restored from a backup.
+async fn remove_if_empty(log: &dyn Log, topic: &str, partitions: u32) -> Result<(), LogError> {
+    match log.bounds(topic, &Vec::from_iter(0..partitions)).await {
+        Ok(bounds) if bounds.iter().all(|bounds| bounds.end == 0) => remove(log, topic).await,
+        Ok(_) => {
+            tracing::warn!(
+                topic,
+                "a topic that no event type owns has events, and is left alone"
+            );
+            Ok(())
+        }
+        Err(LogError::NoSuchTopic(_)) => Ok(()),
+        Err(error) => Err(error),
     }
 }
 
@@ -42,7 +75,10 @@ impl Registry {
         storage: &str,
     ) -> Result<Chore, RegistryError> {
         let topic = new_topic_name(&self.settings.topic_prefix, &of.name);
-        Ok(self.store.plan_chore(storage, &topic).await?)
+        Ok(self
+            .store
+            .plan_new_topic(storage, &topic, of.partition_count)
+            .await?)
     }
 
     pub(super) async fn make_topic(
@@ -59,26 +95,39 @@ impl Registry {
     /// A chore that fails stays in the store, and some node does it later.
     pub(super) async fn try_chore(&self, chore: &Chore) -> bool {
         let outcome = self.do_chore(chore).await;
-        outcome.inspect_err(|error| tracing::warn!(%error, topic = chore.topic, "a topic does not match the registry yet; will try again")).is_ok()
+        outcome.inspect_err(|error| tracing::warn!(%error, topic = chore.topic, "a topic does not match the registry yet; will try again")).unwrap_or(false)
     }
 
-    async fn do_chore(&self, chore: &Chore) -> Result<(), RegistryError> {
-        let (log, mut applied) = (self.log(&chore.storage).await?, None);
+    /// False if the chore is left for later.
+    async fn do_chore(&self, chore: &Chore) -> Result<bool, RegistryError> {
+        let (log, topic) = (self.log(&chore.storage).await?, &chore.topic);
+        let mut applied = None;
         // Looks again after each step: a concurrent update must not be overwritten by an older one.
-        loop {
-            let wanted = self
-                .store
-                .topic_owner(&chore.topic)
-                .await?
-                .as_ref()
-                .map(policy);
-            match wanted {
-                _ if applied == Some(wanted) => return Ok(self.store.finish_chore(chore).await?),
-                Some(policy) => log.configure_topic(&chore.topic, policy).await?,
-                None => log.delete_topic(&chore.topic).await?,
+        while let Some(wanted) = self.store.topic_owner(topic).await?.map(policy_of) {
+            if applied.replace(wanted) == Some(wanted) {
+                self.store.finish_chore(chore).await?;
+                return Ok(true);
             }
-            applied = Some(wanted);
+            log.configure_topic(topic, wanted).await?;
         }
+        match self.store.chore_intent(topic).await? {
+            Intent::Remove => remove(&*log, topic).await?,
+            Intent::RemoveIfEmpty { partitions } => {
+                remove_if_empty(&*log, topic, partitions).await?
+            }
+            Intent::Configure => {
+                let is_dropped = self.store.drop_ownerless_chore(chore).await?;
+                if is_dropped {
+                    tracing::warn!(
+                        topic,
+                        "no event type owns this topic, and nothing says to remove it; it is left alone"
+                    );
+                }
+                return Ok(is_dropped);
+            }
+        }
+        self.store.finish_chore(chore).await?;
+        Ok(true)
     }
 
     pub(super) async fn do_overdue_chores(&self) {

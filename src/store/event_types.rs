@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use uuid::Uuid;
 
 use super::{
-    Chore, Store, StoreError, chores, damaged, from_json,
+    Chore, Intent, Store, StoreError, chores, damaged, from_json,
     sql::{Sql, params},
     subscriptions, timelines, to_json,
 };
@@ -62,8 +62,15 @@ impl Store {
         let Some((definition, revision, holds, ..)) = rows.first() else {
             return Ok(None);
         };
-        let (event_type, revision, is_held) =
-            (from_json(definition)?, *revision, *holds == Some(1));
+        let event_type: EventType = from_json(definition)?;
+        // Whoever deletes or changes what this returns must never get hold of another's.
+        if event_type.name != *name {
+            return Err(damaged(format!(
+                "asked for {name}, and got {}",
+                event_type.name
+            )));
+        }
+        let (revision, is_held) = (*revision, *holds == Some(1));
         let timelines =
             rows.into_iter()
                 .map(|(.., order, storage, topic, last_offsets, cleaned_up)| {
@@ -120,14 +127,6 @@ impl Store {
             .all("SELECT name, revision FROM event_types", &[])
             .await?;
         Ok(rows.into_iter().collect())
-    }
-
-    /// The event type that has a live timeline on this topic.
-    pub async fn topic_owner(&self, topic: &str) -> Result<Option<EventType>, StoreError> {
-        const SELECT: &str = "
-            SELECT e.definition FROM event_types e JOIN timelines t ON t.event_type = e.name
-            WHERE t.topic = $1 AND t.cleaned_up = 0";
-        Ok(definitions(self.database.read().all(SELECT, params![topic]).await?)?.pop())
     }
 
     /// Newest first.
@@ -199,34 +198,9 @@ impl Store {
         old: &Registered,
         new: &EventType,
     ) -> Result<Option<Change>, StoreError> {
-        const UPDATE: &str = "UPDATE event_types SET revision = $3, partition_count = $4, definition = $5 WHERE name = $1 AND revision = $2";
         let (mut sql, revision) = self.begin_revision().await?;
-        if sql
-            .execute(
-                UPDATE,
-                params![
-                    &new.name,
-                    old.revision,
-                    revision,
-                    new.partition_count,
-                    &to_json(new)
-                ],
-            )
-            .await?
-            == 0
-        {
+        let Some(chores) = redefine(&mut sql, old, new, revision).await? else {
             return Ok(None);
-        }
-        let before = &old.event_type;
-        if new.schema.version != before.schema.version {
-            insert_schema(&mut sql, new, revision).await?;
-        }
-        let same_topics =
-            (new.options, new.cleanup_policy) == (before.options, before.cleanup_policy);
-        let chores = if same_topics {
-            Vec::new()
-        } else {
-            plan_chores(&mut sql, old).await?
         };
         sql.commit().await?;
         Ok(Some(Change { revision, chores }))
@@ -260,7 +234,7 @@ impl Store {
         // The redrive type has positions in subscriptions that do not name it.
         sql.execute("DELETE FROM positions WHERE event_type = $1", params![name])
             .await?;
-        let chores = plan_chores(&mut sql, old).await?;
+        let chores = plan_chores(&mut sql, old, Intent::Remove).await?;
         sql.commit().await?;
         Ok(Deletion::Done(Change { revision, chores }, going))
     }
@@ -276,6 +250,34 @@ impl Store {
             .await?;
         Ok((sql, revision))
     }
+}
+
+/// Returns the work that it leaves on `old`'s topics, or `None` if the event type has changed since.
+pub(super) async fn redefine(
+    sql: &mut Sql,
+    old: &Registered,
+    new: &EventType,
+    revision: i64,
+) -> Result<Option<Vec<Chore>>, StoreError> {
+    const UPDATE: &str = "UPDATE event_types SET revision = $3, partition_count = $4, definition = $5 WHERE name = $1 AND revision = $2";
+    let definition = to_json(new);
+    let values = params![
+        &new.name,
+        old.revision,
+        revision,
+        new.partition_count,
+        &definition
+    ];
+    if sql.execute(UPDATE, values).await? == 0 {
+        return Ok(None);
+    }
+    if new.schema.version != old.event_type.schema.version {
+        insert_schema(sql, new, revision).await?;
+    }
+    if new.options == old.event_type.options {
+        return Ok(Some(Vec::new()));
+    }
+    plan_chores(sql, old, Intent::Configure).await.map(Some)
 }
 
 async fn insert_schema(
@@ -298,10 +300,14 @@ async fn insert_schema(
     .map(drop)
 }
 
-async fn plan_chores(sql: &mut Sql, of: &Registered) -> Result<Vec<Chore>, StoreError> {
+async fn plan_chores(
+    sql: &mut Sql,
+    of: &Registered,
+    intent: Intent,
+) -> Result<Vec<Chore>, StoreError> {
     let mut planned = Vec::new();
     for timeline in of.timelines.live() {
-        planned.push(chores::plan(sql, &timeline.storage, &timeline.topic).await?);
+        planned.push(chores::plan(sql, &timeline.storage, &timeline.topic, intent).await?);
     }
     Ok(planned)
 }

@@ -63,9 +63,13 @@ impl StoreFile {
         Ok(topics.fetch_all(&self.0).await?.into_iter().collect())
     }
 
-    /// Has the first server on a snapshot delete those of the topics that nothing owns.
-    pub async fn plan_chores(snapshot: &Path, topics: &[String]) -> Result<(), StoreError> {
+    /// Has the first server on a snapshot delete the topics.
+    pub async fn plan_removals(snapshot: &Path, topics: &[String]) -> Result<(), StoreError> {
         const PLAN: &str = "INSERT OR IGNORE INTO topic_chores (topic, due_at) VALUES ($1, 0)";
+        const REMOVE: &str = "UPDATE topic_chores SET intent = 'remove' WHERE topic = $1";
+        // In an earlier format a chore has no intent, and gets this one when it is brought up to date.
+        const HAS_INTENTS: &str =
+            "SELECT count(*) > 0 FROM pragma_table_info('topic_chores') WHERE name = 'intent'";
         // A topic on a Kafka storage is the original's too, which may have adopted it since.
         const FORGET: &str = "DELETE FROM topic_chores WHERE storage_id <> 'default'";
         const HAS_STORAGES: &str = "SELECT count(*) > 0 FROM sqlite_schema WHERE name = 'storages'";
@@ -73,8 +77,12 @@ impl StoreFile {
         if sqlx::query_scalar(HAS_STORAGES).fetch_one(&file.0).await? {
             sqlx::query(FORGET).execute(&file.0).await?;
         }
+        let has_intents = sqlx::query_scalar(HAS_INTENTS).fetch_one(&file.0).await?;
         for topic in topics {
             sqlx::query(PLAN).bind(topic).execute(&file.0).await?;
+            if has_intents {
+                sqlx::query(REMOVE).bind(topic).execute(&file.0).await?;
+            }
         }
         file.close().await;
         Ok(())

@@ -13,6 +13,14 @@ pub enum Awaited {
     Leased,
 }
 
+/// What a node of an earlier release may lack.
+#[derive(Clone, Copy, Debug)]
+pub enum Ability {
+    Storages,
+    /// Leaving the closed timelines of a compacted event type uncompacted.
+    SparingClosedTimelines,
+}
+
 /// For how long a node may act without hearing from the store.
 #[derive(Clone, Copy, Debug)]
 pub struct Leases {
@@ -30,8 +38,8 @@ impl Store {
         confirmed_revision: i64,
     ) -> Result<i64, StoreError> {
         const RENEW: &str = "
-            INSERT INTO nodes (id, seen_at, publish_lease_end, stream_lease_end, confirmed_revision, knows_storages)
-            VALUES ($1, {now}, {now} + $2, {now} + $3, $4, 1)
+            INSERT INTO nodes (id, seen_at, publish_lease_end, stream_lease_end, confirmed_revision, knows_storages, spares_closed_timelines)
+            VALUES ($1, {now}, {now} + $2, {now} + $3, $4, 1, 1)
             ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at, stream_lease_end = excluded.stream_lease_end,
                 publish_lease_end = excluded.publish_lease_end, confirmed_revision = excluded.confirmed_revision";
         self.database
@@ -74,11 +82,17 @@ impl Store {
             .await
     }
 
-    /// Whether a node of a release without storages may still be running.
-    pub async fn has_old_nodes(&self) -> Result<bool, StoreError> {
-        const OLD: &str =
-            "SELECT count(*) FROM nodes WHERE knows_storages = 0 AND publish_lease_end > {now}";
-        Ok(self.database.read().integer(OLD, &[]).await? > 0)
+    /// Whether a node of a release without the ability may still be running.
+    pub async fn has_nodes_without(&self, ability: Ability) -> Result<bool, StoreError> {
+        let count = match ability {
+            Ability::Storages => {
+                "SELECT count(*) FROM nodes WHERE knows_storages = 0 AND publish_lease_end > {now}"
+            }
+            Ability::SparingClosedTimelines => {
+                "SELECT count(*) FROM nodes WHERE spares_closed_timelines = 0 AND publish_lease_end > {now}"
+            }
+        };
+        Ok(self.database.read().integer(count, &[]).await? > 0)
     }
 
     pub async fn remove_node(&self, node: &str) -> Result<(), StoreError> {

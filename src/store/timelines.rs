@@ -5,7 +5,7 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::{
-    Change, Chore, Registered, Store, StoreError, chores, from_json, parse,
+    Change, Chore, Intent, Registered, Store, StoreError, chores, event_types, from_json, parse,
     sql::{Sql, params},
     storages,
     streams::ids,
@@ -90,29 +90,36 @@ impl Store {
         ids(self.database.read().all(SELECT, &[]).await?)
     }
 
-    /// Closes the active timeline, and opens one on the chore's topic under the switch's id. `None`
-    /// unless the event type is still as `held`, which proves that the hold has not been broken.
+    /// Closes the active timeline, and opens one on the chore's topic under the switch's id, with
+    /// `definition` in force from its first event. `None` unless the event type is still as `held`,
+    /// which proves that the hold has not been broken.
     pub async fn finish_switch(
         &self,
         switch: Uuid,
         held: &Registered,
+        definition: &EventType,
         last_offsets: &[i64],
         chore: &Chore,
-    ) -> Result<Option<i64>, StoreError> {
+    ) -> Result<Option<Change>, StoreError> {
         const END: &str = "
             DELETE FROM switches WHERE id = $1 AND holds = 1
-            AND $2 = (SELECT revision FROM event_types WHERE name = switches.event_type) RETURNING event_type";
+            AND $2 = (SELECT revision FROM event_types WHERE name = switches.event_type)";
         const CLOSE: &str =
             "UPDATE timelines SET last_offsets = $3 WHERE event_type = $1 AND ordinal = $2";
         let (name, order) = (&held.event_type.name, held.timelines.active().order);
         let (mut sql, revision) = self.begin_revision().await?;
-        let ended = sql.optional(END, params![switch, held.revision]).await?;
-        if ended.is_none() || !adopt(&mut sql, name, order + 1, switch, chore).await? {
+        let ended = sql.execute(END, params![switch, held.revision]).await?;
+        if ended == 0 || !adopt(&mut sql, name, order + 1, switch, chore).await? {
             return Ok(None);
         }
         sql.execute(CLOSE, params![name, order, &to_json(&last_offsets)])
             .await?;
-        revise(sql, ended, revision).await
+        let Some(chores) = event_types::redefine(&mut sql, held, definition, revision).await?
+        else {
+            return Ok(None);
+        };
+        sql.commit().await?;
+        Ok(Some(Change { revision, chores }))
     }
 
     /// Oldest first.
@@ -140,13 +147,14 @@ impl Store {
         timeline: &Timeline,
     ) -> Result<Option<Change>, StoreError> {
         const CLEAN: &str = "
-            UPDATE timelines SET cleaned_up = 1 WHERE topic = $1
+            UPDATE timelines SET cleaned_up = 1 WHERE topic = $1 AND last_offsets IS NOT NULL
             AND $2 = (SELECT revision FROM event_types WHERE name = timelines.event_type) RETURNING event_type";
         let (mut sql, revision) = self.begin_revision().await?;
         let name = sql
             .optional(CLEAN, params![&timeline.topic, old.revision])
             .await?;
-        let chores = vec![chores::plan(&mut sql, &timeline.storage, &timeline.topic).await?];
+        let chores =
+            vec![chores::plan(&mut sql, &timeline.storage, &timeline.topic, Intent::Remove).await?];
         let revised = revise(sql, name, revision).await?;
         Ok(revised.map(|revision| Change { revision, chores }))
     }

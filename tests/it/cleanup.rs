@@ -10,7 +10,7 @@ on_both_backends!(
 );
 
 const HOUR_MS: i64 = 3_600_000;
-const EAGER: &[&str] = &[
+pub const EAGER: &[&str] = &[
     "--retention-min-ms=1",
     "--compaction-lag-ms=1",
     "--segment-ms=200",
@@ -18,7 +18,7 @@ const EAGER: &[&str] = &[
     "--cleanup-interval-ms=100",
 ];
 
-fn retaining(definition: Value, retention_ms: i64) -> Value {
+pub fn retaining(definition: Value, retention_ms: i64) -> Value {
     definition.with(json!({"options": {"retention_time": retention_ms}}))
 }
 
@@ -139,9 +139,8 @@ async fn keys_compact_and_cursors_stay_valid(backend: Backend) {
 
 async fn compact_and_delete_does_both(backend: Backend) {
     let node = backend.start(EAGER).await;
-    let stock = node.create(business("stock")).await;
     let both = business("stock").with(json!({"cleanup_policy": "compact_and_delete"}));
-    stock.put(&both).await.expect(200);
+    let stock = node.create(both.clone()).await;
     stock
         .publish([keyed("a", 0), keyed("a", 1), keyed("b", 2)])
         .await;

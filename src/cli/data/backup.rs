@@ -1,7 +1,6 @@
 //! `rioni backup`: a consistent copy of an embedded store, which may be in use.
 
 use std::{
-    collections::HashSet,
     fs::{self, DirBuilder},
     os::unix::fs::DirBuilderExt,
     path::{self, Path, PathBuf},
@@ -81,17 +80,14 @@ async fn snapshot(store: &StoreFile, log: &LogFile, draft: &Path) -> anyhow::Res
     (log.snapshot(draft).await).context("cannot copy the log")?;
     let now = store.topics().await?;
 
-    let (store, log) = (StoreFile::open(draft), LogFile::open(draft));
-    let (owned, topics) = (store.topics().await?, log.topics().await?);
-    store.close().await;
-    log.close().await;
+    let copy = StoreFile::open(draft);
+    let owned = copy.topics().await?;
+    copy.close().await;
     if !owned.is_subset(&now) {
         return Ok(false);
     }
-    // Event types that were created in between have left their topics.
-    let owned: HashSet<_> = owned.into_iter().map(|(topic, _)| topic).collect();
-    let names = topics.into_iter().map(|topic| topic.name);
-    let strays: Vec<_> = names.filter(|name| !owned.contains(name)).collect();
-    StoreFile::plan_chores(draft, &strays).await?;
+    // Event types that were created in between may have left their topics in the log's copy.
+    let newer = Vec::from_iter(now.difference(&owned).map(|(topic, _)| topic.clone()));
+    StoreFile::plan_removals(draft, &newer).await?;
     Ok(true)
 }

@@ -7,7 +7,7 @@ use indicatif::ProgressBar;
 use tokio::time::timeout;
 
 use crate::{
-    log::{KafkaImport, LogFile, StoredTopic},
+    log::{KafkaImport, LogFile, Record, StoredTopic},
     model::renumbering::Renumbering,
 };
 
@@ -38,12 +38,25 @@ impl TopicCopy<'_> {
         Ok((total, maps))
     }
 
+    /// An earlier release could turn compaction on over records without a key. The embedded log
+    /// keeps those and Kafka would drop them, so each gets a key of its own.
+    async fn read(&self, partition: u32, from: i64) -> anyhow::Result<Vec<Record>> {
+        let mut records = self.source.read(&self.topic.name, partition, from).await?;
+        if self.topic.policy.compact {
+            for record in records.iter_mut().filter(|record| record.key.is_none()) {
+                record.key =
+                    Some(format!("{}/{partition}/{}", self.topic.name, record.offset).into());
+            }
+        }
+        Ok(records)
+    }
+
     async fn write(&self, partition: u32) -> anyhow::Result<(i64, Renumbering)> {
         let (name, bounds) = (&self.topic.name, self.topic.partitions[partition as usize]);
         let mut map = Renumbering::starting_at(bounds.first);
         let (mut from, mut count) = (bounds.first, 0);
         loop {
-            let records = self.source.read(name, partition, from).await?;
+            let records = self.read(partition, from).await?;
             let next = records.last().map_or(bounds.end, |last| last.offset + 1);
             self.bar.inc(next.abs_diff(from));
             if records.is_empty() {
@@ -72,7 +85,7 @@ impl TopicCopy<'_> {
         let (mut reader, mut copies) = (kafka.reader(name, partition, 0), VecDeque::new());
         let mut from = bounds.first;
         loop {
-            let records = self.source.read(name, partition, from).await?;
+            let records = self.read(partition, from).await?;
             let next = records.last().map_or(bounds.end, |last| last.offset + 1);
             self.bar.inc(next.abs_diff(from));
             if records.is_empty() {

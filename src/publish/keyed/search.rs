@@ -65,7 +65,8 @@ pub async fn settle(
         return Ok(true);
     }
 
-    let gaps_hide = loaded.event_type.cleanup_policy.compacts() && {
+    // Only the active timeline is ever compacted.
+    let gaps_hide = is_open && loaded.event_type.cleanup_policy.compacts() && {
         let lag = log.compaction_lag(&attempt.topic).await?;
         let age_ms = clock::now().millis() - attempt.began_at_ms + CLOCK_MARGIN_MS;
         i128::from(age_ms) >= lag.as_millis() as i128

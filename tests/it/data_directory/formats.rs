@@ -1,31 +1,12 @@
 //! What release 0.1.0 stored still opens, and what a later one stores is left alone.
 
-use std::io::Read;
-
-use flate2::read::GzDecoder;
-
+use super::released::*;
 use super::*;
 
+const FORMAT: &str = "store-3-log-1";
 const FROM_THE_FUTURE: &str = "
     INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time)
     SELECT 9999, 'later', success, checksum, 0 FROM _sqlx_migrations WHERE version = 1";
-
-/// Made by release 0.1.0, with a retention of a century. Never make these files again.
-fn fixture(name: &str) -> Vec<u8> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/store-3-log-1");
-    let file = fs::File::open(folder.join(format!("{name}.gz"))).unwrap();
-    let mut bytes = Vec::new();
-    GzDecoder::new(file).read_to_end(&mut bytes).unwrap();
-    bytes
-}
-
-async fn released_directory() -> Storage {
-    let storage = Backend::Embedded.storage().await;
-    for name in ["store.sqlite", "log.sqlite"] {
-        fs::write(storage.directory().join(name), fixture(name)).unwrap();
-    }
-    storage
-}
 
 async fn expect_the_store(node: &Node) -> Subscription {
     let schemas = node.event_type("orders").get("/schemas").await.ok();
@@ -59,24 +40,16 @@ async fn expect_everything(node: &Node) {
 
 #[tokio::test]
 async fn a_released_directory_opens_whole() {
-    expect_everything(&released_directory().await.start(&[]).await).await;
+    expect_everything(&released_directory(FORMAT).await.start(&[]).await).await;
 }
 
 #[tokio::test]
 async fn a_released_directory_migrates_whole() {
-    let (old, shared) = (released_directory().await, Backend::Kafka.storage().await);
-    // The broker is shared, and the fixture's topics have the same names on every run.
-    let prefix = shared
-        .topic_prefix_flag()
-        .replace("--kafka-topic-prefix=", "");
-    for (file, table, column) in [
-        ("store.sqlite", "timelines", "topic"),
-        ("log.sqlite", "topics", "name"),
-        ("log.sqlite", "partitions", "topic"),
-    ] {
-        let rename = format!("UPDATE {table} SET {column} = '{prefix}.' || {column}");
-        run_in_sqlite(&old.directory().join(file), &rename).await;
-    }
+    let (old, shared) = (
+        released_directory(FORMAT).await,
+        Backend::Kafka.storage().await,
+    );
+    rename_topics_for(&old, &shared).await;
     succeeds(&mut migrate(&old, &shared)).await;
     expect_everything(&shared.start(&[]).await).await;
 }
@@ -85,8 +58,7 @@ async fn a_released_directory_migrates_whole() {
 async fn a_released_database_opens_and_a_newer_one_is_refused() {
     let storage = Backend::Kafka.storage().await;
     let mut database = postgres(&storage).await;
-    let dump = AssertSqlSafe(String::from_utf8(fixture("postgres.sql")).unwrap());
-    sqlx::raw_sql(dump).execute(&mut database).await.unwrap();
+    load_released_dump(FORMAT, &storage).await;
 
     let future = sqlx::query(FROM_THE_FUTURE);
     future.execute(&mut database).await.unwrap();
@@ -108,7 +80,7 @@ async fn a_released_database_opens_and_a_newer_one_is_refused() {
 async fn a_newer_format_in_either_file_leaves_both_untouched() {
     let shared = Backend::Kafka.storage().await;
     for name in ["store.sqlite", "log.sqlite"] {
-        let storage = released_directory().await;
+        let storage = released_directory(FORMAT).await;
         let directory = storage.directory();
         run_in_sqlite(&directory.join(name), FROM_THE_FUTURE).await;
         let before = contents(directory);

@@ -1,8 +1,11 @@
 //! Moving, backing up and upgrading stored data.
 
 mod backup;
+mod format_7;
 mod formats;
 mod migrate;
+mod released;
+mod removal;
 
 use std::collections::BTreeMap;
 use std::fs;

@@ -1,6 +1,7 @@
 //! What an operator watches: probes, logs and traces.
 
 mod logs;
+mod lost_replies;
 mod proxy;
 mod readiness;
 mod traces;

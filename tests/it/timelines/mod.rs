@@ -1,5 +1,6 @@
 //! Storages, and event types that move between them.
 
+mod compaction;
 mod seams;
 mod storages;
 mod switching;
