@@ -30,7 +30,9 @@ pub fn respond<Run>(
 where
     Run: Future<Output = ()> + Send + 'static,
 {
-    let (sink, mut lines) = Sink::new(&bus.streams.memory, framing);
+    // Only closing the connection frees what waits in it.
+    let evicted = connection.activity().evicted.clone();
+    let (sink, mut lines) = Sink::new(bus.streams.memory.account(evicted), framing);
     // Unboxed, the task would hold it twice: as captured, and as awaited.
     let stream = Box::pin(run(sink));
     let open = bus.traffic.open_stream();
@@ -42,8 +44,9 @@ where
         connection.close_unless_reused().await;
     };
     bus.tasks.spawn(task.in_current_span());
-    let chunks =
-        stream::iter(first_message).chain(stream::poll_fn(move |context| lines.poll_recv(context)));
+    let pieces = stream::poll_fn(move |context| lines.poll_recv(context))
+        .flat_map(|chunk| stream::iter(chunk.into_pieces()));
+    let chunks = stream::iter(first_message).chain(pieces);
     let body = Body::from_stream(chunks.map(Ok::<_, Infallible>));
     // nginx would otherwise hold batches back until its buffer is full.
     let unbuffered = [("x-accel-buffering", "no")];

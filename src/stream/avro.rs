@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use bytes::Bytes;
 use serde_json::Value;
 
-use super::fetch::Event;
+use super::{fetch::Event, text::Text};
 use crate::{
     log::LogError,
     model::{name::EventTypeName, quoted, subscription::PartitionKey, timestamp::Timestamp},
@@ -62,8 +62,13 @@ impl AvroSchemas {
 
     /// JSON stays as it is.
     pub fn to_json(&self, value: &Bytes) -> Result<Bytes, LogError> {
+        Ok(self.to_text(value)?.whole())
+    }
+
+    /// The same, but a long JSON form is not made yet.
+    pub fn to_text(&self, value: &Bytes) -> Result<Text, LogError> {
         if !is_single_object(value) {
-            return Ok(value.clone());
+            return Ok(Text::Whole(value.clone()));
         }
         let envelope = read(value)?;
         let id = (
@@ -75,8 +80,7 @@ impl AvroSchemas {
             .get(&id)
             .ok_or("its schema was not looked up".to_owned());
         schema
-            .and_then(|schema| envelope.to_json(schema))
-            .map(Bytes::from)
+            .and_then(|schema| Text::of_avro(value, &envelope, schema))
             .map_err(damaged)
     }
 }
@@ -84,7 +88,7 @@ impl AvroSchemas {
 /// An event that was published as JSON has its text for a payload. Leaving it out would lose it,
 /// and ending the stream would block its partition.
 pub fn to_datum(event: &Event, key: &PartitionKey) -> Result<Bytes, LogError> {
-    let payload = &event.value;
+    let payload = event.original();
     let envelope = match is_single_object(payload) {
         true => read(payload)?,
         false => Envelope {
@@ -98,7 +102,7 @@ pub fn to_datum(event: &Event, key: &PartitionKey) -> Result<Bytes, LogError> {
 }
 
 fn metadata_of_json(event: &Event, key: &PartitionKey) -> Metadata {
-    let parsed: Value = serde_json::from_slice(&event.value).unwrap_or_default();
+    let parsed: Value = serde_json::from_slice(event.original()).unwrap_or_default();
     let text = |name: &str| parsed["metadata"][name].as_str().map(str::to_owned);
     let time = |name| Timestamp::parse(&text(name)?).map(Timestamp::millis);
     Metadata {

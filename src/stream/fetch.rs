@@ -1,5 +1,7 @@
 //! Reads many partitions at once for one stream.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use futures_util::{
     StreamExt,
@@ -7,7 +9,11 @@ use futures_util::{
     stream::FuturesUnordered,
 };
 
-use super::source::{Selected, Source};
+use super::{
+    memory::{Account, Held},
+    source::{Selected, Source},
+    text::Text,
+};
 use crate::{
     log::{Header, LogError, Record},
     model::{
@@ -27,31 +33,45 @@ pub struct Event {
     pub position: Position,
     pub appended_at_ms: i64,
     /// As it is to be delivered.
-    pub value: Bytes,
+    pub value: Text,
     /// As it is stored, if that differs.
     original: Option<Bytes>,
     key: Option<Bytes>,
     headers: Vec<Header>,
+    /// The memory of its whole fetch, which counts until the last of those events has gone.
+    pub(super) held: Option<Arc<Held>>,
 }
 
 impl Event {
-    pub(super) fn convert(&mut self, value: Bytes) {
-        self.original
-            .get_or_insert(std::mem::replace(&mut self.value, value));
+    pub(super) fn convert(&mut self, value: Text) {
+        self.original = Some(self.original().clone());
+        self.value = value;
+    }
+
+    pub(super) fn memory_bytes(&self) -> usize {
+        let parts = [self.value.outline()].into_iter();
+        let parts = parts.chain(&self.original).chain(&self.key);
+        let headers = self.headers.iter();
+        size_of::<Self>()
+            + parts.map(Bytes::len).sum::<usize>()
+            + headers
+                .map(|header| size_of::<Header>() + header.name.len() + header.value.len())
+                .sum::<usize>()
     }
 
     /// Without its headers, which are the bus's own business.
-    pub(super) fn as_record(&self) -> Bytes {
-        record_json(
+    pub(super) fn as_record(&self) -> Text {
+        let record = record_json(
             self.position,
             self.appended_at_ms,
-            [self.key.clone(), Some(self.value.clone())],
+            [self.key.clone(), Some(self.value.outline().clone())],
             &[],
-        )
+        );
+        self.value.with_outline(record, true)
     }
 
     pub fn original(&self) -> &Bytes {
-        self.original.as_ref().unwrap_or(&self.value)
+        self.original.as_ref().unwrap_or(self.value.outline())
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
@@ -91,10 +111,11 @@ impl Fetched {
                     offset: record.offset,
                 },
                 appended_at_ms: record.appended_at_ms,
-                value: record.value?,
+                value: Text::Whole(record.value?),
                 original: None,
                 key: record.key,
                 headers: record.headers,
+                held: None,
             })
         })
     }
@@ -119,10 +140,11 @@ impl Fetched {
             Event {
                 position,
                 appended_at_ms,
-                value,
+                value: Text::Whole(value),
                 original: None,
                 key: None,
                 headers: Vec::new(),
+                held: None,
             }
         })
     }
@@ -170,16 +192,17 @@ impl<Key: Send + 'static> Fetches<Key> {
         key: Key,
         mut source: Source,
         partitions_in_stream: usize,
-        is_memory_short: bool,
+        account: &Account,
     ) -> AbortHandle {
-        let read_ahead = if is_memory_short {
+        let read_ahead = if account.is_memory_short() {
             FRUGAL_READ_AHEAD_BYTES
         } else {
             READ_AHEAD_BYTES
         };
         let max_bytes = (read_ahead / partitions_in_stream).max(MIN_FETCH_BYTES);
+        let account = account.clone();
         let fetch = async move {
-            let selected = source.next(max_bytes).await;
+            let selected = source.next(max_bytes, &account).await;
             (key, source, selected)
         };
         let (handle, registration) = AbortHandle::new_pair();

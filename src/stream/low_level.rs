@@ -162,7 +162,7 @@ impl LowLevelStream {
                 lane.sent,
             );
             let source = Source::new(reader, self.viewer.clone());
-            fetches.start(index, source, width, sink.is_memory_short());
+            fetches.start(index, source, width, sink.account());
         }
         let mut flush_timer = std::pin::pin!(sleep_until(self.flush_overdue(sink)));
         while self.events_left > 0 && !self.idle_too_long() {
@@ -172,7 +172,7 @@ impl LowLevelStream {
                 (index, source, selected) = fetches.next() => match selected {
                     Ok(selected) => {
                         self.take(index, selected, sink).await?;
-                        fetches.start(index, source, width, sink.is_memory_short());
+                        fetches.start(index, source, width, sink.account());
                     }
                     Err(error) => {
                         // The client reconnects, and then gets a status that says what is wrong.
@@ -187,7 +187,6 @@ impl LowLevelStream {
     }
 
     async fn send(&mut self, sink: &mut Sink) -> Result<(), Disconnected> {
-        sink.note_buffered(self.buffered_bytes());
         let waiting_since = Instant::now();
         sink.flush().await?;
         // Time spent waiting for a slow client says nothing about whether a partition is idle.

@@ -15,6 +15,7 @@ pub mod source;
 pub mod sse;
 mod start;
 mod survey;
+pub mod text;
 pub mod visibility;
 
 use std::sync::Arc;
@@ -23,7 +24,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::arithmetic::{Distance, DistanceQuery, PartitionView, ShiftQuery};
 pub use self::low_level::Wish;
-pub use self::memory::Memory;
+pub use self::memory::{Account, Memory};
 pub use self::start::Start;
 use crate::{
     log::LogError,

@@ -50,6 +50,15 @@ impl PartitionReader {
         }
     }
 
+    pub(super) fn position(&self) -> Position {
+        self.position
+    }
+
+    /// What follows is read again.
+    pub(super) fn go_back_to(&mut self, position: Position) {
+        (self.position, self.reader) = (position, None);
+    }
+
     pub async fn next(&mut self, max_bytes: usize) -> Result<Fetched, LogError> {
         loop {
             if !self.is_current() {

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::Serialize;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::sync::{Semaphore, mpsc};
 
 use super::{
     fetch::Event,
-    memory::{Held, Memory},
+    memory::{Account, Held},
     sse,
+    text::Text,
 };
 use crate::{model::subscription::SubscriptionCursor, schema::avro};
 
@@ -17,6 +18,7 @@ use crate::{model::subscription::SubscriptionCursor, schema::avro};
 const FRUGAL_BUFFER_BYTES: usize = 64 * 1024;
 /// More than a connection ever takes at once.
 const MAX_CHUNKS: u32 = 1024;
+const USUAL_CURSOR_BYTES: usize = 256;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Framing {
@@ -31,23 +33,66 @@ pub struct Sink {
     /// For the next Server-Sent Event.
     id: Option<String>,
     lines: Vec<u8>,
-    connection: mpsc::Sender<Bytes>,
+    gaps: Vec<Gap>,
+    connection: mpsc::Sender<Chunk>,
     /// One permit is out for each chunk that the connection has yet to write.
     chunks: Arc<Semaphore>,
+    account: Account,
     held_lines: Held,
-    held_events: Held,
 }
 
-/// Lines on their way, which count until the connection has written them.
-struct Chunk {
-    lines: Vec<u8>,
-    _held: Held,
-    _permit: OwnedSemaphorePermit,
+/// A place in the lines where an event's text is made only as the connection takes it.
+struct Gap {
+    at: usize,
+    text: Text,
+    held: Option<Arc<Held>>,
 }
 
-impl AsRef<[u8]> for Chunk {
+/// A number of whole lines on their way.
+pub struct Chunk {
+    lines: Bytes,
+    gaps: Vec<Gap>,
+    account: Account,
+}
+
+/// Bytes that count until the connection has written them.
+struct Counted<Content, Guard> {
+    content: Content,
+    _guard: Guard,
+}
+
+impl<Content: AsRef<[u8]>, Guard> AsRef<[u8]> for Counted<Content, Guard> {
     fn as_ref(&self) -> &[u8] {
-        &self.lines
+        self.content.as_ref()
+    }
+}
+
+fn counted(content: impl AsRef<[u8]> + Send + 'static, guard: impl Send + 'static) -> Bytes {
+    Bytes::from_owner(Counted {
+        content,
+        _guard: guard,
+    })
+}
+
+impl Chunk {
+    pub fn into_pieces(self) -> impl Iterator<Item = Bytes> + Send {
+        let Self {
+            lines,
+            gaps,
+            account,
+        } = self;
+        let rest = lines.slice(gaps.last().map_or(0, |gap| gap.at)..);
+        let mut from = 0;
+        let filled = gaps.into_iter().flat_map(move |Gap { at, text, held }| {
+            let before = lines.slice(std::mem::replace(&mut from, at)..at);
+            let account = account.clone();
+            let made = text.pieces().map(move |piece| {
+                let guard = (account.hold(piece.len()), held.clone());
+                counted(piece, guard)
+            });
+            std::iter::once(before).chain(made)
+        });
+        filled.chain([rest]).filter(|piece| !piece.is_empty())
     }
 }
 
@@ -55,8 +100,7 @@ impl AsRef<[u8]> for Chunk {
 pub struct Disconnected;
 
 impl Sink {
-    /// Each item that the receiver gets is a number of whole lines.
-    pub fn new(memory: &Memory, framing: Framing) -> (Self, mpsc::Receiver<Bytes>) {
+    pub fn new(account: Account, framing: Framing) -> (Self, mpsc::Receiver<Chunk>) {
         let (connection, receiver) = mpsc::channel(1);
         (
             Self {
@@ -65,8 +109,9 @@ impl Sink {
                 lines: Vec::new(),
                 connection,
                 chunks: Arc::new(Semaphore::new(MAX_CHUNKS as usize)),
-                held_lines: memory.hold(0),
-                held_events: memory.hold(0),
+                gaps: Vec::new(),
+                held_lines: account.hold(0),
+                account,
             },
             receiver,
         )
@@ -75,7 +120,8 @@ impl Sink {
     /// Adds one batch. Without events it is a keep-alive, which has no `events` member.
     pub fn batch(&mut self, cursor: &impl Serialize, events: &[Event], info: Option<&str>) {
         let line = &mut self.lines;
-        line.reserve(events.iter().map(|event| event.value.len() + 1).sum());
+        let copied_bytes = |event: &Event| event.value.outline().len() + 1;
+        line.reserve(USUAL_CURSOR_BYTES + events.iter().map(copied_bytes).sum::<usize>());
         if self.framing == Framing::ServerSentEvents {
             let name = events.is_empty().then_some(sse::KEEP_ALIVE);
             sse::begin(line, name, self.id.take().as_deref());
@@ -85,7 +131,14 @@ impl Sink {
         write_json(line, cursor);
         for (index, event) in events.iter().enumerate() {
             line.extend_from_slice(if index == 0 { b",\"events\":[" } else { b"," });
-            line.extend_from_slice(&event.value);
+            match &event.value {
+                Text::Whole(text) => line.extend_from_slice(text),
+                deferred => self.gaps.push(Gap {
+                    at: line.len(),
+                    text: deferred.clone(),
+                    held: event.held.clone(),
+                }),
+            }
         }
         if !events.is_empty() {
             line.push(b']');
@@ -124,7 +177,7 @@ impl Sink {
             cursor.event_type.as_str(),
             cursor_token,
         ];
-        let events = events.iter().map(|event| &event.value[..]);
+        let events = events.iter().map(|event| &event.value.outline()[..]);
         avro::write_consumption(cursor, info, events, &mut self.lines);
         self.held_lines.set(self.lines.len());
     }
@@ -138,18 +191,13 @@ impl Sink {
         self.lines.len()
     }
 
-    /// Counts the events that the stream holds for batches to come.
-    pub fn note_buffered(&mut self, bytes: usize) {
-        self.held_events.set(bytes);
-    }
-
-    pub fn is_memory_short(&self) -> bool {
-        self.held_lines.memory.is_short()
+    pub fn account(&self) -> &Account {
+        &self.account
     }
 
     /// How much of its usual buffer the stream may use now.
     pub fn buffer_bytes(&self, usual: usize) -> usize {
-        if self.is_memory_short() {
+        if self.account.is_memory_short() {
             usual.min(FRUGAL_BUFFER_BYTES)
         } else {
             usual
@@ -165,19 +213,19 @@ impl Sink {
         if self.lines.is_empty() {
             return Ok(());
         }
-        if self.is_memory_short() {
+        if self.account.is_memory_short() {
             // One chunk at a time, which holds back only those who do not read.
             drop(self.chunks.acquire_many(MAX_CHUNKS).await);
         }
         let permit = self.chunks.clone().acquire_owned().await;
         let permit = permit.map_err(|_| Disconnected)?;
         let slot = self.connection.reserve().await.map_err(|_| Disconnected)?;
-        let nothing = self.held_lines.memory.hold(0);
-        slot.send(Bytes::from_owner(Chunk {
-            lines: std::mem::take(&mut self.lines),
-            _held: std::mem::replace(&mut self.held_lines, nothing),
-            _permit: permit,
-        }));
+        let held = std::mem::replace(&mut self.held_lines, self.account.hold(0));
+        slot.send(Chunk {
+            lines: counted(std::mem::take(&mut self.lines), (held, permit)),
+            gaps: std::mem::take(&mut self.gaps),
+            account: self.account.clone(),
+        });
         Ok(())
     }
 

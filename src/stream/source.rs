@@ -9,9 +9,11 @@ use tokio::sync::Semaphore;
 
 use super::{
     avro::{self, AvroSchemas},
-    fetch::Event,
+    fetch::{Event, Fetched},
+    memory::{Account, Held},
     parameters::EventFormat,
     reader::{PartitionReader, on_its_own},
+    text::Text,
     visibility::Viewer,
 };
 use crate::{
@@ -29,6 +31,9 @@ use crate::{
 const TURN: Duration = Duration::from_millis(10);
 static PROCESSORS: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
+
+/// A filter needs the whole JSON form, and the node makes only one long one at a time.
+static LONG_JSON: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
 
 pub struct Source {
     reader: PartitionReader,
@@ -54,34 +59,99 @@ impl Source {
     }
 
     /// Once the future is dropped, the source must not be used again.
-    pub async fn next(&mut self, max_bytes: usize) -> Result<Selected, LogError> {
-        let fetched = self.reader.next(max_bytes).await?;
-        let (through, viewer, shared) = (fetched.through, &self.viewer, self.key.is_redrive());
+    pub async fn next(
+        &mut self,
+        max_bytes: usize,
+        account: &Account,
+    ) -> Result<Selected, LogError> {
+        let (start, mut held) = (self.reader.position(), account.hold(0));
+        let mut has_waited = false;
+        loop {
+            let fetched = self.reader.next(max_bytes).await?;
+            let wanted_bytes = match self.select(fetched, Charge { held, has_waited }).await {
+                Ok(selected) => return Ok(selected),
+                Err(Stop::Failed(error)) => return Err(error),
+                Err(Stop::NoRoom(bytes)) => bytes,
+            };
+            // Waiting with the events in hand would bound nothing, so they are read again.
+            self.reader.go_back_to(start);
+            held = Box::pin(on_its_own(account.clone().wait_for(wanted_bytes))).await?;
+            has_waited = true;
+        }
+    }
+
+    async fn select(&mut self, fetched: Fetched, mut charge: Charge) -> Result<Selected, Stop> {
+        let (viewer, shared) = (&self.viewer, self.key.is_redrive());
         let visible = |event: &Event| viewer.sees(event) && (!shared || viewer.is_addressee(event));
-        let selected = |events| Selected {
-            events,
-            through,
+        let is_replica = viewer.format == EventFormat::Replica;
+        let selected = Selected {
+            through: fetched.through,
+            events: match is_replica {
+                true => fetched.replicas().collect(),
+                false => fetched.events().filter(visible).collect(),
+            },
             failures: Vec::new(),
         };
-        if viewer.format == EventFormat::Replica {
-            return Ok(selected(fetched.replicas().collect()));
-        }
-        let events = Vec::from_iter(fetched.events().filter(visible));
+        charge.set(memory_bytes(&selected.events))?;
         let is_plain = viewer.filter.is_none()
             && viewer.format == EventFormat::Plain
             && !viewer.wants_avro
-            && !events.iter().any(|event| is_single_object(&event.value));
-        if is_plain || events.is_empty() {
-            return Ok(selected(events));
+            && !(selected.events.iter()).any(|event| is_single_object(event.original()));
+        if is_replica || is_plain || selected.events.is_empty() {
+            return Ok(charge.hand_to(selected));
         }
         let sifted = sift(
-            selected(events),
+            selected,
+            charge,
             self.key.clone(),
             viewer.clone(),
             self.reader.registry.clone(),
         );
         Box::pin(on_its_own(sifted)).await?
     }
+}
+
+/// Why a fetch gives no events.
+enum Stop {
+    /// The node's streams have no room for this many bytes.
+    NoRoom(usize),
+    Failed(LogError),
+}
+
+impl From<LogError> for Stop {
+    fn from(error: LogError) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// The memory of one fetch.
+struct Charge {
+    held: Held,
+    /// A fetch waits only once, so that its stream moves.
+    has_waited: bool,
+}
+
+impl Charge {
+    fn set(&mut self, bytes: usize) -> Result<(), Stop> {
+        if self.has_waited {
+            self.held.set(bytes);
+        } else if !self.held.try_set(bytes) {
+            return Err(Stop::NoRoom(bytes));
+        }
+        Ok(())
+    }
+
+    fn hand_to(self, mut selected: Selected) -> Selected {
+        let held = Arc::new(self.held);
+        for event in &mut selected.events {
+            event.held = Some(held.clone());
+        }
+        selected
+    }
+}
+
+fn memory_bytes(events: &[Event]) -> usize {
+    events.iter().map(Event::memory_bytes).sum()
 }
 
 /// What the events of one fetch are put through.
@@ -93,11 +163,12 @@ struct Sieve {
 
 async fn sift(
     mut selected: Selected,
+    mut charge: Charge,
     key: PartitionKey,
     viewer: Arc<Viewer>,
     registry: Arc<crate::registry::Registry>,
-) -> Result<Selected, LogError> {
-    let values = selected.events.iter().map(|event| event.value.clone());
+) -> Result<Selected, Stop> {
+    let values = selected.events.iter().map(|event| event.original().clone());
     let schemas = AvroSchemas::of(values.collect(), key.clone(), registry).await?;
     let sieve = Arc::new(Sieve {
         key,
@@ -117,8 +188,9 @@ async fn sift(
             Ok::<_, LogError>((selected, waiting))
         })
         .await?;
+        charge.set(memory_bytes(&selected.events) + memory_bytes(waiting.as_slice()))?;
     }
-    Ok(selected)
+    Ok(charge.hand_to(selected))
 }
 
 impl Sieve {
@@ -131,10 +203,14 @@ impl Sieve {
         // Whoever replays an event wants it delivered.
         let filter = viewer.filter.as_ref().filter(|_| !key.is_redrive());
         let json = match viewer.wants_avro && filter.is_none() {
-            true => bytes::Bytes::new(),
-            false => schemas.to_json(&event.value)?,
+            true => event.value.clone(),
+            false => schemas.to_text(event.original())?,
         };
-        match filter.map_or(Ok(true), |filter| filter.matches(&json)) {
+        let verdict = filter.map_or(Ok(true), |filter| {
+            let _turn = matches!(json, Text::Deferred(_)).then(|| LONG_JSON.lock());
+            filter.matches(&json.whole())
+        });
+        match verdict {
             Ok(true) => {}
             Ok(false) => return Ok(()),
             Err(cause) => {
@@ -143,12 +219,12 @@ impl Sieve {
             }
         }
         if viewer.wants_avro {
-            event.convert(avro::to_datum(&event, key)?);
-        } else if is_single_object(&event.value) {
+            event.convert(Text::Whole(avro::to_datum(&event, key)?));
+        } else if is_single_object(event.original()) {
             event.convert(json);
         } else if viewer.format == EventFormat::Plain {
             // A few events that pass must not keep the memory of all those that did not.
-            event.value = bytes::Bytes::copy_from_slice(&event.value);
+            event.value = Text::Whole(bytes::Bytes::copy_from_slice(event.original()));
         }
         match viewer.format {
             EventFormat::CloudEvents => {
@@ -158,7 +234,8 @@ impl Sieve {
                     position: event.position,
                     appended_at_ms: event.appended_at_ms,
                 };
-                event.convert(cloud_events::structured(&event.value, &origin).into());
+                let structured = cloud_events::structured(event.value.outline(), &origin);
+                event.convert(event.value.with_outline(structured.into(), false));
             }
             EventFormat::Records => event.convert(event.as_record()),
             EventFormat::Plain | EventFormat::Replica => {}

@@ -1,6 +1,7 @@
 //! Each limit, at its value and just past it.
 
 mod edges;
+mod memory;
 
 use crate::support::*;
 

@@ -15,9 +15,9 @@ on_both_backends!(those_who_never_read_share_a_budget_and_delay_no_reader);
 const MIB: usize = 1024 * 1024;
 /// Far more than the kernel's buffers take from one stream.
 const BACKLOG_EVENTS: usize = 400;
-const FROM_THE_START: &str = r#"X-Nakadi-Cursors: [{"partition":"0","offset":"BEGIN"}]"#;
+pub const FROM_THE_START: &str = r#"X-Nakadi-Cursors: [{"partition":"0","offset":"BEGIN"}]"#;
 
-async fn gauge(node: &Api, name: &str) -> usize {
+pub async fn gauge(node: &Api, name: &str) -> usize {
     let reply = node
         .get("/metrics")
         .header("accept", "text/plain;version=0.0.4")

@@ -25,6 +25,18 @@ thread_local! {
     static DEFLATE: RefCell<Compress> = RefCell::new(Compress::new(Compression::fast(), false));
 }
 
+/// The plain chunk counts against a budget for as long as it lives, so it stays until this is sent.
+struct Packed {
+    packed: Bytes,
+    _plain: Bytes,
+}
+
+impl AsRef<[u8]> for Packed {
+    fn as_ref(&self) -> &[u8] {
+        &self.packed
+    }
+}
+
 pub fn is_wanted(request: &Request) -> bool {
     matches!(*request.method(), Method::GET | Method::POST) && accepts_gzip(request.headers())
 }
@@ -67,7 +79,14 @@ fn gzipped(body: Body) -> Body {
         match plain.next().await {
             Some(Ok(chunk)) => {
                 crc.update(&chunk);
-                let packed = off_thread_if_large(chunk.len(), move || deflate(&chunk)).await;
+                let packed = off_thread_if_large(chunk.len(), move || {
+                    let packed = deflate(&chunk)?;
+                    Ok::<_, flate2::CompressError>(Bytes::from_owner(Packed {
+                        packed,
+                        _plain: chunk,
+                    }))
+                })
+                .await;
                 Some((packed.map_err(axum::Error::new), Some((plain, crc))))
             }
             Some(Err(error)) => Some((Err(error), None)),

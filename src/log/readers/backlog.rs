@@ -13,10 +13,14 @@ use crate::log::Chunk;
 
 const MIN_FETCH_BYTES: usize = 256 << 10;
 const MAX_FETCH_BYTES: usize = 2 << 20;
+const STARTS_BYTES: usize = 32 << 20;
 
 pub struct Backlog {
     limit_bytes: usize,
     windows: Mutex<Budget<Arc<Window>>>,
+    /// The start of each fetch, until its reader has come for it. It is apart from the rest, so that
+    /// a fetch moves every reader that is waiting for it.
+    starts: Mutex<Budget<Window>>,
     holders: AtomicUsize,
 }
 
@@ -27,6 +31,7 @@ impl Backlog {
         Arc::new(Self {
             limit_bytes,
             windows: Mutex::new(Budget::new(limit_bytes)),
+            starts: Mutex::new(Budget::new(STARTS_BYTES)),
             holders: AtomicUsize::new(0),
         })
     }
@@ -43,10 +48,14 @@ impl Backlog {
         let bytes = chunk.records.iter().map(memory_bytes).sum();
         let mut window = Window::empty_at(from);
         window.extend(from, chunk);
-        let mut first = Window::empty_at(from);
+        let (mut first, mut first_bytes) = (Window::empty_at(from), 0);
         if let Some(chunk) = window.read(from, max_bytes) {
+            first_bytes = chunk.records.iter().map(memory_bytes).sum();
             first.extend(from, chunk);
         }
+        // However large the flags let a record be, it must not evict itself.
+        let first_bytes = first_bytes.min(STARTS_BYTES / 8);
+        let first = self.starts.lock().add(first, first_bytes, Instant::now());
         let end = window.end();
         let ticket = (self.windows.lock()).add(Arc::new(window), bytes, Instant::now());
         self.holders.fetch_add(1, Ordering::Relaxed);
@@ -62,15 +71,15 @@ impl Backlog {
 
     pub fn trim(&self) {
         let evicted = self.windows.lock().evict(Instant::now());
-        drop(evicted);
+        let starts = self.starts.lock().evict(Instant::now());
+        drop((evicted, starts));
     }
 }
 
 /// One reader's claim on a fetch.
 pub struct ReadAhead {
     backlog: Arc<Backlog>,
-    /// Cannot be evicted, so that every fetch moves its reader.
-    first: Option<Window>,
+    first: Option<Ticket>,
     ticket: Ticket,
     pub end: i64,
     pub bytes: usize,
@@ -79,11 +88,16 @@ pub struct ReadAhead {
 impl ReadAhead {
     /// `None` once it is used up or evicted.
     pub fn read(&mut self, from: i64, max_bytes: usize) -> Option<Chunk> {
-        if let Some(first) = self.first.take() {
+        if let Some(first) = self.take_first() {
             return first.read(from, max_bytes);
         }
         let window = self.backlog.windows.lock().get(self.ticket).cloned()?;
         window.read(from, max_bytes)
+    }
+
+    fn take_first(&mut self) -> Option<Window> {
+        let ticket = self.first.take()?;
+        self.backlog.starts.lock().remove(ticket)
     }
 }
 
@@ -91,6 +105,6 @@ impl Drop for ReadAhead {
     fn drop(&mut self) {
         self.backlog.holders.fetch_sub(1, Ordering::Relaxed);
         let window = self.backlog.windows.lock().remove(self.ticket);
-        drop(window);
+        drop((window, self.take_first()));
     }
 }

@@ -57,8 +57,8 @@ impl Window {
         let mut records = Vec::new();
         let mut bytes = 0;
         for record in self.records.range(self.index_of(from)..) {
-            // Empty records count too, or a chunk of them would have no bound.
-            bytes += record.size_bytes().max(1);
+            // A chunk of tiny records would otherwise take many times `max_bytes`.
+            bytes += record.size_bytes().max(size_of::<Record>());
             if bytes > max_bytes && !records.is_empty() {
                 let next = record.offset;
                 return Some(Chunk { records, next });

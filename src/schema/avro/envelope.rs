@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::{
     AvroSchema, Message,
     binary::{Blocks, Input, put_array, put_bytes, put_long, put_optional},
-    json,
+    json::{self, Progress},
 };
 
 const MAX_LIST_ITEMS: usize = 1000;
@@ -34,6 +34,15 @@ pub struct Metadata {
 pub struct Envelope<'a> {
     pub metadata: Metadata,
     pub payload: &'a [u8],
+}
+
+/// An event's JSON form.
+pub enum JsonForm {
+    Whole(Vec<u8>),
+    /// It was checked, but not kept. This is the length of the payload's members.
+    Longer {
+        members_bytes: usize,
+    },
 }
 
 #[derive(Debug, PartialEq)]
@@ -108,27 +117,50 @@ impl<'a> Envelope<'a> {
     /// One object on one line, with `metadata` last. A root that is no record goes under `value`.
     pub fn to_json(&self, schema: &AvroSchema) -> Result<Vec<u8>, String> {
         let mut out = Vec::with_capacity(self.payload.len() * 2 + 400);
-        if schema.root_fields().is_some() {
-            json::convert(
-                schema,
-                self.payload,
-                schema.name_for_metadata().as_deref(),
-                &mut out,
-            )?;
-            out.pop();
-        } else {
-            out.extend_from_slice(br#"{"value":"#);
-            schema.to_json(self.payload, &mut out)?;
-        }
-        out.extend((out.len() > 1).then_some(b','));
-        out.extend_from_slice(br#""metadata":"#);
-        self.metadata.write_json(&mut out);
-        out.push(b'}');
+        out.push(b'{');
+        schema.write_members(self.payload, &mut Progress::default(), &mut out, usize::MAX)?;
+        self.metadata.close_json(&mut out);
         Ok(out)
+    }
+
+    /// Checks the whole payload, but holds little more than `most_bytes` of its JSON form.
+    pub fn to_json_within(
+        &self,
+        schema: &AvroSchema,
+        most_bytes: usize,
+    ) -> Result<JsonForm, String> {
+        const STEP_BYTES: usize = 16 * 1024;
+        let mut out = Vec::with_capacity(most_bytes.min(self.payload.len() * 2) + 400);
+        out.push(b'{');
+        let mut progress = Progress::default();
+        let dropped =
+            schema.with_members(self.payload, &mut progress, &mut out, |writer, out| {
+                let (mut dropped_bytes, mut enough_bytes) = (0, most_bytes);
+                while !writer.write(out, enough_bytes)? {
+                    dropped_bytes += out.len();
+                    out.clear();
+                    enough_bytes = STEP_BYTES;
+                }
+                Ok::<_, String>(dropped_bytes)
+            })?;
+        if dropped > 0 {
+            let members_bytes = dropped + out.len() - 1;
+            return Ok(JsonForm::Longer { members_bytes });
+        }
+        self.metadata.close_json(&mut out);
+        Ok(JsonForm::Whole(out))
     }
 }
 
 impl Metadata {
+    /// `out` is an object that is still open, and this is its last member.
+    pub fn close_json(&self, out: &mut Vec<u8>) {
+        out.extend((out.len() > 1).then_some(b','));
+        out.extend_from_slice(br#""metadata":"#);
+        self.write_json(out);
+        out.push(b'}');
+    }
+
     fn write_json(&self, out: &mut Vec<u8>) {
         out.extend_from_slice(br#"{"eid":"#);
         json::put(&self.eid, out);

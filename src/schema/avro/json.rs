@@ -1,4 +1,5 @@
-//! Checks a datum against its schema while writing it as JSON.
+//! Checks a datum against its schema while writing it as JSON. That can be far larger than the
+//! datum, so the writer can stop after any value and go on later.
 
 use std::collections::HashSet;
 
@@ -8,7 +9,7 @@ use super::{
     AvroSchema,
     binary::{Blocks, Input},
     is_single_object,
-    table::Node,
+    table::{Field, Node},
 };
 use crate::schema::report::line;
 
@@ -16,63 +17,60 @@ const MAX_NESTING: usize = 128;
 /// A null costs no input, so the output needs a bound of its own. It bounds the work too.
 const FREE_BYTES: usize = 4096;
 const MAX_GROWTH: usize = 64;
+/// A longer string is written in steps, since escapes make it up to six times as long.
+const STRING_STEP_BYTES: usize = 4096;
 
-struct Fault {
-    /// Innermost first.
-    path: Vec<String>,
-    cause: String,
+/// How far a datum has been written. It borrows nothing, so it can be kept beside the datum.
+#[derive(Default)]
+pub struct Progress {
+    pub(super) has_begun: bool,
+    read_bytes: usize,
+    written_bytes: usize,
+    /// Outermost first.
+    open: Vec<Open>,
 }
 
-impl<T: Into<String>> From<T> for Fault {
-    fn from(cause: T) -> Self {
-        Self {
-            path: Vec::new(),
-            cause: cause.into(),
-        }
-    }
+/// A value that has been begun. `begun` counts its fields, items or entries so far.
+enum Open {
+    Record {
+        node: usize,
+        begun: usize,
+    },
+    Array {
+        items: usize,
+        blocks: Blocks,
+        begun: usize,
+    },
+    Map {
+        values: usize,
+        blocks: Blocks,
+        /// Where the latest key lies in the datum.
+        key_at: Option<usize>,
+    },
+    String {
+        left_bytes: usize,
+        is_latin1: bool,
+    },
 }
 
-impl Fault {
-    fn within(mut self, step: impl ToString) -> Self {
-        self.path
-            .push(step.to_string().replace('~', "~0").replace('/', "~1"));
-        self
-    }
+#[derive(Clone, Copy)]
+pub enum Shape<'a> {
+    Value,
+    /// The fields of a root record without the braces, with this name for `metadata`.
+    Fields {
+        metadata_as: Option<&'a str>,
+    },
 }
 
-/// `metadata_as` renames the root's field `metadata`.
-pub fn convert(
-    schema: &AvroSchema,
-    payload: &[u8],
-    metadata_as: Option<&str>,
-    out: &mut Vec<u8>,
-) -> Result<(), String> {
-    let (start, datum) = (
-        out.len(),
-        payload.strip_prefix(&schema.header).unwrap_or(payload),
-    );
-    let mut writer = Writer {
-        nodes: &schema.nodes,
-        input: Input(datum),
-        most_bytes: datum
-            .len()
-            .saturating_mul(MAX_GROWTH)
-            .saturating_add(start + FREE_BYTES),
-        metadata_as,
-        out,
-    };
-    let written = writer.value(0, 0).and_then(|()| Ok(writer.input.end()?));
-    written.map_err(|Fault { path, mut cause }| {
-        out.truncate(start);
-        if datum.len() == payload.len() && is_single_object(payload) {
-            cause += " (the payload starts with C3 01, but not with this schema's fingerprint)";
-        }
-        let place = path
-            .iter()
-            .rev()
-            .fold("#".to_owned(), |place, step| place + "/" + step);
-        line(&place, cause)
-    })
+pub struct Writer<'a> {
+    schema: &'a AvroSchema,
+    datum: &'a [u8],
+    has_foreign_header: bool,
+    input: Input<'a>,
+    shape: Shape<'a>,
+    progress: &'a mut Progress,
+    /// For each depth, the keys of the open map. A writer that takes over sees only the later ones.
+    keys: Vec<HashSet<&'a str>>,
 }
 
 pub fn put(value: impl Serialize, out: &mut Vec<u8>) {
@@ -80,110 +78,302 @@ pub fn put(value: impl Serialize, out: &mut Vec<u8>) {
     let _ = serde_json::to_writer(out, &value);
 }
 
-struct Writer<'a> {
-    nodes: &'a [Node],
-    input: Input<'a>,
-    most_bytes: usize,
-    metadata_as: Option<&'a str>,
-    out: &'a mut Vec<u8>,
-}
+impl<'a> Writer<'a> {
+    pub fn new(
+        schema: &'a AvroSchema,
+        payload: &'a [u8],
+        shape: Shape<'a>,
+        progress: &'a mut Progress,
+    ) -> Self {
+        let datum = payload.strip_prefix(&schema.header).unwrap_or(payload);
+        Self {
+            schema,
+            datum,
+            has_foreign_header: datum.len() == payload.len() && is_single_object(payload),
+            input: Input(&datum[progress.read_bytes..]),
+            shape,
+            progress,
+            keys: Vec::new(),
+        }
+    }
 
-impl Writer<'_> {
-    fn value(&mut self, node: usize, depth: usize) -> Result<(), Fault> {
-        let nodes = self.nodes;
-        match &nodes[node] {
-            Node::Null => put((), self.out),
+    /// Appends until `out` has `enough_bytes`. Returns whether the datum is complete.
+    pub fn write(&mut self, out: &mut Vec<u8>, enough_bytes: usize) -> Result<bool, String> {
+        self.write_steps(out, enough_bytes).map_err(|mut cause| {
+            if self.has_foreign_header {
+                cause += " (the payload starts with C3 01, but not with this schema's fingerprint)";
+            }
+            line(&self.place(), cause)
+        })
+    }
+
+    fn write_steps(&mut self, out: &mut Vec<u8>, enough_bytes: usize) -> Result<bool, String> {
+        let most_bytes = (self.datum.len().saturating_mul(MAX_GROWTH)).saturating_add(FREE_BYTES);
+        loop {
+            let start = out.len();
+            if std::mem::replace(&mut self.progress.has_begun, true) {
+                self.step(out)?;
+            } else {
+                self.begin(0, out)?;
+            }
+            self.progress.written_bytes += out.len() - start;
+            self.progress.read_bytes = self.position();
+            if self.progress.written_bytes > most_bytes {
+                return Err(format!(
+                    "as JSON, the payload exceeds {FREE_BYTES} bytes plus {MAX_GROWTH} times its size"
+                ));
+            }
+            if self.progress.open.is_empty() {
+                self.input.end()?;
+                return Ok(true);
+            }
+            if out.len() >= enough_bytes {
+                return Ok(false);
+            }
+        }
+    }
+
+    /// Writes a small value whole, and opens any other.
+    fn begin(&mut self, node: usize, out: &mut Vec<u8>) -> Result<(), String> {
+        let schema = self.schema;
+        match &schema.nodes[node] {
+            Node::Null => out.extend_from_slice(b"null"),
             Node::Boolean => match self.input.array()? {
-                [byte @ (0 | 1)] => put(byte == 1, self.out),
+                [byte @ (0 | 1)] => put(byte == 1, out),
                 _ => return Err("a boolean is neither 0 nor 1".into()),
             },
             Node::Int => {
                 let int = i32::try_from(self.input.long()?);
-                put(int.map_err(|_| "an int has more than 32 bits")?, self.out);
+                put(int.map_err(|_| "an int has more than 32 bits")?, out);
             }
-            Node::Long => put(self.input.long()?, self.out),
-            Node::Float => put_float(f32::from_le_bytes(self.input.array()?), self.out),
-            Node::Double => put_float(f64::from_le_bytes(self.input.array()?), self.out),
-            Node::Bytes(_) => put_latin1(self.input.bytes()?, self.out),
-            Node::Fixed(_, size, _) => put_latin1(self.input.take(*size)?, self.out),
-            Node::String => put(self.input.text()?, self.out),
+            Node::Long => put(self.input.long()?, out),
+            Node::Float => put_float(f32::from_le_bytes(self.input.array()?), out),
+            Node::Double => put_float(f64::from_le_bytes(self.input.array()?), out),
+            Node::Bytes(_) => {
+                let length = self.input.bytes()?.len();
+                self.begin_string(length, true, out);
+            }
+            Node::Fixed(_, size, _) => {
+                self.input.take(*size)?;
+                self.begin_string(*size, true, out);
+            }
+            Node::String => match self.input.text()? {
+                short if short.len() <= STRING_STEP_BYTES => put(short, out),
+                long => self.begin_string(long.len(), false, out),
+            },
             Node::Enum { symbols, .. } => {
-                put(self.choose(symbols, "enum has no symbol")?, self.out)
+                put_name(self.choose(symbols, "enum has no symbol")?, out);
             }
             Node::Union(branches) => {
                 let branch = self.choose(branches, "union has no branch")?;
-                self.value(*branch, depth)?;
+                self.begin(*branch, out)?;
             }
-            _ if depth == MAX_NESTING => {
-                return Err(format!("nesting is deeper than {MAX_NESTING} levels").into());
+            _ if self.progress.open.len() == MAX_NESTING => {
+                return Err(format!("nesting is deeper than {MAX_NESTING} levels"));
             }
-            Node::Record(_, fields) => {
-                self.out.push(b'{');
-                for (index, field) in fields.iter().enumerate() {
-                    let renamed = self
-                        .metadata_as
-                        .filter(|_| depth == 0 && field.name == "metadata");
-                    self.key(index, renamed.unwrap_or(&field.name));
-                    self.value(field.node, depth + 1)
-                        .map_err(|fault| fault.within(&field.name))?;
+            Node::Record(..) => {
+                out.extend(self.has_braces().then_some(b'{'));
+                self.progress.open.push(Open::Record { node, begun: 0 });
+            }
+            Node::Array(items) => {
+                out.push(b'[');
+                self.progress.open.push(Open::Array {
+                    items: *items,
+                    blocks: Blocks::default(),
+                    begun: 0,
+                });
+            }
+            Node::Map(values) => {
+                out.push(b'{');
+                self.keys.truncate(self.progress.open.len());
+                self.progress.open.push(Open::Map {
+                    values: *values,
+                    blocks: Blocks::default(),
+                    key_at: None,
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// Goes back to the start of the content that has just been read.
+    fn begin_string(&mut self, left_bytes: usize, is_latin1: bool, out: &mut Vec<u8>) {
+        self.input = Input(&self.datum[self.position() - left_bytes..]);
+        out.push(b'"');
+        self.progress.open.push(Open::String {
+            left_bytes,
+            is_latin1,
+        });
+    }
+
+    /// Begins the next part of the innermost open value, or closes it.
+    fn step(&mut self, out: &mut Vec<u8>) -> Result<(), String> {
+        match self.progress.open.pop() {
+            Some(Open::Record { node, begun }) => self.next_field(node, begun, out),
+            Some(Open::Array {
+                items,
+                mut blocks,
+                begun,
+            }) => {
+                if !blocks.has_next(&mut self.input)? {
+                    out.push(b']');
+                    return Ok(());
                 }
-                self.out.push(b'}');
+                out.extend((begun > 0).then_some(b','));
+                self.progress.open.push(Open::Array {
+                    items,
+                    blocks,
+                    begun: begun + 1,
+                });
+                self.begin(items, out)
             }
-            Node::Array(items) => self.array(*items, depth + 1)?,
-            Node::Map(values) => self.map(*values, depth + 1)?,
+            Some(Open::Map {
+                values,
+                blocks,
+                key_at,
+            }) => self.next_entry(values, blocks, key_at.is_none(), out),
+            Some(Open::String {
+                left_bytes,
+                is_latin1,
+            }) => self.more_of_string(left_bytes, is_latin1, out),
+            None => Ok(()),
         }
-        if self.out.len() > self.most_bytes {
-            return Err(format!(
-                "as JSON, the payload exceeds {FREE_BYTES} bytes plus {MAX_GROWTH} times its size"
-            )
-            .into());
+    }
+
+    fn next_field(&mut self, node: usize, index: usize, out: &mut Vec<u8>) -> Result<(), String> {
+        let Some(field) = self.fields(node).get(index) else {
+            out.extend(self.has_braces().then_some(b'}'));
+            return Ok(());
+        };
+        let name = match self.shape {
+            Shape::Fields {
+                metadata_as: Some(name),
+            } if self.progress.open.is_empty() && field.name == "metadata" => name,
+            _ => &field.name,
+        };
+        out.extend((index > 0).then_some(b','));
+        put_name(name, out);
+        out.push(b':');
+        let begun = index + 1;
+        self.progress.open.push(Open::Record { node, begun });
+        self.begin(field.node, out)
+    }
+
+    fn next_entry(
+        &mut self,
+        values: usize,
+        mut blocks: Blocks,
+        is_first: bool,
+        out: &mut Vec<u8>,
+    ) -> Result<(), String> {
+        if !blocks.has_next(&mut self.input)? {
+            out.push(b'}');
+            return Ok(());
+        }
+        let key_at = Some(self.position());
+        let key = self.input.text()?;
+        out.extend((!is_first).then_some(b','));
+        put(key, out);
+        out.push(b':');
+        let depth = self.progress.open.len();
+        self.progress.open.push(Open::Map {
+            values,
+            blocks,
+            key_at,
+        });
+        self.keys.resize_with(depth + 1, HashSet::new);
+        // Readers would disagree on its value.
+        if !self.keys[depth].insert(key) {
+            return Err("the map has this key twice".into());
+        }
+        self.begin(values, out)
+    }
+
+    fn more_of_string(
+        &mut self,
+        left_bytes: usize,
+        is_latin1: bool,
+        out: &mut Vec<u8>,
+    ) -> Result<(), String> {
+        let step = &self.input.0[..left_bytes.min(STRING_STEP_BYTES)];
+        let taken = if is_latin1 {
+            put_escaped(
+                &String::from_iter(step.iter().copied().map(char::from)),
+                out,
+            );
+            step.len()
+        } else {
+            // The step may end within a character.
+            let text = step.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+            put_escaped(text, out);
+            text.len()
+        };
+        self.input.take(taken)?;
+        match left_bytes - taken {
+            0 => out.push(b'"'),
+            left_bytes => self.progress.open.push(Open::String {
+                left_bytes,
+                is_latin1,
+            }),
         }
         Ok(())
     }
 
-    fn array(&mut self, items: usize, depth: usize) -> Result<(), Fault> {
-        let (mut blocks, mut index) = (Blocks::default(), 0_usize);
-        self.out.push(b'[');
-        while blocks.has_next(&mut self.input)? {
-            self.out.extend((index > 0).then_some(b','));
-            self.value(items, depth)
-                .map_err(|fault| fault.within(index))?;
-            index += 1;
-        }
-        self.out.push(b']');
-        Ok(())
+    /// Of a record that is not among the open values.
+    fn has_braces(&self) -> bool {
+        matches!(self.shape, Shape::Value) || !self.progress.open.is_empty()
     }
 
-    fn map(&mut self, values: usize, depth: usize) -> Result<(), Fault> {
-        let (mut blocks, mut keys) = (Blocks::default(), HashSet::new());
-        self.out.push(b'{');
-        while blocks.has_next(&mut self.input)? {
-            let key = self.input.text()?;
-            self.key(keys.len(), key);
-            // Readers would disagree on its value.
-            if !keys.insert(key) {
-                return Err(Fault::from("the map has this key twice").within(key));
+    fn fields(&self, record: usize) -> &'a [Field] {
+        match &self.schema.nodes[record] {
+            Node::Record(_, fields) => fields,
+            _ => &[],
+        }
+    }
+
+    fn position(&self) -> usize {
+        self.datum.len() - self.input.0.len()
+    }
+
+    /// A JSON pointer to the value that is being written.
+    fn place(&self) -> String {
+        let step = |open: &Open| match open {
+            Open::Record { node, begun } => {
+                Some(self.fields(*node)[begun.checked_sub(1)?].name.clone())
             }
-            self.value(values, depth)
-                .map_err(|fault| fault.within(key))?;
-        }
-        self.out.push(b'}');
-        Ok(())
+            Open::Array { begun, .. } => Some(begun.checked_sub(1)?.to_string()),
+            Open::Map { key_at, .. } => {
+                let key = Input(&self.datum[(*key_at)?..]).text().ok()?;
+                Some(key.replace('~', "~0").replace('/', "~1"))
+            }
+            Open::String { .. } => None,
+        };
+        let steps = self.progress.open.iter().filter_map(step);
+        steps.fold("#".to_owned(), |place, step| place + "/" + &step)
     }
 
-    fn key(&mut self, index: usize, key: &str) {
-        self.out.extend((index > 0).then_some(b','));
-        put(key, self.out);
-        self.out.push(b':');
-    }
-
-    fn choose<'t, T>(&mut self, among: &'t [T], fault: &str) -> Result<&'t T, Fault> {
+    fn choose<'t, T>(&mut self, among: &'t [T], fault: &str) -> Result<&'t T, String> {
         let index = self.input.long()?;
         let chosen = usize::try_from(index)
             .ok()
             .and_then(|index| among.get(index));
-        chosen.ok_or_else(|| format!("the {fault} {index}").into())
+        chosen.ok_or_else(|| format!("the {fault} {index}"))
     }
+}
+
+/// The content of a JSON string, without its quotes.
+pub fn put_escaped(text: &str, out: &mut Vec<u8>) {
+    let start = out.len();
+    put(text, out);
+    out.pop();
+    out.remove(start);
+}
+
+/// Avro's names have only letters, digits and underscores.
+fn put_name(name: &str, out: &mut Vec<u8>) {
+    out.push(b'"');
+    out.extend_from_slice(name.as_bytes());
+    out.push(b'"');
 }
 
 fn put_float(number: impl Serialize + Into<f64> + Copy, out: &mut Vec<u8>) {
@@ -193,11 +383,4 @@ fn put_float(number: impl Serialize + Into<f64> + Copy, out: &mut Vec<u8>) {
         wide if wide.is_nan() => put("NaN", out),
         _ => put(number, out),
     }
-}
-
-fn put_latin1(bytes: &[u8], out: &mut Vec<u8>) {
-    put(
-        String::from_iter(bytes.iter().copied().map(char::from)),
-        out,
-    );
 }

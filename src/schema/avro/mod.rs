@@ -17,10 +17,16 @@ mod wire;
 
 use serde_json::Value;
 
-use self::table::Node;
 pub use self::{
-    envelope::{BatchFault, Envelope, Metadata, read_batch, write_batch, write_consumption},
+    envelope::{
+        BatchFault, Envelope, JsonForm, Metadata, read_batch, write_batch, write_consumption,
+    },
+    json::{Progress, put_escaped},
     wire::{Message, WIRE_VERSIONS},
+};
+use self::{
+    json::{Shape, Writer},
+    table::Node,
 };
 use super::SchemaError;
 use crate::model::event_type::CompatibilityMode;
@@ -58,7 +64,45 @@ impl AvroSchema {
     /// Checks the whole datum and appends it as JSON, or appends nothing. A leading header with
     /// this schema's fingerprint is skipped.
     pub fn to_json(&self, payload: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
-        json::convert(self, payload, None, out)
+        let start = out.len();
+        let written = Writer::new(self, payload, Shape::Value, &mut Progress::default())
+            .write(out, usize::MAX);
+        written.map(drop).inspect_err(|_| out.truncate(start))
+    }
+
+    /// Appends more of the members that a checked payload has in its event's JSON form, until `out`
+    /// has `enough_bytes`. Returns whether they are complete.
+    pub fn write_members(
+        &self,
+        payload: &[u8],
+        progress: &mut Progress,
+        out: &mut Vec<u8>,
+        enough_bytes: usize,
+    ) -> Result<bool, String> {
+        self.with_members(payload, progress, out, |writer, out| {
+            writer.write(out, enough_bytes)
+        })
+    }
+
+    /// A root that is no record goes under `value`.
+    fn with_members<T>(
+        &self,
+        payload: &[u8],
+        progress: &mut Progress,
+        out: &mut Vec<u8>,
+        write: impl FnOnce(&mut Writer, &mut Vec<u8>) -> T,
+    ) -> T {
+        let renamed = self.name_for_metadata();
+        let shape = match self.root_fields() {
+            Some(_) => Shape::Fields {
+                metadata_as: renamed.as_deref(),
+            },
+            None => Shape::Value,
+        };
+        if matches!(shape, Shape::Value) && !progress.has_begun {
+            out.extend_from_slice(br#""value":"#);
+        }
+        write(&mut Writer::new(self, payload, shape, progress), out)
     }
 
     /// Whether both are the same apart from layout and `doc`.

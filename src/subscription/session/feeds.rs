@@ -9,6 +9,7 @@ use crate::{
     log::LogError,
     model::subscription::PartitionKey,
     stream::{
+        Account,
         fetch::Fetches,
         source::{Selected, Source},
     },
@@ -41,7 +42,7 @@ impl Feeds {
     }
 
     /// Fetches for each partition whose next batch is not yet full.
-    pub fn top_up(&mut self, schedule: &Schedule, is_memory_short: bool) {
+    pub fn top_up(&mut self, schedule: &Schedule, account: &Account) {
         let wants_more = |key: &PartitionKey| {
             schedule
                 .lanes
@@ -52,7 +53,7 @@ impl Feeds {
             self.fetching.insert(
                 key.clone(),
                 self.fetches
-                    .start(key, source, schedule.lanes.len(), is_memory_short),
+                    .start(key, source, schedule.lanes.len(), account),
             );
         }
     }

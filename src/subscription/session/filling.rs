@@ -1,8 +1,9 @@
 //! The stream of a queue or a webhook: it moves events from the log into the window, as that has room.
 
 use serde_json::value::RawValue;
+use tokio_util::sync::CancellationToken;
 
-use super::Session;
+use super::{Session, evicted};
 use crate::{
     model::subscription::{
         PartitionKey,
@@ -26,7 +27,7 @@ impl Session {
             &subscriptions.streams.memory,
         );
         let mut room = subscriptions.bells.listen(self.subscription, Tone::Room);
-        let mut held = memory.hold(0);
+        let account = memory.account(CancellationToken::new());
         loop {
             let ending = self.keep_in_step(false).await?;
             if let Some(ending) = ending.or(self.closing.map(|closing| closing.ending)) {
@@ -35,12 +36,12 @@ impl Session {
             room.forget();
             let has_moved = self.has_events() && self.open_events().await?;
             let waiting = self.schedule.buffered_bytes();
-            held.set(waiting);
-            self.feeds.top_up(&self.schedule, memory.is_short());
+            self.feeds.top_up(&self.schedule, &account);
 
             tokio::select! {
                 biased;
                 () = stopping.cancelled() => return Ok(Ending::Shutdown),
+                () = account.evicted() => return Err(evicted().into()),
                 (key, fetched) = self.feeds.next() => self.receive(&key, fetched)?,
                 () = std::future::ready(()), if has_moved => {}
                 () = self.membership.news_arrived() => {}
@@ -136,9 +137,10 @@ impl Session {
 
 fn newcomer(event: &Event) -> Newcomer {
     // Only a foreign producer can write something else to a topic. As a string, it can still be rejected.
-    let text = match serde_json::from_slice::<&RawValue>(&event.value) {
+    let value = event.value.whole();
+    let text = match serde_json::from_slice::<&RawValue>(&value) {
         Ok(json) => json.get().to_owned(),
-        Err(_) => serde_json::Value::from(String::from_utf8_lossy(&event.value)).to_string(),
+        Err(_) => serde_json::Value::from(String::from_utf8_lossy(&value)).to_string(),
     };
     Newcomer {
         position: event.position,

@@ -69,6 +69,11 @@ struct Closing {
     is_announced: bool,
 }
 
+/// It is not held against the consumer, and what was not committed is read again.
+fn evicted() -> LogError {
+    LogError::Unavailable("the node needs the memory that the stream held".to_owned())
+}
+
 impl Session {
     pub async fn run(mut self, mut sink: Sink) {
         let served = self.serve(&mut sink).await;
@@ -94,7 +99,7 @@ impl Session {
 
     async fn serve(&mut self, sink: &mut Sink) -> Result<Ending> {
         let stopping = self.subscriptions.streams.stopping.clone();
-        let mut connected = true;
+        let (mut connected, account) = (true, sink.account().clone());
         loop {
             let ending = self.step(sink).await?;
             self.announce_closing(sink);
@@ -106,6 +111,7 @@ impl Session {
             tokio::select! {
                 biased;
                 () = stopping.cancelled() => return Ok(Ending::Shutdown),
+                () = account.evicted() => return Err(evicted().into()),
                 () = self.membership.news_arrived() => {}
                 written = sink.progress(), if connected => if let Err(Disconnected) = written {
                     connected = false;
@@ -137,8 +143,7 @@ impl Session {
             if !sink.has_unsent_lines() {
                 self.schedule.compose(sink, now, clock::now().millis());
             }
-            sink.note_buffered(self.schedule.buffered_bytes());
-            self.feeds.top_up(&self.schedule, sink.is_memory_short());
+            self.feeds.top_up(&self.schedule, sink.account());
             if let Some(ending) = self.schedule.ending(now) {
                 self.close(ending);
             }

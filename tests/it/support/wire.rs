@@ -60,6 +60,14 @@ impl Wire {
         line
     }
 
+    /// Reads no further than the text's end.
+    pub async fn read_past(&mut self, text: &str) {
+        let mut read = Vec::new();
+        while !read.ends_with(text.as_bytes()) {
+            read.push(within_deadline(text, self.0.read_u8()).await.unwrap());
+        }
+    }
+
     #[track_caller]
     pub fn expect_status(&mut self, status: u16) -> impl Future<Output = ()> {
         let caller = std::panic::Location::caller();
