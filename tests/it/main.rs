@@ -49,4 +49,5 @@ mod timelines;
 mod tour;
 mod transport;
 mod validation;
+mod warnings;
 mod wire_rules;

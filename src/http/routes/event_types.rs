@@ -19,7 +19,7 @@ use crate::{
     },
     model::{
         access::Attribute,
-        draft::{EventTypeDraft, Outcome},
+        draft::{EventTypeDraft, Outcome, placement_warnings},
         event_type::{EnrichmentStrategy, EventType, PartitionStrategy},
         gateway::Feature,
         lenient,
@@ -219,7 +219,7 @@ pub async fn set_partition_count(
     rights: Rights,
     Named(name): Named,
     Object(body): Object<PartitionCount>,
-) -> Result<StatusCode, Problem> {
+) -> Result<(StatusCode, Warnings, ()), Problem> {
     let count = body
         .partition_count
         .ok_or_else(|| Problem::unprocessable("Field \"partition_count\" is required"))?;
@@ -230,7 +230,8 @@ pub async fn set_partition_count(
     bus.audit
         .record(&rights, AuditEntry::event_type_changed(&old, &new))
         .await;
-    Ok(StatusCode::NO_CONTENT)
+    let warnings = Warnings(placement_warnings(Some(&old), &new));
+    Ok((StatusCode::NO_CONTENT, warnings, ()))
 }
 
 /// List the partition strategies.

@@ -1,6 +1,7 @@
 //! An event type as a client sends it, and the rules that turn it into a stored one.
 
 mod fields;
+mod placement;
 mod rules;
 
 use serde::Deserialize;
@@ -9,6 +10,7 @@ use utoipa::ToSchema;
 
 pub use self::{
     fields::{Fields, SchemaText},
+    placement::placement_warnings,
     rules::Outcome,
 };
 use super::{

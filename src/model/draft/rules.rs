@@ -1,11 +1,11 @@
 //! The rules between fields, and what an update may change. The schema's own rules are in `schema`.
 
-use super::Fields;
+use super::{Fields, placement_warnings};
 use crate::model::{
     annotations,
     event_type::{
         Category, CleanupPolicy, CompatibilityMode, EnrichmentStrategy, EventType, Options,
-        PartitionHash, PartitionStrategy, Statistic,
+        PartitionStrategy, Statistic,
     },
     faults::{Faults, Invalid},
     limits::RegistryLimits,
@@ -29,6 +29,7 @@ impl Fields {
         check_consistency(&event_type, &mut faults);
         check_retention(&event_type, limits, &mut faults);
         annotations::check_data_lake(&event_type.annotations, &mut faults);
+        warnings.extend(placement_warnings(None, &event_type));
         faults.finish_with(Some(Outcome {
             event_type,
             warnings,
@@ -72,7 +73,7 @@ impl Fields {
             "options.retention_time",
             "must be positive",
         );
-        let warnings = placement_warning(old, &event_type).into_iter().collect();
+        let warnings = placement_warnings(Some(old), &event_type);
         faults.finish_with(Some(Outcome {
             event_type,
             warnings,
@@ -287,22 +288,4 @@ fn check_change_by_user(
         "event_owner_selector",
         "can only be changed or removed by an operator",
     );
-}
-
-fn placement_warning(old: &EventType, new: &EventType) -> Option<String> {
-    let placement = |event_type: &EventType| {
-        let hash = event_type.partition_hash.unwrap_or(PartitionHash::Nakadi);
-        // Under murmur2 the record key is hashed, and compaction changes what that key is.
-        let by_compaction_key =
-            hash == PartitionHash::Murmur2 && event_type.cleanup_policy.compacts();
-        (
-            event_type.partition_strategy,
-            event_type.partition_key_fields.clone(),
-            hash,
-            by_compaction_key,
-        )
-    };
-    (old.partition_strategy == PartitionStrategy::Hash && placement(old) != placement(new)).then(|| {
-        "keys will move to other partitions, so their new events may be read before their old ones".to_owned()
-    })
 }
