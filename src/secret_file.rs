@@ -6,15 +6,18 @@ use std::{
     path::Path,
 };
 
+use crate::model::charset::Charset;
+
 const MAX_BYTES: u64 = 1024 * 1024;
 
 /// Errors leave out the path, which may be the secret itself, given to the wrong flag.
 pub fn read(path: &Path) -> io::Result<String> {
-    let mut text = String::new();
+    let mut bytes = Vec::new();
     let mut file = File::open(path)?.take(MAX_BYTES + 1);
-    file.read_to_string(&mut text)?;
+    file.read_to_end(&mut bytes)?;
     if file.limit() == 0 {
         return Err(io::Error::other(format!("it is over {MAX_BYTES} bytes")));
     }
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    let text = Charset::UTF_8.decode(&bytes).map_err(io::Error::other)?;
+    Ok(text.into_owned())
 }

@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod annotations;
+pub mod charset;
 pub mod cloud_events;
 pub mod cursor;
 pub mod draft;

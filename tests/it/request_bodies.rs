@@ -78,17 +78,23 @@ async fn converts_other_character_sets_to_utf8(backend: Backend) {
     let orders = node.create(undefined("orders")).await;
     let text = r#"{"city":"Köln"}"#;
     let marked = format!("\u{feff}{text}");
-    for (charset, body) in [
-        ("", marked.clone().into_bytes()),
-        (
-            "",
-            marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        ),
-        (
-            ";charset=ISO-8859-1",
-            text.chars().map(|c| c as u8).collect(),
-        ),
-    ] {
+    let latin_1 = Vec::from_iter(text.chars().map(|c| c as u8));
+    let little = |text: &str| Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+    let big = |text: &str| Vec::from_iter(text.encode_utf16().flat_map(u16::to_be_bytes));
+    let forms: [(_, Vec<u8>); _] = [
+        ("", marked.clone().into()),
+        ("", little(&marked)),
+        ("", big(&marked)),
+        ("", little(text)),
+        (";charset=utf-16", big(text)),
+        (";charset=ISO-8859-1", latin_1.clone()),
+        (";charset=ISO-8859-1", marked.clone().into()),
+        (";charset=us-ascii", text.into()),
+        ("; charset=\"ASCII\"", text.into()),
+        (";charset=ANSI_X3.4-1968", text.into()),
+    ];
+    let count = forms.len();
+    for (charset, body) in forms {
         let content_type = format!("application/json{charset}");
         orders
             .post("/events")
@@ -97,10 +103,19 @@ async fn converts_other_character_sets_to_utf8(backend: Backend) {
             .await
             .expect(200);
     }
+    let half_a_pair = [little("\n{\"a\":\""), vec![0, 0xd8], little("\"}")].concat();
+    for (charset, body, cause) in [
+        ("us-ascii", latin_1, "not valid UTF-8 at line 1"),
+        ("utf-16", half_a_pair, "not valid UTF-16LE at line 2"),
+    ] {
+        let content_type = format!("application/json;charset={charset}");
+        let call = orders.post("/events").body(body);
+        (call.header("content-type", &content_type).await).refused(400, cause);
+    }
     let stored = orders.read_all().await;
     assert_eq!(
         Vec::from_iter(stored.iter().map(|event| &event.text)),
-        [text; 3]
+        vec![text; count]
     );
 }
 

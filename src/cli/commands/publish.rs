@@ -20,6 +20,7 @@ use crate::{
     },
     client::{Rejection, Retry, Sender},
     clock,
+    model::charset::Malformed,
 };
 
 const READ_BYTES: usize = 256 * 1024;
@@ -100,17 +101,19 @@ fn read_events(
     pieces: &mpsc::Sender<Piece>,
 ) -> Result<(), BadInput> {
     let unreadable = |error: io::Error| BadInput(format!("cannot read the input: {error}"));
-    let mut source = input::decoded(source).map_err(unreadable)?;
+    let (mut source, mut decoder) = input::unpack(source).map_err(unreadable)?;
     let (mut splitter, mut buffer) = (Splitter::default(), vec![0; READ_BYTES]);
     loop {
         let count = source.read(&mut buffer).map_err(unreadable)?;
-        if count == 0 {
-            return splitter
-                .finish()
-                .map_err(|fault| BadInput(fault.to_string()));
-        }
-        let mut events = Vec::new();
-        let fed = splitter.feed(&buffer[..count], &mut events);
+        let (mut text, mut events) = (String::new(), Vec::new());
+        let decoded = decoder.feed(&buffer[..count], count == 0, &mut text);
+        let fed = splitter.feed(text.as_bytes(), &mut events).and_then(|()| {
+            decoded.map_err(|Malformed { charset, .. }| {
+                splitter.here(&format!(
+                    "the text is not valid {charset}; save the file as UTF-8"
+                ))
+            })
+        });
         for event in events.iter_mut().filter(|_| fill_metadata) {
             if let Some(filled) = input::fill_metadata(&event.text, clock::now()) {
                 event.text = filled;
@@ -120,6 +123,11 @@ fn read_events(
             return Ok(());
         }
         fed.map_err(|fault| BadInput(fault.to_string()))?;
+        if count == 0 {
+            return splitter
+                .finish()
+                .map_err(|fault| BadInput(fault.to_string()));
+        }
     }
 }
 

@@ -9,9 +9,7 @@ use std::{
     path::Path,
 };
 
-use anyhow::Context;
-use encoding_rs::{UTF_16BE, UTF_16LE};
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use anyhow::{Context, anyhow, ensure};
 use serde_json::Value;
 
 pub use self::{
@@ -19,6 +17,7 @@ pub use self::{
     splitter::{Event, Splitter},
 };
 use super::exit::BadInput;
+use crate::model::charset::{Charset, Decoder};
 
 const MAX_DOCUMENT_BYTES: u64 = 64 * 1024 * 1024;
 
@@ -39,26 +38,15 @@ pub fn open(path: &Path) -> anyhow::Result<(Source, Option<u64>)> {
     Ok((Box::new(file), size))
 }
 
-/// Gives UTF-8 without a mark, if the bytes show another encoding. Invalid UTF-8 passes unchanged.
-pub fn decoded(source: Source) -> io::Result<Source> {
+/// The bytes without their compression, and what turns them into text.
+pub fn unpack(source: Source) -> io::Result<(Source, Decoder)> {
     let (start, source) = peek(source)?;
     let (start, source) = match start[..] {
         [0x1f, 0x8b] => peek(Box::new(flate2::read::MultiGzDecoder::new(source)))?,
         [0x28, 0xb5] => peek(Box::new(zstd::Decoder::new(source)?))?,
         _ => (start, source),
     };
-    let encoding = match start[..] {
-        [0xff, 0xfe] | [1..=127, 0] => UTF_16LE,
-        [0xfe, 0xff] | [0, 1..=127] => UTF_16BE,
-        [0xef, 0xbb] => encoding_rs::UTF_8,
-        _ => return Ok(source),
-    };
-    let mut builder = DecodeReaderBytesBuilder::new();
-    builder
-        .encoding(Some(encoding).filter(|encoding| *encoding != encoding_rs::UTF_8))
-        .utf8_passthru(true)
-        .strip_bom(true);
-    Ok(Box::new(builder.build(source)))
+    Ok((source, Charset::UTF_8.decoder(&start)))
 }
 
 /// The first two bytes, and the whole source again.
@@ -68,24 +56,34 @@ fn peek(mut source: Source) -> io::Result<(Vec<u8>, Source)> {
     Ok((start.clone(), Box::new(Cursor::new(start).chain(source))))
 }
 
+/// A whole file.
+pub fn text(path: &Path) -> anyhow::Result<String> {
+    let read = |source| -> anyhow::Result<String> {
+        let (source, mut decoder) = unpack(source)?;
+        let (mut bytes, mut text) = (Vec::new(), String::new());
+        let count = source
+            .take(MAX_DOCUMENT_BYTES + 1)
+            .read_to_end(&mut bytes)?;
+        ensure!(
+            count as u64 <= MAX_DOCUMENT_BYTES,
+            "it is larger than {MAX_DOCUMENT_BYTES} bytes"
+        );
+        (decoder.feed(&bytes, true, &mut text))
+            .map_err(|fault| anyhow!("it is {fault}; save it as UTF-8"))?;
+        Ok(text)
+    };
+    read(open(path)?.0)
+        .map_err(|error| BadInput(format!("cannot read {}: {error}", path.display())).into())
+}
+
 /// An object in JSON or YAML.
 pub fn document(path: &Path) -> anyhow::Result<Value> {
-    let (source, mut text) = (open(path)?.0, String::new());
-    let read = decoded(source).and_then(|source| {
-        source
-            .take(MAX_DOCUMENT_BYTES + 1)
-            .read_to_string(&mut text)
-    });
-    let parsed = match read {
-        Err(error) => Err(error.to_string()),
-        Ok(bytes) if bytes as u64 > MAX_DOCUMENT_BYTES => {
-            Err(format!("it is larger than {MAX_DOCUMENT_BYTES} bytes"))
-        }
-        // YAML would forgive some broken JSON, and read it as something else.
-        Ok(_) if text.trim_start().starts_with(['{', '[']) => {
-            serde_json::from_str(&text).map_err(|error| error.to_string())
-        }
-        Ok(_) => yaml(&text),
+    let text = text(path)?;
+    // YAML would forgive some broken JSON, and read it as something else.
+    let parsed = if text.trim_start().starts_with(['{', '[']) {
+        serde_json::from_str(&text).map_err(|error| error.to_string())
+    } else {
+        yaml(&text)
     };
     let object = parsed.and_then(|value: Value| {
         if value.is_object() {

@@ -131,7 +131,8 @@ impl Splitter {
         }
     }
 
-    fn here(&self, cause: &str) -> Unreadable {
+    /// A fault where the input has got to.
+    pub fn here(&self, cause: &str) -> Unreadable {
         Unreadable {
             line: self.lines_done + 1,
             cause: cause.to_owned(),

@@ -1,13 +1,18 @@
 //! Undoes a body's compression and character encoding.
 
-use std::io::{self, Read};
+use std::{
+    borrow::Cow,
+    io::{self, Read},
+};
 
 use axum::http::{HeaderMap, header};
 use bytes::Bytes;
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use super::{Share, append, over_limit};
-use crate::{http::problem::Problem, model::quoted};
+use crate::{
+    http::problem::Problem,
+    model::{charset::Charset, quoted},
+};
 
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 const ZSTD_MAGIC: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
@@ -67,7 +72,7 @@ impl Compression {
     }
 }
 
-pub fn declared_charset(headers: &HeaderMap) -> Result<&'static Encoding, Problem> {
+pub fn declared_charset(headers: &HeaderMap) -> Result<Charset, Problem> {
     let content_type = headers
         .get(header::CONTENT_TYPE)
         .and_then(|value| value.to_str().ok());
@@ -77,9 +82,9 @@ pub fn declared_charset(headers: &HeaderMap) -> Result<&'static Encoding, Proble
         .filter_map(|parameter| parameter.split_once('='));
     let Some((_, label)) = parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("charset"))
     else {
-        return Ok(UTF_8);
+        return Ok(Charset::UTF_8);
     };
-    Encoding::for_label_no_replacement(label.trim().trim_matches('"').as_bytes()).ok_or_else(|| {
+    Charset::named(label.trim().trim_matches('"')).ok_or_else(|| {
         Problem::unsupported(format!(
             "The charset {} is not known: use UTF-8.",
             quoted(label)
@@ -87,40 +92,18 @@ pub fn declared_charset(headers: &HeaderMap) -> Result<&'static Encoding, Proble
     })
 }
 
-/// What the bytes show counts for more than the header. Nothing is ever replaced silently.
-pub fn to_utf8(
-    bytes: Bytes,
-    declared: &'static Encoding,
-    limit_bytes: usize,
-) -> Result<Bytes, Problem> {
+pub fn to_utf8(bytes: Bytes, declared: Charset, limit_bytes: usize) -> Result<Bytes, Problem> {
     if bytes.starts_with(GZIP_MAGIC) || bytes.starts_with(ZSTD_MAGIC) {
         return Err(Problem::bad_request(
             "The body is compressed, but Content-Encoding does not say so.",
         ));
     }
-    // JSON starts with an ASCII character, so a zero byte beside it means UTF-16.
-    let (encoding, mark_bytes) = Encoding::for_bom(&bytes).unwrap_or(match bytes[..] {
-        [0, 1..=127, ..] => (UTF_16BE, 0),
-        [1..=127, 0, ..] => (UTF_16LE, 0),
-        _ => (declared, 0),
-    });
-    let text = bytes.slice(mark_bytes..);
-    if encoding == UTF_8 {
-        let valid_bytes = Encoding::utf8_valid_up_to(&text);
-        if valid_bytes < text.len() {
-            let line = 1 + memchr::memchr_iter(b'\n', &text[..valid_bytes]).count();
-            return Err(Problem::bad_request(format!(
-                "The body is not valid UTF-8 at line {line}: save it as UTF-8, or name its charset in Content-Type."
-            )));
-        }
-        return Ok(text);
-    }
-    match encoding.decode_without_bom_handling_and_without_replacement(&text) {
-        Some(decoded) if decoded.len() > limit_bytes => Err(over_limit(limit_bytes)),
-        Some(decoded) => Ok(decoded.into_owned().into()),
-        None => Err(Problem::bad_request(format!(
-            "The body is not valid {}.",
-            encoding.name()
+    match declared.decode(&bytes) {
+        Ok(Cow::Borrowed(text)) => Ok(bytes.slice_ref(text.as_bytes())),
+        Ok(Cow::Owned(text)) if text.len() > limit_bytes => Err(over_limit(limit_bytes)),
+        Ok(Cow::Owned(text)) => Ok(text.into()),
+        Err(fault) => Err(Problem::bad_request(format!(
+            "The body is {fault}: save it as UTF-8, or name its charset in Content-Type."
         ))),
     }
 }

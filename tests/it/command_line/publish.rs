@@ -102,6 +102,19 @@ async fn a_bad_event_is_named_by_its_line_and_all_before_it_are_stored() {
 }
 
 #[tokio::test]
+async fn broken_utf16_is_refused_and_a_character_may_span_two_reads() {
+    let (node, orders) = node_with_orders(0).await;
+    let utf16 = |text: &str| Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+    let long = json!({"text": "𝄞ö".repeat(100_000)}).to_string();
+    let start = utf16(&format!("\u{feff}{long}\n{{\"a\":\""));
+    let input = [start, vec![0, 0xd8], utf16("\"}")].concat();
+    let ended = run_with(&node, "publish orders", input).await;
+    ended.failed(3, &["1 event stored", "line 2:", "not valid UTF-16LE"]);
+    let stored = orders.read_all().await.into_iter().map(|read| read.text);
+    assert_eq!(Vec::from_iter(stored), [long]);
+}
+
+#[tokio::test]
 async fn a_dry_run_stores_nothing() {
     let (node, orders) = node_with_orders(0).await;
     let ended = run_with(&node, "publish orders --dry-run", lines(0..3)).await;

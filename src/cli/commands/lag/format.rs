@@ -1,6 +1,6 @@
 //! Values as JSON, whether they are stored so or in Avro.
 
-use std::{borrow::Cow, collections::HashMap, io::Read, path::Path, sync::Arc};
+use std::{borrow::Cow, collections::HashMap, path::Path, sync::Arc};
 
 use anyhow::Context;
 use reqwest::StatusCode;
@@ -14,7 +14,6 @@ use crate::{
 };
 
 const MAX_SCHEMAS: usize = 1000;
-const MAX_SCHEMA_BYTES: u64 = 16 << 20;
 
 /// The error says why an event is unreadable.
 type Readable<T> = Result<T, String>;
@@ -33,10 +32,7 @@ pub struct SchemaRegistry {
 impl Format {
     pub fn new(schema_file: Option<&Path>, registry: Option<&Url>) -> anyhow::Result<Self> {
         if let Some(path) = schema_file {
-            let mut text = String::new();
-            input::decoded(input::open(path)?.0)
-                .and_then(|file| file.take(MAX_SCHEMA_BYTES).read_to_string(&mut text))
-                .with_context(|| format!("cannot read {}", path.display()))?;
+            let text = input::text(path)?;
             let schema = AvroSchema::parse(&text).map_err(|cause| {
                 BadInput(format!("{} is not an Avro schema: {cause}", path.display()))
             })?;
