@@ -7,6 +7,7 @@ on_both_backends!(
     applies_allowed_changes,
     keeps_what_is_omitted,
     dry_run_changes_nothing,
+    warns_of_what_a_change_means_for_stored_events,
 );
 
 async fn refuses_forbidden_changes(backend: Backend) {
@@ -52,6 +53,12 @@ async fn refuses_forbidden_changes(backend: Backend) {
     ] {
         plain.put(&definition).await.problem(422);
     }
+
+    let own = node.event_type("nakadi.dead.letter.queue");
+    let compacting = json!({"cleanup_policy": "compact_and_delete"});
+    own.put(&own.definition().await.with(compacting))
+        .await
+        .refused(422, "the bus's own events");
 
     let missing = node.event_type("missing");
     missing
@@ -110,6 +117,50 @@ async fn applies_allowed_changes(backend: Backend) {
         rekeyed.expect(200).warnings().contains("keys will move"),
         "{rekeyed}"
     );
+}
+
+async fn warns_of_what_a_change_means_for_stored_events(backend: Backend) {
+    let node = backend.start(&[]).await;
+    let mut definition = undefined("orders");
+    let orders = node.create(definition.clone()).await;
+    orders.publish(numbered(0..3)).await;
+    let owner =
+        |value| json!({"event_owner_selector": {"type": "static", "name": "team", "value": value}});
+    for (changes, expected) in [
+        (json!({"options": {"retention_time": 300_000_000}}), ""),
+        (
+            json!({"options": {"retention_time": 20_000_000}}),
+            "older than 20000000 ms are removed",
+        ),
+        (
+            json!({"owning_application": "depot", "labels": {"a": "b"}}),
+            "",
+        ),
+        (business("orders"), "are not given metadata"),
+        (
+            json!({"compatibility_mode": "compatible"}),
+            "may have undeclared properties",
+        ),
+        (owner("a"), "every reader of the event type still gets them"),
+        (owner("b"), "keep the owners"),
+        (
+            json!({"cleanup_policy": "compact_and_delete"}),
+            "stay until their retention ends",
+        ),
+        (json!({}), ""),
+    ] {
+        definition = definition.with(changes);
+        let foretold = orders.put(&definition).query("dry_run", "true").await;
+        for reply in [foretold, orders.put(&definition).await] {
+            let warnings = reply.expect(200).warnings();
+            assert!(
+                warnings.contains(expected) && warnings.is_empty() == expected.is_empty(),
+                "{definition}: {warnings}"
+            );
+        }
+    }
+    let mut stream = orders.stream_after("BEGIN", "batch_limit=3").await;
+    assert_eq!(stream.next_with_events().await.numbers(), [0, 1, 2]);
 }
 
 async fn keeps_what_is_omitted(backend: Backend) {

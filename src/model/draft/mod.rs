@@ -3,6 +3,7 @@
 mod fields;
 mod placement;
 mod rules;
+mod stored_events;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;

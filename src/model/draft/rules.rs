@@ -1,6 +1,6 @@
 //! The rules between fields, and what an update may change. The schema's own rules are in `schema`.
 
-use super::{Fields, placement_warnings};
+use super::{Fields, placement_warnings, stored_events::stored_event_warnings};
 use crate::model::{
     annotations,
     event_type::{
@@ -10,6 +10,7 @@ use crate::model::{
     faults::{Faults, Invalid},
     limits::RegistryLimits,
     schema_version::{SchemaVersion, Version},
+    system_types::SystemType,
     timestamp::Timestamp,
 };
 
@@ -73,7 +74,8 @@ impl Fields {
             "options.retention_time",
             "must be positive",
         );
-        let warnings = placement_warnings(Some(old), &event_type);
+        let mut warnings = stored_event_warnings(old, &event_type);
+        warnings.extend(placement_warnings(Some(old), &event_type));
         faults.finish_with(Some(Outcome {
             event_type,
             warnings,
@@ -245,6 +247,15 @@ fn check_change(old: &EventType, new: &EventType, faults: &mut Faults) {
             old.cleanup_policy
         ),
     );
+    if SystemType::named(&old.name).is_some() {
+        let rule = "cannot be changed, since the bus's own events would then be refused";
+        faults.require(new.category == old.category, "category", rule);
+        faults.require(
+            new.cleanup_policy == old.cleanup_policy,
+            "cleanup_policy",
+            rule,
+        );
+    }
     let parallelism =
         |statistic: Statistic| (statistic.read_parallelism, statistic.write_parallelism);
     faults.require(
