@@ -1,4 +1,4 @@
-"""Offers one embedded node five times what it can take, and then clients that hold on to it."""
+"""Offers a node five times what it can take, clients that hold on to it, and noisy neighbours."""
 
 import argparse
 import asyncio
@@ -9,6 +9,7 @@ import tempfile
 import uuid
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from bench.node import Node, encode, serve
@@ -16,7 +17,8 @@ from bench.process import MIB, peak_resident_bytes
 
 from bench import BenchError
 
-from . import flood, hogs
+from . import flood, hogs, neighbours
+from .backends import EMBEDDED, KAFKA
 from .client import publish_head
 
 # The limits in docs/configuration.md that no flag is given for here: records waiting for the
@@ -87,10 +89,17 @@ async def _hogs(arguments: argparse.Namespace) -> AsyncIterator[flood.Finding]:
         yield _memory(node, OTHER_MIB + (hogs.BODY_BYTES + hogs.STREAM_BYTES) // MIB)
 
 
+def _neighbour(
+    name: str, arguments: argparse.Namespace
+) -> AsyncIterator[flood.Finding]:
+    return neighbours.run(name, arguments.binary, arguments.backend)
+
+
 # Each part starts nodes of its own.
 PARTS: dict[str, Callable[[argparse.Namespace], AsyncIterator[flood.Finding]]] = {
     "flood": _flood,
     "hogs": _hogs,
+    **{name: partial(_neighbour, name) for name in neighbours.NOISES},
 }
 
 
@@ -127,7 +136,18 @@ def main() -> int:
         metavar="PART",
         help=f"run only this part; may be repeated: {', '.join(PARTS)}",
     )
+    parser.add_argument(
+        "--backend",
+        choices=[EMBEDDED, KAFKA],
+        help="run the noisy neighbours on only this back end (default: both)",
+    )
+    # For scripts/overload, which starts Kafka and Postgres only if they are needed.
+    parser.add_argument("--print-needs", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
+    if arguments.print_needs:
+        has_neighbours = neighbours.NOISES.keys() & (arguments.only or PARTS)
+        print(KAFKA if has_neighbours and arguments.backend != EMBEDDED else EMBEDDED)
+        return 0
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     print(arguments.binary)

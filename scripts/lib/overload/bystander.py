@@ -1,0 +1,131 @@
+"""A consumer that commits at a steady pace, whatever the node's other tenants do."""
+
+import asyncio
+import json
+import math
+import time
+from collections import Counter
+from collections.abc import Coroutine, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from http.client import HTTPConnection
+from typing import Any
+
+from bench.node import HOST, TIMEOUT_S, Node, encode
+
+from bench import BenchError
+
+from .client import Answer, Client, head
+from .flood import Finding
+
+COMMITS_PER_SECOND = 20
+# Enough for ten minutes, after which the last cursor is sent again.
+EVENTS = 12_000
+MOST_P99_S = 1.0
+
+
+def create_event_type(node: Node, name: str) -> None:
+    definition = {
+        "name": name,
+        "owning_application": "overload",
+        "category": "undefined",
+        "partition_count": 1,
+        "schema": {"type": "json_schema", "schema": "{}"},
+    }
+    node.call("POST", "/event-types", encode(definition))
+
+
+def publish(node: Node, name: str, count: int) -> None:
+    for start in range(0, count, 1000):
+        events = [{"n": n} for n in range(start, min(start + 1000, count))]
+        node.call("POST", f"/event-types/{name}/events", encode(events))
+
+
+def subscription(event_type: str, group: str, **members: object) -> bytes:
+    definition = {
+        "owning_application": "overload",
+        "event_types": [event_type],
+        "consumer_group": group,
+        "read_from": "begin",
+    }
+    return encode(definition | members)
+
+
+def request(line: str, body: bytes, *headers: str) -> bytes:
+    length = f"Content-Length: {len(body)}"
+    return head(line, "Content-Type: application/json", length, *headers) + body
+
+
+@dataclass(frozen=True)
+class Consumer:
+    """An open stream that has been sent all its events, and has committed none."""
+
+    id: str
+    stream_id: str
+    cursors: list[Any]
+
+    def commit(self, number: int) -> bytes:
+        body = encode({"items": [self.cursors[min(number, len(self.cursors) - 1)]]})
+        line = f"POST /subscriptions/{self.id}/cursors"
+        return request(line, body, f"X-Nakadi-StreamId: {self.stream_id}")
+
+
+@contextmanager
+def consumer(node: Node, name: str, events: int) -> Iterator[Consumer]:
+    create_event_type(node, name)
+    publish(node, name, events)
+    made = node.call("POST", "/subscriptions", subscription(name, name))
+    query = f"max_uncommitted_events={events}&commit_timeout=3600"
+    with closing(HTTPConnection(HOST, node.port, timeout=TIMEOUT_S)) as connection:
+        connection.request("GET", f"/subscriptions/{made['id']}/events?{query}")
+        stream = connection.getresponse()
+        if stream.status != 200:
+            raise BenchError(f"the stream of {name}: {stream.status}")
+        cursors = [json.loads(stream.readline())["cursor"] for _ in range(events)]
+        yield Consumer(made["id"], stream.headers["X-Nakadi-StreamId"], cursors)
+
+
+def _judge(commits: list[Answer], probes: list[Answer]) -> list[Finding]:
+    statuses = Counter(commit.status for commit in commits)
+    times = sorted(commit.seconds for commit in commits)
+    median, p99 = (times[math.ceil(len(times) * share) - 1] for share in (0.5, 0.99))
+    ready = sum(probe.useful for probe in probes)
+    return [
+        (
+            f"the bystander's commits by status (0 is none): {dict(sorted(statuses.items()))}",
+            # 200 is a commit that a later one has overtaken.
+            statuses.keys() <= {200, 204},
+        ),
+        (
+            (
+                f"their time: median {median * 1000:,.0f} ms, p99 {p99 * 1000:,.0f} ms "
+                f"(at most {MOST_P99_S * 1000:,.0f}), slowest {times[-1] * 1000:,.0f} ms"
+            ),
+            p99 <= MOST_P99_S,
+        ),
+        (f"/ready is 200 for {ready} of {len(probes)} probes", ready == len(probes)),
+    ]
+
+
+async def beside(
+    node: Node, noise: Coroutine[Any, Any, list[Finding]]
+) -> list[Finding]:
+    """No commit waits for the one before it, so a stall counts for as long as it lasts."""
+    client = Client(node.port)
+    commits: list[asyncio.Task[Answer]] = []
+    probes: list[asyncio.Task[Answer]] = []
+    with consumer(node, "bystander", EVENTS) as bystander:
+        start, noisy = time.monotonic(), asyncio.create_task(noise)
+        while not noisy.done():
+            if len(commits) % COMMITS_PER_SECOND == 0:
+                probes.append(asyncio.create_task(client.send(head("GET /ready"))))
+            commit = bystander.commit(len(commits))
+            commits.append(asyncio.create_task(client.send(commit)))
+            due = start + len(commits) / COMMITS_PER_SECOND
+            await asyncio.sleep(due - time.monotonic())
+        judged = _judge(await asyncio.gather(*commits), await asyncio.gather(*probes))
+    client.hang_up()
+    try:
+        return noisy.result() + judged
+    except (BenchError, OSError) as error:
+        return [(f"the neighbour's own work failed: {error}", False), *judged]
