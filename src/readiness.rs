@@ -12,7 +12,11 @@ use std::{
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
-use crate::{log::Log, registry::Registry, store::Store};
+use crate::{
+    log::Log,
+    registry::Registry,
+    store::{Priority, Store},
+};
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// One slow answer must not take every node out of service at once.
@@ -50,7 +54,8 @@ impl Readiness {
 
     pub async fn run(&self) {
         tokio::join!(
-            watch("store", &self.store_answered, || self.store.ping()),
+            watch("store", &self.store_answered, || Priority::Lease
+                .scope(self.store.ping())),
             watch("log", &self.log_answered, || self.log.ping()),
         );
     }

@@ -111,6 +111,11 @@ pub fn cursor_problem(status: StatusCode, error: CursorError) -> Problem {
 
 impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
+        if let StoreError::Locked(id) = error {
+            tracing::warn!(%error, "a request gave up waiting");
+            let detail = format!("The subscription {id} is locked by other work; try again.");
+            return Self::unavailable(detail).caused_by(Cause::Store);
+        }
         tracing::error!(%error, "the store failed");
         Self::unavailable(
             "The metadata store is unavailable. The server's log has the cause, under this X-Flow-Id.",

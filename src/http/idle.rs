@@ -17,6 +17,8 @@ use hyper::body::{Frame, SizeHint};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use super::stream_slots::StreamSlot;
+
 /// A connection gets this long to send its request, or newcomers would only push each other out.
 const LEAST_IDLE: Duration = Duration::from_millis(100);
 
@@ -91,6 +93,7 @@ impl Drop for Activity {
 pub struct Reply {
     pub body: Body,
     pub activity: Arc<Activity>,
+    pub _slot: Option<StreamSlot>,
 }
 
 impl hyper::body::Body for Reply {

@@ -16,6 +16,7 @@ mod routes;
 mod scrape;
 mod server;
 mod socket;
+mod stream_slots;
 mod streaming;
 mod tls;
 mod warnings;
@@ -31,6 +32,7 @@ pub use self::{
     layers::{Authentication, BrowserGuard, CorsOrigin, RouteScopes},
     metrics_server::{serve_metrics, serve_sheet},
     server::serve,
+    stream_slots::StreamSlots,
     tls::Tls,
 };
 use crate::{
@@ -67,6 +69,7 @@ pub struct HttpSettings {
     /// Any other request body, after decompression.
     pub request_bytes: usize,
     pub max_connections: usize,
+    pub stream_slots: StreamSlots,
     pub cors_origins: Vec<CorsOrigin>,
     pub browser_guard: BrowserGuard,
     /// `None` while authentication is off.

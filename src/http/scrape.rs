@@ -73,6 +73,11 @@ fn report_node(bus: &Bus, sheet: &mut Sheet) {
             bus.settings.max_connections,
         ),
         (
+            "rioni_max_streams",
+            "The limit on streams and waiting workers",
+            bus.settings.stream_slots.limit,
+        ),
+        (
             "rioni_lease_held",
             "1 while this node may publish",
             bus.registry.holds_lease().into(),

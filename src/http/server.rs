@@ -10,7 +10,13 @@ use std::{
     time::Duration,
 };
 
-use axum::{Router, body::Body, http::Request, response::IntoResponse};
+use axum::{
+    Router,
+    body::Body,
+    http::Request,
+    middleware::{Next, from_fn_with_state},
+    response::IntoResponse,
+};
 use futures_util::TryFutureExt;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -24,7 +30,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tower::ServiceExt;
 
 use super::{
-    Bus, Tls, event_source,
+    Bus, State, Tls, event_source,
     idle::{Activity, Idle, Reply},
     layers,
     problem::Problem,
@@ -44,8 +50,8 @@ const REUSE_GRACE: Duration = Duration::from_millis(700);
 pub(super) const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// How long a newcomer waits for the slot of the connection that was closed for it.
 const EVICTION_PATIENCE: Duration = Duration::from_secs(1);
-/// Connections past the limit get a 503, until there are this many of those too.
-const MAX_REFUSALS: usize = 256;
+/// Past the limit, for probes, commits and refusals.
+const SPARE_CONNECTIONS: usize = 256;
 
 /// A request's handle on its connection.
 #[derive(Clone)]
@@ -93,22 +99,10 @@ pub async fn serve(
     let _reloading = tls
         .clone()
         .map(|tls| AbortOnDropHandle::new(tokio::spawn(tls.follow_files())));
-    let limit = bus.settings.max_connections;
     let app = layers::wrap(routes::router(), &bus);
-    let refusal = Router::new().fallback(move |request: Request<Body>| async move {
-        let problem =
-            Problem::unavailable(format!("This node has its limit of {limit} connections."));
-        let response = ([("connection", "close")], problem).into_response();
-        if event_source::is_opening(&request) {
-            return event_source::keep_trying(response).await;
-        }
-        response
-    });
-    let (slots, refusal_slots) = (
-        Arc::new(Semaphore::new(limit)),
-        Arc::new(Semaphore::new(MAX_REFUSALS)),
-    );
-    let (idle, mut number) = (Arc::new(Idle::default()), 0);
+    let app_when_full = (app.clone()).layer(from_fn_with_state(bus.clone(), serve_when_full));
+    let usual = Slots::new(bus.settings.max_connections);
+    let (spare, mut number) = (Slots::new(SPARE_CONNECTIONS), 0);
     while let Some(accepted) = stopping.run_until_cancelled(listener.accept()).await {
         let (socket, peer) = match accepted {
             Ok((socket, address)) => (socket, address.ip().to_canonical()),
@@ -119,16 +113,13 @@ pub async fn serve(
             }
         };
         number += 1;
-        let (slot, app, activity) = match take_slot(&slots, &idle).await {
-            Some(slot) => (slot, app.clone(), idle.enter(number)),
-            None => {
-                bus.traffic.refused(Cause::Overloaded);
-                let Ok(slot) = refusal_slots.clone().try_acquire_owned() else {
-                    continue;
-                };
-                // Not among the idle, since closing it would free no slot.
-                (slot, refusal.clone(), Arc::<Idle>::default().enter(number))
-            }
+        let (slot, app, activity) = if let Some(slot) = usual.take().await {
+            (slot, app.clone(), usual.idle.enter(number))
+        } else if let Some(slot) = spare.take().await {
+            (slot, app_when_full.clone(), spare.idle.enter(number))
+        } else {
+            bus.traffic.refused(Cause::Overloaded);
+            continue;
         };
         let _ = socket.set_nodelay(true);
         let (evicted, tls) = (activity.evicted.clone(), tls.clone());
@@ -157,15 +148,48 @@ pub async fn serve(
     }
 }
 
-async fn take_slot(slots: &Arc<Semaphore>, idle: &Idle) -> Option<OwnedSemaphorePermit> {
-    match slots.clone().try_acquire_owned() {
-        Ok(slot) => Some(slot),
-        Err(_) if idle.evict_longest() => {
-            let freed = timeout(EVICTION_PATIENCE, slots.clone().acquire_owned());
-            freed.await.ok()?.ok()
+/// A limit on connections, with those among them that may be closed to make room.
+struct Slots {
+    free: Arc<Semaphore>,
+    idle: Arc<Idle>,
+}
+
+impl Slots {
+    fn new(limit: usize) -> Self {
+        Self {
+            free: Arc::new(Semaphore::new(limit)),
+            idle: Arc::default(),
         }
-        Err(_) => None,
     }
+
+    async fn take(&self) -> Option<OwnedSemaphorePermit> {
+        match self.free.clone().try_acquire_owned() {
+            Ok(slot) => Some(slot),
+            Err(_) if self.idle.evict_longest() => {
+                let freed = timeout(EVICTION_PATIENCE, self.free.clone().acquire_owned());
+                freed.await.ok()?.ok()
+            }
+            Err(_) => None,
+        }
+    }
+}
+
+/// A spare connection serves one request.
+async fn serve_when_full(bus: State, request: Request<Body>, next: Next) -> impl IntoResponse {
+    let close = [("connection", "close")];
+    if layers::is_served_when_full(&request) {
+        return (close, next.run(request).await);
+    }
+    bus.traffic.refused(Cause::Overloaded);
+    let limit = bus.settings.max_connections;
+    let problem = Problem::unavailable(format!("This node has its limit of {limit} connections."));
+    if event_source::is_opening(&request) {
+        return (
+            close,
+            event_source::keep_trying(problem.into_response()).await,
+        );
+    }
+    (close, problem.into_response())
 }
 
 async fn converse_over_tls(tls: &Tls, socket: TcpStream, conversation: Conversation) {
@@ -201,8 +225,14 @@ pub(super) async fn converse(
             activity: activity.clone(),
         });
         let activity = activity.clone();
-        (app.clone().oneshot(request))
-            .map_ok(|response| response.map(|body| Reply { body, activity }))
+        (app.clone().oneshot(request)).map_ok(|mut response| {
+            let _slot = response.extensions_mut().remove();
+            response.map(|body| Reply {
+                body,
+                activity,
+                _slot,
+            })
+        })
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new())

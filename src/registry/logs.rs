@@ -11,7 +11,7 @@ use crate::{
     log::{self, KafkaSettings, Log, LogError, LogSettings},
     model::storage::{KafkaConfiguration, OWN_STORAGE},
     secret_file,
-    store::StoreError,
+    store::{Priority, StoreError},
 };
 
 /// What the flags say about storages.
@@ -78,11 +78,9 @@ impl Registry {
     }
 
     async fn open_log(&self, storage: &str) -> Result<Opened, String> {
-        let stored = self
-            .store
-            .storages()
-            .await
-            .map_err(|error| error.to_string());
+        // A commit may be among those who wait for this.
+        let stored = Priority::Commit.scope(self.store.storages()).await;
+        let stored = stored.map_err(|error| error.to_string());
         let kafka = stored?.remove(storage).ok_or("it is not registered")?;
         let (settings, definition) = (self.settings.storages.clone(), kafka.clone());
         let client = off_thread(move || settings.client_for(definition)).await?;

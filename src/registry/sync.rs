@@ -10,7 +10,7 @@ use tokio::{
 use super::{Loaded, Registry, RegistryError, lease::Term};
 use crate::{
     model::name::EventTypeName,
-    store::{Awaited, Signal, StoreError},
+    store::{Awaited, Priority, Signal, StoreError},
 };
 
 const REFRESH_INTERVAL: Duration = Duration::from_millis(500);
@@ -54,7 +54,10 @@ impl Registry {
         let _turn = self.cache.turn_to_load(name).await;
         for _ in 0..ATTEMPTS {
             let loaded = match self.cache.get(name) {
-                None => self.cache.insert(self.get(name).await?),
+                // A commit may be waiting for this turn, whoever has it.
+                None => self
+                    .cache
+                    .insert(Priority::Commit.scope(self.get(name)).await?),
                 cached => cached,
             };
             if let Some(loaded) = loaded {
@@ -129,7 +132,7 @@ impl Registry {
                 () = self.cache.confirmed.notified() => {}
                 () = registry_changed(&mut signals) => {}
             }
-            let outcome = self.refresh().await;
+            let outcome = Priority::Lease.scope(self.refresh()).await;
             match &outcome {
                 Err(error) if !failing => {
                     tracing::warn!(%error, "the store does not answer; publishing stops when this node's lease runs out");

@@ -6,27 +6,31 @@ use std::time::Duration;
 use sqlx::{PgConnection, PgPool, Postgres, pool::PoolConnection};
 use tokio::{runtime::Handle, time::timeout};
 
+use super::priority::Share;
+
 /// For a trivial round trip. A connection that takes longer is closed.
 pub const PING_TIMEOUT: Duration = Duration::from_secs(3);
-/// A node that freezes inside a transaction must not keep its row locks.
-const BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '3s'";
+/// A node that freezes inside a transaction must not keep its row locks. And Postgres must give up
+/// on a lock before the node does, or each attempt would leave a waiting process behind.
+const BEGIN: &str =
+    "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '3s'; SET LOCAL lock_timeout = '9s'";
 
 pub struct Borrowed {
-    connection: Option<PoolConnection<Postgres>>,
+    connection: Option<(PoolConnection<Postgres>, Share)>,
     in_transaction: bool,
 }
 
 impl Borrowed {
-    pub async fn from(pool: &PgPool) -> sqlx::Result<Self> {
+    pub async fn from(pool: &PgPool, share: Share) -> sqlx::Result<Self> {
         Ok(Self {
-            connection: Some(pool.acquire().await?),
+            connection: Some((pool.acquire().await?, share)),
             in_transaction: false,
         })
     }
 
     /// Dropping it rolls the transaction back.
-    pub async fn in_transaction(pool: &PgPool) -> sqlx::Result<Self> {
-        let mut borrowed = Self::from(pool).await?;
+    pub async fn in_transaction(pool: &PgPool, share: Share) -> sqlx::Result<Self> {
+        let mut borrowed = Self::from(pool, share).await?;
         borrowed.in_transaction = true;
         sqlx::raw_sql(BEGIN).execute(borrowed.connection()).await?;
         Ok(borrowed)
@@ -39,7 +43,11 @@ impl Borrowed {
     }
 
     pub fn connection(&mut self) -> &mut PgConnection {
-        self.connection.as_mut().expect("it is taken only on drop")
+        &mut self
+            .connection
+            .as_mut()
+            .expect("it is taken only on drop")
+            .0
     }
 }
 
@@ -51,7 +59,10 @@ impl Drop for Borrowed {
     }
 }
 
-async fn give_back(mut connection: PoolConnection<Postgres>, in_transaction: bool) {
+async fn give_back(
+    (mut connection, _share): (PoolConnection<Postgres>, Share),
+    in_transaction: bool,
+) {
     if in_transaction {
         let rollback = sqlx::raw_sql("ROLLBACK").execute(&mut *connection);
         if !matches!(timeout(PING_TIMEOUT, rollback).await, Ok(Ok(_))) {

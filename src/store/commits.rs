@@ -1,13 +1,16 @@
 //! Commits, many at a time. Each applies whole or not at all, on its own merits.
+//! A group waits for no lock, since one locked subscription would then hold up all the others.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{HashMap, HashSet, hash_map::Entry};
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
-    Store, StoreError, parse,
-    positions::{advance, lock},
+    Store, StoreError,
+    locks::{TRY_LOCK, exists},
+    parse,
+    positions::{advance, advance_if_free},
     sql::{Sql, params},
     streams, to_json,
 };
@@ -33,36 +36,70 @@ pub enum CommitVerdict {
 }
 
 impl Store {
-    /// The verdicts are in the order of the commits.
-    pub async fn commit(&self, commits: &[Commit]) -> Result<Vec<CommitVerdict>, StoreError> {
+    /// The verdicts are in the order of the commits. One that met a lock has none, and has changed
+    /// nothing: it is for [`Self::commit_when_free`].
+    pub async fn commit(
+        &self,
+        commits: &[Commit],
+    ) -> Result<Vec<Option<CommitVerdict>>, StoreError> {
         let applied = apply_plain(&mut self.database.write(), commits).await?;
-        let others: Vec<_> = (0..commits.len())
-            .filter(|index| !applied.contains(index))
-            .collect();
         let all_moved = |commit: &Commit| CommitVerdict::Applied(vec![true; commit.cursors.len()]);
-        let mut verdicts: Vec<_> = commits.iter().map(all_moved).collect();
-        if others.is_empty() {
+        let mut verdicts: Vec<_> = commits.iter().map(all_moved).map(Some).collect();
+        if applied.len() == commits.len() {
             return Ok(verdicts);
         }
-        let mut sql = self.database.begin().await?;
-        // In one order for all, so that two nodes cannot deadlock.
-        let subscriptions = others.iter().map(|&index| commits[index].subscription);
-        for subscription in subscriptions.collect::<BTreeSet<_>>() {
-            lock(&mut sql, subscription).await?;
-        }
-        for index in others {
-            verdicts[index] = apply(&mut sql, &commits[index]).await?;
+        let (mut sql, mut is_free) = (self.database.begin().await?, HashMap::new());
+        for (index, commit) in commits.iter().enumerate() {
+            if applied.contains(&index) {
+                continue;
+            }
+            let holder = (commit.subscription, commit.stream);
+            let is_free = match is_free.entry(holder) {
+                Entry::Occupied(known) => *known.get(),
+                Entry::Vacant(unknown) => *unknown.insert(lock_if_free(&mut sql, holder).await?),
+            };
+            verdicts[index] = match is_free {
+                true => Some(apply(&mut sql, commit).await?),
+                false => None,
+            };
         }
         sql.commit().await?;
         Ok(verdicts)
     }
+
+    /// Waits for the subscription's lock, on its own.
+    pub async fn commit_when_free(&self, commit: &Commit) -> Result<CommitVerdict, StoreError> {
+        let Some(mut locked) = self.lock_subscription(commit.subscription).await? else {
+            return Ok(CommitVerdict::NoStream(None));
+        };
+        let verdict = apply(&mut locked.sql, commit).await?;
+        locked.sql.commit().await?;
+        Ok(verdict)
+    }
 }
 
-/// Applies, in one round trip, the commits whose every cursor is owned and moves forward, which is
-/// nearly all of them. Returns their indexes, and leaves the others untouched.
+/// Locks the subscription and the stream's positions. False if another holds any of them.
+async fn lock_if_free(
+    sql: &mut Sql,
+    (subscription, stream): (Uuid, Uuid),
+) -> Result<bool, StoreError> {
+    const HELD_BY_OTHERS: &str = "
+        SELECT (SELECT count(*) FROM positions WHERE subscription_id = $1 AND owner = $2) - count(*)
+        FROM (SELECT 1 FROM positions WHERE subscription_id = $1 AND owner = $2 {lock if free}) AS locked";
+    let row: Option<(i64,)> = sql.optional(TRY_LOCK, params![subscription]).await?;
+    if row.is_none() {
+        return Ok(!exists(sql, subscription).await?);
+    }
+    Ok(sql
+        .integer(HELD_BY_OTHERS, params![subscription, stream])
+        .await?
+        == 0)
+}
+
+/// Applies, in one round trip, the commits whose every cursor is owned, is not locked and moves
+/// forward, which is nearly all of them. Returns their indexes, and leaves the others untouched.
 async fn apply_plain(sql: &mut Sql, commits: &[Commit]) -> Result<HashSet<usize>, StoreError> {
-    // Subscriptions are locked before their positions, and in order, as everywhere. The limit
-    // tells Postgres how few rows there are, or it would scan whole tables.
+    // The limit tells Postgres how few rows there are, or it would scan whole tables.
     const ADVANCE_ALL: &str = "
         WITH wanted AS MATERIALIZED (
             SELECT value ->> 0 AS subscription, value ->> 1 AS stream, value ->> 2 AS name,
@@ -70,13 +107,10 @@ async fn apply_plain(sql: &mut Sql, commits: &[Commit]) -> Result<HashSet<usize>
                    CAST(value ->> 5 AS BIGINT) AS to_offset, CAST(value ->> 6 AS BIGINT) AS request,
                    CAST(value ->> 7 AS BIGINT) AS cursors
             FROM {elements of $1} LIMIT $2),
-        locked AS MATERIALIZED (
-            SELECT id FROM subscriptions WHERE id IN (SELECT subscription FROM wanted) ORDER BY id {lock}),
         movable AS MATERIALIZED (
             SELECT request, cursors FROM wanted JOIN positions
                 ON subscription_id = subscription AND event_type = name AND partition_number = number
-            WHERE subscription IN (SELECT id FROM locked)
-              AND owner = stream AND (timeline, committed) < (to_timeline, to_offset) {lock})
+            WHERE owner = stream AND (timeline, committed) < (to_timeline, to_offset) {lock if free})
         UPDATE positions SET timeline = to_timeline, committed = to_offset FROM wanted
         WHERE subscription_id = subscription AND event_type = name AND partition_number = number
           AND request IN (SELECT request FROM movable GROUP BY request, cursors HAVING count(*) = cursors)
@@ -85,7 +119,7 @@ async fn apply_plain(sql: &mut Sql, commits: &[Commit]) -> Result<HashSet<usize>
     if let [commit] = commits
         && let [(key, to)] = &commit.cursors[..]
     {
-        let moved = advance(sql, (commit.subscription, commit.stream), key, *to, 0).await?;
+        let moved = advance_if_free(sql, (commit.subscription, commit.stream), key, *to, 0).await?;
         return Ok(moved.then_some(0).into_iter().collect());
     }
     // A statement can change a row only once, so a partition's second cursor has to wait.

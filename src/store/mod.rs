@@ -10,10 +10,12 @@ mod deliveries;
 mod event_types;
 mod file;
 mod gateway;
+mod locks;
 mod nodes;
 mod occupancy;
 mod open;
 mod positions;
+mod priority;
 mod publish_keys;
 mod roster;
 mod signals;
@@ -43,6 +45,7 @@ pub use self::{
     nodes::{Ability, Awaited, Leases},
     occupancy::Occupancy,
     positions::Progress,
+    priority::Priority,
     publish_keys::KeyTurn,
     roster::Roster,
     signals::Signal,
@@ -67,6 +70,8 @@ pub enum StoreError {
     Database(#[from] sqlx::Error),
     #[error("the database did not answer within {0:?}")]
     TimedOut(Duration),
+    #[error("the subscription {0} stayed locked")]
+    Locked(uuid::Uuid),
     #[error("a stored row cannot be read: {0}")]
     Damaged(String),
 }

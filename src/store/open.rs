@@ -1,6 +1,6 @@
 //! Connects to the database and brings its tables up to date.
 
-use std::{path::Path, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use sqlx::{
@@ -9,14 +9,18 @@ use sqlx::{
     postgres::{PgConnectOptions, PgPoolOptions},
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
 };
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, sleep, timeout, timeout_at},
+};
 
 use super::{Store, StoreFile, borrowed::PING_TIMEOUT, signals, sql::Database, turns::Turns};
 
 pub(super) static MIGRATIONS: Migrator = sqlx::migrate!("migrations/store");
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(5);
 const CONNECT_PAUSE: Duration = Duration::from_millis(250);
-const SQLITE_READERS: u32 = 4;
+/// Four for requests, one more for commits and one for leases.
+const SQLITE_READERS: u32 = 6;
 const TRUSTED_IDLE_TIME: Duration = Duration::from_millis(50);
 
 impl Store {
@@ -42,7 +46,10 @@ impl Store {
         MIGRATIONS.run(&writer).await.map_err(explain)?;
         let readers = pool(SQLITE_READERS).connect_lazy_with(options);
         let store = Self {
-            database: Database::Sqlite { writer, readers },
+            database: Database::Sqlite {
+                writer: writer.into(),
+                readers: readers.into(),
+            },
             signals: signals::channel(),
             turns: Turns::default(),
         };
@@ -77,7 +84,10 @@ impl Store {
             })
             .connect_lazy_with(options);
         Ok(Self {
-            database: Database::Postgres(pool),
+            database: Database::Postgres {
+                pool: pool.into(),
+                lock_waiters: Arc::new(Semaphore::new((connections as usize / 4).max(1))),
+            },
             signals: signals::channel(),
             turns: Turns::default(),
         })
@@ -85,10 +95,10 @@ impl Store {
 
     pub async fn close(&self) {
         match &self.database {
-            Database::Postgres(pool) => pool.close().await,
+            Database::Postgres { pool, .. } => pool.connections.close().await,
             Database::Sqlite { writer, readers } => {
-                readers.close().await;
-                writer.close().await;
+                readers.connections.close().await;
+                writer.connections.close().await;
             }
         }
     }

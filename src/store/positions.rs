@@ -73,7 +73,15 @@ impl Store {
         to: Position,
         lost_events: i64,
     ) -> Result<bool, StoreError> {
-        advance(&mut self.database.write(), holder, key, to, lost_events).await
+        if advance_if_free(&mut self.database.write(), holder, key, to, lost_events).await? {
+            return Ok(true);
+        }
+        let Some(mut locked) = self.lock_subscription(holder.0).await? else {
+            return Ok(false);
+        };
+        let moved = advance(&mut locked.sql, holder, key, to, lost_events).await?;
+        locked.sql.commit().await?;
+        Ok(moved)
     }
 }
 
@@ -108,7 +116,7 @@ pub(super) async fn insert(
 /// Moves nothing unless the stream still owns the partition and the cursor goes forward.
 pub(super) async fn advance(
     sql: &mut Sql,
-    (subscription, stream): (Uuid, Uuid),
+    holder: (Uuid, Uuid),
     key: &PartitionKey,
     to: Position,
     lost_events: i64,
@@ -117,6 +125,33 @@ pub(super) async fn advance(
         UPDATE positions SET timeline = $5, committed = $6, lost_events = lost_events + $7
         WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3 AND owner = $4
           AND (timeline, committed) < ($5, $6)";
+    update(sql, ADVANCE, holder, key, to, lost_events).await
+}
+
+/// Like [`advance`], but it does not wait for a position that is locked, and leaves it alone.
+pub(super) async fn advance_if_free(
+    sql: &mut Sql,
+    holder: (Uuid, Uuid),
+    key: &PartitionKey,
+    to: Position,
+    lost_events: i64,
+) -> Result<bool, StoreError> {
+    const ADVANCE: &str = "
+        UPDATE positions SET timeline = $5, committed = $6, lost_events = lost_events + $7
+        WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3 AND $4 = (
+            SELECT owner FROM positions WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3
+              AND owner = $4 AND (timeline, committed) < ($5, $6) {lock if free})";
+    update(sql, ADVANCE, holder, key, to, lost_events).await
+}
+
+async fn update(
+    sql: &mut Sql,
+    text: &'static str,
+    (subscription, stream): (Uuid, Uuid),
+    key: &PartitionKey,
+    to: Position,
+    lost_events: i64,
+) -> Result<bool, StoreError> {
     let values = params![
         subscription,
         &key.event_type,
@@ -126,7 +161,7 @@ pub(super) async fn advance(
         to.offset,
         lost_events
     ];
-    Ok(sql.execute(ADVANCE, values).await? == 1)
+    Ok(sql.execute(text, values).await? == 1)
 }
 
 pub(super) fn key(event_type: &str, partition: i64) -> Result<PartitionKey, StoreError> {

@@ -5,7 +5,9 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::{
-    DeliveryState, Signal, Store, StoreError, deliveries, from_json, parse,
+    DeliveryState, Signal, Store, StoreError, deliveries, from_json,
+    locks::{LOCK_TIMEOUT, Locked},
+    parse,
     positions::{self, key},
     sql::{Sql, params},
     to_json,
@@ -38,17 +40,24 @@ pub struct Roster<'a> {
 impl Store {
     /// Locks the subscription, and ends the streams of dead nodes. `None` if it does not exist.
     pub async fn roster(&self, id: Uuid) -> Result<Option<Roster<'_>>, StoreError> {
+        self.roster_within(id, LOCK_TIMEOUT).await
+    }
+
+    /// Gives up if another holds the lock for so long.
+    pub async fn roster_within(
+        &self,
+        id: Uuid,
+        most: Duration,
+    ) -> Result<Option<Roster<'_>>, StoreError> {
         const LOCK: &str =
-            "SELECT reset_id, reset_until - {now} FROM subscriptions WHERE id = $1 {lock}";
+            "SELECT reset_id, reset_until - {now} FROM subscriptions WHERE id = $1 {lock if free}";
         const END_ORPHANS: &str = "
             UPDATE streams SET ending = $2, ended_at = {now} WHERE subscription_id = $1 AND ended_at IS NULL
             AND NOT EXISTS (SELECT 1 FROM nodes n WHERE n.id = streams.node_id AND n.stream_lease_end > {now})";
         const MEMBERS: &str =
             "SELECT id, claims FROM streams WHERE subscription_id = $1 AND ended_at IS NULL";
-        let turn = self.turns.take(id).await?;
-        let mut sql = self.database.begin().await?;
-        let Some((reset, left_ms)) = sql
-            .optional::<(Option<String>, i64)>(LOCK, params![id])
+        let Some((Locked { mut sql, turn }, (reset, left_ms))) = self
+            .lock_and_read::<(Option<String>, i64)>(id, LOCK, most)
             .await?
         else {
             return Ok(None);

@@ -51,7 +51,7 @@ impl Store {
     pub async fn signal(&self, signal: Signal) {
         let payload = to_json(&signal);
         let _ = self.signals.send(signal);
-        if let Database::Postgres(_) = self.database
+        if let Database::Postgres { .. } = self.database
             && let Err(error) = self
                 .database
                 .write()
@@ -64,11 +64,11 @@ impl Store {
 
     /// Passes other nodes' signals on to this one, until the future is dropped.
     pub async fn relay_signals(&self) {
-        let Database::Postgres(pool) = &self.database else {
-            return;
+        let Database::Postgres { pool, .. } = &self.database else {
+            return std::future::pending().await;
         };
         loop {
-            let Err(error) = self.listen(pool).await;
+            let Err(error) = self.listen(&pool.connections).await;
             tracing::debug!(%error, "not listening for signals");
             tokio::time::sleep(RECONNECT_PAUSE).await;
         }

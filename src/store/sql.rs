@@ -1,35 +1,63 @@
 //! Runs one query text on either database. Only the parts in braces are spelled differently.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use sqlx::{
     AssertSqlSafe, FromRow, PgPool, Sqlite, SqlitePool, Transaction, postgres::PgRow,
     sqlite::SqliteRow,
 };
 
+use tokio::sync::Semaphore;
 use uuid::Uuid;
 
-use super::{StoreError, borrowed::Borrowed};
+use super::{
+    StoreError,
+    borrowed::Borrowed,
+    priority::{Share, Shares},
+};
 use crate::model::name::EventTypeName;
 
 /// A link that drops packets silently must not hold a request for ever.
 const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
+pub struct Pool<Connections> {
+    pub connections: Connections,
+    shares: Arc<Shares>,
+}
+
+impl<Driver: sqlx::Database> From<sqlx::Pool<Driver>> for Pool<sqlx::Pool<Driver>> {
+    fn from(connections: sqlx::Pool<Driver>) -> Self {
+        let shares = Arc::new(Shares::of(connections.options().get_max_connections()));
+        Self {
+            connections,
+            shares,
+        }
+    }
+}
+
+#[derive(Clone)]
 pub enum Database {
-    Postgres(PgPool),
+    Postgres {
+        pool: Pool<PgPool>,
+        /// The connections that may be waiting for a subscription's lock.
+        lock_waiters: Arc<Semaphore>,
+    },
     /// SQLite has one writer at a time; a pool of one makes writers queue instead of spin.
     Sqlite {
-        writer: SqlitePool,
-        readers: SqlitePool,
+        writer: Pool<SqlitePool>,
+        readers: Pool<SqlitePool>,
     },
 }
 
 pub enum Sql {
-    Postgres(PgPool),
-    Sqlite(SqlitePool),
+    Postgres(Pool<PgPool>),
+    Sqlite(Pool<SqlitePool>),
     PostgresTransaction(Borrowed),
-    SqliteTransaction(Transaction<'static, Sqlite>),
+    SqliteTransaction {
+        transaction: Transaction<'static, Sqlite>,
+        _share: Share,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -75,7 +103,7 @@ impl<T: for<'r> FromRow<'r, PgRow> + for<'r> FromRow<'r, SqliteRow> + Send + Unp
 impl Database {
     pub fn read(&self) -> Sql {
         match self {
-            Self::Postgres(pool) => Sql::Postgres(pool.clone()),
+            Self::Postgres { pool, .. } => Sql::Postgres(pool.clone()),
             Self::Sqlite { readers, .. } => Sql::Sqlite(readers.clone()),
         }
     }
@@ -83,7 +111,7 @@ impl Database {
     /// For single statements that commit on their own.
     pub fn write(&self) -> Sql {
         match self {
-            Self::Postgres(pool) => Sql::Postgres(pool.clone()),
+            Self::Postgres { pool, .. } => Sql::Postgres(pool.clone()),
             Self::Sqlite { writer, .. } => Sql::Sqlite(writer.clone()),
         }
     }
@@ -91,12 +119,19 @@ impl Database {
     /// Dropping the transaction rolls it back.
     pub async fn begin(&self) -> Result<Sql, StoreError> {
         match self {
-            Self::Postgres(pool) => timed(Borrowed::in_transaction(pool))
-                .await
-                .map(Sql::PostgresTransaction),
-            Self::Sqlite { writer, .. } => timed(writer.begin_with("BEGIN IMMEDIATE"))
-                .await
-                .map(Sql::SqliteTransaction),
+            Self::Postgres { pool, .. } => {
+                let share = pool.shares.take().await?;
+                let begun = timed(Borrowed::in_transaction(&pool.connections, share));
+                begun.await.map(Sql::PostgresTransaction)
+            }
+            Self::Sqlite { writer, .. } => {
+                let _share = writer.shares.take().await?;
+                let transaction = timed(writer.connections.begin_with("BEGIN IMMEDIATE")).await?;
+                Ok(Sql::SqliteTransaction {
+                    transaction,
+                    _share,
+                })
+            }
         }
     }
 }
@@ -120,12 +155,16 @@ macro_rules! on_link {
         }
         match $sql {
             Sql::Postgres(pool) => {
-                let mut borrowed = Borrowed::from(pool).await?;
+                let share = pool.shares.take().await?;
+                let mut borrowed = Borrowed::from(&pool.connections, share).await?;
                 run_on!(borrowed.connection())
             }
-            Sql::Sqlite(pool) => run_on!(&*pool),
+            Sql::Sqlite(pool) => {
+                let _share = pool.shares.take().await?;
+                run_on!(&pool.connections)
+            }
             Sql::PostgresTransaction(transaction) => run_on!(transaction.connection()),
-            Sql::SqliteTransaction(transaction) => run_on!(&mut **transaction),
+            Sql::SqliteTransaction { transaction, .. } => run_on!(&mut **transaction),
         }
     }};
 }
@@ -180,27 +219,33 @@ impl Sql {
     pub async fn commit(self) -> Result<(), StoreError> {
         match self {
             Self::PostgresTransaction(transaction) => timed(transaction.commit()).await,
-            Self::SqliteTransaction(transaction) => timed(transaction.commit()).await,
+            Self::SqliteTransaction {
+                transaction,
+                _share,
+            } => timed(transaction.commit()).await,
             Self::Postgres(_) | Self::Sqlite(_) => Ok(()),
         }
     }
 
     /// The text is a literal and so are the replacements: no user's text can reach the SQL.
     fn dialect(&self, text: &'static str) -> AssertSqlSafe<String> {
-        let (now, lock, elements) = match self {
+        let (now, lock, lock_if_free, elements) = match self {
             // `now()` is the transaction's start, which is stale after a wait for a lock.
             Self::Postgres(_) | Self::PostgresTransaction(_) => (
                 "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)",
                 "FOR UPDATE",
+                "FOR UPDATE SKIP LOCKED",
                 "json_array_elements(CAST($1 AS json))",
             ),
-            Self::Sqlite(_) | Self::SqliteTransaction(_) => (
+            Self::Sqlite(_) | Self::SqliteTransaction { .. } => (
                 "CAST(unixepoch('subsec') * 1000 AS BIGINT)",
+                "",
                 "",
                 "json_each($1)",
             ),
         };
         let text = text.replace("{now}", now).replace("{lock}", lock);
+        let text = text.replace("{lock if free}", lock_if_free);
         AssertSqlSafe(text.replace("{elements of $1}", elements))
     }
 }

@@ -165,24 +165,31 @@ impl Store {
         subscription: Uuid,
         stream: Uuid,
     ) -> Result<Openness, StoreError> {
+        const BEAT_IF_FREE: &str = "
+            UPDATE streams SET heartbeats = heartbeats + 1 WHERE id = (
+                SELECT id FROM streams WHERE subscription_id = $1 AND id = $2 AND ended_at IS NULL {lock if free})";
         const BEAT: &str = "UPDATE streams SET heartbeats = heartbeats + 1 WHERE subscription_id = $1 AND id = $2 AND ended_at IS NULL";
-        if self
-            .database
-            .write()
-            .execute(BEAT, params![subscription, stream])
-            .await?
-            == 1
-        {
+        let (holder, values) = ((subscription, stream), params![subscription, stream]);
+        if self.database.write().execute(BEAT_IF_FREE, values).await? == 1 {
             return Ok(Ok(()));
         }
-        require_open(&mut self.database.read(), (subscription, stream)).await
+        if let Err(ending) = require_open(&mut self.database.read(), holder).await? {
+            return Ok(Err(ending));
+        }
+        let Some(mut locked) = self.lock_subscription(subscription).await? else {
+            return Ok(Err(None));
+        };
+        locked.sql.execute(BEAT, values).await?;
+        let openness = require_open(&mut locked.sql, holder).await?;
+        locked.sql.commit().await?;
+        Ok(openness)
     }
 
     pub async fn forget_ended_streams(&self, older_than: Duration) -> Result<(), StoreError> {
         self.database
             .write()
             .execute(
-                "DELETE FROM streams WHERE ended_at < {now} - $1",
+                "DELETE FROM streams WHERE id IN (SELECT id FROM streams WHERE ended_at < {now} - $1 {lock if free})",
                 params![older_than],
             )
             .await

@@ -1,12 +1,13 @@
 //! The subscription resource.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use uuid::Uuid;
 
 use super::{
     DeliveryState, Store, StoreError, deliveries,
     event_types::definitions,
+    locks::{self, LOCK_TIMEOUT, Locked},
     positions,
     sql::{Param, Sql, params},
     to_json,
@@ -18,6 +19,8 @@ use crate::model::{
     sha256_hex,
     subscription::{PartitionKey, Subscription, delivery::Mode},
 };
+
+const DELETE: &str = "DELETE FROM subscriptions WHERE id = $1";
 
 #[derive(Default)]
 pub struct SubscriptionFilter {
@@ -177,11 +180,20 @@ impl Store {
         new: &Subscription,
         by: Option<&Arc<Identity>>,
     ) -> Result<bool, StoreError> {
-        const LOCK: &str = "SELECT definition FROM subscriptions WHERE id = $1 {lock}";
+        const LOCK: &str = "SELECT definition FROM subscriptions WHERE id = $1 {lock if free}";
         const UPDATE: &str = "UPDATE subscriptions SET readers = $2, definition = $3, revision = revision + 1 WHERE id = $1";
-        let mut sql = self.database.begin().await?;
-        if definitions::<Subscription>(sql.all(LOCK, params![old.id]).await?)?.first() != Some(old)
-        {
+        let locked = self.lock_and_read(old.id, LOCK, LOCK_TIMEOUT).await?;
+        let Some((
+            Locked {
+                mut sql,
+                turn: _turn,
+            },
+            row,
+        )) = locked
+        else {
+            return Ok(false);
+        };
+        if definitions::<Subscription>(vec![row])?.first() != Some(old) {
             return Ok(false);
         }
         sql.execute(UPDATE, params![new.id, &readers(new), &to_json(new)])
@@ -202,7 +214,11 @@ impl Store {
     }
 
     pub async fn delete_subscription(&self, id: Uuid) -> Result<(), StoreError> {
-        delete(&mut self.database.write(), id).await
+        let Some(mut locked) = self.lock_subscription(id).await? else {
+            return Ok(());
+        };
+        locked.sql.execute(DELETE, params![id]).await?;
+        locked.sql.commit().await
     }
 }
 
@@ -233,10 +249,10 @@ pub(super) async fn subscribers(
     Ok(found)
 }
 
+/// For the deletion of its event type, which holds up all changes to the registry while it waits.
 pub(super) async fn delete(sql: &mut Sql, id: Uuid) -> Result<(), StoreError> {
-    sql.execute("DELETE FROM subscriptions WHERE id = $1", params![id])
-        .await
-        .map(drop)
+    locks::lock_within(sql, id, Duration::from_millis(500)).await?;
+    sql.execute(DELETE, params![id]).await.map(drop)
 }
 
 fn identity(subscription: &Subscription) -> String {

@@ -13,9 +13,7 @@ use tokio::{
 };
 use uuid::Uuid;
 
-use super::StoreError;
-
-const PATIENCE: Duration = Duration::from_secs(30);
+use super::{Priority, StoreError};
 
 pub type Turn = OwnedMutexGuard<()>;
 
@@ -24,8 +22,21 @@ pub struct Turns(Arc<parking_lot::Mutex<HashMap<Uuid, Weak<Mutex<()>>>>>);
 
 impl Turns {
     pub async fn take(&self, subscription: Uuid) -> Result<Turn, StoreError> {
-        let turn = timeout(PATIENCE, self.queue(subscription).lock_owned()).await;
-        turn.map_err(|_| StoreError::TimedOut(PATIENCE))
+        self.take_within(subscription, Duration::from_secs(30))
+            .await
+    }
+
+    pub async fn take_within(
+        &self,
+        subscription: Uuid,
+        most: Duration,
+    ) -> Result<Turn, StoreError> {
+        // A webhook's turn may be with its other half, in the long queue for a connection.
+        if Priority::current() == Priority::Webhook {
+            return Ok(self.queue(subscription).lock_owned().await);
+        }
+        let turn = timeout(most, self.queue(subscription).lock_owned()).await;
+        turn.map_err(|_| StoreError::Locked(subscription))
     }
 
     fn queue(&self, subscription: Uuid) -> Arc<Mutex<()>> {

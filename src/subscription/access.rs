@@ -3,9 +3,12 @@
 use uuid::Uuid;
 
 use super::{Result, SubscriptionError, Subscriptions};
-use crate::model::{
-    rights::{Denied, Right, Rights},
-    subscription::{Subscription, delivery::Mode, ending::Ending},
+use crate::{
+    model::{
+        rights::{Denied, Right, Rights},
+        subscription::{Subscription, delivery::Mode, ending::Ending},
+    },
+    store::Priority,
 };
 
 #[derive(Clone, Copy)]
@@ -53,7 +56,11 @@ impl Use {
 
 impl Subscriptions {
     pub async fn get_for(&self, id: Uuid, rights: &Rights, intent: Use) -> Result<Subscription> {
-        let subscription = self.get(id).await?;
+        let priority = match intent {
+            Use::Commit => Priority::Commit,
+            _ => Priority::current(),
+        };
+        let subscription = priority.scope(self.get(id)).await?;
         self.check(&subscription, rights, intent).await?;
         let needs = match intent {
             Use::Stream | Use::Commit => Mode::Stream,

@@ -2,15 +2,19 @@
 
 use std::{
     collections::HashMap,
+    pin::pin,
     sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 
 use tokio::{
-    task::JoinSet,
-    time::{Instant, timeout},
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::{sleep, timeout},
 };
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio_util::{
+    sync::CancellationToken,
+    task::{AbortOnDropHandle, TaskTracker},
+};
 use uuid::Uuid;
 
 use super::{Result, SubscriptionError, Subscriptions, Use, session::Session, webhook::Pusher};
@@ -19,7 +23,7 @@ use crate::{
         rights::{Caller, Denied, Rights},
         subscription::{Subscription, delivery::Delivery, ending::Ending},
     },
-    store::DeliveryState,
+    store::{DeliveryState, Priority},
 };
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -27,46 +31,52 @@ const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const REST: Duration = Duration::from_secs(3);
 /// Each start takes a connection to the store, and asks the log.
 const STARTS_AT_ONCE: usize = 4;
+/// A start that takes longer, perhaps because its subscription is locked, stops counting as one of those.
+const SLOW_START: Duration = Duration::from_secs(1);
 
 impl Subscriptions {
     /// It ends when the future is dropped. What it has started ends when the node stops.
     pub(super) async fn attend(self: &Arc<Self>, tasks: &TaskTracker) {
-        let (mut resting, mut starts) = (HashMap::new(), JoinSet::new());
+        let slots = Arc::new(Semaphore::new(STARTS_AT_ONCE));
+        let mut starts: HashMap<Uuid, AbortOnDropHandle<()>> = HashMap::new();
         loop {
             let mut unattended = self.store.unattended_deliveries().await.unwrap_or_default();
-            resting.retain(|_, until| *until > Instant::now());
-            unattended.retain(|id| !resting.contains_key(id));
+            starts.retain(|_, start| !start.is_finished());
+            unattended.retain(|id| !starts.contains_key(id));
             // So that the nodes do not all reach for the same one.
             fastrand::shuffle(&mut unattended);
-            loop {
-                while starts.len() < STARTS_AT_ONCE
-                    && !self.is_leaving.load(Ordering::SeqCst)
-                    && !self.streams.stopping.is_cancelled()
-                    && let Some(id) = unattended.pop()
-                {
-                    let (node, tasks) = (self.clone(), tasks.clone());
-                    starts.spawn(async move { (id, node.take_on(id, &tasks).await) });
-                }
-                match starts.join_next().await {
-                    None => break,
-                    Some(Ok((
-                        _,
-                        Err(SubscriptionError::NoRoom(_) | SubscriptionError::Resetting),
-                    ))) => {}
-                    Some(Ok((id, Err(error)))) => {
-                        if !matches!(
-                            error,
-                            SubscriptionError::Denied(_) | SubscriptionError::NoSuchSubscription(_)
-                        ) {
-                            tracing::warn!(%error, subscription = %id, "cannot start delivering");
-                        }
-                        resting.insert(id, Instant::now() + REST);
-                    }
-                    Some(_) => {}
-                }
+            while let Some(id) = unattended.pop()
+                && let Ok(slot) = slots.clone().acquire_owned().await
+                && !self.is_leaving.load(Ordering::SeqCst)
+                && !self.streams.stopping.is_cancelled()
+            {
+                let start = tokio::spawn(self.clone().try_to_start(id, slot, tasks.clone()));
+                starts.insert(id, AbortOnDropHandle::new(start));
             }
             let _ = timeout(POLL_INTERVAL, self.unattended.notified()).await;
         }
+    }
+
+    /// Returns when the subscription may be tried again.
+    async fn try_to_start(
+        self: Arc<Self>,
+        id: Uuid,
+        slot: OwnedSemaphorePermit,
+        tasks: TaskTracker,
+    ) {
+        let mut start = pin!(self.take_on(id, &tasks));
+        let early = timeout(SLOW_START, &mut start).await;
+        drop(slot);
+        let outcome = match early {
+            Ok(outcome) => outcome,
+            Err(_) => start.await,
+        };
+        match outcome {
+            Ok(()) | Err(SubscriptionError::NoRoom(_) | SubscriptionError::Resetting) => return,
+            Err(SubscriptionError::Denied(_) | SubscriptionError::NoSuchSubscription(_)) => {}
+            Err(error) => tracing::warn!(%error, subscription = %id, "cannot start delivering"),
+        }
+        sleep(REST).await;
     }
 
     async fn take_on(self: &Arc<Self>, id: Uuid, tasks: &TaskTracker) -> Result<()> {
@@ -93,14 +103,15 @@ impl Subscriptions {
             session.finish(Ok(Ending::Changed)).await;
             return Ok(());
         }
-        let pusher = match delivery {
-            Delivery::Queue(_) => None,
-            Delivery::Webhook(webhook) => {
-                Some(Pusher::new(self.clone(), id, webhook, &now, rights)?)
-            }
+        let (priority, pusher) = match delivery {
+            Delivery::Queue(_) => (Priority::Queue, None),
+            Delivery::Webhook(webhook) => (
+                Priority::Webhook,
+                Some(Pusher::new(self.clone(), id, webhook, &now, rights)?),
+            ),
         };
         let node = self.clone();
-        tasks.spawn(async move {
+        tasks.spawn(priority.scope(async move {
             let served = deliver(&mut session, pusher).await;
             let ending = session.finish(served).await;
             if matches!(
@@ -109,7 +120,7 @@ impl Subscriptions {
             ) {
                 node.unattended.notify_one();
             }
-        });
+        }));
         Ok(())
     }
 

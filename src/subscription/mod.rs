@@ -51,7 +51,7 @@ use crate::{
     },
     publish::Publisher,
     registry::{Registry, RegistryError},
-    store::{Roster, Store, StoreError},
+    store::{Priority, Roster, Store, StoreError},
     stream::{StreamError, Streams},
 };
 
@@ -156,16 +156,15 @@ impl Subscriptions {
         }
     }
 
-    /// The node's background work. It ends when the future is dropped.
+    /// The node's background work, but for commits. It ends when the future is dropped.
     pub async fn run(self: &Arc<Self>, tasks: &TaskTracker) {
         tokio::join!(
-            self.write_commits(),
             self.pass_on_signals(),
             self.poll_streams(),
             self.tidy_up(),
             self.attend(tasks),
             self.bells.signal_other_nodes(&self.store),
-            self.announce_dead_letters()
+            Priority::Queue.scope(self.announce_dead_letters())
         );
     }
 

@@ -1,6 +1,8 @@
 //! Adding partitions underneath subscriptions.
 
+use futures_util::{StreamExt, stream};
 use tokio::time::Instant;
+use uuid::Uuid;
 
 use super::{Result, SubscriptionError, Subscriptions, reset::ENDING_PATIENCE};
 use crate::model::{
@@ -9,6 +11,8 @@ use crate::model::{
     rights::{Right, Rights},
     subscription::ending::Ending,
 };
+
+const ASKED_AT_ONCE: usize = 8;
 
 impl Subscriptions {
     /// Returns the event type as it was, and as it is now.
@@ -33,20 +37,28 @@ impl Subscriptions {
 
         // Taking a roster adds the new positions. Streams end, as in Nakadi, so that clients that
         // name their partitions look again.
-        let mut asked = Vec::new();
-        for subscription in self.store.subscriptions_to(name).await? {
-            if let Some(mut roster) = self.store.roster(subscription.id).await? {
-                asked.push((
-                    subscription.id,
-                    roster.ask_members_to_end(Ending::Repartitioned).await?,
-                ));
-                roster.save().await?;
-            }
-        }
+        let subscriptions = self.store.subscriptions_to(name).await?;
+        let ids = Vec::from_iter(subscriptions.iter().map(|subscription| subscription.id));
+        // All are tried, so that one which is locked does not keep the new partitions from the others.
+        let asked: Vec<_> = stream::iter(ids)
+            .map(|id| self.ask_streams_to_end(id))
+            .buffer_unordered(ASKED_AT_ONCE)
+            .collect()
+            .await;
         let deadline = Instant::now() + ENDING_PATIENCE;
-        for (subscription, streams) in asked {
+        for outcome in asked {
+            let (subscription, streams) = outcome?;
             self.await_endings(subscription, &streams, deadline).await?;
         }
         Ok((old, new))
+    }
+
+    async fn ask_streams_to_end(&self, id: Uuid) -> Result<(Uuid, Vec<Uuid>)> {
+        let Some(mut roster) = self.store.roster(id).await? else {
+            return Ok((id, Vec::new()));
+        };
+        let streams = roster.ask_members_to_end(Ending::Repartitioned).await?;
+        roster.save().await?;
+        Ok((id, streams))
     }
 }

@@ -10,6 +10,7 @@ use std::{
 };
 
 use reqwest::{Client, Response, StatusCode, header, redirect};
+use tokio::sync::Semaphore;
 use url::Url;
 
 use self::resolver::GuardedResolver;
@@ -21,6 +22,8 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
 const MAX_REPLY_BYTES: usize = 64 * 1024;
 
 pub struct Courier {
+    /// A permit for each request, so that slow endpoints cannot use up the node's open files.
+    pub sockets: Arc<Semaphore>,
     guard: Arc<Guard>,
     /// Made on first use, since loading the system's authorities takes time.
     client: OnceLock<Result<Client, String>>,
@@ -57,8 +60,9 @@ impl Failure {
 }
 
 impl Courier {
-    pub fn new(guard: Guard) -> Self {
+    pub fn new(guard: Guard, max_requests: usize) -> Self {
         Self {
+            sockets: Arc::new(Semaphore::new(max_requests)),
             guard: Arc::new(guard),
             client: OnceLock::new(),
         }

@@ -132,7 +132,11 @@ async fn an_open_stream_never_makes_room() {
 
     for _ in 0..2 {
         while !stream.line().await.contains("cursor") {}
-        node.wire("GET /health", &[]).await.expect_status(503).await;
+        node.wire("GET /version", &[])
+            .await
+            .expect_status(503)
+            .await;
+        node.wire("GET /health", &[]).await.expect_status(200).await;
     }
 }
 

@@ -8,6 +8,7 @@ mod flags;
 mod logging;
 mod metrics_flags;
 mod network_flags;
+mod open_files;
 mod operation_flags;
 mod span_export;
 mod storage;
@@ -18,6 +19,7 @@ use anyhow::{Context, bail, ensure};
 use futures_util::future::OptionFuture;
 use tokio::{
     net::{TcpListener, TcpSocket, lookup_host},
+    task::JoinSet,
     time::timeout,
 };
 use tokio_util::{
@@ -32,16 +34,17 @@ pub use self::{
     metrics_flags::listen_for_scrapes,
     storage::kafka_settings,
 };
-use self::{span_export::SpanExport, storage::Storage};
+use self::{open_files::Sockets, span_export::SpanExport, storage::Storage};
 use crate::{
     admin::{Audit, Quotas},
     cli::signals::StopSignals,
-    http::{self, BrowserGuard, Budget, Bus, HttpSettings},
+    http::{self, BrowserGuard, Budget, Bus, HttpSettings, StreamSlots},
     metrics::Traffic,
     model::system_types::SystemType,
     publish::Publisher,
     readiness::Readiness,
     registry::Registry,
+    store::Store,
     stream::{Memory, Streams},
     subscription::{Subscriptions, Webhooks},
     webhook::{Courier, Guard},
@@ -83,17 +86,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         &stopping,
     ));
 
-    let (node, store) = (bus.clone(), storage.store.clone());
-    let mut background = AbortOnDropHandle::new(tokio::spawn(async move {
-        tokio::join!(
-            node.registry.run(),
-            node.subscriptions.run(&node.tasks),
-            node.publisher.run(),
-            node.readiness.run(),
-            node.lag.run(&node.subscriptions),
-            store.relay_signals()
-        );
-    }));
+    let mut background = start_background(&bus, &storage.store);
     let _serving_metrics = metrics_listener.map(|listener| {
         AbortOnDropHandle::new(tokio::spawn(http::serve_metrics(listener, bus.clone())))
     });
@@ -126,7 +119,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     tokio::select! {
         _ = serving => {}
         // Without it the node would look healthy and refuse all work; a restart mends that.
-        ended = &mut background => bail!("the node's background work has stopped: {ended:?}"),
+        ended = background.join_next() => bail!("the node's background work has stopped: {ended:?}"),
     }
 
     tracing::info!("stopping: finishing requests and ending streams");
@@ -136,8 +129,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         () = signals.next() => tracing::warn!("stopping at once"),
         () = tokio::time::sleep(DRAIN_PATIENCE) => tracing::warn!(open = bus.tasks.len(), "not waiting any longer for slow clients"),
     }
-    background.abort();
-    let _ = background.await;
+    background.shutdown().await;
     let close = async {
         // A write that is still running keeps its claim on the lease.
         if bus.tasks.is_empty()
@@ -174,6 +166,7 @@ fn assemble(
         memory: Memory::new(limits.stream_memory_bytes),
         stopping: stopping.clone(),
     };
+    let sockets = Sockets::within_file_limit(limits.max_connections);
     let tasks = TaskTracker::new();
     Bus {
         audit: Audit::new(
@@ -189,9 +182,12 @@ fn assemble(
             publisher.clone(),
             limits.subscriptions(),
             Webhooks {
-                courier: Courier::new(Guard {
-                    allowed: flags.network.webhook_allow_network.clone(),
-                }),
+                courier: Courier::new(
+                    Guard {
+                        allowed: flags.network.webhook_allow_network.clone(),
+                    },
+                    sockets.webhook_requests,
+                ),
                 need_principal: authentication.is_some(),
             },
         )),
@@ -204,7 +200,8 @@ fn assemble(
             write_timeout: flags.times.write_timeout,
             batch_bytes: limits.max_batch_bytes,
             request_bytes: limits.request_bytes(),
-            max_connections: connections_within_file_limit(limits.max_connections),
+            max_connections: sockets.connections,
+            stream_slots: StreamSlots::within(sockets.connections),
             cors_origins: flags.network.cors_origin.clone(),
             browser_guard: BrowserGuard {
                 loopback_hosts_only: flags.auth.mode().is_none(),
@@ -218,20 +215,24 @@ fn assemble(
     }
 }
 
-/// Past the limit on open files a connection could not even be refused.
-fn connections_within_file_limit(wanted: usize) -> usize {
-    const OTHER_FILES: usize = 512;
-    let needed = wanted + OTHER_FILES;
-    let files = rlimit::increase_nofile_limit(needed as u64).map_or(needed, |files| files as usize);
-    let possible = wanted.min(files.saturating_sub(OTHER_FILES).max(files / 4));
-    if possible < wanted {
-        tracing::warn!(
-            files,
-            max_connections = possible,
-            "the limit on open files lowers --max-connections"
-        );
-    }
-    possible
+/// Each in a task of its own, so that leases, readiness and commits wait for no other's turn.
+fn start_background(bus: &Arc<Bus>, store: &Store) -> JoinSet<()> {
+    let mut tasks = JoinSet::new();
+    let node = bus.clone();
+    tasks.spawn(async move { node.registry.run().await });
+    let node = bus.clone();
+    tasks.spawn(async move { node.readiness.run().await });
+    let node = bus.clone();
+    tasks.spawn(async move { node.subscriptions.run_commits().await });
+    let node = bus.clone();
+    tasks.spawn(async move { node.subscriptions.run(&node.tasks).await });
+    let node = bus.clone();
+    tasks.spawn(async move { node.publisher.run().await });
+    let node = bus.clone();
+    tasks.spawn(async move { node.lag.run(&node.subscriptions).await });
+    let store = store.clone();
+    tasks.spawn(async move { store.relay_signals().await });
+    tasks
 }
 
 async fn listen(flags: &Flags) -> anyhow::Result<TcpListener> {

@@ -99,6 +99,15 @@ fn is_long_poll(path: &str) -> bool {
     path.starts_with("/subscriptions/") && path.ends_with("/receive")
 }
 
+/// Whether a node serves it past its limit on connections: a probe, or what lets a consumer go on.
+pub fn is_served_when_full(request: &Request) -> bool {
+    let path = request.uri().path();
+    let action = (path.strip_prefix("/subscriptions/"))
+        .and_then(|rest| Some(rest.split_once('/')?.1))
+        .filter(|_| request.method() == Method::POST);
+    is_probe(path) || matches!(action, Some("cursors" | "heartbeat" | "acks"))
+}
+
 fn is_probe(path: &str) -> bool {
     matches!(path, "/health" | "/ready")
 }

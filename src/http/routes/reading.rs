@@ -1,7 +1,7 @@
 //! The low-level stream, and partitions.
 
 use axum::{
-    Extension, Json,
+    Json,
     http::{HeaderMap, StatusCode},
     response::Response,
 };
@@ -16,7 +16,7 @@ use crate::{
         event_source,
         extract::{Last, Named, Query, from_json},
         problem::Problem,
-        server::Connection,
+        stream_slots::Opening,
         streaming,
     },
     model::{
@@ -84,7 +84,7 @@ pub async fn stream_events(
     Named(name): Named,
     Query(parameters): Query<StreamParameters>,
     Query(selection): Query<Selection>,
-    Extension(connection): Extension<Connection>,
+    opening: Opening,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
     let loaded = bus.streams.load_to_stream(&name, &rights).await?;
@@ -100,14 +100,10 @@ pub async fn stream_events(
         framing,
     };
     match bus.streams.open(loaded, rights, wish).await {
+        Ok(_) if opening.is_head => Ok(opening.head(&bus, framing)),
         Ok(stream) => {
             let first_message = stream.first_message();
-            Ok(streaming::respond(
-                &bus,
-                connection,
-                (framing, first_message),
-                |sink| stream.run(sink),
-            ))
+            Ok(opening.respond(&bus, (framing, first_message), |sink| stream.run(sink)))
         }
         Err(StreamError::Cursor(error)) => {
             Err(cursor_problem(StatusCode::PRECONDITION_FAILED, error))

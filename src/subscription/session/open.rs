@@ -31,6 +31,7 @@ use crate::{
             dead_letter::Policy,
         },
     },
+    store::Roster,
     stream::{
         parameters::{EventFormat, Pace, StreamParameters, positive},
         sink::Framing,
@@ -70,16 +71,61 @@ pub struct PartitionDraft {
     partition: Option<String>,
 }
 
+/// A stream whose request is in order, and that has no slot yet.
+pub struct Applicant {
+    subscription: Subscription,
+    viewer: Viewer,
+    rules: Rules,
+    member: Member,
+}
+
+impl Applicant {
+    fn new(
+        subscription: Subscription,
+        (rights, format, wants_avro): (Rights, EventFormat, bool),
+        rules: Rules,
+        claims: Vec<PartitionKey>,
+    ) -> Result<Self> {
+        let filter = subscription.filter.as_deref().map(Filter::compile);
+        let filter =
+            (filter.transpose()).map_err(|rule| Invalid(format!("Field \"filter\" {rule}")))?;
+        let viewer = Viewer {
+            rights,
+            subscription: Some(subscription.id),
+            filter,
+            format,
+            wants_avro,
+        };
+        let id = Uuid::new_v4();
+        Ok(Self {
+            subscription,
+            viewer: viewer.checked()?,
+            rules,
+            member: Member { id, claims },
+        })
+    }
+
+    fn fits(&self, roster: &Roster<'_>) -> Result<()> {
+        if roster.reset.is_some() {
+            return Err(SubscriptionError::Resetting);
+        }
+        if self.subscription.delivery.is_some() && !roster.members.is_empty() {
+            return Err(NoRoom::Full(1).into());
+        }
+        Ok(admit(&roster.members, &roster.seats, &self.member)?)
+    }
+}
+
 impl Subscriptions {
-    /// Makes every check that can refuse the stream, and takes its slot.
-    pub async fn open(
-        self: &Arc<Self>,
+    /// Checks the parameters and the rights, and changes nothing.
+    pub async fn check_stream(
+        &self,
         id: Uuid,
         rights: Rights,
         (pacing, framing): (StreamParameters, Framing),
         flow: FlowParameters,
         claims: Vec<PartitionDraft>,
-    ) -> Result<Session> {
+    ) -> Result<Applicant> {
         let mut rules = flow.rules(pacing, self.streams.buffer_bytes)?;
         let subscription = self.get_for(id, &rights, Use::Stream).await?;
         // A record is no event, and cannot be parked as one.
@@ -97,13 +143,22 @@ impl Subscriptions {
             }
         }
         let claims = self.claims(&subscription, claims).await?;
-        self.join(
+        Applicant::new(
             subscription,
             (rights, pacing.format(), wants_avro),
             rules,
             claims,
         )
-        .await
+    }
+
+    /// Refuses what [`Self::open`] would, but takes no slot and leaves the start unfixed.
+    pub async fn check_room(&self, applicant: &Applicant) -> Result<()> {
+        self.require_within_log(&applicant.subscription).await?;
+        let roster = self.roster(applicant.subscription.id).await?;
+        match roster.seats.is_empty() {
+            true => Ok(()),
+            false => applicant.fits(&roster),
+        }
     }
 
     /// The one stream of a queue or a webhook, which reads with its principal's rights.
@@ -122,45 +177,16 @@ impl Subscriptions {
             buffer_bytes: self.streams.buffer_bytes,
             is_eager: false,
         };
-        self.join(
-            subscription,
-            (rights, EventFormat::Plain, false),
-            rules,
-            Vec::new(),
-        )
-        .await
+        let reader = (rights, EventFormat::Plain, false);
+        self.open(Applicant::new(subscription, reader, rules, Vec::new())?)
+            .await
     }
 
-    async fn join(
-        self: &Arc<Self>,
-        subscription: Subscription,
-        (rights, format, wants_avro): (Rights, EventFormat, bool),
-        rules: Rules,
-        claims: Vec<PartitionKey>,
-    ) -> Result<Session> {
-        let (id, member) = (
-            subscription.id,
-            Member {
-                id: Uuid::new_v4(),
-                claims,
-            },
-        );
-        let filter = subscription
-            .filter
-            .as_deref()
-            .map(Filter::compile)
-            .transpose();
-        let filter = filter.map_err(|rule| Invalid(format!("Field \"filter\" {rule}")))?;
-        let viewer = Viewer {
-            rights,
-            subscription: Some(id),
-            filter,
-            format,
-            wants_avro,
-        }
-        .checked()?;
-        self.start(&subscription).await?;
-        self.require_within_log(&subscription).await?;
+    /// Takes the stream's slot.
+    pub async fn open(self: &Arc<Self>, applicant: Applicant) -> Result<Session> {
+        let (id, stream) = (applicant.subscription.id, applicant.member.id);
+        self.start(&applicant.subscription).await?;
+        self.require_within_log(&applicant.subscription).await?;
 
         let term = self
             .registry
@@ -169,18 +195,18 @@ impl Subscriptions {
                 "This node has lost touch with the store",
             ))?;
         // Before the row exists: the poll ends every stream of this node that the hub does not know.
-        let (stream, membership) = (member.id, self.hub.join(id, member.id));
+        let membership = self.hub.join(id, stream);
         if self.is_leaving.load(Ordering::SeqCst) {
             return Err(SubscriptionError::Unavailable("This node is stopping"));
         }
         let mut roster = self.roster(id).await?;
-        if roster.reset.is_some() {
-            return Err(SubscriptionError::Resetting);
-        }
-        if subscription.delivery.is_some() && !roster.members.is_empty() {
-            return Err(NoRoom::Full(1).into());
-        }
-        admit(&roster.members, &roster.seats, &member)?;
+        applicant.fits(&roster)?;
+        let Applicant {
+            subscription,
+            viewer,
+            rules,
+            member,
+        } = applicant;
         roster.add_member(member, self.registry.node()).await?;
         roster.save().await?;
         let names = subscription.event_types.iter();

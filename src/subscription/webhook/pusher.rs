@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use tokio::{
+    sync::OwnedSemaphorePermit,
     task::JoinSet,
     time::{Instant, sleep_until, timeout_at},
 };
@@ -33,6 +34,8 @@ use crate::{
 const MAX_BODY_BYTES: usize = 1 << 20;
 /// A lease outlasts its request by this much, which is the time to record the reply.
 const LEASE_MARGIN: Duration = Duration::from_secs(5);
+/// How old the store's time may be when a transaction has begun. After a longer silence, Postgres ends it.
+const CLOCK_DOUBT: Duration = Duration::from_secs(3);
 const STORE_PAUSE: Duration = Duration::from_secs(1);
 /// When the node stops, requests that take longer are cut off, and sent again when their leases run out.
 const STOP_PATIENCE: Duration = Duration::from_secs(10);
@@ -45,6 +48,9 @@ pub struct Pusher {
     verdicts: Vec<(Receipt, Verdict)>,
     last_failure: Option<DeliveryFailure>,
     is_gone: bool,
+    /// The node's sockets ran out, so it queues for the next one.
+    lacks_socket: bool,
+    next_socket: Option<OwnedSemaphorePermit>,
 }
 
 struct Target {
@@ -82,6 +88,8 @@ impl Pusher {
             verdicts: Vec::new(),
             last_failure: None,
             is_gone: false,
+            lacks_socket: false,
+            next_socket: None,
         })
     }
 
@@ -89,6 +97,7 @@ impl Pusher {
         let target = self.target.clone();
         // The stream that fills the window is on this node, so the bell is certain and no poll is needed.
         let mut work = target.subscriptions.bells.listen(target.id, Tone::Work);
+        let sockets = &target.subscriptions.webhooks.courier.sockets;
         while !stop.is_cancelled() {
             work.forget();
             let wake_at = self.step(stop).await.unwrap_or_else(|error| {
@@ -99,6 +108,7 @@ impl Pusher {
                 () = stop.cancelled() => {}
                 Some(ended) = self.requests.join_next() => ended.into_iter().for_each(|attempt| self.note(attempt)),
                 () = work.rung() => {}
+                socket = sockets.clone().acquire_owned(), if self.lacks_socket => self.next_socket = socket.ok(),
                 () = sleep_until(wake_at.unwrap_or_else(Instant::now)), if wake_at.is_some() => {}
             }
         }
@@ -130,33 +140,42 @@ impl Pusher {
         };
         let (now, mut wake_at) = (Instant::now(), None);
         let slots = free.min(self.throttle.allowance(now));
-        let mut started = 0;
+        let (mut started, first_socket) = (0, self.next_socket.take());
+        self.lacks_socket = false;
         if slots > 0 || !self.verdicts.is_empty() {
             let mut desk = subscriptions
                 .desk(target.id, webhook.bounds.max_attempts)
                 .await?;
+            // The wait for a connection may have been long, and leases start only after it.
+            let begun = Instant::now();
+            let lease_end =
+                (now + target.lease_time()).max(begun + target.lease_time() - CLOCK_DOUBT);
             desk.settle(&self.verdicts).await?;
             if let Some(failure) = self.last_failure.clone() {
                 desk.window
                     .change_state(|state| state.last_failure = Some(failure))
                     .await?;
             }
-            let batches = target.lease(&mut desk, slots).await?;
+            let free_sockets = &subscriptions.webhooks.courier.sockets;
+            let more = std::iter::from_fn(|| free_sockets.clone().try_acquire_owned().ok());
+            let sockets = Vec::from_iter(first_socket.into_iter().chain(more).take(slots));
+            let batches = target.lease(&mut desk, sockets.len()).await?;
             started = batches.len();
+            self.lacks_socket = started == sockets.len() && started < slots;
             if started < slots {
                 let wait = if desk.has_parked {
                     Some(Duration::ZERO)
                 } else {
                     desk.window.next_expiry().await?
                 };
-                wake_at = wait.map(|wait| now + wait);
+                wake_at = wait.map(|wait| begun + wait);
             }
             desk.save().await?;
             (self.verdicts, self.last_failure) = (Vec::new(), None);
             self.throttle.spend(started, Instant::now());
-            for batch in batches {
-                self.requests
-                    .spawn(target.clone().post(batch, now + target.lease_time()));
+            for (batch, socket) in batches.into_iter().zip(sockets) {
+                let request = target.clone().post(batch, lease_end, socket);
+                self.requests.spawn(request);
             }
         }
         if self.is_gone && !stop.is_cancelled() {
@@ -258,7 +277,12 @@ impl Target {
         Ok(batches.filter(|batch| !batch.is_empty()).collect())
     }
 
-    async fn post(self: Arc<Self>, batch: Vec<Leased>, lease_end: Instant) -> Attempt {
+    async fn post(
+        self: Arc<Self>,
+        batch: Vec<Leased>,
+        lease_end: Instant,
+        _socket: OwnedSemaphorePermit,
+    ) -> Attempt {
         let receipts = batch.iter().map(|event| event.receipt).collect();
         let (first, bytes) = (
             batch[0].entry.clone(),

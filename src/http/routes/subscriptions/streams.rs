@@ -1,7 +1,6 @@
 //! A subscription's stream.
 
 use axum::{
-    Extension,
     http::HeaderMap,
     response::{IntoResponse, Response},
 };
@@ -15,7 +14,7 @@ use crate::{
         Bus, State, event_source,
         extract::{Object, Query},
         problem::Problem,
-        server::Connection,
+        stream_slots::Opening,
         streaming,
     },
     model::{rights::Rights, subscription::SubscriptionCursor},
@@ -73,7 +72,7 @@ pub async fn stream_subscription(
     id: Id,
     Query(pacing): Query<StreamParameters>,
     Query(flow): Query<FlowParameters>,
-    Extension(connection): Extension<Connection>,
+    opening: Opening,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
     open(
@@ -85,7 +84,7 @@ pub async fn stream_subscription(
             flow,
             partitions: None,
         },
-        connection,
+        opening,
         &headers,
     )
     .await
@@ -107,11 +106,11 @@ pub async fn stream_subscription_by_post(
     bus: State,
     rights: Rights,
     id: Id,
-    Extension(connection): Extension<Connection>,
+    opening: Opening,
     headers: HeaderMap,
     Object(request): Object<StreamRequest>,
 ) -> Result<Response, Problem> {
-    open(&bus, rights, id, request, connection, &headers).await
+    open(&bus, rights, id, request, opening, &headers).await
 }
 
 async fn open(
@@ -119,7 +118,7 @@ async fn open(
     rights: Rights,
     id: Id,
     request: StreamRequest,
-    connection: Connection,
+    opening: Opening,
     headers: &HeaderMap,
 ) -> Result<Response, Problem> {
     let framing = match event_source::is_preferred(headers) {
@@ -127,25 +126,28 @@ async fn open(
         false if accepts_only_avro(headers) => Framing::Avro,
         false => Framing::Lines,
     };
-    let session = bus
-        .subscriptions
-        .open(
+    let claims = request.partitions.unwrap_or_default();
+    let applicant = (bus.subscriptions)
+        .check_stream(
             id.subscription_id,
             rights,
             (request.pacing, framing),
             request.flow,
-            request.partitions.unwrap_or_default(),
+            claims,
         )
         .await?;
+    if opening.is_head {
+        bus.subscriptions.check_room(&applicant).await?;
+        return Ok(opening.head(bus, framing));
+    }
+    let session = bus.subscriptions.open(applicant).await?;
     let header = [(STREAM_ID, session.id.to_string())];
     // An `EventSource` cannot read headers.
     let first_message = (framing == Framing::ServerSentEvents)
         .then(|| sse::start(None, &json!({"stream_id": session.id})));
     Ok((
         header,
-        streaming::respond(bus, connection, (framing, first_message), |sink| {
-            session.run(sink)
-        }),
+        opening.respond(bus, (framing, first_message), |sink| session.run(sink)),
     )
         .into_response())
 }
