@@ -11,11 +11,14 @@ use std::{
 use parking_lot::RwLock;
 use tokio::sync::{Mutex, MutexGuard, Notify};
 
-use super::Loaded;
+use super::{Loaded, compiled::CompiledSchemas};
 use crate::{metrics::Counters, model::name::EventTypeName, store::Registered};
 
-#[derive(Default)]
+/// For the definitions. Those in use stay, even past it.
+const MAX_BYTES: usize = 128 << 20;
+
 pub struct Cache {
+    pub schemas: CompiledSchemas,
     state: RwLock<State>,
     loading: [Mutex<()>; 16],
     applied: Notify,
@@ -27,6 +30,7 @@ pub struct Cache {
 #[derive(Default)]
 struct State {
     entries: HashMap<EventTypeName, Arc<Loaded>>,
+    used_bytes: usize,
     /// The registry's revision at the last refresh, and each type's own at that time.
     revision: i64,
     revisions: HashMap<String, i64>,
@@ -37,6 +41,17 @@ struct State {
 }
 
 impl Cache {
+    pub fn new(schema_bytes: usize) -> Self {
+        Self {
+            schemas: CompiledSchemas::new(schema_bytes),
+            state: RwLock::default(),
+            loading: Default::default(),
+            applied: Notify::new(),
+            confirmed_revision: AtomicI64::new(0),
+            confirmed: Notify::new(),
+        }
+    }
+
     pub fn get(&self, name: &EventTypeName) -> Option<Arc<Loaded>> {
         self.state.read().entries.get(name).cloned()
     }
@@ -49,19 +64,39 @@ impl Cache {
 
     /// `None` if a refresh has overtaken the read, since nothing would evict the entry any more.
     pub fn insert(&self, registered: Registered) -> Option<Arc<Loaded>> {
-        let mut state = self.state.write();
-        let name = registered.event_type.name.clone();
-        let current = registered.revision > state.revision
-            || state.revisions.get(name.as_str()) == Some(&registered.revision);
-        current.then(|| {
-            let counters = state.counters.entry(name.clone());
-            counters.or_insert_with(|| (registered.revision, Arc::default()));
-            state
-                .entries
-                .entry(name)
-                .or_insert_with(|| Arc::new(registered.into()))
-                .clone()
-        })
+        let loaded = Arc::new(Loaded::from(registered));
+        let (state, name) = (&mut *self.state.write(), &loaded.event_type.name);
+        let is_current = loaded.revision > state.revision
+            || state.revisions.get(name.as_str()) == Some(&loaded.revision);
+        if !is_current {
+            return None;
+        }
+        let counters = state.counters.entry(name.clone());
+        counters.or_insert_with(|| (loaded.revision, Arc::default()));
+        if let Some(cached) = state.entries.get(name) {
+            return Some(cached.clone());
+        }
+        state.used_bytes += loaded.memory_bytes;
+        if state.used_bytes > MAX_BYTES {
+            self.make_room(state);
+        }
+        state.entries.insert(name.clone(), loaded.clone());
+        Some(loaded.clone())
+    }
+
+    /// Evicts the largest entries that nobody holds. A holder has to hear when its entry is outdated.
+    fn make_room(&self, state: &mut State) {
+        let entries = state.entries.iter();
+        let unused = entries.filter(|(_, entry)| Arc::strong_count(entry) == 1);
+        let mut unused = Vec::from_iter(unused.map(|(name, it)| (it.memory_bytes, name.clone())));
+        unused.sort_unstable_by_key(|(bytes, _)| *bytes);
+        while state.used_bytes > MAX_BYTES - MAX_BYTES / 16
+            && let Some((_, name)) = unused.pop()
+            && let Some(entry) = state.entries.remove(&name)
+        {
+            state.used_bytes -= entry.memory_bytes;
+            self.schemas.forget(entry.number);
+        }
     }
 
     pub fn counters(&self, name: &EventTypeName) -> Option<Arc<Counters>> {
@@ -85,11 +120,12 @@ impl Cache {
         let stale = state
             .entries
             .extract_if(|name, entry| revisions.get(name.as_str()) != Some(&entry.revision));
-        state.draining.extend(
-            stale
-                .map(|(_, entry)| entry)
-                .inspect(|entry| entry.mark_outdated()),
-        );
+        for (_, entry) in stale {
+            entry.mark_outdated();
+            state.used_bytes -= entry.memory_bytes;
+            self.schemas.forget(entry.number);
+            state.draining.push(entry);
+        }
         state
             .counters
             .retain(|name, (since, _)| *since > revision || revisions.contains_key(name.as_str()));

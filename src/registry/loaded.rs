@@ -1,21 +1,17 @@
 //! One revision of an event type, as this node uses it.
 
-use std::{
-    collections::HashMap,
-    sync::{
-        Arc,
-        atomic::{AtomicI64, Ordering},
-    },
+use std::sync::{
+    Arc,
+    atomic::{AtomicI64, AtomicU64, Ordering},
 };
 
-use tokio::sync::{OnceCell, OwnedRwLockReadGuard, RwLock};
+use tokio::sync::{Mutex, OnceCell, OwnedRwLockReadGuard, RwLock};
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use crate::{
     model::{
         cursor::Position, event_type::EventType, schema_version::Version, timeline::Timelines,
     },
-    schema::{Validator, avro::AvroSchema},
     store::Registered,
 };
 
@@ -24,12 +20,14 @@ pub struct Loaded {
     pub timelines: Timelines,
     pub(super) revision: i64,
     pub(super) is_held: bool,
-    /// Compiled on first use: a node that only reads the type never needs it.
-    pub(super) validator: OnceCell<Option<(Version, Arc<Validator>)>>,
-    pub(super) avro_schemas: parking_lot::RwLock<HashMap<String, Arc<AvroSchema>>>,
+    /// No other `Loaded` of this process has it.
+    pub(super) number: u64,
+    /// About what it takes, without its compiled schemas.
+    pub(super) memory_bytes: usize,
+    pub(super) newest_json_version: OnceCell<Option<Version>>,
+    /// Held while one of its schemas is compiled, so that many requests do it once.
+    pub(super) compiling: Mutex<()>,
     outdated: CancellationToken,
-    pub(super) for_copies:
-        parking_lot::Mutex<Vec<(crate::model::schema_version::Version, Arc<Validator>)>>,
     /// Each publish holds it shared, so taking it whole waits for them all.
     writes: Arc<RwLock<()>>,
     /// For each partition, an offset that the active timeline is known to have reached.
@@ -45,7 +43,12 @@ impl From<Registered> for Loaded {
             is_held,
         }: Registered,
     ) -> Self {
+        static NEXT_NUMBER: AtomicU64 = AtomicU64::new(0);
+        let text_bytes = serde_json::to_vec(&event_type).map_or(0, |text| text.len());
+        let offsets = event_type.partition_count as usize * (1 + timelines.all().count());
         Self {
+            number: NEXT_NUMBER.fetch_add(1, Ordering::Relaxed),
+            memory_bytes: size_of::<Self>() + 2 * text_bytes + offsets * size_of::<i64>(),
             reached: (0..event_type.partition_count)
                 .map(|_| AtomicI64::new(-1))
                 .collect(),
@@ -53,11 +56,10 @@ impl From<Registered> for Loaded {
             timelines,
             revision,
             is_held,
-            validator: OnceCell::new(),
-            avro_schemas: parking_lot::RwLock::default(),
+            newest_json_version: OnceCell::new(),
+            compiling: Mutex::default(),
             outdated: CancellationToken::new(),
             writes: Arc::default(),
-            for_copies: Default::default(),
         }
     }
 }

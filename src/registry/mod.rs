@@ -3,7 +3,7 @@
 mod async_api;
 mod cache;
 mod changes;
-mod copies;
+mod compiled;
 mod gateway;
 mod growth;
 mod lease;
@@ -47,6 +47,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct RegistrySettings {
     pub limits: RegistryLimits,
+    pub schema_cache_bytes: usize,
     pub topic_prefix: String,
     pub storages: StorageSettings,
     pub leases: Leases,
@@ -131,12 +132,12 @@ impl Registry {
         let registry = Self {
             store,
             logs: Logs::new(log),
-            settings,
             node,
-            cache: Cache::default(),
+            cache: Cache::new(settings.schema_cache_bytes),
             lease: Lease::default(),
             stream_lease: Lease::default(),
             gateway: watch::Sender::default(),
+            settings,
         };
         registry.refresh().await?;
         Ok(registry)

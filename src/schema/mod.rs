@@ -28,6 +28,7 @@ mod tests;
 mod text;
 mod unique;
 mod validator;
+mod weight;
 
 use serde_json::Value;
 
@@ -69,6 +70,7 @@ impl Schema {
     /// Applies every rule for a newly sent schema, and returns warnings of one line each.
     pub fn accept(&self, envelope: Envelope) -> Result<Vec<String>, SchemaError> {
         let warnings = acceptance::check(&self.json, self.graph()?, envelope)?;
+        weight::check(&self.effective(envelope))?;
         self.compile(envelope)?;
         Ok(warnings)
     }

@@ -10,7 +10,7 @@ use super::{
     dialect::Dialect,
     engine,
     graph::{Graph, Slot},
-    meter,
+    meter, weight,
 };
 use crate::model::quoted;
 
@@ -67,11 +67,24 @@ pub fn check(graph: &Graph) -> Result<(), SchemaError> {
     Ok(())
 }
 
+/// A stored pattern that breaks today's rules counts as the largest.
+pub fn memory_bytes(pattern: &str) -> usize {
+    // Most are this small, and every event type has some. What surrounds them is as large again.
+    const TINY_BYTES: usize = 4 << 10;
+    if Pattern::new(pattern, TINY_BYTES).is_some() {
+        return 2 * TINY_BYTES;
+    }
+    compiled_bytes(pattern).unwrap_or(MAX_COMPILED_BYTES)
+}
+
 fn compiled_bytes(pattern: &str) -> Result<usize, String> {
     if pattern.len() > MAX_TEXT_BYTES {
         return Err(format!("a pattern is longer than {MAX_TEXT_BYTES} bytes"));
     }
-    let fits = |&limit: &usize| Pattern::new(pattern, limit).is_some();
+    let fits = |&limit: &usize| {
+        let _turn = weight::turn_to_compile(limit);
+        Pattern::new(pattern, limit).is_some()
+    };
     SIZE_CLASSES_BYTES.into_iter().find(fits).ok_or_else(|| {
         format!(
             "the pattern {} must be a regular expression without look-around or back-references \

@@ -12,6 +12,7 @@ use super::{
     graph::Graph,
     meter, patterns,
     report::{MAX_LINES, one_line},
+    weight,
 };
 
 /// Compiling recurses through nested subschemas and `$ref`s at once. Only used pages cost memory.
@@ -25,6 +26,7 @@ pub struct Validator {
     compiled: engine::Compiled,
     /// The most that one error copies from the schema.
     quoted_bytes: usize,
+    memory_bytes: usize,
 }
 
 /// One way in which an event breaks its schema.
@@ -46,6 +48,8 @@ impl fmt::Display for Violation {
 impl Validator {
     pub(super) fn new(graph: &Graph, envelope: Envelope) -> Result<Self, SchemaError> {
         let document = effective::document(graph, envelope);
+        let memory_bytes = weight::of_document(&document);
+        let _turn = weight::turn_to_compile(memory_bytes);
         let compiled = std::thread::scope(|scope| {
             std::thread::Builder::new()
                 .name("compile-schema".into())
@@ -66,7 +70,13 @@ impl Validator {
         Ok(Self {
             compiled,
             quoted_bytes: quoted_bytes(&document),
+            memory_bytes,
         })
+    }
+
+    /// An estimate.
+    pub fn memory_bytes(&self) -> usize {
+        self.memory_bytes
     }
 
     /// Checks one event, its `metadata` included. The event must not have the key

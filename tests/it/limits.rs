@@ -2,6 +2,7 @@
 
 mod edges;
 mod memory;
+mod unseen;
 
 use crate::support::*;
 

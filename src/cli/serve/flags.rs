@@ -167,7 +167,7 @@ pub struct LimitFlags {
     /// Parked events of one subscription; past it, replayed ones go first, and then events are sent again
     #[arg(long, env = "RIONI_MAX_DEAD_LETTERS", default_value_t = 100_000, value_parser = value_parser!(i64).range(1..), value_name = "N")]
     max_dead_letters: i64,
-    /// All request bodies that the node holds at once; past it, requests get 503
+    /// All request bodies that the node holds at once, and what it makes of them; past it, requests get 503
     #[arg(long, env = "RIONI_MAX_BYTES_IN_FLIGHT", default_value_t = 256 * MIB, value_parser = up_to(usize::MAX / 2), value_name = "BYTES")]
     pub max_bytes_in_flight: usize,
     /// Open connections, streams included; past it, the longest idle one is closed, or else new ones get 503
@@ -176,12 +176,15 @@ pub struct LimitFlags {
     /// Events that one stream holds while it fills its batches; past it, batches go out early
     #[arg(long, env = "RIONI_STREAM_BUFFER_BYTES", default_value_t = 16 * MIB, value_parser = up_to(1024 * MIB), value_name = "BYTES")]
     pub stream_buffer_bytes: usize,
-    /// Events that all streams of the node hold; past it, each holds little and sends its batches early
+    /// Events that all streams of the node hold; past it, each holds little and sends its batches early. 64 MiB above it, stalled streams are ended
     #[arg(long, env = "RIONI_STREAM_MEMORY_BYTES", default_value_t = 256 * MIB, value_parser = up_to(usize::MAX / 2), value_name = "BYTES")]
     pub stream_memory_bytes: usize,
     /// The cache of recent events that all streams of the node share
     #[arg(long, env = "RIONI_READ_CACHE_BYTES", default_value_t = 64 * MIB, value_parser = up_to(usize::MAX / 2), value_name = "BYTES")]
     read_cache_bytes: usize,
+    /// The node's compiled schemas; past it, the least recently used are compiled again when needed
+    #[arg(long, env = "RIONI_SCHEMA_CACHE_BYTES", default_value_t = 768 * MIB, value_parser = up_to(usize::MAX / 2), value_name = "BYTES")]
+    schema_cache_bytes: usize,
 }
 
 #[derive(Args)]
@@ -267,6 +270,7 @@ impl Flags {
                     .retention_default_ms
                     .clamp(flags.retention_min_ms, flags.retention_max_ms),
             },
+            schema_cache_bytes: self.limits.schema_cache_bytes,
             topic_prefix: self.storage.kafka_topic_prefix.clone(),
             storages: StorageSettings {
                 own_brokers: self.storage.kafka_brokers.clone(),

@@ -19,7 +19,7 @@ use crate::{
     log::{Header, NewRecord},
     model::{
         event_type::Category,
-        limits::ENRICHMENT_BYTES,
+        limits::{BatchLimits, ENRICHMENT_BYTES},
         record_headers::{ADDRESSEE, ORIGIN, OWNER_TYPE, OWNER_VALUE},
         replica::Record,
         trace_context::{TRACEPARENT, TRACESTATE},
@@ -39,6 +39,8 @@ const MAX_HEADER_BYTES: usize = 2048;
 
 struct Copier<'a> {
     context: &'a Context<'a>,
+    /// Both the size check and the scan use these: the scan looks at no key past the size limit.
+    limits: BatchLimits,
     versions: &'a Versions,
     partition: u32,
     owners: Owners,
@@ -57,6 +59,10 @@ pub fn prepare(
     let receipt = Receipt::new(records.iter().map(|_| Cow::from("")));
     let mut copier = Copier {
         context,
+        limits: BatchLimits {
+            event_bytes: context.limits.event_bytes + ENRICHMENT_BYTES,
+            ..context.limits
+        },
         versions,
         partition,
         owners: Owners::new(context.event_type),
@@ -87,9 +93,8 @@ impl Copier<'_> {
             value: record.value.clone().map(|value| value.0),
             headers: kept_headers(record)?,
         };
-        let limit = self.context.limits.event_bytes + ENRICHMENT_BYTES;
         for part in copy.key.iter().chain(&copy.value) {
-            check_size(part.len(), limit)?;
+            check_size(part.len(), self.limits.event_bytes)?;
         }
         match copy.value.clone() {
             Some(value) if avro::is_single_object(&value) => self.take_avro(&value, &mut copy)?,
@@ -118,7 +123,7 @@ impl Copier<'_> {
 
     fn take_json(&mut self, value: &[u8], copy: &mut NewRecord) -> Result<(), Snag> {
         const NO_OBJECT: &str = "#: the value is not one JSON object";
-        let batch = Batch::scan(value, self.context.limits).map_err(|refusal| match refusal {
+        let batch = Batch::scan(value, self.limits).map_err(|refusal| match refusal {
             Refusal::Malformed(cause) => format!("{NO_OBJECT}: {cause}"),
             _ => NO_OBJECT.to_owned(),
         })?;

@@ -109,13 +109,11 @@ impl Keyed<'_> {
         let known = reach.known(&records).map_err(KeyFault::ReusedOffset)?;
 
         let (registry, loaded) = (&self.publisher.registry, self.permit.loaded.clone());
-        let schema = match registry.validator(&loaded).await {
-            Ok((version, _)) => {
+        let schema = match registry.newest_json_version(&loaded).await? {
+            Some(version) => {
                 Some(version).zip(registry.validator_for_copies(&loaded, version).await?)
             }
-            // It has only Avro schemas.
-            Err(RegistryError::Invalid(_)) => None,
-            Err(error) => return Err(error.into()),
+            None => None,
         };
         let occasion = Occasion {
             loaded,

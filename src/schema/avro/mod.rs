@@ -105,6 +105,13 @@ impl AvroSchema {
         write(&mut Writer::new(self, payload, shape, progress), out)
     }
 
+    /// An estimate.
+    pub fn memory_bytes(&self) -> usize {
+        const VALUE_BYTES: usize = 128;
+        let values = memchr::memchr3_iter(b',', b'[', b'{', self.essence.as_bytes()).count();
+        size_of::<Self>() + 2 * self.essence.len() + VALUE_BYTES * values
+    }
+
     /// Whether both are the same apart from layout and `doc`.
     pub fn is_same(&self, other: &Self) -> bool {
         self.essence == other.essence

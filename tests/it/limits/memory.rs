@@ -1,5 +1,6 @@
 //! Input that grows in the node, at a size that is cheap to send. `scripts/overload` has the full size.
 
+mod schemas;
 mod streams;
 
 use crate::support::*;
@@ -10,6 +11,13 @@ fn peak_mib(node: &mut Node) -> u64 {
     return node.process().peak_memory_mib();
     #[cfg(not(target_os = "linux"))]
     0
+}
+
+/// Sends the values to the replica route, from this offset on.
+pub fn replicate(to: &EventType, first: i64, values: &[String]) -> Call {
+    let record = |(value, number)| json!({"offset": offset(number), "value": value});
+    let records = Vec::from_iter(values.iter().zip(first..).map(record));
+    (to.post("/replica")).json(&json!({"source": "east", "partition": 0, "records": records}))
 }
 
 #[track_caller]
