@@ -5,6 +5,7 @@ import { indented } from "../lib/json.js";
 import { field } from "../lib/ui.js";
 
 const HOUR_MS = 3_600_000;
+const COMPACTION_KEY = "metadata.partition_compaction_key";
 
 /** Without `options`, so that the server's default retention holds. */
 export const BLANK = {
@@ -38,6 +39,17 @@ export function typeForm(type, isNew) {
   const text = (required = false) => h("input", { required, spellcheck: "false", autocapitalize: "off" });
   const choice = (/** @type {string[]} */ ...values) => h("select", {}, values.map((value) => h("option", {}, value)));
 
+  const [strategy, keys, cleanup] = [choice("random", "hash", "user_defined"), text(), choice("delete", "compact", "compact_and_delete")];
+  // Compaction works within a partition, so `random` would let old events outlive their key's tombstone.
+  let mayChoose = type.partition_strategy === "random" && type.cleanup_policy === "delete";
+  strategy.addEventListener("change", () => (mayChoose = false));
+  cleanup.addEventListener("change", () => {
+    if (!mayChoose) return;
+    const compacts = cleanup.value !== "delete";
+    strategy.value = compacts ? "hash" : "random";
+    if (keys.value === (compacts ? "" : COMPACTION_KEY)) keys.value = compacts ? COMPACTION_KEY : "";
+  });
+
   const settings = h(
     "div",
     { class: "fields" },
@@ -49,15 +61,15 @@ export function typeForm(type, isNew) {
     member("Compatibility", choice("forward", "compatible", "none"), "compatibility_mode"),
     isNew &&
       bound("Partitions", h("input", { type: "number", min: 1, required: true }), type.partition_count, (draft, value) => (draft.partition_count = Number(value))),
-    member("Partition strategy", choice("random", "hash", "user_defined"), "partition_strategy"),
+    member("Partition strategy", strategy, "partition_strategy"),
     bound(
       "Key fields",
-      text(),
+      keys,
       type.partition_key_fields.join(", "),
       (draft, value) => (draft.partition_key_fields = value.split(",").map((key) => key.trim()).filter(Boolean)),
       "For hash. Such as id, user.id",
     ),
-    member("Cleanup", choice("delete", "compact", "compact_and_delete"), "cleanup_policy"),
+    member("Cleanup", cleanup, "cleanup_policy"),
     bound(
       "Retention in hours",
       h("input", { type: "number", min: 0, step: "any", placeholder: isNew ? "Default" : "Unchanged" }),
@@ -78,6 +90,9 @@ export function typeForm(type, isNew) {
     appliedTo(stored) {
       const draft = structuredClone(stored);
       for (const { control, initial, apply } of bindings) if (control.value !== initial) apply(draft, control.value);
+      const hashesKey = draft.partition_strategy === "hash" && draft.cleanup_policy !== "delete" && keys.value === COMPACTION_KEY;
+      // Only murmur2 finds the compaction key in the category `data` and in Avro events. A hash in use stays.
+      if (hashesKey && stored.partition_strategy === "random") draft.partition_hash = "murmur2";
       return draft;
     },
   };

@@ -90,6 +90,40 @@ test("a type is created after a verdict", async ({ page, bus, open, inspect }) =
   expect(json).toMatchObject({ partition_count: 3, partition_key_fields: ["id"], options: { retention_time: 21_600_000 } });
 });
 
+test("compaction chooses a strategy that keeps a key together, unless one was chosen", async ({ page, bus, open }) => {
+  const name = bus.name("stock.level");
+  const [strategy, cleanup] = [page.getByLabel("Partition strategy"), page.getByLabel("Cleanup")];
+  await open("/new-type");
+  await page.getByLabel("Name").fill(name);
+  await page.getByLabel("Owning application").fill("depot");
+  await page.getByLabel("Category").selectOption("data");
+  await page.getByLabel("Partitions").fill("4");
+  await cleanup.selectOption("compact");
+  await cleanup.selectOption("delete");
+  await expect(strategy).toHaveValue("random");
+  await expect(page.getByLabel("Key fields")).toHaveValue("");
+  await cleanup.selectOption("compact");
+  await expect(strategy).toHaveValue("hash");
+  await page.getByRole("button", { name: "Check" }).click();
+  await page.getByRole("button", { name: "Create" }).click();
+  await expect(page.getByRole("heading", { name })).toBeVisible();
+
+  const events = Array.from({ length: 20 }, (_, n) => ({
+    metadata: { eid: crypto.randomUUID(), occurred_at: new Date().toISOString(), partition_compaction_key: "a" },
+    data_op: "U",
+    data_type: name,
+    data: { id: String(n) },
+  }));
+  expect((await bus.call("POST", `/event-types/${name}/events`, events)).status).toBe(200);
+  const { json } = await bus.call("GET", `/event-types/${name}/partitions`);
+  expect(json).toContainEqual(expect.objectContaining({ newest_available_offset: "001-0001-000000000000000019" }));
+
+  await open("/new-type");
+  await strategy.selectOption("user_defined");
+  await cleanup.selectOption("compact");
+  await expect(strategy).toHaveValue("user_defined");
+});
+
 test("an edit keeps what the form does not show, and versions are compared", async ({ page, bus, open, inspect }) => {
   const name = bus.name("order.placed");
   const route = `/event-types/${name}`;
