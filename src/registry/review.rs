@@ -4,7 +4,9 @@ use super::{RegistryError, RegistrySettings};
 use crate::{
     model::{
         draft::{Fields, Outcome, SchemaText},
-        event_type::{Category, CompatibilityMode, EventType, PartitionStrategy, SelectorType},
+        event_type::{
+            Category, CompatibilityMode, EventType, PartitionHash, PartitionStrategy, SelectorType,
+        },
         faults::{Faults, Invalid},
         gateway::Feature,
         quoted,
@@ -214,7 +216,10 @@ pub fn accept(schema: &Parsed, outcome: &mut Outcome) -> Result<(), RegistryErro
         );
     }
 
-    if event_type.partition_strategy == PartitionStrategy::Hash {
+    // With compaction, murmur2 hashes the compaction key and reads no field.
+    let reads_fields = event_type.partition_hash != Some(PartitionHash::Murmur2)
+        || !event_type.cleanup_policy.compacts();
+    if event_type.partition_strategy == PartitionStrategy::Hash && reads_fields {
         let root = if event_type.category == Category::Data {
             "data."
         } else {
