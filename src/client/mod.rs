@@ -1,16 +1,18 @@
 //! A client of the API, for the command line.
 
 mod end;
+mod extensions;
 mod outlet;
 mod publish;
 mod retry;
 mod stream;
 
-use std::{path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 use reqwest::{Certificate, Method, RequestBuilder, Response, StatusCode, header, redirect};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::sync::OnceCell;
 use url::Url;
 
 pub use self::{
@@ -26,12 +28,15 @@ use crate::{model::root_cause, secret_file};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Repartitioning may wait out a lease and a grace.
 const READ_TIMEOUT: Duration = Duration::from_secs(150);
+/// Starts the text of a refusal that came without a problem, as those of proxies do.
+const UNEXPLAINED: &str = "the server answered";
 
 #[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,
     base: Url,
     token: Option<Token>,
+    is_rioni: Arc<OnceCell<bool>>,
 }
 
 #[derive(Clone)]
@@ -86,7 +91,12 @@ impl Client {
         let http = builder
             .build()
             .map_err(|error| ClientError::Unusable(root_cause(&error)))?;
-        Ok(Self { http, base, token })
+        Ok(Self {
+            http,
+            base,
+            token,
+            is_rioni: Arc::default(),
+        })
     }
 
     pub async fn get(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Value> {
@@ -98,6 +108,21 @@ impl Client {
 
     pub async fn send(&self, method: Method, path: &[&str], body: &Value) -> Result<Reply> {
         self.call(self.request(method, path).json(body)).await
+    }
+
+    /// The newest offset of each partition, by the partition's name. Nakadi has no offset `END`.
+    pub async fn ends(&self, event_type: &str) -> Result<BTreeMap<String, String>> {
+        #[derive(serde::Deserialize)]
+        struct Partition {
+            partition: String,
+            newest_available_offset: String,
+        }
+        let request = self.request(Method::GET, &["event-types", event_type, "partitions"]);
+        let all: Vec<Partition> = self.parse(request).await?;
+        let ends = all
+            .into_iter()
+            .map(|it| (it.partition, it.newest_available_offset));
+        Ok(ends.collect())
     }
 
     /// Each part of the path is escaped, so a name cannot become another route.
@@ -214,7 +239,7 @@ async fn refusal(response: Response) -> ClientError {
     let problem: Value = response.json().await.unwrap_or_default();
     let detail = problem["detail"]
         .as_str()
-        .map_or_else(|| format!("the server answered {status}"), str::to_owned);
+        .map_or_else(|| format!("{UNEXPLAINED} {status}"), str::to_owned);
     ClientError::Refused {
         status,
         detail,

@@ -94,10 +94,13 @@ async fn publish(end: &BusEnd, lines: &[String], has_metadata: bool) -> anyhow::
     let mut retry = Retry::new(PATIENCE, |cause| tracing::warn!("{cause}"));
     retry.succeeded();
     let mut sender = Sender::new(&end.client, &end.name, false, true, retry);
-    match sender
+    let sent = sender
         .send(&Vec::from_iter(events.iter().map(String::as_str)))
-        .await?
-    {
+        .await;
+    if let Some(doubt) = sender.doubt() {
+        tracing::warn!(event_type = end.name, "{doubt}");
+    }
+    match sent? {
         Some(rejection) => bail!("{} refuses an event: {}", end.name, rejection.cause),
         None => Ok(()),
     }

@@ -4,7 +4,7 @@ use reqwest::{Method, StatusCode, header};
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::{Client, ClientError, Result, Retry, broken, refusal};
+use super::{Client, ClientError, Result, Retry, UNEXPLAINED, broken, refusal};
 
 const KEY_HEADER: &str = "idempotency-key";
 
@@ -17,6 +17,8 @@ pub struct Sender<'a> {
     pub stored: u64,
     /// Events that were sent without a clear answer, and so may be stored more often than counted.
     pub in_doubt: u64,
+    /// Whether the server has taken a batch and passed over its key.
+    ignores_keys: bool,
 }
 
 /// The first event that the server will not take. All before it are stored, and none after it.
@@ -58,10 +60,16 @@ impl<'a> Sender<'a> {
             retry,
             stored: 0,
             in_doubt: 0,
+            ignores_keys: false,
         }
     }
 
     pub async fn send(&mut self, events: &[&str]) -> Result<Option<Rejection>> {
+        while self.dry_run
+            && let Err(error) = self.client.require("a dry run").await
+        {
+            self.retry.after(error).await?;
+        }
         let (mut start, mut size) = (0, events.len());
         while start < events.len() {
             let part = &events[start..events.len().min(start + size)];
@@ -77,6 +85,17 @@ impl<'a> Sender<'a> {
             }
         }
         Ok(None)
+    }
+
+    /// What the user must be told, if some events are in doubt.
+    pub fn doubt(&self) -> Option<String> {
+        let count = self.in_doubt;
+        let consequence = match self.ignores_keys {
+            true => "the server ignores Idempotency-Key, so they may be stored twice",
+            false => "may be stored beyond the count",
+        };
+        (count > 0 && !self.dry_run)
+            .then(|| format!("{count} events were sent without a clear answer, and {consequence}"))
     }
 
     async fn store(&mut self, events: &[&str]) -> Result<Verdict> {
@@ -128,6 +147,7 @@ impl<'a> Sender<'a> {
                     continue;
                 }
             };
+            self.ignores_keys |= self.uses_keys && status.is_success() && !honours_key;
             let failed = items
                 .iter()
                 .position(|item| item["publishing_status"] == "failed");
@@ -240,10 +260,17 @@ impl Client {
     }
 }
 
-/// Rioni's own 503 says that nothing was written; a proxy's 502 or 504 cannot know.
+/// A bus's own 503 says that nothing was written; a proxy's 502, 503 or 504 cannot know.
 fn leaves_doubt(error: &ClientError) -> bool {
-    matches!(error, ClientError::Broken(_))
-        || matches!(error.status().map(u16::from), Some(500 | 502 | 504))
+    match error {
+        ClientError::Broken(_) => true,
+        ClientError::Refused { status, detail, .. } => match status.as_u16() {
+            500 | 502 | 504 => true,
+            503 => detail.starts_with(UNEXPLAINED),
+            _ => false,
+        },
+        ClientError::Unreachable { .. } | ClientError::Unusable(_) => false,
+    }
 }
 
 /// The server counts lines within one request, which would mislead beside those of the file.

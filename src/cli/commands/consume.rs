@@ -10,6 +10,7 @@ use tokio::time::sleep;
 use uuid::Uuid;
 
 use super::{
+    backlog::Backlog,
     printer::{Printer, Until},
     subscription::{self, Membership, ROOT},
     worker,
@@ -25,6 +26,8 @@ use crate::{
 
 /// Short, so that a run which is cut off frees its partitions soon. Heartbeats cover a slow reader.
 const COMMIT_SECONDS: u32 = 10;
+/// A Nakadi has no heartbeats, and this is the longest that it allows.
+const NAKADI_COMMIT_SECONDS: u32 = 60;
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(3);
 const UNCOMMITTED_EVENTS: u32 = 2000;
 
@@ -113,28 +116,45 @@ impl Consumer {
                 "the subscription is a webhook, so its events go to its URL"
             )),
         }
+        let mut backlog = Backlog::default();
         while !printer.is_done() {
-            worker::work_once(&self.client, &self.id, printer).await?;
+            worker::work_once(&self.client, &self.id, printer, &mut backlog).await?;
             retry.succeeded();
         }
         Ok(())
     }
 
     async fn follow(&self, printer: &mut Printer, retry: &mut Retry) -> anyhow::Result<()> {
+        let has_heartbeats = self.client.is_rioni().await?;
+        let commit_seconds = match has_heartbeats {
+            true => COMMIT_SECONDS,
+            false => NAKADI_COMMIT_SECONDS,
+        };
         let request = self
             .client
             .request(Method::GET, &[ROOT, &self.id, "events"])
             .query(&printer.stream_limit());
         let request = request.query(&[
             ("max_uncommitted_events", UNCOMMITTED_EVENTS),
-            ("commit_timeout", COMMIT_SECONDS),
+            ("commit_timeout", commit_seconds),
         ]);
         let mut stream = self.client.stream(request).await?;
         retry.succeeded();
-        while let Some(batches) = printer.receive(&mut stream).await? {
+        let mut backlog = Backlog::default();
+        loop {
+            let Some(batches) = printer.receive(&mut stream).await? else {
+                let is_behind = backlog.remains_in(&self.client, &self.id, Some(&stream.stream_id));
+                if printer.waits_for_backlog(is_behind).await? {
+                    continue;
+                }
+                break;
+            };
+            if batches.iter().any(|batch| !batch.events.is_empty()) {
+                backlog = Backlog::default();
+            }
             tokio::select! {
                 printed = printer.print(&batches) => printed?,
-                never = self.keep_alive(&stream.stream_id) => match never {},
+                never = self.keep_alive(&stream.stream_id), if has_heartbeats => match never {},
             }
             self.commit(&stream.stream_id, &batches).await?;
         }

@@ -5,7 +5,15 @@ use std::{path::PathBuf, time::Duration};
 use clap::Args;
 use serde_json::{Value, json};
 
-use crate::cli::{exit::BadInput, input, values};
+use crate::{
+    cli::{
+        exit::{BadInput, Usage},
+        input, output, values,
+    },
+    client::Client,
+};
+
+const COMPACTION_KEY: &str = "metadata.partition_compaction_key";
 
 #[derive(Args)]
 pub struct Definition {
@@ -30,6 +38,7 @@ pub struct Definition {
     /// Choose the partition by the hash of this field; may be repeated
     #[arg(long, value_name = "PATH")]
     partition_key: Vec<String>,
+    /// [default: random, or for a compacted type the hash of the compaction key]
     #[arg(long, value_parser = ["random", "hash", "user_defined"])]
     partition_strategy: Option<String>,
     #[arg(long, value_parser = ["compatible", "forward", "none"])]
@@ -55,6 +64,13 @@ impl Definition {
             })?,
             file,
         ))
+    }
+
+    /// Whether the flags or the file say how partitions are chosen.
+    pub fn names_strategy(&self, file: Option<&Value>) -> bool {
+        self.partition_strategy.is_some()
+            || !self.partition_key.is_empty()
+            || file.is_some_and(|file| !file["partition_strategy"].is_null())
     }
 
     /// `base` is an object.
@@ -103,4 +119,57 @@ pub fn blank() -> Value {
         "category": "undefined",
         "schema": {"type": "json_schema", "schema": "{}"},
     })
+}
+
+pub fn compacts(definition: &Value) -> bool {
+    let policy = definition["cleanup_policy"].as_str().unwrap_or_default();
+    policy.to_ascii_lowercase().starts_with("compact")
+}
+
+/// Compaction works within a partition, so under `random` old events would outlive their key's tombstone.
+pub async fn keep_keys_together(
+    client: &Client,
+    definition: &mut Value,
+    partitions: u64,
+) -> anyhow::Result<()> {
+    let is = |value: &Value, word: &str| {
+        value
+            .as_str()
+            .is_some_and(|it| it.eq_ignore_ascii_case(word))
+    };
+    if client.is_rioni().await? {
+        // It hashes the compaction key whatever the fields name, so it serves `data` and Avro too.
+        definition["partition_hash"] = "murmur2".into();
+        if super::items(&definition["partition_key_fields"])
+            .next()
+            .is_none()
+        {
+            definition["partition_key_fields"] = json!([COMPACTION_KEY]);
+        }
+    } else if is(&definition["category"], "business")
+        && is(&definition["schema"]["type"], "json_schema")
+    {
+        definition["partition_key_fields"] = json!([COMPACTION_KEY]);
+    } else if partitions <= 1 {
+        return Ok(());
+    } else {
+        return Err(Usage(
+            "a Nakadi cannot hash this type's compaction key; name a field that determines the key \
+             with --partition-key, or choose a --partition-strategy",
+        )
+        .into());
+    }
+    definition["partition_strategy"] = "hash".into();
+    output::tell(
+        "The partition is chosen by the hash of the compaction key, which keeps a key's events together.",
+    );
+    Ok(())
+}
+
+/// How many partitions a new definition asks for.
+pub fn partitions(definition: &Value) -> u64 {
+    let parallelism = |member: &str| definition["default_statistic"][member].as_u64();
+    (definition["partition_count"].as_u64())
+        .or(parallelism("read_parallelism").max(parallelism("write_parallelism")))
+        .unwrap_or(1)
 }

@@ -109,13 +109,14 @@ pub async fn run(Arguments { action, connection }: Arguments) -> anyhow::Result<
                 ),
                 yes,
             )?;
-            client
+            let reply = client
                 .send(
                     Method::PUT,
                     &[ROOT, &name, "partition-count"],
                     &json!({"partition_count": count}),
                 )
                 .await?;
+            reply.warnings.iter().for_each(|text| output::warn(text));
             ("Repartitioned", client.get(&[ROOT, &name], &[]).await?)
         }
     };
@@ -135,29 +136,67 @@ pub async fn run(Arguments { action, connection }: Arguments) -> anyhow::Result<
 
 async fn create(client: &Client, definition: &Definition) -> anyhow::Result<Value> {
     let (name, file) = definition.read()?;
-    let sent = definition.applied_to(file.unwrap_or_else(definition::blank), &name)?;
-    client
-        .send(Method::POST, &[ROOT], &sent)
-        .await?
-        .warnings
-        .iter()
-        .for_each(|text| output::warn(text));
+    let names_strategy = definition.names_strategy(file.as_ref());
+    let mut sent = definition.applied_to(file.unwrap_or_else(definition::blank), &name)?;
+    if definition::compacts(&sent) && !names_strategy {
+        let partitions = definition::partitions(&sent);
+        definition::keep_keys_together(client, &mut sent, partitions).await?;
+    }
+    let count = sent["partition_count"].as_u64();
+    client.adapt(&mut sent).await?;
+    let reply = client.send(Method::POST, &[ROOT], &sent).await?;
+    reply.warnings.iter().for_each(|text| output::warn(text));
+    if let Some(count) = count {
+        client.confirm_partitions(&name, count).await?;
+    }
     Ok(current(client, &name, sent).await)
 }
 
 async fn update(client: &Client, definition: &Definition, dry_run: bool) -> anyhow::Result<Value> {
+    const KEEPS_PARTITIONS: Usage =
+        Usage("an update keeps the partitions; `rioni event-type repartition` adds some");
     let (name, file) = definition.read()?;
+    if dry_run {
+        client.require("a dry run").await?;
+    }
+    let names_strategy = definition.names_strategy(file.as_ref());
     let base = match file {
         Some(base) => base,
         None => client.get(&[ROOT, &name], &[]).await?,
     };
     anyhow::ensure!(base.is_object(), "the server's reply is not an event type");
     let partitions = base["partition_count"].clone();
-    let sent = definition.applied_to(base, &name)?;
+    let mut sent = definition.applied_to(base, &name)?;
     anyhow::ensure!(
         partitions.is_null() || sent["partition_count"] == partitions,
-        Usage("an update keeps the partitions; `rioni event-type repartition` adds some")
+        KEEPS_PARTITIONS
     );
+    if definition::compacts(&sent) && !names_strategy {
+        let stored = client.get(&[ROOT, &name], &[]).await?;
+        if !definition::compacts(&stored) && stored["partition_strategy"] == "random" {
+            let partitions = client.ends(&name).await?.len() as u64;
+            definition::keep_keys_together(client, &mut sent, partitions).await?;
+        } else if sent["partition_strategy"].is_null() {
+            // A Nakadi would go back to `random`, and so refuse the file that made the type.
+            for member in ["partition_strategy", "partition_key_fields"] {
+                if sent[member].is_null() {
+                    sent[member] = stored[member].clone();
+                }
+            }
+        }
+    }
+    // A Nakadi would ignore another number.
+    if !client.is_rioni().await?
+        && let Some(count) = sent
+            .get_mut("partition_count")
+            .and_then(|count| count.take().as_u64())
+    {
+        anyhow::ensure!(
+            client.ends(&name).await?.len() as u64 == count,
+            KEEPS_PARTITIONS
+        );
+    }
+    client.adapt(&mut sent).await?;
     let request = client
         .request(Method::PUT, &[ROOT, &name])
         .query(&[("dry_run", dry_run)])

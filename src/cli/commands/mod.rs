@@ -1,5 +1,6 @@
 //! The commands that talk to a running server.
 
+mod backlog;
 pub mod bench;
 pub mod consume;
 mod definition;

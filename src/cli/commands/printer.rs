@@ -11,12 +11,15 @@ use crate::{
     client::{Batch, Batches, ClientError},
 };
 
+/// How often an idle command asks again whether the server has got through the backlog.
+const BACKLOG_INTERVAL: Duration = Duration::from_millis(300);
+
 #[derive(Args)]
 pub struct Until {
     /// End after this many events
     #[arg(short = 'n', long, value_parser = value_parser!(u32).range(1..=i64::from(i32::MAX)), value_name = "N")]
     limit: Option<u32>,
-    /// End once no event has come for this long, such as 2s
+    /// End once no event has come for this long, such as 2s, and the backlog has been read
     #[arg(long, value_parser = values::duration, value_name = "TIME")]
     idle: Option<Duration>,
     /// Print each event inside an object with its cursor
@@ -28,20 +31,37 @@ pub struct Printer {
     until: Until,
     /// On open streams, since the last event. Time spent connecting is not idle.
     waited: Duration,
-    done: bool,
+    /// How far `waited` may go.
+    allowed: Option<Duration>,
+    is_idle: bool,
 }
 
 impl Printer {
     pub fn new(until: Until) -> Self {
         Self {
+            allowed: until.idle,
             until,
             waited: Duration::ZERO,
-            done: false,
+            is_idle: false,
         }
     }
 
     pub fn is_done(&self) -> bool {
-        self.done
+        self.is_idle || self.until.limit == Some(0)
+    }
+
+    /// A server that is passing over a backlog sends no events either. So once the idle time is up,
+    /// `is_behind` decides. Returns whether waiting goes on for that reason.
+    pub async fn waits_for_backlog(
+        &mut self,
+        is_behind: impl Future<Output = Result<bool, ClientError>>,
+    ) -> Result<bool, ClientError> {
+        if !std::mem::take(&mut self.is_idle) {
+            return Ok(false);
+        }
+        self.allowed = Some(self.waited + BACKLOG_INTERVAL);
+        self.is_idle = !is_behind.await?;
+        Ok(!self.is_idle)
     }
 
     pub fn events_left(&self) -> Option<u32> {
@@ -58,7 +78,7 @@ impl Printer {
         &mut self,
         stream: &mut Batches,
     ) -> Result<Option<Vec<Batch>>, ClientError> {
-        if self.done {
+        if self.is_done() {
             return Ok(None);
         }
         self.wait_for(stream.next()).await.unwrap_or(Ok(None))
@@ -66,13 +86,13 @@ impl Printer {
 
     /// `None` once it has been idle for long enough.
     pub async fn wait_for<T>(&mut self, next: impl Future<Output = T>) -> Option<T> {
-        let Some(idle) = self.until.idle else {
+        let Some(idle) = self.allowed else {
             return Some(next.await);
         };
         let start = Instant::now();
         let received = timeout(idle.saturating_sub(self.waited), next).await.ok();
         self.waited += start.elapsed();
-        self.done = received.is_none();
+        self.is_idle = received.is_none();
         received
     }
 
@@ -92,7 +112,7 @@ impl Printer {
             off_thread(move || output::write(text.as_bytes())).await?;
             self.waited = Duration::ZERO;
             self.until.limit = self.until.limit.map(|left| left.saturating_sub(count));
-            self.done = self.until.limit == Some(0);
+            self.allowed = self.until.idle;
         }
         Ok(())
     }

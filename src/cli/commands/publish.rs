@@ -182,11 +182,8 @@ async fn send_all(
 
 fn summarise(arguments: &Arguments, sender: &Sender, complete: bool) -> anyhow::Result<()> {
     let (count, name) = (sender.stored, &arguments.name);
-    if sender.in_doubt > 0 && !arguments.dry_run {
-        output::warn(&format!(
-            "{} events were sent without a clear answer, and may be stored beyond the count",
-            sender.in_doubt
-        ));
+    if let Some(doubt) = sender.doubt() {
+        output::warn(&doubt);
     }
     if arguments.connection.json {
         let counted = if arguments.dry_run { "valid" } else { "stored" };

@@ -1,5 +1,7 @@
 //! `rioni subscription`.
 
+use std::collections::BTreeMap;
+
 use clap::{Args, Subcommand};
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
@@ -163,6 +165,9 @@ pub async fn create(
     }: Membership,
     delivery: Option<Value>,
 ) -> anyhow::Result<Value> {
+    if let Some(Start::Time(_)) = from {
+        client.require("starting at a time").await?;
+    }
     let mut wanted = json!({
         "owning_application": owner.unwrap_or_else(user_name),
         "event_types": event_types,
@@ -171,10 +176,18 @@ pub async fn create(
     });
     for (member, value) in [("filter", filter.map(Value::from)), ("delivery", delivery)] {
         if let Some(value) = value {
+            client
+                .require(&format!("a subscription's {member}"))
+                .await?;
             wanted[member] = value;
         }
     }
-    let Reply { status, body, .. } = client.send(Method::POST, &[ROOT], &wanted).await?;
+    let Reply {
+        status,
+        body,
+        warnings,
+    } = client.send(Method::POST, &[ROOT], &wanted).await?;
+    warnings.iter().for_each(|text| output::warn(text));
     if status == StatusCode::CREATED && body["delivery"].is_null() {
         // Otherwise `end` would mean the end at the first read, and events until then would be missed.
         client
@@ -310,7 +323,23 @@ async fn reset(
                 .as_ref()
                 .is_none_or(|only| found["partition"] == *only)
     });
-    let cursors: Vec<_> = chosen.map(|(name, found)| json!({"event_type": name, "partition": found["partition"], "offset": to.to_string()})).collect();
+    if let Start::Time(_) = to {
+        client.require("a reset to a time").await?;
+    }
+    let mut ends = BTreeMap::new();
+    if to == Start::End && !client.is_rioni().await? {
+        for name in items(&subscription["event_types"]).map(cell) {
+            ends.insert(name.clone(), client.ends(&name).await?);
+        }
+    }
+    let cursor = |(name, found): (String, &Value)| {
+        let end = ends
+            .get(&name)
+            .and_then(|all| all.get(&cell(&found["partition"])));
+        let offset = end.cloned().unwrap_or_else(|| to.to_string());
+        json!({"event_type": name, "partition": found["partition"], "offset": offset})
+    };
+    let cursors = Vec::from_iter(chosen.map(cursor));
     if cursors.is_empty() {
         return Err(
             BadInput("the subscription has no such event type or partition".to_owned()).into(),

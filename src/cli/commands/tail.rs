@@ -7,6 +7,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::{
+    backlog::Backlog,
     items,
     printer::{Printer, Until},
 };
@@ -53,6 +54,7 @@ struct Tail {
     /// Where a partition without a cursor starts.
     from: Start,
     cursors: BTreeMap<String, Value>,
+    backlog: Backlog,
     printer: Printer,
     retry: Retry,
 }
@@ -79,6 +81,7 @@ pub async fn run(
         filter,
         from,
         cursors: BTreeMap::new(),
+        backlog: Backlog::default(),
         printer,
         retry,
     };
@@ -92,6 +95,9 @@ pub async fn run(
 
 impl Tail {
     async fn follow(&mut self) -> anyhow::Result<()> {
+        if self.filter.is_some() {
+            self.client.require("a filter").await?;
+        }
         self.cover_partitions().await?;
         let request = self
             .client
@@ -109,7 +115,23 @@ impl Tail {
             .stream(request.header("x-nakadi-cursors", cursors.to_string()))
             .await?;
         let mut heard = false;
-        while let Some(batches) = self.printer.receive(&mut stream).await? {
+        loop {
+            let Some(batches) = self.printer.receive(&mut stream).await? else {
+                let cursors = Vec::from_iter(self.cursors.values());
+                let is_behind = self.backlog.lies_after(&self.client, &self.name, &cursors);
+                if !self.printer.waits_for_backlog(is_behind).await? {
+                    break;
+                }
+                if self.filter.is_none() {
+                    // Only under a filter do cursors move past tombstones and others' events.
+                    self.filter = Some("true".to_owned());
+                    return Ok(());
+                }
+                continue;
+            };
+            if batches.iter().any(|batch| !batch.events.is_empty()) {
+                self.backlog = Backlog::default();
+            }
             heard = true;
             self.retry.succeeded();
             self.printer.print(&batches).await?;
@@ -133,18 +155,22 @@ impl Tail {
 
     /// Starts become fixed offsets at once, so that a reconnect misses nothing.
     async fn cover_partitions(&mut self) -> anyhow::Result<()> {
-        let all = self
-            .client
-            .get(&["event-types", &self.name, "partitions"], &[])
-            .await?;
-        let names = items(&all).map(|found| cell(&found["partition"]));
-        let new = names.filter(|name| {
+        if let Start::Time(_) = self.from {
+            self.client.require("starting at a time").await?;
+        }
+        let ends = self.client.ends(&self.name).await?;
+        let new = ends.into_iter().filter(|(name, _)| {
             !self.cursors.contains_key(name)
                 && self.partition.as_ref().is_none_or(|only| only == name)
         });
-        let starts: Vec<_> = new
-            .map(|name| json!({"partition": name, "offset": self.from.to_string(), "shift": 0}))
-            .collect();
+        let start = |(name, end): (String, String)| {
+            let offset = match self.from {
+                Start::End => end,
+                other => other.to_string(),
+            };
+            json!({"partition": name, "offset": offset, "shift": 0})
+        };
+        let starts = Vec::from_iter(new.map(start));
         if !starts.is_empty() {
             let fixed = self
                 .client

@@ -1,13 +1,13 @@
 //! `rioni consume` on a queue: it leases events, prints them, and accepts them.
 
-use std::convert::Infallible;
+use std::{convert::Infallible, pin::pin};
 
 use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 use tokio::time::{Duration, sleep};
 
-use super::{printer::Printer, subscription::ROOT};
+use super::{backlog::Backlog, printer::Printer, subscription::ROOT};
 use crate::client::{Batch, Client};
 
 const EVENTS_AT_ONCE: u32 = 100;
@@ -27,7 +27,12 @@ struct Lease {
     event: Box<RawValue>,
 }
 
-pub async fn work_once(client: &Client, id: &str, printer: &mut Printer) -> anyhow::Result<()> {
+pub async fn work_once(
+    client: &Client,
+    id: &str,
+    printer: &mut Printer,
+    backlog: &mut Backlog,
+) -> anyhow::Result<()> {
     let post = |route| client.request(Method::POST, &[ROOT, id, route]);
     let most = printer
         .events_left()
@@ -35,8 +40,21 @@ pub async fn work_once(client: &Client, id: &str, printer: &mut Printer) -> anyh
         .min(EVENTS_AT_ONCE);
     let request = post("receive")
         .json(&json!({"max_events": most, "wait_seconds": 20, "lease_seconds": LEASE_SECONDS}));
-    let Some(leases) = printer.wait_for(client.parse::<Leases>(request)).await else {
-        return Ok(());
+    // Kept open throughout, since a request that is dropped may already have leased events.
+    let mut receiving = pin!(client.parse::<Leases>(request));
+    let mut has_caught_up = false;
+    let leases = loop {
+        if let Some(leases) = printer.wait_for(&mut receiving).await {
+            break leases;
+        }
+        let is_behind = async {
+            // The last events of the backlog may have entered the queue just now.
+            let is_behind = backlog.remains_in(client, id, None).await?;
+            Ok(is_behind || !std::mem::replace(&mut has_caught_up, true))
+        };
+        if !printer.waits_for_backlog(is_behind).await? {
+            return Ok(());
+        }
     };
     let split = |Lease {
                      receipt,
@@ -56,6 +74,7 @@ pub async fn work_once(client: &Client, id: &str, printer: &mut Printer) -> anyh
     if receipts.is_empty() {
         return Ok(());
     }
+    *backlog = Backlog::default();
     let acks = |action: &str| {
         let items = receipts
             .iter()

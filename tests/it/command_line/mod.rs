@@ -1,8 +1,11 @@
 //! The client commands, run as a user runs them. A file for each group of commands.
 
 mod bench;
+mod compaction;
 mod connecting;
 mod event_types;
+mod idle;
+mod nakadi;
 mod publish;
 mod reading;
 pub mod run;

@@ -41,11 +41,15 @@ pub async fn prepare(
         let path = ["event-types", name, "partitions"];
         let partitions = match client.get(&path, &[]).await {
             Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => {
-                let definition = definition(name, arguments.plan.partitions);
+                let mut definition = definition(name, arguments.plan.partitions);
+                client.adapt(&mut definition).await?;
                 client
                     .send(Method::POST, &["event-types"], &definition)
                     .await?;
                 made.0.push(("event-types", name.clone()));
+                client
+                    .confirm_partitions(name, arguments.plan.partitions.into())
+                    .await?;
                 client.get(&path, &[]).await?
             }
             found => found?,

@@ -46,6 +46,7 @@ pub async fn create(source: &Site, target: &Site) -> anyhow::Result<()> {
         (Site::Topic(_), Site::Bus(target, _)) => {
             let mut wanted = BusEnd::open_definition(&target.name);
             wanted["partition_count"] = partitions.into();
+            target.client.adapt(&mut wanted).await?;
             target.create(&wanted).await?;
         }
         (Site::Bus(source, _), Site::Bus(target, _)) => {
@@ -62,6 +63,7 @@ async fn copy_event_type(source: &BusEnd, target: &BusEnd, partitions: u32) -> a
     let (first, later) = versions.split_first().context("the source has no schema")?;
     wanted["name"] = target.name.as_str().into();
     wanted["partition_count"] = partitions.into();
+    (target.client.adapt(&mut wanted).await).context("cannot make it like the source")?;
     let (mut start, mode) = (wanted.clone(), wanted["compatibility_mode"].take());
     start["schema"] = first.clone();
     // Its mode may have been laxer when its schema changed.
