@@ -19,6 +19,11 @@ pub struct BadInput(pub String);
 #[error("{0}")]
 pub struct Usage(pub &'static str);
 
+/// What is there does not agree with what the command has saved.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Conflict(pub String);
+
 /// Context for a fault at one end of a command that has several: its flag, and its address.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("--{0} {1}")]
@@ -37,6 +42,7 @@ pub fn report(outcome: anyhow::Result<()>) -> ExitCode {
         Some(cause) => classify(cause),
         None if error.is::<Usage>() => (2, None),
         None if error.is::<BadInput>() => (3, None),
+        None if error.is::<Conflict>() => (7, None),
         // What a shell reports for SIGINT.
         None if error.is::<Interrupted>() => (130, None),
         None => (1, None),

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use rdkafka::consumer::{CommitMode, Consumer as _};
-use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::{BorrowedMessage, Headers, Message};
 use rdkafka::{Offset as KafkaOffset, TopicPartitionList};
 
-use super::client::{Client, Consumer, REQUEST_TIMEOUT, in_time};
+use super::client::{Client, Consumer, REQUEST_TIMEOUT, drain_reports, in_time};
 use super::config::Role;
 use super::plain::PlainTopic;
 use crate::log::LogError;
@@ -24,7 +24,10 @@ const POLL_BYTES: usize = 1 << 20;
 
 pub struct GroupReader {
     topic: Arc<PlainTopic>,
+    name: String,
     client: Arc<Client<Consumer>>,
+    /// Of a second group, without members, whose one commit carries the note.
+    notes: Arc<Client<Consumer>>,
 }
 
 #[derive(Default)]
@@ -43,7 +46,14 @@ impl GroupReader {
         start: Offset,
     ) -> Result<Self, LogError> {
         let client = Client::create(&topic.config, Role::Group(group.to_owned())).await?;
-        let reader = Self { topic, client };
+        let notes =
+            Client::create(&topic.config, Role::Group(format!("{group}-checkpoint"))).await?;
+        let reader = Self {
+            topic,
+            name: group.to_owned(),
+            client,
+            notes,
+        };
         let bounds = reader.topic.bounds().await?;
         if start != Offset::Begin
             && reader
@@ -99,6 +109,47 @@ impl GroupReader {
         let each = (bounds.iter().zip(committed))
             .map(|(bounds, next)| (bounds.end - next.unwrap_or(0).max(bounds.first)).abs());
         Ok(each.sum())
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Whether the group has committed past some record that the topic still has.
+    pub async fn has_progress(&self) -> Result<bool, LogError> {
+        let bounds = self.topic.bounds().await?;
+        let committed = self.committed(bounds.len()).await?;
+        Ok((bounds.iter().zip(committed)).any(|(bounds, next)| next > Some(bounds.first)))
+    }
+
+    /// A short text that Kafka keeps as it keeps the group's offsets. `None` also without the right to it.
+    pub async fn note(&self) -> Result<Option<String>, LogError> {
+        let mut list = TopicPartitionList::new();
+        list.add_partition(&self.topic.name, 0);
+        let found = self
+            .notes
+            .call(move |consumer| consumer.committed_offsets(list, REQUEST_TIMEOUT));
+        let found = match found.await? {
+            Err(error) if error.rdkafka_error_code() == Some(Code::GroupAuthorizationFailed) => {
+                return Ok(None);
+            }
+            found => found?,
+        };
+        let note = found.elements().first().map(|it| it.metadata().to_owned());
+        Ok(note.filter(|text| !text.is_empty()))
+    }
+
+    pub async fn save_note(&self, text: String) -> Result<(), LogError> {
+        let name = self.topic.name.clone();
+        let commit = move |consumer: &Consumer| {
+            drain_reports(consumer);
+            let mut list = TopicPartitionList::new();
+            let mut element = list.add_partition(&name, 0);
+            element.set_offset(KafkaOffset::Offset(0))?;
+            element.set_metadata(text);
+            consumer.commit(&list, CommitMode::Sync)
+        };
+        in_time(async { Ok(self.notes.call(commit).await??) }).await
     }
 
     async fn committed(&self, partitions: usize) -> Result<Vec<Option<i64>>, LogError> {
@@ -160,7 +211,7 @@ fn position(offset: i64) -> Position {
     }
 }
 
-fn record(message: &BorrowedMessage) -> Record {
+pub(super) fn record(message: &BorrowedMessage) -> Record {
     let blob = |bytes: &[u8]| Blob(Bytes::copy_from_slice(bytes));
     let headers = message.headers().into_iter().flat_map(|all| {
         // rdkafka panics on a name that is not UTF-8, which the protocol forbids.

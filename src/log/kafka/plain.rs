@@ -1,14 +1,20 @@
 //! A topic that is not Rioni's own, whose records are written exactly as they are given.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Instant;
 
+use parking_lot::Mutex;
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::FutureRecord;
+use rdkafka::{Offset, TopicPartitionList};
 
 use super::admin::Admin;
-use super::client::{Client, HasMetadata, REQUEST_TIMEOUT, partition_count};
+use super::client::{
+    Client, Consumer, HasMetadata, QUESTION_TIMEOUT, REQUEST_TIMEOUT, RETRY_PAUSE, partition_count,
+};
 use super::config::{Config, Role};
 use super::producers::Producers;
 use super::query::Query;
@@ -33,6 +39,23 @@ pub struct PlainTopic {
     admin: Admin,
     /// Started on first use, since a reader may lack the right to write.
     producers: tokio::sync::OnceCell<Producers>,
+    appended: Mutex<Appended>,
+}
+
+/// What the brokers have acknowledged to this writer.
+#[derive(Clone, Default)]
+struct Appended {
+    last_offsets: BTreeMap<u32, i64>,
+    has_gone_back: bool,
+}
+
+impl Appended {
+    fn note(&mut self, partition: u32, offset: i64) {
+        // A repeat that the broker has recognised comes without an offset.
+        if offset >= 0 {
+            self.has_gone_back |= self.last_offsets.insert(partition, offset) >= Some(offset);
+        }
+    }
 }
 
 impl PlainTopic {
@@ -55,6 +78,7 @@ impl PlainTopic {
             },
             config,
             producers: Default::default(),
+            appended: Default::default(),
         })
     }
 
@@ -98,13 +122,54 @@ impl PlainTopic {
     }
 
     /// Of every partition.
-    pub(super) async fn bounds(&self) -> Result<Vec<Bounds>, LogError> {
+    pub async fn bounds(&self) -> Result<Vec<Bounds>, LogError> {
         let count = self.partitions().await?;
         let count = count.ok_or_else(|| LogError::NoSuchTopic(self.name.clone()))?;
         self.admin
             .query
             .bounds(&self.name, &Vec::from_iter(0..count))
             .await
+    }
+
+    /// False if the topic has been made again or truncated since this writer appended to it.
+    pub async fn has_all_appended(&self) -> Result<bool, LogError> {
+        let Appended {
+            last_offsets,
+            has_gone_back,
+        } = self.appended.lock().clone();
+        if has_gone_back || last_offsets.is_empty() {
+            return Ok(!has_gone_back);
+        }
+        let bounds = self.bounds().await?;
+        Ok(last_offsets.into_iter().all(|(partition, last)| {
+            bounds
+                .get(partition as usize)
+                .is_some_and(|bounds| last < bounds.end)
+        }))
+    }
+
+    /// `None` if no record has that offset, or the caller may not read the topic.
+    pub async fn record_at(&self, partition: u32, offset: i64) -> Result<Option<Record>, LogError> {
+        let mut start = TopicPartitionList::new();
+        start.add_partition_offset(&self.name, partition as i32, Offset::Offset(offset))?;
+        // A client of its own, which remembers nothing of an earlier topic of this name.
+        let client = Client::<Consumer>::create(&self.config, Role::CatchUp).await?;
+        let read = move |consumer: &Consumer| -> Result<Option<Record>, LogError> {
+            consumer.assign(&start)?;
+            let started = Instant::now();
+            while started.elapsed() < QUESTION_TIMEOUT {
+                match consumer.poll(RETRY_PAUSE) {
+                    Some(Ok(message)) => return Ok(Some(super::group::record(&message))),
+                    Some(Err(error)) if leaves_nothing_to_read(&error) => return Ok(None),
+                    Some(Err(_)) | None => {}
+                }
+            }
+            Err(LogError::Unavailable(
+                "Kafka did not give a record in time".to_owned(),
+            ))
+        };
+        let first = client.call(read).await??;
+        Ok(first.filter(|record| record.offset.offset == offset))
     }
 
     pub(super) async fn offset_at(&self, partition: u32, time_ms: i64) -> Result<i64, LogError> {
@@ -143,7 +208,11 @@ impl PlainTopic {
         for (stored, report) in reports {
             let error = match report {
                 Ok(report) => match report.await {
-                    Ok(outcome) => outcome.err().map(|(error, _)| error),
+                    Ok(Ok(delivery)) => {
+                        self.appended.lock().note(partition, delivery.offset);
+                        None
+                    }
+                    Ok(Err((error, _))) => Some(error),
                     Err(_) => Some(KafkaError::Canceled),
                 },
                 Err(error) => Some(error),
@@ -190,4 +259,12 @@ fn is_refusal(error: &KafkaError) -> bool {
                 | Code::InvalidTimestamp
         )
     )
+}
+
+fn leaves_nothing_to_read(error: &KafkaError) -> bool {
+    matches!(error, KafkaError::PartitionEOF(_))
+        || matches!(
+            error.rdkafka_error_code(),
+            Some(Code::AutoOffsetReset | Code::OffsetOutOfRange | Code::TopicAuthorizationFailed)
+        )
 }

@@ -33,7 +33,7 @@ pub enum KeyFault {
     )]
     Unknowable(&'static str),
     #[error(
-        "The record at {0} is newer than all that this source has sent, but its offset has been replicated before. The source has been restored or made anew, and needs a new name: give its relay a new --name."
+        "The record at {0} has another time than the one that this source has sent with that offset. The source has been restored or made anew, and needs a new name: give its relay a new --name."
     )]
     ReusedOffset(crate::model::cursor::Position),
 }

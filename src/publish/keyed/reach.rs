@@ -9,6 +9,10 @@ pub struct Reach {
     through: Option<Position>,
     /// No record that was sent is newer.
     newest_ms: Option<i64>,
+    /// The first and the latest record that were sent, with their times. A topic that was made again
+    /// can have older times than the one before it.
+    #[serde(default)]
+    samples: Vec<(Position, i64)>,
     /// The source offsets of the write under way, as runs: the first, and how many.
     planned: Vec<(Position, i64)>,
     /// Where that write leads, counting omitted records.
@@ -19,11 +23,14 @@ impl Reach {
     /// How many of the first records are stored. The error is one that only has the offset of such a record.
     pub fn known(&self, records: &[Record]) -> Result<usize, Position> {
         let known = records.partition_point(|record| Some(record.offset) <= self.through);
-        let is_newer =
-            |record: &&Record| self.newest_ms.is_some() && record.time_ms > self.newest_ms;
+        let is_another = |record: &&Record| {
+            let sample = self.samples.iter().find(|(at, _)| *at == record.offset);
+            (self.newest_ms.is_some() && record.time_ms > self.newest_ms)
+                || (record.time_ms.zip(sample)).is_some_and(|(time, (_, sent))| time < *sent)
+        };
         records[..known]
             .iter()
-            .find(is_newer)
+            .find(is_another)
             .map_or(Ok(known), |record| Err(record.offset))
     }
 
@@ -36,6 +43,12 @@ impl Reach {
             }
         }
         self.goal = records.last().map(|record| record.offset);
+        for record in records {
+            if let Some(time) = record.time_ms {
+                self.samples.truncate(1);
+                self.samples.push((record.offset, time));
+            }
+        }
         let times = records.iter().map(|record| record.time_ms);
         self.newest_ms = times.fold(self.newest_ms, Option::max);
     }

@@ -1,6 +1,7 @@
 //! `rioni relay`, run as an operator runs it. A file for each topic.
 
 mod buses;
+mod lost_ends;
 mod refusals;
 mod replication;
 mod resuming;

@@ -5,6 +5,7 @@ use std::sync::{Arc, atomic::Ordering::Relaxed};
 use tokio::time::sleep;
 
 use super::{
+    continuity::Continuity,
     gauges::Gauges,
     mirror::Mirror,
     parking::Parking,
@@ -23,6 +24,7 @@ pub struct Courier {
     pub position_name: String,
     pub target: Site,
     pub mirror: Mirror,
+    pub continuity: Continuity,
     pub parking: Option<Parking>,
     pub gauges: Arc<Gauges>,
 }
@@ -71,10 +73,15 @@ impl Courier {
         let (mut most, mut failures, mut has_followed) = (batch.len(), 0, false);
         while *done < batch.len() && !is_called_off() {
             let part = &batch[*done..batch.len().min(*done + most)];
-            let outcome = self
-                .target
-                .write(&self.position_name, partition, part)
-                .await;
+            let outcome = match self.continuity.before_write().await {
+                Ok(()) => {
+                    self.target
+                        .write(&self.position_name, partition, part)
+                        .await
+                }
+                Err(error) if may_pass(&error) => Err(Setback::other(error)),
+                Err(error) => return Err(error),
+            };
             let (known, stored) = match &outcome {
                 Ok(known) => (*known, part.len()),
                 Err(setback) => (0, setback.stored),
@@ -127,6 +134,7 @@ impl Courier {
                     continue;
                 }
             };
+            self.continuity.note_outage();
             let pause = self
                 .gauges
                 .target

@@ -28,7 +28,7 @@ use crate::{
     log::GroupReader,
     model::{
         cursor::{Offset, Position},
-        replica::Record,
+        replica::{self, Record},
     },
 };
 
@@ -63,12 +63,15 @@ struct Subscription {
     end: BusEnd,
     id: String,
     replicates: bool,
+    /// The annotation that holds the note.
+    note_key: String,
 }
 
 impl Feed {
     pub async fn open(
         source: Site,
         group: &str,
+        name: &str,
         start: Start,
         given: Option<Uuid>,
         gauges: Arc<Gauges>,
@@ -100,6 +103,7 @@ impl Feed {
                     id: cell(&found["id"]),
                     end,
                     replicates: abilities.is_some(),
+                    note_key: format!("rioni-relay/checkpoint-{name}"),
                 })
             }
             Site::Topic(topic) => {
@@ -170,6 +174,41 @@ impl Feed {
                     .map(|(partition, position)| (*partition, position.offset + 1));
                 Ok(group.commit(next.collect()).await?)
             }
+        }
+    }
+
+    /// Where the position is kept, for a message.
+    pub fn describe(&self) -> String {
+        match &self.way {
+            Way::Subscription(subscription) => format!("the subscription {}", subscription.id),
+            Way::Group(group) => format!("the consumer group {}", group.name()),
+        }
+    }
+
+    /// Whether the position is past some event that the source still has.
+    pub async fn has_progress(&self) -> anyhow::Result<bool> {
+        match &self.way {
+            Way::Subscription(subscription) => Ok(subscription.has_progress().await?),
+            Way::Group(group) => Ok(group.has_progress().await?),
+        }
+    }
+
+    /// A text of up to 1,000 characters that is kept beside the position.
+    pub async fn note(&self) -> anyhow::Result<Option<String>> {
+        match &self.way {
+            Way::Subscription(subscription) => {
+                let found = subscription.definition().await?;
+                let note = found["annotations"][&subscription.note_key].as_str();
+                Ok(note.map(str::to_owned))
+            }
+            Way::Group(group) => Ok(group.note().await?),
+        }
+    }
+
+    pub async fn save_note(&self, text: String) -> anyhow::Result<()> {
+        match &self.way {
+            Way::Subscription(subscription) => subscription.annotate(text).await,
+            Way::Group(group) => Ok(group.save_note(text).await?),
         }
     }
 
@@ -297,6 +336,44 @@ impl Subscription {
             });
         }
         Ok(())
+    }
+
+    async fn has_progress(&self) -> Result<bool, ClientError> {
+        let (end, client) = (&self.end, &self.end.client);
+        let committed: Value = client.parse(self.request(Method::GET, "cursors")).await?;
+        let partitions: Value = client
+            .parse(end.request(Method::GET, &["partitions"]))
+            .await?;
+        let at = |offset: &Value| offset.as_str().and_then(replica::position);
+        Ok(items(&committed["items"]).any(|cursor| {
+            items(&partitions).any(|found| {
+                found["partition"] == cursor["partition"]
+                    && at(&cursor["offset"]) >= at(&found["oldest_available_offset"])
+            })
+        }))
+    }
+
+    async fn definition(&self) -> Result<Value, ClientError> {
+        self.end.client.parse(self.resource(Method::GET)).await
+    }
+
+    async fn annotate(&self, note: String) -> anyhow::Result<()> {
+        let mut definition = self.definition().await?;
+        ensure!(definition.is_object(), "the reply is not a subscription");
+        if !definition["annotations"].is_object() {
+            definition["annotations"] = json!({});
+        }
+        if definition["annotations"][&self.note_key] != note {
+            definition["annotations"][&self.note_key] = note.into();
+            let request = self.resource(Method::PUT).json(&definition);
+            self.end.client.call(request).await?;
+        }
+        Ok(())
+    }
+
+    fn resource(&self, method: Method) -> RequestBuilder {
+        let path = [subscription::ROOT, &self.id];
+        self.end.client.request(method, &path).timeout(SILENCE)
     }
 
     /// A slow target must not cost the stream its partitions.

@@ -1,5 +1,7 @@
 //! `rioni relay`.
 
+mod checkpoint;
+mod continuity;
 mod courier;
 mod feed;
 mod gauges;
@@ -19,7 +21,8 @@ use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
 use self::{
-    courier::Courier, feed::Feed, gauges::Gauges, mirror::Mirror, parking::Parking, site::Site,
+    continuity::Continuity, courier::Courier, feed::Feed, gauges::Gauges, mirror::Mirror,
+    parking::Parking, site::Site,
 };
 use crate::{
     cli::{
@@ -135,15 +138,19 @@ impl Arguments {
         let name = &sha256_hex(&self.name)[..8];
         let group = format!("{source_id}-{target_id}-{name}");
         let feed = Feed::open(
-            source,
+            source.clone(),
             &group,
+            name,
             self.start,
             self.subscription,
             gauges.clone(),
         )
         .await
         .with_context(at_source)?;
+        let copies_all = self.start == Start::Begin && self.subscription.is_none();
+        let continuity = Continuity::open(source, target.clone(), &feed, copies_all).await?;
         let courier = Courier {
+            continuity,
             position_name: format!("{source_id}-{name}"),
             source_id,
             target_id,

@@ -18,13 +18,17 @@ use super::{
     feed::{Feed, Grant, Reading},
 };
 use crate::{
-    cli::signals::StopSignals,
+    cli::{
+        exit::{Conflict, Interrupted},
+        signals::StopSignals,
+    },
     clock,
     model::{cursor::Position, replica::Record},
 };
 
 const MAX_HELD_BYTES: usize = 64 << 20;
 const STOP_PATIENCE: Duration = Duration::from_secs(10);
+const LAST_CHECK_PATIENCE: Duration = Duration::from_secs(5);
 const BACKLOG_INTERVAL: Duration = Duration::from_millis(500);
 const COMMIT_PAUSE: Duration = Duration::from_millis(200);
 
@@ -71,16 +75,28 @@ pub async fn run(
     };
     let (out, readings) = mpsc::channel(1);
     let work = async {
-        let outcome = tokio::select! {
+        let is_drained = tokio::select! {
             Err(error) = feed.read(out) => Err(error),
             Err(error) = pump.work(readings) => Err(error),
             Err(error) = courier.mirror.keep_following() => Err(error),
-            () = watch_backlog(&feed, once) => Ok(()),
-            () = signals.next() => Ok(()),
+            Err(error) = courier.continuity.keep_checking(&feed) => Err(error),
+            () = watch_backlog(&feed, once) => Ok(true),
+            () = signals.next() => Ok(false),
         };
         // What is left over comes again.
         let _ = timeout(STOP_PATIENCE, pump.finish()).await;
-        outcome
+        let conclusion = courier.continuity.conclude(&feed);
+        if is_drained? {
+            tokio::select! {
+                outcome = conclusion => outcome,
+                () = signals.next() => Err(Interrupted.into()),
+            }
+        } else {
+            // The next run checks an end that does not answer now.
+            timeout(LAST_CHECK_PATIENCE, conclusion)
+                .await
+                .unwrap_or(Ok(()))
+        }
     };
     tokio::select! {
         outcome = work => outcome,
@@ -126,7 +142,7 @@ impl Pump {
             self.dispatch();
             tokio::select! {
                 Some(trip) = self.trips.join_next() => self.take_back(trip?)?,
-                Some(reading) = readings.recv(), if self.held_bytes < MAX_HELD_BYTES => self.receive(reading),
+                Some(reading) = readings.recv(), if self.held_bytes < MAX_HELD_BYTES => self.receive(reading)?,
                 // The feed has ended, and says why.
                 else => std::future::pending().await,
             }
@@ -143,7 +159,7 @@ impl Pump {
         let _ = commits.wait_for(|now| now.positions.is_empty()).await;
     }
 
-    fn receive(&mut self, Reading { grant, records }: Reading) {
+    fn receive(&mut self, Reading { grant, records }: Reading) -> Result<(), Conflict> {
         if !Arc::ptr_eq(&grant, &self.grant) {
             self.grant.void.cancel();
             self.forget_waiting();
@@ -160,8 +176,15 @@ impl Pump {
                 lane.last_read = Some(record.offset);
                 self.held_bytes += record.size_bytes();
                 lane.waiting.push_back(record);
+            } else if !record.omitted && !self.grant.void.is_cancelled() {
+                return Err(Conflict(format!(
+                    "partition {partition} of the source has gone back to offset {}, so the source has been \
+                     made again or truncated\nTo copy all that it has now, give the relay a new --name",
+                    record.offset
+                )));
             }
         }
+        Ok(())
     }
 
     fn forget_waiting(&mut self) {

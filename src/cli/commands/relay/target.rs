@@ -47,7 +47,7 @@ impl Setback {
         }
     }
 
-    fn other(error: impl Into<anyhow::Error>) -> Self {
+    pub fn other(error: impl Into<anyhow::Error>) -> Self {
         Self {
             stored: 0,
             why: Why::Other(error.into()),
