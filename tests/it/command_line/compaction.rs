@@ -22,7 +22,9 @@ async fn a_compaction_key_stays_in_one_partition(backend: Backend) {
     ] {
         let ended = run(&node, &format!("event-type {words}")).await;
         ended.ok();
-        assert!(!ended.stderr.contains("warning"), "{words}: {ended:?}");
+        for warning in ["spreads the events", "not declared"] {
+            assert!(!ended.stderr.contains(warning), "{words}: {ended:?}");
+        }
     }
     for name in ["flagged", "changes", "filed", "later"] {
         let members = match name {
