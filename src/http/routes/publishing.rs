@@ -188,17 +188,35 @@ async fn attempt(
         key,
         dry_run,
     };
-    let outcome = bus.publisher.publish(publication).await;
-    if let Some(subscription) = redriven.filter(|_| outcome.is_ok()) {
+    // Before the write, since an error must mean that nothing is stored. Only a batch that will be
+    // accepted may change the subscription.
+    if let Some(subscription) = redriven {
+        if let Err(error) = bus.publisher.publish(dry_run_of(&publication)).await {
+            return refusal(error);
+        }
         bus.subscriptions.attach_redrive(subscription).await?;
     }
-    match outcome {
+    match bus.publisher.publish(publication).await {
         Ok(Published::All) => Ok(PublishReply::Stored.into_response()),
         Ok(Published::Earlier) => {
             Ok(([(idempotency::REPLAYED, "true")], PublishReply::Stored).into_response())
         }
         Ok(Published::Partly(items)) => Ok(PublishReply::Partly(items).into_response()),
         Err(error) => refusal(error),
+    }
+}
+
+fn dry_run_of(publication: &Publication) -> Publication {
+    Publication {
+        event_type: publication.event_type.clone(),
+        body: publication.body.clone(),
+        flow_id: publication.flow_id.clone(),
+        trace: publication.trace.clone(),
+        rights: publication.rights.clone(),
+        key: None,
+        sent_digest: None,
+        dry_run: true,
+        ..*publication
     }
 }
 
