@@ -24,8 +24,10 @@ export default function deadLetters(context, { subscription, refresh }) {
   const replayAll = action("Replay all", report, async () => {
     const text = "Every dead letter that has not been replayed goes to this subscription again, out of its original order.";
     if (!(await confirmed("Replay all dead letters?", h("p", {}, text), "Replay all"))) return;
-    const { replayed } = await call("POST", `${route}/replay`);
-    await changed(`Replayed ${count(replayed, "event")}`);
+    const { replayed, passed_over, reasons } = await call("POST", `${route}/replay`);
+    const outcome = `Replayed ${count(replayed, "event")}`;
+    await changed(outcome);
+    if (passed_over) fill(report, notice("warn", `${outcome}, and passed over ${count(passed_over, "dead letter")}. ${reasons[0].reason}`));
   });
   replayAll.hidden = true;
   let turn = 0;

@@ -38,16 +38,14 @@ pub struct Standing {
 
 impl Store {
     pub async fn census(&self, limit: i64) -> Result<Census, StoreError> {
-        const COUNT: &str = "SELECT count(*) FROM subscriptions";
+        const COUNT: &str = "SELECT count(*) FROM subscriptions WHERE deleted = 0";
         const STANDINGS: &str = "
             SELECT p.subscription_id, p.event_type, p.partition_number, p.timeline, p.committed, p.lost_events, s.id
             FROM positions p LEFT JOIN streams s ON s.id = p.owner
                 AND EXISTS (SELECT 1 FROM nodes n WHERE n.id = s.node_id AND n.stream_lease_end > {now})
-            WHERE p.subscription_id IN (SELECT id FROM subscriptions ORDER BY created_at DESC, id LIMIT $1)";
+            WHERE p.subscription_id IN (SELECT id FROM subscriptions WHERE deleted = 0 ORDER BY created_at DESC, id LIMIT $1)";
         const LETTERS: &str = "
-            SELECT subscription_id, count(*) FROM dead_letters WHERE replayed_at IS NULL
-              AND subscription_id IN (SELECT id FROM subscriptions ORDER BY created_at DESC, id LIMIT $1)
-            GROUP BY subscription_id";
+            SELECT id, unreplayed_letters FROM subscriptions WHERE deleted = 0 ORDER BY created_at DESC, id LIMIT $1";
         const PAUSED: &str = "SELECT subscription_id FROM deliveries WHERE paused IS NOT NULL";
         type Row = (String, String, i64, i64, i64, i64, Option<String>);
 
@@ -74,7 +72,7 @@ impl Store {
         }
         let mut dead_letters = HashMap::new();
         for (id, count) in sql.all::<(String, i64)>(LETTERS, params![limit]).await? {
-            dead_letters.insert(parse(&id)?, count);
+            dead_letters.insert(parse(&id)?, count.max(0));
         }
         Ok(Census {
             total: total.map_or(0, |(count,)| count),

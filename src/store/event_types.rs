@@ -14,6 +14,7 @@ use crate::model::{
     name::EventTypeName,
     schema_version::{SchemaVersion, Version},
     subscription::Subscription,
+    system_types::SystemType,
     timeline::{Timeline, Timelines},
 };
 
@@ -232,8 +233,10 @@ impl Store {
             return Ok(Deletion::Outdated);
         }
         // The redrive type has positions in subscriptions that do not name it.
-        sql.execute("DELETE FROM positions WHERE event_type = $1", params![name])
-            .await?;
+        if SystemType::Redrive.is(name) {
+            sql.execute("DELETE FROM positions WHERE event_type = $1", params![name])
+                .await?;
+        }
         let chores = plan_chores(&mut sql, old, Intent::Remove).await?;
         sql.commit().await?;
         Ok(Deletion::Done(Change { revision, chores }, going))

@@ -54,7 +54,7 @@ impl Store {
         limit: i64,
     ) -> Result<HashMap<(Uuid, PartitionKey), Occupancy>, StoreError> {
         const SELECT: &str = occupancy!(
-            "subscription_id IN (SELECT id FROM subscriptions ORDER BY created_at DESC, id LIMIT $1)"
+            "subscription_id IN (SELECT id FROM subscriptions WHERE deleted = 0 ORDER BY created_at DESC, id LIMIT $1)"
         );
         self.database
             .read()

@@ -85,16 +85,6 @@ impl Store {
     }
 }
 
-/// While it is held, no partition of the subscription changes its owner.
-pub(super) async fn lock(sql: &mut Sql, subscription: Uuid) -> Result<(), StoreError> {
-    sql.all::<(i64,)>(
-        "SELECT revision FROM subscriptions WHERE id = $1 {lock}",
-        params![subscription],
-    )
-    .await
-    .map(drop)
-}
-
 pub(super) async fn insert(
     sql: &mut Sql,
     subscription: Uuid,

@@ -189,7 +189,7 @@ impl Store {
         self.database
             .write()
             .execute(
-                "DELETE FROM streams WHERE id IN (SELECT id FROM streams WHERE ended_at < {now} - $1 {lock if free})",
+                "DELETE FROM streams WHERE id IN (SELECT id FROM streams WHERE ended_at < (SELECT {now} - $1) {lock if free})",
                 params![older_than],
             )
             .await

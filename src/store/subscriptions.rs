@@ -20,8 +20,6 @@ use crate::model::{
     subscription::{PartitionKey, Subscription, delivery::Mode},
 };
 
-const DELETE: &str = "DELETE FROM subscriptions WHERE id = $1";
-
 #[derive(Default)]
 pub struct SubscriptionFilter {
     pub owning_application: Option<String>,
@@ -48,14 +46,25 @@ pub enum Insertion {
 }
 
 /// `replace(text, part, '') <> text` is a search for `part` that both databases read alike.
+/// `$indexed` repeats a part of the filter in a form that an index serves.
 macro_rules! filtered {
-    ($rest:literal) => {
+    ($filter:ident, $rest:literal) => {
+        if $filter.owning_application.is_some() {
+            filtered!("AND substr(owning_application, 1, 200) = substr($1, 1, 200) ", $rest)
+        } else if !$filter.event_types.is_empty() {
+            filtered!("AND id IN (SELECT subscription_id FROM subscribed_event_types WHERE event_type = $7) ", $rest)
+        } else {
+            filtered!("", $rest)
+        }
+    };
+    ($indexed:literal, $rest:literal) => {
         concat!(
             "SELECT definition FROM subscriptions s
-             WHERE ($1 IS NULL OR owning_application = $1)
+             WHERE deleted = 0 AND ($1 IS NULL OR owning_application = $1)
                AND ($2 IS NULL OR replace(readers, $2, '') <> readers)
                AND ($4 = 0 OR $4 = (SELECT count(*) FROM subscribed_event_types t
                                     WHERE t.subscription_id = s.id AND replace($3, ',' || t.event_type || ',', '') <> $3)) ",
+            $indexed,
             $rest
         )
     };
@@ -63,7 +72,7 @@ macro_rules! filtered {
 
 impl Store {
     pub async fn subscription(&self, id: Uuid) -> Result<Option<Subscription>, StoreError> {
-        const SELECT: &str = "SELECT definition FROM subscriptions WHERE id = $1";
+        const SELECT: &str = "SELECT definition FROM subscriptions WHERE id = $1 AND deleted = 0";
         Ok(definitions(self.database.read().all(SELECT, params![id]).await?)?.pop())
     }
 
@@ -90,12 +99,15 @@ impl Store {
     ) -> Result<Vec<Subscription>, StoreError> {
         let (text, from) = match start {
             PageStart::Offset(offset) => (
-                filtered!("ORDER BY created_at DESC, id LIMIT $5 OFFSET $6"),
+                filtered!(filter, "ORDER BY created_at DESC, id LIMIT $5 OFFSET $6"),
                 offset.into(),
             ),
-            PageStart::After(id) => (filtered!("AND id > $6 ORDER BY id LIMIT $5"), id.into()),
+            PageStart::After(id) => (
+                filtered!(filter, "AND id > $6 ORDER BY id LIMIT $5"),
+                id.into(),
+            ),
             PageStart::Before(id) => (
-                filtered!("AND id < $6 ORDER BY id DESC LIMIT $5"),
+                filtered!(filter, "AND id < $6 ORDER BY id DESC LIMIT $5"),
                 Param::from(id),
             ),
         };
@@ -109,10 +121,14 @@ impl Store {
             .map(|name| format!(",{name},"))
             .collect();
         let count = filter.event_types.len() as i64;
+        let first = filter.event_types.first().map_or("", |name| name.as_str());
         definitions(
             self.database
                 .read()
-                .all(text, params![&owner, &reader, &names, count, limit, from])
+                .all(
+                    text,
+                    params![&owner, &reader, &names, count, limit, from, first],
+                )
                 .await?,
         )
     }
@@ -217,7 +233,7 @@ impl Store {
         let Some(mut locked) = self.lock_subscription(id).await? else {
             return Ok(());
         };
-        locked.sql.execute(DELETE, params![id]).await?;
+        remove(&mut locked.sql, id).await?;
         locked.sql.commit().await
     }
 }
@@ -252,7 +268,28 @@ pub(super) async fn subscribers(
 /// For the deletion of its event type, which holds up all changes to the registry while it waits.
 pub(super) async fn delete(sql: &mut Sql, id: Uuid) -> Result<(), StoreError> {
     locks::lock_within(sql, id, Duration::from_millis(500)).await?;
-    sql.execute(DELETE, params![id]).await.map(drop)
+    remove(sql, id).await
+}
+
+/// Dead letters may be many, so a row that has some is only emptied and marked, and they go later.
+async fn remove(sql: &mut Sql, id: Uuid) -> Result<(), StoreError> {
+    const DELETE: &str = "
+        DELETE FROM subscriptions WHERE id = $1
+        AND (SELECT id FROM dead_letters WHERE subscription_id = $1 ORDER BY parked_at LIMIT 1) IS NULL";
+    if sql.execute(DELETE, params![id]).await? == 1 {
+        return Ok(());
+    }
+    for statement in [
+        "UPDATE subscriptions SET deleted = 1, identity = id WHERE id = $1",
+        "DELETE FROM subscribed_event_types WHERE subscription_id = $1",
+        "DELETE FROM streams WHERE subscription_id = $1",
+        "DELETE FROM positions WHERE subscription_id = $1",
+        "DELETE FROM deliveries WHERE subscription_id = $1",
+        "DELETE FROM open_events WHERE subscription_id = $1",
+    ] {
+        sql.execute(statement, params![id]).await?;
+    }
+    Ok(())
 }
 
 fn identity(subscription: &Subscription) -> String {

@@ -21,11 +21,6 @@ pub type Turn = OwnedMutexGuard<()>;
 pub struct Turns(Arc<parking_lot::Mutex<HashMap<Uuid, Weak<Mutex<()>>>>>);
 
 impl Turns {
-    pub async fn take(&self, subscription: Uuid) -> Result<Turn, StoreError> {
-        self.take_within(subscription, Duration::from_secs(30))
-            .await
-    }
-
     pub async fn take_within(
         &self,
         subscription: Uuid,

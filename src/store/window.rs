@@ -2,10 +2,14 @@
 
 use std::{collections::HashMap, time::Duration};
 
+use base64::{Engine, prelude::BASE64_STANDARD};
+use bytes::Bytes;
+use serde_json::value::RawValue;
 use uuid::Uuid;
 
 use super::{
-    DeliveryState, Store, StoreError, dead_letters, deliveries, from_json,
+    DeliveryState, Store, StoreError, damaged, dead_letters, deliveries, from_json,
+    locks::LOCK_TIMEOUT,
     positions::{self, key, position},
     sql::{Param, Sql, params},
     to_json,
@@ -14,7 +18,7 @@ use super::{
 use crate::model::{
     access::Attribute,
     cursor::Position,
-    subscription::{PartitionKey, dead_letter::DeadLetter, window::Entry},
+    subscription::{PartitionKey, dead_letter::DeadLetter, kept::Kept, window::Entry},
 };
 
 /// An open transaction: ask nothing of the log while holding one. Dropping it changes nothing.
@@ -31,14 +35,17 @@ pub struct Newcomer {
     pub position: Position,
     pub appended_at_ms: i64,
     pub owner: Option<Attribute>,
-    pub text: String,
+    /// As the log holds it.
+    pub value: Bytes,
+    /// The size of its JSON form, if it is Avro.
+    pub json_bytes: Option<usize>,
 }
 
 macro_rules! entries {
     ($rest:literal) => {
         concat!(
             "SELECT e.number, e.event_type, e.partition_number, e.timeline, e.event_offset, e.appended_at,
-                    e.owner, e.size_bytes, e.attempts, e.lease FROM open_events e ",
+                    e.owner, e.size_bytes, coalesce(e.json_bytes, e.size_bytes), e.attempts, e.lease FROM open_events e ",
             $rest
         )
     };
@@ -55,6 +62,9 @@ macro_rules! listed {
         )
     };
 }
+
+/// The columns `number`, `event` and `original`.
+type Texts = (i64, Option<String>, Option<String>);
 
 struct Numbers(String, i64, i64);
 
@@ -77,14 +87,11 @@ impl Store {
     /// `None` if the subscription does not exist.
     pub async fn window(&self, subscription: Uuid) -> Result<Option<Window>, StoreError> {
         // The outer query reads the clock only once the inner one has the lock.
-        const LOCK: &str =
-            "SELECT {now} FROM (SELECT id FROM subscriptions WHERE id = $1 {lock}) AS locked";
-        let _turn = self.turns.take(subscription).await?;
-        let mut sql = self.database.begin().await?;
-        let row = sql.optional(LOCK, params![subscription]).await?;
-        Ok(row.map(|(now_ms,)| Window {
-            sql,
-            _turn,
+        const LOCK: &str = "SELECT {now} FROM (SELECT id FROM subscriptions WHERE id = $1 {lock if free}) AS locked";
+        let row = self.lock_and_read(subscription, LOCK, LOCK_TIMEOUT).await?;
+        Ok(row.map(|(locked, (now_ms,))| Window {
+            sql: locked.sql,
+            _turn: locked.turn,
             subscription,
             now_ms,
         }))
@@ -101,9 +108,10 @@ impl Window {
         const COUNT: &str = "UPDATE deliveries SET opened = opened + $2 WHERE subscription_id = $1 RETURNING opened - $2";
         const INSERT: &str = "
             INSERT INTO open_events (subscription_id, number, event_type, partition_number, timeline, event_offset,
-                                     appended_at, size_bytes, owner, event)
+                                     appended_at, size_bytes, owner, event, json_bytes, original)
             SELECT $2, $3 + CAST(value ->> 0 AS BIGINT), value ->> 1, CAST(value ->> 2 AS BIGINT), CAST(value ->> 3 AS BIGINT),
-                   CAST(value ->> 4 AS BIGINT), CAST(value ->> 5 AS BIGINT), CAST(value ->> 6 AS BIGINT), value ->> 7, value ->> 8
+                   CAST(value ->> 4 AS BIGINT), CAST(value ->> 5 AS BIGINT), CAST(value ->> 6 AS BIGINT), value ->> 7, value ->> 8,
+                   CAST(value ->> 9 AS BIGINT), value ->> 10
             FROM {elements of $1}";
         let (id, mut rows) = (self.subscription, Vec::new());
         for (key, events) in newcomers {
@@ -114,6 +122,7 @@ impl Window {
             }
             for event in events {
                 let (at, owner) = (event.position, event.owner.as_ref().map(to_json));
+                let kept = Kept::of(&event.value, event.json_bytes.is_some());
                 rows.push((
                     rows.len(),
                     &key.event_type,
@@ -121,9 +130,11 @@ impl Window {
                     at.timeline,
                     at.offset,
                     event.appended_at_ms,
-                    event.text.len(),
+                    event.value.len(),
                     owner,
-                    &event.text,
+                    kept.json.map(Box::<str>::from),
+                    event.json_bytes,
+                    kept.original,
                 ));
             }
         }
@@ -131,9 +142,9 @@ impl Window {
             .sql
             .integer(COUNT, params![id, rows.len() as i64])
             .await?;
-        self.sql
-            .execute(INSERT, params![&to_json(&rows), id, first])
-            .await?;
+        let text = to_json(&rows);
+        drop(rows);
+        self.sql.execute(INSERT, params![&text, id, first]).await?;
         Ok(true)
     }
 
@@ -207,27 +218,31 @@ impl Window {
         }
     }
 
-    /// Counts an attempt for each event, and returns their texts by number.
+    /// Counts an attempt for each event, and returns by number their JSON, or their Avro.
     pub async fn lease(
         &mut self,
         numbers: &[i64],
         token: i64,
         time: Duration,
-    ) -> Result<HashMap<i64, String>, StoreError> {
+    ) -> Result<HashMap<i64, Bytes>, StoreError> {
         const LEASE: &str = listed!(
             "UPDATE open_events SET attempts = attempts + 1, lease = $5, due_at = $6 + $7",
-            "RETURNING number, event"
+            "RETURNING number, event, CASE WHEN event IS NULL THEN original END"
         );
         let Some(numbers) = Numbers::of(numbers) else {
             return Ok(HashMap::new());
         };
         let values = numbers.params(self.subscription, params![token, self.now_ms, time]);
-        Ok(self
-            .sql
-            .all::<(i64, String)>(LEASE, &values)
-            .await?
-            .into_iter()
-            .collect())
+        let value = |(number, json, original): Texts| match (json, original) {
+            (Some(json), _) => Ok((number, json.into())),
+            (None, Some(original)) => {
+                let stored = BASE64_STANDARD.decode(original).map_err(damaged)?;
+                Ok((number, stored.into()))
+            }
+            (None, None) => Err(damaged("an open event is empty")),
+        };
+        let rows = self.sql.all(LEASE, &values).await?;
+        rows.into_iter().map(value).collect()
     }
 
     /// Nobody else gets the events for so long. Unless `keep_lease`, their receipts become stale.
@@ -254,28 +269,31 @@ impl Window {
             .await
     }
 
-    pub async fn text_of(&mut self, number: i64) -> Result<String, StoreError> {
-        const SELECT: &str =
-            "SELECT event FROM open_events WHERE subscription_id = $1 AND number = $2";
-        let row: Option<(String,)> = self
-            .sql
-            .optional(SELECT, params![self.subscription, number])
-            .await?;
-        Ok(row.ok_or(sqlx::Error::RowNotFound)?.0)
+    pub async fn kept(&mut self, numbers: &[i64]) -> Result<HashMap<i64, Kept>, StoreError> {
+        const SELECT: &str = listed!("SELECT number, event, original FROM open_events", "");
+        let Some(numbers) = Numbers::of(numbers) else {
+            return Ok(HashMap::new());
+        };
+        let kept = |(number, json, original): Texts| {
+            let json = json.map(RawValue::from_string).transpose();
+            let json = json.map_err(damaged)?;
+            Ok((number, Kept { json, original }))
+        };
+        let values = numbers.params(self.subscription, &[]);
+        let rows = self.sql.all(SELECT, &values).await?;
+        rows.into_iter().map(kept).collect()
     }
 
-    /// Makes the event a dead letter. False, with nothing changed, if there are `most` of those already.
+    /// Turns the events into their letters, as far as there is room among `most`. Returns for how many there was.
     pub async fn park(
         &mut self,
-        number: i64,
-        letter: &DeadLetter,
+        numbers: &[i64],
+        letters: Vec<DeadLetter>,
         most: i64,
-    ) -> Result<bool, StoreError> {
-        let has_room = dead_letters::insert(&mut self.sql, letter, most).await?;
-        if has_room {
-            self.remove(&[number]).await?;
-        }
-        Ok(has_room)
+    ) -> Result<usize, StoreError> {
+        let count = dead_letters::insert(&mut self.sql, self.subscription, letters, most).await?;
+        self.remove(&numbers[..count]).await?;
+        Ok(count)
     }
 
     /// How long it is until the next lease or backoff ends.
@@ -329,6 +347,7 @@ impl Window {
             Option<String>,
             i64,
             i64,
+            i64,
             Option<i64>,
         );
         let entry = |(
@@ -339,6 +358,7 @@ impl Window {
             offset,
             appended_at_ms,
             owner,
+            stored,
             size,
             attempts,
             lease,
@@ -349,6 +369,7 @@ impl Window {
                 position: position(timeline, offset)?,
                 appended_at_ms,
                 owner: owner.as_deref().map(from_json).transpose()?,
+                stored_bytes: stored as usize,
                 size_bytes: size as usize,
                 attempts: attempts as u32,
                 lease,

@@ -60,12 +60,7 @@ impl AvroSchemas {
         Ok(Self(schemas))
     }
 
-    /// JSON stays as it is.
-    pub fn to_json(&self, value: &Bytes) -> Result<Bytes, LogError> {
-        Ok(self.to_text(value)?.whole())
-    }
-
-    /// The same, but a long JSON form is not made yet.
+    /// JSON stays as it is. A long JSON form is not made yet.
     pub fn to_text(&self, value: &Bytes) -> Result<Text, LogError> {
         if !is_single_object(value) {
             return Ok(Text::Whole(value.clone()));

@@ -64,7 +64,7 @@ impl Text {
     }
 
     /// All of the text or, if it is deferred, all but the payload's members.
-    pub(super) fn outline(&self) -> &Bytes {
+    pub fn outline(&self) -> &Bytes {
         match self {
             Self::Whole(text) => text,
             Self::Deferred(deferred) => &deferred.outline,
@@ -72,7 +72,7 @@ impl Text {
     }
 
     /// `outline` holds the members of the present one: as they are, or within a string.
-    pub(super) fn with_outline(&self, outline: Bytes, is_quoted: bool) -> Self {
+    pub fn with_outline(&self, outline: Bytes, is_quoted: bool) -> Self {
         let Self::Deferred(old) = self else {
             return Self::Whole(outline);
         };

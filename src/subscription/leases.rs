@@ -5,28 +5,31 @@ use std::{
     time::Duration,
 };
 
-use serde_json::value::RawValue;
+use bytes::Bytes;
 use uuid::Uuid;
 
 use super::{Result, SubscriptionError, Subscriptions, bells::Tone};
 use crate::{
+    blocking::off_thread_if_large,
     clock,
+    log::LogError,
     model::{
         cloud_events::Origin,
         rights::Rights,
         subscription::{
             dead_letter::DeadLetter,
+            kept::{BATCH_BYTES, batches},
             window::{Entry, Receipt, Verdict},
         },
         text_enum,
     },
+    schema::avro::is_single_object,
     store::{StoreError, Window},
+    stream::{avro::AvroSchemas, text::Text},
 };
 
 /// How long an event that should be parked waits while there is no room for its letter.
 const NO_ROOM_DELAY: Duration = Duration::from_secs(60);
-/// Each takes a few statements, under the subscription's lock.
-const MAX_PARKED_AT_ONCE: usize = 100;
 
 text_enum! {
     /// `stale`: the event is settled already, or was leased again. `dead_letters_full`: it could not
@@ -39,7 +42,8 @@ pub struct Leased {
     pub receipt: Receipt,
     /// Its `attempts` count this one.
     pub entry: Entry,
-    pub text: String,
+    /// JSON, or an Avro envelope.
+    pub value: Bytes,
 }
 
 impl Leased {
@@ -75,6 +79,27 @@ impl Subscriptions {
         window.ok_or_else(|| SubscriptionError::NoSuchSubscription(id.to_string()))
     }
 
+    /// The events' JSON forms. Not within a transaction, since it may have to ask the store for a schema.
+    pub(super) async fn texts_of(&self, leased: &[Leased]) -> Result<Vec<Text>> {
+        let mut texts = Vec::new();
+        for run in Vec::from_iter(leased.chunk_by(|a, b| a.entry.key == b.entry.key)) {
+            let values = Vec::from_iter(run.iter().map(|one| one.value.clone()));
+            if !values.iter().any(|value| is_single_object(value)) {
+                texts.extend(values.into_iter().map(Text::Whole));
+                continue;
+            }
+            let (key, registry) = (run[0].entry.key.clone(), self.registry.clone());
+            let schemas = AvroSchemas::of(values.clone(), key, registry).await?;
+            let bytes = run.iter().map(|one| one.entry.size_bytes).sum();
+            let converted = off_thread_if_large(bytes, move || {
+                let texts = values.iter().map(|value| schemas.to_text(value));
+                texts.collect::<Result<Vec<_>, LogError>>()
+            });
+            texts.extend(converted.await?);
+        }
+        Ok(texts)
+    }
+
     pub(super) async fn desk(&self, id: Uuid, max_attempts: u32) -> Result<Desk<'_>> {
         Ok(Desk {
             subscriptions: self,
@@ -89,38 +114,26 @@ impl Subscriptions {
 
 impl Desk<'_> {
     /// Parks those of the due events whose last lease has run out, and returns the ones to lease.
-    pub async fn without_exhausted(&mut self, due: Vec<Entry>) -> Result<Vec<Entry>> {
-        let (mut living, mut parked, mut has_room) = (Vec::new(), 0, true);
-        for entry in due {
-            if entry.attempts >= self.max_attempts && entry.lease.is_some() && has_room {
-                if parked == MAX_PARKED_AT_ONCE {
-                    break;
-                }
-                has_room = self
-                    .park(&entry, exhausted(&entry, "its lease ran out"))
-                    .await?;
-                if has_room {
-                    parked += 1;
-                    continue;
-                }
-            }
-            living.push(entry);
-        }
-        Ok(living)
+    pub async fn without_exhausted(&mut self, mut due: Vec<Entry>) -> Result<Vec<Entry>> {
+        let max_attempts = self.max_attempts;
+        let is_spent = |entry: &Entry| entry.attempts >= max_attempts && entry.lease.is_some();
+        let spent = due.iter().filter(|entry| is_spent(entry));
+        let spent = spent.map(|entry| (entry.clone(), exhausted(entry, "its lease ran out")));
+        let spent = Vec::from_iter(spent);
+        let mut parked = 0..self.park(&spent).await?;
+        due.retain(|entry| !is_spent(entry) || parked.next().is_none());
+        Ok(due)
     }
 
     /// Parks those that an earlier principal opened and this one may not read, and returns the others.
     pub async fn without_hidden(&mut self, due: Vec<Entry>, rights: &Rights) -> Result<Vec<Entry>> {
+        const REASON: &str = "The webhook's new principal may not read it";
         let is_visible = |entry: &Entry| rights.may_see_events_of(entry.owner.as_ref());
         let (visible, hidden): (Vec<_>, Vec<_>) = due.into_iter().partition(is_visible);
-        for entry in hidden.iter().take(MAX_PARKED_AT_ONCE) {
-            let reason = "The webhook's new principal may not read it".to_owned();
-            if !self.park(entry, reason).await? {
-                self.window
-                    .put_off(&[entry.number], NO_ROOM_DELAY, false)
-                    .await?;
-            }
-        }
+        let hidden = Vec::from_iter(hidden.into_iter().map(|entry| (entry, REASON.to_owned())));
+        let parked = self.park(&hidden).await?;
+        let waiting = Vec::from_iter(hidden[parked..].iter().map(|(entry, _)| entry.number));
+        self.window.put_off(&waiting, NO_ROOM_DELAY, false).await?;
         Ok(visible)
     }
 
@@ -128,14 +141,14 @@ impl Desk<'_> {
         // Not a secret from those who may acknowledge, but never the same twice.
         let lease = (Uuid::new_v4().as_u64_pair().1 >> 2) as i64;
         let numbers = Vec::from_iter(entries.iter().map(|entry| entry.number));
-        let mut texts = self.window.lease(&numbers, lease, time).await?;
+        let mut values = self.window.lease(&numbers, lease, time).await?;
         let leased = entries.into_iter().filter_map(|entry| {
             Some(Leased {
                 receipt: Receipt {
                     number: entry.number,
                     lease,
                 },
-                text: texts.remove(&entry.number)?,
+                value: values.remove(&entry.number)?,
                 entry: Entry {
                     attempts: entry.attempts + 1,
                     ..entry
@@ -153,6 +166,7 @@ impl Desk<'_> {
             .map(|entry| ((entry.number, entry.lease), entry))
             .collect();
         let (mut accepted, mut put_off, mut results) = (Vec::new(), BTreeMap::new(), Vec::new());
+        let (mut to_park, mut their_results) = (Vec::new(), Vec::new());
         for (receipt, verdict) in verdicts {
             let (number, lease) = (receipt.number, Some(receipt.lease));
             let Some(entry) = held.remove(&(number, lease)) else {
@@ -177,14 +191,16 @@ impl Desk<'_> {
                 Verdict::Release { cause, .. } => Some(exhausted(&entry, cause)),
                 Verdict::Reject { cause } => Some(format!("Rejected: {cause}")),
             };
-            let mut result = Settlement::Done;
-            if let Some(reason) = reason
-                && !self.park(&entry, reason).await?
-            {
-                put_off.insert(number, (NO_ROOM_DELAY, false));
-                result = Settlement::NoRoom;
+            if let Some(reason) = reason {
+                to_park.push((entry, reason));
+                their_results.push(results.len());
             }
-            results.push(result);
+            results.push(Settlement::Done);
+        }
+        let parked = self.park(&to_park).await?;
+        for ((entry, _), index) in to_park.iter().zip(their_results).skip(parked) {
+            put_off.insert(entry.number, (NO_ROOM_DELAY, false));
+            results[index] = Settlement::NoRoom;
         }
         let mut alike: BTreeMap<_, Vec<_>> = BTreeMap::new();
         put_off
@@ -213,35 +229,40 @@ impl Desk<'_> {
         Ok(())
     }
 
-    /// False if there is no room for another dead letter.
-    async fn park(&mut self, entry: &Entry, reason: String) -> Result<bool> {
-        let (subscription, key, most) = (
-            self.window.subscription,
-            &entry.key,
-            self.subscriptions.limits.dead_letters,
-        );
-        let text = RawValue::from_string(self.window.text_of(entry.number).await?);
-        let letter = DeadLetter {
-            avro: None,
-            id: Uuid::new_v4(),
-            subscription_id: subscription,
-            event_type: key.event_type.clone(),
-            partition: key.partition.to_string(),
-            offset: entry.position.to_string(),
-            reason,
-            parked_at: clock::now(),
-            replayed_at: None,
-            owner: entry.owner.clone(),
-            event: text.map_err(|cause| StoreError::Damaged(cause.to_string()))?,
-        };
-        let has_room = self.window.park(entry.number, &letter, most).await?;
-        if has_room {
-            tracing::warn!(%subscription, %key, offset = letter.offset, reason = letter.reason, "parking an event");
-        } else {
-            tracing::error!(%subscription, most, "the subscription has too many dead letters; the event is sent again instead");
+    /// Parks the first events, each with its reason, as far as there is room. Returns how many that is.
+    async fn park(&mut self, events: &[(Entry, String)]) -> Result<usize> {
+        let subscription = self.window.subscription;
+        let most = self.subscriptions.limits.dead_letters;
+        let mut parked = 0;
+        for batch in batches(events, BATCH_BYTES, |(entry, _)| entry.stored_bytes) {
+            let numbers = Vec::from_iter(batch.iter().map(|(entry, _)| entry.number));
+            let mut copies = self.window.kept(&numbers).await?;
+            let (now, mut letters) = (clock::now(), Vec::new());
+            for (entry, reason) in batch {
+                let kept = copies.remove(&entry.number).ok_or_else(|| {
+                    StoreError::Damaged("an open event has lost its text".to_owned())
+                })?;
+                letters.push(DeadLetter::new(
+                    subscription,
+                    (&entry.key, entry.position),
+                    entry.owner.clone(),
+                    kept,
+                    reason.clone(),
+                    now,
+                ));
+            }
+            let count = self.window.park(&numbers, letters, most).await?;
+            for (entry, reason) in &batch[..count] {
+                tracing::warn!(%subscription, key = %entry.key, offset = %entry.position, reason, "parking an event");
+            }
+            parked += count;
+            if count < batch.len() {
+                tracing::error!(%subscription, most, "the subscription has too many dead letters; events are sent again instead");
+                break;
+            }
         }
-        self.has_parked |= has_room;
-        Ok(has_room)
+        self.has_parked |= parked > 0;
+        Ok(parked)
     }
 }
 

@@ -3,11 +3,13 @@
 mod access;
 mod attendance;
 mod bells;
+mod budget;
 mod commits;
 mod cursors;
 mod dead_letters;
 mod delivery_stats;
 mod hub;
+mod items;
 mod lag;
 mod lag_report;
 mod leases;
@@ -31,7 +33,9 @@ use uuid::Uuid;
 
 pub use self::{
     access::Use,
+    dead_letters::{LetterStart, Replayed},
     delivery_stats::DeliveryStats,
+    items::Items,
     lag::LagWatch,
     queue::{Ack, AckOutcome, LeasedEvent, ReceiveRequest},
     resource::Creation,
@@ -39,7 +43,7 @@ pub use self::{
     stats::{Depth, EventTypeStats},
     webhook::Webhooks,
 };
-use self::{bells::Bells, commits::CommitQueue, hub::Hub};
+use self::{bells::Bells, budget::Budget, commits::CommitQueue, hub::Hub};
 use crate::{
     log::LogError,
     model::{
@@ -70,6 +74,9 @@ pub struct Subscriptions {
     hub: Hub,
     commits: CommitQueue,
     parked: Notify,
+    /// For `receive`, and for listing and replaying dead letters.
+    replies: Budget,
+    webhook_bodies: Budget,
     bells: Bells,
     webhooks: Webhooks,
     /// A queue or a webhook may be waiting for a node.
@@ -149,6 +156,8 @@ impl Subscriptions {
             hub: Hub::default(),
             commits: CommitQueue::new(),
             parked: Notify::new(),
+            replies: Budget::default(),
+            webhook_bodies: Budget::default(),
             bells: Bells::default(),
             webhooks,
             unattended: Notify::new(),
@@ -164,7 +173,7 @@ impl Subscriptions {
             self.tidy_up(),
             self.attend(tasks),
             self.bells.signal_other_nodes(&self.store),
-            Priority::Queue.scope(self.announce_dead_letters())
+            Priority::Queue.scope(self.tend_dead_letters())
         );
     }
 

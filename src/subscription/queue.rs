@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout_at};
 use utoipa::ToSchema;
 use uuid::Uuid;
@@ -11,6 +10,8 @@ use uuid::Uuid;
 use super::{
     Result, SubscriptionError, Subscriptions, Use,
     bells::Tone,
+    budget::Share,
+    items::{Item, Items},
     leases::{Leased, Settlement},
 };
 use crate::{
@@ -23,12 +24,11 @@ use crate::{
         subscription::{
             TypedCursor,
             delivery::{Delivery, MAX_LEASE_SECONDS, Mode, Queue},
-            window::{Receipt, Verdict},
+            window::{Entry, Receipt, Verdict},
         },
         text_enum,
     },
-    store::StoreError,
-    stream::parameters::EventFormat,
+    stream::{parameters::EventFormat, text::Text},
 };
 
 const MAX_ITEMS: u32 = 1000;
@@ -59,7 +59,7 @@ pub struct LeasedEvent {
     attempt: u32,
     cursor: TypedCursor,
     #[schema(value_type = Object)]
-    event: Box<RawValue>,
+    event: (),
 }
 
 text_enum! {
@@ -91,7 +91,7 @@ impl Subscriptions {
         id: Uuid,
         rights: &Rights,
         request: ReceiveRequest,
-    ) -> Result<Vec<LeasedEvent>> {
+    ) -> Result<Items> {
         let mut faults = Faults::default();
         faults.require(
             !matches!(
@@ -118,11 +118,11 @@ impl Subscriptions {
         let deadline = Instant::now() + seconds(wait);
         let mut work = self.bells.listen(id, Tone::Work);
         let mut leased = self.lease_due(id, rights, queue, (most, lease)).await?;
-        if leased.is_empty() && wait > 0 {
+        if leased.is_none() && wait > 0 {
             let stopping = &self.streams.stopping;
             let first = timeout_at(deadline, self.bells.first_in_line(id, line_of(rights))).await;
             let mut has_looked = false;
-            while first.is_ok() && leased.is_empty() && !stopping.is_cancelled() {
+            while first.is_ok() && leased.is_none() && !stopping.is_cancelled() {
                 if std::mem::replace(&mut has_looked, true) {
                     if Instant::now() >= deadline {
                         break;
@@ -137,14 +137,19 @@ impl Subscriptions {
                 leased = self.lease_due(id, &rights, queue, (most, lease)).await?;
             }
         }
-        let (bytes, format) = (
-            leased.iter().map(|one| one.text.len()).sum(),
-            request.event_format,
-        );
-        off_thread_if_large(bytes, move || {
-            leased.into_iter().map(|one| present(one, format)).collect()
+        let Some((leased, share)) = leased else {
+            return Ok(Items::default());
+        };
+        let (texts, format) = (self.texts_of(&leased).await?, request.event_format);
+        let bytes = leased.iter().map(|one| one.entry.stored_bytes).sum();
+        let items = off_thread_if_large(bytes, move || {
+            let events = leased.iter().zip(texts);
+            Vec::from_iter(events.map(|(one, text)| present(one, text, format)))
+        });
+        Ok(Items {
+            items: items.await,
+            share: Some(share),
         })
-        .await
     }
 
     pub async fn acknowledge(
@@ -194,7 +199,8 @@ impl Subscriptions {
         rights: &Rights,
         queue: Queue,
         (most, lease): (u32, Option<u32>),
-    ) -> Result<Vec<Leased>> {
+    ) -> Result<Option<(Vec<Leased>, Share)>> {
+        let mut awaited = None;
         while self.store.has_due_events(id).await? {
             let mut desk = self.desk(id, queue.bounds.max_attempts).await?;
             let mut hidden = Vec::new();
@@ -208,16 +214,27 @@ impl Subscriptions {
                 bytes += entry.size_bytes;
                 bytes <= MAX_REPLY_BYTES || bytes == entry.size_bytes
             });
-            let leased = desk
-                .lease(due, seconds(lease.unwrap_or(queue.lease_seconds)))
-                .await?;
-            let may_have_more = leased.is_empty() && desk.has_parked;
-            desk.save().await?;
-            if !may_have_more {
-                return Ok(leased);
+            if due.is_empty() {
+                let may_have_more = desk.has_parked;
+                desk.save().await?;
+                if may_have_more {
+                    continue;
+                }
+                break;
             }
+            let bytes = due.iter().map(memory_bytes).sum();
+            let share = awaited.take().filter(|share: &Share| share.covers(bytes));
+            let Some(share) = share.or_else(|| self.replies.try_take(id, bytes)) else {
+                desk.save().await?;
+                awaited = Some(self.replies.take_soon(id, bytes).await?);
+                continue;
+            };
+            let time = seconds(lease.unwrap_or(queue.lease_seconds));
+            let leased = desk.lease(due, time).await?;
+            desk.save().await?;
+            return Ok(Some((leased, share)));
         }
-        Ok(Vec::new())
+        Ok(None)
     }
 }
 
@@ -262,20 +279,23 @@ fn line_of(rights: &Rights) -> String {
     format!("{sorted:?}")
 }
 
-fn present(leased: Leased, format: Option<EventFormat>) -> Result<LeasedEvent> {
-    let event = match format {
-        Some(EventFormat::CloudEvents) => serde_json::from_slice(&cloud_events::structured(
-            leased.text.as_bytes(),
-            &leased.origin(),
-        )),
-        _ => RawValue::from_string(leased.text),
-    };
-    Ok(LeasedEvent {
+/// The event as it is read from the store and as it is sent, and what a conversion adds.
+fn memory_bytes(entry: &Entry) -> usize {
+    2 * entry.stored_bytes + entry.size_bytes.min(64 << 10)
+}
+
+fn present(leased: &Leased, mut text: Text, format: Option<EventFormat>) -> Item {
+    if format == Some(EventFormat::CloudEvents) {
+        let structured = cloud_events::structured(text.outline(), &leased.origin());
+        text = text.with_outline(structured.into(), false);
+    }
+    let facts = LeasedEvent {
         receipt: leased.receipt.to_string(),
         attempt: leased.entry.attempts,
         cursor: leased.entry.key.cursor(leased.entry.position),
-        event: event.map_err(|cause| StoreError::Damaged(cause.to_string()))?,
-    })
+        event: (),
+    };
+    Item::new(&facts, text)
 }
 
 fn seconds(count: u32) -> Duration {

@@ -5,10 +5,13 @@ mod resolver;
 mod secrets;
 
 use std::{
+    convert::Infallible,
     sync::{Arc, OnceLock},
     time::{Duration, SystemTime},
 };
 
+use bytes::Bytes;
+use futures_util::stream;
 use reqwest::{Client, Response, StatusCode, header, redirect};
 use tokio::sync::Semaphore;
 use url::Url;
@@ -33,7 +36,34 @@ pub struct Message {
     /// The same on each attempt.
     pub id: String,
     pub headers: Vec<(String, String)>,
-    pub body: Vec<u8>,
+    pub body: Body,
+}
+
+pub enum Body {
+    Whole(Bytes),
+    /// Too long to hold, so it is made once for the signature and again for the request.
+    Deferred {
+        length: usize,
+        pieces: Box<dyn Fn() -> Box<dyn Iterator<Item = Bytes> + Send> + Send + Sync>,
+    },
+}
+
+impl Message {
+    pub fn signed(mut self, secrets: &Secrets) -> Self {
+        let now = clock::now();
+        let signature = match &self.body {
+            Body::Whole(body) => secrets.sign(&self.id, now, [body]),
+            Body::Deferred { pieces, .. } => secrets.sign(&self.id, now, pieces()),
+        };
+        let headers = [
+            ("webhook-id", self.id.clone()),
+            ("webhook-timestamp", (now.millis() / 1000).to_string()),
+            ("webhook-signature", signature),
+        ];
+        self.headers
+            .extend(headers.map(|(name, value)| (name.to_owned(), value)));
+        self
+    }
 }
 
 /// It never quotes the reply, or a webhook would be a way to read other servers.
@@ -79,23 +109,23 @@ impl Courier {
         &self,
         url: &str,
         message: Message,
-        secrets: &Secrets,
         timeout: Duration,
     ) -> Result<(), Failure> {
         let url = self.check(url).map_err(Failure::new)?;
         let client = self.client.get_or_init(|| self.new_client()).clone();
-        let now = clock::now();
-        let mut request = (client.map_err(Failure::new)?.post(url).timeout(timeout))
-            .header("webhook-id", &message.id)
-            .header("webhook-timestamp", now.millis() / 1000)
-            .header(
-                "webhook-signature",
-                secrets.sign(&message.id, now, &message.body),
-            );
+        let mut request = client.map_err(Failure::new)?.post(url).timeout(timeout);
         for (name, value) in message.headers {
             request = request.header(name, value);
         }
-        let mut reply = request.body(message.body).send().await.map_err(|error| {
+        request = match message.body {
+            Body::Whole(body) => request.body(body),
+            Body::Deferred { length, pieces } => {
+                let pieces = stream::iter(pieces().map(Ok::<_, Infallible>));
+                let request = request.header(header::CONTENT_LENGTH, length);
+                request.body(reqwest::Body::wrap_stream(pieces))
+            }
+        };
+        let mut reply = request.send().await.map_err(|error| {
             Failure::new(match error.is_timeout() {
                 true => format!("no reply within {} s", timeout.as_secs()),
                 false => root_cause(&error.without_url()),

@@ -46,19 +46,29 @@ impl Secrets {
         }
     }
 
-    /// The value of `webhook-signature`.
-    pub fn sign(&self, id: &str, now: Timestamp, body: &[u8]) -> String {
+    /// The value of `webhook-signature`, for a body that comes in pieces.
+    pub fn sign(
+        &self,
+        id: &str,
+        now: Timestamp,
+        body: impl IntoIterator<Item: AsRef<[u8]>>,
+    ) -> String {
         let retired = self.retired.iter().filter(|(_, until)| *until > now);
         let secrets = [&self.current]
             .into_iter()
             .chain(retired.map(|(secret, _)| secret));
-        let signatures = secrets.filter_map(|secret| {
+        let mut macs = Vec::from_iter(secrets.filter_map(|secret| {
             let key = STANDARD.decode(secret.strip_prefix(PREFIX)?).ok()?;
             let mut mac = hmac::Context::with_key(&hmac::Key::new(hmac::HMAC_SHA256, &key));
             mac.update(format!("{id}.{}.", now.millis() / 1000).as_bytes());
-            mac.update(body);
-            Some(format!("v1,{}", STANDARD.encode(mac.sign())))
-        });
+            Some(mac)
+        }));
+        for piece in body {
+            macs.iter_mut().for_each(|mac| mac.update(piece.as_ref()));
+        }
+        let signatures = macs
+            .into_iter()
+            .map(|mac| format!("v1,{}", STANDARD.encode(mac.sign())));
         Vec::from_iter(signatures).join(" ")
     }
 }
@@ -84,7 +94,7 @@ mod tests {
             (&[60, 0], 0, 1),
             (&[60; 9], 0, 5),
         ] {
-            let header = rotated(overlaps).sign("id", at(seconds), b"{}");
+            let header = rotated(overlaps).sign("id", at(seconds), [b"{}"]);
             assert_eq!(
                 header.split(' ').count(),
                 signatures,

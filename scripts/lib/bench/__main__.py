@@ -44,6 +44,7 @@ MEASURES: dict[str, Callable[[Lab], list[Row]]] = {
     "sse": variants.server_sent,
     "queue": deliveries.queue,
     "webhook": deliveries.webhook,
+    "replay": deliveries.replay,
     "scale-types": scale.event_types,
     "scale-subscriptions": scale.idle_subscriptions,
     "scale-backlog": scale.backlog,

@@ -1,4 +1,4 @@
-"""A backlog through a queue and through a webhook, timed from the first delivery until the bus has settled the last."""
+"""A backlog through a queue and through a webhook, timed from the first delivery until the bus has settled the last, and the replay of one that was rejected."""
 
 import asyncio
 import re
@@ -97,6 +97,39 @@ def queue(lab: Lab) -> list[Row]:
         runs = alternate(lab.rounds, {"queue": partial(_lease, lab, node)})
     measure = f"Queue, {WORKERS} workers that receive and accept {BATCH} at a time"
     return [row("queue", measure, runs)]
+
+
+def _settle(node: Node, path: str, count: int, action: str) -> None:
+    """Receives each of so many events once, and gives it the action."""
+    request, texts, left = encode({"max_events": 1000, "wait_seconds": 30}), [], count
+    with backlog.connect(node) as connection:
+        while left > 0:
+            texts.append(backlog.exchange(connection, f"{path}/receive", request, JSON))
+            receipts = RECEIPT.findall(texts[-1])
+            if not receipts:
+                raise BenchError(f"{left} of {count} events did not come")
+            ack = b'{"receipt":%s,"action":"' + action.encode() + b'"}'
+            acks = b'{"items":[%s]}' % b",".join(ack % each for each in receipts)
+            backlog.exchange(connection, f"{path}/acks", acks, JSON)
+            left -= len(receipts)
+    backlog.require_once(texts, range(count))
+
+
+def _replay(lab: Lab, node: Node) -> Phase:
+    count = lab.sizes.leased
+    with _subscription(node, mode="queue") as path:
+        _settle(node, path, count, "reject")
+        watch = Stopwatch(lab, node)
+        node.call("POST", f"{path}/dead-letters/replay")
+        phase = watch.stop(count)
+        _settle(node, path, count, "accept")
+        return phase
+
+
+def replay(lab: Lab) -> list[Row]:
+    with lab.kafka_node() as node, backlog.filled(node, sample(lab), lab.sizes.leased):
+        runs = alternate(lab.rounds, {"replay": partial(_replay, lab, node)})
+    return [row("replay", "Replaying all dead letters of a queue", runs)]
 
 
 async def _push(intake: Intake, delivery: dict[str, object]) -> Phase:

@@ -1,10 +1,15 @@
 //! Finding the event that a consumer cannot get past, and what is kept of it.
 
+use std::{fmt, str::FromStr};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
+use super::{PartitionKey, kept::Kept};
 use crate::model::{
     access::Attribute, annotations::Map, cursor::Position, name::EventTypeName, rights::Rights,
     timestamp::Timestamp,
@@ -115,19 +120,91 @@ pub struct DeadLetter {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub owner: Option<Attribute>,
-    /// The event, byte for byte.
-    #[schema(value_type = Object)]
-    pub event: Box<RawValue>,
-    /// The stored envelope in base64, if `event` was converted from Avro and is to be replayed as that.
+    /// The stored bytes in base64, if `event` was converted from them. They are what is replayed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub avro: Option<String>,
+    /// The event byte for byte, or its JSON form if it is not JSON.
+    // Null in the store for Avro, whose JSON form may be far larger. Earlier releases need the member.
+    #[schema(required, value_type = Object)]
+    pub event: Option<Box<RawValue>>,
 }
 
 impl DeadLetter {
+    pub fn new(
+        subscription_id: Uuid,
+        (key, position): (&PartitionKey, Position),
+        owner: Option<Attribute>,
+        kept: Kept,
+        reason: String,
+        parked_at: Timestamp,
+    ) -> Self {
+        Self {
+            id: Uuid::new_v4(),
+            subscription_id,
+            event_type: key.event_type.clone(),
+            partition: key.partition.to_string(),
+            offset: position.to_string(),
+            reason,
+            parked_at,
+            replayed_at: None,
+            owner,
+            event: kept.json,
+            avro: kept.original,
+        }
+    }
+
     pub fn is_visible_to(&self, rights: &Rights) -> bool {
         rights.may_see_events_of(self.owner.as_ref())
     }
+
+    /// The record's value, as the log held it.
+    pub fn stored(&self) -> Result<Bytes, base64::DecodeError> {
+        Ok(match (&self.avro, &self.event) {
+            (Some(original), _) => BASE64_STANDARD.decode(original)?.into(),
+            (None, Some(json)) => Bytes::copy_from_slice(json.get().as_bytes()),
+            (None, None) => "null".into(),
+        })
+    }
+}
+
+/// Where a letter stands among those of its subscription. As text it is a listing's `after`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LetterKey {
+    pub parked_at_ms: i64,
+    pub id: Uuid,
+}
+
+impl LetterKey {
+    pub const BEFORE_ALL: Self = Self {
+        parked_at_ms: i64::MIN,
+        id: Uuid::nil(),
+    };
+}
+
+impl fmt::Display for LetterKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.parked_at_ms, self.id.simple())
+    }
+}
+
+impl FromStr for LetterKey {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        let (time, id) = text.split_once('.').ok_or(())?;
+        Ok(Self {
+            parked_at_ms: time.parse().map_err(drop)?,
+            id: id.parse().map_err(drop)?,
+        })
+    }
+}
+
+/// A letter, without its text.
+#[derive(Clone, Copy, Debug)]
+pub struct LetterEntry {
+    pub key: LetterKey,
+    pub size_bytes: usize,
 }
 
 #[cfg(test)]

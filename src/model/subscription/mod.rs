@@ -5,6 +5,7 @@ pub mod dead_letter;
 pub mod delivery;
 pub mod draft;
 pub mod ending;
+pub mod kept;
 pub mod window;
 
 use std::{collections::BTreeMap, fmt};

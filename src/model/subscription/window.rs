@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr, time::Duration};
 
-use super::PartitionKey;
+use super::{PartitionKey, kept::BATCH_BYTES};
 use crate::model::{access::Attribute, cursor::Position};
 
 /// An event larger than this still gets in when the window is empty.
@@ -17,6 +17,9 @@ pub struct Entry {
     pub position: Position,
     pub appended_at_ms: i64,
     pub owner: Option<Attribute>,
+    /// As it is stored.
+    pub stored_bytes: usize,
+    /// As JSON.
     pub size_bytes: usize,
     /// How often it has been leased.
     pub attempts: u32,
@@ -72,9 +75,10 @@ pub struct Room {
     pub is_empty: bool,
 }
 
-/// How many events of each applicant get in. The one with the fewest open events goes first.
+/// How many events of each applicant get in with one transaction. The one with the fewest open events goes first.
 pub fn share_room(mut room: Room, applicants: &[Applicant]) -> Vec<usize> {
     let mut admitted = vec![0; applicants.len()];
+    let mut admitted_bytes = 0;
     let loads = applicants.iter().enumerate();
     let mut turns: std::collections::BTreeSet<_> =
         loads.map(|(index, one)| (one.open, index)).collect();
@@ -89,6 +93,10 @@ pub fn share_room(mut room: Room, applicants: &[Applicant]) -> Vec<usize> {
         if size > room.bytes && !room.is_empty {
             break;
         }
+        if admitted_bytes > 0 && admitted_bytes + size > BATCH_BYTES {
+            break;
+        }
+        admitted_bytes += size;
         (room.events, room.bytes, room.is_empty) =
             (room.events - 1, room.bytes.saturating_sub(size), false);
         admitted[index] += 1;
@@ -171,6 +179,7 @@ mod tests {
                 vec![1, 0],
             ),
             ((9, 10, 9, true), vec![(0, vec![40, 1])], vec![1]),
+            ((9, 9 << 20, 9, true), vec![(0, vec![2 << 20, 1])], vec![1]),
             ((0, 99, 9, false), vec![(0, vec![1])], vec![0]),
         ] {
             let room = Room {
@@ -221,6 +230,7 @@ mod tests {
                 },
                 appended_at_ms: 0,
                 owner: None,
+                stored_bytes: size_bytes,
                 size_bytes,
                 attempts,
                 lease: None,

@@ -1,6 +1,5 @@
 //! The stream of a queue or a webhook: it moves events from the log into the window, as that has room.
 
-use serde_json::value::RawValue;
 use tokio_util::sync::CancellationToken;
 
 use super::{Session, evicted};
@@ -11,6 +10,7 @@ use crate::{
         ending::Ending,
         window::{Applicant, MAX_WINDOW_BYTES, Room, share_room},
     },
+    schema::avro::is_single_object,
     store::Newcomer,
     stream::fetch::Event,
     subscription::{Result, bells::Tone},
@@ -74,7 +74,9 @@ impl Session {
             if let (Some(lane), Some(last)) = (self.schedule.lanes.get_mut(&key), events.last()) {
                 lane.count(
                     events.len(),
-                    events.iter().map(|event| event.text.len()).sum(),
+                    (events.iter())
+                        .map(|event| event.json_bytes.unwrap_or(event.value.len()))
+                        .sum(),
                 );
                 lane.commit(last.position);
             }
@@ -110,7 +112,7 @@ impl Session {
             let sizes = lane
                 .buffered()
                 .take(room.events)
-                .map(|event| event.value.len());
+                .map(|event| event.original().len());
             // A partition has the same share of the bytes as of the events.
             let within_share = sizes.scan(held, |held, size| {
                 (std::mem::replace(held, *held + size) < MAX_WINDOW_BYTES / sharers).then_some(size)
@@ -136,16 +138,12 @@ impl Session {
 }
 
 fn newcomer(event: &Event) -> Newcomer {
-    // Only a foreign producer can write something else to a topic. As a string, it can still be rejected.
-    let value = event.value.whole();
-    let text = match serde_json::from_slice::<&RawValue>(&value) {
-        Ok(json) => json.get().to_owned(),
-        Err(_) => serde_json::Value::from(String::from_utf8_lossy(&value)).to_string(),
-    };
+    let value = event.original().clone();
     Newcomer {
         position: event.position,
         appended_at_ms: event.appended_at_ms,
         owner: event.owner_attribute(),
-        text,
+        json_bytes: is_single_object(&value).then(|| event.value.len()),
+        value,
     }
 }

@@ -1,21 +1,29 @@
 //! Skips or parks an event that a stream's consumer cannot get past.
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_json::value::RawValue;
-use uuid::Uuid;
-
 use super::Session;
 use crate::{
     clock,
-    log::LogError,
-    model::subscription::{PartitionKey, dead_letter::DeadLetter},
+    model::subscription::{PartitionKey, dead_letter::DeadLetter, kept::Kept},
     schema::avro::is_single_object,
     store::Parking,
-    stream::avro::AvroSchemas,
+    stream::fetch::Event,
     subscription::Result,
 };
 
 impl Session {
+    /// It keeps the event as it is stored, whatever form this stream gives it.
+    pub(super) fn letter(&self, key: &PartitionKey, event: &Event, reason: String) -> DeadLetter {
+        let stored = event.original();
+        DeadLetter::new(
+            self.subscription,
+            (key, event.position),
+            event.owner_attribute(),
+            Kept::of(stored, is_single_object(stored)),
+            reason,
+            clock::now(),
+        )
+    }
+
     pub(super) async fn give_up(&mut self, key: &PartitionKey) -> Result<()> {
         let (Some(event), Some(policy)) = (
             self.schedule.lanes[key].next_event(),
@@ -29,31 +37,14 @@ impl Session {
             self.schedule.info = Some("An event was skipped");
             return self.skip(key, position, 0).await;
         }
-        let (stored, registry) = (event.original(), self.subscriptions.registry.clone());
-        let schemas = AvroSchemas::of(vec![stored.clone()], key.clone(), registry).await?;
-        let text: Box<RawValue> = serde_json::from_slice(&schemas.to_json(stored)?)
-            .map_err(|_| LogError::Damaged(format!("offset {position} of {key} is not JSON")))?;
-        let letter = DeadLetter {
-            id: Uuid::new_v4(),
-            subscription_id: subscription,
-            event_type: key.event_type.clone(),
-            partition: key.partition.to_string(),
-            offset: position.to_string(),
-            reason: format!(
-                "Sent on its own {} times and never committed",
-                policy.max_sends
-            ),
-            parked_at: clock::now(),
-            replayed_at: None,
-            owner: event.owner_attribute(),
-            event: text,
-            avro: is_single_object(stored).then(|| BASE64_STANDARD.encode(stored)),
-        };
+        let sends = policy.max_sends;
+        let reason = format!("Sent on its own {sends} times and never committed");
+        let letters = vec![self.letter(key, event, reason)];
         let most = self.subscriptions.limits.dead_letters;
         let parking = self
             .subscriptions
             .store
-            .park(self.id, key, position, &letter, most)
+            .park((subscription, self.id), key, position, letters, most)
             .await?;
         match parking {
             Parking::Parked => {
@@ -61,7 +52,11 @@ impl Session {
                 self.subscriptions.parked.notify_one();
                 self.schedule.info = Some("An event was parked as a dead letter");
             }
-            Parking::NotDue => {}
+            // Nothing says that the event is safe, so the stream goes by what the store has.
+            Parking::NotDue => {
+                self.subscriptions.hub.mark_stream_stale(self.id);
+                return Ok(());
+            }
             Parking::Full => {
                 tracing::error!(%subscription, most, "the subscription has too many dead letters; the event is sent again instead");
                 self.schedule.info = Some("No room for another dead letter: replay or delete some");

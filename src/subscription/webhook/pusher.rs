@@ -18,6 +18,7 @@ use crate::{
         rights::Rights,
         subscription::{
             delivery::{Ordering, Webhook},
+            kept::BATCH_BYTES,
             window::{Entry, Packing, Receipt, Verdict},
         },
     },
@@ -25,6 +26,7 @@ use crate::{
     subscription::{
         Result, Subscriptions,
         bells::Tone,
+        budget::Share,
         leases::{Desk, Leased},
     },
     webhook::{Failure, Secrets},
@@ -32,6 +34,8 @@ use crate::{
 
 /// A request's first event may be larger.
 const MAX_BODY_BYTES: usize = 1 << 20;
+/// A long JSON form takes little memory, but counts for up to this much, so that few are made at once.
+const MAX_COUNTED_BYTES: usize = 8 << 20;
 /// A lease outlasts its request by this much, which is the time to record the reply.
 const LEASE_MARGIN: Duration = Duration::from_secs(5);
 /// How old the store's time may be when a transaction has begun. After a longer silence, Postgres ends it.
@@ -51,6 +55,9 @@ pub struct Pusher {
     /// The node's sockets ran out, so it queues for the next one.
     lacks_socket: bool,
     next_socket: Option<OwnedSemaphorePermit>,
+    /// The memory that a batch is waiting for.
+    wanted_bytes: Option<usize>,
+    next_share: Option<Share>,
 }
 
 struct Target {
@@ -90,6 +97,8 @@ impl Pusher {
             is_gone: false,
             lacks_socket: false,
             next_socket: None,
+            wanted_bytes: None,
+            next_share: None,
         })
     }
 
@@ -98,6 +107,7 @@ impl Pusher {
         // The stream that fills the window is on this node, so the bell is certain and no poll is needed.
         let mut work = target.subscriptions.bells.listen(target.id, Tone::Work);
         let sockets = &target.subscriptions.webhooks.courier.sockets;
+        let budget = &target.subscriptions.webhook_bodies;
         while !stop.is_cancelled() {
             work.forget();
             let wake_at = self.step(stop).await.unwrap_or_else(|error| {
@@ -109,6 +119,7 @@ impl Pusher {
                 Some(ended) = self.requests.join_next() => ended.into_iter().for_each(|attempt| self.note(attempt)),
                 () = work.rung() => {}
                 socket = sockets.clone().acquire_owned(), if self.lacks_socket => self.next_socket = socket.ok(),
+                share = budget.take(target.id, self.wanted_bytes.unwrap_or(0)), if self.wanted_bytes.is_some() => self.next_share = Some(share),
                 () = sleep_until(wake_at.unwrap_or_else(Instant::now)), if wake_at.is_some() => {}
             }
         }
@@ -141,7 +152,9 @@ impl Pusher {
         let (now, mut wake_at) = (Instant::now(), None);
         let slots = free.min(self.throttle.allowance(now));
         let (mut started, first_socket) = (0, self.next_socket.take());
+        let first_share = self.next_share.take();
         self.lacks_socket = false;
+        self.wanted_bytes = None;
         if slots > 0 || !self.verdicts.is_empty() {
             let mut desk = subscriptions
                 .desk(target.id, webhook.bounds.max_attempts)
@@ -159,7 +172,11 @@ impl Pusher {
             let free_sockets = &subscriptions.webhooks.courier.sockets;
             let more = std::iter::from_fn(|| free_sockets.clone().try_acquire_owned().ok());
             let sockets = Vec::from_iter(first_socket.into_iter().chain(more).take(slots));
-            let batches = target.lease(&mut desk, sockets.len()).await?;
+            let mut due = target.due_batches(&mut desk, sockets.len()).await?;
+            let shares = target.take_memory(&due, first_share);
+            let wanted_bytes = due.get(shares.len()).map(|batch| memory_bytes(batch));
+            due.truncate(shares.len());
+            let batches = target.lease(&mut desk, due).await?;
             started = batches.len();
             self.lacks_socket = started == sockets.len() && started < slots;
             if started < slots {
@@ -172,9 +189,10 @@ impl Pusher {
             }
             desk.save().await?;
             (self.verdicts, self.last_failure) = (Vec::new(), None);
+            self.wanted_bytes = wanted_bytes;
             self.throttle.spend(started, Instant::now());
-            for (batch, socket) in batches.into_iter().zip(sockets) {
-                let request = target.clone().post(batch, lease_end, socket);
+            for (batch, held) in batches.into_iter().zip(sockets.into_iter().zip(shares)) {
+                let request = target.clone().post(batch, lease_end, held);
                 self.requests.spawn(request);
             }
         }
@@ -233,7 +251,7 @@ impl Target {
         self.webhook.timeout() + LEASE_MARGIN
     }
 
-    async fn lease(&self, desk: &mut Desk<'_>, slots: usize) -> Result<Vec<Vec<Leased>>> {
+    async fn due_batches(&self, desk: &mut Desk<'_>, slots: usize) -> Result<Vec<Vec<Entry>>> {
         if slots == 0 {
             return Ok(Vec::new());
         }
@@ -265,8 +283,33 @@ impl Target {
                 }
             }
         }
-        let sizes = Vec::from_iter(batches.iter().map(Vec::len));
+        Ok(batches)
+    }
 
+    /// A share for each of the first batches, as many as one transaction should read and the node has room for.
+    fn take_memory(&self, batches: &[Vec<Entry>], mut awaited: Option<Share>) -> Vec<Share> {
+        let (mut shares, mut read_bytes) = (Vec::new(), 0);
+        for batch in batches {
+            read_bytes += batch.iter().map(|entry| entry.stored_bytes).sum::<usize>();
+            if read_bytes > BATCH_BYTES && !shares.is_empty() {
+                break;
+            }
+            let (budget, bytes) = (&self.subscriptions.webhook_bodies, memory_bytes(batch));
+            let share = awaited.take().filter(|share| share.covers(bytes));
+            match share.or_else(|| budget.try_take(self.id, bytes)) {
+                Some(share) => shares.push(share),
+                None => break,
+            }
+        }
+        shares
+    }
+
+    async fn lease(
+        &self,
+        desk: &mut Desk<'_>,
+        batches: Vec<Vec<Entry>>,
+    ) -> Result<Vec<Vec<Leased>>> {
+        let sizes = Vec::from_iter(batches.iter().map(Vec::len));
         let mut leased = desk
             .lease(batches.concat(), self.lease_time())
             .await?
@@ -281,39 +324,37 @@ impl Target {
         self: Arc<Self>,
         batch: Vec<Leased>,
         lease_end: Instant,
-        _socket: OwnedSemaphorePermit,
+        _held: (OwnedSemaphorePermit, Share),
     ) -> Attempt {
-        let receipts = batch.iter().map(|event| event.receipt).collect();
-        let (first, bytes) = (
-            batch[0].entry.clone(),
-            batch.iter().map(|event| event.text.len()).sum(),
-        );
+        Attempt {
+            receipts: batch.iter().map(|event| event.receipt).collect(),
+            first: batch[0].entry.clone(),
+            outcome: self.send(batch, lease_end).await,
+        }
+    }
+
+    async fn send(self: Arc<Self>, batch: Vec<Leased>, lease_end: Instant) -> Result<(), Failure> {
+        let texts = self.subscriptions.texts_of(&batch).await.map_err(|error| {
+            tracing::warn!(%error, subscription = %self.id, "cannot convert a webhook's events");
+            Failure::new("its events could not be converted from Avro".to_owned())
+        })?;
+        let bytes = batch.iter().map(|event| event.entry.size_bytes).sum();
         let target = self.clone();
         let message = off_thread_if_large(bytes, move || {
-            message::compose(target.id, &target.webhook, &batch)
+            message::compose(target.id, &target.webhook, &batch, texts).signed(&target.secrets)
         })
         .await;
         let (courier, webhook) = (&self.subscriptions.webhooks.courier, &self.webhook);
         // After a freeze or a slow commit, another node may have sent these events, and later ones.
-        let outcome = match lease_end.checked_duration_since(Instant::now()) {
-            Some(left) => {
-                courier
-                    .post(
-                        &webhook.url,
-                        message,
-                        &self.secrets,
-                        webhook.timeout().min(left),
-                    )
-                    .await
-            }
-            None => Err(Failure::new(
-                "its lease ran out before it was sent".to_owned(),
-            )),
-        };
-        Attempt {
-            receipts,
-            first,
-            outcome,
-        }
+        let left = lease_end.checked_duration_since(Instant::now());
+        let left =
+            left.ok_or_else(|| Failure::new("its lease ran out before it was sent".to_owned()))?;
+        let timeout = webhook.timeout().min(left);
+        courier.post(&webhook.url, message, timeout).await
     }
+}
+
+fn memory_bytes(batch: &[Entry]) -> usize {
+    let bytes = |entry: &Entry| entry.stored_bytes + entry.size_bytes.min(MAX_COUNTED_BYTES);
+    batch.iter().map(bytes).sum()
 }

@@ -9,6 +9,7 @@ mod filters;
 mod flow;
 mod full_node;
 mod head;
+mod letters;
 mod listing;
 mod locks;
 mod modes;

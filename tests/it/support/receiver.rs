@@ -8,6 +8,7 @@ use std::{
 use axum::{
     Router,
     body::Bytes,
+    extract::DefaultBodyLimit,
     http::{HeaderMap, StatusCode},
     response::{AppendHeaders, IntoResponse},
 };
@@ -87,6 +88,7 @@ impl Receiver {
                 Answer::Never => std::future::pending().await,
             }
         });
+        let app = app.layer(DefaultBodyLimit::disable());
         let serving = tokio::spawn(async { axum::serve(listener, app).await.unwrap() });
         Self {
             url,

@@ -1,10 +1,11 @@
 //! A subscription's parked events.
 
-use axum::{Json, http::StatusCode};
-use serde::Serialize;
+use axum::{Json, http::StatusCode, response::Response};
+use serde::Deserialize;
+use serde_json::json;
 use utoipa::{IntoParams, ToSchema};
 
-use super::Id;
+use super::{Id, items};
 use crate::{
     http::{
         State,
@@ -13,7 +14,7 @@ use crate::{
         problem::Problem,
     },
     model::{rights::Rights, subscription::dead_letter::DeadLetter},
-    subscription::Use,
+    subscription::{LetterStart, Replayed, Use},
 };
 
 /// Each item holds a whole event.
@@ -28,22 +29,24 @@ struct LetterPath {
     dead_letter_id: String,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Resumption {
+    /// From the link to the next page. It decides where the page starts, in place of `offset`.
+    #[param(nullable = false)]
+    after: Option<String>,
+}
+
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "it describes the reply in the API document")]
 pub struct DeadLetterPage {
     items: Vec<DeadLetter>,
-    #[serde(rename = "_links")]
+    #[schema(rename = "_links")]
     links: Links,
 }
 
-#[derive(Serialize, ToSchema)]
-pub struct Replayed {
-    /// How many events were replayed.
-    #[schema(example = 1)]
-    replayed: usize,
-}
-
 /// List parked events.
-#[utoipa::path(get, path = "/subscriptions/{subscription_id}/dead-letters", tag = "dead-letters", params(Id, Paging), responses(
+#[utoipa::path(get, path = "/subscriptions/{subscription_id}/dead-letters", tag = "dead-letters", params(Id, Paging, Resumption), responses(
     (status = 200, description = "Oldest first, and at most 100.", body = DeadLetterPage),
     (status = 404, description = "No such subscription."),
 ))]
@@ -52,32 +55,41 @@ pub async fn list_dead_letters(
     rights: Rights,
     id: Id,
     Query(paging): Query<Paging>,
-) -> Result<Json<DeadLetterPage>, Problem> {
+    Query(Resumption { after }): Query<Resumption>,
+) -> Result<Response, Problem> {
     let page = paging.page()?;
     let page = Page {
         limit: page.limit.min(MAX_PAGE),
         ..page
     };
+    let start = match after.map(|after| after.parse()) {
+        None => LetterStart::Offset(page.offset),
+        Some(Ok(key)) => LetterStart::After(key),
+        Some(Err(())) => {
+            return Err(Problem::bad_request(
+                "The parameter after is not one from a link.",
+            ));
+        }
+    };
     let subscription = bus
         .subscriptions
         .get_for(id.subscription_id, &rights, Use::ReadDeadLetters)
         .await?;
-    let mut items = bus
+    let letters = bus
         .subscriptions
-        .dead_letters(&subscription, page.offset, page.limit + 1)
+        .dead_letters(&subscription, rights, start, page.limit)
         .await?;
-    let links = page.links(
-        &format!("/subscriptions/{}/dead-letters?", subscription.id),
-        items.len() as i64 > page.limit,
-    );
-    items.truncate(page.limit as usize);
-    items.retain(|letter| letter.is_visible_to(&rights));
-    Ok(Json(DeadLetterPage { items, links }))
+    let base = format!("/subscriptions/{}/dead-letters?", subscription.id);
+    let mut links = page.links(&base, letters.next.is_some());
+    if let Some((link, key)) = links.next.as_mut().zip(letters.next) {
+        link.href += &format!("&after={key}");
+    }
+    items::respond(letters.items, &format!(r#","_links":{}"#, json!(links))).await
 }
 
 /// Replay all parked events that have not been replayed.
 ///
-/// They reach this subscription alone, with cursors of `nakadi.dead.letter.redrive`.
+/// They reach this subscription alone, with cursors of `nakadi.dead.letter.redrive`. A letter that cannot be replayed is passed over.
 #[utoipa::path(post, path = "/subscriptions/{subscription_id}/dead-letters/replay", tag = "dead-letters", params(Id), responses(
     (status = 200, description = "They are on their way.", body = Replayed),
     (status = 404, description = "No such subscription."),
@@ -91,15 +103,16 @@ pub async fn replay_dead_letters(
         .subscriptions
         .get_for(id.subscription_id, &rights, Use::ManageDeadLetters)
         .await?;
-    Ok(Json(Replayed {
-        replayed: bus.subscriptions.replay_all(&subscription, &rights).await?,
-    }))
+    Ok(Json(
+        bus.subscriptions.replay_all(&subscription, &rights).await?,
+    ))
 }
 
 /// Replay one parked event, even if it has been replayed before.
 #[utoipa::path(post, path = "/subscriptions/{subscription_id}/dead-letters/{dead_letter_id}/replay", tag = "dead-letters", params(Id, LetterPath), responses(
     (status = 200, description = "It is on its way.", body = Replayed),
     (status = 404, description = "No such subscription or dead letter."),
+    (status = 422, description = "It cannot be replayed."),
 ))]
 pub async fn replay_dead_letter(
     bus: State,
@@ -111,14 +124,8 @@ pub async fn replay_dead_letter(
         .subscriptions
         .get_for(id.subscription_id, &rights, Use::ManageDeadLetters)
         .await?;
-    bus.subscriptions
-        .replay(
-            bus.subscriptions
-                .dead_letter(&subscription, &letter, &rights)
-                .await?,
-        )
-        .await?;
-    Ok(Json(Replayed { replayed: 1 }))
+    let replay = bus.subscriptions.replay(&subscription, &letter, &rights);
+    Ok(Json(replay.await?))
 }
 
 /// Delete a parked event.
@@ -137,11 +144,7 @@ pub async fn delete_dead_letter(
         .get_for(id.subscription_id, &rights, Use::ManageDeadLetters)
         .await?;
     bus.subscriptions
-        .discard(
-            &bus.subscriptions
-                .dead_letter(&subscription, &letter, &rights)
-                .await?,
-        )
+        .discard(&subscription, &letter, &rights)
         .await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -2,6 +2,7 @@
 
 mod cursors;
 mod dead_letters;
+mod items;
 mod listing;
 mod queues;
 mod resource;

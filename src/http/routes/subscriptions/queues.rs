@@ -1,17 +1,19 @@
 //! What the workers of a queue call.
 
-use axum::Json;
+use axum::{Json, response::Response};
+use futures_util::stream;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Id;
+use super::{Id, items};
 use crate::{
     http::{State, extract::Object, problem::Problem},
     model::rights::Rights,
     subscription::{Ack, AckOutcome, LeasedEvent, ReceiveRequest},
 };
 
-#[derive(Serialize, ToSchema)]
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "it describes the reply in the API document")]
 pub struct LeasedEvents {
     items: Vec<LeasedEvent>,
 }
@@ -33,12 +35,12 @@ pub async fn receive_events(
     rights: Rights,
     id: Id,
     Object(request): Object<ReceiveRequest>,
-) -> Result<Json<LeasedEvents>, Problem> {
-    let items = bus
+) -> Result<Response, Problem> {
+    let leased = bus
         .subscriptions
         .receive(id.subscription_id, &rights, request)
         .await?;
-    Ok(Json(LeasedEvents { items }))
+    items::respond(stream::iter([Ok(leased)]), "").await
 }
 
 #[derive(Deserialize, ToSchema)]

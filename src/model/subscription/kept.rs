@@ -1,0 +1,78 @@
+//! The copy of an event that the store keeps, in a window or in a dead letter.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::value::{RawValue, to_raw_value};
+
+/// About how much of such copies one statement reads or writes.
+pub const BATCH_BYTES: usize = 1 << 20;
+
+/// At least one part is there.
+pub struct Kept {
+    /// Absent for Avro, which is converted on its way out.
+    pub json: Option<Box<RawValue>>,
+    /// The record's value in base64, unless `json` is exactly that.
+    pub original: Option<String>,
+}
+
+impl Kept {
+    pub fn of(value: &[u8], is_avro: bool) -> Self {
+        // Only a foreign producer can write something else to a topic. As a string, it can still be rejected.
+        let json = (!is_avro).then(|| {
+            serde_json::from_slice::<Box<RawValue>>(value).unwrap_or_else(|_| {
+                to_raw_value(&String::from_utf8_lossy(value)).expect("a string is JSON")
+            })
+        });
+        let is_exact = (json.as_ref()).is_some_and(|json| json.get().as_bytes() == value);
+        let original = (!is_exact).then(|| BASE64_STANDARD.encode(value));
+        Self { json, original }
+    }
+}
+
+/// Splits items into runs of at most `most_bytes`. A larger item is a run of its own.
+pub fn batches<T>(
+    mut items: &[T],
+    most_bytes: usize,
+    size: impl Fn(&T) -> usize,
+) -> impl Iterator<Item = &[T]> {
+    std::iter::from_fn(move || {
+        let mut bytes = 0;
+        let fitting = items.iter().take_while(|item| {
+            bytes += size(item);
+            bytes <= most_bytes
+        });
+        let (batch, rest) = items.split_at_checked(fitting.count().max(1))?;
+        items = rest;
+        Some(batch)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_that_its_json_does_not_repeat_is_kept_beside_it() {
+        for (value, is_avro, json, original) in [
+            (&b"{\"n\": 1.0}"[..], false, Some("{\"n\": 1.0}"), None),
+            (b"{}\n", false, Some("{}"), Some("e30K")),
+            (b"a\xff", false, Some("\"a\u{fffd}\""), Some("Yf8=")),
+            (b"\xc3\x01", true, None, Some("wwE=")),
+        ] {
+            let kept = Kept::of(value, is_avro);
+            assert_eq!(kept.json.as_deref().map(RawValue::get), json);
+            assert_eq!(kept.original.as_deref(), original);
+        }
+    }
+
+    #[test]
+    fn batches_keep_to_their_size_and_leave_nothing_out() {
+        for (sizes, expected) in [
+            (vec![], vec![]),
+            (vec![4, 6, 1], vec![vec![4, 6], vec![1]]),
+            (vec![1, 99, 1, 1], vec![vec![1], vec![99], vec![1, 1]]),
+        ] {
+            let found = batches(&sizes, 10, |size| *size).map(<[usize]>::to_vec);
+            assert_eq!(Vec::from_iter(found), expected);
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! The items of a reply that holds events. They are written a piece at a time, as the client reads.
+
+use bytes::Bytes;
+use serde::Serialize;
+
+use super::budget::Share;
+use crate::stream::text::Text;
+
+/// A JSON object whose last member is an event.
+pub struct Item {
+    opening: Bytes,
+    event: Text,
+}
+
+/// Items, with the memory that they take.
+#[derive(Default)]
+pub struct Items {
+    pub items: Vec<Item>,
+    pub share: Option<Share>,
+}
+
+impl Item {
+    /// The last member of `object` is null, and `event` takes its place.
+    pub(super) fn new(object: &impl Serialize, event: Text) -> Self {
+        const END: &str = "null}";
+        let mut opening = serde_json::to_string(object).expect("it has only string keys");
+        debug_assert!(opening.ends_with(END));
+        opening.truncate(opening.len() - END.len());
+        Self {
+            opening: opening.into(),
+            event,
+        }
+    }
+
+    pub fn into_pieces(self) -> impl Iterator<Item = Bytes> + Send {
+        let pieces = [self.opening].into_iter().chain(self.event.pieces());
+        pieces.chain([Bytes::from_static(b"}")])
+    }
+}
