@@ -183,13 +183,12 @@ async fn serve_when_full(bus: State, request: Request<Body>, next: Next) -> impl
     bus.traffic.refused(Cause::Overloaded);
     let limit = bus.settings.max_connections;
     let problem = Problem::unavailable(format!("This node has its limit of {limit} connections."));
-    if event_source::is_opening(&request) {
-        return (
-            close,
-            event_source::keep_trying(problem.into_response()).await,
-        );
+    let is_event_source = event_source::is_opening(&request);
+    let mut refusal = layers::attach_flow_id(request, |_| async { problem.into_response() }).await;
+    if is_event_source {
+        refusal = event_source::keep_trying(refusal).await;
     }
-    (close, problem.into_response())
+    (close, refusal)
 }
 
 async fn converse_over_tls(tls: &Tls, socket: TcpStream, conversation: Conversation) {

@@ -92,7 +92,12 @@ impl Store {
             last.offset,
             &cause
         ];
-        self.database.write().execute(COUNT, values).await.map(drop)
+        // A new row would wait for the subscription's lock anyway, and keep a connection meanwhile.
+        let Some(mut locked) = self.lock_subscription(id).await? else {
+            return Ok(());
+        };
+        locked.sql.execute(COUNT, values).await?;
+        locked.sql.commit().await
     }
 
     pub async fn filter_failures(

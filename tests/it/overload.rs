@@ -102,7 +102,7 @@ async fn at_the_limit_a_connection_that_waits_for_its_client_makes_room() {
         holder.write_all(sent.as_bytes()).await.unwrap();
 
         eventually("a newcomer to be served", async || {
-            let mut newcomer = node.wire("GET /health", &[]).await;
+            let mut newcomer = node.wire("GET /version", &[]).await;
             newcomer.head().await.starts_with("http/1.1 200 ")
         })
         .await;

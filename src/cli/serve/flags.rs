@@ -170,7 +170,7 @@ pub struct LimitFlags {
     /// All request bodies that the node holds at once, and what it makes of them; past it, requests get 503
     #[arg(long, env = "RIONI_MAX_BYTES_IN_FLIGHT", default_value_t = 256 * MIB, value_parser = up_to(usize::MAX / 2), value_name = "BYTES")]
     pub max_bytes_in_flight: usize,
-    /// Open connections, streams included; past it, the longest idle one is closed, or else new ones get 503
+    /// Open connections, of which streams may take nine tenths; past it, the longest idle one is closed, or else only probes and commits are served
     #[arg(long, env = "RIONI_MAX_CONNECTIONS", default_value_t = 16_000, value_parser = up_to(10_000_000), value_name = "N")]
     pub max_connections: usize,
     /// Events that one stream holds while it fills its batches; past it, batches go out early

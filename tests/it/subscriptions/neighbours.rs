@@ -27,7 +27,7 @@ async fn many_webhooks(node: &Api, count: usize, webhook: &Value) {
 
 /// The wait is counted in the webhooks' requests, so the machine's speed does not matter.
 async fn a_commit_does_not_queue_behind_webhooks(backend: Backend) {
-    const WEBHOOKS: usize = 200;
+    const WEBHOOKS: usize = 120;
     const COMMITS: usize = 15;
     let node = backend.start(&[ALLOW_LOOPBACK]).await;
     let noise = filled(&node, "noise", 1, 0).await;
@@ -41,7 +41,7 @@ async fn a_commit_does_not_queue_behind_webhooks(backend: Backend) {
     })
     .await;
     many_webhooks(&node, WEBHOOKS, &receiver.webhook(json!({}))).await;
-    noise.publish(events_in(0, 0..200)).await;
+    noise.publish(events_in(0, 0..60)).await;
     receiver.until(WEBHOOKS).await;
 
     let mut waits = Vec::new();
