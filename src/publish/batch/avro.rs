@@ -66,6 +66,7 @@ fn record(
     let as_json = match context.kind {
         BatchKind::Events => {
             check_ids(metadata)?;
+            check_times(metadata, context)?;
             envelope.to_json(versions.avro(&metadata.version)?)?
         }
         BatchKind::Tombstones if envelope.payload.is_empty() => {
@@ -119,6 +120,22 @@ fn check_ids(metadata: &Metadata) -> Result<(), String> {
         Some((field, id)) => Err(format!("#/metadata/{field}: {} is not a UUID", quoted(id))),
         None => Ok(()),
     }
+}
+
+/// JSON readers get them in RFC 3339. A count in a smaller unit lies far beyond its last year.
+fn check_times(metadata: &Metadata, context: &Context) -> Result<(), String> {
+    let is_kept = context.event_type.category == Category::Undefined;
+    for (field, time) in [
+        ("occurred_at", Some(metadata.occurred_at)),
+        ("received_at", metadata.received_at.filter(|_| is_kept)),
+    ] {
+        if let Some(time) = time.filter(|time| !Metadata::TIMES.contains(time)) {
+            return Err(format!(
+                "#/metadata/{field}: {time} is not within the years 0 to 9999; the unit is milliseconds since 1970"
+            ));
+        }
+    }
+    Ok(())
 }
 
 fn enrich(metadata: &mut Metadata, partition: u32, context: &Context) {

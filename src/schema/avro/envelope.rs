@@ -1,5 +1,7 @@
 //! Reads and writes envelopes and batches, in the layout of `wire`.
 
+use std::ops::Range;
+
 use chrono::{DateTime, SecondsFormat};
 use serde::Serialize;
 
@@ -153,6 +155,9 @@ impl<'a> Envelope<'a> {
 }
 
 impl Metadata {
+    /// The years 0 to 9999, which are all that RFC 3339 can write.
+    pub const TIMES: Range<i64> = -62_167_219_200_000..253_402_300_800_000;
+
     /// `out` is an object that is still open, and this is its last member.
     pub fn close_json(&self, out: &mut Vec<u8>) {
         out.extend((out.len() > 1).then_some(b','));
@@ -193,9 +198,11 @@ fn member(name: &str, value: Option<impl Serialize>, out: &mut Vec<u8>) {
     }
 }
 
-/// A time beyond the calendar stays a count of milliseconds, so that the event can still be read.
+/// A stored time that RFC 3339 cannot write stays the number that was sent, so that the event can still be read.
 fn instant(millis: i64) -> String {
-    DateTime::from_timestamp_millis(millis).map_or_else(
+    let time =
+        DateTime::from_timestamp_millis(millis).filter(|_| Metadata::TIMES.contains(&millis));
+    time.map_or_else(
         || millis.to_string(),
         |time| time.to_rfc3339_opts(SecondsFormat::AutoSi, true),
     )

@@ -23,6 +23,18 @@ async fn one_bad_event_stops_its_batch(backend: Backend) {
         (good.with_metadata(json!({"version": "1.0.0"})), "1.0.0"),
         (good.with_metadata(json!({"eid": "7"})), "eid"),
         (
+            good.with_metadata(json!({"occurred_at": 1_714_979_287_500_000_i64})),
+            "occurred_at: 1714979287500000 is not within the years 0 to 9999",
+        ),
+        (
+            good.with_metadata(json!({"occurred_at": 1_714_979_287_500_000_000_i64})),
+            "milliseconds",
+        ),
+        (
+            good.with_metadata(json!({"occurred_at": -62_167_219_200_001_i64})),
+            "milliseconds",
+        ),
+        (
             good.with(json!({"payload": [2, 4]})),
             "/team: the union has no branch 2",
         ),
