@@ -35,6 +35,7 @@ pub struct Activity {
     idle_since: Mutex<Option<Instant>>,
     /// The reply is complete, but may not have left the connection's buffer.
     replied: AtomicBool,
+    awaits_head: AtomicBool,
     pub evicted: CancellationToken,
 }
 
@@ -45,6 +46,7 @@ impl Idle {
             number,
             idle_since: Mutex::new(None),
             replied: AtomicBool::new(false),
+            awaits_head: AtomicBool::new(true),
             evicted: CancellationToken::new(),
         };
         activity.rest();
@@ -70,9 +72,14 @@ impl Activity {
 
     pub fn work(&self) {
         self.replied.store(false, Ordering::Relaxed);
+        self.awaits_head.store(false, Ordering::Relaxed);
         if let Some(since) = self.idle_since.lock().take() {
             self.idle.0.lock().remove(&(since, self.number));
         }
+    }
+
+    pub fn awaits_head(&self) -> bool {
+        self.awaits_head.load(Ordering::Relaxed)
     }
 
     /// All that was written has gone to the socket.
@@ -119,5 +126,6 @@ impl hyper::body::Body for Reply {
 impl Drop for Reply {
     fn drop(&mut self) {
         self.activity.replied.store(true, Ordering::Relaxed);
+        self.activity.awaits_head.store(true, Ordering::Relaxed);
     }
 }

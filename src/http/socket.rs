@@ -1,4 +1,7 @@
-//! A socket whose writes fail once the client has taken nothing for too long.
+//! A socket whose writes fail once the client has taken nothing for too long, and whose reads
+//! keep to their room.
+
+mod read_room;
 
 use std::{
     io::{self, IoSlice},
@@ -13,6 +16,7 @@ use tokio::{
     time::{Sleep, sleep},
 };
 
+use self::read_room::{ReadRoom, SMALL_READ_BYTES};
 use super::idle::Activity;
 
 pub struct Socket<Inner> {
@@ -20,6 +24,7 @@ pub struct Socket<Inner> {
     activity: Arc<Activity>,
     write_timeout: Duration,
     stalled: Option<Pin<Box<Sleep>>>,
+    room: ReadRoom,
 }
 
 impl<Inner: Unpin> Socket<Inner> {
@@ -29,6 +34,7 @@ impl<Inner: Unpin> Socket<Inner> {
             activity,
             write_timeout,
             stalled: None,
+            room: ReadRoom::new(),
         }
     }
 
@@ -37,6 +43,7 @@ impl<Inner: Unpin> Socket<Inner> {
         context: &mut Context<'_>,
         write: impl FnOnce(Pin<&mut Inner>, &mut Context<'_>) -> Poll<io::Result<T>>,
     ) -> Poll<io::Result<T>> {
+        self.room.note_write();
         let outcome = write(Pin::new(&mut self.inner), context);
         if outcome.is_ready() {
             self.stalled = None;
@@ -55,7 +62,16 @@ impl<Inner: AsyncRead + Unpin> AsyncRead for Socket<Inner> {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.inner).poll_read(context, buffer)
+        if ready!(self.room.poll_is_large(context)) {
+            return Pin::new(&mut self.inner).poll_read(context, buffer);
+        }
+        let most = buffer.remaining().min(SMALL_READ_BYTES);
+        let mut part = ReadBuf::new(buffer.initialize_unfilled_to(most));
+        ready!(Pin::new(&mut self.inner).poll_read(context, &mut part))?;
+        let (count, is_head) = (part.filled().len(), self.activity.awaits_head());
+        buffer.advance(count);
+        self.room.note_small_read(count, is_head);
+        Poll::Ready(Ok(()))
     }
 }
 
