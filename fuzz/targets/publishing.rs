@@ -71,6 +71,7 @@ impl OpenType {
             trace,
             published_by: "till-4",
             may_own: &|_, _| true,
+            charge: &|_| true,
             received_at: Timestamp::parse(NOW).unwrap(),
         };
         prepare(&Bytes::copy_from_slice(body), &context)

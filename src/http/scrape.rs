@@ -68,6 +68,11 @@ fn report_node(bus: &Bus, sheet: &mut Sheet) {
             bus.streams.memory.used_bytes(),
         ),
         (
+            "rioni_schema_cache_bytes",
+            "Compiled schemas, as estimated",
+            bus.registry.compiled_schema_bytes(),
+        ),
+        (
             "rioni_max_connections",
             "The limit on connections",
             bus.settings.max_connections,

@@ -47,6 +47,12 @@ impl Charset {
         }
     }
 
+    /// Whether these bytes are taken as UTF-8, so that decoding does not make them longer.
+    pub fn leaves_alone(self, bytes: &[u8]) -> bool {
+        let marked = Encoding::for_bom(bytes).map(|(encoding, _)| encoding);
+        marked.unwrap_or(self.decoder(bytes).inner.encoding()) == UTF_8
+    }
+
     pub fn decode(self, bytes: &[u8]) -> Result<Cow<'_, str>, Malformed> {
         let mut decoder = self.decoder(bytes);
         // Nearly every body is UTF-8, and is not copied.

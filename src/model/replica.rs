@@ -1,5 +1,7 @@
 //! A record on its way from one log to another.
 
+use std::fmt;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser::SerializeMap};
@@ -49,6 +51,27 @@ pub struct Shipment {
     pub partition: u32,
     /// In the order of their offsets.
     pub records: Vec<Record>,
+}
+
+/// A [`Shipment`] that is only counted, since tiny records take many times their size once parsed.
+#[derive(Deserialize)]
+#[serde(expecting = "a batch of records")]
+pub struct ShipmentSize {
+    pub records: Counts,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Counts {
+    pub records: usize,
+    pub headers: usize,
+}
+
+impl Counts {
+    /// What the parsed records take beside their content, in lists that double as they grow.
+    pub fn overhead_bytes(self) -> usize {
+        2 * self.records * size_of::<Record>()
+            + 4 * self.headers * size_of::<(String, Option<Blob>)>()
+    }
 }
 
 /// What a caller needs to know before it replicates.
@@ -147,18 +170,61 @@ impl Serialize for Blob {
 
 impl<'de> Deserialize<'de> for Blob {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        input.deserialize_any(BlobVisitor)
+    }
+}
+
+/// An untagged enum would first build whatever stands in a blob's place, at 16 times its size.
+struct BlobVisitor;
+
+impl<'de> de::Visitor<'de> for BlobVisitor {
+    type Value = Blob;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a string, or an object with base64")
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Blob, E> {
+        Ok(Blob(Bytes::copy_from_slice(text.as_bytes())))
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, members: A) -> Result<Blob, A::Error> {
         #[derive(Deserialize)]
-        #[serde(untagged, expecting = "expected a string, or an object with base64")]
-        enum Form {
-            Text(String),
-            Binary { base64: String },
+        struct Binary {
+            base64: String,
         }
-        match Form::deserialize(input)? {
-            Form::Text(text) => Ok(Self(text.into())),
-            Form::Binary { base64 } => (BASE64_STANDARD.decode(base64))
-                .map(|bytes| Self(bytes.into()))
-                .map_err(de::Error::custom),
+        let binary = Binary::deserialize(de::value::MapAccessDeserializer::new(members))?;
+        let bytes = BASE64_STANDARD.decode(binary.base64);
+        Ok(Blob(bytes.map_err(de::Error::custom)?.into()))
+    }
+}
+
+impl<'de> Deserialize<'de> for Counts {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        input.deserialize_seq(Self::default())
+    }
+}
+
+impl<'de> de::Visitor<'de> for Counts {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an array of records")
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(mut self, mut records: A) -> Result<Self, A::Error> {
+        #[derive(Deserialize)]
+        #[serde(expecting = "a record")]
+        struct Headers {
+            // Its items have no size, so this allocates nothing.
+            #[serde(default)]
+            headers: Vec<de::IgnoredAny>,
         }
+        while let Some(Headers { headers }) = records.next_element()? {
+            self.records += 1;
+            self.headers += headers.len();
+        }
+        Ok(self)
     }
 }
 

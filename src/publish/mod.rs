@@ -37,6 +37,9 @@ pub struct Publisher {
     turns: Arc<Turns>,
 }
 
+/// Told the memory that a batch is about to take beside its body. False if there is no room.
+pub type Charge = Arc<dyn Fn(usize) -> bool + Send + Sync>;
+
 pub struct Publication {
     pub event_type: EventTypeName,
     pub kind: BatchKind,
@@ -52,6 +55,7 @@ pub struct Publication {
     /// Stands for the request under its key, if `body` was converted and so may hold the time.
     pub sent_digest: Option<Bytes>,
     pub dry_run: bool,
+    pub charge: Charge,
 }
 
 pub enum Published {

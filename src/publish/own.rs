@@ -1,5 +1,7 @@
 //! Publishing to the bus's own event types.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use uuid::Uuid;
 
@@ -32,6 +34,8 @@ impl Publisher {
                 key: None,
                 sent_digest: None,
                 dry_run: false,
+                // One event, which must not be lost because the node is busy.
+                charge: Arc::new(|_| true),
             };
             match self.publish(publication).await {
                 Ok(Published::All | Published::Earlier) => return Ok(()),

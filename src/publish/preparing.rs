@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    BatchKind, Publication, PublishError, Publisher,
+    BatchKind, Charge, Publication, PublishError, Publisher,
     batch::{self, Checker, Context, Halt, Prepared, Versions},
 };
 use crate::{
@@ -27,6 +27,7 @@ pub(super) struct Occasion {
     pub flow_id: String,
     pub trace: Option<TraceContext>,
     pub rights: Rights,
+    pub charge: Charge,
 }
 
 impl Publisher {
@@ -43,6 +44,7 @@ impl Publisher {
             trace,
             rights,
             addressee,
+            charge,
             ..
         } = publication;
         let loaded = permit.loaded.clone();
@@ -60,6 +62,7 @@ impl Publisher {
             flow_id,
             trace,
             rights,
+            charge,
         };
         let check = self.check(
             occasion,
@@ -104,6 +107,7 @@ impl Publisher {
                         flow_id,
                         trace,
                         rights,
+                        charge,
                     },
                     work,
                 ) = &*shared;
@@ -119,6 +123,7 @@ impl Publisher {
                     published_by: rights.name(),
                     may_own: &|data_type, value| rights.is(data_type, value),
                     received_at: clock::now(),
+                    charge: &**charge,
                 };
                 work(&context, &versions)
             };

@@ -68,6 +68,10 @@ impl CompiledSchemas {
         }
     }
 
+    pub fn used_bytes(&self) -> usize {
+        self.state.read().used_bytes
+    }
+
     pub fn get(&self, owner: u64, key: (Version, Purpose)) -> Option<Compiled> {
         let state = self.state.read();
         let entry = state.owners.get(&owner)?.iter().find(|it| it.key == key)?;
@@ -147,7 +151,7 @@ mod tests {
         cache.insert(2, key, schema.clone());
         assert_eq!(kept(&cache), [true, false, true]);
         cache.forget(0);
-        assert_eq!(cache.state.read().used_bytes, schema.memory_bytes());
+        assert_eq!(cache.used_bytes(), schema.memory_bytes());
 
         let tiny = CompiledSchemas::new(1);
         (0..3).for_each(|owner| tiny.insert(owner, key, schema.clone()));

@@ -20,6 +20,10 @@ use crate::{
 };
 
 impl Registry {
+    pub fn compiled_schema_bytes(&self) -> usize {
+        self.cache.schemas.used_bytes()
+    }
+
     /// `None` if there is no such Avro version.
     pub async fn avro_schema(
         &self,

@@ -183,7 +183,7 @@ pub struct LimitFlags {
     #[arg(long, env = "RIONI_READ_CACHE_BYTES", default_value_t = 64 * MIB, value_parser = up_to(usize::MAX / 2), value_name = "BYTES")]
     read_cache_bytes: usize,
     /// The node's compiled schemas; past it, the least recently used are compiled again when needed
-    #[arg(long, env = "RIONI_SCHEMA_CACHE_BYTES", default_value_t = 768 * MIB, value_parser = up_to(usize::MAX / 2), value_name = "BYTES")]
+    #[arg(long, env = "RIONI_SCHEMA_CACHE_BYTES", default_value_t = 896 * MIB, value_parser = up_to(usize::MAX / 2), value_name = "BYTES")]
     schema_cache_bytes: usize,
 }
 

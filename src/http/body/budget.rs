@@ -1,11 +1,16 @@
-//! Bounds the bytes of all request bodies that a node holds at once. Past it, nothing queues.
+//! Bounds what a node holds at once of request bodies and of all that is made of them. Past it,
+//! nothing queues.
 
 use std::sync::{
     Arc,
     atomic::{AtomicUsize, Ordering},
 };
 
+use parking_lot::Mutex;
+
 use crate::{http::problem::Problem, metrics::Cause};
+
+const TOO_MANY_BYTES: &str = "This node has too many bytes in flight; nothing was done.";
 
 #[derive(Clone)]
 pub struct Budget {
@@ -22,6 +27,12 @@ pub struct Share {
     slow_bytes: usize,
 }
 
+/// A share whose body has been read, and which now also counts the work on it.
+pub struct WorkShare {
+    body_bytes: usize,
+    share: Mutex<Share>,
+}
+
 impl Budget {
     pub fn new(total_bytes: usize) -> Self {
         Self {
@@ -36,7 +47,7 @@ impl Budget {
         (self.total_bytes - free, self.total_bytes)
     }
 
-    pub(super) fn share(&self) -> Share {
+    pub fn share(&self) -> Share {
         Share {
             budget: self.clone(),
             bytes: 0,
@@ -46,24 +57,35 @@ impl Budget {
 }
 
 impl Share {
-    pub fn grow(&mut self, more_bytes: usize) -> Result<(), Problem> {
-        let Budget {
-            total_bytes,
-            free_bytes,
-            ..
-        } = &self.budget;
-        if self.bytes + more_bytes > *total_bytes {
+    /// For a body, of which `body_bytes` have come in all.
+    pub(super) fn grow_body(
+        &mut self,
+        body_bytes: usize,
+        held_bytes: usize,
+    ) -> Result<(), Problem> {
+        let total_bytes = self.budget.total_bytes;
+        if body_bytes > total_bytes {
             // Trying again could never help.
             return Err(Problem::too_large(format!(
                 "The body is larger than the {total_bytes} bytes that this node holds in flight."
             )));
         }
-        take(
-            free_bytes,
-            more_bytes,
-            "This node has too many bytes in flight; nothing was done.",
-        )?;
-        self.bytes += more_bytes;
+        self.resize(held_bytes)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// A request that needs more than the whole budget gets that, and so runs alone.
+    pub fn resize(&mut self, bytes: usize) -> Result<(), Problem> {
+        let bytes = bytes.min(self.budget.total_bytes);
+        if bytes > self.bytes {
+            take(&self.budget.free_bytes, bytes - self.bytes, TOO_MANY_BYTES)?;
+        } else {
+            (self.budget.free_bytes).fetch_add(self.bytes - bytes, Ordering::Relaxed);
+        }
+        self.bytes = bytes;
         Ok(())
     }
 
@@ -71,12 +93,47 @@ impl Share {
     pub(super) fn count_as_slow(&mut self) -> Result<(), Problem> {
         take(
             &self.budget.free_slow_bytes,
-            self.bytes - self.slow_bytes,
-            "This node holds too many bytes of bodies that arrive slowly; nothing was done.",
+            self.bytes.saturating_sub(self.slow_bytes),
+            "This node holds too many bytes of bodies that travel slowly; nothing was done.",
         )?;
-        self.slow_bytes = self.bytes;
+        self.slow_bytes = self.slow_bytes.max(self.bytes);
         Ok(())
     }
+
+    /// For a reply, which its client may be slow to take.
+    pub fn count_reply(&mut self, bytes: usize) -> Result<(), Problem> {
+        self.resize(bytes.min(self.budget.total_bytes / 2))?;
+        self.count_as_slow()
+    }
+
+    pub fn for_work(self) -> Arc<WorkShare> {
+        Arc::new(WorkShare {
+            body_bytes: self.bytes,
+            share: Mutex::new(self),
+        })
+    }
+}
+
+impl WorkShare {
+    pub fn set_work_bytes(&self, bytes: usize) -> bool {
+        let mut share = self.share.lock();
+        share.resize(self.body_bytes.saturating_add(bytes)).is_ok()
+    }
+
+    /// Once the work is over.
+    pub fn take(&self) -> Share {
+        let mut share = self.share.lock();
+        let nothing = share.budget.share();
+        std::mem::replace(&mut share, nothing)
+    }
+}
+
+pub fn no_room() -> Problem {
+    overloaded(TOO_MANY_BYTES)
+}
+
+fn overloaded(detail: &str) -> Problem {
+    Problem::unavailable(detail).caused_by(Cause::Overloaded)
 }
 
 fn take(free_bytes: &AtomicUsize, bytes: usize, refusal: &str) -> Result<(), Problem> {
@@ -85,7 +142,7 @@ fn take(free_bytes: &AtomicUsize, bytes: usize, refusal: &str) -> Result<(), Pro
             free.checked_sub(bytes)
         })
         .map(drop)
-        .map_err(|_| Problem::unavailable(refusal).caused_by(Cause::Overloaded))
+        .map_err(|_| overloaded(refusal))
 }
 
 impl Drop for Share {

@@ -8,7 +8,7 @@ use std::{
 use axum::http::{HeaderMap, header};
 use bytes::Bytes;
 
-use super::{Share, append, over_limit};
+use super::{SMALL_BYTES, Share, over_limit};
 use crate::{
     http::problem::Problem,
     model::{charset::Charset, quoted},
@@ -44,7 +44,8 @@ impl Compression {
         }
     }
 
-    /// Stops at the limit, so a bomb costs no more than an honest body.
+    /// Stops at the limit. A large body is first only measured: a buffer that grew with it would
+    /// leave twice its size behind, even if it is then refused.
     pub fn expand(
         self,
         packed: &[u8],
@@ -58,17 +59,44 @@ impl Compression {
         let broken = |error: io::Error| {
             Problem::bad_request(format!("The body is not valid {name}: {error}"))
         };
+        let gzip = || flate2::bufread::MultiGzDecoder::new(packed);
         let mut reader: Box<dyn Read> = match self {
-            Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(packed)),
+            Self::Gzip => Box::new(gzip()),
             Self::Zstd => Box::new(zstd::Decoder::with_buffer(packed).map_err(broken)?),
         };
-        let (mut plain, mut step) = (Vec::new(), [0; 32 * 1024]);
-        loop {
-            match reader.read(&mut step).map_err(broken)? {
-                0 => return Ok(plain),
-                count => append(&mut plain, &step[..count], limit_bytes, share)?,
+        let (mut plain, mut step, mut length) = (Vec::new(), [0; 32 * 1024], 0);
+        let packed_bytes = share.bytes();
+        while let count @ 1.. = reader.read(&mut step).map_err(broken)? {
+            length += count;
+            if length > limit_bytes {
+                return Err(over_limit(limit_bytes));
+            }
+            // zstd's window may hold all of it a second time.
+            let window_bytes = if matches!(self, Self::Zstd) {
+                length
+            } else {
+                0
+            };
+            share.grow_body(length, packed_bytes + length + window_bytes)?;
+            if length <= SMALL_BYTES {
+                plain.extend_from_slice(&step[..count]);
+            } else {
+                plain = Vec::new();
             }
         }
+        if length <= SMALL_BYTES {
+            return Ok(plain);
+        }
+        drop(reader);
+        match self {
+            Self::Gzip => {
+                let mut plain = vec![0; length];
+                gzip().read_exact(&mut plain).map(|()| plain)
+            }
+            // This needs no window beside its output.
+            Self::Zstd => zstd::bulk::decompress(packed, length),
+        }
+        .map_err(broken)
     }
 }
 
@@ -92,16 +120,25 @@ pub fn declared_charset(headers: &HeaderMap) -> Result<Charset, Problem> {
     })
 }
 
-pub fn to_utf8(bytes: Bytes, declared: Charset, limit_bytes: usize) -> Result<Bytes, Problem> {
+pub fn to_utf8(
+    bytes: Bytes,
+    declared: Charset,
+    limit_bytes: usize,
+    share: &mut Share,
+) -> Result<Bytes, Problem> {
     if bytes.starts_with(GZIP_MAGIC) || bytes.starts_with(ZSTD_MAGIC) {
         return Err(Problem::bad_request(
             "The body is compressed, but Content-Encoding does not say so.",
         ));
     }
+    if !declared.leaves_alone(&bytes) {
+        // A byte may become three, in a buffer that moves as it grows.
+        share.resize(share.bytes() + 5 * bytes.len())?;
+    }
     match declared.decode(&bytes) {
         Ok(Cow::Borrowed(text)) => Ok(bytes.slice_ref(text.as_bytes())),
         Ok(Cow::Owned(text)) if text.len() > limit_bytes => Err(over_limit(limit_bytes)),
-        Ok(Cow::Owned(text)) => Ok(text.into()),
+        Ok(Cow::Owned(text)) => share.resize(text.len()).map(|()| text.into()),
         Err(fault) => Err(Problem::bad_request(format!(
             "The body is {fault}: save it as UTF-8, or name its charset in Content-Type."
         ))),

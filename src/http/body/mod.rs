@@ -15,11 +15,8 @@ use http_body_util::BodyExt;
 use hyper::body::Body as _;
 use tokio::time::{Instant, timeout, timeout_at};
 
-pub use self::budget::Budget;
-use self::{
-    budget::Share,
-    decode::{Compression, declared_charset, to_utf8},
-};
+pub use self::budget::{Budget, Share, WorkShare, no_room};
+use self::decode::{Compression, declared_charset, to_utf8};
 use super::{idle::Activity, problem::Problem, server::Connection};
 use crate::{admin::Account, blocking::off_thread};
 
@@ -28,6 +25,9 @@ const READ_PATIENCE: Duration = Duration::from_secs(30);
 const SLOWEST_BYTES_PER_SECOND: u64 = 32 * 1024;
 /// A body that takes longer is slow: it has less room, and its connection counts as idle.
 const SLOW_AFTER: Duration = Duration::from_secs(3);
+
+/// Up to here a body's buffer is not worth counting beyond its content.
+const SMALL_BYTES: usize = 1024 * 1024;
 
 pub struct Payload {
     pub bytes: Bytes,
@@ -41,8 +41,8 @@ pub async fn read(
     budget: &Budget,
 ) -> Result<Payload, Problem> {
     let charset = declared_charset(request.headers())?;
-    let Payload { bytes, share } = read_binary(request, limit_bytes, budget).await?;
-    let bytes = to_utf8(bytes, charset, limit_bytes)?;
+    let Payload { bytes, mut share } = read_binary(request, limit_bytes, budget).await?;
+    let bytes = to_utf8(bytes, charset, limit_bytes, &mut share)?;
     Ok(Payload { bytes, share })
 }
 
@@ -66,9 +66,10 @@ pub async fn read_binary(
     let mut bytes = received?;
     if let Some(compression) = compression.filter(|_| !bytes.is_empty()) {
         (bytes, share) = off_thread(move || {
-            compression
-                .expand(&bytes, limit_bytes, &mut share)
-                .map(|plain| (plain, share))
+            let plain = compression.expand(&bytes, limit_bytes, &mut share)?;
+            drop(bytes);
+            share.resize(plain.len())?;
+            Ok::<_, Problem>((plain, share))
         })
         .await?;
     }
@@ -102,12 +103,12 @@ async fn receive(
     share: &mut Share,
     activity: Option<&Activity>,
 ) -> Result<Vec<u8>, Problem> {
-    const PREALLOCATED_BYTES: u64 = 1024 * 1024;
     let announced = body.size_hint().lower();
     if announced > limit_bytes as u64 {
         return Err(over_limit(limit_bytes));
     }
-    let mut bytes = Vec::with_capacity(announced.min(PREALLOCATED_BYTES) as usize);
+    let most_bytes = (body.size_hint().exact()).map_or(limit_bytes, |bytes| bytes as usize);
+    let mut bytes = Vec::with_capacity(SMALL_BYTES.min(announced as usize));
     let started = Instant::now();
     loop {
         let patience = if started.elapsed() < SLOW_AFTER {
@@ -130,23 +131,30 @@ async fn receive(
             }
         };
         if let Some(data) = frame.data_ref() {
-            append(&mut bytes, data, limit_bytes, share)?;
+            if bytes.len() + data.len() > limit_bytes {
+                return Err(over_limit(limit_bytes));
+            }
+            append(&mut bytes, data, most_bytes, share)?;
         }
     }
 }
 
+/// A large buffer counts whole, and while it moves so does the old one.
 fn append(
     bytes: &mut Vec<u8>,
     more: &[u8],
-    limit_bytes: usize,
+    most_bytes: usize,
     share: &mut Share,
 ) -> Result<(), Problem> {
-    if bytes.len() + more.len() > limit_bytes {
-        return Err(over_limit(limit_bytes));
+    let (length, old_capacity) = (bytes.len() + more.len(), bytes.capacity());
+    if length > old_capacity.max(SMALL_BYTES) {
+        let capacity = (2 * old_capacity).min(most_bytes).max(length);
+        share.grow_body(length, old_capacity + capacity)?;
+        bytes.reserve_exact(capacity - bytes.len());
     }
-    share.grow(more.len())?;
     bytes.extend_from_slice(more);
-    Ok(())
+    let is_small = length <= SMALL_BYTES;
+    share.grow_body(length, if is_small { length } else { bytes.capacity() })
 }
 
 fn over_limit(limit_bytes: usize) -> Problem {

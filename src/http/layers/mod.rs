@@ -7,6 +7,7 @@ mod compression;
 mod cors;
 mod counting;
 mod flow_id;
+mod large_replies;
 mod scopes;
 mod traces;
 
@@ -83,8 +84,11 @@ async fn check_and_serve(
 
 /// A client that hangs up drops the handler. A change must not stop half-way, so it gets a task.
 async fn finish_changes(bus: &Bus, request: Request, next: Next) -> Response {
+    if request.method() == Method::GET {
+        return large_replies::serve(&bus.settings.budget, request, next).await;
+    }
     // A worker that has hung up must not be leased the next event.
-    if request.method() == Method::GET || is_long_poll(request.uri().path()) {
+    if is_long_poll(request.uri().path()) {
         return next.run(request).await;
     }
     let outcome = bus.tasks.spawn(next.run(request).in_current_span()).await;

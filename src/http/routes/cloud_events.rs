@@ -20,6 +20,9 @@ use crate::{
 
 /// Any other `ce-` header may be one that a plain publisher passes on.
 const REQUIRED_HEADERS: [&str; 4] = ["ce-specversion", "ce-id", "ce-source", "ce-type"];
+/// The shortest CloudEvent, and about what its metadata is longer than its attributes.
+const LEAST_EVENT_BYTES: usize = 48;
+const ADDED_BYTES: usize = 256;
 const CURL_DEFAULT: &str = "application/x-www-form-urlencoded";
 
 /// `None` for a plain batch.
@@ -71,10 +74,14 @@ pub async fn convert(
     };
     let Payload { bytes, mut share } = payload;
     let sent_bytes = bytes.len();
+    let most_events = (sent_bytes / LEAST_EVENT_BYTES + 1).min(limits.batch_events);
+    let batch_bytes = (sent_bytes + most_events * ADDED_BYTES).min(limits.batch_bytes);
+    // Its buffer moves as it grows.
+    share.resize(share.bytes() + 2 * batch_bytes)?;
     let work =
         move || checked_batch(&form, &bytes, limits).map(|batch| (batch, digest(&form, &bytes)));
     let (batch, digest) = off_thread_if_large(sent_bytes, work).await?;
-    share.grow(batch.len().saturating_sub(sent_bytes))?;
+    share.resize(batch.len())?;
     let bytes = batch.into();
     Ok((Payload { bytes, share }, Some(digest)))
 }
@@ -86,7 +93,7 @@ fn checked_batch(form: &Form, body: &[u8], limits: BatchLimits) -> Result<String
         _ if body.trim_ascii().is_empty() => Ok(batch),
         Err(Refusal::Malformed(cause)) => Err(Fault::Malformed(cause)),
         Err(Refusal::TooLarge(cause)) => Err(Fault::TooLarge(cause)),
-        Ok(()) | Err(Refusal::Rejected(_)) => Ok(batch),
+        Ok(()) | Err(Refusal::Rejected(_) | Refusal::NoRoom) => Ok(batch),
     }
 }
 

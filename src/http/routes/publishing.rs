@@ -1,11 +1,15 @@
 //! Publishing events and tombstones.
 
+use std::sync::Arc;
+
 use axum::{
     Extension, Json,
+    body::Body,
     extract::Request,
-    http::StatusCode,
+    http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
+use futures_util::stream;
 use utoipa::IntoResponses;
 
 use super::{
@@ -14,16 +18,19 @@ use super::{
 };
 use crate::{
     http::{
-        Bus, State, body,
+        Bus, State,
+        body::{self, Share, WorkShare},
         extract::{Named, media_type},
         layers::{FlowId, context_to_hand_on},
         problem::Problem,
     },
     metrics::Cause,
     model::{gateway::Feature, name::EventTypeName, rights::Rights, system_types::SystemType},
-    publish::{BatchKind, Item, Publication, PublishError, Published, Refusal},
+    publish::{BatchKind, Charge, Item, Publication, PublishError, Published, Refusal},
     schema::avro,
 };
+
+const ITEMS_PER_PIECE: usize = 1000;
 
 #[derive(IntoResponses)]
 pub enum PublishReply {
@@ -40,19 +47,49 @@ pub enum PublishReply {
     Refused(Vec<Item>),
 }
 
-impl IntoResponse for PublishReply {
-    fn into_response(self) -> Response {
-        match self {
-            Self::Stored => StatusCode::OK.into_response(),
-            Self::Partly(items) => (StatusCode::MULTI_STATUS, Json(items)).into_response(),
-            Self::Refused(items) => (
-                StatusCode::UNPROCESSABLE_ENTITY,
-                Extension(Cause::InvalidEvent),
-                Json(items),
-            )
-                .into_response(),
+impl PublishReply {
+    /// A long list is written as the client takes it, and counts against `share` until then.
+    fn send(self, mut share: Share) -> Result<Response, Problem> {
+        let (status, cause, items) = match self {
+            Self::Stored => return Ok(StatusCode::OK.into_response()),
+            Self::Partly(items) => (StatusCode::MULTI_STATUS, None, items),
+            Self::Refused(items) => {
+                let cause = Some(Extension(Cause::InvalidEvent));
+                (StatusCode::UNPROCESSABLE_ENTITY, cause, items)
+            }
+        };
+        if items.len() <= ITEMS_PER_PIECE {
+            return Ok((status, cause, Json(items)).into_response());
         }
+        let counted = share.count_reply(items.iter().map(Item::memory_bytes).sum());
+        // A client must hear what was stored, whatever the node holds.
+        if cause.is_some() {
+            counted?;
+        }
+        let json = [(header::CONTENT_TYPE, "application/json")];
+        Ok((status, cause, json, in_pieces(items, share)).into_response())
     }
+}
+
+fn in_pieces(items: Vec<Item>, share: Share) -> Body {
+    let starts = (0..items.len()).step_by(ITEMS_PER_PIECE);
+    Body::from_stream(stream::iter(starts.map(move |start| {
+        let _counted = &share;
+        let end = items.len().min(start + ITEMS_PER_PIECE);
+        let mut piece = serde_json::to_vec(&items[start..end])?;
+        if start > 0 {
+            piece[0] = b',';
+        }
+        if end < items.len() {
+            piece.pop();
+        }
+        Ok::<_, serde_json::Error>(piece)
+    })))
+}
+
+pub(super) fn charge_to(share: &Arc<WorkShare>) -> Charge {
+    let share = share.clone();
+    Arc::new(move |bytes| share.set_work_bytes(bytes))
 }
 
 /// Publish a batch of events.
@@ -175,7 +212,9 @@ async fn attempt(
     };
     let (payload, sent_digest) =
         cloud_events::convert(form, payload, bus.publisher.limits()).await?;
+    let share = payload.share.for_work();
     let publication = Publication {
+        charge: charge_to(&share),
         event_type,
         kind,
         body: payload.bytes,
@@ -192,17 +231,17 @@ async fn attempt(
     // accepted may change the subscription.
     if let Some(subscription) = redriven {
         if let Err(error) = bus.publisher.publish(dry_run_of(&publication)).await {
-            return refusal(error);
+            return refusal(error, share.take());
         }
         bus.subscriptions.attach_redrive(subscription).await?;
     }
     match bus.publisher.publish(publication).await {
-        Ok(Published::All) => Ok(PublishReply::Stored.into_response()),
+        Ok(Published::All) => PublishReply::Stored.send(share.take()),
         Ok(Published::Earlier) => {
-            Ok(([(idempotency::REPLAYED, "true")], PublishReply::Stored).into_response())
+            Ok(([(idempotency::REPLAYED, "true")], StatusCode::OK).into_response())
         }
-        Ok(Published::Partly(items)) => Ok(PublishReply::Partly(items).into_response()),
-        Err(error) => refusal(error),
+        Ok(Published::Partly(items)) => PublishReply::Partly(items).send(share.take()),
+        Err(error) => refusal(error, share.take()),
     }
 }
 
@@ -216,6 +255,7 @@ fn dry_run_of(publication: &Publication) -> Publication {
         key: None,
         sent_digest: None,
         dry_run: true,
+        charge: publication.charge.clone(),
         ..*publication
     }
 }
@@ -229,11 +269,10 @@ pub(super) async fn unless_overloaded(bus: &Bus, request: Request) -> Result<Req
     Err(problem.caused_by(Cause::Overloaded))
 }
 
-pub(super) fn refusal(error: PublishError) -> Result<Response, Problem> {
+pub(super) fn refusal(error: PublishError, share: Share) -> Result<Response, Problem> {
     match error {
-        PublishError::Refused(Refusal::Rejected(items)) => {
-            Ok(PublishReply::Refused(items).into_response())
-        }
+        PublishError::Refused(Refusal::Rejected(items)) => PublishReply::Refused(items).send(share),
+        PublishError::Refused(Refusal::NoRoom) => Err(body::no_room()),
         PublishError::Key(fault) => Err(fault.into()),
         PublishError::Refused(Refusal::Malformed(cause)) => Err(Problem::bad_request(cause)),
         PublishError::Refused(Refusal::TooLarge(cause)) => Err(Problem::too_large(cause)),

@@ -10,17 +10,21 @@ use super::{NamePath, publishing};
 use crate::{
     blocking::off_thread_if_large,
     http::{
-        State, body,
+        State,
+        body::{self, Payload, Share},
         extract::{Named, from_json},
         layers::FlowId,
         problem::Problem,
     },
     model::{
-        replica::{Abilities, Replicated, Shipment},
+        replica::{Abilities, Replicated, Shipment, ShipmentSize},
         rights::{Right, Rights},
     },
     publish::{Item, Replication},
 };
+
+/// Of all the records of one request.
+const MAX_HEADERS: usize = 1_000_000;
 
 /// Ask whether you may replicate.
 #[utoipa::path(get, path = "/event-types/{name}/replica", tag = "events", params(NamePath), responses(
@@ -66,25 +70,43 @@ pub async fn replicate_records(
     request: Request,
 ) -> Result<Response, Problem> {
     let request = publishing::unless_overloaded(&bus, request).await?;
-    let body::Payload {
-        bytes,
-        share: _share,
-    } = body::read(request, bus.settings.batch_bytes, &bus.settings.budget).await?;
-    let shipment = off_thread_if_large(bytes.len(), move || from_json(&bytes)).await;
-    let shipment = shipment.map_err(|cause| {
-        Problem::bad_request(format!("The body is not the expected JSON: {cause}"))
-    })?;
-    match bus
-        .publisher
-        .replicate(Replication {
-            event_type,
-            shipment,
-            flow_id,
-            rights,
-        })
-        .await
-    {
+    let payload = body::read(request, bus.settings.batch_bytes, &bus.settings.budget).await?;
+    let most = bus.publisher.limits().batch_events;
+    let (shipment, share) =
+        off_thread_if_large(payload.bytes.len(), move || parse(payload, most)).await?;
+    let share = share.for_work();
+    let replication = Replication {
+        charge: publishing::charge_to(&share),
+        event_type,
+        shipment,
+        flow_id,
+        rights,
+    };
+    match bus.publisher.replicate(replication).await {
         Ok(known) => Ok(Json(Replicated { known }).into_response()),
-        Err(error) => publishing::refusal(error),
+        Err(error) => publishing::refusal(error, share.take()),
     }
+}
+
+fn parse(payload: Payload, most_records: usize) -> Result<(Shipment, Share), Problem> {
+    let Payload { bytes, mut share } = payload;
+    let malformed =
+        |cause| Problem::bad_request(format!("The body is not the expected JSON: {cause}"));
+    let ShipmentSize { records: counts } = from_json(&bytes).map_err(malformed)?;
+    if counts.records > most_records {
+        return Err(Problem::too_large(format!(
+            "the batch has more than the limit of {most_records} records"
+        )));
+    }
+    if counts.headers > MAX_HEADERS {
+        return Err(Problem::too_large(format!(
+            "the batch has more than the limit of {MAX_HEADERS} headers"
+        )));
+    }
+    let parsed_bytes = bytes.len() + counts.overhead_bytes();
+    share.resize(share.bytes() + parsed_bytes)?;
+    let shipment = from_json(&bytes).map_err(malformed)?;
+    drop(bytes);
+    share.resize(parsed_bytes)?;
+    Ok((shipment, share))
 }

@@ -22,7 +22,7 @@ use crate::{
 
 pub fn prepare(body: &[u8], context: &Context, versions: &Versions) -> Result<Prepared, Halt> {
     let most = context.limits.batch_events;
-    let envelopes = avro::read_batch(body, most).map_err(|fault| {
+    let refusal = |fault| {
         Halt::Refused(match fault {
             BatchFault::Malformed(cause) => {
                 Refusal::Malformed(format!("cannot read the Avro batch: {cause}"))
@@ -31,18 +31,31 @@ pub fn prepare(body: &[u8], context: &Context, versions: &Versions) -> Result<Pr
                 "the batch has more than the limit of {most} events"
             )),
         })
-    })?;
-    let mut receipt = Receipt::new(envelopes.iter().map(|one| Cow::from(&one.metadata.eid)));
-    refuse_needless_tombstones(envelopes.len(), context, &receipt).map_err(Halt::Refused)?;
+    };
+    let envelopes = || avro::read_batch(body, most).map_err(refusal);
+    let (mut count, mut fault) = (0, None);
+    let readable = envelopes()?.map_while(|one| one.map_err(|it| fault = Some(it)).ok());
+    let eids = readable.map(|one| Cow::from(one.metadata.eid));
+    let mut receipt = Receipt::new(eids.inspect(|_| count += 1));
+    if let Some(fault) = fault {
+        return Err(refusal(fault));
+    }
+    let mut content_bytes = 0;
+    let reserve = |receipt: &Receipt, bytes| context.reserve(receipt, bytes).map_err(Halt::Refused);
+    reserve(&receipt, content_bytes)?;
+    refuse_needless_tombstones(count, context, &receipt).map_err(Halt::Refused)?;
     let (owners, partitioner) = (
         Owners::new(context.event_type),
         Partitioner::new(context.event_type),
     );
-    let mut records = Vec::with_capacity(envelopes.len());
-    for (index, envelope) in envelopes.into_iter().enumerate() {
+    let mut records = Vec::with_capacity(count);
+    for (index, envelope) in envelopes()?.enumerate() {
+        let envelope = envelope.map_err(refusal)?;
         let record = record(envelope, context, versions, (&owners, &partitioner));
         let record = record.map_err(|snag| snag.halt(&receipt, index))?;
         receipt.note_partition(index, record.partition);
+        content_bytes += record.size_bytes();
+        reserve(&receipt, content_bytes)?;
         records.push(record);
     }
     Ok(Prepared { records, receipt })
@@ -63,22 +76,21 @@ fn record(
         .into());
     }
     check_size(envelope.write().len(), context.limits.event_bytes)?;
-    let as_json = match context.kind {
+    let headers = match context.kind {
         BatchKind::Events => {
             check_ids(metadata)?;
             check_times(metadata, context)?;
-            envelope.to_json(versions.avro(&metadata.version)?)?
+            let schema = versions.avro(&metadata.version)?;
+            owners.check_avro(&envelope, schema, context.may_own)?
         }
         BatchKind::Tombstones if envelope.payload.is_empty() => {
-            json!({"metadata": {"event_owner": metadata.event_owner}})
-                .to_string()
-                .into()
+            let as_json = json!({"metadata": {"event_owner": metadata.event_owner}});
+            owners.headers_of_text(as_json.to_string().as_bytes(), context.may_own)?
         }
         BatchKind::Tombstones => {
             return Err("#: a deleted event has an empty payload".to_owned().into());
         }
     };
-    let headers = owners.headers_of_text(&as_json, context.may_own)?;
 
     let keys = metadata.partition_keys.as_deref().unwrap_or_default();
     let placement = partitioner.place_by(

@@ -57,6 +57,7 @@ pub fn prepare(
     versions: &Versions,
 ) -> Result<Prepared, Halt> {
     let receipt = Receipt::new(records.iter().map(|_| Cow::from("")));
+    (context.reserve(&receipt, 0)).map_err(Halt::Refused)?;
     let mut copier = Copier {
         context,
         limits: BatchLimits {
@@ -74,13 +75,20 @@ pub fn prepare(
         .enumerate()
         .skip(known)
         .filter(|(_, record)| !record.omitted);
-    let copies = wanted.map(|(index, record)| {
-        copier
-            .copy(record)
-            .map_err(|snag| snag.halt(&receipt, index))
-    });
+    let (mut copies, mut content_bytes) = (Vec::new(), 0);
+    for (index, record) in wanted {
+        let copy = copier.copy(record);
+        let copy = copy.map_err(|snag| snag.halt(&receipt, index))?;
+        // Most copies share the bytes that were sent.
+        let start = |value: Option<&Bytes>| value.map(|value| value.as_ptr());
+        let is_shared = start(copy.value.as_ref()) == start(record.value.as_ref().map(|it| &it.0));
+        let shared = copy.value.as_ref().filter(|_| is_shared);
+        content_bytes += copy.size_bytes() - shared.map_or(0, Bytes::len);
+        (context.reserve(&receipt, content_bytes)).map_err(Halt::Refused)?;
+        copies.push(copy);
+    }
     Ok(Prepared {
-        records: copies.collect::<Result<_, _>>()?,
+        records: copies,
         receipt,
     })
 }
@@ -107,10 +115,12 @@ impl Copier<'_> {
 
     fn take_avro(&self, value: &[u8], copy: &mut NewRecord) -> Result<(), Snag> {
         let mut envelope = Envelope::read(value).map_err(|cause| format!("#: {cause}"))?;
-        let as_json = envelope.to_json(self.versions.avro(&envelope.metadata.version)?)?;
-        if !has_owner(copy) {
-            copy.headers
-                .extend(self.owners.headers_of_text(&as_json, &|_, _| true)?);
+        let schema = self.versions.avro(&envelope.metadata.version)?;
+        if has_owner(copy) {
+            envelope.to_json_within(schema, 0)?;
+        } else {
+            let owner = self.owners.check_avro(&envelope, schema, &|_, _| true)?;
+            copy.headers.extend(owner);
         }
         // A replayed dead letter finds its schema by this name.
         let name = self.context.event_type.name.as_str();

@@ -42,7 +42,10 @@ pub struct Drafts<'a> {
     partitioner: Partitioner<'a>,
     owners: Owners,
     enricher: Option<Enricher>,
+    /// Made for the first record, so that it can be counted before.
     buffer: String,
+    expected_bytes: usize,
+    header_bytes: usize,
     drafts: Vec<Draft>,
 }
 
@@ -61,9 +64,16 @@ impl<'a> Drafts<'a> {
             partitioner: Partitioner::new(context.event_type),
             owners: Owners::new(context.event_type),
             enricher,
-            buffer: String::with_capacity(batch.events().map(record_bytes).sum()),
+            buffer: String::new(),
+            expected_bytes: batch.events().map(record_bytes).sum(),
+            header_bytes: 0,
             drafts: Vec::with_capacity(batch.events().len()),
         }
+    }
+
+    /// Of keys, values and headers.
+    pub fn memory_bytes(&self) -> usize {
+        self.expected_bytes.max(self.buffer.capacity()) + self.header_bytes
     }
 
     /// Takes one event through every step, and returns its partition.
@@ -88,6 +98,10 @@ impl<'a> Drafts<'a> {
 
         check_key_size(placement.key.as_deref(), event)?;
 
+        if self.drafts.is_empty() {
+            self.buffer.reserve_exact(self.expected_bytes);
+        }
+        self.header_bytes += headers.iter().map(|it| it.value.len()).sum::<usize>();
         let partition = placement.partition;
         let key = placement.key.map(|key| self.write(&key));
         let value = match self.context.kind {

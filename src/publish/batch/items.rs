@@ -5,7 +5,11 @@ use std::{borrow::Cow, ops::Range};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::EVENT_OVERHEAD_BYTES;
 use crate::{log::WriteFailure, model::text_enum};
+
+/// A reply must not be as large as the body that it refuses.
+const MAX_EID_BYTES: usize = 255;
 
 text_enum! {
     /// What became of an event: stored, at fault or not acknowledged, or held back with its batch.
@@ -27,7 +31,7 @@ text_enum! {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[schema(as = PublishItem)]
 pub struct Item {
-    /// The event's `metadata.eid`, valid or not. Empty if it has none.
+    /// The event's `metadata.eid`, valid or not, up to 255 bytes. Empty if it has none.
     pub eid: String,
     /// Only a `submitted` event is known to be stored.
     pub publishing_status: PublishingStatus,
@@ -54,12 +58,12 @@ struct Entry {
 }
 
 impl Receipt {
-    pub(super) fn new<'a>(each_eid: impl ExactSizeIterator<Item = Cow<'a, str>>) -> Self {
+    pub(super) fn new<'a>(each_eid: impl Iterator<Item = Cow<'a, str>>) -> Self {
         const UUID_BYTES: usize = 36;
-        let mut eids = String::with_capacity(each_eid.len() * UUID_BYTES);
+        let mut eids = String::with_capacity(each_eid.size_hint().0 * UUID_BYTES);
         let entry = |eid: Cow<str>| {
             let start = eids.len();
-            eids.push_str(&eid);
+            eids.push_str(&eid[..eid.floor_char_boundary(MAX_EID_BYTES)]);
             Entry {
                 eid: start..eids.len(),
                 partition: 0,
@@ -67,6 +71,11 @@ impl Receipt {
         };
         let entries = each_eid.map(entry).collect();
         Self { eids, entries }
+    }
+
+    /// What its events take beside their records' content. Items hold the ids a second time.
+    pub(super) fn memory_bytes(&self) -> usize {
+        self.entries.len() * EVENT_OVERHEAD_BYTES + 2 * self.eids.len()
     }
 
     pub(super) fn note_partition(&mut self, index: usize, partition: u32) {
@@ -131,6 +140,10 @@ impl Receipt {
 }
 
 impl Item {
+    pub fn memory_bytes(&self) -> usize {
+        size_of::<Self>() + self.eid.len() + self.detail.len()
+    }
+
     fn fail(&mut self, detail: &str) {
         self.publishing_status = PublishingStatus::Failed;
         self.detail = detail.to_owned();

@@ -53,6 +53,19 @@ pub struct Context<'a> {
     /// Whether the caller has an attribute, given its type and value.
     pub may_own: &'a dyn Fn(&str, &str) -> bool,
     pub received_at: Timestamp,
+    /// Told the memory that the batch is about to take beside its body. False if there is no room.
+    pub charge: &'a dyn Fn(usize) -> bool,
+}
+
+/// What even an empty event takes on its way: its place in the body, its record, the log's report
+/// on it, and its item in a reply.
+pub const EVENT_OVERHEAD_BYTES: usize = 512;
+
+impl Context<'_> {
+    fn reserve(&self, receipt: &Receipt, content_bytes: usize) -> Result<(), Refusal> {
+        let has_room = (self.charge)(receipt.memory_bytes() + content_bytes);
+        has_room.then_some(()).ok_or(Refusal::NoRoom)
+    }
 }
 
 /// A batch that has passed every check.
@@ -70,6 +83,8 @@ pub enum Refusal {
     Malformed(String),
     /// The batch as a whole is past a limit.
     TooLarge(String),
+    /// The node holds too much of other requests.
+    NoRoom,
     /// One item for each event.
     Rejected(Vec<Item>),
 }
@@ -79,9 +94,12 @@ pub enum Refusal {
 pub fn prepare(body: &Bytes, context: &Context) -> Result<Prepared, Refusal> {
     let batch = Batch::scan(body, context.limits)?;
     let mut receipt = Receipt::new(batch.events().map(|event| event.eid()));
+    let mut drafts = Drafts::new(&batch, context);
+    let reserve = |receipt: &Receipt, bytes| context.reserve(receipt, batch.copied_bytes() + bytes);
+    let mut reserved_bytes = drafts.memory_bytes();
+    reserve(&receipt, reserved_bytes)?;
     refuse_needless_tombstones(batch.events().len(), context, &receipt)?;
 
-    let mut drafts = Drafts::new(&batch, context);
     let mut first_unplaced = None;
     for (index, event) in batch.events().enumerate() {
         match drafts.add(&event) {
@@ -91,6 +109,10 @@ pub fn prepare(body: &Bytes, context: &Context) -> Result<Prepared, Refusal> {
                 return Err(Refusal::Rejected(receipt.invalid(index, &detail)));
             }
             Err(Fault::Unplaced(detail)) => _ = first_unplaced.get_or_insert((index, detail)),
+        }
+        if drafts.memory_bytes() > reserved_bytes {
+            reserved_bytes = drafts.memory_bytes();
+            reserve(&receipt, reserved_bytes)?;
         }
     }
     match first_unplaced {

@@ -7,10 +7,12 @@ use super::node;
 use crate::{
     log::Header,
     model::{
+        cloud_events::members::{each_member, is_key},
         event_type::{EventType, SelectorType},
         partitioning::{KeyPath, key_text},
         quoted,
     },
+    schema::avro::{AvroSchema, Envelope},
 };
 
 /// Both parts are copied into every record.
@@ -36,24 +38,63 @@ impl Owners {
         }))
     }
 
-    /// For an event that is still text, and need not be parsed unless there is a selector.
+    /// Checks the payload, and finds the owner. The JSON form is made only if that lies in it.
+    pub fn check_avro(
+        &self,
+        envelope: &Envelope,
+        schema: &AvroSchema,
+        may_own: &dyn Fn(&str, &str) -> bool,
+    ) -> Result<Vec<Header>, String> {
+        let json = match &self.0 {
+            Some((_, Source::Path(_))) => envelope.to_json(schema)?,
+            _ => envelope.to_json_within(schema, 0).map(|_| b"{}".to_vec())?,
+        };
+        self.headers_of_text(&json, may_own)
+    }
+
+    /// For an event that is still text. Parsed whole, it could take many times its length.
     pub fn headers_of_text(
         &self,
         event: &[u8],
         may_own: &dyn Fn(&str, &str) -> bool,
     ) -> Result<Vec<Header>, String> {
-        if self.0.is_none() {
-            return Ok(Vec::new());
-        }
-        let document = JsonText::parse(event).map_err(|error| format!("#: {error}"))?;
-        self.headers(document.root(), may_own)
+        self.headers_by(may_own, |path| {
+            let event = str::from_utf8(event).ok()?;
+            let found = path.segments().iter().try_fold(event, |object, name| {
+                let mut found = None;
+                each_member(object, |key, value| {
+                    found = found.or(is_key(key, name).then(|| value.get()));
+                })
+                .ok()?;
+                found
+            });
+            // No owner within the limit is written that long.
+            match found.filter(|text| *text != "null") {
+                Some(text) if text.len() > 64 * MAX_OWNER_BYTES => Some(text.to_owned()),
+                Some(text) => Some(key_text(
+                    &JsonText::parse(text.as_bytes()).ok()?.root().to_value(),
+                )),
+                None => None,
+            }
+        })
     }
 
-    /// An event without its owner is refused: stored, it would be open to every reader.
     pub fn headers(
         &self,
         event: JsonTextNode<'_>,
         may_own: &dyn Fn(&str, &str) -> bool,
+    ) -> Result<Vec<Header>, String> {
+        self.headers_by(may_own, |path| {
+            let found = node::at_path(event, path).filter(|value| !value.is_null())?;
+            Some(key_text(&found.to_value()))
+        })
+    }
+
+    /// An event without its owner is refused: stored, it would be open to every reader.
+    fn headers_by(
+        &self,
+        may_own: &dyn Fn(&str, &str) -> bool,
+        find: impl FnOnce(&KeyPath) -> Option<String>,
     ) -> Result<Vec<Header>, String> {
         let Some((data_type, source)) = &self.0 else {
             return Ok(Vec::new());
@@ -61,14 +102,13 @@ impl Owners {
         let value = match source {
             Source::Constant(value) => value.clone(),
             Source::Path(path) => {
-                let found = node::at_path(event, path).filter(|value| !value.is_null());
-                let found = found.ok_or_else(|| {
+                let found = find(path).ok_or_else(|| {
                     format!(
                         "#: the event has no owner at {}, which event_owner_selector names",
                         quoted(&path.segments().join("."))
                     )
                 })?;
-                key_text(&found.to_value()).into()
+                found.into()
             }
         };
         if data_type.len() + value.len() > MAX_OWNER_BYTES {

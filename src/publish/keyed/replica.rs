@@ -13,7 +13,7 @@ use crate::{
         rights::{Right, Rights},
         system_types::SystemType,
     },
-    publish::{BatchKind, PublishError, Publisher, Refusal, batch, preparing::Occasion},
+    publish::{BatchKind, Charge, PublishError, Publisher, batch, preparing::Occasion},
     registry::RegistryError,
 };
 
@@ -25,10 +25,12 @@ pub struct Replication {
     pub shipment: Shipment,
     pub flow_id: String,
     pub rights: Rights,
+    pub charge: Charge,
 }
 
 impl Publisher {
-    /// Returns how many of the records were stored before. Callers must not drop the future.
+    /// Returns how many of the records were stored before. Callers bound their number, and must
+    /// not drop the future.
     pub async fn replicate(&self, replication: Replication) -> Result<usize, PublishError> {
         let Replication {
             event_type,
@@ -37,13 +39,6 @@ impl Publisher {
         } = &replication;
         let permit = self.registry.begin_write(event_type).await?;
         replication.check(&permit.loaded.event_type)?;
-        let most = self.limits.batch_events;
-        if shipment.records.len() > most {
-            return Err(Refusal::TooLarge(format!(
-                "the batch has more than the limit of {most} records"
-            ))
-            .into());
-        }
         // One part more than any key of a caller, so that none can collide with it.
         let parts = [
             &b"replica"[..],
@@ -100,6 +95,7 @@ impl Keyed<'_> {
             shipment,
             flow_id,
             rights,
+            charge,
             ..
         }: Replication,
     ) -> Result<usize, PublishError> {
@@ -122,6 +118,7 @@ impl Keyed<'_> {
             flow_id,
             trace: None,
             rights,
+            charge,
         };
         let (bytes, all) = (
             records.iter().map(Record::size_bytes).sum(),

@@ -234,25 +234,28 @@ fn optional<'a, T>(
     }
 }
 
-/// Reads a `PublishingBatch` of any version.
-pub fn read_batch(body: &[u8], most_events: usize) -> Result<Vec<Envelope<'_>>, BatchFault> {
+/// Reads a `PublishingBatch` of any version, an event at a time: parsed, an event's metadata can
+/// take many times its size. Stop at the first fault.
+pub fn read_batch(
+    body: &[u8],
+    most_events: usize,
+) -> Result<impl Iterator<Item = Result<Envelope<'_>, BatchFault>>, BatchFault> {
     let malformed = |cause: &str| BatchFault::Malformed(format!("#/events: {cause}"));
     let (version, mut input) = Message::PublishingBatch
         .open(body)
         .map_err(BatchFault::Malformed)?;
-    let (mut blocks, mut events) = (Blocks::default(), Vec::new());
-    while blocks.has_next(&mut input).map_err(malformed)? {
-        let index = events.len();
-        if index == most_events {
-            return Err(BatchFault::TooMany);
-        }
-        let event = Envelope::read_datum(&mut input, version);
-        events.push(
-            event.map_err(|fault| BatchFault::Malformed(format!("#/events/{index}/{fault}")))?,
-        );
-    }
-    input.end().map_err(malformed)?;
-    Ok(events)
+    let mut blocks = Blocks::default();
+    Ok(
+        (0..).map_while(move |index| match blocks.has_next(&mut input) {
+            Err(cause) => Some(Err(malformed(cause))),
+            Ok(false) => input.end().err().map(|cause| Err(malformed(cause))),
+            Ok(true) if index == most_events => Some(Err(BatchFault::TooMany)),
+            Ok(true) => Some(
+                Envelope::read_datum(&mut input, version)
+                    .map_err(|fault| BatchFault::Malformed(format!("#/events/{index}/{fault}"))),
+            ),
+        }),
+    )
 }
 
 /// Writes a `PublishingBatch`.

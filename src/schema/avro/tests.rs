@@ -21,6 +21,22 @@ fn converted(of: &Value, payload: &[u8]) -> Result<String, String> {
     outcome.map(|()| String::from_utf8(out).unwrap())
 }
 
+fn read_whole_batch(body: &[u8], most_events: usize) -> Result<Vec<Envelope<'_>>, BatchFault> {
+    read_batch(body, most_events)?.collect()
+}
+
+/// Names are written as they are.
+#[test]
+fn no_name_needs_an_escape() {
+    for name in ["a\"b", "a\\b", "a\n"] {
+        let field = record(json!([{"name": name, "type": "int"}]));
+        let symbol = json!({"type": "enum", "name": "E", "symbols": [name]});
+        for schema in [field, symbol] {
+            assert!(AvroSchema::parse(&schema.to_string()).is_err(), "{schema}");
+        }
+    }
+}
+
 #[test]
 fn fingerprints_are_nakadis() {
     for (message, expected) in [
@@ -265,16 +281,16 @@ fn batches_survive_a_round_trip_and_damage() {
         let events = vec![envelope; random.usize(1..4)];
         let mut body = write_batch(&events);
         assert_eq!(
-            read_batch(&body, events.len() - 1),
+            read_whole_batch(&body, events.len() - 1),
             Err(BatchFault::TooMany)
         );
-        assert_eq!(read_batch(&body, events.len()), Ok(events));
+        assert_eq!(read_whole_batch(&body, events.len()), Ok(events));
 
         let at = random.usize(10..body.len());
         body[at] = random.u8(..);
         let mut json = Vec::new();
         let is_valid = general.to_json(&body, &mut json).is_ok();
-        assert_eq!(read_batch(&body, 100).is_ok(), is_valid);
+        assert_eq!(read_whole_batch(&body, 100).is_ok(), is_valid);
         assert_eq!(serde_json::from_slice::<Value>(&json).is_ok(), is_valid);
     }
 }

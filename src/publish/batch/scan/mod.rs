@@ -75,6 +75,10 @@ impl<'a> Batch<'a> {
         })
     }
 
+    pub fn copied_bytes(&self) -> usize {
+        self.squeezed.len()
+    }
+
     pub fn events(&self) -> impl ExactSizeIterator<Item = Event<'_>> {
         self.spans.iter().map(|spans| Event {
             text: match &spans.squeezed {

@@ -72,6 +72,7 @@ impl Target {
     fn send(&self, kind: BatchKind, body: impl AsRef<[u8]>) -> Result<Prepared, Refusal> {
         let context = Context {
             may_own: &|_, _| true,
+            charge: &|_| true,
             event_type: &self.event_type,
             schema: Some((self.event_type.schema.version, &self.validator)),
             limits: self.limits,
