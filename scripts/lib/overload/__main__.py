@@ -17,7 +17,7 @@ from bench.process import MIB, peak_resident_bytes
 
 from bench import BenchError
 
-from . import flood, hogs, neighbours
+from . import flood, hogs, memory, neighbours
 from .backends import EMBEDDED, KAFKA
 from .client import publish_head
 
@@ -95,11 +95,16 @@ def _neighbour(
     return neighbours.run(name, arguments.binary, arguments.backend)
 
 
+def _budgets(arguments: argparse.Namespace) -> AsyncIterator[flood.Finding]:
+    return memory.run(arguments.binary, arguments.backend, arguments.row)
+
+
 # Each part starts nodes of its own.
 PARTS: dict[str, Callable[[argparse.Namespace], AsyncIterator[flood.Finding]]] = {
     "flood": _flood,
     "hogs": _hogs,
     **{name: partial(_neighbour, name) for name in neighbours.NOISES},
+    "memory": _budgets,
 }
 
 
@@ -139,14 +144,21 @@ def main() -> int:
     parser.add_argument(
         "--backend",
         choices=[EMBEDDED, KAFKA],
-        help="run the noisy neighbours on only this back end (default: both)",
+        help="run the noisy neighbours and memory on only this back end (default: both)",
+    )
+    parser.add_argument(
+        "--row",
+        action="append",
+        choices=memory.ROWS,
+        metavar="ROW",
+        help=f"of memory, run only this row; may be repeated: {', '.join(memory.ROWS)}",
     )
     # For scripts/overload, which starts Kafka and Postgres only if they are needed.
     parser.add_argument("--print-needs", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.print_needs:
-        has_neighbours = neighbours.NOISES.keys() & (arguments.only or PARTS)
-        print(KAFKA if has_neighbours and arguments.backend != EMBEDDED else EMBEDDED)
+        on_both = {*neighbours.NOISES, "memory"}.intersection(arguments.only or PARTS)
+        print(KAFKA if on_both and arguments.backend != EMBEDDED else EMBEDDED)
         return 0
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))

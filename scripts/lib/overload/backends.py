@@ -46,12 +46,16 @@ def psql(database_url: str, statements: str) -> Iterator[None]:
 
 @contextmanager
 def fresh_bus(binary: Path, backend: str, settings: dict[str, str]) -> Iterator[Bus]:
+    with fresh_storage(backend) as storage, serve(binary, settings | storage) as node:
+        yield Bus(node, storage.get("RIONI_DATABASE_URL"))
+
+
+@contextmanager
+def fresh_storage(backend: str) -> Iterator[dict[str, str]]:
+    """The settings with which a node uses it."""
     if backend == EMBEDDED:
-        with (
-            tempfile.TemporaryDirectory(prefix="rioni-overload.") as directory,
-            serve(binary, settings | {"RIONI_DATA_DIR": directory}) as node,
-        ):
-            yield Bus(node, None)
+        with tempfile.TemporaryDirectory(prefix="rioni-overload.") as directory:
+            yield {"RIONI_DATA_DIR": directory}
         return
     server = os.environ["RIONI_TEST_DATABASE_URL"]
     name = f"rioni_overload_{secrets.token_hex(4)}"
@@ -64,8 +68,7 @@ def fresh_bus(binary: Path, backend: str, settings: dict[str, str]) -> Iterator[
     with psql(server, f"CREATE DATABASE {name}"):
         pass
     try:
-        with serve(binary, settings | shared) as node:
-            yield Bus(node, url)
+        yield shared
     finally:
         with psql(server, f"DROP DATABASE {name} WITH (FORCE)"):
             pass
