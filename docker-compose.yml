@@ -38,6 +38,8 @@ services:
     tmpfs: [/tmp]
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
+    # The sum of Rioni's default budgets: see "Memory" in docs/operations.md.
+    mem_limit: 6g
     stop_grace_period: 45s
     restart: unless-stopped
 

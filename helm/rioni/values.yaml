@@ -108,10 +108,10 @@ autoscaling:
   maxReplicas: 10
   cpuPercent: 70
 
-# The limit leaves room for Rioni's default buffers: request bodies, records waiting for the log, and the read cache.
+# The limit is the sum of Rioni's default budgets on up to four cores: see "Memory" in docs/operations.md.
 resources:
   requests: {cpu: 500m, memory: 512Mi}
-  limits: {memory: 2Gi}
+  limits: {memory: 6Gi}
 
 podSecurityContext:
   runAsNonRoot: true

@@ -1,5 +1,8 @@
 //! Input that grows in the node, at a size that is cheap to send. `scripts/overload` has the full size.
 
+mod bodies;
+mod deliveries;
+mod figure;
 mod schemas;
 mod streams;
 
