@@ -51,6 +51,12 @@ pub struct ReceiveRequest {
     event_format: Option<EventFormat>,
 }
 
+impl ReceiveRequest {
+    pub fn may_wait(&self) -> bool {
+        self.wait_seconds.is_some_and(|seconds| seconds > 0)
+    }
+}
+
 #[derive(Serialize, ToSchema)]
 pub struct LeasedEvent {
     /// Names this lease in an acknowledgement.

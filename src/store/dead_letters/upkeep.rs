@@ -15,14 +15,15 @@ const REMOVED_AT_ONCE: i64 = 500;
 const RECOUNTED_AT_ONCE: i64 = 10;
 
 impl Store {
-    /// Removes a few letters of a deleted subscription, or at last its row. False if there is nothing to remove.
+    /// Removes a few letters of a deleted subscription, or at last its row. False if it removed nothing.
     pub async fn remove_deleted_letters(&self) -> Result<bool, StoreError> {
         const DELETED: &str = "SELECT id FROM subscriptions WHERE deleted = 1 ORDER BY id LIMIT 1";
         // Both statements ask for the mark again, so that a wrong reply cannot destroy anything.
         const LETTERS: &str = "
             DELETE FROM dead_letters WHERE id IN (SELECT value ->> 0 FROM {elements of $1})
             AND (SELECT deleted FROM subscriptions s WHERE s.id = dead_letters.subscription_id) = 1";
-        const ROW: &str = "DELETE FROM subscriptions WHERE id = $1 AND deleted = 1";
+        const ROW: &str = "
+            DELETE FROM subscriptions WHERE id = (SELECT id FROM subscriptions WHERE id = $1 AND deleted = 1 {lock if free})";
         let row: Option<(String,)> = self.database.read().optional(DELETED, &[]).await?;
         let Some((id,)) = row else {
             return Ok(false);
@@ -31,11 +32,11 @@ impl Store {
         let entries = (self.letters_after(id, LetterKey::BEFORE_ALL, REMOVED_AT_ONCE)).await?;
         let first = batches(&entries, 4 * BATCH_BYTES, |entry| entry.size_bytes).next();
         let mut sql = self.database.write();
-        match first.map(ids_of) {
+        let removed = match first.map(ids_of) {
             Some(ids) => sql.execute(LETTERS, params![&listed(&ids)]).await?,
             None => sql.execute(ROW, params![id]).await?,
         };
-        Ok(true)
+        Ok(removed > 0)
     }
 
     /// Corrects the counts of the next few subscriptions. Returns the last of them, or `None` at the end.
@@ -46,9 +47,10 @@ impl Store {
                    (SELECT count(*) FROM dead_letters WHERE subscription_id = s.id) - letters,
                    (SELECT count(*) FROM dead_letters WHERE subscription_id = s.id AND replayed_at IS NULL) - unreplayed_letters
             FROM subscriptions s WHERE id > $1 AND deleted = 0 ORDER BY id LIMIT (SELECT $2)";
+        // A locked row is left for the next round.
         const CORRECT: &str = "
             UPDATE subscriptions SET letters = letters + $3, unreplayed_letters = unreplayed_letters + $4, recounts = $2 + 1
-            WHERE id = $1 AND recounts = $2";
+            WHERE id = (SELECT id FROM subscriptions WHERE id = $1 AND recounts = $2 {lock if free})";
         let mut sql = self.database.read();
         let rows: Vec<(String, i64, i64, i64)> =
             sql.all(ERRORS, params![after, RECOUNTED_AT_ONCE]).await?;

@@ -14,6 +14,7 @@ async fn streams_leave_connections_for_everything_else(backend: Backend) {
         node.subscribe(&["orders"]).await,
         node.subscribe(&["orders"]).await,
     );
+    let jobs = node.subscribe_with(&["orders"], queue(json!({}))).await;
     let mut consumer = subscription.stream("").await;
     let mut streams = Vec::new();
     for _ in 1..18 {
@@ -23,6 +24,7 @@ async fn streams_leave_connections_for_everything_else(backend: Backend) {
     for call in [
         orders.get("/events"),
         late.try_stream(""),
+        jobs.post("/receive").json(&json!({"wait_seconds": 1})),
         late.post("/events").json(&json!({})),
     ] {
         let reply = call.await;
@@ -32,6 +34,10 @@ async fn streams_leave_connections_for_everything_else(backend: Backend) {
     assert!(late.committed().await.is_empty());
     orders.publish(events_in(0, 0..1)).await;
     assert_eq!(consumer.consume(1).await, [0]);
+    eventually("a worker that does not wait to get it", async || {
+        leased_numbers(&jobs.receive(1, 0).await) == [0]
+    })
+    .await;
     node.get("/health").await.expect(200);
 
     streams.pop();

@@ -125,3 +125,56 @@ async fn a_dead_nodes_queue_is_taken_over_while_its_others_are_locked() {
     let freed = survivor.subscription(&queues[0].id);
     assert_eq!(leased_numbers(&freed.receive_exactly(1).await), [0]);
 }
+
+#[tokio::test]
+async fn workers_that_wait_for_locked_queues_leave_connections_for_another_queue() {
+    let node = Backend::Kafka.start(&[FEWEST_CONNECTIONS]).await;
+    let orders = filled(&node, "orders", 1, 1).await;
+    let mut queues = Vec::new();
+    for _ in 0..5 {
+        let queue = node.subscribe_with(&["orders"], queue(json!({}))).await;
+        queues.push((queue.receive_exactly(1).await, queue));
+    }
+    let (leases, free) = queues.pop().unwrap();
+    let locked = Vec::from_iter(queues.iter().map(|(_, queue)| queue.clone()));
+    let mut holder = Holder::lock(&node, &locked).await;
+
+    let accept = || json!({"action": "accept"});
+    let acks = join_all(
+        queues
+            .iter()
+            .map(|(leases, queue)| queue.ack(leases, accept())),
+    );
+    let (results, ()) = tokio::join!(acks, async {
+        holder.until_awaited().await;
+        assert_eq!(free.ack(&leases, accept()).await, json!(["done"]));
+        orders.publish(events_in(0, 1..2)).await;
+        assert_eq!(leased_numbers(&free.receive_exactly(1).await), [1]);
+        holder.release().await;
+    });
+
+    assert_eq!(results, vec![json!(["done"]); 4]);
+}
+
+#[tokio::test]
+async fn new_partitions_reach_the_subscriptions_that_are_not_locked() {
+    let node = Backend::Kafka.start(&[]).await;
+    filled(&node, "orders", 1, 0).await;
+    let (one, other) = tokio::join!(node.subscribe(&["orders"]), node.subscribe(&["orders"]));
+    let mut both = [one, other];
+    both.sort_by(|one, other| one.id.cmp(&other.id));
+    both[0].reset(&[]).await;
+    let consumer = both[1].stream("").await;
+    let holder = Holder::lock(&node, &both[..1]).await;
+
+    let (reply, ()) = tokio::join!(
+        repartition(&node, "orders", json!(2)).into_future(),
+        async {
+            expect_closing(consumer.stream, "repartitioned").await;
+            holder.release().await;
+        }
+    );
+
+    reply.expect(204);
+    assert_eq!(both[0].committed().await, [-1, -1]);
+}

@@ -9,6 +9,7 @@ use super::{Id, items};
 use crate::{
     http::{State, extract::Object, problem::Problem},
     model::rights::Rights,
+    store::Priority,
     subscription::{Ack, AckOutcome, LeasedEvent, ReceiveRequest},
 };
 
@@ -36,10 +37,11 @@ pub async fn receive_events(
     id: Id,
     Object(request): Object<ReceiveRequest>,
 ) -> Result<Response, Problem> {
-    let leased = bus
-        .subscriptions
-        .receive(id.subscription_id, &rights, request)
-        .await?;
+    // A worker that waits keeps its connection, as a stream does.
+    let slot = request.may_wait().then(|| bus.settings.stream_slots.take());
+    let _slot = slot.transpose()?;
+    let receive = (bus.subscriptions).receive(id.subscription_id, &rights, request);
+    let leased = Priority::Queue.scope(receive).await?;
     items::respond(stream::iter([Ok(leased)]), "").await
 }
 
@@ -70,9 +72,7 @@ pub async fn acknowledge_events(
     id: Id,
     Object(acks): Object<Acks>,
 ) -> Result<Json<AckOutcomes>, Problem> {
-    let items = bus
-        .subscriptions
-        .acknowledge(id.subscription_id, &rights, acks.items)
-        .await?;
+    let acknowledge = (bus.subscriptions).acknowledge(id.subscription_id, &rights, acks.items);
+    let items = Priority::Queue.scope(acknowledge).await?;
     Ok(Json(AckOutcomes { items }))
 }
