@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use sqlx::{PgConnection, PgPool, Postgres, pool::PoolConnection};
+use sqlx::{Connection, PgConnection, PgPool, Postgres, pool::PoolConnection};
 use tokio::{runtime::Handle, time::timeout};
 
 use super::priority::Share;
@@ -69,6 +69,8 @@ async fn give_back(
             return drop(connection.detach());
         }
     }
+    // Otherwise each connection keeps buffers as large as the largest event that it has carried.
+    connection.shrink_buffers();
     // Dropping this future closes the connection and frees its slot.
     let _ = timeout(PING_TIMEOUT, connection.return_to_pool()).await;
 }

@@ -18,7 +18,12 @@ use super::{
 use crate::model::{
     access::Attribute,
     cursor::Position,
-    subscription::{PartitionKey, dead_letter::DeadLetter, kept::Kept, window::Entry},
+    subscription::{
+        PartitionKey,
+        dead_letter::DeadLetter,
+        kept::{INSERT_BYTES, Kept, batches},
+        window::Entry,
+    },
 };
 
 /// An open transaction: ask nothing of the log while holding one. Dropping it changes nothing.
@@ -108,43 +113,53 @@ impl Window {
         const COUNT: &str = "UPDATE deliveries SET opened = opened + $2 WHERE subscription_id = $1 RETURNING opened - $2";
         const INSERT: &str = "
             INSERT INTO open_events (subscription_id, number, event_type, partition_number, timeline, event_offset,
-                                     appended_at, size_bytes, owner, event, json_bytes, original)
+                                     appended_at, size_bytes, owner, json_bytes, event, original)
             SELECT $2, $3 + CAST(value ->> 0 AS BIGINT), value ->> 1, CAST(value ->> 2 AS BIGINT), CAST(value ->> 3 AS BIGINT),
-                   CAST(value ->> 4 AS BIGINT), CAST(value ->> 5 AS BIGINT), CAST(value ->> 6 AS BIGINT), value ->> 7, value ->> 8,
-                   CAST(value ->> 9 AS BIGINT), value ->> 10
+                   CAST(value ->> 4 AS BIGINT), CAST(value ->> 5 AS BIGINT), CAST(value ->> 6 AS BIGINT), value ->> 7,
+                   CAST(value ->> 8 AS BIGINT), coalesce($4, value ->> 9), coalesce($5, value ->> 10)
             FROM {elements of $1}";
-        let (id, mut rows) = (self.subscription, Vec::new());
+        let (id, mut all) = (self.subscription, Vec::new());
         for (key, events) in newcomers {
             if let Some(last) = events.last()
                 && !positions::advance(&mut self.sql, (id, stream), key, last.position, 0).await?
             {
                 return Ok(false);
             }
-            for event in events {
-                let (at, owner) = (event.position, event.owner.as_ref().map(to_json));
+            all.extend(events.iter().map(|event| (key, event)));
+        }
+        let count = all.len() as i64;
+        let mut first = self.sql.integer(COUNT, params![id, count]).await?;
+        for batch in Vec::from_iter(batches(&all, INSERT_BYTES, |(_, event)| event.value.len())) {
+            let (mut rows, mut beside) = (Vec::new(), (None, None));
+            for (key, event) in batch {
                 let kept = Kept::of(&event.value, event.json_bytes.is_some());
+                let json = kept.json.map(|json| Box::<str>::from(json).into_string());
+                let mut texts = (json, kept.original);
+                if batch.len() == 1 {
+                    beside = std::mem::take(&mut texts);
+                }
                 rows.push((
                     rows.len(),
                     &key.event_type,
                     key.partition,
-                    at.timeline,
-                    at.offset,
+                    event.position.timeline,
+                    event.position.offset,
                     event.appended_at_ms,
                     event.value.len(),
-                    owner,
-                    kept.json.map(Box::<str>::from),
+                    event.owner.as_ref().map(to_json),
                     event.json_bytes,
-                    kept.original,
+                    texts.0,
+                    texts.1,
                 ));
             }
+            let rows = to_json(&rows);
+            let values = params![&rows, id, first, &beside.0, &beside.1];
+            // The positions have moved on the strength of this.
+            if self.sql.execute(INSERT, values).await? != batch.len() as u64 {
+                return Err(damaged("not all open events were stored"));
+            }
+            first += batch.len() as i64;
         }
-        let first = self
-            .sql
-            .integer(COUNT, params![id, rows.len() as i64])
-            .await?;
-        let text = to_json(&rows);
-        drop(rows);
-        self.sql.execute(INSERT, params![&text, id, first]).await?;
         Ok(true)
     }
 

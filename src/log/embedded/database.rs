@@ -15,6 +15,8 @@ pub static MIGRATIONS: Migrator = sqlx::migrate!("migrations/log");
 pub const FILE_NAME: &str = "log.sqlite";
 const READ_CONNECTIONS: u32 = 4;
 const PAGE_BYTES: u32 = 32 << 10;
+/// A reader passes over each page once, and every write empties its cache. Negative means KiB.
+const READER_CACHE_SIZE: &str = "-512";
 const KEPT_WAL_BYTES: u32 = 64 << 20;
 /// How many rows SQLite reads ahead of a fetch that may stop at any of them.
 const ROWS_AHEAD: usize = 8;
@@ -65,7 +67,8 @@ impl Database {
                 other => other.to_string(),
             }));
         }
-        let readers = pool(READ_CONNECTIONS).connect_lazy_with(file.read_only(true));
+        let reading = file.read_only(true).pragma("cache_size", READER_CACHE_SIZE);
+        let readers = pool(READ_CONNECTIONS).connect_lazy_with(reading);
         Ok(Self { writer, readers })
     }
 

@@ -54,7 +54,7 @@ impl Source for Database {
 }
 
 impl Database {
-    /// The batches that end after `from`, until one reaches `until` or they are large enough.
+    /// The batches that end after `from`, until one reaches `until` or they are about large enough.
     pub async fn batches(
         &self,
         partition_id: i64,
@@ -62,12 +62,16 @@ impl Database {
         until: i64,
         enough_bytes: usize,
     ) -> Result<Vec<Batch>, LogError> {
+        // The limit, judged by the first row, keeps SQLite from reading large rows ahead in vain.
         let mut rows = sqlx::query_as::<_, (i64, i64, Vec<u8>)>(
             "SELECT end_offset, appended_at_ms, data FROM batches
-             WHERE partition_id = $1 AND end_offset > $2 ORDER BY end_offset",
+             WHERE partition_id = $1 AND end_offset > $2 ORDER BY end_offset
+             LIMIT 1 + coalesce((SELECT $3 / length(data) FROM batches
+                                 WHERE partition_id = $1 AND end_offset > $2 ORDER BY end_offset LIMIT 1), 0)",
         )
         .bind(partition_id)
         .bind(from)
+        .bind(enough_bytes as i64)
         .fetch(&self.readers);
         let (mut batches, mut bytes) = (Vec::new(), 0);
         while let Some((end_offset, appended_at_ms, data)) = rows.try_next().await? {

@@ -3,8 +3,11 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::value::{RawValue, to_raw_value};
 
-/// About how much of such copies one statement reads or writes.
+/// About how much of such copies is read or written at a time.
 pub const BATCH_BYTES: usize = 1 << 20;
+/// Of one insert. Its rows travel as JSON, which SQLite copies several times, so a larger row goes
+/// alone, with its texts beside the JSON.
+pub const INSERT_BYTES: usize = 128 << 10;
 
 /// At least one part is there.
 pub struct Kept {
