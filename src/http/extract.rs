@@ -8,7 +8,7 @@ use axum::{
 };
 use serde::de::DeserializeOwned;
 
-use super::{Bus, body, problem::Problem};
+use super::{Bus, body, problem::Problem, warnings::UnknownMembers};
 use crate::{
     blocking::off_thread_if_large,
     model::{name::EventTypeName, quoted},
@@ -104,6 +104,7 @@ async fn json_body<T: DeserializeOwned + Send + 'static>(
     (opening, kind): (u8, &str),
 ) -> Result<T, Problem> {
     require_json(request.headers())?;
+    let unknown = request.extensions().get::<UnknownMembers>().cloned();
     let body::Payload {
         bytes,
         share: _share,
@@ -121,7 +122,10 @@ async fn json_body<T: DeserializeOwned + Send + 'static>(
         }
         Some(_) => {}
     }
-    let parsed = off_thread_if_large(bytes.len(), move || from_json(&bytes)).await;
+    let parsed = off_thread_if_large(bytes.len(), move || {
+        from_json(&bytes).inspect(|_: &T| unknown.iter().for_each(|it| it.find_in(&bytes)))
+    })
+    .await;
     parsed.map_err(|cause| {
         Problem::bad_request(format!("The body is not the expected JSON: {cause}"))
     })

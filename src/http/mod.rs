@@ -10,6 +10,7 @@ mod extract;
 mod idle;
 mod layers;
 mod links;
+mod members;
 mod metrics_server;
 mod problem;
 mod routes;

@@ -1,11 +1,19 @@
 //! `Warning` headers: things that were accepted, but that their author should know.
 
-use std::convert::Infallible;
+use std::{collections::HashMap, convert::Infallible, sync::Arc};
 
 use axum::{
-    http::{HeaderValue, header},
+    Router,
+    extract::{MatchedPath, Request},
+    http::{HeaderMap, HeaderValue, Method, header},
+    middleware::{Next, from_fn},
     response::{IntoResponseParts, ResponseParts},
 };
+use parking_lot::Mutex;
+use serde_json::json;
+use utoipa::openapi::OpenApi;
+
+use super::{Bus, document::operations, members::Members};
 
 /// Proxies refuse a reply whose head is above 4 KiB or so. A dry run shows every warning in full.
 const MAX_WARNINGS: usize = 6;
@@ -17,14 +25,77 @@ impl IntoResponseParts for Warnings {
     type Error = Infallible;
 
     fn into_response_parts(self, mut parts: ResponseParts) -> Result<ResponseParts, Infallible> {
-        for warning in self.0.iter().take(MAX_WARNINGS) {
-            let text: String = warning.chars().take(MAX_CHARS).map(header_safe).collect();
-            if let Ok(value) = HeaderValue::try_from(format!("299 rioni \"{text}\"")) {
-                parts.headers_mut().append(header::WARNING, value);
-            }
-        }
+        self.put_first(parts.headers_mut());
         Ok(parts)
     }
+}
+
+impl Warnings {
+    fn put_first(self, headers: &mut HeaderMap) {
+        if self.0.is_empty() {
+            return;
+        }
+        let own = self.0.iter().filter_map(|warning| {
+            let text: String = warning.chars().take(MAX_CHARS).map(header_safe).collect();
+            HeaderValue::try_from(format!("299 rioni \"{text}\"")).ok()
+        });
+        let present = headers.get_all(header::WARNING).iter().cloned();
+        let all = Vec::from_iter(own.chain(present).take(MAX_WARNINGS));
+        headers.remove(header::WARNING);
+        for value in all {
+            headers.append(header::WARNING, value);
+        }
+    }
+}
+
+/// The unknown members of one request's body. Those that its route leaves here become headers.
+#[derive(Clone)]
+pub struct UnknownMembers {
+    known: Arc<Members>,
+    warnings: Arc<Mutex<Vec<String>>>,
+}
+
+impl UnknownMembers {
+    pub fn find_in(&self, body: &[u8]) {
+        *self.warnings.lock() = self.known.warnings(body);
+    }
+
+    pub fn take(&self) -> Vec<String> {
+        std::mem::take(&mut *self.warnings.lock())
+    }
+}
+
+/// A refusal gets the warnings too, since a misspelt member may be why another is missing.
+pub fn warn_of_unknown_members(router: Router<Arc<Bus>>, document: &OpenApi) -> Router<Arc<Bus>> {
+    let whole = json!(document);
+    let mut known: HashMap<Method, HashMap<String, Arc<Members>>> = HashMap::new();
+    for (method, path, operation) in operations(document) {
+        let body = json!(operation.request_body);
+        let members = Members::of(&body["content"]["application/json"]["schema"], &whole);
+        if !members.is_free_form() {
+            let by_path = known.entry(method).or_default();
+            by_path.insert(path.to_owned(), Arc::new(members));
+        }
+    }
+    let known = Arc::new(known);
+    router.route_layer(from_fn(
+        move |path: MatchedPath, mut request: Request, next: Next| {
+            let known = (known.get(request.method())).and_then(|all| all.get(path.as_str()));
+            let unknown = known.map(|known| UnknownMembers {
+                known: known.clone(),
+                warnings: Arc::default(),
+            });
+            async move {
+                let Some(unknown) = unknown else {
+                    return next.run(request).await;
+                };
+                request.extensions_mut().insert(unknown.clone());
+                let mut response = next.run(request).await;
+                Warnings(unknown.take()).put_first(response.headers_mut());
+                response
+            }
+        },
+    ))
 }
 
 fn header_safe(character: char) -> char {

@@ -20,7 +20,7 @@ text_enum! {
 }
 
 text_enum! {
-    /// Nakadi's switches. All are accepted; the manual lists those that have an effect.
+    /// Nakadi's switches. All are accepted, and a reply warns of those that have no effect.
     Feature {
         DisableEventTypeCreation = "disable_event_type_creation",
         DisableEventTypeDeletion = "disable_event_type_deletion",
@@ -43,6 +43,39 @@ text_enum! {
         SkipMisplacedEvents = "skip_misplaced_events",
         DlqRedriveEventTypeAttachmentJob = "dlq_redrive_event_type_attachment_job",
         ForceDataLakeAnnotations = "force_data_lake_annotations",
+    }
+}
+
+impl Feature {
+    /// What holds whether it is on or off, if it has no effect.
+    pub fn why_idle(self) -> Option<&'static str> {
+        Some(match self {
+            Self::RemoteTokeninfo => "the server's flags say how tokens are checked",
+            Self::KpiCollection => "no KPI events are published; the metrics have such figures",
+            Self::Repartitioning => "gateway writers can always add partitions",
+            Self::EventOwnerSelectorAuthz => "an event owner selector is always enforced",
+            Self::ValidateSubscriptionOwningApplication
+            | Self::ValidateEventTypeOwningApplication => {
+                "there is no list of applications, so any owner is accepted"
+            }
+            Self::SkipMisplacedEvents => "no event is skipped for its metadata.event_type",
+            Self::ForceDataLakeAnnotations => {
+                "the data lake's annotations are checked if present, and never demanded"
+            }
+            Self::DisableEventTypeCreation
+            | Self::DisableEventTypeDeletion
+            | Self::DeleteEventTypeWithSubscriptions
+            | Self::EventTypeDeletionOnlyAdmins
+            | Self::DisableSubscriptionCreation
+            | Self::AuditLogCollection
+            | Self::DisableDbWriteOperations
+            | Self::ForceEventTypeAuthz
+            | Self::ForceSubscriptionAuthz
+            | Self::AccessLogEnabled
+            | Self::TokenSubscriptionsIteration
+            | Self::ReturnBodyOnCreateUpdateEventType
+            | Self::DlqRedriveEventTypeAttachmentJob => return None,
+        })
     }
 }
 

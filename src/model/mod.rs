@@ -19,6 +19,7 @@ pub mod renumbering;
 pub mod replica;
 pub mod rights;
 pub mod schema_version;
+pub mod spelling;
 pub mod storage;
 pub mod subscription;
 pub mod system_types;

@@ -137,6 +137,9 @@ impl Registry {
         rights.not_read_only()?;
         if !rights.is_operator() {
             rights.unless(Feature::DisableEventTypeDeletion)?;
+            if !rights.holds_on_gateway(Right::Admin) {
+                rights.unless(Feature::EventTypeDeletionOnlyAdmins)?;
+            }
         }
         let cascade = rights
             .gateway

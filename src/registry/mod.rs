@@ -4,6 +4,7 @@ mod async_api;
 mod cache;
 mod changes;
 mod compiled;
+mod filters;
 mod gateway;
 mod growth;
 mod lease;

@@ -19,6 +19,7 @@ mod graph;
 mod kind;
 mod loader;
 mod meter;
+mod outline;
 mod patterns;
 mod portable;
 mod re2;
@@ -33,7 +34,7 @@ mod weight;
 use serde_json::Value;
 
 use self::graph::Graph;
-pub use self::{envelope::Envelope, evolution::evolve, validator::Validator};
+pub use self::{envelope::Envelope, evolution::evolve, outline::Outline, validator::Validator};
 
 /// Why a schema, or a change of schema, is refused.
 #[derive(Clone, Debug, thiserror::Error)]

@@ -5,6 +5,7 @@ use crate::support::*;
 on_both_backends!(
     sends_what_matches_and_moves_past_the_rest,
     tells_of_events_on_which_the_filter_fails,
+    times_are_read_in_utc_unless_a_zone_is_given,
 );
 
 async fn filtered(events: &EventType, filter: &str, query: &str) -> Stream {
@@ -100,4 +101,52 @@ async fn a_bad_filter_is_refused_with_its_cause() {
         let reply = orders.get("/events").query("filter", filter).await;
         reply.refused(422, cause);
     }
+}
+
+async fn times_are_read_in_utc_unless_a_zone_is_given(backend: Backend) {
+    let node = backend.start(&[]).await;
+    let orders = node.create(undefined("orders")).await;
+    orders
+        .publish([json!({"n": 0, "at": "2026-01-01T01:00:00.25+05:30", "took": "1h30"})])
+        .await;
+    for filter in [
+        "timestamp('2026-01-01T01:00:00+05:00').getHours() == 20",
+        "[timestamp(event.at)].all(t, [t.getFullYear(), t.getMonth(), t.getDate()] == [2025, 11, 31])",
+        "[timestamp(event.at)].all(t, [t.getDayOfYear(), t.getDayOfMonth(), t.getDayOfWeek()] == [364, 30, 3])",
+        "[timestamp(event.at)].all(t, [t.getHours(), t.getMinutes(), t.getMilliseconds()] == [19, 30, 250])",
+        "(timestamp(event.at) + duration('1h')).getHours() == 20",
+        "timestamp(event.at).getHours('+05:30') == 1 && timestamp(event.at).getHours('Asia/Tokyo') == 4",
+        "string(timestamp(event.at)) == '2025-12-31T19:30:00.25Z'",
+        "timestamp('2016-12-31T23:59:60.5Z').getMilliseconds() == 500",
+        "type(timestamp(event.at)) == google.protobuf.Timestamp",
+        "type(duration(duration('0'))) == google.protobuf.Duration",
+        "duration('61.5s').getMilliseconds() == 500 && duration('-61.5s').getSeconds() == -61",
+        "duration('1.001s') == duration('1001ms') && duration('+.5h1.m') == duration('31min')",
+        "string(duration('-9000000000.000000001s')) == '-9000000000.000000001s'",
+        "duration('1µs') == duration('1us') && duration('1us') == duration('1000ns')",
+    ] {
+        let mut stream = filtered(&orders, filter, "batch_flush_timeout=1").await;
+        let batch = stream.next().await;
+        assert_eq!(batch.numbers(), [0], "{filter}: {}", batch.line);
+    }
+
+    for text in [
+        "1h30",
+        "1month",
+        "1h-5m",
+        "1e3s",
+        "1.2.3s",
+        ".s",
+        "",
+        "1d",
+        "9999999999h",
+    ] {
+        let filter = format!("duration('{text}') > duration('0')");
+        let call = orders.get("/events").query("filter", &filter);
+        call.await.refused(422, "not a valid duration");
+    }
+    let filter = "duration(event.took) > duration('0')";
+    let mut stream = filtered(&orders, filter, "batch_flush_timeout=1").await;
+    let info = stream.next().await.info();
+    assert!(info.contains("duration() cannot use"), "{info}");
 }

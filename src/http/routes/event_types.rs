@@ -1,7 +1,7 @@
 //! Event types.
 
 use axum::{
-    Json,
+    Extension, Json,
     http::StatusCode,
     response::{IntoResponse, Response},
 };
@@ -15,7 +15,7 @@ use crate::{
         State,
         extract::{Named, Object, Query},
         problem::Problem,
-        warnings::Warnings,
+        warnings::{UnknownMembers, Warnings},
     },
     model::{
         access::Attribute,
@@ -83,11 +83,12 @@ pub async fn create_event_type(
     bus: State,
     rights: Rights,
     DryRun { dry_run }: DryRun,
+    Extension(unknown): Extension<UnknownMembers>,
     Object(draft): Object<EventTypeDraft>,
 ) -> Result<Response, Problem> {
     let outcome = bus.registry.create(draft, &rights, dry_run).await?;
     if dry_run {
-        return Ok(verdict(outcome));
+        return Ok(verdict(outcome, &unknown));
     }
     let new = &outcome.event_type;
     bus.audit
@@ -99,7 +100,8 @@ pub async fn create_event_type(
     Ok((StatusCode::CREATED, changed(outcome, &rights)).into_response())
 }
 
-fn verdict(outcome: Outcome) -> Response {
+fn verdict(mut outcome: Outcome, unknown: &UnknownMembers) -> Response {
+    outcome.warnings.splice(..0, unknown.take());
     (Warnings(outcome.warnings.clone()), Json(outcome)).into_response()
 }
 
@@ -150,11 +152,12 @@ pub async fn update_event_type(
     rights: Rights,
     Named(name): Named,
     DryRun { dry_run }: DryRun,
+    Extension(unknown): Extension<UnknownMembers>,
     Object(draft): Object<EventTypeDraft>,
 ) -> Result<Response, Problem> {
     let (old, outcome) = bus.registry.update(&name, draft, &rights, dry_run).await?;
     if dry_run {
-        return Ok(verdict(outcome));
+        return Ok(verdict(outcome, &unknown));
     }
     bus.audit
         .record(

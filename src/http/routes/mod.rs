@@ -30,7 +30,7 @@ use utoipa::{IntoParams, OpenApi};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use self::dry_run::DryRun;
-use super::{Bus, document, problem::Problem};
+use super::{Bus, document, problem::Problem, warnings};
 use crate::model::{name::EventTypeName, quoted};
 
 pub fn router() -> Router<Arc<Bus>> {
@@ -77,6 +77,7 @@ pub fn router() -> Router<Arc<Bus>> {
         .routes(routes!(status::get_api_document))
         .split_for_parts();
     let router = dry_run::refuse_where_unknown(router, &document);
+    let router = warnings::warn_of_unknown_members(router, &document);
     let document = status::ApiDocument::new(&document::complete(document));
     router
         .merge(super::console::router())

@@ -3,7 +3,7 @@
 use axum::{
     Json,
     http::{HeaderMap, StatusCode},
-    response::Response,
+    response::{IntoResponse, Response},
 };
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
@@ -18,6 +18,7 @@ use crate::{
         problem::Problem,
         stream_slots::Opening,
         streaming,
+        warnings::Warnings,
     },
     model::{
         cursor::{Cursor, CursorError, Offset},
@@ -95,15 +96,21 @@ pub async fn stream_events(
     };
     let wish = Wish {
         start: selection.start(&headers, framing)?,
-        filter: selection.filter,
+        filter: selection.filter.clone(),
         parameters,
         framing,
     };
-    match bus.streams.open(loaded, rights, wish).await {
+    match bus.streams.open(loaded, rights.clone(), wish).await {
         Ok(_) if opening.is_head => Ok(opening.head(&bus, framing)),
         Ok(stream) => {
             let first_message = stream.first_message();
-            Ok(opening.respond(&bus, (framing, first_message), |sink| stream.run(sink)))
+            let (filter, event_types) = (selection.filter.as_deref(), [name]);
+            let warnings = bus
+                .registry
+                .filter_warnings(filter, &event_types, &rights)
+                .await;
+            let response = opening.respond(&bus, (framing, first_message), |sink| stream.run(sink));
+            Ok((Warnings(warnings), response).into_response())
         }
         Err(StreamError::Cursor(error)) => {
             Err(cursor_problem(StatusCode::PRECONDITION_FAILED, error))

@@ -18,6 +18,7 @@ use crate::{
         Bus, State,
         extract::{Object, segments},
         problem::Problem,
+        warnings::Warnings,
     },
     model::{
         access::{Authorization, AuthorizationDraft},
@@ -229,7 +230,7 @@ struct FeatureStates {
 #[utoipa::path(get, path = "/settings/features", tag = "settings", responses(
     (status = 200, description = "All of them.", body = FeatureStates),
 ))]
-async fn list_features(rights: Rights) -> Result<Json<FeatureStates>, Problem> {
+async fn list_features(rights: Rights) -> Result<(Warnings, Json<FeatureStates>), Problem> {
     rights.on_gateway(Right::Read)?;
     let items = Feature::ALL
         .iter()
@@ -238,7 +239,10 @@ async fn list_features(rights: Rights) -> Result<Json<FeatureStates>, Problem> {
             enabled: rights.gateway.has(feature),
         })
         .collect();
-    Ok(Json(FeatureStates { items }))
+    let idle = Feature::ALL.iter().filter(|it| it.why_idle().is_some());
+    let idle = Vec::from_iter(idle.map(Feature::to_string)).join(", ");
+    let warning = format!("these features have no effect: {idle}");
+    Ok((Warnings(vec![warning]), Json(FeatureStates { items })))
 }
 
 /// Switch a feature on or off.
@@ -250,7 +254,7 @@ async fn set_feature(
     bus: State,
     rights: Rights,
     Object(new): Object<FeatureState>,
-) -> Result<StatusCode, Problem> {
+) -> Result<(StatusCode, Warnings, ()), Problem> {
     rights.on_gateway(Right::Write)?;
     let old = bus
         .registry
@@ -268,5 +272,11 @@ async fn set_feature(
             AuditEntry::new(Resource::Feature, new.feature, Some(&previous), Some(&new)),
         )
         .await;
-    Ok(StatusCode::NO_CONTENT)
+    let idle = new.feature.why_idle();
+    let warning = idle.map(|why| format!("the feature {} has no effect: {why}", new.feature));
+    Ok((
+        StatusCode::NO_CONTENT,
+        Warnings(Vec::from_iter(warning)),
+        (),
+    ))
 }

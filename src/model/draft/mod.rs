@@ -25,7 +25,7 @@ use super::{
     schema_version::SchemaType,
 };
 
-/// An event type to create or to replace. Unknown and read-only members are ignored.
+/// An event type to create or to replace. Read-only members are ignored, and unknown ones with a warning.
 // Every member is optional here, so that a missing one is a 422 that names it and not a 400.
 #[derive(Clone, Debug, Deserialize, ToSchema)]
 #[serde(expecting = "an event type object")]

@@ -10,7 +10,7 @@ use cel::common::ast::operators::{self, CONDITIONAL, INDEX, OPT_INDEX, OPT_SELEC
 use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValue};
 
 use super::event::Wanted;
-use super::functions::{self, ARITHMETIC, KEY, MATCHES, RANGE, VALUE};
+use super::functions::{self, ARITHMETIC, KEY, MATCHES, MILLISECONDS, RANGE, VALUE};
 use super::pattern::{MAX_PATTERNS, Pattern};
 use super::tree::{Verdict, is_accumulator, is_reference, number, string, verdict, wrap};
 use super::{Filter, VARIABLE, meter, syntax};
@@ -49,6 +49,12 @@ pub fn build(text: &str, mut program: IdedExpr) -> Result<Filter, String> {
         patterns: check.patterns.into(),
         words: check.words,
     })
+}
+
+/// Such as `google.protobuf.Duration`. `path` is last first.
+fn qualified(name: &str, path: &[String]) -> String {
+    let parts = path.iter().rev();
+    parts.fold(name.to_owned(), |whole, part| whole + "." + part)
 }
 
 struct Check<'a> {
@@ -115,7 +121,7 @@ impl Check<'_> {
             self.optionals += usize::from(*optional);
         } else if name == VARIABLE {
             self.wanted.add(path.into_iter().rev());
-        } else if !functions::is_type(name) || !path.is_empty() {
+        } else if !functions::is_type(&qualified(name, &path)) {
             let (place, name) = (syntax::place_of(name, false, self.text), quoted(name));
             return Err(format!(
                 "names the unknown variable {name}{place}: members start with \"event.\", and text stands in quotes"
@@ -213,12 +219,22 @@ impl Check<'_> {
                 call.func_name = MATCHES.to_owned();
                 Ok(())
             }
-            ("timestamp" | "duration", Some(literal)) => {
+            ("timestamp" | "duration", literal) => {
+                let literal = literal.map(str::to_owned);
+                call.func_name = format!("@{name}");
+                let Some(literal) = literal else {
+                    return Ok(());
+                };
                 let expr = Expr::Call(call.clone());
                 let value = functions::context().resolve(&IdedExpr { id: 0, expr });
                 value
                     .map(drop)
-                    .map_err(|_| format!("has {}, which is not a valid {name}", quoted(literal)))
+                    .map_err(|_| format!("has {}, which is not a valid {name}", quoted(&literal)))
+            }
+            ("getMilliseconds", _) if call.args.is_empty() => {
+                call.args.extend(call.target.take().map(|target| *target));
+                call.func_name = MILLISECONDS.to_owned();
+                Ok(())
             }
             _ => Ok(()),
         }

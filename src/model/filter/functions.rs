@@ -4,12 +4,15 @@ use std::ops::RangeInclusive;
 use std::sync::{Arc, LazyLock};
 
 use cel::common::ast::operators::{ADD, DIVIDE, MULTIPLY, SUBSTRACT};
+use cel::common::ast::{CallExpr, Expr};
 use cel::common::functions::Function;
-use cel::common::types::{CelBool, CelDouble, CelInt, CelString, CelUInt, DYN_TYPE};
+use cel::common::types::{
+    CelBool, CelDouble, CelDuration, CelInt, CelString, CelTimestamp, CelUInt, DYN_TYPE,
+};
 use cel::common::value::{CowVal, Val};
-use cel::{Context, Env, ExecutionError};
+use cel::{Context, Env, ExecutionError, IdedExpr};
 
-use super::meter;
+use super::{meter, time, tree};
 
 /// `@value(x)` pays for `x`.
 pub const VALUE: &str = "@value";
@@ -19,6 +22,8 @@ pub const KEY: &str = "@key";
 pub const RANGE: &str = "@range";
 /// `@matches(text, number of the pattern)`.
 pub const MATCHES: &str = "@matches";
+/// `@getMilliseconds(x)` is `x.getMilliseconds()`.
+pub const MILLISECONDS: &str = "@getMilliseconds";
 /// Each has a twin with `@` in front that mixes whole numbers and fractions, as JSON does.
 pub const ARITHMETIC: [&str; 4] = [ADD, SUBSTRACT, MULTIPLY, DIVIDE];
 
@@ -48,16 +53,31 @@ pub fn is_type(name: &str) -> bool {
     ENV.types().find_type(name).is_some()
 }
 
+/// Whether a getter takes this literal as its time zone.
+pub fn is_zone(literal: &IdedExpr) -> bool {
+    let mut epoch = tree::number(0);
+    tree::wrap(&mut epoch, "timestamp", None);
+    let expr = Expr::Call(CallExpr {
+        func_name: "getHours".to_owned(),
+        target: Some(Box::new(epoch)),
+        args: vec![literal.clone()],
+    });
+    context().resolve(&IdedExpr { id: 0, expr }).is_ok()
+}
+
 pub fn context<'v>() -> Context<'v, 'v> {
     Context::with_env(ENV.clone())
 }
 
 static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
-    let woven: [(&str, usize, Function); 8] = [
+    let woven: [(&str, usize, Function); 11] = [
         (VALUE, 1, value),
         (KEY, 1, key),
         (RANGE, 2, range),
         (MATCHES, 2, matches),
+        ("@timestamp", 1, timestamp),
+        ("@duration", 1, duration),
+        (MILLISECONDS, 1, milliseconds),
         ("@_+_", 2, |operands| calculate(ADD, operands)),
         ("@_-_", 2, |operands| calculate(SUBSTRACT, operands)),
         ("@_*_", 2, |operands| calculate(MULTIPLY, operands)),
@@ -101,6 +121,41 @@ fn matches<'b, 'v>(arguments: Arguments<'b, 'v>) -> Outcome<'b, 'v> {
     };
     let found = meter::search(count(arguments[1].as_ref()), text.inner())?;
     Ok(CowVal::owned(CelBool::from(found)))
+}
+
+fn timestamp<'b, 'v>(arguments: Arguments<'b, 'v>) -> Outcome<'b, 'v> {
+    let Some(convert) = ENV.find_overload("timestamp", &arguments) else {
+        return Err(mismatch("timestamp", &arguments));
+    };
+    let converted = convert(arguments)?;
+    let written = converted.downcast_ref::<CelTimestamp>();
+    let instant = written.map(|written| CelTimestamp::from(time::instant(*written.inner())));
+    Ok(instant.map_or(converted, CowVal::owned))
+}
+
+fn duration<'b, 'v>(mut arguments: Arguments<'b, 'v>) -> Outcome<'b, 'v> {
+    if arguments[0].downcast_ref::<CelDuration>().is_some() {
+        return Ok(arguments.swap_remove(0));
+    }
+    let Some(text) = arguments[0].downcast_ref::<CelString>() else {
+        return Err(mismatch("duration", &arguments));
+    };
+    match time::duration(text.inner()) {
+        Some(span) => Ok(CowVal::owned(CelDuration::from(span))),
+        None => Err(ExecutionError::function_error("duration", "not a duration")),
+    }
+}
+
+/// Unlike a duration's other getters, this one gives only the part below a second.
+fn milliseconds<'b, 'v>(arguments: Arguments<'b, 'v>) -> Outcome<'b, 'v> {
+    let of_span = (arguments[0].downcast_ref::<CelDuration>())
+        .map(|span| span.inner().num_milliseconds() % 1000);
+    let of_time = (arguments[0].downcast_ref::<CelTimestamp>())
+        .map(|time| i64::from(time.inner().timestamp_subsec_millis()));
+    match of_span.or(of_time) {
+        Some(part) => Ok(CowVal::owned(CelInt::from(part))),
+        None => Err(mismatch("getMilliseconds", &arguments)),
+    }
 }
 
 fn calculate<'b, 'v>(operator: &str, mut operands: Arguments<'b, 'v>) -> Outcome<'b, 'v> {

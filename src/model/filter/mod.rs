@@ -3,12 +3,17 @@
 mod check;
 mod event;
 mod failure;
+mod findings;
 mod functions;
 mod meter;
+mod outline;
 mod pattern;
+mod review;
+mod signatures;
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod time;
 mod tree;
 
 use std::collections::BTreeSet;
@@ -19,6 +24,8 @@ use cel::common::types::CelBool;
 use cel::{IdedExpr, Value};
 
 use self::event::Wanted;
+pub use self::findings::{Review, warnings};
+pub use self::outline::{Declaration, Kinds, Step};
 use self::pattern::Pattern;
 
 const MAX_BYTES: usize = 4096;
@@ -71,6 +78,11 @@ impl Filter {
             ));
         }
         outcome.unwrap_or_else(|_| Err(failure::UNKNOWN.to_owned()))
+    }
+
+    /// `look_up` says what a schema declares at a path.
+    pub fn review(&self, mut look_up: impl FnMut(&[Step]) -> Declaration) -> Review {
+        review::review(&self.program, &mut look_up)
     }
 
     fn evaluate(&self, event_json: &[u8]) -> Result<bool, String> {

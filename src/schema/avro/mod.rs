@@ -8,6 +8,7 @@ mod binary;
 mod defaults;
 mod envelope;
 mod json;
+mod outline;
 mod parsing;
 mod resolution;
 mod table;

@@ -120,7 +120,13 @@ async fn switches_have_their_effects() {
         ),
         (
             "event_type_deletion_only_admins",
-            vec![(create(undefined("new")), 201), (orders.delete(), 409)],
+            vec![
+                (create(guarded("new")), 201),
+                (admin.event_type("new").delete(), 403),
+                (orders.delete(), 403),
+                (root.event_type("orders").delete(), 409),
+                (root.event_type("new").delete(), 200),
+            ],
         ),
         (
             "delete_event_type_with_subscriptions",

@@ -1,6 +1,8 @@
 //! What is accepted, but with a warning.
 
 mod compaction;
+mod filters;
+mod members;
 
 use crate::support::*;
 

@@ -12,9 +12,10 @@ use super::Id;
 use crate::{
     admin::{AuditEntry, Resource},
     http::{
-        State,
+        Bus, State,
         extract::{Object, Query},
         problem::Problem,
+        warnings::Warnings,
     },
     model::{
         lenient,
@@ -78,12 +79,22 @@ pub async fn create_subscription(
         status,
         [(header::LOCATION, path)],
         content_location,
+        filter_warnings(&bus, &subscription, &rights).await,
         Json(CreatedSubscription {
             subscription,
             secret,
         }),
     )
         .into_response())
+}
+
+async fn filter_warnings(bus: &Bus, of: &Subscription, rights: &Rights) -> Warnings {
+    let (filter, event_types) = (of.filter.as_deref(), &of.event_types);
+    Warnings(
+        bus.registry
+            .filter_warnings(filter, event_types, rights)
+            .await,
+    )
 }
 
 /// Get a subscription.
@@ -119,7 +130,7 @@ pub async fn update_subscription(
     rights: Rights,
     id: Id,
     Object(draft): Object<SubscriptionDraft>,
-) -> Result<StatusCode, Problem> {
+) -> Result<(StatusCode, Warnings, ()), Problem> {
     let (old, new) = bus
         .subscriptions
         .update(id.subscription_id, draft, &rights)
@@ -130,7 +141,8 @@ pub async fn update_subscription(
             AuditEntry::new(Resource::Subscription, old.id, Some(&old), Some(&new)),
         )
         .await;
-    Ok(StatusCode::NO_CONTENT)
+    let warnings = filter_warnings(&bus, &new, &rights).await;
+    Ok((StatusCode::NO_CONTENT, warnings, ()))
 }
 
 /// Delete a subscription with its positions and dead letters.
