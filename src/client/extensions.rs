@@ -39,6 +39,18 @@ impl Client {
         )))
     }
 
+    /// Fails unless that schema of the API document has the member. An earlier Rioni would ignore it.
+    pub async fn require_member(&self, schema: &str, member: &str) -> Result<()> {
+        let document = self.get(&["openapi.json"], &[]).await?;
+        match document["components"]["schemas"][schema]["properties"].get(member) {
+            Some(_) => Ok(()),
+            None => Err(ClientError::Unusable(format!(
+                "the server at {} is too old to know {member}",
+                self.shown_url()
+            ))),
+        }
+    }
+
     /// Puts an event type's definition in terms that this server heeds, or fails if there are none.
     pub async fn adapt(&self, definition: &mut Value) -> Result<()> {
         if self.is_rioni().await? {

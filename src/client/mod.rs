@@ -136,12 +136,7 @@ impl Client {
 
     pub async fn call(&self, request: RequestBuilder) -> Result<Reply> {
         let response = self.open(request).await?;
-        let (status, headers) = (response.status(), response.headers());
-        let warnings = headers
-            .get_all(header::WARNING)
-            .iter()
-            .filter_map(|value| value.to_str().ok()?.split('"').nth(1));
-        let warnings = warnings.map(str::to_owned).collect();
+        let (status, warnings) = (response.status(), warnings(&response));
         let bytes = response.bytes().await.map_err(broken)?;
         let body = if bytes.is_empty() {
             Some(Value::Null)
@@ -228,6 +223,12 @@ impl ClientError {
             Self::Unusable(_) => false,
         }
     }
+}
+
+fn warnings(response: &Response) -> Vec<String> {
+    let values = response.headers().get_all(header::WARNING).iter();
+    let texts = values.filter_map(|value| value.to_str().ok()?.split('"').nth(1));
+    texts.map(str::to_owned).collect()
 }
 
 async fn refusal(response: Response) -> ClientError {

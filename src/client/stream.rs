@@ -7,7 +7,7 @@ use reqwest::{RequestBuilder, Response, header};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::{Client, ClientError, Result, broken};
+use super::{Client, ClientError, Result, broken, warnings};
 
 /// Above the largest event that a server can be set to take.
 const MAX_LINE_BYTES: usize = 128 * 1024 * 1024;
@@ -15,6 +15,7 @@ const MAX_LINE_BYTES: usize = 128 * 1024 * 1024;
 pub struct Batches {
     /// Empty on the low-level stream.
     pub stream_id: String,
+    pub warnings: Vec<String>,
     response: Response,
     /// If the request asked for gzip, and got it.
     decoder: Option<GzDecoder<Vec<u8>>>,
@@ -45,6 +46,7 @@ impl Client {
                 .filter(|encoding| *encoding == "gzip")
                 .map(|_| GzDecoder::new(Vec::new())),
             stream_id,
+            warnings: warnings(&response),
             response,
             unread: Vec::new(),
         })

@@ -9,3 +9,5 @@ pub const ADDRESSEE: &str = "CONSUMER_SUBSCRIPTION_ID";
 pub const ATTEMPT: &str = "RIONI_ATTEMPT";
 /// Rioni's own: the logs that a relayed record has come through, separated by commas.
 pub const ORIGIN: &str = "RIONI_ORIGIN";
+/// Rioni's own: marks a replayed event that has yet to pass its subscription's filter.
+pub const UNFILTERED: &str = "RIONI_UNFILTERED";

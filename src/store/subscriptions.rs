@@ -214,7 +214,7 @@ impl Store {
         }
         sql.execute(UPDATE, params![new.id, &readers(new), &to_json(new)])
             .await?;
-        if new.filter != old.filter {
+        if !new.filters_like(old) {
             sql.execute(
                 "DELETE FROM filter_failures WHERE subscription_id = $1",
                 params![new.id],

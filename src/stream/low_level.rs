@@ -106,6 +106,7 @@ impl Streams {
                     subscription: None,
                     filter,
                     format: wish.parameters.format(),
+                    parks_failures: false,
                     wants_avro: false,
                 }
                 .checked()?,

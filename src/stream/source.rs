@@ -22,6 +22,7 @@ use crate::{
     model::{
         cloud_events::{self, Origin},
         cursor::Position,
+        record_headers::UNFILTERED,
         subscription::PartitionKey,
     },
     schema::avro::is_single_object,
@@ -47,6 +48,8 @@ pub struct Selected {
     pub through: Position,
     /// The events on which the filter failed, with the cause.
     pub failures: Vec<(Position, String)>,
+    /// The event of each failure, if the viewer parks them.
+    pub to_park: Vec<Event>,
 }
 
 impl Source {
@@ -91,6 +94,7 @@ impl Source {
                 false => fetched.events().filter(visible).collect(),
             },
             failures: Vec::new(),
+            to_park: Vec::new(),
         };
         charge.set(memory_bytes(&selected.events))?;
         let is_plain = viewer.filter.is_none()
@@ -143,7 +147,7 @@ impl Charge {
 
     fn hand_to(self, mut selected: Selected) -> Selected {
         let held = Arc::new(self.held);
-        for event in &mut selected.events {
+        for event in selected.events.iter_mut().chain(&mut selected.to_park) {
             event.held = Some(held.clone());
         }
         selected
@@ -188,7 +192,12 @@ async fn sift(
             Ok::<_, LogError>((selected, waiting))
         })
         .await?;
-        charge.set(memory_bytes(&selected.events) + memory_bytes(waiting.as_slice()))?;
+        let parts = [
+            &selected.events[..],
+            &selected.to_park[..],
+            waiting.as_slice(),
+        ];
+        charge.set(parts.into_iter().map(memory_bytes).sum())?;
     }
     Ok(charge.hand_to(selected))
 }
@@ -200,8 +209,9 @@ impl Sieve {
             viewer,
             schemas,
         } = self;
-        // Whoever replays an event wants it delivered.
-        let filter = viewer.filter.as_ref().filter(|_| !key.is_redrive());
+        // Whoever replays an event wants it delivered, unless the filter has yet to judge it.
+        let is_judged = key.is_redrive() && event.header(UNFILTERED).is_none();
+        let filter = viewer.filter.as_ref().filter(|_| !is_judged);
         let json = match viewer.wants_avro && filter.is_none() {
             true => event.value.clone(),
             false => schemas.to_text(event.original())?,
@@ -215,6 +225,9 @@ impl Sieve {
             Ok(false) => return Ok(()),
             Err(cause) => {
                 selected.failures.push((event.position, cause));
+                selected
+                    .to_park
+                    .extend(viewer.parks_failures.then_some(event));
                 return Ok(());
             }
         }

@@ -13,6 +13,8 @@ pub struct Viewer {
     /// `None` for the low-level stream.
     pub subscription: Option<Uuid>,
     pub filter: Option<Filter>,
+    /// Whether the events on which the filter fails are wanted, to be parked.
+    pub parks_failures: bool,
     pub format: EventFormat,
     /// Whether it gets Avro envelopes, in place of JSON.
     pub wants_avro: bool,

@@ -45,6 +45,9 @@ pub struct Membership {
     /// A CEL expression, such as 'event.total > 100'. Only events for which it is true are delivered
     #[arg(long, value_name = "EXPRESSION")]
     pub filter: Option<String>,
+    /// Keep the events on which the filter fails as dead letters, instead of skipping them
+    #[arg(long, requires = "filter")]
+    park_filter_failures: bool,
 }
 
 #[derive(Subcommand)]
@@ -150,6 +153,7 @@ impl Membership {
             group: group.to_owned(),
             from: Some(from),
             filter: None,
+            park_filter_failures: false,
         }
     }
 }
@@ -162,6 +166,7 @@ pub async fn create(
         group,
         from,
         filter,
+        park_filter_failures,
     }: Membership,
     delivery: Option<Value>,
 ) -> anyhow::Result<Value> {
@@ -181,6 +186,12 @@ pub async fn create(
                 .await?;
             wanted[member] = value;
         }
+    }
+    if park_filter_failures {
+        client
+            .require_member("SubscriptionInput", "on_filter_failure")
+            .await?;
+        wanted["on_filter_failure"] = "park".into();
     }
     let Reply {
         status,

@@ -51,6 +51,8 @@ struct Tail {
     name: String,
     partition: Option<String>,
     filter: Option<String>,
+    /// Those of the last stream, which a reconnect must not print again.
+    warnings: Vec<String>,
     /// Where a partition without a cursor starts.
     from: Start,
     cursors: BTreeMap<String, Value>,
@@ -79,6 +81,7 @@ pub async fn run(
         name,
         partition,
         filter,
+        warnings: Vec::new(),
         from,
         cursors: BTreeMap::new(),
         backlog: Backlog::default(),
@@ -114,6 +117,10 @@ impl Tail {
             .client
             .stream(request.header("x-nakadi-cursors", cursors.to_string()))
             .await?;
+        if stream.warnings != self.warnings {
+            stream.warnings.iter().for_each(|text| output::warn(text));
+            self.warnings.clone_from(&stream.warnings);
+        }
         let mut heard = false;
         loop {
             let Some(batches) = self.printer.receive(&mut stream).await? else {

@@ -111,6 +111,9 @@ pub struct DeadLetter {
     pub partition: String,
     pub offset: String,
     pub reason: String,
+    /// True if the filter failed on the event, which then meets the filter again when it is replayed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub filter_failed: bool,
     pub parked_at: Timestamp,
     /// When it was last replayed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -146,6 +149,7 @@ impl DeadLetter {
             partition: key.partition.to_string(),
             offset: position.to_string(),
             reason,
+            filter_failed: false,
             parked_at,
             replayed_at: None,
             owner,

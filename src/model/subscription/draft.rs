@@ -7,8 +7,8 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{
-    ReadFrom, Subscription, SubscriptionAuthorization, SubscriptionCursor, TypedCursor,
-    dead_letter::Policy, delivery::DeliveryDraft,
+    OnFilterFailure, ReadFrom, Subscription, SubscriptionAuthorization, SubscriptionCursor,
+    TypedCursor, dead_letter::Policy, delivery::DeliveryDraft,
 };
 use crate::model::{
     access::{AuthorizationDraft, checked_list},
@@ -21,7 +21,7 @@ use crate::model::{
     timestamp::Timestamp,
 };
 
-/// A subscription to create or to update. Unknown and read-only members are ignored.
+/// A subscription to create or to update. Read-only members are ignored, and unknown ones with a warning.
 #[derive(Clone, Debug, Deserialize, ToSchema)]
 #[serde(expecting = "a subscription object")]
 #[schema(as = SubscriptionInput)]
@@ -43,6 +43,9 @@ pub struct SubscriptionDraft {
     /// A CEL expression over `event`, such as `event.total > 100`. An update keeps the old one if
     /// this is absent, and removes it if this is empty.
     filter: Option<String>,
+    /// By default `skip`. An update keeps the old choice if this is absent.
+    #[schema(nullable = false)]
+    on_filter_failure: Option<OnFilterFailure>,
     /// By default, streams. An update keeps the old one if this is absent, and cannot change its mode.
     delivery: Option<DeliveryDraft>,
     #[schema(value_type = Option<SubscriptionAuthorization>)]
@@ -148,6 +151,7 @@ impl SubscriptionDraft {
                 .filter_map(|cursor| cursor.typed("initial_cursors", &mut faults))
                 .collect(),
             filter,
+            on_filter_failure: self.on_filter_failure.unwrap_or_default(),
             delivery: self.delivery.and_then(|draft| draft.checked(&mut faults)),
             authorization: self.authorization.map(|section| SubscriptionAuthorization {
                 admins: checked_list("authorization.admins", section.admins, &mut faults),
@@ -165,6 +169,7 @@ impl SubscriptionDraft {
         self.annotations
             .get_or_insert_with(|| old.annotations.clone());
         self.labels.get_or_insert_with(|| old.labels.clone());
+        self.on_filter_failure.get_or_insert(old.on_filter_failure);
         let (keeps_filter, keeps_delivery) = (self.filter.is_none(), self.delivery.is_none());
         let mut new = self.create(old.id, now.after(old.updated_at))?;
         new.created_at = old.created_at;

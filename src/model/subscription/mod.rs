@@ -25,6 +25,18 @@ text_enum! {
     ReadFrom { Begin = "begin", End = "end", Cursors = "cursors" }
 }
 
+text_enum! {
+    /// What becomes of an event on which the filter fails: it is only counted, or kept as a dead letter too.
+    #[derive(Default)]
+    OnFilterFailure { #[default] Skip = "skip", Park = "park" }
+}
+
+impl OnFilterFailure {
+    fn is_skip(&self) -> bool {
+        *self == Self::Skip
+    }
+}
+
 /// A group of consumers whose positions the bus keeps.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Subscription {
@@ -44,6 +56,9 @@ pub struct Subscription {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub filter: Option<String>,
+    /// Absent for `skip`.
+    #[serde(default, skip_serializing_if = "OnFilterFailure::is_skip")]
+    pub on_filter_failure: OnFilterFailure,
     /// Absent for a subscription that is read by streams.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<delivery::DeliveryDraft>, nullable = false)]
@@ -125,7 +140,11 @@ impl Subscription {
     }
 
     pub fn delivers_like(&self, other: &Self) -> bool {
-        (&self.filter, &self.delivery) == (&other.filter, &other.delivery)
+        self.filters_like(other) && self.delivery == other.delivery
+    }
+
+    pub fn filters_like(&self, other: &Self) -> bool {
+        self.filter == other.filter && self.on_filter_failure == other.on_filter_failure
     }
 
     /// The subscribed event type of that name.

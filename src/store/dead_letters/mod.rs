@@ -59,6 +59,25 @@ impl Store {
         Ok(Parking::Parked)
     }
 
+    /// Moves no cursor. Stores the first letters, as many as have room, and returns how many that is.
+    pub async fn add_letters(
+        &self,
+        subscription: Uuid,
+        letters: Vec<DeadLetter>,
+        most: i64,
+    ) -> Result<usize, StoreError> {
+        let Some(Locked {
+            mut sql,
+            turn: _turn,
+        }) = self.lock_subscription(subscription).await?
+        else {
+            return Ok(0);
+        };
+        let count = insert(&mut sql, subscription, letters, most).await?;
+        sql.commit().await?;
+        Ok(count)
+    }
+
     pub async fn mark_replayed(
         &self,
         subscription: Uuid,

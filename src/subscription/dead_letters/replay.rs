@@ -14,7 +14,7 @@ use crate::{
     model::{
         cursor::Offset,
         faults::Invalid,
-        record_headers::ADDRESSEE,
+        record_headers::{ADDRESSEE, UNFILTERED},
         rights::Rights,
         subscription::{
             Subscription,
@@ -189,11 +189,12 @@ impl Subscriptions {
         let owner = letter.owner.into_iter();
         let owner = owner.flat_map(|owner| Header::of_owner(owner.data_type, owner.value));
         let addressee = Header::new(ADDRESSEE, letter.subscription_id.to_string());
+        let unfiltered = (letter.filter_failed).then(|| Header::new(UNFILTERED, "true".to_owned()));
         Ok(Ok(NewRecord {
             partition: 0,
             key: Some(letter.id.to_string().into()),
             value: Some(value),
-            headers: owner.chain([addressee]).collect(),
+            headers: owner.chain([addressee]).chain(unfiltered).collect(),
         }))
     }
 

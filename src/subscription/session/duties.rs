@@ -127,6 +127,9 @@ impl Session {
             let store = &self.subscriptions.store;
             Box::pin(store.count_filter_failures(self.subscription, &key, &failures)).await?;
         }
+        for key in self.keys_where(|_, lane| lane.held_back.iter().any(|held| held.is_due())) {
+            Box::pin(self.park_failures(&key)).await?;
+        }
         let rules = self.schedule.rules;
         for key in self.keys_where(|_, lane| lane.is_condemned(&rules)) {
             Box::pin(self.give_up(&key)).await?;

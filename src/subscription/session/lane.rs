@@ -4,7 +4,7 @@ use std::{collections::VecDeque, sync::Arc};
 
 use tokio::time::Instant;
 
-use super::schedule::Rules;
+use super::{filter_failures::HeldBack, schedule::Rules};
 use crate::{
     metrics::Counters,
     model::{cursor::Position, subscription::dead_letter::Strikes},
@@ -18,6 +18,8 @@ pub struct Lane {
     buffer: VecDeque<Event>,
     pub buffer_bytes: usize,
     pub read_through: Position,
+    /// Read, but not to be taken in until its failures are parked.
+    pub held_back: Option<Box<HeldBack>>,
     /// Retention has passed the reader.
     pub overtaken: bool,
     pub handing_over_since: Option<Instant>,
@@ -43,6 +45,7 @@ impl Lane {
             buffer: VecDeque::new(),
             buffer_bytes: 0,
             read_through: committed,
+            held_back: None,
             overtaken: false,
             handing_over_since: None,
             strikes,
@@ -92,6 +95,7 @@ impl Lane {
 
     pub fn wants_more(&self, rules: &Rules) -> bool {
         self.handing_over_since.is_none()
+            && self.held_back.is_none()
             && self.buffer.len() < rules.pace.batch_limit.min(rules.window)
     }
 

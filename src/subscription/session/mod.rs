@@ -5,6 +5,7 @@
 mod duties;
 mod feeds;
 mod filling;
+mod filter_failures;
 mod giving_up;
 mod lane;
 mod open;
@@ -16,7 +17,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use uuid::Uuid;
 
 pub use self::open::{FlowParameters, PartitionDraft};
-use self::{feeds::Feeds, schedule::Schedule};
+use self::{feeds::Feeds, filter_failures::HeldBack, schedule::Schedule};
 use super::{Result, Subscriptions, hub::Membership};
 use crate::{
     clock,
@@ -176,10 +177,14 @@ impl Session {
             return Ok(());
         };
         match fetched {
+            Ok(selected) if !selected.to_park.is_empty() => {
+                lane.held_back = Some(HeldBack::new(selected));
+            }
             Ok(Selected {
                 events,
                 through,
                 failures,
+                ..
             }) => {
                 lane.receive(events.into_iter(), through);
                 if !failures.is_empty() {

@@ -26,7 +26,7 @@ use crate::{
         rights::Rights,
         schema_version::SchemaType,
         subscription::{
-            PartitionKey, Subscription,
+            OnFilterFailure, PartitionKey, Subscription,
             assignment::{Member, NoRoom, admit},
             dead_letter::Policy,
         },
@@ -93,6 +93,7 @@ impl Applicant {
             rights,
             subscription: Some(subscription.id),
             filter,
+            parks_failures: subscription.on_filter_failure == OnFilterFailure::Park,
             format,
             wants_avro,
         };

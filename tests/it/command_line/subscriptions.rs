@@ -125,3 +125,33 @@ async fn a_queue_is_created_and_consumed_and_a_webhook_is_run() {
     run(&node, &format!("subscription resume {id}")).await.ok();
     receiver.until(2).await;
 }
+
+#[tokio::test]
+async fn a_filters_warnings_are_printed_and_its_failures_can_be_parked() {
+    let node = Backend::Embedded.start(&[]).await;
+    let schema = json!({"properties": {"n": {"type": "integer"}, "total": {"type": "string"}}});
+    let orders = node.create(undefined("orders").with_schema(schema)).await;
+    orders
+        .publish([json!({"n": 0, "total": "5"}), json!({"n": 1})])
+        .await;
+    let filter = "--from begin --filter event.total>100||event.n==1";
+
+    let create = format!("subscription create orders {filter} --park-filter-failures");
+    let created = run(&node, &create).await;
+    let tailed = run(&node, &format!("tail orders {filter} -n 1")).await;
+    for ended in [&created, &tailed] {
+        ended.ok();
+        let warning = "warning: on 'orders', the filter applies '>' to event.total (a string)";
+        assert_eq!(ended.stderr.matches(warning).count(), 1, "{}", ended.stderr);
+    }
+    let id = created.ok().trim_end();
+    assert_eq!(
+        run(&node, &format!("consume {id} -n 1")).await.ok(),
+        lines(1..2)
+    );
+    let letters = node.subscription(id).get("/dead-letters").await.ok();
+    assert_eq!(letters["items"][0]["event"]["total"], "5");
+    run(&node, "subscription create orders --park-filter-failures")
+        .await
+        .failed(2, &["--filter"]);
+}

@@ -116,7 +116,7 @@ pub async fn get_subscription(
 
 /// Update a subscription.
 ///
-/// Send the whole of it. Only `authorization`, `annotations`, `labels`, `filter` and the settings in `delivery` may differ.
+/// Send the whole of it. Only `authorization`, `annotations`, `labels`, `filter`, `on_filter_failure` and the settings in `delivery` may differ.
 #[utoipa::path(put, path = "/subscriptions/{subscription_id}", tag = "subscriptions", params(Id),
     request_body(content = SubscriptionDraft, example = json!(example())),
     responses(
