@@ -52,7 +52,10 @@ impl Envelope<'_> {
         let mut required = vec!["eid", "occurred_at"];
         if self.compacted {
             properties["partition_compaction_key"] = json!({"type": "string", "minLength": 1});
-            required.push("partition_compaction_key");
+            // A copy may be from before its source was compacted.
+            if !self.for_copies {
+                required.push("partition_compaction_key");
+            }
         }
         json!({"type": "object", "properties": properties, "required": required, "additionalProperties": self.for_copies})
     }

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     log::{Header, NewRecord},
     model::{
-        event_type::Category,
+        event_type::{Category, CleanupPolicy},
         limits::{BatchLimits, ENRICHMENT_BYTES},
         record_headers::{ADDRESSEE, ORIGIN, OWNER_TYPE, OWNER_VALUE},
         replica::Record,
@@ -122,6 +122,12 @@ impl Copier<'_> {
             let owner = self.owners.check_avro(&envelope, schema, &|_, _| true)?;
             copy.headers.extend(owner);
         }
+        let metadata = &envelope.metadata;
+        if metadata.partition_compaction_key.is_none()
+            && let Some(key) = self.key_of_its_own(metadata.received_at.is_some())
+        {
+            copy.key = Some(key.into());
+        }
         // A replayed dead letter finds its schema by this name.
         let name = self.context.event_type.name.as_str();
         if envelope.metadata.event_type != name {
@@ -148,14 +154,16 @@ impl Copier<'_> {
             copy.headers
                 .extend(self.owners.headers(root, &|_, _| true)?);
         }
-        let key = compaction_key(self.context, || node::metadata_text(root, COMPACTION_KEY))?;
+        let is_enriched = node::metadata_text(root, "received_at").is_some();
+        let key = compaction_key(self.context, || {
+            node::metadata_text(root, COMPACTION_KEY)
+                .or_else(|| self.key_of_its_own(is_enriched).map(Cow::from))
+        })?;
         if key.is_some() || copy.key.is_none() {
             let key = key.or_else(|| self.partitioner.place(root, None).ok()?.key);
             copy.key = key.map(|key| Bytes::from(key.into_owned()));
         }
-        let is_raw = self.context.event_type.category != Category::Undefined
-            && node::metadata_text(root, "received_at").is_none();
-        if is_raw {
+        if self.context.event_type.category != Category::Undefined && !is_enriched {
             let mut enriched = String::new();
             (self
                 .enricher
@@ -167,6 +175,13 @@ impl Copier<'_> {
             copy.value = Some(Bytes::copy_from_slice(text.as_bytes()));
         }
         Ok(())
+    }
+
+    /// For an event that a bus took before compaction was turned on. Under a key that no other has, it
+    /// stays until its retention ends, as it does at the source.
+    fn key_of_its_own(&self, is_enriched: bool) -> Option<String> {
+        (is_enriched && self.context.event_type.cleanup_policy == CleanupPolicy::CompactAndDelete)
+            .then(|| uuid::Uuid::new_v4().to_string())
     }
 
     /// An old event need not pass the latest schema, if it passes the one that it names.

@@ -1,8 +1,12 @@
 //! The right to replicate, and the calls that it opens.
 
 use super::*;
+use crate::avro::{Codec, envelope, in_avro};
 
-on_both_backends!(a_replicator_copies_every_record_whole);
+on_both_backends!(
+    a_replicator_copies_every_record_whole,
+    events_from_before_compaction_are_not_compacted_in_a_copy
+);
 
 /// A node with an identity provider of its own, so that no token is good at both ends.
 async fn site(backend: Backend) -> (Node, Provider) {
@@ -165,4 +169,46 @@ async fn a_bad_batch_is_refused_whole() {
         );
     }
     assert_eq!(orders.read_numbers().await, [0, 1, 2]);
+}
+
+async fn events_from_before_compaction_are_not_compacted_in_a_copy(backend: Backend) {
+    let (east, west) = tokio::join!(Backend::Embedded.start(&[]), backend.start(&[]));
+    let by_shop = json!({"partition_strategy": "hash", "partition_key_fields": ["shop"]});
+    let definition = business("stock").with(by_shop);
+    let stock = east.create(definition.clone()).await;
+    stock
+        .publish((0..2).map(|n| event(json!({"n": n, "shop": "north"}))))
+        .await;
+    let definition = in_avro(definition);
+    stock.put(&definition).await.expect(200);
+    let of_shop = json!({"partition_keys": ["north"], "version": "2.0.0"});
+    let in_binary =
+        [2, 3].map(|n| envelope("stock", json!({"n": n})).with_metadata(of_shop.clone()));
+    let codec = Codec::fetch(&east, "publishing", 1).await;
+    codec.publish(&stock, &in_binary).await.expect(200);
+    let compacting = definition.with(json!({"cleanup_policy": "compact_and_delete"}));
+    stock.put(&compacting).await.expect(200);
+    stock
+        .publish([keyed("a", 4).with(json!({"shop": "north"}))])
+        .await;
+
+    once(&url(&east, "stock"), &url(&west, "stock"), "--create")
+        .await
+        .ok();
+
+    let query = "event_format=replica&stream_limit=5";
+    let copied = west
+        .event_type("stock")
+        .stream_after("BEGIN", query)
+        .await
+        .rest()
+        .await;
+    let records = copied.iter().flat_map(|batch| &batch.texts);
+    let mut keys = Vec::from_iter(records.map(|text| text.parse::<Value>().unwrap()["key"].take()));
+    keys.dedup();
+    assert!(
+        keys.len() == 5 && keys.iter().all(Value::is_string),
+        "{keys:?}"
+    );
+    assert_eq!(keys[4], "a");
 }
