@@ -1,6 +1,6 @@
 //! Extractors whose refusals are problems that name the cause.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use axum::{
     extract::{FromRequest, FromRequestParts, Path, Request},
@@ -97,6 +97,16 @@ impl<T: DeserializeOwned + Send + 'static> FromRequest<Arc<Bus>> for Array<T> {
     }
 }
 
+/// Where a body's share stays until its request is over, since the handler holds what was parsed.
+#[derive(Clone, Default)]
+pub struct KeptShare(Arc<OnceLock<body::Share>>);
+
+/// About what JSON takes as text and as a tree. That includes JSON in a string, such as a schema.
+fn parsed_bytes(text: &[u8]) -> usize {
+    const VALUE_BYTES: usize = 160;
+    2 * text.len() + VALUE_BYTES * memchr::memchr3_iter(b',', b'[', b'{', text).count()
+}
+
 /// The opening is checked by hand, since serde would also take an array for a struct.
 async fn json_body<T: DeserializeOwned + Send + 'static>(
     request: Request,
@@ -105,10 +115,9 @@ async fn json_body<T: DeserializeOwned + Send + 'static>(
 ) -> Result<T, Problem> {
     require_json(request.headers())?;
     let unknown = request.extensions().get::<UnknownMembers>().cloned();
-    let body::Payload {
-        bytes,
-        share: _share,
-    } = body::read(request, bus.settings.request_bytes, &bus.settings.budget).await?;
+    let kept = request.extensions().get::<KeptShare>().cloned();
+    let body::Payload { bytes, mut share } =
+        body::read(request, bus.settings.request_bytes, &bus.settings.budget).await?;
     match bytes.trim_ascii_start().first() {
         None => {
             return Err(Problem::bad_request(format!(
@@ -122,10 +131,14 @@ async fn json_body<T: DeserializeOwned + Send + 'static>(
         }
         Some(_) => {}
     }
+    share.resize(parsed_bytes(&bytes))?;
     let parsed = off_thread_if_large(bytes.len(), move || {
         from_json(&bytes).inspect(|_: &T| unknown.iter().for_each(|it| it.find_in(&bytes)))
     })
     .await;
+    if let Some(KeptShare(kept)) = kept {
+        kept.get_or_init(|| share);
+    }
     parsed.map_err(|cause| {
         Problem::bad_request(format!("The body is not the expected JSON: {cause}"))
     })

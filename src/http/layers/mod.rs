@@ -31,7 +31,7 @@ pub use self::{
     scopes::RouteScopes,
     traces::context_to_hand_on,
 };
-use super::{Bus, State, event_source, problem::Problem};
+use super::{Bus, State, event_source, extract::KeptShare, problem::Problem};
 
 pub fn wrap(routes: Router<Arc<Bus>>, bus: &Arc<Bus>) -> Router {
     let layer = from_fn_with_state(bus.clone(), around_route);
@@ -83,7 +83,7 @@ async fn check_and_serve(
 }
 
 /// A client that hangs up drops the handler. A change must not stop half-way, so it gets a task.
-async fn finish_changes(bus: &Bus, request: Request, next: Next) -> Response {
+async fn finish_changes(bus: &Bus, mut request: Request, next: Next) -> Response {
     if request.method() == Method::GET {
         return large_replies::serve(&bus.settings.budget, request, next).await;
     }
@@ -91,7 +91,10 @@ async fn finish_changes(bus: &Bus, request: Request, next: Next) -> Response {
     if is_long_poll(request.uri().path()) {
         return next.run(request).await;
     }
-    let outcome = bus.tasks.spawn(next.run(request).in_current_span()).await;
+    let share = KeptShare::default();
+    request.extensions_mut().insert(share.clone());
+    let change = next.run(request).inspect(move |_| drop(share));
+    let outcome = bus.tasks.spawn(change.in_current_span()).await;
     outcome.unwrap_or_else(|error| {
         tracing::error!(%error, "a request's task failed");
         Problem::unavailable("The request failed on the way; it may have taken effect.")

@@ -13,12 +13,16 @@ use super::{
     Store, StoreError, damaged,
     locks::Locked,
     positions,
-    sql::{Sql, params},
+    sql::{Param, Sql, params},
     to_json,
 };
 use crate::model::{
     cursor::Position,
-    subscription::{PartitionKey, dead_letter::DeadLetter},
+    subscription::{
+        PartitionKey,
+        dead_letter::DeadLetter,
+        kept::{INSERT_BYTES, batches},
+    },
     system_types::SystemType,
     timestamp::Timestamp,
 };
@@ -138,7 +142,8 @@ pub(super) async fn insert(
             WHERE subscription_id = $1 AND replayed_at IS NOT NULL ORDER BY replayed_at LIMIT (SELECT $2))";
     const INSERT: &str = "
         INSERT INTO dead_letters (id, subscription_id, parked_at, announce_at, definition)
-        SELECT value ->> 0, $2, CAST(value ->> 1 AS BIGINT), CAST(value ->> 2 AS BIGINT), value ->> 3 FROM {elements of $1}";
+        SELECT value ->> 0, $2, CAST(value ->> 1 AS BIGINT), CAST(value ->> 2 AS BIGINT), coalesce($3, value ->> 3)
+        FROM {elements of $1}";
     let held = sql.integer(COUNT, params![subscription]).await?;
     let free = most.saturating_sub(held).max(0);
     let dropped = match letters.len() as i64 - free {
@@ -162,10 +167,20 @@ pub(super) async fn insert(
         let definition = to_json(&DeadLetter { id, ..letter });
         (id, parked_at, announce_at, definition)
     };
-    let rows = to_json(&Vec::from_iter(letters.into_iter().zip(ids).map(row)));
-    // The caller lets go of the events on the strength of this.
-    if sql.execute(INSERT, params![&rows, subscription]).await? != count as u64 {
-        return Err(damaged("not all dead letters were stored"));
+    let rows = Vec::from_iter(letters.into_iter().zip(ids).map(row));
+    for batch in Vec::from_iter(batches(&rows, INSERT_BYTES, |(.., text)| text.len())) {
+        let (list, beside) = match batch {
+            [(id, parked_at, announce_at, text)] => (
+                to_json(&[(id, parked_at, announce_at)]),
+                Some(text.as_str()),
+            ),
+            _ => (to_json(&batch), None),
+        };
+        let values = params![&list, subscription, Param::Text(beside)];
+        // The caller lets go of the events on the strength of this.
+        if sql.execute(INSERT, values).await? != batch.len() as u64 {
+            return Err(damaged("not all dead letters were stored"));
+        }
     }
     add_to_counts(sql, subscription, count as i64 - dropped, count as i64).await?;
     Ok(count)

@@ -106,6 +106,9 @@ async fn tiny_events_count_for_what_they_become(backend: Backend) {
             cloud_events.header("content-type", "application/cloudevents-batch+json"),
             codec.publish(&in_avro, &vec![envelope("avro", json!({"n": 1})); COUNT]),
             super::replicate(&orders, 0, &vec!["{}".to_owned(); COUNT]),
+            // It is parsed into a tree.
+            (node.post("/event-types?dry_run=true"))
+                .json(&undefined("wide").with(json!({"unknown": vec![0; 4 * COUNT]}))),
         ]
     };
     let mut other = node.begin_publish("orders", 300_001, &[]).await;
