@@ -41,13 +41,12 @@ impl Feeds {
         }
     }
 
-    /// Fetches for each partition whose next batch is not yet full.
-    pub fn top_up(&mut self, schedule: &Schedule, account: &Account) {
+    /// Fetches for each partition whose next batch is not yet full, and that holds at most `lane_bytes`.
+    pub fn top_up(&mut self, schedule: &Schedule, lane_bytes: usize, account: &Account) {
         let wants_more = |key: &PartitionKey| {
-            schedule
-                .lanes
-                .get(key)
-                .is_some_and(|lane| lane.wants_more(&schedule.rules))
+            schedule.lanes.get(key).is_some_and(|lane| {
+                lane.wants_more(&schedule.rules) && lane.buffer_bytes <= lane_bytes
+            })
         };
         for (key, source) in self.resting.extract_if(.., |(key, _)| wants_more(key)) {
             self.fetching.insert(

@@ -18,6 +18,8 @@ use crate::{
 
 /// For one transaction, which workers have to wait for.
 const MAX_EVENTS_AT_ONCE: usize = 1000;
+/// What waits for room in the window, over all partitions. Each may go past its part by one fetch.
+const READ_AHEAD_BYTES: usize = 1 << 20;
 
 impl Session {
     pub(in crate::subscription) async fn fill_window(&mut self) -> Result<Ending> {
@@ -36,7 +38,8 @@ impl Session {
             room.forget();
             let has_moved = self.has_events() && self.open_events().await?;
             let waiting = self.schedule.buffered_bytes();
-            self.feeds.top_up(&self.schedule, &account);
+            let lane_bytes = READ_AHEAD_BYTES / self.schedule.lanes.len().max(1);
+            self.feeds.top_up(&self.schedule, lane_bytes, &account);
 
             tokio::select! {
                 biased;

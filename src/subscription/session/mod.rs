@@ -144,7 +144,8 @@ impl Session {
             if !sink.has_unsent_lines() {
                 self.schedule.compose(sink, now, clock::now().millis());
             }
-            self.feeds.top_up(&self.schedule, sink.account());
+            self.feeds
+                .top_up(&self.schedule, usize::MAX, sink.account());
             if let Some(ending) = self.schedule.ending(now) {
                 self.close(ending);
             }

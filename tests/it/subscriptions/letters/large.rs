@@ -10,6 +10,7 @@ on_both_backends!(
     a_long_json_form_arrives_whole_and_signed,
     queues_webhooks_and_listings_do_not_hold_long_json_forms,
     listings_of_large_letters_are_streamed,
+    a_full_window_reads_little_ahead,
 );
 
 const FLAG: &str = "a_name_that_is_long_and_stands_for_only_one_byte";
@@ -102,6 +103,24 @@ async fn queues_webhooks_and_listings_do_not_hold_long_json_forms(backend: Backe
 
     let grown_mib = peak_mib(&mut node) - before_mib;
     assert!(grown_mib < 32, "the node grew by {grown_mib} MiB");
+}
+
+async fn a_full_window_reads_little_ahead(backend: Backend) {
+    let node = backend.start(&[]).await;
+    let orders = node.create(undefined("orders")).await;
+    let large = |n| json!({"n": n, "text": "x".repeat(900_000)});
+    orders.publish((0..30).map(large)).await;
+    let jobs = node.subscribe_with(&["orders"], queue(json!({}))).await;
+    // By then 16 MiB are open, and the rest has had time to be read.
+    jobs.receive_exactly(18).await;
+    let metrics = node
+        .get("/metrics")
+        .header("accept", "text/plain; version=0.0.4")
+        .await;
+    let held = str::from_utf8(&metrics.expect(200).body).unwrap().lines();
+    let held = held.filter_map(|line| line.strip_prefix("rioni_stream_memory_bytes "));
+    let held: f64 = held.collect::<String>().parse().unwrap();
+    assert!(held < 4e6, "{held} bytes wait for room");
 }
 
 async fn listings_of_large_letters_are_streamed(backend: Backend) {
