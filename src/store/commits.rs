@@ -1,7 +1,7 @@
 //! Commits, many at a time. Each applies whole or not at all, on its own merits.
 //! A group waits for no lock, since one locked subscription would then hold up all the others.
 
-use std::collections::{HashMap, HashSet, hash_map::Entry};
+use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -10,7 +10,7 @@ use super::{
     Store, StoreError,
     locks::{TRY_LOCK, exists},
     parse,
-    positions::{advance, advance_if_free},
+    positions::{self, advance, advance_if_free},
     sql::{Sql, params},
     streams, to_json,
 };
@@ -48,20 +48,23 @@ impl Store {
         if applied.len() == commits.len() {
             return Ok(verdicts);
         }
-        let (mut sql, mut is_free) = (self.database.begin().await?, HashMap::new());
+        let mut by_holder: HashMap<_, Vec<_>> = HashMap::new();
         for (index, commit) in commits.iter().enumerate() {
-            if applied.contains(&index) {
-                continue;
+            if !applied.contains(&index) {
+                let holder = (commit.subscription, commit.stream);
+                by_holder.entry(holder).or_default().push(index);
+                verdicts[index] = None;
             }
-            let holder = (commit.subscription, commit.stream);
-            let is_free = match is_free.entry(holder) {
-                Entry::Occupied(known) => *known.get(),
-                Entry::Vacant(unknown) => *unknown.insert(lock_if_free(&mut sql, holder).await?),
-            };
-            verdicts[index] = match is_free {
-                true => Some(apply(&mut sql, commit).await?),
-                false => None,
-            };
+        }
+        let mut sql = self.database.begin().await?;
+        for (holder, indexes) in by_holder {
+            if lock_if_free(&mut sql, holder).await? {
+                let mut owned = Owned::lock(&mut sql, holder).await?;
+                for index in indexes {
+                    verdicts[index] = Some(owned.apply(&mut sql, &commits[index]).await?);
+                }
+                owned.save(&mut sql).await?;
+            }
         }
         sql.commit().await?;
         Ok(verdicts)
@@ -72,7 +75,9 @@ impl Store {
         let Some(mut locked) = self.lock_subscription(commit.subscription).await? else {
             return Ok(CommitVerdict::NoStream(None));
         };
-        let verdict = apply(&mut locked.sql, commit).await?;
+        let mut owned = Owned::lock(&mut locked.sql, (commit.subscription, commit.stream)).await?;
+        let verdict = owned.apply(&mut locked.sql, commit).await?;
+        owned.save(&mut locked.sql).await?;
         locked.sql.commit().await?;
         Ok(verdict)
     }
@@ -163,27 +168,63 @@ fn rows_of(commit: &Commit) -> impl Iterator<Item = (Uuid, &str, u32)> {
     keys.map(|key| (commit.subscription, key.event_type.as_str(), key.partition))
 }
 
-async fn apply(sql: &mut Sql, commit: &Commit) -> Result<CommitVerdict, StoreError> {
-    const OWNED: &str = "SELECT event_type, partition_number FROM positions WHERE subscription_id = $1 AND owner = $2";
-    let holder = (commit.subscription, commit.stream);
-    let rows: Vec<(String, i64)> = sql.all(OWNED, params![holder.0, holder.1]).await?;
-    let owned: HashSet<_> = rows
-        .iter()
-        .map(|(event_type, partition)| (event_type.as_str(), *partition as u32))
-        .collect();
-    if let Some((key, _)) = commit
-        .cursors
-        .iter()
-        .find(|(key, _)| !owned.contains(&(key.event_type.as_str(), key.partition)))
-    {
-        return Ok(match streams::require_open(sql, holder).await? {
-            Ok(()) => CommitVerdict::NotOwned(key.clone()),
-            Err(ending) => CommitVerdict::NoStream(ending),
-        });
+/// One stream's positions. Its commits are judged here, so that many cost no more queries than
+/// one: otherwise a client that does not wait for replies would, once behind, fall ever further.
+struct Owned {
+    holder: (Uuid, Uuid),
+    positions: HashMap<PartitionKey, Position>,
+    moved: HashSet<PartitionKey>,
+}
+
+impl Owned {
+    /// The caller holds the subscription's lock.
+    async fn lock(sql: &mut Sql, holder: (Uuid, Uuid)) -> Result<Self, StoreError> {
+        const SELECT: &str = "
+            SELECT event_type, partition_number, timeline, committed FROM positions
+            WHERE subscription_id = $1 AND owner = $2 {lock}";
+        let rows: Vec<(String, i64, i64, i64)> =
+            sql.all(SELECT, params![holder.0, holder.1]).await?;
+        let mut owned = HashMap::new();
+        for (name, partition, timeline, offset) in rows {
+            owned.insert(
+                positions::key(&name, partition)?,
+                positions::position(timeline, offset)?,
+            );
+        }
+        Ok(Self {
+            holder,
+            positions: owned,
+            moved: HashSet::new(),
+        })
     }
-    let mut moved = Vec::new();
-    for (key, to) in &commit.cursors {
-        moved.push(advance(sql, holder, key, *to, 0).await?);
+
+    async fn apply(&mut self, sql: &mut Sql, commit: &Commit) -> Result<CommitVerdict, StoreError> {
+        let foreign = commit
+            .cursors
+            .iter()
+            .find(|(key, _)| !self.positions.contains_key(key));
+        if let Some((key, _)) = foreign {
+            return Ok(match streams::require_open(sql, self.holder).await? {
+                Ok(()) => CommitVerdict::NotOwned(key.clone()),
+                Err(ending) => CommitVerdict::NoStream(ending),
+            });
+        }
+        let mut results = Vec::new();
+        for (key, to) in &commit.cursors {
+            let is_forward = self.positions[key] < *to;
+            if is_forward {
+                self.positions.insert(key.clone(), *to);
+                self.moved.insert(key.clone());
+            }
+            results.push(is_forward);
+        }
+        Ok(CommitVerdict::Applied(results))
     }
-    Ok(CommitVerdict::Applied(moved))
+
+    async fn save(self, sql: &mut Sql) -> Result<(), StoreError> {
+        for key in &self.moved {
+            advance(sql, self.holder, key, self.positions[key], 0).await?;
+        }
+        Ok(())
+    }
 }

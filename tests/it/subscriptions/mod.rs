@@ -15,6 +15,7 @@ mod locks;
 mod modes;
 mod neighbours;
 mod nodes;
+mod pipelined;
 mod queues;
 mod rebalancing;
 mod repartitioning;
