@@ -15,7 +15,7 @@ use crate::{
         subscription::Subscription,
         system_types::SystemType,
     },
-    store::{Change, Deletion},
+    store::{Ability, Change, Deletion},
 };
 
 /// A change starts over when another one got in between; each round, one of them wins.
@@ -202,14 +202,19 @@ impl Registry {
                 };
                 return Ok((old.event_type, unchanged));
             };
+            let new = &outcome.event_type;
+            // Compaction can only be turned on, and must not reach the events that are there.
+            let starts_compacting = new.cleanup_policy != old.event_type.cleanup_policy;
+            if starts_compacting {
+                self.require_of_all_nodes(Ability::SparingClosedTimelines)
+                    .await?;
+            }
             if dry_run {
                 return Ok((old.event_type, outcome));
             }
-            let new = &outcome.event_type;
-            // Compaction can only be turned on, and must not reach the events that are there.
-            let stored = match new.cleanup_policy == old.event_type.cleanup_policy {
-                true => self.store.replace_event_type(&old, new).await?,
-                false => self.start_compacting(&old, new).await?,
+            let stored = match starts_compacting {
+                true => self.start_compacting(&old, new).await?,
+                false => self.store.replace_event_type(&old, new).await?,
             };
             if let Some(change) = stored {
                 if !self.carry_out(change).await {

@@ -75,8 +75,6 @@ impl Registry {
         old: &Registered,
         new: &EventType,
     ) -> Result<Option<Change>, RegistryError> {
-        self.require_of_all_nodes(Ability::SparingClosedTimelines)
-            .await?;
         let switch = Switch {
             id: Uuid::new_v4(),
             name: &new.name,

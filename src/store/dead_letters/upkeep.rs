@@ -47,18 +47,25 @@ impl Store {
                    (SELECT count(*) FROM dead_letters WHERE subscription_id = s.id) - letters,
                    (SELECT count(*) FROM dead_letters WHERE subscription_id = s.id AND replayed_at IS NULL) - unreplayed_letters
             FROM subscriptions s WHERE id > $1 AND deleted = 0 ORDER BY id LIMIT (SELECT $2)";
-        // A locked row is left for the next round.
         const CORRECT: &str = "
             UPDATE subscriptions SET letters = letters + $3, unreplayed_letters = unreplayed_letters + $4, recounts = $2 + 1
-            WHERE id = (SELECT id FROM subscriptions WHERE id = $1 AND recounts = $2 {lock if free})";
+            WHERE id = $1 AND recounts = $2";
         let mut sql = self.database.read();
         let rows: Vec<(String, i64, i64, i64)> =
             sql.all(ERRORS, params![after, RECOUNTED_AT_ONCE]).await?;
         for (id, recounts, letters, unreplayed) in &rows {
-            if (*letters, *unreplayed) != (0, 0) {
-                let values = params![id, *recounts, *letters, *unreplayed];
-                self.database.write().execute(CORRECT, values).await?;
+            if (*letters, *unreplayed) == (0, 0) {
+                continue;
             }
+            // A busy subscription is nearly always locked, so this waits. One that stays so is left for the next round.
+            let mut locked = match self.lock_subscription(parse(id)?).await {
+                Ok(Some(locked)) => locked,
+                Ok(None) | Err(StoreError::Locked(_)) => continue,
+                Err(error) => return Err(error),
+            };
+            let values = params![id, *recounts, *letters, *unreplayed];
+            locked.sql.execute(CORRECT, values).await?;
+            locked.sql.commit().await?;
         }
         rows.last().map(|(id, ..)| parse(id)).transpose()
     }

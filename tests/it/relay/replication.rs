@@ -211,4 +211,37 @@ async fn events_from_before_compaction_are_not_compacted_in_a_copy(backend: Back
         "{keys:?}"
     );
     assert_eq!(keys[4], "a");
+
+    let storage = Backend::Kafka.storage().await;
+    let topic = Topic::named(&storage, "stock");
+    once(&url(&east, "stock"), &topic.url(), "--create")
+        .await
+        .ok();
+    let mut keys = Vec::from_iter(
+        topic
+            .read()
+            .await
+            .into_iter()
+            .map(|found| found.key.unwrap()),
+    );
+    keys.dedup();
+    assert_eq!((keys.len(), &keys[4][..]), (5, &b"a"[..]));
+}
+
+#[tokio::test]
+async fn a_target_that_is_not_compacted_like_its_source_is_warned_of() {
+    const WARNING: &str = "the source is compacted and the target is not";
+    let (east, west) = two_nodes().await;
+    let stock = east.create(business("stock")).await;
+    let has_warned = async || {
+        let ended = once(&url(&east, "stock"), &url(&west, "stock"), "--create").await;
+        ended.ok();
+        ended.stderr.contains(WARNING)
+    };
+    assert!(!has_warned().await);
+    let compacting = business("stock").with(json!({"cleanup_policy": "compact_and_delete"}));
+    stock.put(&compacting).await.expect(200);
+    assert!(has_warned().await);
+    west.event_type("stock").put(&compacting).await.expect(200);
+    assert!(!has_warned().await);
 }

@@ -147,7 +147,10 @@ async fn compaction_is_not_turned_on_while_an_earlier_release_runs() {
         .unwrap();
     sqlx::query(OLD_NODE).execute(&mut database).await.unwrap();
     let update = compacting(&business("stock"));
-    stock.put(&update).await.refused(503, "earlier release");
+    for dry_run in ["true", "false"] {
+        let reply = stock.put(&update).query("dry_run", dry_run).await;
+        reply.refused(503, "earlier release");
+    }
     assert_eq!(stock.definition().await["cleanup_policy"], "delete");
 
     let upgrade = sqlx::query("DELETE FROM nodes WHERE id = 'old'");

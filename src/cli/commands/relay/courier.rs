@@ -53,6 +53,7 @@ impl Courier {
                 record.note_origin(&self.source_id);
             }
         }
+        self.mirror.compaction.give_keys(&mut batch);
         let mut done = 0;
         let outcome = self
             .insist(partition, &mut batch, &mut done, is_called_off)

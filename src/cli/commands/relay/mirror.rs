@@ -7,7 +7,10 @@ use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use super::site::{Site, may_pass};
+use super::{
+    compaction::Compaction,
+    site::{Site, may_pass},
+};
 use crate::{
     cli::{commands::items, exit::BadInput},
     client::{BusEnd, ClientError},
@@ -22,6 +25,7 @@ pub struct Mirror {
     may_change: bool,
     /// The source's latest schema when they were last compared. The lock keeps changes in order.
     compared: Mutex<Value>,
+    pub compaction: Compaction,
 }
 
 pub async fn create(source: &Site, target: &Site) -> anyhow::Result<()> {
@@ -97,6 +101,7 @@ impl Mirror {
             target,
             may_change,
             compared: Mutex::default(),
+            compaction: Compaction::default(),
         }
     }
 
@@ -112,9 +117,13 @@ impl Mirror {
 
     pub async fn follow(&self) -> anyhow::Result<()> {
         let mut compared = self.compared.lock().await;
-        if let (Site::Bus(source, _), Site::Bus(target, _)) = (&self.source, &self.target) {
-            let latest = definition(source).await?["schema"].take();
-            if latest != *compared {
+        if let Site::Bus(source, _) = &self.source {
+            let mut current = definition(source).await?;
+            self.compaction.compare(&current, &self.target).await?;
+            let latest = current["schema"].take();
+            if let Site::Bus(target, _) = &self.target
+                && latest != *compared
+            {
                 self.follow_schemas(source, target).await?;
                 *compared = latest;
             }

@@ -1,6 +1,7 @@
 //! `rioni relay`.
 
 mod checkpoint;
+mod compaction;
 mod continuity;
 mod courier;
 mod feed;
