@@ -88,6 +88,15 @@ impl Numbers {
     }
 }
 
+/// The database's driver copies a large event many times, and the allocator keeps each freed copy
+/// for a second. Having it return all memory at once would cost readers a third of their speed.
+fn return_memory_after<'a>(mut events: impl Iterator<Item = &'a Bytes>) {
+    const LARGE_BYTES: usize = 512 << 10;
+    if events.any(|event| event.len() > LARGE_BYTES) {
+        mimalloc::collect(true);
+    }
+}
+
 impl Store {
     /// `None` if the subscription does not exist.
     pub async fn window(&self, subscription: Uuid) -> Result<Option<Window>, StoreError> {
@@ -159,6 +168,8 @@ impl Window {
                 return Err(damaged("not all open events were stored"));
             }
             first += batch.len() as i64;
+            drop(beside);
+            return_memory_after(batch.iter().map(|(_, event)| &event.value));
         }
         Ok(true)
     }
@@ -257,7 +268,12 @@ impl Window {
             (None, None) => Err(damaged("an open event is empty")),
         };
         let rows = self.sql.all(LEASE, &values).await?;
-        rows.into_iter().map(value).collect()
+        let leased: HashMap<_, _> = rows
+            .into_iter()
+            .map(value)
+            .collect::<Result<_, StoreError>>()?;
+        return_memory_after(leased.values());
+        Ok(leased)
     }
 
     /// Nobody else gets the events for so long. Unless `keep_lease`, their receipts become stale.
