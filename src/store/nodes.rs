@@ -115,10 +115,16 @@ impl Store {
     }
 
     pub(super) async fn remove_all_nodes(&self) -> Result<(), StoreError> {
-        let mut sql = self.database.write();
+        // If the clock has been set back since the last node ran, leases and delays go back with it.
+        const FOLLOW_CLOCK: &str = "
+            UPDATE open_events SET due_at = due_at - ((SELECT max(seen_at) FROM nodes) - {now})
+            WHERE due_at > {now} AND (SELECT max(seen_at) FROM nodes) > {now}";
+        let mut sql = self.database.begin().await?;
+        sql.execute(FOLLOW_CLOCK, &[]).await?;
         // Their times may be those of a wrong clock.
         sql.execute("UPDATE switches SET expires_at = 0", &[])
             .await?;
-        sql.execute("DELETE FROM nodes", &[]).await.map(drop)
+        sql.execute("DELETE FROM nodes", &[]).await?;
+        sql.commit().await
     }
 }

@@ -1,6 +1,7 @@
 //! Moving, backing up and upgrading stored data.
 
 mod backup;
+mod clock;
 mod format_7;
 mod formats;
 mod migrate;
