@@ -1,33 +1,87 @@
-//! Rioni, a REST event bus. `docs/architecture.md` maps the modules.
+//! Rioni, a REST event bus: the flags, and the wiring of the crates. `docs/architecture.md` is the map.
 
-mod admin;
-mod auth;
-mod blocking;
-mod cli;
-mod client;
-mod clock;
-#[cfg(test)]
-#[path = "../fuzz/targets/mod.rs"]
-mod fuzz;
-mod http;
-mod lag;
-mod load;
-mod log;
-mod metrics;
-mod model;
-mod publish;
-mod readiness;
-mod registry;
-mod schema;
-mod secret_file;
-mod store;
-mod stream;
-mod subscription;
-mod webhook;
+mod commands;
+mod data;
+mod serve;
+use std::{process::ExitCode, time::Duration};
+
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
+use rioni_server::serve_sheet;
+use rioni_terminal::{exit, output};
+use rioni_tools::{bench, lag, relay};
+
+use self::commands::{consume, event_type, publish, subscription, tail};
+
+/// A REST event bus: validated events over plain HTTP, on Kafka or an embedded store.
+#[derive(Parser)]
+#[command(name = "rioni", version, after_help = exit::HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the bus: on its embedded store, or with --kafka-brokers and --database-url on those
+    Serve(Box<serve::Flags>),
+    /// Create, inspect, change and delete event types
+    EventType(Box<event_type::Arguments>),
+    /// Publish events from a file or a pipe
+    Publish(publish::Arguments),
+    /// Print an event type's events as they arrive, keeping no position
+    Tail(tail::Arguments),
+    /// Print a subscription's events, and commit those that have been written out
+    Consume(consume::Arguments),
+    /// Create, inspect, rewind and delete subscriptions
+    Subscription(subscription::Arguments),
+    /// Copy an event type or a topic to another, continuously
+    Relay(Box<relay::Arguments>),
+    /// Measure how late a pipeline runs, by pairing the events of its two ends
+    Lag(Box<lag::Arguments>),
+    /// Load a server, measure it, and check that every event comes back
+    Bench(Box<bench::Arguments>),
+    /// Copy an embedded store, which may be running
+    Backup(data::backup::Arguments),
+    /// Make a data directory from a backup
+    Restore(data::restore::Arguments),
+    /// Move a stopped embedded store to Kafka and Postgres, keeping every cursor
+    Migrate(Box<data::migrate::Arguments>),
+    /// Print a script that completes these commands in a shell
+    Completions { shell: Shell },
+}
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-fn main() -> std::process::ExitCode {
-    cli::main()
+fn main() -> ExitCode {
+    exit::report(run(Cli::parse().command))
+}
+
+fn run(command: Command) -> anyhow::Result<()> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(async {
+        match command {
+            Command::Serve(flags) => serve::run(*flags).await,
+            Command::EventType(arguments) => event_type::run(*arguments).await,
+            Command::Publish(arguments) => publish::run(arguments).await,
+            Command::Tail(arguments) => tail::run(arguments).await,
+            Command::Consume(arguments) => consume::run(arguments).await,
+            Command::Subscription(arguments) => subscription::run(arguments).await,
+            Command::Relay(arguments) => relay::run(*arguments, serve_sheet).await,
+            Command::Lag(arguments) => lag::run(*arguments, serve_sheet).await,
+            Command::Bench(arguments) => bench::run(*arguments).await,
+            Command::Backup(arguments) => data::backup::run(arguments).await,
+            Command::Restore(arguments) => data::restore::run(arguments),
+            Command::Migrate(arguments) => data::migrate::run(*arguments).await,
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "rioni", &mut script);
+                output::write(&script)
+            }
+        }
+    });
+    // A blocking call to an unreachable broker must not keep the process alive.
+    runtime.shutdown_timeout(Duration::from_secs(1));
+    outcome
 }

@@ -11,12 +11,10 @@ use rdkafka::{
     consumer::{BaseConsumer, CommitMode, Consumer},
     error::KafkaResult,
 };
+use rioni_tools::load::{Ledger, Plan, Reader};
 use tokio_util::sync::CancellationToken;
 
-use crate::{
-    TIMEOUT,
-    load::{Ledger, Plan, Reader},
-};
+use crate::TIMEOUT;
 
 #[derive(Clone)]
 pub struct BareReader {

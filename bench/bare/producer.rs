@@ -14,9 +14,8 @@ use rdkafka::{
     error::KafkaError,
     producer::{BaseRecord, DeliveryResult, ProducerContext, ThreadedProducer},
 };
+use rioni_tools::load::{Events, Plan, Publisher};
 use tokio::sync::Notify;
-
-use crate::load::{Events, Plan, Publisher};
 
 pub struct BarePublisher {
     producer: ThreadedProducer<Reports>,

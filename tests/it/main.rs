@@ -24,7 +24,6 @@ mod generated;
 mod idempotency;
 mod kafka_topics;
 mod lag;
-mod layers;
 mod lifecycle;
 mod limits;
 mod metrics;

@@ -1,0 +1,100 @@
+//! What is known of a keyed batch that may not be wholly stored. The store keeps it as JSON.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rioni_log::{Log, LogError};
+use rioni_model::{
+    record::{Header, NewRecord, Record},
+    record_headers::ATTEMPT,
+    timeline::Timeline,
+};
+use rioni_runtime::clock;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::reach::Reach;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Progress {
+    /// How many the batch has.
+    pub events: usize,
+    /// The partitions of the events that are known to be stored, by their place in the batch.
+    pub stored: BTreeMap<usize, u32>,
+    /// The write whose outcome is not known.
+    pub attempt: Option<Attempt>,
+    /// Only in the row of a replicated partition.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reach: Option<Reach>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Attempt {
+    pub mark: Uuid,
+    pub writer: String,
+    pub topic: String,
+    pub began_at_ms: i64,
+    pub spans: Vec<Span>,
+    /// Whether the writer is stopped, and so each span has its end.
+    pub is_fenced: bool,
+}
+
+/// The offsets of one partition that may hold records of the attempt, and have not been searched.
+#[derive(Serialize, Deserialize)]
+pub struct Span {
+    pub partition: u32,
+    pub from: i64,
+    pub until: i64,
+    /// Retention took some before they were searched.
+    pub has_expired: bool,
+    /// Some held no record, perhaps because of compaction.
+    pub has_gaps: bool,
+}
+
+impl Attempt {
+    /// Notes where the records' partitions end now.
+    pub async fn plan(
+        log: &dyn Log,
+        timeline: &Timeline,
+        writer: &str,
+        records: &[NewRecord],
+    ) -> Result<Self, LogError> {
+        let partitions = BTreeSet::from_iter(records.iter().map(|record| record.partition));
+        let partitions = Vec::from_iter(partitions);
+        let bounds = log.bounds(&timeline.topic, &partitions).await?;
+        let spans = (partitions.into_iter().zip(bounds)).map(|(partition, bounds)| Span {
+            partition,
+            from: bounds.end,
+            until: bounds.end,
+            has_expired: false,
+            has_gaps: false,
+        });
+        Ok(Self {
+            mark: Uuid::new_v4(),
+            writer: writer.to_owned(),
+            topic: timeline.topic.clone(),
+            began_at_ms: clock::now().millis(),
+            spans: spans.collect(),
+            is_fenced: false,
+        })
+    }
+}
+
+/// The header by which an attempt's records are found again.
+pub struct Mark(String);
+
+impl Mark {
+    pub fn of(attempt: &Attempt) -> Self {
+        Self(format!("{}:", attempt.mark.simple()))
+    }
+
+    pub fn header(&self, index: usize) -> Header {
+        Header::new(ATTEMPT, format!("{}{index}", self.0))
+    }
+
+    /// The event's place in its batch, if the record has this mark.
+    pub fn index_in(&self, record: &Record) -> Option<usize> {
+        let header = (record.headers.iter()).find(|header| header.name == ATTEMPT)?;
+        let index = header.value.strip_prefix(self.0.as_bytes())?;
+        str::from_utf8(index).ok()?.parse().ok()
+    }
+}

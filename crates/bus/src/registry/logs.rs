@@ -1,0 +1,115 @@
+//! The log behind each storage: the node's own, and Kafka clusters that are opened on first use.
+
+use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use rioni_log::{self as log, KafkaSettings, Log, LogError, LogSettings};
+use rioni_model::storage::{KafkaConfiguration, OWN_STORAGE};
+use rioni_runtime::{blocking::off_thread, secret_file};
+use rioni_store::{Priority, StoreError};
+use tokio::{sync::OnceCell, time::timeout};
+
+use super::Registry;
+
+/// What the flags say about storages.
+#[derive(Clone, Debug)]
+pub struct StorageSettings {
+    /// `None` on the embedded log.
+    pub own_brokers: Option<String>,
+    pub secrets_dir: Option<PathBuf>,
+    pub log: LogSettings,
+    pub tail_consumers: usize,
+    pub catch_up_consumers: usize,
+    pub connect_timeout: Duration,
+}
+
+type Opened = (KafkaConfiguration, Arc<dyn Log>);
+
+pub struct Logs {
+    own: Arc<dyn Log>,
+    /// A log closes when its last user lets go.
+    others: Mutex<HashMap<String, Arc<OnceCell<Opened>>>>,
+}
+
+impl Logs {
+    pub fn new(own: Arc<dyn Log>) -> Self {
+        let others = Mutex::default();
+        Self { own, others }
+    }
+}
+
+impl Registry {
+    pub async fn log(&self, storage: &str) -> Result<Arc<dyn Log>, LogError> {
+        if storage == OWN_STORAGE {
+            return Ok(self.logs.own.clone());
+        }
+        let cell = self
+            .logs
+            .others
+            .lock()
+            .entry(storage.to_owned())
+            .or_default()
+            .clone();
+        if let Some((_, log)) = cell.get() {
+            return Ok(log.clone());
+        }
+        // Those who wait try in turn, so the time of each has a bound of its own.
+        let patience = self.settings.storages.connect_timeout * 2;
+        let opening = Box::pin(cell.get_or_try_init(|| self.open_log(storage)));
+        let opened = timeout(patience, opening).await;
+        let opened = opened.unwrap_or_else(|_| Err("it did not answer in time".to_owned()));
+        let failed = |cause| LogError::Unavailable(format!("the storage {storage}: {cause}"));
+        Ok(opened.map_err(failed)?.1.clone())
+    }
+
+    /// A storage that was deleted may have been registered again, with other settings.
+    pub(super) async fn drop_changed_logs(&self) -> Result<(), StoreError> {
+        if !self.logs.others.lock().is_empty() {
+            let stored = self.store.storages().await?;
+            self.logs.others.lock().retain(|id, cell| {
+                let opened = cell.get();
+                opened.is_some_and(|(kafka, _)| stored.get(id) == Some(kafka))
+            });
+        }
+        Ok(())
+    }
+
+    async fn open_log(&self, storage: &str) -> Result<Opened, String> {
+        // A commit may be among those who wait for this.
+        let stored = Priority::Commit.scope(self.store.storages()).await;
+        let stored = stored.map_err(|error| error.to_string());
+        let kafka = stored?.remove(storage).ok_or("it is not registered")?;
+        let (settings, definition) = (self.settings.storages.clone(), kafka.clone());
+        let client = off_thread(move || settings.client_for(definition)).await?;
+        let log = log::open_kafka(client, self.settings.storages.log.clone()).await;
+        Ok((kafka, log.map_err(|error| error.to_string())?))
+    }
+}
+
+impl StorageSettings {
+    /// The node's own `--kafka-option`s are left out: their password must go to no other cluster.
+    fn client_for(&self, kafka: KafkaConfiguration) -> Result<KafkaSettings, String> {
+        let mut options = Vec::from_iter(kafka.options);
+        for (name, file) in kafka.secrets {
+            let secret = self.secret(&file);
+            let secret = secret.map_err(|cause| format!("cannot read its {name}: {cause}"))?;
+            options.push((name, secret));
+        }
+        Ok(KafkaSettings {
+            brokers: kafka.bootstrap_servers,
+            options,
+            replication_factor: kafka.replication_factor,
+            min_insync_replicas: kafka.min_insync_replicas,
+            tail_consumers: self.tail_consumers,
+            catch_up_consumers: self.catch_up_consumers,
+            connect_timeout: self.connect_timeout,
+        })
+    }
+
+    fn secret(&self, file: &str) -> std::io::Result<String> {
+        let unset = || std::io::Error::other("this node has no --storage-secrets-dir");
+        let path = self.secrets_dir.as_ref().ok_or_else(unset)?.join(file);
+        let text = secret_file::read(&path)?;
+        Ok(text.trim_end_matches(['\r', '\n']).to_owned())
+    }
+}

@@ -1,0 +1,145 @@
+//! Makes the log's topics agree with the registry.
+
+use std::time::Duration;
+
+use rioni_log::{Log, LogError, TopicPolicy};
+use rioni_model::{event_type::EventType, name::EventTypeName};
+use rioni_store::{Chore, Intent, TopicOwner};
+use uuid::Uuid;
+
+use super::{Registry, RegistryError};
+
+const CHORE_INTERVAL: Duration = Duration::from_secs(10);
+/// Those on a dead cluster fall due again and again, and must leave time for the rest.
+const CHORES_IN_A_ROW: usize = 32;
+/// Kafka allows 249, but also names directories after a topic, with a suffix.
+const TOPIC_MAX_BYTES: usize = 200;
+
+/// Readable, and never used twice: a stale node cannot write into a type that was made again.
+fn new_topic_name(prefix: &str, name: &EventTypeName) -> String {
+    let suffix = &Uuid::new_v4().simple().to_string()[..12];
+    let mut topic = format!("{prefix}.{name}");
+    topic.truncate(TOPIC_MAX_BYTES - suffix.len() - 1);
+    format!("{topic}.{suffix}")
+}
+
+/// That of the active timeline.
+pub fn policy(event_type: &EventType) -> TopicPolicy {
+    let retention = Duration::from_millis(event_type.options.retention_time.unsigned_abs());
+    let cleanup = event_type.cleanup_policy;
+    TopicPolicy {
+        retention: cleanup.expires().then_some(retention),
+        compact: cleanup.compacts(),
+    }
+}
+
+/// A closed timeline is from before compaction was turned on. Its records have no compaction keys,
+/// so the cleaner would drop them, or take their partition keys for such.
+fn policy_of(owner: TopicOwner) -> TopicPolicy {
+    let active = policy(&owner.event_type);
+    TopicPolicy {
+        compact: active.compact && owner.is_active,
+        ..active
+    }
+}
+
+async fn remove(log: &dyn Log, topic: &str) -> Result<(), LogError> {
+    log.delete_topic(topic).await?;
+    tracing::info!(topic, "removed a topic");
+    Ok(())
+}
+
+/// A topic with events has been adopted after all, as when the store was restored from a backup.
+async fn remove_if_empty(log: &dyn Log, topic: &str, partitions: u32) -> Result<(), LogError> {
+    match log.bounds(topic, &Vec::from_iter(0..partitions)).await {
+        Ok(bounds) if bounds.iter().all(|bounds| bounds.end == 0) => remove(log, topic).await,
+        Ok(_) => {
+            tracing::warn!(
+                topic,
+                "a topic that no event type owns has events, and is left alone"
+            );
+            Ok(())
+        }
+        Err(LogError::NoSuchTopic(_)) => Ok(()),
+        Err(error) => Err(error),
+    }
+}
+
+impl Registry {
+    /// The chore removes the topic if this node dies before the registry has adopted it.
+    pub(super) async fn plan_topic(
+        &self,
+        of: &EventType,
+        storage: &str,
+    ) -> Result<Chore, RegistryError> {
+        let topic = new_topic_name(&self.settings.topic_prefix, &of.name);
+        Ok(self
+            .store
+            .plan_new_topic(storage, &topic, of.partition_count)
+            .await?)
+    }
+
+    pub(super) async fn make_topic(
+        &self,
+        of: &EventType,
+        chore: &Chore,
+    ) -> Result<(), RegistryError> {
+        let log = self.log(&chore.storage).await?;
+        Ok(log
+            .create_topic(&chore.topic, of.partition_count, policy(of))
+            .await?)
+    }
+
+    /// A chore that fails stays in the store, and some node does it later.
+    pub(super) async fn try_chore(&self, chore: &Chore) -> bool {
+        let outcome = self.do_chore(chore).await;
+        outcome.inspect_err(|error| tracing::warn!(%error, topic = chore.topic, "a topic does not match the registry yet; will try again")).unwrap_or(false)
+    }
+
+    /// False if the chore is left for later.
+    async fn do_chore(&self, chore: &Chore) -> Result<bool, RegistryError> {
+        let (log, topic) = (self.log(&chore.storage).await?, &chore.topic);
+        let mut applied = None;
+        // Looks again after each step: a concurrent update must not be overwritten by an older one.
+        while let Some(wanted) = self.store.topic_owner(topic).await?.map(policy_of) {
+            if applied.replace(wanted) == Some(wanted) {
+                self.store.finish_chore(chore).await?;
+                return Ok(true);
+            }
+            log.configure_topic(topic, wanted).await?;
+        }
+        match self.store.chore_intent(topic).await? {
+            Intent::Remove => remove(&*log, topic).await?,
+            Intent::RemoveIfEmpty { partitions } => {
+                remove_if_empty(&*log, topic, partitions).await?
+            }
+            Intent::Configure => {
+                let is_dropped = self.store.drop_ownerless_chore(chore).await?;
+                if is_dropped {
+                    tracing::warn!(
+                        topic,
+                        "no event type owns this topic, and nothing says to remove it; it is left alone"
+                    );
+                }
+                return Ok(is_dropped);
+            }
+        }
+        self.store.finish_chore(chore).await?;
+        Ok(true)
+    }
+
+    pub(super) async fn do_overdue_chores(&self) {
+        loop {
+            // A store that does not answer is reported by the refresh.
+            for _ in 0..CHORES_IN_A_ROW {
+                let Ok(Some(chore)) = self.store.claim_overdue_chore().await else {
+                    break;
+                };
+                self.try_chore(&chore).await;
+            }
+            let _ = self.clean_up_timelines().await;
+            let _ = self.store.remove_expired_nodes().await;
+            tokio::time::sleep(CHORE_INTERVAL).await;
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! Partitions, lag, distances and shifts. All of it counts offsets; none of it looks at events.
+
+use std::collections::BTreeSet;
+
+use rioni_model::{
+    cursor::{Cursor, CursorError},
+    lenient,
+};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{StreamError, Streams, extent::Extent, survey::Survey};
+use crate::registry::Loaded;
+
+/// What a partition holds.
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = Partition)]
+pub struct PartitionView {
+    #[schema(example = "0")]
+    partition: String,
+    /// The oldest retained event itself: used as a cursor, it skips that event.
+    #[schema(example = "001-0001-000000000000000000")]
+    oldest_available_offset: String,
+    #[schema(example = "001-0001-000000000000000009")]
+    newest_available_offset: String,
+    /// Offsets after the cursor, if one was given. Compaction makes this more than the events left.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    unconsumed_events: Option<i64>,
+}
+
+/// Two cursors of one partition.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct DistanceQuery {
+    pub initial_cursor: Cursor,
+    pub final_cursor: Cursor,
+}
+
+/// Two cursors as they were sent, and the offsets between them.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Distance {
+    initial_cursor: Cursor,
+    final_cursor: Cursor,
+    /// Negative if the final cursor is the earlier one.
+    distance: i64,
+}
+
+/// A cursor, and by how many offsets to move it.
+#[derive(Debug, Deserialize, ToSchema)]
+pub struct ShiftQuery {
+    #[serde(flatten)]
+    pub cursor: Cursor,
+    #[serde(default, deserialize_with = "lenient::integer")]
+    shift: Option<i64>,
+}
+
+impl Streams {
+    /// Every partition in numeric order, with the lag of those that have a cursor.
+    pub async fn partitions(
+        &self,
+        loaded: &Loaded,
+        cursors: &[Cursor],
+    ) -> Result<Vec<PartitionView>, StreamError> {
+        require_distinct(cursors)?;
+        let survey = self.survey_all(loaded).await?;
+        let mut views: Vec<_> = survey.extents().map(view).collect();
+        for cursor in cursors {
+            views[survey.extent(&cursor.partition)?.partition as usize] =
+                lag(&survey, cursor).await?;
+        }
+        Ok(views)
+    }
+
+    pub async fn partition(
+        &self,
+        loaded: &Loaded,
+        partition: String,
+        consumed: Option<String>,
+    ) -> Result<PartitionView, StreamError> {
+        let survey = self
+            .survey(loaded, std::slice::from_ref(&partition), String::as_str)
+            .await?;
+        match consumed {
+            Some(offset) => lag(&survey, &Cursor { partition, offset }).await,
+            None => Ok(view(survey.extent(&partition)?)),
+        }
+    }
+
+    pub async fn lags(
+        &self,
+        loaded: &Loaded,
+        cursors: &[Cursor],
+    ) -> Result<Vec<PartitionView>, StreamError> {
+        let survey = self
+            .survey(loaded, cursors, |cursor| &cursor.partition)
+            .await?;
+        let mut views = Vec::new();
+        for cursor in cursors {
+            views.push(lag(&survey, cursor).await?);
+        }
+        Ok(views)
+    }
+
+    pub async fn distances(
+        &self,
+        loaded: &Loaded,
+        queries: Vec<DistanceQuery>,
+    ) -> Result<Vec<Distance>, StreamError> {
+        let survey = self
+            .survey(loaded, &queries, |query| &query.initial_cursor.partition)
+            .await?;
+        let mut distances = Vec::new();
+        for DistanceQuery {
+            initial_cursor,
+            final_cursor,
+        } in queries
+        {
+            if initial_cursor.partition != final_cursor.partition {
+                return Err(CursorError::Invalid(
+                    "the two cursors of a distance must name the same partition".to_owned(),
+                )
+                .into());
+            }
+            let (extent, from) = survey
+                .locate(&initial_cursor.partition, &initial_cursor.offset)
+                .await?;
+            let to = extent.resolve(final_cursor.offset.parse()?).await?;
+            let distance = loaded.timelines.distance(extent.partition, from, to)?;
+            distances.push(Distance {
+                initial_cursor,
+                final_cursor,
+                distance,
+            });
+        }
+        Ok(distances)
+    }
+
+    pub async fn shifted(
+        &self,
+        loaded: &Loaded,
+        queries: Vec<ShiftQuery>,
+    ) -> Result<Vec<Cursor>, StreamError> {
+        let survey = self
+            .survey(loaded, &queries, |query| &query.cursor.partition)
+            .await?;
+        let mut cursors = Vec::new();
+        for ShiftQuery { cursor, shift } in queries {
+            let (extent, from) = survey.locate(&cursor.partition, &cursor.offset).await?;
+            let to = loaded
+                .timelines
+                .shifted(extent.partition, from, shift.unwrap_or(0))?;
+            cursors.push(Cursor {
+                offset: to.to_string(),
+                ..cursor
+            });
+        }
+        Ok(cursors)
+    }
+}
+
+async fn lag(survey: &Survey<'_>, cursor: &Cursor) -> Result<PartitionView, StreamError> {
+    let (extent, position) = survey.locate(&cursor.partition, &cursor.offset).await?;
+    Ok(PartitionView {
+        unconsumed_events: Some(extent.lag(position)?),
+        ..view(extent)
+    })
+}
+
+fn view(extent: &Extent) -> PartitionView {
+    PartitionView {
+        partition: extent.partition.to_string(),
+        oldest_available_offset: extent.oldest().to_string(),
+        newest_available_offset: extent.newest().to_string(),
+        unconsumed_events: None,
+    }
+}
+
+pub fn require_distinct(cursors: &[Cursor]) -> Result<(), CursorError> {
+    let mut seen = BTreeSet::new();
+    match cursors
+        .iter()
+        .find(|cursor| !seen.insert(&cursor.partition))
+    {
+        Some(repeated) => Err(CursorError::Invalid(format!(
+            "partition {} has more than one cursor",
+            rioni_model::quoted(&repeated.partition)
+        ))),
+        None => Ok(()),
+    }
+}

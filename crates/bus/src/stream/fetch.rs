@@ -1,0 +1,221 @@
+//! Reads many partitions at once for one stream.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::{
+    StreamExt,
+    future::{AbortHandle, Abortable, BoxFuture},
+    stream::FuturesUnordered,
+};
+use rioni_log::LogError;
+use rioni_model::{
+    access::Attribute,
+    cursor::Position,
+    record::{Header, Record},
+    record_headers::{ATTEMPT, OWNER_TYPE, OWNER_VALUE},
+    replica::{self, Blob},
+};
+
+use super::{
+    memory::{Account, Held},
+    source::{Selected, Source},
+    text::Text,
+};
+
+/// What one stream reads ahead, shared among its partitions.
+const READ_AHEAD_BYTES: usize = 512 * 1024;
+const FRUGAL_READ_AHEAD_BYTES: usize = 64 * 1024;
+const MIN_FETCH_BYTES: usize = 16 * 1024;
+
+pub struct Event {
+    pub position: Position,
+    pub appended_at_ms: i64,
+    /// As it is to be delivered.
+    pub value: Text,
+    /// As it is stored, if that differs.
+    original: Option<Bytes>,
+    key: Option<Bytes>,
+    headers: Vec<Header>,
+    /// The memory of its whole fetch, which counts until the last of those events has gone.
+    pub(super) held: Option<Arc<Held>>,
+}
+
+impl Event {
+    pub(super) fn convert(&mut self, value: Text) {
+        self.original = Some(self.original().clone());
+        self.value = value;
+    }
+
+    pub(super) fn memory_bytes(&self) -> usize {
+        let parts = [self.value.outline()].into_iter();
+        let parts = parts.chain(&self.original).chain(&self.key);
+        let headers = self.headers.iter();
+        size_of::<Self>()
+            + parts.map(Bytes::len).sum::<usize>()
+            + headers
+                .map(|header| size_of::<Header>() + header.name.len() + header.value.len())
+                .sum::<usize>()
+    }
+
+    /// Without its headers, which are the bus's own business.
+    pub(super) fn as_record(&self) -> Text {
+        let record = record_json(
+            self.position,
+            self.appended_at_ms,
+            [self.key.clone(), Some(self.value.outline().clone())],
+            &[],
+        );
+        self.value.with_outline(record, true)
+    }
+
+    pub fn original(&self) -> &Bytes {
+        self.original.as_ref().unwrap_or(self.value.outline())
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        let header = self.headers.iter().find(|header| header.name == name)?;
+        Some(str::from_utf8(&header.value).unwrap_or_default())
+    }
+
+    pub fn owner_attribute(&self) -> Option<Attribute> {
+        let (data_type, value) = self.owner()?;
+        Some(Attribute {
+            data_type: data_type.to_owned(),
+            value: value.to_owned(),
+        })
+    }
+
+    /// The owner's type and value.
+    pub fn owner(&self) -> Option<(&str, &str)> {
+        self.header(OWNER_TYPE).zip(self.header(OWNER_VALUE))
+    }
+}
+
+/// Records of one timeline, in order.
+pub struct Fetched {
+    /// Everything up to here has now been read, or does not exist.
+    pub through: Position,
+    pub(super) records: Vec<Record>,
+}
+
+impl Fetched {
+    /// Leaves out tombstones.
+    pub fn events(self) -> impl Iterator<Item = Event> {
+        let timeline = self.through.timeline;
+        self.records.into_iter().filter_map(move |record| {
+            Some(Event {
+                position: Position {
+                    timeline,
+                    offset: record.offset,
+                },
+                appended_at_ms: record.appended_at_ms,
+                value: Text::Whole(record.value?),
+                original: None,
+                key: record.key,
+                headers: record.headers,
+                held: None,
+            })
+        })
+    }
+
+    /// Every record, as the JSON that a relay reads.
+    pub(super) fn replicas(self) -> impl Iterator<Item = Event> {
+        let timeline = self.through.timeline;
+        self.records.into_iter().map(move |record| {
+            let (position, appended_at_ms) = (
+                Position {
+                    timeline,
+                    offset: record.offset,
+                },
+                record.appended_at_ms,
+            );
+            let value = record_json(
+                position,
+                appended_at_ms,
+                [record.key, record.value],
+                &record.headers,
+            );
+            Event {
+                position,
+                appended_at_ms,
+                value: Text::Whole(value),
+                original: None,
+                key: None,
+                headers: Vec::new(),
+                held: None,
+            }
+        })
+    }
+}
+
+fn record_json(
+    offset: Position,
+    time_ms: i64,
+    [key, value]: [Option<Bytes>; 2],
+    headers: &[Header],
+) -> Bytes {
+    let headers = headers.iter().filter(|header| header.name != ATTEMPT);
+    let pair = |header: &Header| {
+        (
+            String::from_utf8_lossy(&header.name).into_owned(),
+            Some(Blob(header.value.clone())),
+        )
+    };
+    let record = replica::Record {
+        offset,
+        time_ms: Some(time_ms),
+        key: key.map(Blob),
+        value: value.map(Blob),
+        headers: headers.map(pair).collect(),
+        omitted: false,
+    };
+    serde_json::to_vec(&record)
+        .expect("it has only string keys")
+        .into()
+}
+
+type Finished<Key> = (Key, Source, Result<Selected, LogError>);
+
+/// The fetches under way. Each returns its source, and the stream decides when to fetch again.
+pub struct Fetches<Key>(FuturesUnordered<Abortable<BoxFuture<'static, Finished<Key>>>>);
+
+impl<Key: Send + 'static> Fetches<Key> {
+    pub fn new() -> Self {
+        Self(FuturesUnordered::new())
+    }
+
+    /// A fetch that is aborted never shows up in [`Self::next`].
+    pub fn start(
+        &mut self,
+        key: Key,
+        mut source: Source,
+        partitions_in_stream: usize,
+        account: &Account,
+    ) -> AbortHandle {
+        let read_ahead = if account.is_memory_short() {
+            FRUGAL_READ_AHEAD_BYTES
+        } else {
+            READ_AHEAD_BYTES
+        };
+        let max_bytes = (read_ahead / partitions_in_stream).max(MIN_FETCH_BYTES);
+        let account = account.clone();
+        let fetch = async move {
+            let selected = source.next(max_bytes, &account).await;
+            (key, source, selected)
+        };
+        let (handle, registration) = AbortHandle::new_pair();
+        self.0.push(Abortable::new(Box::pin(fetch), registration));
+        handle
+    }
+
+    /// Waits for ever while no fetch is under way.
+    pub async fn next(&mut self) -> Finished<Key> {
+        while let Some(outcome) = self.0.next().await {
+            if let Ok(finished) = outcome {
+                return finished;
+            }
+        }
+        std::future::pending().await
+    }
+}

@@ -1,0 +1,305 @@
+//! The low-level stream: the client holds the cursors, and the bus stores nothing.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use rioni_metrics::OpenConsumer;
+use rioni_model::{
+    faults::Invalid,
+    name::EventTypeName,
+    rights::{Caller, Right, Rights},
+};
+use rioni_payload::filter::Filter;
+use rioni_runtime::blocking::off_thread;
+use serde_json::json;
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::{
+    Start, StreamError, Streams,
+    bookmark::{MAX_PARTITIONS, Subject},
+    fetch::Fetches,
+    lane::Lane,
+    parameters::{EventFormat, Pace, StreamParameters},
+    reader::PartitionReader,
+    sink::{Disconnected, Framing, Sink},
+    source::{Selected, Source},
+    sse,
+    visibility::Viewer,
+};
+use crate::registry::{Loaded, RegistryError};
+
+/// How long an ending stream waits for a client that is not reading.
+const LAST_WRITE_TIMEOUT: Duration = Duration::from_secs(30);
+const TIMER_RESOLUTION: Duration = Duration::from_millis(1);
+/// An id can be far larger than its batch, so a fetch's size does not bound what it turns into.
+const MAX_UNSENT_BYTES_WITH_IDS: usize = 1024 * 1024;
+
+/// What a client asks for.
+pub struct Wish {
+    pub start: Start,
+    pub filter: Option<String>,
+    pub parameters: StreamParameters,
+    pub framing: Framing,
+}
+
+pub struct LowLevelStream {
+    streams: Streams,
+    loaded: Arc<Loaded>,
+    pace: Pace,
+    viewer: Arc<Viewer>,
+    lanes: Vec<Lane>,
+    events_left: usize,
+    /// Only Server-Sent Events have ids.
+    subject: Option<Subject>,
+    /// Whether a lane has moved since the last id.
+    is_id_stale: bool,
+    _counted: Option<OpenConsumer>,
+}
+
+impl Streams {
+    pub async fn load_to_stream(
+        &self,
+        name: &EventTypeName,
+        rights: &Rights,
+    ) -> Result<Arc<Loaded>, RegistryError> {
+        rights.not_blocked_from_consuming(std::slice::from_ref(name))?;
+        self.registry.load_for(name, rights, Right::Read).await
+    }
+
+    /// Makes every other check that can refuse the stream.
+    pub async fn open(
+        &self,
+        loaded: Arc<Loaded>,
+        rights: Rights,
+        wish: Wish,
+    ) -> Result<LowLevelStream, StreamError> {
+        let event_type = &loaded.event_type;
+        let subject = (wish.framing == Framing::ServerSentEvents)
+            .then(|| Subject::new(event_type, wish.start.covers_all_partitions()));
+        let starts = self.starts(&loaded, wish.start).await?;
+        if subject.is_some() && starts.len() > MAX_PARTITIONS {
+            return Err(Invalid(format!(
+                "A stream of Server-Sent Events covers at most {MAX_PARTITIONS} partitions: choose some with X-Nakadi-Cursors."
+            ))
+            .into());
+        }
+        let pace = wish.parameters.low_level_pace()?;
+        let filter = match wish.filter {
+            Some(text) => {
+                let compiled = off_thread(move || Filter::compile(&text)).await;
+                Some(compiled.map_err(|cause| Invalid(format!("Field \"filter\" {cause}")))?)
+            }
+            None => None,
+        };
+        let (now, counters) = (Instant::now(), self.registry.counters(&event_type.name));
+        let lane = |(partition, start)| Lane::new(partition, start, now, counters.clone());
+        Ok(LowLevelStream {
+            _counted: self.registry.count_consumer(&event_type.name),
+            streams: self.clone(),
+            loaded,
+            pace,
+            viewer: Arc::new(
+                Viewer {
+                    rights,
+                    subscription: None,
+                    filter,
+                    format: wish.parameters.format(),
+                    parks_failures: false,
+                    wants_avro: false,
+                }
+                .checked()?,
+            ),
+            lanes: starts.into_iter().map(lane).collect(),
+            events_left: pace.stream_limit.unwrap_or(usize::MAX),
+            subject,
+            is_id_stale: false,
+        })
+    }
+}
+
+impl LowLevelStream {
+    /// Server-Sent Events start with an id, so that a reconnect before the first event misses nothing.
+    pub fn first_message(&self) -> Option<Bytes> {
+        let id = self.id()?;
+        let cursors: Vec<_> = self.lanes.iter().map(Lane::cursor).collect();
+        Some(sse::start(Some(&id), &json!({"cursors": cursors})))
+    }
+
+    pub async fn run(mut self, mut sink: Sink) {
+        let (streams, loaded, caller) = (
+            self.streams.clone(),
+            self.loaded.clone(),
+            self.viewer.rights.caller.clone(),
+        );
+        let wants_all = self.subject.as_ref().is_some_and(|it| it.all_partitions);
+        let deadline = Instant::now() + self.pace.stream_timeout;
+        let flush_rest = tokio::select! {
+            biased;
+            () = streams.stopping.cancelled() => true,
+            () = until_outdated(&streams, loaded, caller, wants_all) => false,
+            () = sleep_until(deadline) => true,
+            ending = self.deliver(&mut sink) => ending.is_ok(),
+        };
+        if flush_rest {
+            self.flush_overdue(&mut sink);
+            for index in 0..self.lanes.len() {
+                if self.lanes[index].has_news() {
+                    self.flush(index, &mut sink);
+                }
+            }
+            let _ = timeout(LAST_WRITE_TIMEOUT, sink.flush()).await;
+        }
+    }
+
+    async fn deliver(&mut self, sink: &mut Sink) -> Result<(), Disconnected> {
+        let (mut fetches, width) = (Fetches::new(), self.lanes.len());
+        for (index, lane) in self.lanes.iter().enumerate() {
+            let reader = PartitionReader::new(
+                self.streams.registry.clone(),
+                self.loaded.clone(),
+                lane.partition,
+                lane.sent,
+            );
+            let source = Source::new(reader, self.viewer.clone());
+            fetches.start(index, source, width, sink.account());
+        }
+        let mut flush_timer = std::pin::pin!(sleep_until(self.flush_overdue(sink)));
+        while self.events_left > 0 && !self.idle_too_long() {
+            tokio::select! {
+                () = sink.disconnected() => return Err(Disconnected),
+                () = &mut flush_timer => flush_timer.as_mut().reset(self.flush_overdue(sink)),
+                (index, source, selected) = fetches.next() => match selected {
+                    Ok(selected) => {
+                        self.take(index, selected, sink).await?;
+                        fetches.start(index, source, width, sink.account());
+                    }
+                    Err(error) => {
+                        // The client reconnects, and then gets a status that says what is wrong.
+                        tracing::warn!(%error, event_type = %self.loaded.event_type.name, "a stream ends early");
+                        break;
+                    }
+                },
+            }
+            self.send(sink).await?;
+        }
+        Ok(())
+    }
+
+    async fn send(&mut self, sink: &mut Sink) -> Result<(), Disconnected> {
+        let waiting_since = Instant::now();
+        sink.flush().await?;
+        // Time spent waiting for a slow client says nothing about whether a partition is idle.
+        let waited = waiting_since.elapsed();
+        if waited > TIMER_RESOLUTION {
+            self.lanes
+                .iter_mut()
+                .for_each(|lane| lane.last_line_at += waited);
+        }
+        Ok(())
+    }
+
+    async fn take(
+        &mut self,
+        index: usize,
+        selected: Selected,
+        sink: &mut Sink,
+    ) -> Result<(), Disconnected> {
+        let mut failures = selected.failures.into_iter().peekable();
+        for event in selected.events.into_iter().take(self.events_left) {
+            let lane = &mut self.lanes[index];
+            while let Some(failure) = failures.next_if(|(at, _)| *at < event.position) {
+                lane.note_failure(failure);
+            }
+            self.events_left -= 1;
+            lane.push(event);
+            if lane.batch.len() >= self.pace.batch_limit {
+                self.flush(index, sink);
+            }
+            if self.subject.is_some() && sink.unsent_bytes() > MAX_UNSENT_BYTES_WITH_IDS {
+                self.send(sink).await?;
+            }
+        }
+        // Otherwise a cursor names an event that was sent, as Nakadi's clients expect.
+        let passes_hidden =
+            self.viewer.filter.is_some() || self.viewer.format == EventFormat::Records;
+        if passes_hidden && self.events_left > 0 {
+            let lane = &mut self.lanes[index];
+            failures.for_each(|failure| lane.note_failure(failure));
+            lane.reached = selected.through;
+            self.is_id_stale = true;
+        }
+        let most = sink.buffer_bytes(self.streams.buffer_bytes);
+        while self.buffered_bytes() > most
+            && let Some(largest) = (0..self.lanes.len()).max_by_key(|&i| self.lanes[i].batch_bytes)
+        {
+            self.flush(largest, sink);
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self, index: usize, sink: &mut Sink) {
+        let lane = &mut self.lanes[index];
+        lane.sent = lane.reached;
+        if (std::mem::take(&mut self.is_id_stale) || !lane.batch.is_empty())
+            && let Some(id) = self.id()
+        {
+            sink.identify_next(id);
+        }
+        self.lanes[index].write(sink);
+    }
+
+    fn id(&self) -> Option<String> {
+        let lanes = self.lanes.iter();
+        let positions = lanes.map(|lane| (lane.partition, lane.resume_point()));
+        Some(self.subject.as_ref()?.id(positions))
+    }
+
+    fn buffered_bytes(&self) -> usize {
+        self.lanes.iter().map(|lane| lane.batch_bytes).sum()
+    }
+
+    /// Returns when the next partition is due.
+    fn flush_overdue(&mut self, sink: &mut Sink) -> Instant {
+        let (now, interval) = (Instant::now(), self.pace.flush_interval());
+        for index in 0..self.lanes.len() {
+            if self.lanes[index].last_line_at + interval <= now {
+                self.flush(index, sink);
+                // One time for all, so that idle partitions stay in step.
+                self.lanes[index].last_line_at = now;
+            }
+        }
+        self.lanes
+            .iter()
+            .map(|lane| lane.last_line_at)
+            .min()
+            .unwrap_or(now)
+            + interval
+    }
+
+    fn idle_too_long(&self) -> bool {
+        self.pace.keep_alive_limit.is_some_and(|limit| {
+            self.lanes
+                .iter()
+                .all(|lane| lane.keep_alives_in_a_row >= limit)
+        })
+    }
+}
+
+/// Resolves once the caller could not open this stream again, or that cannot be shown.
+/// With `wants_all`, also once a reconnect would gain partitions.
+async fn until_outdated(streams: &Streams, opened: Arc<Loaded>, caller: Caller, wants_all: bool) {
+    let mut gateway = streams.registry.watch_gateway();
+    while let Ok(loaded) = Box::pin(streams.load_to_stream(
+        &opened.event_type.name,
+        &streams.registry.rights(caller.clone()),
+    ))
+    .await
+        && loaded.continues(&opened)
+        && (!wants_all || loaded.event_type.partition_count == opened.event_type.partition_count)
+    {
+        tokio::select! {
+            () = loaded.outdated() => {}
+            _ = gateway.changed() => {}
+        }
+    }
+}

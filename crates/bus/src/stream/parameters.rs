@@ -1,0 +1,143 @@
+//! How a stream is paced, and when it ends.
+
+use std::time::Duration;
+
+use rioni_model::{
+    faults::{Faults, Invalid},
+    lenient::integer,
+    text_enum,
+};
+use serde::Deserialize;
+use utoipa::{IntoParams, ToSchema};
+
+const DEFAULT_FLUSH_SECONDS: u32 = 30;
+const MAX_STREAM_SECONDS: u32 = 4200;
+
+text_enum! {
+    /// Events as they were published, as structured CloudEvents, or each within its `LogRecord`.
+    /// `replica` gives every record whole, and is for replicators.
+    EventFormat { Plain = "events", CloudEvents = "cloudevents", Records = "records", Replica = "replica" }
+}
+
+/// The parameters that both kinds of stream take.
+#[derive(Clone, Copy, Debug, Deserialize, IntoParams, ToSchema)]
+#[into_params(parameter_in = Query)]
+pub struct StreamParameters {
+    /// The most events in one batch. Default 1.
+    #[serde(default, deserialize_with = "integer")]
+    batch_limit: Option<i32>,
+    /// End after this many events. Default 0: no limit.
+    #[serde(default, deserialize_with = "integer")]
+    stream_limit: Option<i32>,
+    /// Seconds after which a partition sends what it has, or a keep-alive. Default 30.
+    #[serde(default, deserialize_with = "integer")]
+    batch_flush_timeout: Option<i32>,
+    /// End after this many seconds, at most 4200. Default: about an hour.
+    #[serde(default, deserialize_with = "integer")]
+    stream_timeout: Option<i32>,
+    /// End once every partition has sent this many keep-alives in a row. Default 0: no limit.
+    #[serde(default, deserialize_with = "integer")]
+    stream_keep_alive_limit: Option<i32>,
+    /// Default `events`.
+    #[serde(default)]
+    #[param(inline)]
+    event_format: Option<EventFormat>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Pace {
+    pub batch_limit: usize,
+    pub stream_limit: Option<usize>,
+    flush_timeout: Duration,
+    pub stream_timeout: Duration,
+    pub keep_alive_limit: Option<usize>,
+}
+
+impl StreamParameters {
+    pub fn format(self) -> EventFormat {
+        self.event_format.unwrap_or(EventFormat::Plain)
+    }
+
+    pub fn pace(self, faults: &mut Faults) -> Pace {
+        faults.require(
+            self.batch_limit.is_none_or(|limit| limit >= 1),
+            "batch_limit",
+            "must be at least 1",
+        );
+        let flush_seconds = positive("batch_flush_timeout", self.batch_flush_timeout, faults)
+            .unwrap_or(DEFAULT_FLUSH_SECONDS);
+        let asked = self
+            .stream_timeout
+            .and_then(|seconds| u32::try_from(seconds).ok());
+        // Spread out, so that clients which connected together do not reconnect together.
+        let default =
+            || fastrand::u32(3000..MAX_STREAM_SECONDS).max(flush_seconds.min(MAX_STREAM_SECONDS));
+        let stream_seconds = asked
+            .filter(|seconds| (1..=MAX_STREAM_SECONDS).contains(seconds))
+            .unwrap_or_else(default);
+        Pace {
+            batch_limit: self.batch_limit.unwrap_or(1).unsigned_abs() as usize,
+            stream_limit: positive("stream_limit", self.stream_limit, faults)
+                .map(|limit| limit as usize),
+            flush_timeout: Duration::from_secs(flush_seconds.into()),
+            stream_timeout: Duration::from_secs(stream_seconds.into()),
+            keep_alive_limit: positive(
+                "stream_keep_alive_limit",
+                self.stream_keep_alive_limit,
+                faults,
+            )
+            .map(|limit| limit as usize),
+        }
+    }
+
+    /// The low-level stream also checks the parameters against each other.
+    pub(super) fn low_level_pace(self) -> Result<Pace, Invalid> {
+        let mut faults = Faults::default();
+        let pace = self.pace(&mut faults);
+        faults.require(
+            pace.stream_limit
+                .is_none_or(|limit| limit >= pace.batch_limit),
+            "stream_limit",
+            "must be 0 or at least batch_limit",
+        );
+        faults.require(
+            pace.stream_timeout >= pace.flush_timeout,
+            "stream_timeout",
+            format_args!(
+                "must be at least batch_flush_timeout, which is {} seconds",
+                pace.flush_timeout.as_secs()
+            ),
+        );
+        faults.finish_with(Some(pace))
+    }
+}
+
+impl Pace {
+    /// For a reader inside the node, which has no client to keep alive. It fetches for a partition
+    /// only when it has nothing left of it, so one that is stuck holds a single fetch.
+    pub fn unhurried() -> Self {
+        let longest = Duration::from_secs(MAX_STREAM_SECONDS.into());
+        Self {
+            batch_limit: 1,
+            stream_limit: None,
+            flush_timeout: longest,
+            stream_timeout: longest,
+            keep_alive_limit: None,
+        }
+    }
+
+    /// A little short of the timeout, since some clients give up after exactly that long.
+    pub fn flush_interval(&self) -> Duration {
+        self.flush_timeout - (self.flush_timeout / 100).min(Duration::from_secs(1))
+    }
+}
+
+/// `None` for zero or absent.
+pub fn positive(field: &str, value: Option<i32>, faults: &mut Faults) -> Option<u32> {
+    faults.require(
+        value.is_none_or(|value| value >= 0),
+        field,
+        "must not be negative",
+    );
+    u32::try_from(value?).ok().filter(|value| *value > 0)
+}

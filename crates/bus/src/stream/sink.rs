@@ -1,0 +1,249 @@
+//! A stream's way out: lines of JSON or Server-Sent Events, handed to the connection at the pace it takes them.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use rioni_model::subscription::SubscriptionCursor;
+use rioni_payload::schema::avro;
+use serde::Serialize;
+use tokio::sync::{Semaphore, mpsc};
+
+use super::{
+    fetch::Event,
+    memory::{Account, Held},
+    sse,
+    text::Text,
+};
+
+/// What a stream may buffer while the node's memory for streams is short.
+const FRUGAL_BUFFER_BYTES: usize = 64 * 1024;
+/// More than a connection ever takes at once.
+const MAX_CHUNKS: u32 = 1024;
+const USUAL_CURSOR_BYTES: usize = 256;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Framing {
+    Lines,
+    ServerSentEvents,
+    /// Only for subscriptions.
+    Avro,
+}
+
+pub struct Sink {
+    framing: Framing,
+    /// For the next Server-Sent Event.
+    id: Option<String>,
+    lines: Vec<u8>,
+    gaps: Vec<Gap>,
+    connection: mpsc::Sender<Chunk>,
+    /// One permit is out for each chunk that the connection has yet to write.
+    chunks: Arc<Semaphore>,
+    account: Account,
+    held_lines: Held,
+}
+
+/// A place in the lines where an event's text is made only as the connection takes it.
+struct Gap {
+    at: usize,
+    text: Text,
+    held: Option<Arc<Held>>,
+}
+
+/// A number of whole lines on their way.
+pub struct Chunk {
+    lines: Bytes,
+    gaps: Vec<Gap>,
+    account: Account,
+}
+
+/// Bytes that count until the connection has written them.
+struct Counted<Content, Guard> {
+    content: Content,
+    _guard: Guard,
+}
+
+impl<Content: AsRef<[u8]>, Guard> AsRef<[u8]> for Counted<Content, Guard> {
+    fn as_ref(&self) -> &[u8] {
+        self.content.as_ref()
+    }
+}
+
+fn counted(content: impl AsRef<[u8]> + Send + 'static, guard: impl Send + 'static) -> Bytes {
+    Bytes::from_owner(Counted {
+        content,
+        _guard: guard,
+    })
+}
+
+impl Chunk {
+    pub fn into_pieces(self) -> impl Iterator<Item = Bytes> + Send {
+        let Self {
+            lines,
+            gaps,
+            account,
+        } = self;
+        let rest = lines.slice(gaps.last().map_or(0, |gap| gap.at)..);
+        let mut from = 0;
+        let filled = gaps.into_iter().flat_map(move |Gap { at, text, held }| {
+            let before = lines.slice(std::mem::replace(&mut from, at)..at);
+            let account = account.clone();
+            let made = text.pieces().map(move |piece| {
+                let guard = (account.hold(piece.len()), held.clone());
+                counted(piece, guard)
+            });
+            std::iter::once(before).chain(made)
+        });
+        filled.chain([rest]).filter(|piece| !piece.is_empty())
+    }
+}
+
+/// The client has gone.
+pub struct Disconnected;
+
+impl Sink {
+    pub fn new(account: Account, framing: Framing) -> (Self, mpsc::Receiver<Chunk>) {
+        let (connection, receiver) = mpsc::channel(1);
+        (
+            Self {
+                framing,
+                id: None,
+                lines: Vec::new(),
+                connection,
+                chunks: Arc::new(Semaphore::new(MAX_CHUNKS as usize)),
+                gaps: Vec::new(),
+                held_lines: account.hold(0),
+                account,
+            },
+            receiver,
+        )
+    }
+
+    /// Adds one batch. Without events it is a keep-alive, which has no `events` member.
+    pub fn batch(&mut self, cursor: &impl Serialize, events: &[Event], info: Option<&str>) {
+        let line = &mut self.lines;
+        let copied_bytes = |event: &Event| event.value.outline().len() + 1;
+        line.reserve(USUAL_CURSOR_BYTES + events.iter().map(copied_bytes).sum::<usize>());
+        if self.framing == Framing::ServerSentEvents {
+            let name = events.is_empty().then_some(sse::KEEP_ALIVE);
+            sse::begin(line, name, self.id.take().as_deref());
+        }
+        let start = line.len();
+        line.extend_from_slice(b"{\"cursor\":");
+        write_json(line, cursor);
+        for (index, event) in events.iter().enumerate() {
+            line.extend_from_slice(if index == 0 { b",\"events\":[" } else { b"," });
+            match &event.value {
+                Text::Whole(text) => line.extend_from_slice(text),
+                deferred => self.gaps.push(Gap {
+                    at: line.len(),
+                    text: deferred.clone(),
+                    held: event.held.clone(),
+                }),
+            }
+        }
+        if !events.is_empty() {
+            line.push(b']');
+        }
+        if let Some(text) = info {
+            line.extend_from_slice(b",\"info\":");
+            write_json(line, &serde_json::json!({"debug": text}));
+        }
+        line.push(b'}');
+        match self.framing {
+            Framing::Lines | Framing::Avro => line.push(b'\n'),
+            Framing::ServerSentEvents => {
+                sse::make_one_line(&mut line[start..]);
+                line.extend_from_slice(sse::END);
+            }
+        }
+        self.held_lines.set(line.len());
+    }
+
+    pub fn subscription_batch(
+        &mut self,
+        cursor: &SubscriptionCursor,
+        events: &[Event],
+        info: Option<&str>,
+    ) {
+        if self.framing != Framing::Avro {
+            return self.batch(cursor, events, info);
+        }
+        let SubscriptionCursor {
+            cursor,
+            cursor_token,
+        } = cursor;
+        let cursor = [
+            &*cursor.partition,
+            &cursor.offset,
+            cursor.event_type.as_str(),
+            cursor_token,
+        ];
+        let events = events.iter().map(|event| &event.value.outline()[..]);
+        avro::write_consumption(cursor, info, events, &mut self.lines);
+        self.held_lines.set(self.lines.len());
+    }
+
+    /// Gives the next batch an id. Without one, the client keeps the last.
+    pub fn identify_next(&mut self, id: String) {
+        self.id = Some(id);
+    }
+
+    pub fn unsent_bytes(&self) -> usize {
+        self.lines.len()
+    }
+
+    pub fn account(&self) -> &Account {
+        &self.account
+    }
+
+    /// How much of its usual buffer the stream may use now.
+    pub fn buffer_bytes(&self, usual: usize) -> usize {
+        if self.account.is_memory_short() {
+            usual.min(FRUGAL_BUFFER_BYTES)
+        } else {
+            usual
+        }
+    }
+
+    pub fn has_unsent_lines(&self) -> bool {
+        !self.lines.is_empty()
+    }
+
+    /// Waits while the client is slow. Dropping the future loses nothing.
+    pub async fn flush(&mut self) -> Result<(), Disconnected> {
+        if self.lines.is_empty() {
+            return Ok(());
+        }
+        if self.account.is_memory_short() {
+            // One chunk at a time, which holds back only those who do not read.
+            drop(self.chunks.acquire_many(MAX_CHUNKS).await);
+        }
+        let permit = self.chunks.clone().acquire_owned().await;
+        let permit = permit.map_err(|_| Disconnected)?;
+        let slot = self.connection.reserve().await.map_err(|_| Disconnected)?;
+        let held = std::mem::replace(&mut self.held_lines, self.account.hold(0));
+        slot.send(Chunk {
+            lines: counted(std::mem::take(&mut self.lines), (held, permit)),
+            gaps: std::mem::take(&mut self.gaps),
+            account: self.account.clone(),
+        });
+        Ok(())
+    }
+
+    /// Resolves once the lines are sent or, if there are none, only when the client goes.
+    pub async fn progress(&mut self) -> Result<(), Disconnected> {
+        if self.has_unsent_lines() {
+            return self.flush().await;
+        }
+        self.disconnected().await;
+        Err(Disconnected)
+    }
+
+    pub async fn disconnected(&self) {
+        self.connection.closed().await;
+    }
+}
+
+fn write_json(line: &mut Vec<u8>, value: &impl Serialize) {
+    serde_json::to_writer(line, value).expect("only maps of strings are written");
+}

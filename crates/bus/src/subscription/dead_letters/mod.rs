@@ -1,0 +1,103 @@
+//! Parked events: listing, replaying, announcing and deleting them.
+
+mod announcing;
+mod listing;
+mod replay;
+mod upkeep;
+
+use bytes::Bytes;
+use rioni_log::LogError;
+use rioni_model::{
+    name::EventTypeName,
+    rights::Rights,
+    subscription::{
+        PartitionKey, Subscription,
+        dead_letter::{DeadLetter, LetterEntry},
+    },
+};
+use rioni_payload::schema::avro::Envelope;
+use rioni_runtime::blocking::off_thread_if_large;
+
+pub use self::{listing::LetterStart, replay::Replayed};
+use super::{Result, SubscriptionError, Subscriptions, budget::Share};
+use crate::{
+    registry::RegistryError,
+    stream::{avro::AvroSchemas, text::Text},
+};
+
+impl Subscriptions {
+    pub async fn discard(
+        &self,
+        subscription: &Subscription,
+        id: &str,
+        rights: &Rights,
+    ) -> Result<()> {
+        let (letter, _share) = self.dead_letter(subscription, id, rights).await?;
+        let deleted = self.store.delete_dead_letter(subscription.id, letter.id);
+        Ok(deleted.await?)
+    }
+
+    async fn dead_letter(
+        &self,
+        subscription: &Subscription,
+        id: &str,
+        rights: &Rights,
+    ) -> Result<(DeadLetter, Share)> {
+        let missing = || SubscriptionError::NoSuchDeadLetter(id.to_owned());
+        let uuid = id.parse().map_err(|_| missing())?;
+        let entry = self.store.letter_entry(subscription.id, uuid).await?;
+        let entries = [entry.ok_or_else(missing)?];
+        let bytes = memory_bytes(&entries);
+        let share = self.replies.take_soon(subscription.id, bytes).await?;
+        let loaded = self.store.load_letters(&entries).await?.pop();
+        let letter = loaded.map(|(_, letter)| letter).transpose()?;
+        let letter = letter.filter(|letter| letter.is_visible_to(rights));
+        Ok((letter.ok_or_else(missing)?, share))
+    }
+
+    /// Takes the event out of the letter, as JSON. `None` if it is Avro that can no longer be read.
+    async fn take_event(&self, letter: &mut DeadLetter) -> Result<Option<Text>> {
+        if let Some(json) = letter.event.take() {
+            return Ok(Some(Text::Whole(
+                Box::<str>::from(json).into_string().into(),
+            )));
+        }
+        let Ok(stored) = letter.stored() else {
+            return Ok(None);
+        };
+        let Ok(schemas) = self.schemas_for(&stored, &letter.event_type).await? else {
+            return Ok(None);
+        };
+        let convert = off_thread_if_large(stored.len(), move || schemas.to_text(&stored));
+        Ok(convert.await.ok())
+    }
+
+    /// What a reader of the event type needs for this value. The inner error says why none could read it.
+    async fn schemas_for(
+        &self,
+        value: &Bytes,
+        event_type: &EventTypeName,
+    ) -> Result<Result<AvroSchemas, String>> {
+        let key = PartitionKey {
+            event_type: event_type.clone(),
+            partition: 0,
+        };
+        let envelope = Envelope::read(value).ok().filter(|_| key.is_redrive());
+        let named = envelope.and_then(|envelope| envelope.metadata.event_type.parse().ok());
+        if let Some(name) = named
+            && let Err(gone @ RegistryError::NoSuchEventType(_)) = self.registry.load(&name).await
+        {
+            return Ok(Err(gone.to_string()));
+        }
+        match AvroSchemas::of(vec![value.clone()], key, self.registry.clone()).await {
+            Ok(schemas) => Ok(Ok(schemas)),
+            Err(LogError::Damaged(cause)) => Ok(Err(cause)),
+            Err(error) => Err(error.into()),
+        }
+    }
+}
+
+/// A letter that is being read is there as a row, as its text, and as its parts.
+fn memory_bytes(entries: &[LetterEntry]) -> usize {
+    entries.iter().map(|entry| 3 * entry.size_bytes).sum()
+}

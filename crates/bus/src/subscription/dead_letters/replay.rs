@@ -1,0 +1,229 @@
+//! Hands parked events to their subscription again, through the redrive type. The letters stay in
+//! the store, since that type's retention must not be the end of them.
+
+use std::collections::HashSet;
+
+use rioni_model::{
+    cursor::Offset,
+    faults::Invalid,
+    record::{Header, NewRecord, WriteFailure},
+    record_headers::{ADDRESSEE, UNFILTERED},
+    rights::Rights,
+    subscription::{
+        Subscription,
+        dead_letter::{DeadLetter, LetterKey},
+        kept::{BATCH_BYTES, batches},
+    },
+    system_types::SystemType,
+};
+use rioni_payload::schema::avro::is_single_object;
+use rioni_runtime::clock;
+use serde::Serialize;
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::memory_bytes;
+use crate::subscription::{Result, SubscriptionError, Subscriptions};
+
+const LETTERS_AT_ONCE: i64 = 1000;
+const MAX_REASONS: usize = 100;
+
+#[derive(Default, Serialize, ToSchema)]
+pub struct Replayed {
+    /// How many events were replayed.
+    #[schema(example = 1)]
+    replayed: usize,
+    /// How many letters cannot be replayed, and stay as they are. Absent if there are none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    passed_over: Option<usize>,
+    /// For the first 100 of those.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    reasons: Vec<PassedOver>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct PassedOver {
+    /// The dead letter's id.
+    #[schema(value_type = String, format = "uuid")]
+    id: Uuid,
+    reason: String,
+}
+
+impl Replayed {
+    fn pass_over(&mut self, id: Uuid, reason: String) {
+        *self.passed_over.get_or_insert(0) += 1;
+        if self.reasons.len() < MAX_REASONS {
+            self.reasons.push(PassedOver { id, reason });
+        }
+    }
+}
+
+impl Subscriptions {
+    /// Replays every letter that has not been replayed yet, oldest first.
+    pub async fn replay_all(
+        &self,
+        subscription: &Subscription,
+        rights: &Rights,
+    ) -> Result<Replayed> {
+        let (id, store, mut outcome) = (subscription.id, &self.store, Replayed::default());
+        // A consumer that still fails parks the events again, and those letters are for the next call.
+        let Some(end) = store.newest_unreplayed_letter(id).await? else {
+            return Ok(outcome);
+        };
+        self.attach(subscription).await?;
+        let mut after = LetterKey::BEFORE_ALL;
+        loop {
+            let mut entries = (store.unreplayed_letters_after(id, after, LETTERS_AT_ONCE)).await?;
+            entries.retain(|entry| entry.key <= end);
+            let Some(last) = entries.last() else {
+                return Ok(outcome);
+            };
+            after = last.key;
+            for batch in Vec::from_iter(batches(&entries, BATCH_BYTES, |one| one.size_bytes)) {
+                let _share = self.replies.take_soon(id, memory_bytes(batch)).await?;
+                let mut letters = Vec::new();
+                for (id, letter) in store.load_letters(batch).await? {
+                    match letter {
+                        // Another request may have replayed it meanwhile.
+                        Ok(letter) if letter.replayed_at.is_some() => {}
+                        Ok(letter) if letter.is_visible_to(rights) => letters.push(letter),
+                        Ok(_) => {}
+                        Err(error) => {
+                            tracing::error!(%error, %id, "a dead letter is passed over");
+                            outcome.pass_over(id, "Its row in the store is damaged".to_owned());
+                        }
+                    }
+                }
+                self.redrive(id, letters, &mut outcome).await?;
+            }
+        }
+    }
+
+    pub async fn replay(
+        &self,
+        subscription: &Subscription,
+        id: &str,
+        rights: &Rights,
+    ) -> Result<Replayed> {
+        let (letter, _share) = self.dead_letter(subscription, id, rights).await?;
+        self.attach(subscription).await?;
+        let mut outcome = Replayed::default();
+        (self.redrive(subscription.id, vec![letter], &mut outcome)).await?;
+        match outcome.reasons.pop() {
+            Some(PassedOver { reason, .. }) => {
+                Err(Invalid(format!("The dead letter cannot be replayed. {reason}")).into())
+            }
+            None => Ok(outcome),
+        }
+    }
+
+    /// Lets the subscription's streams read what the redrive type holds for it, if it exists.
+    pub async fn attach_redrive(&self, id: Uuid) -> Result<()> {
+        match self.store.subscription(id).await? {
+            Some(subscription) => self.attach(&subscription).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn attach(&self, subscription: &Subscription) -> Result<()> {
+        self.registry.ensure(SystemType::Redrive).await?;
+        self.start(subscription).await?;
+        let starts = self
+            .everywhere_at(&[SystemType::Redrive.name()], Offset::Begin)
+            .await?;
+        let mut roster = self.roster(subscription.id).await?;
+        if starts.iter().all(|(key, _)| roster.seats.contains_key(key)) {
+            return Ok(());
+        }
+        for (key, position) in starts {
+            roster.add_position(key, position).await?;
+        }
+        Ok(roster.save().await?)
+    }
+
+    async fn redrive(
+        &self,
+        subscription: Uuid,
+        letters: Vec<DeadLetter>,
+        outcome: &mut Replayed,
+    ) -> Result<()> {
+        let mut records = Vec::new();
+        for letter in letters {
+            let id = letter.id;
+            match self.record_of(letter).await? {
+                Ok(record) => records.push((id, record)),
+                Err(reason) => outcome.pass_over(id, reason),
+            }
+        }
+        let failures = self.write(subscription, &records, outcome).await?;
+        // A record that the log refuses takes others along, so each is judged alone.
+        for failure in failures {
+            let alone = &records[failure.index..=failure.index];
+            let last_failure = match records.len() {
+                1 => Some(failure),
+                _ => self.write(subscription, alone, outcome).await?.pop(),
+            };
+            if let Some(WriteFailure { cause, .. }) = last_failure {
+                let (id, bytes) = (alone[0].0, alone[0].1.size_bytes());
+                let reason = format!("The log refuses its record of {bytes} bytes: {cause}");
+                outcome.pass_over(id, reason);
+            }
+        }
+        Ok(())
+    }
+
+    /// The inner error is for an event at which the subscription's readers would stop.
+    async fn record_of(&self, letter: DeadLetter) -> Result<Result<NewRecord, String>> {
+        let Ok(value) = letter.stored() else {
+            return Ok(Err("Its member avro is not base64".to_owned()));
+        };
+        if is_single_object(&value)
+            && let Err(cause) = (self.schemas_for(&value, &SystemType::Redrive.name())).await?
+        {
+            return Ok(Err(format!("Its Avro cannot be read: {cause}")));
+        }
+        let owner = letter.owner.into_iter();
+        let owner = owner.flat_map(|owner| Header::of_owner(owner.data_type, owner.value));
+        let addressee = Header::new(ADDRESSEE, letter.subscription_id.to_string());
+        let unfiltered = (letter.filter_failed).then(|| Header::new(UNFILTERED, "true".to_owned()));
+        Ok(Ok(NewRecord {
+            partition: 0,
+            key: Some(letter.id.to_string().into()),
+            value: Some(value),
+            headers: owner.chain([addressee]).chain(unfiltered).collect(),
+        }))
+    }
+
+    /// Marks only the letters that the log has confirmed, since a replayed one may be dropped for room.
+    /// Returns those that it certainly has not stored.
+    async fn write(
+        &self,
+        subscription: Uuid,
+        records: &[(Uuid, NewRecord)],
+        outcome: &mut Replayed,
+    ) -> Result<Vec<WriteFailure>> {
+        if records.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (ids, records): (Vec<_>, Vec<_>) = records.iter().cloned().unzip();
+        let redrive = SystemType::Redrive.name();
+        let permit = self.registry.begin_write(&redrive).await?;
+        let failures = self.publisher.write(&permit, records).await?;
+        drop(permit);
+        let failed: HashSet<_> = failures.iter().map(|failure| ids[failure.index]).collect();
+        let confirmed = Vec::from_iter(ids.into_iter().filter(|id| !failed.contains(id)));
+        if !confirmed.is_empty() {
+            let now = clock::now();
+            (self.store.mark_replayed(subscription, &confirmed, now)).await?;
+            outcome.replayed += confirmed.len();
+        }
+        if failures.iter().any(|failure| failure.may_be_stored) {
+            return Err(SubscriptionError::Unavailable(
+                "The log did not confirm the replay, and some events may be on their way",
+            ));
+        }
+        Ok(failures)
+    }
+}

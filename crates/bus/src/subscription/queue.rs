@@ -1,0 +1,307 @@
+//! Work queues. The window is in the store, so any node serves any worker.
+
+use std::time::Duration;
+
+use rioni_model::{
+    faults::Faults,
+    quoted,
+    rights::Rights,
+    subscription::{
+        TypedCursor,
+        delivery::{Delivery, MAX_LEASE_SECONDS, Mode, Queue},
+        window::{Entry, Receipt, Verdict},
+    },
+    text_enum,
+};
+use rioni_payload::cloud_events;
+use rioni_runtime::blocking::off_thread_if_large;
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, timeout_at};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::{
+    Result, SubscriptionError, Subscriptions, Use,
+    bells::Tone,
+    budget::Share,
+    items::{Item, Items},
+    leases::{Leased, Settlement},
+};
+use crate::stream::{parameters::EventFormat, text::Text};
+
+const MAX_ITEMS: u32 = 1000;
+const MAX_WAIT_SECONDS: u32 = 60;
+/// A reply's first event may be larger.
+const MAX_REPLY_BYTES: usize = 4 << 20;
+/// Finds leases that have run out, and what a lost signal announced.
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+
+#[derive(Deserialize, ToSchema)]
+#[serde(expecting = "an object")]
+pub struct ReceiveRequest {
+    /// Default 10, at most 1000.
+    max_events: Option<u32>,
+    /// How long to wait if there is no event. Default 0, at most 60.
+    wait_seconds: Option<u32>,
+    /// Default: the queue's.
+    lease_seconds: Option<u32>,
+    /// `events`, the default, or `cloudevents`.
+    event_format: Option<EventFormat>,
+}
+
+impl ReceiveRequest {
+    pub fn may_wait(&self) -> bool {
+        self.wait_seconds.is_some_and(|seconds| seconds > 0)
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct LeasedEvent {
+    /// Names this lease in an acknowledgement.
+    receipt: String,
+    /// 1 for the first delivery.
+    attempt: u32,
+    cursor: TypedCursor,
+    #[schema(value_type = Object)]
+    event: (),
+}
+
+text_enum! {
+    /// The event is done, is to be delivered again, is to be parked, or needs more time.
+    AckAction { Accept = "accept", Release = "release", Reject = "reject", Renew = "renew" }
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(expecting = "an acknowledgement object")]
+pub struct Ack {
+    receipt: String,
+    action: AckAction,
+    /// With `release`, the delay before the next delivery: default 0. With `renew`, the new lease: default the queue's.
+    seconds: Option<u32>,
+    /// With `release` or `reject`: what the dead letter says. Its first 300 characters are kept.
+    reason: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct AckOutcome {
+    receipt: String,
+    result: Settlement,
+}
+
+impl Subscriptions {
+    /// Dropping the future is safe: what it had leased comes again when the lease runs out.
+    pub async fn receive(
+        &self,
+        id: Uuid,
+        rights: &Rights,
+        request: ReceiveRequest,
+    ) -> Result<Items> {
+        let mut faults = Faults::default();
+        faults.require(
+            !matches!(
+                request.event_format,
+                Some(EventFormat::Records | EventFormat::Replica)
+            ),
+            "event_format",
+            "must be events or cloudevents",
+        );
+        let most = faults
+            .count("max_events", request.max_events, 1..=MAX_ITEMS)
+            .unwrap_or(10);
+        let wait = faults
+            .count("wait_seconds", request.wait_seconds, 0..=MAX_WAIT_SECONDS)
+            .unwrap_or(0);
+        let lease = faults.count(
+            "lease_seconds",
+            request.lease_seconds,
+            1..=MAX_LEASE_SECONDS,
+        );
+        let queue = self.queue_for(id, rights).await?;
+        faults.finish()?;
+
+        let deadline = Instant::now() + seconds(wait);
+        let mut work = self.bells.listen(id, Tone::Work);
+        let mut leased = self.lease_due(id, rights, queue, (most, lease)).await?;
+        if leased.is_none() && wait > 0 {
+            let stopping = &self.streams.stopping;
+            let first = timeout_at(deadline, self.bells.first_in_line(id, line_of(rights))).await;
+            let mut has_looked = false;
+            while first.is_ok() && leased.is_none() && !stopping.is_cancelled() {
+                if std::mem::replace(&mut has_looked, true) {
+                    if Instant::now() >= deadline {
+                        break;
+                    }
+                    let until = deadline.min(Instant::now() + POLL_INTERVAL);
+                    let _ = timeout_at(until, stopping.run_until_cancelled(work.rung())).await;
+                }
+                work.forget();
+                // The right to read may have gone during the wait.
+                let rights = self.registry.rights(rights.caller.clone());
+                let queue = self.queue_for(id, &rights).await?;
+                leased = self.lease_due(id, &rights, queue, (most, lease)).await?;
+            }
+        }
+        let Some((leased, share)) = leased else {
+            return Ok(Items::default());
+        };
+        let (texts, format) = (self.texts_of(&leased).await?, request.event_format);
+        let bytes = leased.iter().map(|one| one.entry.stored_bytes).sum();
+        let items = off_thread_if_large(bytes, move || {
+            let events = leased.iter().zip(texts);
+            Vec::from_iter(events.map(|(one, text)| present(one, text, format)))
+        });
+        Ok(Items {
+            items: items.await,
+            share: Some(share),
+        })
+    }
+
+    pub async fn acknowledge(
+        &self,
+        id: Uuid,
+        rights: &Rights,
+        acks: Vec<Ack>,
+    ) -> Result<Vec<AckOutcome>> {
+        let queue = self.queue_for(id, rights).await?;
+        let mut faults = Faults::default();
+        faults.require(
+            acks.len() <= MAX_ITEMS as usize,
+            "items",
+            format_args!("must have at most {MAX_ITEMS} entries"),
+        );
+        let verdicts = Vec::from_iter(
+            acks.iter()
+                .filter_map(|ack| ack.verdict(queue, &mut faults)),
+        );
+        faults.finish()?;
+        let mut desk = self.desk(id, queue.bounds.max_attempts).await?;
+        let results = desk.settle(&verdicts).await?;
+        desk.save().await?;
+        let outcomes = acks.into_iter().zip(results);
+        Ok(outcomes
+            .map(|(ack, result)| AckOutcome {
+                receipt: ack.receipt,
+                result,
+            })
+            .collect())
+    }
+
+    async fn queue_for(&self, id: Uuid, rights: &Rights) -> Result<Queue> {
+        let subscription = self.get_for(id, rights, Use::Work).await?;
+        match subscription.delivery {
+            Some(Delivery::Queue(queue)) => Ok(queue),
+            _ => Err(SubscriptionError::WrongMode {
+                is: subscription.mode(),
+                needs: Mode::Queue,
+            }),
+        }
+    }
+
+    async fn lease_due(
+        &self,
+        id: Uuid,
+        rights: &Rights,
+        queue: Queue,
+        (most, lease): (u32, Option<u32>),
+    ) -> Result<Option<(Vec<Leased>, Share)>> {
+        let mut awaited = None;
+        while self.store.has_due_events(id).await? {
+            let mut desk = self.desk(id, queue.bounds.max_attempts).await?;
+            let mut hidden = Vec::new();
+            if rights.caller.identity().is_some() {
+                hidden = desk.window.owners().await?;
+                hidden.retain(|owner| !rights.may_see_events_of(Some(owner)));
+            }
+            let due = desk.window.due(most as usize, &hidden).await?;
+            let (mut due, mut bytes) = (desk.without_exhausted(due).await?, 0);
+            due.retain(|entry| {
+                bytes += entry.size_bytes;
+                bytes <= MAX_REPLY_BYTES || bytes == entry.size_bytes
+            });
+            if due.is_empty() {
+                let may_have_more = desk.has_parked;
+                desk.save().await?;
+                if may_have_more {
+                    continue;
+                }
+                break;
+            }
+            let bytes = due.iter().map(memory_bytes).sum();
+            let share = awaited.take().filter(|share: &Share| share.covers(bytes));
+            let Some(share) = share.or_else(|| self.replies.try_take(id, bytes)) else {
+                desk.save().await?;
+                awaited = Some(self.replies.take_soon(id, bytes).await?);
+                continue;
+            };
+            let time = seconds(lease.unwrap_or(queue.lease_seconds));
+            let leased = desk.lease(due, time).await?;
+            desk.save().await?;
+            return Ok(Some((leased, share)));
+        }
+        Ok(None)
+    }
+}
+
+impl Ack {
+    fn verdict(&self, queue: Queue, faults: &mut Faults) -> Option<(Receipt, Verdict)> {
+        let least = u32::from(self.action == AckAction::Renew);
+        let time = faults.count("items[].seconds", self.seconds, least..=MAX_LEASE_SECONDS);
+        let cause = || {
+            self.reason
+                .as_deref()
+                .map_or_else(|| "the worker gave no reason".to_owned(), quoted)
+        };
+        let verdict = match self.action {
+            AckAction::Accept => Verdict::Accept,
+            AckAction::Release => Verdict::Release {
+                delay: seconds(time.unwrap_or(0)),
+                cause: cause(),
+            },
+            AckAction::Reject => Verdict::Reject { cause: cause() },
+            AckAction::Renew => Verdict::Renew(seconds(time.unwrap_or(queue.lease_seconds))),
+        };
+        let receipt = self.receipt.parse().ok();
+        if receipt.is_none() {
+            faults.add(
+                "items[].receipt",
+                format!("is {}, which is not a receipt", quoted(&self.receipt)),
+            );
+        }
+        Some((receipt?, verdict))
+    }
+}
+
+/// The same for callers who see the same events.
+fn line_of(rights: &Rights) -> String {
+    let attributes = rights
+        .caller
+        .identity()
+        .into_iter()
+        .flat_map(|identity| &identity.attributes);
+    let sorted =
+        std::collections::BTreeSet::from_iter(attributes.map(|own| (&own.data_type, &own.value)));
+    format!("{sorted:?}")
+}
+
+/// The event as it is read from the store and as it is sent, and what a conversion adds.
+fn memory_bytes(entry: &Entry) -> usize {
+    2 * entry.stored_bytes + entry.size_bytes.min(64 << 10)
+}
+
+fn present(leased: &Leased, mut text: Text, format: Option<EventFormat>) -> Item {
+    if format == Some(EventFormat::CloudEvents) {
+        let structured = cloud_events::structured(text.outline(), &leased.origin());
+        text = text.with_outline(structured.into(), false);
+    }
+    let facts = LeasedEvent {
+        receipt: leased.receipt.to_string(),
+        attempt: leased.entry.attempts,
+        cursor: leased.entry.key.cursor(leased.entry.position),
+        event: (),
+    };
+    Item::new(&facts, text)
+}
+
+fn seconds(count: u32) -> Duration {
+    Duration::from_secs(count.into())
+}

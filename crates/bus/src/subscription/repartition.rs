@@ -1,0 +1,64 @@
+//! Adding partitions underneath subscriptions.
+
+use futures_util::{StreamExt, stream};
+use rioni_model::{
+    event_type::EventType,
+    name::EventTypeName,
+    rights::{Right, Rights},
+    subscription::ending::Ending,
+};
+use tokio::time::Instant;
+use uuid::Uuid;
+
+use super::{Result, SubscriptionError, Subscriptions, reset::ENDING_TIMEOUT};
+
+const ASKED_AT_ONCE: usize = 8;
+
+impl Subscriptions {
+    /// Returns the event type as it was, and as it is now.
+    /// Every step may be done again, so repeating a call that failed finishes it.
+    pub async fn repartition(
+        &self,
+        name: &EventTypeName,
+        count: u32,
+        rights: &Rights,
+    ) -> Result<(EventType, EventType)> {
+        rights.not_read_only()?;
+        let old = self.registry.get(name).await?.event_type;
+        rights.on_gateway(Right::Write)?;
+        self.registry.check_growth(&old, count)?;
+        for subscription in self.store.subscriptions_to(name).await? {
+            match self.start(&subscription).await {
+                Err(SubscriptionError::NoSuchSubscription(_)) => {}
+                started => started?,
+            }
+        }
+        let new = self.registry.grow(name, count).await?;
+
+        // Taking a roster adds the new positions. Streams end, as in Nakadi, so that clients that
+        // name their partitions look again.
+        let subscriptions = self.store.subscriptions_to(name).await?;
+        let ids = Vec::from_iter(subscriptions.iter().map(|subscription| subscription.id));
+        // All are tried, so that one which is locked does not keep the new partitions from the others.
+        let asked: Vec<_> = stream::iter(ids)
+            .map(|id| self.ask_streams_to_end(id))
+            .buffer_unordered(ASKED_AT_ONCE)
+            .collect()
+            .await;
+        let deadline = Instant::now() + ENDING_TIMEOUT;
+        for outcome in asked {
+            let (subscription, streams) = outcome?;
+            self.await_endings(subscription, &streams, deadline).await?;
+        }
+        Ok((old, new))
+    }
+
+    async fn ask_streams_to_end(&self, id: Uuid) -> Result<(Uuid, Vec<Uuid>)> {
+        let Some(mut roster) = self.store.roster(id).await? else {
+            return Ok((id, Vec::new()));
+        };
+        let streams = roster.ask_members_to_end(Ending::Repartitioned).await?;
+        roster.save().await?;
+        Ok((id, streams))
+    }
+}

@@ -1,0 +1,251 @@
+//! One open stream of a subscription. Only its node knows what was sent, so it runs the commit
+//! clock, and lets go of a partition by itself. A queue or a webhook has one such stream inside a node,
+//! which puts events into the window instead of a socket.
+
+mod duties;
+mod feeds;
+mod filling;
+mod filter_failures;
+mod giving_up;
+mod lane;
+mod open;
+mod schedule;
+
+use std::{sync::Arc, time::Duration};
+
+use rioni_log::LogError;
+use rioni_metrics::OpenConsumer;
+use rioni_model::{
+    cursor::Position,
+    subscription::{PartitionKey, Subscription, ending::Ending},
+};
+use rioni_runtime::clock;
+use tokio::time::{Instant, sleep_until, timeout};
+use uuid::Uuid;
+
+pub use self::open::{FlowParameters, PartitionDraft};
+use self::{feeds::Feeds, filter_failures::HeldBack, schedule::Schedule};
+use super::{Result, Subscriptions, hub::Membership};
+use crate::{
+    registry::Term,
+    stream::{
+        sink::{Disconnected, Sink},
+        source::Selected,
+        visibility::Viewer,
+    },
+};
+
+/// The longest grace once the client has gone or someone waits, whatever the commit timeout.
+pub const MAX_UNATTENDED_GRACE: Duration = Duration::from_secs(60);
+const LAST_WRITE_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct Session {
+    pub id: Uuid,
+    subscriptions: Arc<Subscriptions>,
+    subscription: Uuid,
+    /// As it was when the stream opened.
+    definition: Box<Subscription>,
+    membership: Membership,
+    term: Term,
+    viewer: Arc<Viewer>,
+    schedule: Schedule,
+    feeds: Feeds,
+    /// As last read from the store.
+    revision: i64,
+    heartbeats: i64,
+    /// The revisions of the registry and of the subscription.
+    rights_checked_at: Option<(i64, i64)>,
+    closing: Option<Closing>,
+    next_skip_at: Instant,
+    /// They are counted before any cursor can pass them.
+    filter_failures: Vec<(PartitionKey, Vec<(Position, String)>)>,
+    _counted: Vec<OpenConsumer>,
+}
+
+/// The grace: the stream is silent, but may still commit what it was sent.
+#[derive(Clone, Copy)]
+struct Closing {
+    ending: Ending,
+    latest: Option<Instant>,
+    is_announced: bool,
+}
+
+/// It is not held against the consumer, and what was not committed is read again.
+fn evicted() -> LogError {
+    LogError::Unavailable("the node needs the memory that the stream held".to_owned())
+}
+
+impl Session {
+    pub async fn run(mut self, mut sink: Sink) {
+        let served = self.serve(&mut sink).await;
+        // The slot is free before the client sees the end, so that it can reconnect at once.
+        let ending = Box::pin(self.finish(served)).await;
+        // After a lost lease, the events may have gone to another stream already.
+        if !matches!(ending, Ending::NodeLost | Ending::Forbidden) {
+            let _ = timeout(LAST_WRITE_TIMEOUT, sink.flush()).await;
+        }
+    }
+
+    pub(super) async fn finish(mut self, served: Result<Ending>) -> Ending {
+        let ending = served.unwrap_or_else(|error| {
+            tracing::warn!(%error, stream = %self.id, "a stream ends early");
+            Ending::StorageFault
+        });
+        tracing::debug!(stream = %self.id, %ending, "a stream has ended");
+        if let Err(error) = self.leave(ending).await {
+            tracing::warn!(%error, stream = %self.id, "a stream's slot stays taken until the store answers");
+        }
+        ending
+    }
+
+    async fn serve(&mut self, sink: &mut Sink) -> Result<Ending> {
+        let stopping = self.subscriptions.streams.stopping.clone();
+        let (mut connected, account) = (true, sink.account().clone());
+        loop {
+            let ending = self.step(sink).await?;
+            self.announce_closing(sink);
+            if let Some(ending) = ending {
+                return Ok(ending);
+            }
+            let open = self.closing.is_none();
+            let (wake_at, may_read) = (self.wake_at(sink), open && !self.schedule.is_over_budget());
+            tokio::select! {
+                biased;
+                () = stopping.cancelled() => return Ok(Ending::Shutdown),
+                () = account.evicted() => return Err(evicted().into()),
+                () = self.membership.news_arrived() => {}
+                written = sink.progress(), if connected => if let Err(Disconnected) = written {
+                    connected = false;
+                    self.close(Ending::Disconnected);
+                },
+                (key, fetched) = self.feeds.next(), if may_read => self.receive(&key, fetched)?,
+                () = sleep_until(wake_at) => {}
+            }
+        }
+    }
+
+    /// Does all that is due. Returns the ending once the stream is over.
+    async fn step(&mut self, sink: &mut Sink) -> Result<Option<Ending>> {
+        let now = Instant::now();
+        // A commit whose signal was lost must not end the stream.
+        let doubt = self
+            .schedule
+            .commit_deadline()
+            .is_some_and(|deadline| deadline <= now)
+            || (self.closing.is_none()
+                && self.schedule.ending(now) == Some(Ending::HandOverOverdue));
+        if let Some(ending) = self.keep_in_step(doubt).await? {
+            return Ok(Some(ending));
+        }
+        if self.closing.is_none() {
+            self.schedule.rules.buffer_bytes =
+                sink.buffer_bytes(self.subscriptions.streams.buffer_bytes);
+            // While the client is not reading, nothing more is made ready for it.
+            if !sink.has_unsent_lines() {
+                self.schedule.compose(sink, now, clock::now().millis());
+            }
+            self.feeds
+                .top_up(&self.schedule, usize::MAX, sink.account());
+            if let Some(ending) = self.schedule.ending(now) {
+                self.close(ending);
+            }
+        }
+        Ok(self
+            .closing
+            .filter(|_| self.grace_end().is_none_or(|end| end <= now))
+            .map(|closing| closing.ending))
+    }
+
+    /// Follows the store and the node's lease. Returns an ending that leaves no grace.
+    async fn keep_in_step(&mut self, doubt: bool) -> Result<Option<Ending>> {
+        if self.has_lease()
+            && let Some(ending) = self.catch_up(doubt).await?
+        {
+            return Ok(Some(ending));
+        }
+        if self.has_lease() {
+            self.do_duties().await?;
+        }
+        Ok((!self.has_lease()).then_some(Ending::NodeLost))
+    }
+
+    fn has_lease(&self) -> bool {
+        self.subscriptions.registry.stream_term() == Some(self.term)
+    }
+
+    fn receive(&mut self, key: &PartitionKey, fetched: Result<Selected, LogError>) -> Result<()> {
+        let Some(lane) = self.schedule.lanes.get_mut(key) else {
+            return Ok(());
+        };
+        match fetched {
+            Ok(selected) if !selected.to_park.is_empty() => {
+                lane.held_back = Some(HeldBack::new(selected));
+            }
+            Ok(Selected {
+                events,
+                through,
+                failures,
+                ..
+            }) => {
+                lane.receive(events.into_iter(), through);
+                if !failures.is_empty() {
+                    self.filter_failures.push((key.clone(), failures));
+                }
+            }
+            Err(LogError::OutOfRange(_)) => lane.overtaken = true,
+            Err(error) => return Err(error.into()),
+        }
+        Ok(())
+    }
+
+    /// The first reason stands, but a later one may shorten the grace.
+    fn close(&mut self, ending: Ending) {
+        let closing = self.closing.get_or_insert(Closing {
+            ending,
+            latest: None,
+            is_announced: false,
+        });
+        if matches!(
+            ending,
+            Ending::Disconnected | Ending::CursorReset | Ending::Repartitioned | Ending::Changed
+        ) {
+            closing
+                .latest
+                .get_or_insert(Instant::now() + MAX_UNATTENDED_GRACE);
+        }
+    }
+
+    fn announce_closing(&mut self, sink: &mut Sink) {
+        if let Some(closing) = &mut self.closing
+            && !std::mem::replace(&mut closing.is_announced, true)
+        {
+            self.schedule.closing_line(sink, closing.ending);
+        }
+    }
+
+    /// `None` if there is nothing left to wait for.
+    fn grace_end(&self) -> Option<Instant> {
+        let deadline = self.schedule.commit_deadline()?;
+        Some(
+            self.closing?
+                .latest
+                .map_or(deadline, |latest| latest.min(deadline)),
+        )
+    }
+
+    fn wake_at(&self, sink: &Sink) -> Instant {
+        let flush = self
+            .schedule
+            .next_flush()
+            .filter(|_| !sink.has_unsent_lines());
+        let times = match self.closing {
+            Some(_) => [self.grace_end(), None],
+            None => [self.schedule.next_deadline(), flush],
+        };
+        times
+            .into_iter()
+            .flatten()
+            .min()
+            .unwrap_or_else(Instant::now)
+    }
+}

@@ -1,0 +1,317 @@
+//! Admitting a stream to a subscription.
+
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use rioni_model::{
+    cursor::partition_number,
+    faults::{Faults, Invalid},
+    lenient::integer,
+    quoted,
+    rights::Rights,
+    schema_version::SchemaType,
+    subscription::{
+        OnFilterFailure, PartitionKey, Subscription,
+        assignment::{Member, NoRoom, admit},
+        dead_letter::Policy,
+    },
+};
+use rioni_payload::filter::Filter;
+use rioni_store::Roster;
+use serde::Deserialize;
+use tokio::time::Instant;
+use utoipa::{IntoParams, ToSchema};
+use uuid::Uuid;
+
+use super::{
+    Session,
+    feeds::Feeds,
+    schedule::{Rules, Schedule},
+};
+use crate::{
+    stream::{
+        parameters::{EventFormat, Pace, StreamParameters, positive},
+        sink::Framing,
+        visibility::Viewer,
+    },
+    subscription::{Result, SubscriptionError, Subscriptions, Use},
+};
+
+const DEFAULT_WINDOW: i32 = 10;
+/// A stream remembers the position of each uncommitted event.
+const MAX_WINDOW: i32 = 1_000_000;
+const DEFAULT_COMMIT_SECONDS: u32 = 60;
+const MAX_COMMIT_SECONDS: u32 = 3600;
+
+/// The parameters that only a subscription's stream takes.
+#[derive(Clone, Copy, Debug, Deserialize, IntoParams, ToSchema)]
+#[into_params(parameter_in = Query)]
+pub struct FlowParameters {
+    /// The stream pauses while this many events are uncommitted. Default 10; at most 1,000,000 take effect.
+    #[serde(default, deserialize_with = "integer")]
+    max_uncommitted_events: Option<i32>,
+    /// Seconds without a commit or a heartbeat after which the stream ends. Default 60, at most 3600.
+    #[serde(default, deserialize_with = "integer")]
+    commit_timeout: Option<i32>,
+    /// Seconds of append time that one batch may span. Default 0: any.
+    #[serde(default, deserialize_with = "integer")]
+    batch_timespan: Option<i32>,
+}
+
+/// A partition that a stream asks for.
+#[derive(Debug, Deserialize, ToSchema)]
+#[schema(as = EventTypePartition)]
+pub struct PartitionDraft {
+    #[schema(required, value_type = String, example = "order.placed")]
+    event_type: Option<String>,
+    #[schema(required, value_type = String, example = "0")]
+    partition: Option<String>,
+}
+
+/// A stream whose request is in order, and that has no slot yet.
+pub struct Applicant {
+    subscription: Subscription,
+    viewer: Viewer,
+    rules: Rules,
+    member: Member,
+}
+
+impl Applicant {
+    fn new(
+        subscription: Subscription,
+        (rights, format, wants_avro): (Rights, EventFormat, bool),
+        rules: Rules,
+        claims: Vec<PartitionKey>,
+    ) -> Result<Self> {
+        let filter = subscription.filter.as_deref().map(Filter::compile);
+        let filter =
+            (filter.transpose()).map_err(|rule| Invalid(format!("Field \"filter\" {rule}")))?;
+        let viewer = Viewer {
+            rights,
+            subscription: Some(subscription.id),
+            filter,
+            parks_failures: subscription.on_filter_failure == OnFilterFailure::Park,
+            format,
+            wants_avro,
+        };
+        let id = Uuid::new_v4();
+        Ok(Self {
+            subscription,
+            viewer: viewer.checked()?,
+            rules,
+            member: Member { id, claims },
+        })
+    }
+
+    fn fits(&self, roster: &Roster<'_>) -> Result<()> {
+        if roster.reset.is_some() {
+            return Err(SubscriptionError::Resetting);
+        }
+        if self.subscription.delivery.is_some() && !roster.members.is_empty() {
+            return Err(NoRoom::Full(1).into());
+        }
+        Ok(admit(&roster.members, &roster.seats, &self.member)?)
+    }
+}
+
+impl Subscriptions {
+    /// Checks the parameters and the rights, and changes nothing.
+    pub async fn check_stream(
+        &self,
+        id: Uuid,
+        rights: Rights,
+        (pacing, framing): (StreamParameters, Framing),
+        flow: FlowParameters,
+        claims: Vec<PartitionDraft>,
+    ) -> Result<Applicant> {
+        let mut rules = flow.rules(pacing, self.streams.buffer_bytes)?;
+        let subscription = self.get_for(id, &rights, Use::Stream).await?;
+        // A record is no event, and cannot be parked as one.
+        rules.policy = Policy::of(&subscription.annotations)
+            .ok()
+            .flatten()
+            .filter(|_| !rules.is_eager);
+        let wants_avro = framing == Framing::Avro;
+        for name in subscription.event_types.iter().filter(|_| wants_avro) {
+            if self.registry.load(name).await?.event_type.schema.kind != SchemaType::AvroSchema {
+                return Err(Invalid(format!(
+                    "EventType \"{name}\" has no Avro schema, so it can only be read as JSON."
+                ))
+                .into());
+            }
+        }
+        let claims = self.claims(&subscription, claims).await?;
+        Applicant::new(
+            subscription,
+            (rights, pacing.format(), wants_avro),
+            rules,
+            claims,
+        )
+    }
+
+    /// Refuses what [`Self::open`] would, but takes no slot and leaves the start unfixed.
+    pub async fn check_room(&self, applicant: &Applicant) -> Result<()> {
+        self.require_within_log(&applicant.subscription).await?;
+        let roster = self.roster(applicant.subscription.id).await?;
+        match roster.seats.is_empty() {
+            true => Ok(()),
+            false => applicant.fits(&roster),
+        }
+    }
+
+    /// The one stream of a queue or a webhook, which reads with its principal's rights.
+    pub(in crate::subscription) async fn open_inside(
+        self: &Arc<Self>,
+        subscription: Subscription,
+        rights: Rights,
+        window: usize,
+    ) -> Result<Session> {
+        let rules = Rules {
+            pace: Pace::unhurried(),
+            window,
+            commit_timeout: Duration::ZERO,
+            timespan_ms: None,
+            policy: None,
+            buffer_bytes: self.streams.buffer_bytes,
+            is_eager: false,
+        };
+        let reader = (rights, EventFormat::Plain, false);
+        self.open(Applicant::new(subscription, reader, rules, Vec::new())?)
+            .await
+    }
+
+    /// Takes the stream's slot.
+    pub async fn open(self: &Arc<Self>, applicant: Applicant) -> Result<Session> {
+        let (id, stream) = (applicant.subscription.id, applicant.member.id);
+        self.start(&applicant.subscription).await?;
+        self.require_within_log(&applicant.subscription).await?;
+
+        let term = self
+            .registry
+            .stream_term()
+            .ok_or(SubscriptionError::Unavailable(
+                "This node has lost touch with the store",
+            ))?;
+        // Before the row exists: the poll ends every stream of this node that the hub does not know.
+        let membership = self.hub.join(id, stream);
+        if self.is_leaving.load(Ordering::SeqCst) {
+            return Err(SubscriptionError::Unavailable("This node is stopping"));
+        }
+        let mut roster = self.roster(id).await?;
+        applicant.fits(&roster)?;
+        let Applicant {
+            subscription,
+            viewer,
+            rules,
+            member,
+        } = applicant;
+        roster.add_member(member, self.registry.node()).await?;
+        roster.save().await?;
+        let names = subscription.event_types.iter();
+        let counted = names.filter_map(|name| self.registry.count_consumer(name));
+        Ok(Session {
+            subscriptions: self.clone(),
+            subscription: id,
+            id: stream,
+            membership,
+            term,
+            viewer: Arc::new(viewer),
+            schedule: Schedule::new(rules, Instant::now()),
+            feeds: Feeds::new(),
+            revision: 0,
+            heartbeats: 0,
+            rights_checked_at: None,
+            closing: None,
+            next_skip_at: Instant::now(),
+            filter_failures: Vec::new(),
+            _counted: counted.collect(),
+            definition: Box::new(subscription),
+        })
+    }
+
+    async fn claims(
+        &self,
+        subscription: &Subscription,
+        drafts: Vec<PartitionDraft>,
+    ) -> Result<Vec<PartitionKey>> {
+        let refuse = |rule: String| Invalid(format!("Field \"partitions\" {rule}"));
+        let mut keys = BTreeSet::new();
+        for PartitionDraft {
+            event_type,
+            partition,
+        } in drafts
+        {
+            let (name, partition) = event_type.zip(partition).ok_or_else(|| {
+                refuse("needs event_type and partition in every entry".to_owned())
+            })?;
+            let name = subscription.event_type(&name).ok_or_else(|| {
+                refuse(format!(
+                    "names {}, which is not part of the subscription",
+                    quoted(&name)
+                ))
+            })?;
+            let loaded = self
+                .registry
+                .load_covering(name, partition.parse().unwrap_or(0))
+                .await?;
+            let key = PartitionKey {
+                event_type: name.clone(),
+                partition: partition_number(&partition, loaded.event_type.partition_count)?,
+            };
+            if let Some(key) = keys.replace(key) {
+                return Err(refuse(format!("lists {key} twice")).into());
+            }
+        }
+        Ok(keys.into_iter().collect())
+    }
+
+    /// Only a log that has lost data, or a store from another time, can fail this.
+    async fn require_within_log(&self, subscription: &Subscription) -> Result<()> {
+        for row in self.store.progress(subscription.id).await? {
+            let (name, partition) = (&row.key.event_type, row.key.partition);
+            let loaded = self.registry.load_covering(name, partition).await?;
+            if loaded.known_to_reach(partition, row.committed) {
+                continue;
+            }
+            let survey = self.streams.survey_all(&loaded).await?;
+            if survey
+                .extent(&partition.to_string())?
+                .reached(row.committed)
+                .is_err()
+            {
+                return Err(SubscriptionError::AheadOfLog(row.key));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl FlowParameters {
+    fn rules(self, pacing: StreamParameters, buffer_bytes: usize) -> Result<Rules, Invalid> {
+        let mut faults = Faults::default();
+        let pace = pacing.pace(&mut faults);
+        let window = self.max_uncommitted_events.unwrap_or(DEFAULT_WINDOW);
+        faults.require(window >= 1, "max_uncommitted_events", "must be at least 1");
+        let commit_seconds = positive("commit_timeout", self.commit_timeout, &mut faults)
+            .unwrap_or(DEFAULT_COMMIT_SECONDS);
+        faults.require(
+            commit_seconds <= MAX_COMMIT_SECONDS,
+            "commit_timeout",
+            format_args!("must be at most {MAX_COMMIT_SECONDS} seconds"),
+        );
+        let timespan_ms = positive("batch_timespan", self.batch_timespan, &mut faults)
+            .map(|seconds| i64::from(seconds) * 1000);
+        faults.finish_with(Some(Rules {
+            pace,
+            window: window.min(MAX_WINDOW).unsigned_abs() as usize,
+            commit_timeout: Duration::from_secs(commit_seconds.into()),
+            timespan_ms,
+            policy: None,
+            buffer_bytes,
+            is_eager: pacing.format() == EventFormat::Replica,
+        }))
+    }
+}

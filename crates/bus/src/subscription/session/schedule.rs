@@ -1,0 +1,290 @@
+//! What a subscription's stream sends and when, and which of its clocks has run out. No I/O.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    time::Duration,
+};
+
+use rioni_model::{
+    cursor::Position,
+    subscription::{
+        PartitionKey, SubscriptionCursor,
+        dead_letter::{Policy, Strikes},
+        ending::Ending,
+    },
+};
+use tokio::time::Instant;
+use uuid::Uuid;
+
+use super::lane::Lane;
+use crate::stream::{fetch::Event, parameters::Pace, sink::Sink};
+
+#[derive(Clone, Copy)]
+pub struct Rules {
+    pub pace: Pace,
+    /// The most uncommitted events.
+    pub window: usize,
+    pub commit_timeout: Duration,
+    pub timespan_ms: Option<i64>,
+    pub policy: Option<Policy>,
+    pub buffer_bytes: usize,
+    /// Whether a batch goes out at once, full or not.
+    pub is_eager: bool,
+}
+
+pub struct Schedule {
+    pub rules: Rules,
+    pub lanes: BTreeMap<PartitionKey, Lane>,
+    /// Since when the stream has neither had a partition nor been promised one.
+    pub idle_since: Option<Instant>,
+    /// Goes out with the next line.
+    pub info: Option<&'static str>,
+    pub outstanding: usize,
+    events_left: usize,
+    started_at: Instant,
+    commit_clock: Instant,
+    last_served: Option<PartitionKey>,
+}
+
+impl Schedule {
+    pub fn new(rules: Rules, now: Instant) -> Self {
+        Self {
+            rules,
+            lanes: BTreeMap::new(),
+            idle_since: None,
+            info: Some("Stream started"),
+            outstanding: 0,
+            events_left: rules.pace.stream_limit.unwrap_or(usize::MAX),
+            started_at: now,
+            commit_clock: now,
+            last_served: None,
+        }
+    }
+
+    /// Returns whether that was a step forward.
+    pub fn commit(&mut self, key: &PartitionKey, position: Position) -> bool {
+        let settled = self
+            .lanes
+            .get_mut(key)
+            .and_then(|lane| lane.commit(position));
+        self.outstanding -= settled.unwrap_or(0);
+        settled.is_some()
+    }
+
+    pub fn remove(&mut self, key: &PartitionKey) {
+        self.outstanding -= self
+            .lanes
+            .remove(key)
+            .map_or(0, |lane| lane.outstanding.len());
+    }
+
+    pub fn restart_commit_clock(&mut self, now: Instant) {
+        self.commit_clock = now;
+    }
+
+    /// The consumer is alive and working, so hand-overs wait for it too.
+    pub fn heartbeat(&mut self, now: Instant) {
+        self.restart_commit_clock(now);
+        self.lanes
+            .values_mut()
+            .filter_map(|lane| lane.handing_over_since.as_mut())
+            .for_each(|since| *since = now);
+    }
+
+    pub fn buffered_bytes(&self) -> usize {
+        self.lanes.values().map(|lane| lane.buffer_bytes).sum()
+    }
+
+    pub fn is_over_budget(&self) -> bool {
+        self.buffered_bytes() > self.rules.buffer_bytes
+    }
+
+    /// Writes every batch and keep-alive that is due.
+    pub fn compose(&mut self, sink: &mut Sink, now: Instant, now_ms: i64) {
+        let interval = self.rules.pace.flush_interval();
+        let (timer_due, last_chance) = (
+            |lane: &Lane| lane.last_line_at + interval <= now,
+            now >= self.stream_deadline(),
+        );
+        for lane in self
+            .lanes
+            .values_mut()
+            .filter(|lane| lane.next_event().is_some())
+        {
+            lane.urgent |= timer_due(lane) || last_chance || lane.overtaken;
+        }
+        if self.is_over_budget() && self.room() > 0 {
+            let sendable = self
+                .lanes
+                .values_mut()
+                .filter(|lane| lane.handing_over_since.is_none());
+            sendable
+                .max_by_key(|lane| lane.buffer_bytes)
+                .into_iter()
+                .for_each(|lane| lane.urgent = true);
+            self.info
+                .get_or_insert("Batch flushed because of the stream's memory limit");
+        }
+        self.send_batches(sink, now, now_ms);
+        for (key, lane) in self.lanes.iter_mut().filter(|(_, lane)| timer_due(lane)) {
+            write(sink, key, lane, &[], self.info.take());
+            lane.note_keep_alive(now, now_ms);
+        }
+    }
+
+    /// Partitions take turns, so that a busy one cannot keep the window to itself.
+    fn send_batches(&mut self, sink: &mut Sink, now: Instant, now_ms: i64) {
+        let (rules, mut room) = (self.rules, self.room());
+        // One probe at a time in the whole stream, or a crash would count against an innocent event.
+        let mut probe_under_way = self
+            .lanes
+            .values()
+            .any(|lane| lane.is_probing() && !lane.outstanding.is_empty());
+        let sendable = self
+            .lanes
+            .iter_mut()
+            .filter(|(_, lane)| lane.handing_over_since.is_none() && lane.next_event().is_some());
+        let mut turns: VecDeque<_> = sendable.collect();
+        turns
+            .rotate_left(turns.partition_point(|(key, _)| Some(*key) <= self.last_served.as_ref()));
+        while room > 0
+            && let Some((key, lane)) = turns.pop_front()
+        {
+            let probing = lane.is_probing();
+            if lane.is_condemned(&rules) || (probing && probe_under_way) {
+                continue;
+            }
+            let most = if probing {
+                1
+            } else {
+                rules.pace.batch_limit.min(room)
+            };
+            let Some(batch) = lane.take_due(most, &rules, now_ms) else {
+                continue;
+            };
+            if self.outstanding == 0 {
+                self.commit_clock = now;
+            }
+            lane.note_sent(&batch, now);
+            write(sink, key, lane, &batch, self.info.take());
+            probe_under_way |= probing;
+            room -= batch.len();
+            self.outstanding += batch.len();
+            self.events_left -= batch.len();
+            self.last_served = Some(key.clone());
+            turns.push_back((key, lane));
+        }
+    }
+
+    pub fn closing_line(&self, sink: &mut Sink, ending: Ending) {
+        if let Some((key, lane)) = self
+            .lanes
+            .first_key_value()
+            .filter(|_| ending.has_closing_line())
+        {
+            write(sink, key, lane, &[], Some(ending.explanation()));
+        }
+    }
+
+    /// `None` while nothing is uncommitted.
+    pub fn commit_deadline(&self) -> Option<Instant> {
+        (self.outstanding > 0).then(|| self.commit_clock + self.rules.commit_timeout)
+    }
+
+    /// The reason for which the stream should end now.
+    pub fn ending(&self, now: Instant) -> Option<Ending> {
+        let idle = |limit| {
+            !self.lanes.is_empty()
+                && self
+                    .lanes
+                    .values()
+                    .all(|lane| lane.keep_alives_in_a_row >= limit)
+        };
+        if self.events_left == 0 && self.outstanding == 0 {
+            return Some(Ending::StreamLimit);
+        }
+        let timed_out = self
+            .deadlines()
+            .find(|(deadline, _)| *deadline <= now)
+            .map(|(_, ending)| ending);
+        timed_out.or(self
+            .rules
+            .pace
+            .keep_alive_limit
+            .is_some_and(idle)
+            .then_some(Ending::KeepAliveLimit))
+    }
+
+    /// When [`Self::ending`] may change by time alone.
+    pub fn next_deadline(&self) -> Option<Instant> {
+        self.deadlines().map(|(deadline, _)| deadline).min()
+    }
+
+    pub fn next_flush(&self) -> Option<Instant> {
+        Some(
+            self.lanes.values().map(|lane| lane.last_line_at).min()?
+                + self.rules.pace.flush_interval(),
+        )
+    }
+
+    /// The record of each partition that the stream leaves uncommitted.
+    pub fn strikes(&self) -> Vec<(PartitionKey, Strikes)> {
+        let strikes = |(key, lane): (&PartitionKey, &Lane)| {
+            let first = *lane.outstanding.front()?;
+            let last = *lane
+                .outstanding
+                .get(self.rules.pace.batch_limit - 1)
+                .or(lane.outstanding.back())?;
+            Some((
+                key.clone(),
+                Strikes::after_failure(lane.strikes, first, last, self.rules.policy?),
+            ))
+        };
+        self.lanes.iter().filter_map(strikes).collect()
+    }
+
+    fn deadlines(&self) -> impl Iterator<Item = (Instant, Ending)> {
+        let patience = self.rules.commit_timeout;
+        let blocking = self
+            .lanes
+            .values()
+            .filter(|lane| !lane.outstanding.is_empty());
+        let hand_over = blocking.filter_map(|lane| lane.handing_over_since).min();
+        let all = [
+            (self.commit_deadline(), Ending::CommitTimeout),
+            (
+                hand_over.map(|since| since + patience),
+                Ending::HandOverOverdue,
+            ),
+            (Some(self.stream_deadline()), Ending::StreamTimeout),
+            (
+                self.idle_since.map(|since| since + patience * 2),
+                Ending::NoPartitions,
+            ),
+        ];
+        all.into_iter()
+            .filter_map(|(deadline, ending)| Some((deadline?, ending)))
+    }
+
+    fn stream_deadline(&self) -> Instant {
+        self.started_at + self.rules.pace.stream_timeout
+    }
+
+    fn room(&self) -> usize {
+        (self.rules.window - self.outstanding).min(self.events_left)
+    }
+}
+
+fn write(sink: &mut Sink, key: &PartitionKey, lane: &Lane, events: &[Event], info: Option<&str>) {
+    // The token is never verified, so it needs no system call for its randomness.
+    let token: Uuid =
+        uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes()).into_uuid();
+    sink.subscription_batch(
+        &SubscriptionCursor {
+            cursor: key.cursor(lane.cursor()),
+            cursor_token: token.to_string(),
+        },
+        events,
+        info,
+    );
+}

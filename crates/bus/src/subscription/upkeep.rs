@@ -1,0 +1,116 @@
+//! The node's loops that keep streams and the store in step.
+
+use std::{collections::HashMap, time::Duration};
+
+use futures_util::{StreamExt, stream};
+use rioni_model::subscription::ending::Ending;
+use rioni_store::Signal;
+use tokio::{sync::watch, time::sleep};
+use uuid::Uuid;
+
+use super::{Result, Subscriptions, bells::Tone};
+
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+const CLEARED_AT_ONCE: usize = 4;
+/// A subscription that is locked for longer is left for the next round.
+const LOCK_TIMEOUT: Duration = Duration::from_millis(100);
+const TIDY_INTERVAL: Duration = Duration::from_secs(60);
+/// For this long, a refused commit can be told why its stream ended.
+const REMEMBER_ENDINGS: Duration = Duration::from_secs(2 * 3600);
+
+impl Subscriptions {
+    pub(super) async fn pass_on_signals(&self) {
+        let mut signals = self.store.signals();
+        loop {
+            match signals.recv().await {
+                Ok(Signal::Subscription(id)) => self.hub.mark_subscription_stale(id),
+                Ok(Signal::Heartbeat(stream)) => _ = self.hub.mark_stream_stale(stream),
+                Ok(Signal::Commits(commits)) => commits
+                    .iter()
+                    .for_each(|commit| _ = self.hub.deliver(commit)),
+                Ok(Signal::Windows { work, room }) => {
+                    work.into_iter()
+                        .for_each(|id| self.bells.ring_here(id, Tone::Work));
+                    room.into_iter()
+                        .for_each(|id| self.bells.ring_here(id, Tone::Room));
+                }
+                // The poll makes up for signals that were missed.
+                Ok(Signal::Registry) | Err(_) => {}
+            }
+        }
+    }
+
+    /// One poll for the whole node. It alone gives the right result; signals only make it sooner.
+    pub(super) async fn poll_streams(&self) {
+        // Clearing up takes locks, which the poll must not wait for.
+        let (abandoned, mut latest) = watch::channel(Vec::new());
+        let poll = async {
+            loop {
+                sleep(POLL_INTERVAL).await;
+                match self.poll_once().await {
+                    Ok(streams) => _ = abandoned.send_replace(streams),
+                    // A store that does not answer is reported by the registry's refresh.
+                    Err(error) => {
+                        tracing::debug!(%error, "cannot poll the streams");
+                        self.hub.wake_all();
+                    }
+                }
+            }
+        };
+        let clear_up = async {
+            while latest.changed().await.is_ok() {
+                let streams = latest.borrow_and_update().clone();
+                self.free_slots(streams).await;
+            }
+        };
+        tokio::join!(poll, clear_up);
+    }
+
+    /// Returns the streams that have ended here without being able to say so, with their subscriptions.
+    async fn poll_once(&self) -> Result<Vec<(Uuid, Uuid)>> {
+        let pulses = self.store.pulses(self.registry.node()).await?.into_iter();
+        let mut pulses: HashMap<_, _> = pulses
+            .map(|(stream, subscription, pulse)| (stream, (subscription, pulse)))
+            .collect();
+        self.hub.hand_out(&mut pulses);
+        let left = pulses.into_iter();
+        Ok(left.map(|(stream, (id, _))| (stream, id)).collect())
+    }
+
+    /// Ends these streams and those of dead nodes. What fails is found again by the next poll.
+    async fn free_slots(&self, abandoned: Vec<(Uuid, Uuid)>) {
+        let orphaned = self.store.subscriptions_with_orphans().await;
+        let mut due: HashMap<Uuid, Vec<Uuid>> = (orphaned.unwrap_or_default().into_iter())
+            .map(|id| (id, Vec::new()))
+            .collect();
+        for (stream, id) in abandoned {
+            due.entry(id).or_default().push(stream);
+        }
+        let free = |(id, streams)| async move {
+            if let Err(error) = self.end_streams(id, streams).await {
+                tracing::debug!(%error, subscription = %id, "cannot free the slots of ended streams");
+            }
+        };
+        stream::iter(due)
+            .for_each_concurrent(CLEARED_AT_ONCE, free)
+            .await;
+    }
+
+    async fn end_streams(&self, id: Uuid, streams: Vec<Uuid>) -> Result<()> {
+        let Some(mut roster) = self.store.roster_within(id, LOCK_TIMEOUT).await? else {
+            return Ok(());
+        };
+        for stream in streams {
+            roster.end_member(stream, Ending::StorageFault).await?;
+        }
+        Ok(roster.save().await?)
+    }
+
+    pub(super) async fn tidy_up(&self) {
+        loop {
+            let _ = self.store.forget_ended_streams(REMEMBER_ENDINGS).await;
+            self.bells.forget_unused();
+            sleep(TIDY_INTERVAL).await;
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! One partition on one consumer. Everything here blocks.
+
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+    time::Duration,
+};
+
+use bytes::Bytes;
+use rdkafka::{
+    Message, Offset, TopicPartitionList,
+    consumer::{Consumer as _, base_consumer::PartitionQueue},
+    error::{KafkaError, KafkaResult, RDKafkaErrorCode},
+    message::{BorrowedHeaders, BorrowedMessage, Headers},
+};
+
+use super::{
+    TOPIC_HEADER,
+    client::{Consumer, Context},
+};
+use crate::{
+    Chunk, Header, Record,
+    readers::{Place, memory_bytes},
+};
+
+/// Why a read stopped.
+pub enum Stop {
+    Enough,
+    Drained,
+    /// The consumer was at the partition's end when it fetched this.
+    End,
+    /// The assignment is of no more use: librdkafka may have passed records.
+    Failed(KafkaError),
+}
+
+/// It has its own queue, since on the shared one an error does not name its topic.
+pub struct Assignment {
+    consumer: Arc<Consumer>,
+    pub queue: PartitionQueue<Context>,
+    pub place: Place,
+    /// Everything before it has been read.
+    pub next: i64,
+}
+
+impl Assignment {
+    pub fn new(consumer: &Arc<Consumer>, place: &Place, from: i64) -> KafkaResult<Self> {
+        let queue = consumer.split_partition_queue(&place.topic, place.partition as i32);
+        let queue = queue.ok_or(KafkaError::Global(RDKafkaErrorCode::UnknownPartition))?;
+        let mut list = TopicPartitionList::new();
+        list.add_partition_offset(&place.topic, place.partition as i32, Offset::Offset(from))?;
+        consumer.incremental_assign(&list)?;
+        Ok(Self {
+            consumer: Arc::clone(consumer),
+            queue,
+            place: place.clone(),
+            next: from,
+        })
+    }
+
+    /// Waits up to `patience` for the first record, and only briefly for each further one.
+    pub fn read(&mut self, until: i64, enough_bytes: usize, patience: Duration) -> (Chunk, Stop) {
+        let (mut records, mut bytes, mut wait) = (Vec::new(), 0, patience);
+        let stop = loop {
+            match self.queue.poll(wait) {
+                None => break Stop::Drained,
+                Some(Err(KafkaError::PartitionEOF(_))) => break Stop::End,
+                Some(Err(error)) => break Stop::Failed(error),
+                Some(Ok(message)) if message.offset() < self.next => {}
+                Some(Ok(message)) => {
+                    let record = record(&message);
+                    self.next = record.offset + 1;
+                    bytes += memory_bytes(&record);
+                    records.push(record);
+                    if bytes >= enough_bytes || self.next >= until {
+                        break Stop::Enough;
+                    }
+                    wait = patience / 100;
+                }
+            }
+        };
+        let next = self.next;
+        (Chunk { records, next }, stop)
+    }
+
+    /// Passes transaction markers, which take offsets but are never delivered. Call it only after
+    /// [`Stop::End`]: before that, a position may be left over from an earlier assignment.
+    pub fn pass_markers(&mut self, positions: &TopicPartitionList) {
+        let position = positions.find_partition(&self.place.topic, self.place.partition as i32);
+        if let Some(Offset::Offset(position)) = position.map(|element| element.offset()) {
+            self.next = self.next.max(position);
+        }
+    }
+}
+
+impl Drop for Assignment {
+    fn drop(&mut self) {
+        let mut list = TopicPartitionList::new();
+        list.add_partition(&self.place.topic, self.place.partition as i32);
+        if let Err(error) = self.consumer.incremental_unassign(&list) {
+            tracing::warn!(%error, topic = &*self.place.topic, "cannot release a partition");
+        }
+    }
+}
+
+fn record(message: &BorrowedMessage<'_>) -> Record {
+    Record {
+        offset: message.offset(),
+        appended_at_ms: message.timestamp().to_millis().unwrap_or(0),
+        key: message.key().map(Bytes::copy_from_slice),
+        value: message.payload().map(Bytes::copy_from_slice),
+        headers: message.headers().map(headers).unwrap_or_default(),
+    }
+}
+
+fn headers(headers: &BorrowedHeaders) -> Vec<Header> {
+    // rdkafka panics on a name that is not UTF-8, which another producer may have written.
+    let get = |index| catch_unwind(AssertUnwindSafe(|| headers.try_get(index))).ok()?;
+    (0..headers.count())
+        .filter_map(get)
+        .filter(|header| header.key != TOPIC_HEADER)
+        .map(|header| Header {
+            name: Bytes::copy_from_slice(header.key.as_bytes()),
+            value: Bytes::copy_from_slice(header.value.unwrap_or_default()),
+        })
+        .collect()
+}

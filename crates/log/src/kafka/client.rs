@@ -1,0 +1,293 @@
+//! A librdkafka client for async code: calls that block, and its drop, run on other threads.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use rdkafka::{
+    ClientContext,
+    config::{FromClientConfigAndContext, RDKafkaLogLevel},
+    consumer::{BaseConsumer, Consumer as _, ConsumerContext, Rebalance},
+    error::{KafkaError, KafkaResult, RDKafkaErrorCode},
+    metadata::Metadata,
+    producer::{FutureProducer, Producer},
+};
+use rioni_metrics::kafka::Reporter;
+use tokio::time::Instant;
+
+use super::config::{Config, Role};
+use crate::{LogError, readers::closed};
+
+/// For one request to a broker.
+pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+/// For one question, with its retries and its wait for a turn.
+pub const QUESTION_TIMEOUT: Duration = Duration::from_secs(10);
+pub const RETRY_PAUSE: Duration = Duration::from_millis(50);
+/// How long a broker may take to hear of a topic that another one already serves.
+const PROPAGATION_TIME: Duration = Duration::from_secs(1);
+/// While a broker is down, each client reports many failed connections a second.
+const WARNING_PAUSE: Duration = Duration::from_secs(10);
+
+pub type Consumer = BaseConsumer<Context>;
+
+/// Logs what librdkafka reports, and remembers why it last failed.
+#[derive(Clone)]
+pub struct Context {
+    config: Arc<Config>,
+    last_reason: Arc<Mutex<Option<String>>>,
+    has_logged: Arc<AtomicBool>,
+    warnings: Arc<Throttle>,
+    reporter: Arc<Reporter>,
+    rebalances: Arc<AtomicU64>,
+}
+
+/// Lets each kind of error through once in a [`WARNING_PAUSE`].
+#[derive(Default)]
+struct Throttle(Mutex<HashMap<Option<i32>, Instant>>);
+
+impl Throttle {
+    fn admits(&self, code: Option<RDKafkaErrorCode>, now: Instant) -> bool {
+        let mut due_times = self.0.lock();
+        let due = due_times.entry(code.map(|code| code as i32)).or_insert(now);
+        let is_due = now >= *due;
+        if is_due {
+            *due = now + WARNING_PAUSE;
+        }
+        is_due
+    }
+}
+
+impl Context {
+    pub fn last_reason(&self) -> Option<String> {
+        self.last_reason.lock().clone()
+    }
+
+    /// Changes whenever a group takes this consumer's partitions away.
+    pub fn rebalances(&self) -> u64 {
+        self.rebalances.load(Ordering::SeqCst)
+    }
+}
+
+impl ClientContext for Context {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.has_logged.store(true, Ordering::Relaxed);
+        let message = self.config.redact(message);
+        // Failures come as errors too, and every client is told of the other role's options.
+        if matches!(level, RDKafkaLogLevel::Debug) || matches!(facility, "FAIL" | "CONFWARN") {
+            tracing::debug!(facility, "Kafka: {message}");
+        } else {
+            tracing::warn!(facility, "Kafka: {message}");
+        }
+    }
+
+    fn stats_raw(&self, statistics: &[u8]) {
+        self.has_logged.store(true, Ordering::Relaxed);
+        self.reporter.take(statistics);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        use RDKafkaErrorCode::{AllBrokersDown, PartitionEOF};
+        let code = error.rdkafka_error_code();
+        if !matches!(code, Some(PartitionEOF | AllBrokersDown)) {
+            let reason = self.config.redact(reason);
+            if self.warnings.admits(code, Instant::now()) {
+                tracing::warn!("Kafka: {reason}");
+            } else {
+                tracing::debug!("Kafka: {reason}");
+            }
+            *self.last_reason.lock() = Some(reason);
+        }
+    }
+}
+
+impl ConsumerContext for Context {
+    fn pre_rebalance(&self, _: &Consumer, rebalance: &Rebalance<'_>) {
+        if !matches!(rebalance, Rebalance::Assign(_)) {
+            self.rebalances.fetch_add(1, Ordering::SeqCst);
+        }
+    }
+}
+
+pub trait HasMetadata {
+    fn metadata(&self, topic: &str) -> KafkaResult<Metadata>;
+}
+
+impl HasMetadata for Consumer {
+    fn metadata(&self, topic: &str) -> KafkaResult<Metadata> {
+        self.fetch_metadata(Some(topic), REQUEST_TIMEOUT)
+    }
+}
+
+impl HasMetadata for FutureProducer<Context> {
+    fn metadata(&self, topic: &str) -> KafkaResult<Metadata> {
+        self.client().fetch_metadata(Some(topic), REQUEST_TIMEOUT)
+    }
+}
+
+pub struct Client<T: Send + Sync + 'static> {
+    /// `None` only while it is dropped.
+    native: Option<Arc<T>>,
+    /// The partition counts that this client has seen. Each client has its own metadata.
+    seen: Mutex<HashMap<String, u32>>,
+    /// Lets many who miss the same topic ask only once.
+    refreshing: tokio::sync::Mutex<()>,
+}
+
+impl<T: Send + Sync + 'static> Client<T> {
+    pub async fn create(config: &Arc<Config>, role: Role) -> Result<Arc<Self>, LogError>
+    where
+        T: FromClientConfigAndContext<Context>,
+    {
+        let config = Arc::clone(config);
+        blocking(move || {
+            let context = Context {
+                config: Arc::clone(&config),
+                last_reason: Arc::default(),
+                has_logged: Arc::default(),
+                warnings: Arc::default(),
+                rebalances: Arc::default(),
+                reporter: Arc::new(config.reporter(&role)),
+            };
+            let native = config.for_role(&role).create_with_context(context);
+            let native = native.map_err(|error| {
+                let reason = config.redact(&error.to_string());
+                LogError::Unavailable(format!("cannot set up the Kafka client: {reason}"))
+            })?;
+            Ok(Arc::new(Self {
+                native: Some(Arc::new(native)),
+                seen: Mutex::default(),
+                refreshing: tokio::sync::Mutex::default(),
+            }))
+        })
+        .await?
+    }
+
+    pub fn native(&self) -> &Arc<T> {
+        self.native.as_ref().expect("it is taken only on drop")
+    }
+
+    pub async fn call<R: Send + 'static>(
+        &self,
+        call: impl FnOnce(&T) -> R + Send + 'static,
+    ) -> Result<R, LogError> {
+        let native = Arc::clone(self.native());
+        blocking(move || call(&native)).await
+    }
+
+    /// Makes the next [`Self::learn`] ask Kafka.
+    pub fn forget(&self, topic: &str) {
+        self.seen.lock().remove(topic);
+    }
+}
+
+impl<T: HasMetadata + Send + Sync + 'static> Client<T> {
+    /// Makes sure that this client knows the partition, which another node may just have made.
+    pub async fn learn(&self, topic: &str, partition: u32) -> Result<(), LogError> {
+        if self.knows(topic, partition) {
+            return Ok(());
+        }
+        in_time(async {
+            let mut first_miss = None;
+            loop {
+                self.refresh(topic, partition).await?;
+                if self.knows(topic, partition) {
+                    return Ok(());
+                }
+                if first_miss.get_or_insert_with(Instant::now).elapsed() > PROPAGATION_TIME {
+                    return Err(LogError::NoSuchTopic(topic.to_owned()));
+                }
+                tokio::time::sleep(RETRY_PAUSE).await;
+            }
+        })
+        .await
+    }
+
+    fn knows(&self, topic: &str, partition: u32) -> bool {
+        (self.seen.lock().get(topic)).is_some_and(|&count| partition < count)
+    }
+
+    async fn refresh(&self, topic: &str, partition: u32) -> Result<(), LogError> {
+        let _alone = self.refreshing.lock().await;
+        if self.knows(topic, partition) {
+            return Ok(());
+        }
+        let name = topic.to_owned();
+        let count = self.call(move |native| partition_count(&native.metadata(&name)?));
+        match count.await?? {
+            0 => self.forget(topic),
+            count => _ = self.seen.lock().insert(topic.to_owned(), count),
+        }
+        Ok(())
+    }
+}
+
+impl<T: Send + Sync + 'static> Drop for Client<T> {
+    fn drop(&mut self) {
+        let native = self.native.take();
+        // If no thread can be had, the closure is dropped here, which merely blocks.
+        let _ = std::thread::Builder::new().spawn(move || drop(native));
+    }
+}
+
+/// Zero for a topic that does not exist.
+pub fn partition_count(metadata: &Metadata) -> KafkaResult<u32> {
+    let Some(topic) = metadata.topics().first() else {
+        return Ok(0);
+    };
+    match topic.error().map(RDKafkaErrorCode::from) {
+        None => Ok(topic.partitions().len() as u32),
+        Some(RDKafkaErrorCode::UnknownTopicOrPartition) => Ok(0),
+        Some(code) => Err(KafkaError::MetadataFetch(code)),
+    }
+}
+
+pub async fn blocking<R: Send + 'static>(
+    call: impl FnOnce() -> R + Send + 'static,
+) -> Result<R, LogError> {
+    (tokio::task::spawn_blocking(call).await).map_err(|_| closed())
+}
+
+pub async fn in_time<R>(
+    question: impl Future<Output = Result<R, LogError>>,
+) -> Result<R, LogError> {
+    let late = |_| LogError::Unavailable("Kafka did not answer in time".to_owned());
+    (tokio::time::timeout(QUESTION_TIMEOUT, question).await).map_err(late)?
+}
+
+/// Handles a consumer's pending reports, which would otherwise pile up. It blocks briefly.
+pub fn drain_reports(consumer: &Consumer) {
+    // A poll that spent its time on log lines returns nothing, though more reports may wait.
+    let has_logged = &consumer.context().has_logged;
+    while consumer.poll(Duration::from_micros(200)).is_some()
+        || has_logged.swap(false, Ordering::Relaxed)
+    {}
+}
+
+impl From<KafkaError> for LogError {
+    fn from(error: KafkaError) -> Self {
+        Self::Unavailable(format!("Kafka failed: {error}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use RDKafkaErrorCode::{Authentication, BrokerTransportFailure};
+
+    use super::*;
+
+    #[test]
+    fn a_lasting_error_is_told_now_and_then_and_hides_no_other() {
+        let (throttle, start) = (Throttle::default(), Instant::now());
+        let (down, soon) = (Some(BrokerTransportFailure), start + WARNING_PAUSE / 2);
+        assert!(throttle.admits(down, start));
+        assert!(!throttle.admits(down, soon));
+        assert!(throttle.admits(Some(Authentication), soon));
+        assert!(throttle.admits(down, start + WARNING_PAUSE));
+    }
+}

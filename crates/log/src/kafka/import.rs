@@ -1,0 +1,97 @@
+//! Fills new topics with records that keep their append times.
+
+use std::{collections::HashSet, sync::Arc};
+
+use rioni_runtime::blocking::off_thread;
+use tokio::time::{Instant, sleep};
+
+use super::{
+    KafkaLog,
+    client::{Client, REQUEST_TIMEOUT, RETRY_PAUSE},
+    config::{Config, Role},
+    connect,
+    producers::Producer,
+    topic_config, writer,
+};
+use crate::{KafkaSettings, Log, LogError, LogSettings, NewRecord, Record, TopicPolicy};
+
+pub struct KafkaImport {
+    log: KafkaLog,
+    producer: Arc<Producer>,
+}
+
+impl KafkaImport {
+    pub async fn open(kafka: KafkaSettings, settings: LogSettings) -> Result<Self, LogError> {
+        let config = Arc::new(Config::new(&kafka, &settings)?);
+        Ok(Self {
+            log: connect(kafka, settings).await?,
+            producer: Client::create(&config, Role::Producer).await?,
+        })
+    }
+
+    pub fn log(&self) -> &dyn Log {
+        &self.log
+    }
+
+    pub async fn topics(&self) -> Result<HashSet<String>, LogError> {
+        let client = Arc::clone(&self.log.admin.client);
+        off_thread(move || {
+            let all = (client.native().inner()).fetch_metadata(None, REQUEST_TIMEOUT)?;
+            Ok(all.topics().iter().map(|t| t.name().to_owned()).collect())
+        })
+        .await
+    }
+
+    /// Returns once Kafka no longer lists them, so that their names can be used again.
+    pub async fn remove(&self, topics: &[String]) -> Result<(), LogError> {
+        for topic in topics {
+            self.log.delete_topic(topic).await?;
+        }
+        let started = Instant::now();
+        loop {
+            let listed = self.topics().await?;
+            match topics.iter().find(|topic| listed.contains(*topic)) {
+                None => return Ok(()),
+                Some(topic) if started.elapsed() > REQUEST_TIMEOUT => {
+                    let fault = format!("Kafka has not deleted topic {topic}");
+                    return Err(LogError::Unavailable(fault));
+                }
+                Some(_) => sleep(RETRY_PAUSE).await,
+            }
+        }
+    }
+
+    /// The topic keeps every record, and takes the writer's times, until it is given its policy.
+    pub async fn create(&self, topic: &str, partitions: u32) -> Result<(), LogError> {
+        let (admin, retention, compact) = (&self.log.admin, None, false);
+        let keep_all = TopicPolicy { retention, compact };
+        let mut config = topic_config::apply(Default::default(), keep_all, &admin.settings);
+        config.insert("message.timestamp.type".into(), "CreateTime".into());
+        admin.create_with(topic, partitions, config).await
+    }
+
+    pub async fn append(
+        &self,
+        topic: &str,
+        partition: u32,
+        records: Vec<Record>,
+    ) -> Result<(), LogError> {
+        self.producer.learn(topic, partition).await?;
+        let mut reports = Vec::with_capacity(records.len());
+        for record in records {
+            let time = Some(record.appended_at_ms);
+            let record = NewRecord {
+                partition,
+                key: record.key,
+                value: record.value,
+                headers: record.headers,
+            };
+            reports.push(writer::send(&self.producer, topic, &record, time)?);
+        }
+        for report in reports {
+            let lost = |_| LogError::Unavailable("Kafka did not confirm a write".to_owned());
+            report.await.map_err(lost)?.map_err(|(error, _)| error)?;
+        }
+        Ok(())
+    }
+}

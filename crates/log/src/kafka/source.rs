@@ -1,0 +1,119 @@
+//! Kafka's side of the pooled readers.
+
+use std::{
+    hash::{BuildHasher, RandomState},
+    sync::Arc,
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    catch_up::CatchUp,
+    client::{Client, drain_reports},
+    config::{Config, Role},
+    follower::Follower,
+    loans::Lender,
+    query::Query,
+};
+use crate::{
+    Bounds, Chunk, KafkaSettings, LogError,
+    readers::{Fetch, Source, Tail, Tails},
+};
+
+const TIDY_INTERVAL: Duration = Duration::from_secs(1);
+
+pub struct Consumers {
+    query: Arc<Query>,
+    followers: Vec<Follower>,
+    spread: RandomState,
+    catch_up: CatchUp,
+    tidying: AbortOnDropHandle<()>,
+}
+
+impl Consumers {
+    pub async fn start(
+        config: &Arc<Config>,
+        kafka: &KafkaSettings,
+        query: Arc<Query>,
+        tails: &Arc<Tails>,
+    ) -> Result<Self, LogError> {
+        let mut clients = Vec::new();
+        for _ in 0..kafka.catch_up_consumers.max(1) {
+            clients.push(Client::create(config, Role::CatchUp).await?);
+        }
+        let lender = Lender::new(clients);
+        let readable = Arc::new(Query::new(
+            Client::create(config, Role::ReadableQuery).await?,
+        ));
+        let queries = [Arc::clone(&query), Arc::clone(&readable)];
+        let tidying = tokio::spawn(keep_tidy(Arc::clone(&lender), queries));
+        let mut consumers = Self {
+            query,
+            followers: Vec::new(),
+            spread: RandomState::new(),
+            catch_up: CatchUp {
+                lender,
+                query: readable,
+            },
+            tidying: AbortOnDropHandle::new(tidying),
+        };
+        for _ in 0..kafka.tail_consumers.max(1) {
+            let client = Client::create(config, Role::Tail).await?;
+            (consumers.followers).push(Follower::start(client, Arc::clone(tails))?);
+        }
+        Ok(consumers)
+    }
+
+    /// For a topic that has been deleted.
+    pub fn forget(&self, topic: &str) {
+        self.catch_up.query.client.forget(topic);
+    }
+
+    pub fn close(&self) {
+        self.tidying.abort();
+        self.followers.iter().for_each(Follower::stop);
+        self.catch_up.lender.close();
+    }
+}
+
+impl Drop for Consumers {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+async fn keep_tidy(lender: Arc<Lender>, queries: [Arc<Query>; 2]) {
+    loop {
+        tokio::time::sleep(TIDY_INTERVAL).await;
+        lender.tidy().await;
+        for query in &queries {
+            let _ = query.client.call(drain_reports).await;
+        }
+    }
+}
+
+#[async_trait]
+impl Source for Consumers {
+    async fn bounds(&self, topic: &str, partitions: &[u32]) -> Result<Vec<Bounds>, LogError> {
+        self.query.bounds(topic, partitions).await
+    }
+
+    async fn readable_bounds(
+        &self,
+        topic: &str,
+        partitions: &[u32],
+    ) -> Result<Vec<Bounds>, LogError> {
+        self.catch_up.query.bounds(topic, partitions).await
+    }
+
+    fn follow(&self, tail: Arc<Tail>, from: i64) {
+        let index = self.spread.hash_one(&tail.place) as usize % self.followers.len();
+        tokio::spawn(self.followers[index].clone().follow(tail, from));
+    }
+
+    async fn fetch(&self, fetch: &Fetch) -> Result<Chunk, LogError> {
+        self.catch_up.fetch(fetch).await
+    }
+}

@@ -1,0 +1,147 @@
+//! Where events live. Two implementations, Kafka and embedded, stand behind one trait.
+//!
+//! Part of the `rioni` program. Its items are not public API.
+
+mod embedded;
+mod fenced;
+mod kafka;
+mod readers;
+mod renumbered;
+mod room;
+mod settings;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use rioni_model::record::{Header, NewRecord, Record, WriteFailure};
+
+pub use self::embedded::{LogFile, StoredTopic, open_embedded};
+pub use self::fenced::FencedWriter;
+pub use self::kafka::{GroupReader, KafkaImport, PlainTopic, check_kafka_option, open_kafka};
+pub use self::renumbered::renumbered;
+pub use self::settings::{KafkaSettings, LogSettings};
+
+/// What happens to a topic's old records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TopicPolicy {
+    /// `None` keeps records for ever.
+    pub retention: Option<Duration>,
+    /// Whether a record goes once a newer one has the same key.
+    pub compact: bool,
+}
+
+/// The offsets that a partition holds: `first..end`. They may have gaps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bounds {
+    /// Moved by retention only, never by compaction.
+    pub first: i64,
+    /// The offset that the next record gets. Readers may wait before it for an open transaction.
+    pub end: i64,
+}
+
+/// Why a copy of one partition's records stopped short.
+#[derive(Debug)]
+pub struct Shortfall {
+    /// How many of the first records are stored.
+    pub stored: usize,
+    /// Whether one of the others is at fault, so that sending the same again cannot help.
+    pub is_refusal: bool,
+    pub cause: String,
+}
+
+impl From<LogError> for Shortfall {
+    fn from(error: LogError) -> Self {
+        Self {
+            stored: 0,
+            is_refusal: false,
+            cause: error.to_string(),
+        }
+    }
+}
+
+/// Consecutive records of one partition.
+#[derive(Debug)]
+pub struct Chunk {
+    /// May be empty, when only a gap was passed.
+    pub records: Vec<Record>,
+    /// Where reading goes on: everything before it has been returned or does not exist.
+    pub next: i64,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum LogError {
+    #[error("topic {0} does not exist in the log")]
+    NoSuchTopic(String),
+    #[error("offset {0} is outside the partition's retained range")]
+    OutOfRange(i64),
+    /// Nothing was written.
+    #[error("the log's write queue is full")]
+    Overloaded,
+    #[error("stored data is damaged: {0}")]
+    Damaged(String),
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+/// Every call but [`Reader::next`] ends within a bounded time.
+#[async_trait]
+pub trait Log: Send + Sync + 'static {
+    /// Returns once the topic takes writes. Creating it again is no error.
+    async fn create_topic(
+        &self,
+        topic: &str,
+        partitions: u32,
+        policy: TopicPolicy,
+    ) -> Result<(), LogError>;
+
+    /// Raises the partition count to at least `partitions`, and returns once all take writes.
+    async fn grow_topic(&self, topic: &str, partitions: u32) -> Result<(), LogError>;
+
+    async fn configure_topic(&self, topic: &str, policy: TopicPolicy) -> Result<(), LogError>;
+
+    /// Deleting a topic that does not exist is no error.
+    async fn delete_topic(&self, topic: &str) -> Result<(), LogError>;
+
+    /// Writes the records, in order within each partition, and returns those that failed, by index.
+    /// All others are durable, and in each partition they are a prefix of what was given.
+    /// `Err` means that nothing was written. Callers must not drop the future.
+    async fn append(
+        &self,
+        topic: &str,
+        records: Vec<NewRecord>,
+    ) -> Result<Vec<WriteFailure>, LogError>;
+
+    /// A writer for the caller alone. It waits briefly if all are in use.
+    async fn fenced_writer(&self) -> Result<Box<dyn FencedWriter>, LogError>;
+
+    /// Once this returns, all that the named writer, of any node, will ever store is within
+    /// [`Self::bounds`].
+    async fn fence(&self, writer: &str) -> Result<(), LogError>;
+
+    /// How long the topic's records are safe from compaction.
+    async fn compaction_lag(&self, topic: &str) -> Result<Duration, LogError>;
+
+    /// Asks the log itself, never a cache. The answers are in the order of `partitions`.
+    async fn bounds(&self, topic: &str, partitions: &[u32]) -> Result<Vec<Bounds>, LogError>;
+
+    /// The first offset appended at or after the time, or the partition's end if there is none.
+    async fn offset_at(&self, topic: &str, partition: u32, time_ms: i64) -> Result<i64, LogError>;
+
+    /// Reads from offset `from`. A reader is cheap: it owns no thread and no socket.
+    fn reader(&self, topic: &str, partition: u32, from: i64) -> Box<dyn Reader>;
+
+    /// The cheapest question that shows that the log answers.
+    async fn ping(&self) -> Result<(), LogError>;
+
+    /// Stops the log's background work. Appends have finished by then.
+    async fn close(&self);
+}
+
+#[async_trait]
+pub trait Reader: Send {
+    /// Waits, without polling, until the position can move, and moves it. The chunk holds at most
+    /// `max_bytes` of records, or one record if that is larger. Dropping the future loses nothing.
+    async fn next(&mut self, max_bytes: usize) -> Result<Chunk, LogError>;
+}

@@ -1,0 +1,302 @@
+//! The rules between fields, and what an update may change. The schema's own rules are in `schema`.
+
+use super::{Fields, placement_warnings, stored_events::stored_event_warnings};
+use crate::{
+    annotations,
+    event_type::{
+        Category, CleanupPolicy, CompatibilityMode, EnrichmentStrategy, EventType, Options,
+        PartitionStrategy, Statistic,
+    },
+    faults::{Faults, Invalid},
+    limits::RegistryLimits,
+    schema_version::{SchemaVersion, Version},
+    system_types::SystemType,
+    timestamp::Timestamp,
+};
+
+/// An event type as a change leaves it, and what its author should know.
+#[derive(Clone, Debug, serde::Serialize, utoipa::ToSchema)]
+#[schema(as = UpdateVerdict)]
+pub struct Outcome {
+    pub event_type: EventType,
+    pub warnings: Vec<String>,
+}
+
+impl Fields {
+    pub fn create(self, limits: &RegistryLimits, now: Timestamp) -> Result<Outcome, Invalid> {
+        let (mut faults, mut warnings) = (Faults::default(), Vec::new());
+        let partition_count = self.initial_partitions(limits, &mut faults, &mut warnings);
+        let event_type = self.with_defaults(partition_count, limits.retention_default_ms, now);
+        check_consistency(&event_type, &mut faults);
+        check_retention(&event_type, limits, &mut faults);
+        annotations::check_data_lake(&event_type.annotations, &mut faults);
+        warnings.extend(placement_warnings(None, &event_type));
+        faults.finish_with(Some(Outcome {
+            event_type,
+            warnings,
+        }))
+    }
+
+    /// The result still has the old schema: a new version is the registry's decision.
+    /// An operator has no `user_limits`, and passes the rules that only bind users.
+    pub fn update(
+        self,
+        old: &EventType,
+        user_limits: Option<&RegistryLimits>,
+        now: Timestamp,
+    ) -> Result<Outcome, Invalid> {
+        let mut faults = Faults::default();
+        faults.require(
+            self.partition_count
+                .is_none_or(|count| u32::try_from(count) == Ok(old.partition_count)),
+            "partition_count",
+            format_args!(
+                "is {} and can only be raised through the route partition-count",
+                old.partition_count
+            ),
+        );
+        let event_type = EventType {
+            schema: old.schema.clone(),
+            created_at: old.created_at,
+            ..self.keeping_omitted(old).with_defaults(
+                old.partition_count,
+                old.options.retention_time,
+                now.after(old.updated_at),
+            )
+        };
+        check_change(old, &event_type, &mut faults);
+        if let Some(limits) = user_limits {
+            check_change_by_user(old, &event_type, limits, &mut faults);
+        }
+        check_consistency(&event_type, &mut faults);
+        faults.require(
+            event_type.options.retention_time > 0,
+            "options.retention_time",
+            "must be positive",
+        );
+        let mut warnings = stored_event_warnings(old, &event_type);
+        warnings.extend(placement_warnings(Some(old), &event_type));
+        faults.finish_with(Some(Outcome {
+            event_type,
+            warnings,
+        }))
+    }
+
+    fn initial_partitions(
+        &self,
+        limits: &RegistryLimits,
+        faults: &mut Faults,
+        warnings: &mut Vec<String>,
+    ) -> u32 {
+        let most = limits.max_partitions;
+        if let Some(count) = self.partition_count {
+            let count = u32::try_from(count).unwrap_or(0);
+            faults.require(
+                (1..=most).contains(&count),
+                "partition_count",
+                format_args!("must be between 1 and {most}"),
+            );
+            return count;
+        }
+        let Some(statistic) = self.default_statistic else {
+            return limits.default_partitions;
+        };
+        let wanted = statistic
+            .read_parallelism
+            .max(statistic.write_parallelism)
+            .unsigned_abs();
+        if wanted > most {
+            warnings.push(format!("default_statistic asks for {wanted} partitions; the event type has {most}, the most allowed"));
+        }
+        wanted.min(most)
+    }
+
+    fn keeping_omitted(mut self, old: &EventType) -> Self {
+        if self.partition_strategy.is_none() {
+            self.partition_strategy = Some(old.partition_strategy);
+            // A kept strategy is of no use without its keys.
+            self.partition_key_fields
+                .get_or_insert_with(|| old.partition_key_fields.clone());
+        }
+        if self.partition_strategy == Some(PartitionStrategy::Hash) {
+            self.partition_hash = self.partition_hash.or(old.partition_hash);
+        }
+        self.compatibility_mode
+            .get_or_insert(old.compatibility_mode);
+        self.default_statistic = self.default_statistic.or(old.default_statistic);
+        self.annotations
+            .get_or_insert_with(|| old.annotations.clone());
+        self.labels.get_or_insert_with(|| old.labels.clone());
+        self
+    }
+
+    fn with_defaults(self, partition_count: u32, retention_ms: i64, now: Timestamp) -> EventType {
+        EventType {
+            name: self.name,
+            owning_application: self.owning_application,
+            category: self.category,
+            enrichment_strategies: self.enrichment_strategies,
+            partition_strategy: self.partition_strategy.unwrap_or(PartitionStrategy::Random),
+            partition_key_fields: self.partition_key_fields.unwrap_or_default(),
+            partition_hash: self.partition_hash,
+            partition_count,
+            cleanup_policy: self.cleanup_policy,
+            ordering_key_fields: self.ordering_key_fields,
+            ordering_instance_ids: self.ordering_instance_ids,
+            schema: SchemaVersion {
+                kind: self.schema.kind,
+                schema: self.schema.text,
+                version: Version::FIRST,
+                created_at: now,
+            },
+            default_statistic: self.default_statistic,
+            options: Options {
+                retention_time: self.retention_time.unwrap_or(retention_ms),
+            },
+            authorization: self.authorization,
+            compatibility_mode: self
+                .compatibility_mode
+                .unwrap_or(CompatibilityMode::Forward),
+            audience: self.audience,
+            event_owner_selector: self.event_owner_selector,
+            annotations: self.annotations.unwrap_or_default(),
+            labels: self.labels.unwrap_or_default(),
+            created_at: now,
+            updated_at: now,
+        }
+    }
+}
+
+fn check_consistency(new: &EventType, faults: &mut Faults) {
+    if new.category == Category::Undefined {
+        let rule = "for the category undefined, whose events have no metadata";
+        faults.require(
+            new.enrichment_strategies.is_empty(),
+            "enrichment_strategies",
+            format_args!("must be empty {rule}"),
+        );
+        faults.require(
+            new.partition_strategy != PartitionStrategy::UserDefined,
+            "partition_strategy",
+            format_args!("cannot be user_defined {rule}"),
+        );
+        faults.require(
+            !new.cleanup_policy.compacts(),
+            "cleanup_policy",
+            format_args!("must be delete {rule}"),
+        );
+    } else {
+        faults.require(
+            new.enrichment_strategies == [EnrichmentStrategy::MetadataEnrichment],
+            "enrichment_strategies",
+            format_args!(
+                "must be [\"metadata_enrichment\"] for the category {}",
+                new.category
+            ),
+        );
+    }
+    if new.partition_strategy == PartitionStrategy::Hash {
+        faults.require(
+            !new.partition_key_fields.is_empty(),
+            "partition_key_fields",
+            "must name at least one field for the strategy hash",
+        );
+    } else {
+        faults.require(
+            new.partition_hash.is_none(),
+            "partition_hash",
+            "needs the partition_strategy hash",
+        );
+    }
+    faults.require(
+        new.ordering_instance_ids.is_empty() || !new.ordering_key_fields.is_empty(),
+        "ordering_instance_ids",
+        "needs ordering_key_fields beside it",
+    );
+}
+
+fn check_retention(new: &EventType, limits: &RegistryLimits, faults: &mut Faults) {
+    let (least, most) = (limits.retention_min_ms, limits.retention_max_ms);
+    faults.require(
+        (least..=most).contains(&new.options.retention_time),
+        "options.retention_time",
+        format_args!("must be between {least} and {most} milliseconds"),
+    );
+}
+
+fn check_change(old: &EventType, new: &EventType, faults: &mut Faults) {
+    faults.require(
+        new.name == old.name,
+        "name",
+        format_args!("must be \"{}\", as in the path", old.name),
+    );
+    let gains_metadata = (old.category, new.category) == (Category::Undefined, Category::Business)
+        && new.compatibility_mode != CompatibilityMode::Compatible;
+    faults.require(
+        new.category == old.category || gains_metadata,
+        "category",
+        "can only change from undefined to business, and not in the mode compatible",
+    );
+    faults.require(
+        new.cleanup_policy == old.cleanup_policy
+            || (old.cleanup_policy, new.cleanup_policy)
+                == (CleanupPolicy::Delete, CleanupPolicy::CompactAndDelete),
+        "cleanup_policy",
+        format_args!(
+            "is {}, and can only change from delete to compact_and_delete",
+            old.cleanup_policy
+        ),
+    );
+    if SystemType::named(&old.name).is_some() {
+        let rule = "cannot be changed, since the bus's own events would then be refused";
+        faults.require(new.category == old.category, "category", rule);
+        faults.require(
+            new.cleanup_policy == old.cleanup_policy,
+            "cleanup_policy",
+            rule,
+        );
+    }
+    let parallelism =
+        |statistic: Statistic| (statistic.read_parallelism, statistic.write_parallelism);
+    faults.require(
+        new.default_statistic.map(parallelism) == old.default_statistic.map(parallelism),
+        "default_statistic",
+        "cannot be added later, and its read_parallelism and write_parallelism are fixed",
+    );
+    faults.require(
+        new.audience.is_some() || old.audience.is_none(),
+        "audience",
+        "cannot be removed",
+    );
+    faults.require(
+        new.authorization.is_some() || old.authorization.is_none(),
+        "authorization",
+        "cannot be removed",
+    );
+}
+
+/// What an operator has set may stay as it is.
+fn check_change_by_user(
+    old: &EventType,
+    new: &EventType,
+    limits: &RegistryLimits,
+    faults: &mut Faults,
+) {
+    if new.options != old.options {
+        check_retention(new, limits, faults);
+    }
+    if new.annotations != old.annotations {
+        annotations::check_data_lake(&new.annotations, faults);
+    }
+    faults.require(
+        new.partition_strategy == old.partition_strategy
+            || old.partition_strategy == PartitionStrategy::Random,
+        "partition_strategy",
+        "can only be changed away from random, except by an operator",
+    );
+    faults.require(
+        old.event_owner_selector.is_none() || new.event_owner_selector == old.event_owner_selector,
+        "event_owner_selector",
+        "can only be changed or removed by an operator",
+    );
+}

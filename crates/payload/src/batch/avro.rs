@@ -1,0 +1,159 @@
+//! Turns a batch of Avro envelopes into records.
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+use rioni_model::{event_type::Category, quoted, record::NewRecord};
+use serde_json::json;
+use uuid::Uuid;
+
+use super::{
+    BatchKind, Context, Halt, Prepared, Receipt, Refusal, Versions,
+    draft::{check_size, compaction_key},
+    ownership::Owners,
+    placement::Partitioner,
+    refuse_needless_tombstones,
+    versions::Snag,
+};
+use crate::schema::avro::{self, BatchFault, Envelope, Metadata};
+
+pub fn prepare(body: &[u8], context: &Context, versions: &Versions) -> Result<Prepared, Halt> {
+    let most = context.limits.batch_events;
+    let refusal = |fault| {
+        Halt::Refused(match fault {
+            BatchFault::Malformed(cause) => {
+                Refusal::Malformed(format!("cannot read the Avro batch: {cause}"))
+            }
+            BatchFault::TooMany => Refusal::TooLarge(format!(
+                "the batch has more than the limit of {most} events"
+            )),
+        })
+    };
+    let envelopes = || avro::read_batch(body, most).map_err(refusal);
+    let (mut count, mut fault) = (0, None);
+    let readable = envelopes()?.map_while(|one| one.map_err(|it| fault = Some(it)).ok());
+    let eids = readable.map(|one| Cow::from(one.metadata.eid));
+    let mut receipt = Receipt::new(eids.inspect(|_| count += 1));
+    if let Some(fault) = fault {
+        return Err(refusal(fault));
+    }
+    let mut content_bytes = 0;
+    let reserve = |receipt: &Receipt, bytes| context.reserve(receipt, bytes).map_err(Halt::Refused);
+    reserve(&receipt, content_bytes)?;
+    refuse_needless_tombstones(count, context, &receipt).map_err(Halt::Refused)?;
+    let (owners, partitioner) = (
+        Owners::new(context.event_type),
+        Partitioner::new(context.event_type),
+    );
+    let mut records = Vec::with_capacity(count);
+    for (index, envelope) in envelopes()?.enumerate() {
+        let envelope = envelope.map_err(refusal)?;
+        let record = record(envelope, context, versions, (&owners, &partitioner));
+        let record = record.map_err(|snag| snag.halt(&receipt, index))?;
+        receipt.note_partition(index, record.partition);
+        content_bytes += record.size_bytes();
+        reserve(&receipt, content_bytes)?;
+        records.push(record);
+    }
+    Ok(Prepared { records, receipt })
+}
+
+fn record(
+    mut envelope: Envelope,
+    context: &Context,
+    versions: &Versions,
+    (owners, partitioner): (&Owners, &Partitioner),
+) -> Result<NewRecord, Snag> {
+    let metadata = &envelope.metadata;
+    if metadata.event_type != context.event_type.name.as_str() {
+        return Err(format!(
+            "#/metadata/event_type: {} is not the event type of the path",
+            quoted(&metadata.event_type)
+        )
+        .into());
+    }
+    check_size(envelope.write().len(), context.limits.event_bytes)?;
+    let headers = match context.kind {
+        BatchKind::Events => {
+            check_ids(metadata)?;
+            check_times(metadata, context)?;
+            let schema = versions.avro(&metadata.version)?;
+            owners.check_avro(&envelope, schema, context.may_own)?
+        }
+        BatchKind::Tombstones if envelope.payload.is_empty() => {
+            let as_json = json!({"metadata": {"event_owner": metadata.event_owner}});
+            owners.headers_of_text(as_json.to_string().as_bytes(), context.may_own)?
+        }
+        BatchKind::Tombstones => {
+            return Err("#: a deleted event has an empty payload".to_owned().into());
+        }
+    };
+
+    let keys = metadata.partition_keys.as_deref().unwrap_or_default();
+    let placement = partitioner.place_by(
+        keys.iter().map(|key| Ok(Cow::from(key))),
+        || metadata.partition.as_ref().map(Cow::from),
+        compaction_key(context, || {
+            metadata.partition_compaction_key.as_ref().map(Cow::from)
+        })?,
+    );
+    let placement = placement.map_err(Snag::Unplaced)?;
+    let key = placement.key.map(Cow::into_owned);
+    let (partition, key) = (
+        placement.partition,
+        key.or_else(|| (!keys.is_empty()).then(|| keys.join(","))),
+    );
+    enrich(&mut envelope.metadata, partition, context);
+    let value = (context.kind == BatchKind::Events).then(|| envelope.write().into());
+    Ok(NewRecord {
+        partition,
+        key: key.map(Bytes::from),
+        value,
+        headers,
+    })
+}
+
+/// JSON readers get them as those of any event.
+fn check_ids(metadata: &Metadata) -> Result<(), String> {
+    let parents = metadata
+        .parent_eids
+        .iter()
+        .flatten()
+        .map(|id| ("parent_eids", id));
+    let is_uuid = |id: &str| id.len() == 36 && Uuid::try_parse(id).is_ok();
+    match [("eid", &metadata.eid)]
+        .into_iter()
+        .chain(parents)
+        .find(|(_, id)| !is_uuid(id))
+    {
+        Some((field, id)) => Err(format!("#/metadata/{field}: {} is not a UUID", quoted(id))),
+        None => Ok(()),
+    }
+}
+
+/// JSON readers get them in RFC 3339. A count in a smaller unit lies far beyond its last year.
+fn check_times(metadata: &Metadata, context: &Context) -> Result<(), String> {
+    let is_kept = context.event_type.category == Category::Undefined;
+    for (field, time) in [
+        ("occurred_at", Some(metadata.occurred_at)),
+        ("received_at", metadata.received_at.filter(|_| is_kept)),
+    ] {
+        if let Some(time) = time.filter(|time| !Metadata::TIMES.contains(time)) {
+            return Err(format!(
+                "#/metadata/{field}: {time} is not within the years 0 to 9999; the unit is milliseconds since 1970"
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn enrich(metadata: &mut Metadata, partition: u32, context: &Context) {
+    metadata.partition = Some(partition.to_string());
+    if context.event_type.category != Category::Undefined {
+        metadata.received_at = Some(context.received_at.millis());
+        metadata.published_by = Some(context.published_by.to_owned());
+        if metadata.flow_id.as_ref().is_none_or(String::is_empty) {
+            metadata.flow_id = Some(context.flow_id.to_owned());
+        }
+    }
+}

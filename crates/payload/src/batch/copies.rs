@@ -1,0 +1,219 @@
+//! Turns replicated records into this event type's. They are checked, and keep their bytes.
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+use jsonschema::json::{JsonText, JsonTextNode};
+use rioni_model::{
+    event_type::{Category, CleanupPolicy},
+    limits::{BatchLimits, ENRICHMENT_BYTES},
+    record::{Header, NewRecord},
+    record_headers::{ADDRESSEE, ORIGIN, OWNER_TYPE, OWNER_VALUE},
+    replica::Record,
+    trace_context::{TRACEPARENT, TRACESTATE},
+};
+
+use super::{
+    Checker, Context, Halt, Prepared, Receipt, Refusal, Versions,
+    draft::{COMPACTION_KEY, check_schema, check_size, compaction_key},
+    enrich::Enricher,
+    node,
+    ownership::Owners,
+    placement::Partitioner,
+    scan::Batch,
+    versions::Snag,
+};
+use crate::schema::avro::{self, Envelope};
+
+const KEPT_HEADERS: [&str; 6] = [
+    OWNER_TYPE,
+    OWNER_VALUE,
+    ADDRESSEE,
+    TRACEPARENT,
+    TRACESTATE,
+    ORIGIN,
+];
+const MAX_HEADER_BYTES: usize = 2048;
+
+struct Copier<'a> {
+    context: &'a Context<'a>,
+    /// Both the size check and the scan use these: the scan looks at no key past the size limit.
+    limits: BatchLimits,
+    versions: &'a Versions,
+    partition: u32,
+    owners: Owners,
+    partitioner: Partitioner<'a>,
+    enricher: Enricher,
+}
+
+/// Leaves out the first `known` records, and the omitted ones.
+pub fn prepare(
+    records: &[Record],
+    known: usize,
+    partition: u32,
+    context: &Context,
+    versions: &Versions,
+) -> Result<Prepared, Halt> {
+    let receipt = Receipt::new(records.iter().map(|_| Cow::from("")));
+    (context.reserve(&receipt, 0)).map_err(Halt::Refused)?;
+    let mut copier = Copier {
+        context,
+        limits: BatchLimits {
+            event_bytes: context.limits.event_bytes + ENRICHMENT_BYTES,
+            ..context.limits
+        },
+        versions,
+        partition,
+        owners: Owners::new(context.event_type),
+        partitioner: Partitioner::new(context.event_type),
+        enricher: Enricher::new(context),
+    };
+    let wanted = records
+        .iter()
+        .enumerate()
+        .skip(known)
+        .filter(|(_, record)| !record.omitted);
+    let (mut copies, mut content_bytes) = (Vec::new(), 0);
+    for (index, record) in wanted {
+        let copy = copier.copy(record);
+        let copy = copy.map_err(|snag| snag.halt(&receipt, index))?;
+        // Most copies share the bytes that were sent.
+        let start = |value: Option<&Bytes>| value.map(|value| value.as_ptr());
+        let is_shared = start(copy.value.as_ref()) == start(record.value.as_ref().map(|it| &it.0));
+        let shared = copy.value.as_ref().filter(|_| is_shared);
+        content_bytes += copy.size_bytes() - shared.map_or(0, Bytes::len);
+        (context.reserve(&receipt, content_bytes)).map_err(Halt::Refused)?;
+        copies.push(copy);
+    }
+    Ok(Prepared {
+        records: copies,
+        receipt,
+    })
+}
+
+impl Copier<'_> {
+    fn copy(&mut self, record: &Record) -> Result<NewRecord, Snag> {
+        let mut copy = NewRecord {
+            partition: self.partition,
+            key: record.key.clone().map(|key| key.0),
+            value: record.value.clone().map(|value| value.0),
+            headers: kept_headers(record)?,
+        };
+        for part in copy.key.iter().chain(&copy.value) {
+            check_size(part.len(), self.limits.event_bytes)?;
+        }
+        match copy.value.clone() {
+            Some(value) if avro::is_single_object(&value) => self.take_avro(&value, &mut copy)?,
+            Some(value) => self.take_json(&value, &mut copy)?,
+            None => {}
+        }
+        compaction_key(self.context, || copy.key.as_ref())?;
+        Ok(copy)
+    }
+
+    fn take_avro(&self, value: &[u8], copy: &mut NewRecord) -> Result<(), Snag> {
+        let mut envelope = Envelope::read(value).map_err(|cause| format!("#: {cause}"))?;
+        let schema = self.versions.avro(&envelope.metadata.version)?;
+        if has_owner(copy) {
+            envelope.to_json_within(schema, 0)?;
+        } else {
+            let owner = self.owners.check_avro(&envelope, schema, &|_, _| true)?;
+            copy.headers.extend(owner);
+        }
+        let metadata = &envelope.metadata;
+        if metadata.partition_compaction_key.is_none()
+            && let Some(key) = self.key_of_its_own(metadata.received_at.is_some())
+        {
+            copy.key = Some(key.into());
+        }
+        // A replayed dead letter finds its schema by this name.
+        let name = self.context.event_type.name.as_str();
+        if envelope.metadata.event_type != name {
+            name.clone_into(&mut envelope.metadata.event_type);
+            copy.value = Some(envelope.write().into());
+        }
+        Ok(())
+    }
+
+    fn take_json(&mut self, value: &[u8], copy: &mut NewRecord) -> Result<(), Snag> {
+        const NO_OBJECT: &str = "#: the value is not one JSON object";
+        let batch = Batch::scan(value, self.limits).map_err(|refusal| match refusal {
+            Refusal::Malformed(cause) => format!("{NO_OBJECT}: {cause}"),
+            _ => NO_OBJECT.to_owned(),
+        })?;
+        let event = batch
+            .events()
+            .find(|event| event.sent_bytes() == value.trim_ascii().len());
+        let text = event.ok_or_else(|| NO_OBJECT.to_owned())?.text;
+        let document = JsonText::parse(text.as_bytes()).map_err(|error| format!("#: {error}"))?;
+        let root = document.root();
+        self.check(root)?;
+        if !has_owner(copy) {
+            copy.headers
+                .extend(self.owners.headers(root, &|_, _| true)?);
+        }
+        let is_enriched = node::metadata_text(root, "received_at").is_some();
+        let key = compaction_key(self.context, || {
+            node::metadata_text(root, COMPACTION_KEY)
+                .or_else(|| self.key_of_its_own(is_enriched).map(Cow::from))
+        })?;
+        if key.is_some() || copy.key.is_none() {
+            let key = key.or_else(|| self.partitioner.place(root, None).ok()?.key);
+            copy.key = key.map(|key| Bytes::from(key.into_owned()));
+        }
+        if self.context.event_type.category != Category::Undefined && !is_enriched {
+            let mut enriched = String::new();
+            (self
+                .enricher
+                .write(text, root, self.partition, &mut enriched))
+            .ok_or_else(|| "#/metadata: an object is required".to_owned())?;
+            copy.value = Some(enriched.into());
+        } else if text.len() != value.len() {
+            // A batch is one line, so the white space must go.
+            copy.value = Some(Bytes::copy_from_slice(text.as_bytes()));
+        }
+        Ok(())
+    }
+
+    /// For an event that a bus took before compaction was turned on. Under a key that no other has, it
+    /// stays until its retention ends, as it does at the source.
+    fn key_of_its_own(&self, is_enriched: bool) -> Option<String> {
+        (is_enriched && self.context.event_type.cleanup_policy == CleanupPolicy::CompactAndDelete)
+            .then(|| uuid::Uuid::new_v4().to_string())
+    }
+
+    /// An old event need not pass the latest schema, if it passes the one that it names.
+    fn check(&self, event: JsonTextNode<'_>) -> Result<(), Snag> {
+        let Err(violations) = check_schema(self.context.schema.map(|(_, latest)| latest), event)
+        else {
+            return Ok(());
+        };
+        let named = node::metadata_text(event, "version");
+        match named
+            .map(|version| self.versions.get(&version))
+            .transpose()?
+        {
+            Some(Some(Checker::Json(older))) if older.check(event).is_ok() => Ok(()),
+            _ => Err(violations.into()),
+        }
+    }
+}
+
+fn kept_headers(record: &Record) -> Result<Vec<Header>, String> {
+    let found = KEPT_HEADERS
+        .into_iter()
+        .filter_map(|name| Some((name, record.header(name)?)));
+    let header = |(name, value): (&'static str, &str)| match value.len() {
+        ..=MAX_HEADER_BYTES => Ok(Header::new(name, value.to_owned())),
+        _ => Err(format!(
+            "#: the header {name} is longer than {MAX_HEADER_BYTES} bytes"
+        )),
+    };
+    found.map(header).collect()
+}
+
+fn has_owner(record: &NewRecord) -> bool {
+    [OWNER_TYPE, OWNER_VALUE]
+        .iter()
+        .all(|name| record.headers.iter().any(|header| header.name == *name))
+}

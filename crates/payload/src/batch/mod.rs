@@ -1,0 +1,141 @@
+//! Turns a request body into records. No I/O.
+
+pub mod avro;
+pub mod copies;
+mod draft;
+mod enrich;
+mod items;
+mod node;
+mod ownership;
+mod placement;
+mod scan;
+#[cfg(test)]
+mod tests;
+mod versions;
+
+use bytes::Bytes;
+use rioni_model::{
+    event_type::EventType, limits::BatchLimits, record::NewRecord, schema_version::Version,
+    timestamp::Timestamp, trace_context::TraceContext,
+};
+
+use self::{
+    draft::{Drafts, Fault},
+    scan::Batch,
+};
+pub use self::{
+    items::{Item, Receipt},
+    versions::{Checker, Halt, Versions},
+};
+use crate::schema::Validator;
+
+/// Whether a batch adds events, or deletes their keys from a compacted type.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum BatchKind {
+    Events,
+    Tombstones,
+}
+
+/// All that a batch is checked against and enriched with.
+pub struct Context<'a> {
+    pub event_type: &'a EventType,
+    /// The newest JSON Schema. Only events in JSON need one.
+    pub schema: Option<(Version, &'a Validator)>,
+    pub limits: BatchLimits,
+    pub kind: BatchKind,
+    /// Copied into every event, like `published_by`, so the caller bounds its length.
+    pub flow_id: &'a str,
+    pub trace: Option<&'a TraceContext>,
+    pub published_by: &'a str,
+    /// Whether the caller has an attribute, given its type and value.
+    pub may_own: &'a dyn Fn(&str, &str) -> bool,
+    pub received_at: Timestamp,
+    /// Told the memory that the batch is about to take beside its body. False if there is no room.
+    pub charge: &'a dyn Fn(usize) -> bool,
+}
+
+/// What even an empty event takes on its way: its place in the body, its record, the log's report
+/// on it, and its item in a reply.
+pub const EVENT_OVERHEAD_BYTES: usize = 512;
+
+impl Context<'_> {
+    fn reserve(&self, receipt: &Receipt, content_bytes: usize) -> Result<(), Refusal> {
+        let has_room = (self.charge)(receipt.memory_bytes() + content_bytes);
+        has_room.then_some(()).ok_or(Refusal::NoRoom)
+    }
+}
+
+/// A batch that has passed every check.
+#[derive(Debug)]
+pub struct Prepared {
+    /// One for each event, in order. They share one buffer.
+    pub records: Vec<NewRecord>,
+    pub receipt: Receipt,
+}
+
+/// Why nothing of a batch may be written.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// The body is not a batch of JSON objects.
+    Malformed(String),
+    /// The batch as a whole is past a limit.
+    TooLarge(String),
+    /// The node holds too much of other requests.
+    NoRoom,
+    /// One item for each event.
+    Rejected(Vec<Item>),
+}
+
+/// Checks, partitions and enriches a batch: an array of objects, or objects one after another.
+/// Broken JSON anywhere is reported before an invalid event, and that before a missing partition.
+pub fn prepare(body: &Bytes, context: &Context) -> Result<Prepared, Refusal> {
+    let batch = Batch::scan(body, context.limits)?;
+    let mut receipt = Receipt::new(batch.events().map(|event| event.eid()));
+    let mut drafts = Drafts::new(&batch, context);
+    let reserve = |receipt: &Receipt, bytes| context.reserve(receipt, batch.copied_bytes() + bytes);
+    let mut reserved_bytes = drafts.memory_bytes();
+    reserve(&receipt, reserved_bytes)?;
+    refuse_needless_tombstones(batch.events().len(), context, &receipt)?;
+
+    let mut first_unplaced = None;
+    for (index, event) in batch.events().enumerate() {
+        match drafts.add(&event) {
+            Ok(partition) => receipt.note_partition(index, partition),
+            Err(Fault::Unreadable(cause)) => return Err(event.malformed(index, &cause)),
+            Err(Fault::Invalid(detail)) => {
+                return Err(Refusal::Rejected(receipt.invalid(index, &detail)));
+            }
+            Err(Fault::Unplaced(detail)) => _ = first_unplaced.get_or_insert((index, detail)),
+        }
+        if drafts.memory_bytes() > reserved_bytes {
+            reserved_bytes = drafts.memory_bytes();
+            reserve(&receipt, reserved_bytes)?;
+        }
+    }
+    match first_unplaced {
+        Some((index, detail)) => Err(Refusal::Rejected(receipt.unplaced(index, &detail))),
+        None => Ok(Prepared {
+            records: drafts.into_records(),
+            receipt,
+        }),
+    }
+}
+
+/// Gives the refusals of [`prepare`] that need no event type.
+pub fn check_syntax(body: &[u8], limits: BatchLimits) -> Result<(), Refusal> {
+    Batch::scan(body, limits).map(drop)
+}
+
+fn refuse_needless_tombstones(
+    count: usize,
+    context: &Context,
+    receipt: &Receipt,
+) -> Result<(), Refusal> {
+    let policy = context.event_type.cleanup_policy;
+    if context.kind == BatchKind::Events || policy.compacts() || count == 0 {
+        return Ok(());
+    }
+    Err(Refusal::Rejected(receipt.untouched(&format!(
+        "events can be deleted only from a compacted event type; this one's cleanup_policy is {policy}"
+    ))))
+}

@@ -1,0 +1,187 @@
+//! One pass over a body that checks its syntax and finds its events, without building them.
+
+mod keys;
+mod scalar;
+mod walk;
+
+use std::{borrow::Cow, ops::Range};
+
+use rioni_model::{limits::BatchLimits, quoted};
+
+use self::walk::Walker;
+use super::Refusal;
+
+/// A body that is known to be a sequence of JSON objects.
+pub struct Batch<'a> {
+    body: &'a str,
+    /// Copies, without the white space between tokens, of those events that had any.
+    squeezed: String,
+    spans: Vec<Spans>,
+}
+
+/// Where the parts of one event lie.
+struct Spans {
+    sent: Range<usize>,
+    squeezed: Option<Range<usize>>,
+    eid: Range<usize>,
+}
+
+pub struct Event<'a> {
+    /// The event without white space between its tokens.
+    pub text: &'a str,
+    body: &'a str,
+    spans: &'a Spans,
+}
+
+/// A syntax error. Boxed, so that the results of the scan's hot functions stay small.
+struct Flaw {
+    at: usize,
+    cause: String,
+}
+
+type Scanned<T> = Result<T, Box<Flaw>>;
+
+impl<'a> Batch<'a> {
+    pub fn scan(body: &'a [u8], limits: BatchLimits) -> Result<Self, Refusal> {
+        if body.len() > limits.batch_bytes {
+            let limit = limits.batch_bytes;
+            return Err(Refusal::TooLarge(format!(
+                "the batch is larger than the limit of {limit} bytes"
+            )));
+        }
+        let body = str::from_utf8(body).map_err(|error| {
+            Flaw::new(error.valid_up_to(), "the text is not UTF-8").refusal(body, None)
+        })?;
+        let outside_events = |flaw: Box<Flaw>| flaw.refusal(body.as_bytes(), None);
+
+        let (mut at, in_array) = opening(body).map_err(outside_events)?;
+        let mut walker = Walker::new(body, limits);
+        let mut spans = Vec::new();
+        while let Some(start) = next_event(body, at, in_array).map_err(outside_events)? {
+            let index = spans.len();
+            let event = walker.event(start);
+            let event = event.map_err(|flaw| flaw.refusal(body.as_bytes(), Some(index)))?;
+            if index == limits.batch_events {
+                return Err(Refusal::TooLarge(format!(
+                    "the batch has more than the limit of {index} events"
+                )));
+            }
+            at = event.sent.end;
+            spans.push(event);
+        }
+        Ok(Self {
+            body,
+            squeezed: walker.into_squeezed(),
+            spans,
+        })
+    }
+
+    pub fn copied_bytes(&self) -> usize {
+        self.squeezed.len()
+    }
+
+    pub fn events(&self) -> impl ExactSizeIterator<Item = Event<'_>> {
+        self.spans.iter().map(|spans| Event {
+            text: match &spans.squeezed {
+                Some(span) => &self.squeezed[span.clone()],
+                None => &self.body[spans.sent.clone()],
+            },
+            body: self.body,
+            spans,
+        })
+    }
+}
+
+impl<'a> Event<'a> {
+    pub fn sent_bytes(&self) -> usize {
+        self.spans.sent.len()
+    }
+
+    /// `metadata.eid` as text, or nothing if it is missing, null, an array or an object.
+    pub fn eid(&self) -> Cow<'a, str> {
+        let literal = &self.body[self.spans.eid.clone()];
+        match literal.as_bytes().first() {
+            Some(b'"') => scalar::content(literal, literal.contains('\\')),
+            Some(b'n' | b'[' | b'{') => Cow::Borrowed(""),
+            _ => Cow::Borrowed(literal),
+        }
+    }
+
+    pub fn malformed(&self, index: usize, cause: &str) -> Refusal {
+        Flaw::new(self.spans.sent.start, cause).refusal(self.body.as_bytes(), Some(index))
+    }
+}
+
+/// Where the events begin, and whether they are in an array.
+fn opening(body: &str) -> Scanned<(usize, bool)> {
+    let at = skip(body, 0, is_space);
+    match body.as_bytes().get(at) {
+        Some(b'[') => Ok((at + 1, true)),
+        Some(b'{') => Ok((at, false)),
+        _ => Err(Flaw::expected("an array of events, or an event", body, at)),
+    }
+}
+
+/// Where the next event begins. As in Nakadi, commas between events may be missing or doubled.
+fn next_event(body: &str, from: usize, in_array: bool) -> Scanned<Option<usize>> {
+    let at = skip(body, from, |byte| is_space(byte) || byte == b',');
+    match (body.as_bytes().get(at), in_array) {
+        (None, false) => Ok(None),
+        (None, true) => Err(Flaw::expected("an event or ']'", body, at)),
+        (Some(b']'), true) => match skip(body, at + 1, is_space) {
+            end if end == body.len() => Ok(None),
+            end => Err(Flaw::expected("nothing after the array", body, end)),
+        },
+        (Some(_), _) => Ok(Some(at)),
+    }
+}
+
+fn is_space(byte: u8) -> bool {
+    matches!(byte, b' ' | b'\n' | b'\r' | b'\t')
+}
+
+/// The end of the run of wanted bytes that begins at `at`.
+fn skip(body: &str, mut at: usize, wanted: impl Fn(u8) -> bool) -> usize {
+    while body.as_bytes().get(at).is_some_and(|byte| wanted(*byte)) {
+        at += 1;
+    }
+    at
+}
+
+impl Flaw {
+    #[cold]
+    fn new(at: usize, cause: impl Into<String>) -> Box<Self> {
+        Box::new(Self {
+            at,
+            cause: cause.into(),
+        })
+    }
+
+    #[cold]
+    fn expected(what: &str, body: &str, at: usize) -> Box<Self> {
+        let found = match body.get(at..).and_then(|rest| rest.chars().next()) {
+            Some(character) => quoted(&character.to_string()),
+            None => "the end of the body".to_owned(),
+        };
+        Self::new(at, format!("expected {what}, found {found}"))
+    }
+
+    /// Lines and columns count from 1, and a column is a character.
+    fn refusal(&self, body: &[u8], event_index: Option<usize>) -> Refusal {
+        let before = &body[..self.at];
+        let line = memchr::memchr_iter(b'\n', before).count() + 1;
+        let line_start = memchr::memrchr(b'\n', before).map_or(0, |newline| newline + 1);
+        let column = String::from_utf8_lossy(&before[line_start..])
+            .chars()
+            .count()
+            + 1;
+        let subject = match event_index {
+            Some(index) => format!("the event at index {index}"),
+            None => "the body".to_owned(),
+        };
+        let cause = &self.cause;
+        Refusal::Malformed(format!(
+            "cannot read {subject} (line {line}, column {column}): {cause}"
+        ))
+    }
+}

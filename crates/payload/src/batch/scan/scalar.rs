@@ -1,0 +1,151 @@
+//! The grammar of strings, numbers and words. Each function takes the position of the first byte
+//! and returns the one past the last.
+
+use std::borrow::Cow;
+
+use rioni_model::quoted;
+
+use super::{Flaw, Scanned, skip};
+
+/// Also tells whether the string has an escape.
+#[inline(always)]
+pub fn string(body: &str, start: usize) -> Scanned<(usize, bool)> {
+    let bytes = body.as_bytes();
+    let mut at = start + 1;
+    let mut escaped = false;
+    loop {
+        at = plain_run_end(bytes, at);
+        match bytes.get(at) {
+            Some(b'"') => return Ok((at + 1, escaped)),
+            Some(b'\\') => (at, escaped) = (escape(body, at)?, true),
+            Some(..b' ') => {
+                return Err(Flaw::new(
+                    at,
+                    "a control character in a string must be escaped",
+                ));
+            }
+            Some(_) => at += 1,
+            None => return Err(Flaw::new(start, "the string is never closed")),
+        }
+    }
+}
+
+/// What a checked string literal stands for.
+#[inline]
+pub fn content(literal: &str, escaped: bool) -> Cow<'_, str> {
+    if escaped {
+        Cow::Owned(serde_json::from_str(literal).unwrap_or_default())
+    } else {
+        Cow::Borrowed(&literal[1..literal.len() - 1])
+    }
+}
+
+/// Finds the next quote, backslash or control character, eight bytes at a time. It stops short in
+/// the body's last seven bytes.
+#[inline(always)]
+fn plain_run_end(bytes: &[u8], mut at: usize) -> usize {
+    const EACH_BYTE: u64 = u64::MAX / 255;
+    // Sets the top bit of the first byte under `bound`, and perhaps of later bytes.
+    let under = |word: u64, bound: u64| word.wrapping_sub(EACH_BYTE * bound) & !word;
+    while let Some(chunk) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
+        let word = u64::from_le_bytes(*chunk);
+        // Flipping bit 1 turns a quote into 0x20, and keeps control characters below that.
+        let quote_or_control = under(word ^ (EACH_BYTE * 2), 0x21);
+        let backslash = under(word ^ (EACH_BYTE * u64::from(b'\\')), 1);
+        let found = (quote_or_control | backslash) & (EACH_BYTE * 0x80);
+        if found != 0 {
+            return at + found.trailing_zeros() as usize / 8;
+        }
+        at += 8;
+    }
+    at
+}
+
+fn escape(body: &str, start: usize) -> Scanned<usize> {
+    match body.as_bytes().get(start + 1) {
+        Some(b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't') => Ok(start + 2),
+        Some(b'u') => unicode_escape(body, start),
+        _ => Err(Flaw::expected(
+            "a JSON escape after the backslash",
+            body,
+            start + 1,
+        )),
+    }
+}
+
+/// Half of a surrogate pair is no character: it cannot be validated, and stops strict consumers.
+fn unicode_escape(body: &str, start: usize) -> Scanned<usize> {
+    match code_unit(body, start) {
+        None => Err(Flaw::new(start, "\\u needs four hexadecimal digits")),
+        Some(0xd800..0xdc00) if matches!(code_unit(body, start + 6), Some(0xdc00..0xe000)) => {
+            Ok(start + 12)
+        }
+        Some(unit @ 0xd800..0xe000) => Err(Flaw::new(
+            start,
+            format!("\\u{unit:04x} is half of a surrogate pair, without the other half"),
+        )),
+        Some(_) => Ok(start + 6),
+    }
+}
+
+fn code_unit(body: &str, start: usize) -> Option<u32> {
+    let digits = body.get(start..start + 6)?.strip_prefix("\\u")?;
+    digits
+        .chars()
+        .try_fold(0, |unit, digit| Some(unit * 16 + digit.to_digit(16)?))
+}
+
+pub fn number(body: &str, start: usize) -> Scanned<usize> {
+    let bytes = body.as_bytes();
+    let first_digit = start + usize::from(bytes[start] == b'-');
+    let whole_end = digits(body, first_digit)?;
+    if bytes[first_digit] == b'0' && whole_end > first_digit + 1 {
+        return Err(Flaw::new(start, "a number may not have a leading zero"));
+    }
+    let mut end = whole_end;
+    if bytes.get(end) == Some(&b'.') {
+        end = digits(body, end + 1)?;
+    }
+    let has_exponent = matches!(bytes.get(end), Some(b'e' | b'E'));
+    if has_exponent {
+        let has_sign = matches!(bytes.get(end + 1), Some(b'+' | b'-'));
+        end = digits(body, end + 1 + usize::from(has_sign))?;
+    }
+    // Eighteen digits always fit.
+    if has_exponent || whole_end - first_digit > 18 {
+        check_range(&body[start..end], end == whole_end)
+            .map_err(|cause| Flaw::new(start, cause))?;
+    }
+    Ok(end)
+}
+
+/// The validator would round a longer integer, and so could pass one that breaks the schema.
+fn check_range(literal: &str, is_integer: bool) -> Result<(), String> {
+    match literal.parse::<serde_json::Number>() {
+        Ok(number) if !(is_integer && number.is_f64()) => Ok(()),
+        _ if is_integer => Err(format!(
+            "the integer {} does not fit in 64 bits; send it as a string",
+            quoted(literal)
+        )),
+        _ => Err(format!(
+            "the number {} is too large for a double",
+            quoted(literal)
+        )),
+    }
+}
+
+fn digits(body: &str, start: usize) -> Scanned<usize> {
+    match skip(body, start, |byte| byte.is_ascii_digit()) {
+        end if end == start => Err(Flaw::expected("a digit", body, start)),
+        end => Ok(end),
+    }
+}
+
+pub fn word(body: &str, start: usize) -> Scanned<usize> {
+    let rest = &body.as_bytes()[start..];
+    ["true", "false", "null"]
+        .into_iter()
+        .find(|word| rest.starts_with(word.as_bytes()))
+        .map(|word| start + word.len())
+        .ok_or_else(|| Flaw::expected("a value", body, start))
+}

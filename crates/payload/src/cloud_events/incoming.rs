@@ -1,0 +1,247 @@
+//! Turns CloudEvents into a plain batch, which is then checked like any other.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use rioni_model::{quoted, timestamp::Timestamp};
+use serde_json::{Value, value::RawValue};
+
+use super::{
+    HEADER_PREFIX,
+    attributes::{self, Attributes, CONTENT_TYPE, REQUIRED, SPEC_VERSION},
+    headers,
+    members::{each_item, each_member, is_key},
+    metadata,
+};
+
+/// The kept ones, and room for all that have another place.
+const MAX_ATTRIBUTES: usize = attributes::MAX_KEPT + 32;
+const BASE64: &str = "data_base64";
+
+/// How a request carries its CloudEvents.
+#[derive(Clone, Debug)]
+pub enum Form {
+    Structured,
+    Batch,
+    Binary {
+        /// The attributes' names, without the prefix, and their values as sent.
+        headers: Vec<(String, Vec<u8>)>,
+        content_type: Option<String>,
+    },
+}
+
+/// Why nothing of a request is published.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Fault {
+    Malformed(String),
+    Invalid(String),
+    NotJson(String),
+    TooLarge(String),
+}
+
+impl Fault {
+    fn about(mut self, subject: &str) -> Self {
+        let (Self::Malformed(cause)
+        | Self::Invalid(cause)
+        | Self::NotJson(cause)
+        | Self::TooLarge(cause)) = &mut self;
+        *cause = format!("{subject} is refused: {cause}.");
+        self
+    }
+}
+
+impl From<serde_json::Error> for Fault {
+    fn from(error: serde_json::Error) -> Self {
+        const MAX_CHARS: usize = 300;
+        Self::Malformed(error.to_string().chars().take(MAX_CHARS).collect())
+    }
+}
+
+/// A JSON array of events, of at most `limit_bytes`. `now` stands in for a missing `time`.
+pub fn to_batch(
+    form: &Form,
+    body: &[u8],
+    now: Timestamp,
+    limit_bytes: usize,
+) -> Result<String, Fault> {
+    let mut batch = Batch {
+        text: String::from("["),
+        now,
+        limit_bytes,
+    };
+    let the_event = |fault: Fault| fault.about("The CloudEvent");
+    match form {
+        Form::Structured => utf8(body)
+            .and_then(|event| batch.add_structured(event))
+            .map_err(the_event)?,
+        Form::Batch => batch.add_all(body)?,
+        Form::Binary {
+            headers,
+            content_type,
+        } => of_headers(headers, content_type.as_deref())
+            .and_then(|attributes| batch.add(attributes, body))
+            .map_err(the_event)?,
+    }
+    batch.text.push(']');
+    Ok(batch.text)
+}
+
+struct Batch {
+    text: String,
+    now: Timestamp,
+    limit_bytes: usize,
+}
+
+impl Batch {
+    fn add_all(&mut self, body: &[u8]) -> Result<(), Fault> {
+        let the_batch = |fault: Fault| fault.about("The batch of CloudEvents");
+        let mut added = Ok(0);
+        each_item(utf8(body).map_err(the_batch)?, |event| {
+            if let Ok(index) = added {
+                added = match self.add_structured(event.get()) {
+                    Ok(()) => Ok(index + 1_usize),
+                    Err(fault) => Err(fault.about(&format!("The CloudEvent at index {index}"))),
+                };
+            }
+        })
+        .map_err(|error| the_batch(error.into()))?;
+        added.map(drop)
+    }
+
+    fn add_structured(&mut self, event: &str) -> Result<(), Fault> {
+        let (mut attributes, mut data, mut outcome) = (Attributes::new(), None, Ok(()));
+        each_member(event, |key, value| {
+            if outcome.is_ok() {
+                outcome = read_member(key, value, &mut attributes, &mut data);
+            }
+        })?;
+        outcome?;
+        attributes.retain(|_, value| !value.is_null());
+        let data = data.map(RawValue::get).filter(|data| *data != "null");
+        let Some(encoded) = attributes.shift_remove(BASE64) else {
+            return self.add(attributes, data.unwrap_or_default().as_bytes());
+        };
+        if data.is_some() {
+            return Err(Fault::Invalid(format!("it has both data and {BASE64}")));
+        }
+        let decoded = encoded.as_str().and_then(|text| STANDARD.decode(text).ok());
+        let decoded = decoded.ok_or_else(|| Fault::Invalid(format!("{BASE64} is not Base64")))?;
+        self.add(attributes, &decoded)
+    }
+
+    fn add(&mut self, attributes: Attributes, data: &[u8]) -> Result<(), Fault> {
+        check(&attributes)?;
+        let members = members_of(data)?;
+        let metadata = metadata::from_attributes(attributes, self.now).map_err(Fault::Invalid)?;
+        let before = if self.text.len() > 1 { ",\n" } else { "" };
+        let between = if members.is_empty() { "" } else { "," };
+        let metadata = metadata.to_string();
+        let parts = [before, "{\"metadata\":", &metadata, between, members, "}"];
+        let added_bytes: usize = parts.iter().map(|part| part.len()).sum();
+        if self.text.len() + added_bytes >= self.limit_bytes {
+            return Err(Fault::TooLarge(format!(
+                "with its metadata, the batch is larger than the limit of {} bytes",
+                self.limit_bytes
+            )));
+        }
+        self.text.extend(parts);
+        Ok(())
+    }
+}
+
+fn utf8(bytes: &[u8]) -> Result<&str, Fault> {
+    str::from_utf8(bytes).map_err(|_| Fault::Malformed("the text is not UTF-8".to_owned()))
+}
+
+fn read_member<'a>(
+    key: &RawValue,
+    value: &'a RawValue,
+    attributes: &mut Attributes,
+    data: &mut Option<&'a RawValue>,
+) -> Result<(), Fault> {
+    let name: String = serde_json::from_str(key.get())?;
+    if name == "data" {
+        return data.replace(value).map_or(Ok(()), |_| Err(twice(&name)));
+    }
+    // No attribute may be an array or an object, so these are not built only to be refused.
+    let value = if value.get().starts_with(['[', '{']) {
+        Value::Array(Vec::new())
+    } else {
+        serde_json::from_str(value.get())?
+    };
+    insert(attributes, name, value)
+}
+
+fn of_headers(
+    headers: &[(String, Vec<u8>)],
+    content_type: Option<&str>,
+) -> Result<Attributes, Fault> {
+    let mut attributes = Attributes::new();
+    for (name, value) in headers {
+        let text = headers::decode(value).ok_or_else(|| {
+            let header = quoted(&format!("{HEADER_PREFIX}{name}"));
+            Fault::Malformed(format!("the header {header} does not decode to UTF-8"))
+        })?;
+        insert(&mut attributes, name.clone(), text.into())?;
+    }
+    if let Some(content_type) = content_type {
+        attributes.insert(CONTENT_TYPE.into(), content_type.into());
+    }
+    Ok(attributes)
+}
+
+fn insert(attributes: &mut Attributes, name: String, value: Value) -> Result<(), Fault> {
+    if attributes.contains_key(&name) {
+        return Err(twice(&name));
+    }
+    if attributes.len() == MAX_ATTRIBUTES {
+        return Err(Fault::Invalid(attributes::too_many()));
+    }
+    attributes.insert(name, value);
+    Ok(())
+}
+
+fn twice(name: &str) -> Fault {
+    Fault::Malformed(format!("it has {} twice", quoted(name)))
+}
+
+fn check(attributes: &Attributes) -> Result<(), Fault> {
+    if (attributes.get("specversion")).is_some_and(|version| version != SPEC_VERSION) {
+        return Err(Fault::Invalid(format!(
+            "the attribute \"specversion\" must be \"{SPEC_VERSION}\""
+        )));
+    }
+    let required = ["specversion"].into_iter().chain(REQUIRED);
+    let missing = Vec::from_iter(required.filter(|name| !attributes.contains_key(*name)));
+    if !missing.is_empty() {
+        let missing = missing.join(", ");
+        return Err(Fault::Invalid(format!(
+            "it lacks required attributes: {missing}"
+        )));
+    }
+    attributes.iter().try_for_each(|(name, value)| {
+        attributes::check(name, value).map_err(match name.as_str() {
+            CONTENT_TYPE => Fault::NotJson,
+            _ => Fault::Invalid,
+        })
+    })
+}
+
+/// The text between the braces. No data is an event with no members.
+fn members_of(data: &[u8]) -> Result<&str, Fault> {
+    let data = utf8(data)?;
+    let object = data.trim_ascii();
+    if object.is_empty() {
+        return Ok("");
+    }
+    if !object.starts_with('{') {
+        return Err(Fault::Invalid("its data must be a JSON object".to_owned()));
+    }
+    let mut clashes = false;
+    each_member(data, |key, _| clashes |= is_key(key, "metadata"))?;
+    if clashes {
+        return Err(Fault::Invalid(
+            "its data has a member \"metadata\", which is where the attributes are stored"
+                .to_owned(),
+        ));
+    }
+    Ok(object[1..object.len() - 1].trim_ascii())
+}

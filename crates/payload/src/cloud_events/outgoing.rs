@@ -1,0 +1,105 @@
+//! Writes a stored event as a CloudEvent.
+
+use std::borrow::Cow;
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use rioni_model::{cursor::Position, name::EventTypeName, timestamp::Timestamp};
+use serde_json::Value;
+
+use super::{
+    attributes::{self, Attributes, CONTENT_TYPE},
+    headers,
+    members::{each_member, is_key},
+    metadata::to_attributes,
+};
+
+/// Where an event is stored.
+pub struct Origin<'a> {
+    pub event_type: &'a EventTypeName,
+    pub partition: u32,
+    pub position: Position,
+    pub appended_at_ms: i64,
+}
+
+/// One JSON object on one line.
+pub fn structured(event: &[u8], origin: &Origin) -> Vec<u8> {
+    let (attributes, data) = split(event, origin);
+    let mut out = Value::Object(attributes).to_string();
+    out.pop();
+    match data {
+        Some(json) => {
+            out.push_str(",\"data\":");
+            // In JSON a line can break only between tokens.
+            out.extend(json.split(['\n', '\r']));
+        }
+        None => out.extend([",\"data_base64\":\"", &STANDARD.encode(event), "\""]),
+    }
+    out.push('}');
+    out.into_bytes()
+}
+
+/// The headers, `content-type` among them, and the body.
+pub fn binary(event: &[u8], origin: &Origin) -> (Vec<(String, String)>, Vec<u8>) {
+    let (attributes, data) = split(event, origin);
+    let body = data.map_or_else(|| event.to_vec(), |json| json.into_owned().into_bytes());
+    (attributes.into_iter().map(headers::encode).collect(), body)
+}
+
+/// The attributes, and the data unless the record is not a JSON object.
+fn split<'e>(event: &'e [u8], origin: &Origin) -> (Attributes, Option<Cow<'e, str>>) {
+    let mut attributes = Attributes::new();
+    let Origin {
+        event_type,
+        partition,
+        position,
+        appended_at_ms,
+    } = origin;
+    let time = Timestamp::from_millis(*appended_at_ms);
+    for (name, value) in [
+        ("specversion", attributes::SPEC_VERSION.to_owned()),
+        // The time sets it apart from an event of a deleted type with the same name.
+        ("id", format!("{partition}.{position}.{appended_at_ms}")),
+        ("source", format!("/event-types/{event_type}")),
+        ("type", event_type.to_string()),
+        ("time", time.to_string()),
+        (CONTENT_TYPE, "application/json".to_owned()),
+    ] {
+        attributes.insert(name.into(), value.into());
+    }
+    let text = str::from_utf8(event).ok();
+    let data = text.and_then(|text| lift_metadata(text, &mut attributes));
+    if data.is_none() {
+        attributes.insert(CONTENT_TYPE.into(), "application/octet-stream".into());
+    }
+    for (name, value) in [
+        (attributes::EVENT_TYPE, event_type.to_string()),
+        (attributes::PARTITION, partition.to_string()),
+        (attributes::OFFSET, position.to_string()),
+    ] {
+        attributes.insert(name.into(), value.into());
+    }
+    (attributes, data)
+}
+
+/// Returns the data. `metadata` stays in it unless the attributes say all that it does.
+fn lift_metadata<'e>(event: &'e str, attributes: &mut Attributes) -> Option<Cow<'e, str>> {
+    let mut metadata = None;
+    let mut rest = String::with_capacity(event.len());
+    rest.push('{');
+    each_member(event, |key, value| {
+        if metadata.is_none() && is_key(key, "metadata") {
+            metadata = Some(value);
+        } else {
+            let comma = if rest.len() > 1 { "," } else { "" };
+            rest.extend([comma, key.get(), ":", value.get()]);
+        }
+    })
+    .ok()?;
+    rest.push('}');
+    let metadata = metadata.and_then(|metadata| serde_json::from_str(metadata.get()).ok());
+    let is_whole = metadata.and_then(|metadata| to_attributes(metadata, attributes));
+    Some(match is_whole {
+        Some(true) => rest.into(),
+        _ => event.into(),
+    })
+}

@@ -1,0 +1,106 @@
+//! Filters: CEL expressions over `event`, checked when they are made and bounded in cost.
+
+mod check;
+mod event;
+mod failure;
+mod findings;
+mod functions;
+mod meter;
+mod outline;
+mod pattern;
+mod review;
+mod signatures;
+mod syntax;
+#[cfg(test)]
+mod tests;
+mod time;
+mod tree;
+
+use std::collections::BTreeSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use cel::common::types::CelBool;
+use cel::{IdedExpr, Value};
+
+use self::event::Wanted;
+pub use self::findings::{Review, warnings};
+pub use self::outline::{Declaration, Kinds, Step};
+use self::pattern::Pattern;
+
+const MAX_BYTES: usize = 4096;
+/// The parser recurses once for each link of some chains, so only the length bounds its stack.
+const PARSER_STACK_BYTES: usize = MAX_BYTES * 8 * 1024;
+const VARIABLE: &str = "event";
+
+#[derive(Debug)]
+pub struct Filter {
+    /// The expression, with calls to the meter woven in.
+    program: IdedExpr,
+    wanted: Wanted,
+    patterns: Arc<[Pattern]>,
+    /// The names and strings in the filter's own text: all that a failure may quote.
+    words: BTreeSet<String>,
+}
+
+impl Filter {
+    pub fn check(text: &str) -> Result<(), String> {
+        Self::compile(text).map(drop)
+    }
+
+    /// The error completes the sentence `Field "filter" ...`.
+    pub fn compile(text: &str) -> Result<Filter, String> {
+        if text.len() > MAX_BYTES {
+            return Err(format!(
+                "is {} bytes long, and the limit is {MAX_BYTES}",
+                text.len()
+            ));
+        }
+        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        if text.trim().is_empty() {
+            return Err("is blank: write a condition, such as event.total > 100".to_owned());
+        }
+        std::thread::scope(|scope| {
+            std::thread::Builder::new()
+                .stack_size(PARSER_STACK_BYTES)
+                .spawn_scoped(scope, || check::build(text, syntax::parse(text)?))
+                .map_err(|error| format!("cannot be checked now: {error}"))?
+                .join()
+                .unwrap_or_else(|_| Err("is not valid CEL".to_owned()))
+        })
+    }
+
+    /// The error is short and quotes nothing from the event: its reader may lack the right to read that.
+    pub fn matches(&self, event_json: &[u8]) -> Result<bool, String> {
+        let steps = meter::allowance(event_json.len());
+        meter::start(steps, self.patterns.clone());
+        let outcome = catch_unwind(AssertUnwindSafe(|| self.evaluate(event_json)));
+        // Asked apart from the outcome, since `||` and `&&` can swallow an error.
+        if !meter::stop() {
+            return Err(format!(
+                "the filter needs more than the {steps} steps allowed for this event"
+            ));
+        }
+        outcome.unwrap_or_else(|_| Err(failure::UNKNOWN.to_owned()))
+    }
+
+    /// `look_up` says what a schema declares at a path.
+    pub fn review(&self, mut look_up: impl FnMut(&[Step]) -> Declaration) -> Review {
+        review::review(&self.program, &mut look_up)
+    }
+
+    fn evaluate(&self, event_json: &[u8]) -> Result<bool, String> {
+        let event = self.wanted.read(event_json)?;
+        let mut context = functions::context();
+        context.add_variable_as_val(VARIABLE, event);
+        let result = Value::resolve_val(&self.program, &context)
+            .map_err(|error| failure::describe(&error, &self.words))?;
+        match result.downcast_ref::<CelBool>() {
+            Some(verdict) => Ok(*verdict.inner()),
+            None => Err(format!(
+                "the result is of type {}, not true or false",
+                result.get_type().name()
+            )),
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! What is inside an event: JSON Schema, Avro, CloudEvents, filters and batches. No I/O.
+//!
+//! Part of the `rioni` program. Its items are not public API.
+
+pub mod batch;
+pub mod cloud_events;
+pub mod filter;
+pub mod schema;
+pub mod splitter;

@@ -1,0 +1,180 @@
+//! Avro: schemas and their evolution, payloads as JSON, and the envelopes around them.
+//!
+//! `apache-avro` judges a schema, which then becomes a flat table of nodes. The crate is used for no
+//! more: its decoder recurses and allocates without bound, its compatibility check follows neither
+//! names nor aliases of types, and its canonical form is wrong for logical types and can panic.
+
+mod binary;
+mod defaults;
+mod envelope;
+mod json;
+mod outline;
+mod parsing;
+mod resolution;
+mod table;
+#[cfg(test)]
+mod tests;
+mod wire;
+
+use rioni_model::event_type::CompatibilityMode;
+use serde_json::Value;
+
+pub use self::{
+    envelope::{
+        BatchFault, Envelope, JsonForm, Metadata, read_batch, write_batch, write_consumption,
+    },
+    json::{Progress, put_escaped},
+    wire::{Message, WIRE_VERSIONS},
+};
+use self::{
+    json::{Shape, Writer},
+    table::Node,
+};
+use super::SchemaError;
+
+pub const MEDIA_TYPE: &str = "application/avro-binary";
+const MARKER: [u8; 2] = [0xC3, 0x01];
+
+/// The marker of single-object encoding, and a schema's fingerprint.
+type Header = [u8; 10];
+
+pub fn is_single_object(bytes: &[u8]) -> bool {
+    bytes.starts_with(&MARKER)
+}
+
+/// The JSON of a schema's text, as its author wrote it.
+pub fn document(text: &str) -> Result<Value, SchemaError> {
+    super::text::parse_value(text)
+}
+
+#[derive(Debug)]
+pub struct AvroSchema {
+    /// The root comes first.
+    nodes: Vec<Node>,
+    header: Header,
+    /// The text without layout and `doc`.
+    essence: String,
+}
+
+impl AvroSchema {
+    /// The caller bounds the text's length.
+    pub fn parse(text: &str) -> Result<Self, SchemaError> {
+        parsing::parse(document(text)?)
+    }
+
+    /// Checks the whole datum and appends it as JSON, or appends nothing. A leading header with
+    /// this schema's fingerprint is skipped.
+    pub fn to_json(&self, payload: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
+        let start = out.len();
+        let written = Writer::new(self, payload, Shape::Value, &mut Progress::default())
+            .write(out, usize::MAX);
+        written.map(drop).inspect_err(|_| out.truncate(start))
+    }
+
+    /// Appends more of the members that a checked payload has in its event's JSON form, until `out`
+    /// has `enough_bytes`. Returns whether they are complete.
+    pub fn write_members(
+        &self,
+        payload: &[u8],
+        progress: &mut Progress,
+        out: &mut Vec<u8>,
+        enough_bytes: usize,
+    ) -> Result<bool, String> {
+        self.with_members(payload, progress, out, |writer, out| {
+            writer.write(out, enough_bytes)
+        })
+    }
+
+    /// A root that is no record goes under `value`.
+    fn with_members<T>(
+        &self,
+        payload: &[u8],
+        progress: &mut Progress,
+        out: &mut Vec<u8>,
+        write: impl FnOnce(&mut Writer, &mut Vec<u8>) -> T,
+    ) -> T {
+        let renamed = self.name_for_metadata();
+        let shape = match self.root_fields() {
+            Some(_) => Shape::Fields {
+                metadata_as: renamed.as_deref(),
+            },
+            None => Shape::Value,
+        };
+        if matches!(shape, Shape::Value) && !progress.has_begun {
+            out.extend_from_slice(br#""value":"#);
+        }
+        write(&mut Writer::new(self, payload, shape, progress), out)
+    }
+
+    /// An estimate.
+    pub fn memory_bytes(&self) -> usize {
+        const VALUE_BYTES: usize = 128;
+        let values = memchr::memchr3_iter(b',', b'[', b'{', self.essence.as_bytes()).count();
+        size_of::<Self>() + 2 * self.essence.len() + VALUE_BYTES * values
+    }
+
+    /// Whether both are the same apart from layout and `doc`.
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.essence == other.essence
+    }
+
+    /// Whether both have the same Parsing Canonical Form.
+    pub fn has_fingerprint_of(&self, other: &Self) -> bool {
+        self.header == other.header
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        Vec::from_iter(self.name_for_metadata().map(|name| {
+            format!("JSON readers get the field \"metadata\" as \"{name}\", beside the event's own metadata")
+        }))
+    }
+
+    /// Whether the mode lets this schema follow `old`.
+    pub fn may_follow(&self, old: &Self, mode: CompatibilityMode) -> Result<(), SchemaError> {
+        let directions = [
+            (
+                old,
+                self,
+                "the old schema cannot read what the new one writes",
+            ),
+            (
+                self,
+                old,
+                "the new schema cannot read what the old one wrote",
+            ),
+        ];
+        let count = match mode {
+            CompatibilityMode::None => 0,
+            CompatibilityMode::Forward => 1,
+            CompatibilityMode::Compatible => 2,
+        };
+        for (reader, writer, fault) in &directions[..count] {
+            let breaks = resolution::breaks(&reader.nodes, &writer.nodes);
+            if !breaks.is_empty() {
+                return Err(SchemaError(format!(
+                    "compatibility mode \"{mode}\" does not allow this change, since {fault}:\n{}",
+                    breaks.join("\n")
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn root_fields(&self) -> Option<&[table::Field]> {
+        match self.nodes.first()? {
+            Node::Record(_, fields) => Some(fields),
+            _ => None,
+        }
+    }
+
+    /// A free name for the root's field `metadata`, if it has one.
+    fn name_for_metadata(&self) -> Option<String> {
+        let fields = self.root_fields()?;
+        let is_taken = |name: &str| fields.iter().any(|field| field.name == name);
+        let mut name = is_taken("metadata").then(|| "_metadata".to_owned())?;
+        while is_taken(&name) {
+            name.insert(0, '_');
+        }
+        Some(name)
+    }
+}

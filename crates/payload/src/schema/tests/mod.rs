@@ -1,0 +1,106 @@
+//! Tables of schemas, events and changes, put to the module's public functions.
+
+mod acceptance;
+mod bounds;
+mod effective;
+mod evolution;
+mod formats;
+
+use std::sync::LazyLock;
+
+use jsonschema::json::JsonText;
+use rioni_model::{
+    event_type::{
+        Category::{self, Business, Data, Undefined},
+        CompatibilityMode::{self, Compatible, Forward},
+    },
+    name::EventTypeName,
+};
+use serde_json::{Value, json};
+
+use super::{Envelope, Schema, Validator, dialect::Dialect};
+
+const DRAFTS: [Dialect; 5] = [
+    Dialect::Draft4,
+    Dialect::Draft6,
+    Dialect::Draft7,
+    Dialect::Draft2019,
+    Dialect::Draft2020,
+];
+
+fn envelope(category: Category, mode: CompatibilityMode) -> Envelope<'static> {
+    static NAME: LazyLock<EventTypeName> = LazyLock::new(|| "order.placed".parse().unwrap());
+    Envelope {
+        name: &NAME,
+        category,
+        mode,
+        compacted: false,
+        for_copies: false,
+    }
+}
+
+fn plain() -> Envelope<'static> {
+    envelope(Undefined, Forward)
+}
+
+fn parse(schema: &Value) -> Schema {
+    Schema::parse(&schema.to_string()).unwrap()
+}
+
+fn in_draft(dialect: Dialect, mut schema: Value) -> Value {
+    schema["$schema"] = dialect.uri().into();
+    schema
+}
+
+fn modern(schema: Value) -> Value {
+    in_draft(Dialect::Draft2020, schema)
+}
+
+/// A schema whose property `a` has the given one.
+fn of_a(schema: Value) -> Value {
+    json!({"properties": {"a": schema}})
+}
+
+fn metadata() -> Value {
+    json!({"eid": "0b7f6c1e-52a4-4d0c-9e3b-7a1d2c4f8e60", "occurred_at": "2024-04-11T12:06:31Z"})
+}
+
+/// The user's part of an event, within its category's envelope.
+fn wrapped(category: Category, mut own: Value) -> Value {
+    match category {
+        Undefined => {}
+        Business => own["metadata"] = metadata(),
+        Data => {
+            own = json!({"metadata": metadata(), "data_type": "order", "data_op": "C", "data": own})
+        }
+    }
+    own
+}
+
+#[track_caller]
+fn accepted(schema: &Value, envelope: Envelope) -> Validator {
+    let parsed = parse(schema);
+    if let Err(error) = parsed.accept(envelope) {
+        panic!("{error}, for {schema} in {envelope:?}");
+    }
+    parsed.compile(envelope).unwrap()
+}
+
+#[track_caller]
+fn refusal(schema: &Value, envelope: Envelope) -> String {
+    match parse(schema).accept(envelope) {
+        Ok(_) => panic!("accepted {schema} in {envelope:?}"),
+        Err(error) => error.to_string(),
+    }
+}
+
+fn violations(validator: &Validator, event: &Value) -> Vec<String> {
+    let text = event.to_string();
+    let found = validator.check(JsonText::parse(text.as_bytes()).unwrap().root());
+    found
+        .err()
+        .iter()
+        .flatten()
+        .map(ToString::to_string)
+        .collect()
+}

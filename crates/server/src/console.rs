@@ -1,0 +1,112 @@
+//! The web console's files. They hold no data, so they need no token.
+
+use std::{
+    borrow::Cow,
+    sync::{Arc, LazyLock},
+};
+
+use axum::{
+    Json, Router,
+    http::{HeaderMap, StatusCode, Uri, header},
+    response::{IntoResponse, Redirect, Response},
+    routing::get,
+};
+use rioni_model::{quoted, sha256_hex};
+use rust_embed::Embed;
+use serde::Serialize;
+
+use super::{Bus, State, problem::Problem};
+
+pub const ROOT: &str = "/console/";
+
+#[derive(Embed)]
+#[folder = "../../console"]
+struct Files;
+
+/// One for all files, which change together. Weak, since they may be compressed.
+static TAG: LazyLock<String> = LazyLock::new(|| {
+    let hash =
+        |path: Cow<str>| Some((Files::get(&path)?.metadata.sha256_hash(), path.into_owned()));
+    let all = Vec::from_iter(Files::iter().map(hash));
+    format!("W/\"{}\"", &sha256_hex(&format!("{all:?}"))[..16])
+});
+
+/// What the page needs to sign in. Nothing here is secret.
+#[derive(Serialize)]
+pub struct ConsoleSettings {
+    pub authentication: bool,
+    pub issuer: Option<String>,
+    pub client_id: Option<String>,
+    pub scope: String,
+    pub audience: Option<String>,
+    /// Where the page may connect, beside this server.
+    #[serde(skip)]
+    pub origins: Vec<url::Origin>,
+}
+
+pub fn has_path(path: &str) -> bool {
+    path == "/console" || path.starts_with(ROOT)
+}
+
+pub fn router() -> Router<Arc<Bus>> {
+    Router::new()
+        // Relative, so that it holds behind a proxy that adds a prefix.
+        .route("/console", get(async || Redirect::permanent("console/")))
+        .route(ROOT, get(file))
+        .route("/console/config.json", get(settings))
+        .route("/console/{*file}", get(file))
+}
+
+async fn settings(bus: State) -> Response {
+    (
+        [(header::CACHE_CONTROL, "no-store")],
+        Json(&bus.settings.console),
+    )
+        .into_response()
+}
+
+async fn file(bus: State, uri: Uri, headers: HeaderMap) -> Result<Response, Problem> {
+    let wanted = if uri.path() == ROOT {
+        "/console/index.html"
+    } else {
+        uri.path()
+    };
+    let missing = || Problem::not_found(format!("The console has no file {}.", quoted(wanted)));
+    let file = wanted
+        .strip_prefix(ROOT)
+        .and_then(Files::get)
+        .ok_or_else(missing)?;
+    let media_type = match wanted.rsplit('.').next() {
+        Some("html") => "text/html; charset=utf-8",
+        Some("css") => "text/css; charset=utf-8",
+        Some("svg") => "image/svg+xml",
+        _ => "text/javascript; charset=utf-8",
+    };
+    let policy = bus.settings.console.policy();
+    let head = [
+        (header::CONTENT_TYPE, media_type),
+        (header::CONTENT_SECURITY_POLICY, &policy),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "no-referrer"),
+        (header::CACHE_CONTROL, "no-cache"),
+        (header::ETAG, &TAG),
+    ];
+    Ok(match headers.get(header::IF_NONE_MATCH) {
+        Some(known) if known == TAG.as_str() => (StatusCode::NOT_MODIFIED, head).into_response(),
+        _ => (head, file.data).into_response(),
+    })
+}
+
+impl ConsoleSettings {
+    fn policy(&self) -> String {
+        let origins = String::from_iter(
+            self.origins
+                .iter()
+                .map(|origin| format!(" {}", origin.ascii_serialization())),
+        );
+        format!(
+            "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'{origins}; \
+             base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+        )
+    }
+}

@@ -1,0 +1,147 @@
+//! The parts of the API document that no single route owns.
+
+use axum::http::Method;
+use rioni_bus::publish::Item;
+use rioni_model::draft::Outcome;
+use serde_json::{Value, json};
+use utoipa::{
+    OpenApi,
+    openapi::{
+        self, Content, Ref, RefOr, Response, Schema,
+        path::Operation,
+        schema::ArrayItems,
+        security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme},
+    },
+};
+
+use super::{
+    examples,
+    layers::is_open,
+    problem::{self, Problem},
+};
+
+const BEARER: &str = "bearer";
+
+#[derive(OpenApi)]
+#[openapi(
+    info(
+        title = "Rioni",
+        description = "A REST event bus. Register an event type with a JSON Schema, publish to it, and read it as a stream. \
+                       Every route takes one trailing slash, and gzip or zstd bodies.",
+        license(name = "MIT", identifier = "MIT"),
+    ),
+    // No reply refers to `Outcome`: a generated client would demand it of the usual, empty one.
+    components(schemas(Problem, Outcome, Item))
+)]
+pub struct Frame;
+
+/// Each operation with its method and its path.
+pub fn operations(document: &openapi::OpenApi) -> impl Iterator<Item = (Method, &str, &Operation)> {
+    document.paths.paths.iter().flat_map(|(path, item)| {
+        let all = [
+            (Method::GET, &item.get),
+            (Method::POST, &item.post),
+            (Method::PUT, &item.put),
+            (Method::PATCH, &item.patch),
+            (Method::DELETE, &item.delete),
+        ];
+        all.into_iter()
+            .filter_map(|(method, operation)| Some((method, path.as_str(), operation.as_ref()?)))
+    })
+}
+
+/// Adds the refusals that any route can give, every refusal's body, and the replies' examples.
+pub fn complete(mut document: openapi::OpenApi) -> openapi::OpenApi {
+    let scheme = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    let components = document.components.get_or_insert_default();
+    components.add_security_scheme(BEARER, scheme);
+    for (route, path) in &mut document.paths.paths {
+        let operations = [
+            &mut path.get,
+            &mut path.post,
+            &mut path.put,
+            &mut path.patch,
+            &mut path.delete,
+        ];
+        for operation in operations.into_iter().flatten() {
+            if !is_open(route) {
+                require_token(operation);
+            }
+            add_problems(operation);
+            add_examples(operation);
+        }
+    }
+    document
+}
+
+fn require_token(operation: &mut Operation) {
+    operation.security = Some(vec![SecurityRequirement::new(BEARER, [""; 0])]);
+    let refusal = Response::new("Authentication is on, and the token is missing or not valid.");
+    let responses = &mut operation.responses.responses;
+    responses.insert("401".to_owned(), refusal.into());
+}
+
+fn add_problems(operation: &mut Operation) {
+    let mut common = vec![
+        ("400", "The request cannot be read."),
+        ("403", "The caller may not do this."),
+        ("429", "The caller is over its quota."),
+        (
+            "503",
+            "The node is overloaded, or its storage or identity provider does not answer. Try again.",
+        ),
+    ];
+    if operation.request_body.is_some() {
+        common.extend([
+            ("408", "The body arrives too slowly."),
+            ("413", "The body is too large."),
+            (
+                "415",
+                "The content type, charset or encoding is not supported.",
+            ),
+        ]);
+    }
+    let responses = &mut operation.responses.responses;
+    for (status, description) in common {
+        responses
+            .entry(status.to_owned())
+            .or_insert_with(|| Response::new(description).into());
+    }
+    for (_, response) in responses
+        .iter_mut()
+        .filter(|(status, _)| status.as_str() >= "400")
+    {
+        if let RefOr::T(response) = response {
+            let body = Content::new(Some(Ref::from_schema_name("Problem")));
+            response
+                .content
+                .insert(problem::MEDIA_TYPE.to_owned(), body.into());
+        }
+    }
+}
+
+fn add_examples(operation: &mut Operation) {
+    for response in operation.responses.responses.values_mut() {
+        let RefOr::T(response) = response else {
+            continue;
+        };
+        for content in response.content.values_mut() {
+            if let RefOr::T(content) = content
+                && content.example.is_none()
+            {
+                content.example = content.schema.as_ref().and_then(example_of);
+            }
+        }
+    }
+}
+
+fn example_of(schema: &RefOr<Schema>) -> Option<Value> {
+    match schema {
+        RefOr::Ref(reference) => examples::of(reference.ref_location.rsplit('/').next()?),
+        RefOr::T(Schema::Array(array)) => match &array.items {
+            ArrayItems::RefOrSchema(item) => Some(json!([example_of(item)?])),
+            ArrayItems::False => None,
+        },
+        RefOr::T(_) => None,
+    }
+}

@@ -1,0 +1,78 @@
+//! Once the caller is known: its rights, its quota, and the access log.
+
+use std::sync::Arc;
+
+use axum::{
+    extract::{FromRequestParts, Request},
+    http::{Extensions, StatusCode, request::Parts},
+};
+use rioni_model::{
+    access::Identity,
+    gateway::Feature,
+    rights::{Caller, Right, Rights},
+};
+use tokio::time::Instant;
+
+use crate::{Bus, problem::Problem, server::Connection};
+
+impl FromRequestParts<Arc<Bus>> for Rights {
+    type Rejection = std::convert::Infallible;
+
+    async fn from_request_parts(
+        parts: &mut Parts,
+        bus: &Arc<Bus>,
+    ) -> Result<Self, Self::Rejection> {
+        Ok(rights_of(bus, &parts.extensions))
+    }
+}
+
+/// With authentication on, only the open routes come without an identity, and they ask for no right.
+fn rights_of(bus: &Bus, extensions: &Extensions) -> Rights {
+    let identity = extensions.get::<Arc<Identity>>().cloned();
+    (bus.registry).rights(identity.map_or(Caller::Anyone, Caller::Bearer))
+}
+
+/// A request that was let in.
+pub struct Visit {
+    rights: Rights,
+    started: Instant,
+}
+
+pub fn admit(bus: &Bus, request: &mut Request) -> Result<Visit, Problem> {
+    let rights = rights_of(bus, request.extensions());
+    if let Some(quotas) = &bus.quotas
+        && let Some(client) = client(&rights, request)
+    {
+        let account = quotas.admit(&client).map_err(Problem::over_quota)?;
+        request.extensions_mut().insert(account);
+    }
+    let started = Instant::now();
+    Ok(Visit { rights, started })
+}
+
+impl Visit {
+    pub fn log(self, status: StatusCode) {
+        if self.rights.gateway.has(Feature::AccessLogEnabled) {
+            tracing::info!(
+                user = self.rights.name(),
+                status = status.as_u16(),
+                ms = self.started.elapsed().as_millis(),
+                "served"
+            );
+        }
+    }
+}
+
+/// `None` for those that have no quota: probes, the console's many files, and the administrators who must be able to step in.
+fn client(rights: &Rights, request: &Request) -> Option<String> {
+    let path = request.uri().path();
+    match &rights.caller {
+        _ if super::is_probe(path) || crate::console::has_path(path) => None,
+        Caller::Bearer(identity) => {
+            (!rights.holds_on_gateway(Right::Admin)).then(|| identity.name.clone())
+        }
+        Caller::Anyone | Caller::Server => {
+            Some(request.extensions().get::<Connection>()?.peer.to_string())
+        }
+    }
+}

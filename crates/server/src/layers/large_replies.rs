@@ -1,0 +1,63 @@
+//! Bounds the replies to GET that are made whole before they are sent, such as a list of schemas.
+
+use axum::{
+    body::Body,
+    extract::Request,
+    middleware::Next,
+    response::{IntoResponse, Response},
+};
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use hyper::body::Body as _;
+use tokio::sync::Semaphore;
+
+use crate::{
+    body::{Budget, Share},
+    problem::Problem,
+};
+
+/// A socket takes this much at once.
+const SMALL_BYTES: u64 = 64 * 1024;
+/// Their size is known only once they are made.
+static LISTINGS: Semaphore = Semaphore::const_new(2);
+
+struct Counted {
+    content: Bytes,
+    _share: Share,
+}
+
+impl AsRef<[u8]> for Counted {
+    fn as_ref(&self) -> &[u8] {
+        &self.content
+    }
+}
+
+/// A large reply counts as in flight until its client has taken it.
+pub async fn serve(budget: &Budget, request: Request, next: Next) -> Response {
+    let path = request.uri().path();
+    // The operator must see an overloaded node.
+    if path == "/metrics" || crate::console::has_path(path) {
+        return next.run(request).await;
+    }
+    let _turn = match path == "/event-types" || path.ends_with("/schemas") {
+        true => LISTINGS.acquire().await.ok(),
+        false => None,
+    };
+    let response = next.run(request).await;
+    match response.body().size_hint().exact() {
+        Some(bytes) if bytes > SMALL_BYTES => count(budget, response).await.into_response(),
+        _ => response,
+    }
+}
+
+async fn count(budget: &Budget, response: Response) -> Result<Response, Problem> {
+    let (head, body) = response.into_parts();
+    let content = body.collect().await.map_err(Problem::unavailable)?;
+    let (content, mut share) = (content.to_bytes(), budget.share());
+    share.count_reply(content.len())?;
+    let counted = Bytes::from_owner(Counted {
+        content,
+        _share: share,
+    });
+    Ok(Response::from_parts(head, Body::from(counted)))
+}

@@ -1,0 +1,96 @@
+//! Reads the caller's trace context, and makes a span of each request while spans are exported.
+
+use axum::{
+    extract::{MatchedPath, Request},
+    http::{HeaderMap, Method},
+    response::Response,
+};
+use opentelemetry::{
+    Context, KeyValue,
+    trace::{Span as _, SpanContext, SpanKind, Status, TraceContextExt, TraceFlags, Tracer},
+};
+use opentelemetry_sdk::trace::{SdkTracer, Span};
+use rioni_model::trace_context::{TRACEPARENT, TRACESTATE, TraceContext};
+
+use super::flow_id;
+
+/// Ends when it is dropped, so also if the client hangs up.
+pub struct RequestSpan(Box<Span>);
+
+/// The context that the request's events carry: of its own span if it has one, else the caller's.
+pub fn context_to_hand_on(request: &Request) -> Option<TraceContext> {
+    let own = request.extensions().get::<TraceContext>().cloned();
+    own.or_else(|| callers_context(request.headers()))
+}
+
+fn callers_context(headers: &HeaderMap) -> Option<TraceContext> {
+    let mut parents = headers.get_all(TRACEPARENT).iter();
+    let parent = parents.next().filter(|_| parents.next().is_none())?;
+    let states = headers.get_all(TRACESTATE).iter();
+    let states = Vec::from_iter(states.map(|state| String::from_utf8_lossy(state.as_bytes())));
+    TraceContext::parse(parent.to_str().ok()?, &states.join(","))
+}
+
+/// Probes get no span.
+pub fn begin(tracer: Option<&SdkTracer>, request: &mut Request) -> Option<RequestSpan> {
+    let tracer = tracer.filter(|_| !super::is_probe(request.uri().path()))?;
+    let caller = callers_context(request.headers());
+    let parent = caller.as_ref().map_or_else(Context::new, remote_parent);
+    let method = method_name(request.method());
+    let mut name = method.to_owned();
+    let mut attributes = vec![KeyValue::new("http.request.method", name.clone())];
+    if let Some(route) = request.extensions().get::<MatchedPath>() {
+        name = format!("{method} {}", route.as_str());
+        attributes.push(KeyValue::new("http.route", route.as_str().to_owned()));
+    }
+    let span = tracer
+        .span_builder(name)
+        .with_kind(SpanKind::Server)
+        .with_attributes(attributes)
+        .start_with_context(tracer, &parent);
+    let own = span.span_context();
+    // A trace that nobody began and nobody records is not worth its bytes in each event.
+    if own.is_sampled() || caller.is_some() {
+        request.extensions_mut().insert(TraceContext {
+            trace_id: u128::from_be_bytes(own.trace_id().to_bytes()),
+            span_id: u64::from_be_bytes(own.span_id().to_bytes()),
+            flags: own.trace_flags().to_u8(),
+            state: caller.and_then(|caller| caller.state),
+        });
+    }
+    span.is_recording().then(|| RequestSpan(Box::new(span)))
+}
+
+impl RequestSpan {
+    pub fn end(mut self, response: &Response) {
+        let (span, status) = (&mut self.0, response.status());
+        let code = i64::from(status.as_u16());
+        span.set_attribute(KeyValue::new("http.response.status_code", code));
+        if let Some(flow_id) = response.headers().get(flow_id::HEADER) {
+            let flow_id = String::from_utf8_lossy(flow_id.as_bytes()).into_owned();
+            span.set_attribute(KeyValue::new("flow_id", flow_id));
+        }
+        if status.is_server_error() {
+            span.set_status(Status::error(""));
+        }
+    }
+}
+
+fn remote_parent(caller: &TraceContext) -> Context {
+    let state = caller.state.as_ref().and_then(|state| state.parse().ok());
+    Context::new().with_remote_span_context(SpanContext::new(
+        caller.trace_id.into(),
+        caller.span_id.into(),
+        TraceFlags::new(caller.flags),
+        true,
+        state.unwrap_or_default(),
+    ))
+}
+
+/// A caller can make up methods, but must not make up names of spans.
+fn method_name(method: &Method) -> &str {
+    match method.as_str() {
+        known @ ("GET" | "HEAD" | "POST" | "PUT" | "PATCH" | "DELETE" | "OPTIONS") => known,
+        _ => "_OTHER",
+    }
+}

@@ -1,0 +1,86 @@
+//! The wire: routes, their types and errors, and the layers around them.
+//!
+//! Part of the `rioni` program. Its items are not public API.
+
+pub mod auth;
+mod body;
+mod console;
+mod document;
+mod errors;
+mod event_source;
+mod examples;
+mod extract;
+mod idle;
+mod layers;
+mod links;
+mod members;
+mod metrics_server;
+mod problem;
+mod routes;
+mod scrape;
+mod server;
+mod socket;
+mod stream_slots;
+mod streaming;
+mod tls;
+mod warnings;
+
+use std::{sync::Arc, time::Duration};
+
+use opentelemetry_sdk::trace::SdkTracer;
+use rioni_bus::{
+    admin::{Audit, Quotas},
+    publish::Publisher,
+    readiness::Readiness,
+    registry::Registry,
+    stream::Streams,
+    subscription::{LagWatch, Subscriptions},
+};
+use rioni_metrics::Traffic;
+use tokio_util::task::TaskTracker;
+
+pub use self::{
+    body::Budget,
+    console::ConsoleSettings,
+    layers::{Authentication, BrowserGuard, CorsOrigin, RouteScopes},
+    metrics_server::{serve_metrics, serve_sheet},
+    server::serve,
+    stream_slots::StreamSlots,
+    tls::Tls,
+};
+
+/// All that the routes can reach.
+pub struct Bus {
+    pub registry: Arc<Registry>,
+    pub publisher: Publisher,
+    pub streams: Streams,
+    pub subscriptions: Arc<Subscriptions>,
+    pub audit: Audit,
+    pub quotas: Option<Quotas>,
+    pub readiness: Readiness,
+    pub traffic: Traffic,
+    pub lag: LagWatch,
+    pub settings: HttpSettings,
+    /// Connections, requests that change something, and streams. Shutdown waits for them.
+    pub tasks: TaskTracker,
+}
+
+pub struct HttpSettings {
+    pub budget: Budget,
+    pub write_timeout: Duration,
+    /// A published batch, after decompression.
+    pub batch_bytes: usize,
+    /// Any other request body, after decompression.
+    pub request_bytes: usize,
+    pub max_connections: usize,
+    pub stream_slots: StreamSlots,
+    pub cors_origins: Vec<CorsOrigin>,
+    pub browser_guard: BrowserGuard,
+    /// `None` while authentication is off.
+    pub authentication: Option<Authentication>,
+    pub console: ConsoleSettings,
+    /// `None` unless spans are exported.
+    pub tracer: Option<SdkTracer>,
+}
+
+type State = axum::extract::State<Arc<Bus>>;

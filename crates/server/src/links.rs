@@ -1,0 +1,79 @@
+//! Paging through listings.
+
+use rioni_model::lenient::integer;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::problem::Problem;
+
+const DEFAULT_LIMIT: i32 = 20;
+const MAX_LIMIT: i32 = 1000;
+
+#[derive(Clone, Copy, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Paging {
+    /// How many items to skip. Default 0.
+    #[serde(default, deserialize_with = "integer")]
+    #[param(minimum = 0)]
+    offset: Option<i32>,
+    /// The most items in a page. Default 20.
+    #[serde(default, deserialize_with = "integer")]
+    #[param(minimum = 1, maximum = 1000)]
+    limit: Option<i32>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Page {
+    pub offset: i64,
+    pub limit: i64,
+}
+
+/// The neighbouring pages, where there are any.
+#[derive(Default, Serialize, ToSchema)]
+pub struct Links {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub prev: Option<Link>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub next: Option<Link>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Link {
+    /// Relative to the server's root.
+    pub href: String,
+}
+
+impl Paging {
+    pub fn page(self) -> Result<Page, Problem> {
+        match (
+            self.offset.unwrap_or(0),
+            self.limit.unwrap_or(DEFAULT_LIMIT),
+        ) {
+            (..0, _) => Err(Problem::bad_request(
+                "The parameter offset must not be negative.",
+            )),
+            (offset, limit @ 1..=MAX_LIMIT) => Ok(Page {
+                offset: offset.into(),
+                limit: limit.into(),
+            }),
+            _ => Err(Problem::bad_request(format!(
+                "The parameter limit must be between 1 and {MAX_LIMIT}."
+            ))),
+        }
+    }
+}
+
+impl Page {
+    /// `base` ends in `?` or `&`.
+    pub fn links(self, base: &str, has_next: bool) -> Links {
+        let link = |offset: i64| Link {
+            href: format!("{base}offset={offset}&limit={}", self.limit),
+        };
+        Links {
+            prev: (self.offset > 0).then(|| link((self.offset - self.limit).max(0))),
+            next: has_next.then(|| link(self.offset + self.limit)),
+        }
+    }
+}

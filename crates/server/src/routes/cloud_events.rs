@@ -1,0 +1,127 @@
+//! CloudEvents in a request to publish.
+
+use aws_lc_rs::digest::{Context, SHA256};
+use axum::http::{HeaderMap, header};
+use bytes::Bytes;
+use rioni_bus::publish::Refusal;
+use rioni_model::{limits::BatchLimits, quoted};
+use rioni_payload::{
+    batch::check_syntax,
+    cloud_events::{BATCH_MEDIA_TYPE, Fault, Form, HEADER_PREFIX, STRUCTURED_MEDIA_TYPE, to_batch},
+};
+use rioni_runtime::{blocking::off_thread_if_large, clock};
+
+use crate::{body::Payload, extract::media_type, problem::Problem};
+
+/// Any other `ce-` header may be one that a plain publisher passes on.
+const REQUIRED_HEADERS: [&str; 4] = ["ce-specversion", "ce-id", "ce-source", "ce-type"];
+/// The shortest CloudEvent, and about what its metadata is longer than its attributes.
+const LEAST_EVENT_BYTES: usize = 48;
+const ADDED_BYTES: usize = 256;
+const CURL_DEFAULT: &str = "application/x-www-form-urlencoded";
+
+/// `None` for a plain batch.
+pub fn form(headers: &HeaderMap) -> Result<Option<Form>, Problem> {
+    let media_type = media_type(headers);
+    match media_type.as_str() {
+        STRUCTURED_MEDIA_TYPE => Ok(Some(Form::Structured)),
+        BATCH_MEDIA_TYPE => Ok(Some(Form::Batch)),
+        other if other.starts_with("application/cloudevents") => {
+            Err(Problem::unsupported(format!(
+                "Content-Type {} is not supported: use {STRUCTURED_MEDIA_TYPE} or {BATCH_MEDIA_TYPE}.",
+                quoted(other)
+            )))
+        }
+        _ if !REQUIRED_HEADERS
+            .iter()
+            .any(|name| headers.contains_key(*name)) =>
+        {
+            Ok(None)
+        }
+        "" | CURL_DEFAULT => Ok(Some(binary(headers, None))),
+        _ => {
+            let sent = headers.get(header::CONTENT_TYPE);
+            let sent = sent.map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
+            Ok(Some(binary(headers, sent)))
+        }
+    }
+}
+
+fn binary(headers: &HeaderMap, content_type: Option<String>) -> Form {
+    let attributes = headers.iter().filter_map(|(name, value)| {
+        let name = name.as_str().strip_prefix(HEADER_PREFIX)?;
+        Some((name.to_owned(), value.as_bytes().to_vec()))
+    });
+    Form::Binary {
+        headers: attributes.collect(),
+        content_type,
+    }
+}
+
+/// Gives a plain batch and, if the body was not one, a digest of what was sent.
+pub async fn convert(
+    form: Option<Form>,
+    payload: Payload,
+    limits: BatchLimits,
+) -> Result<(Payload, Option<Bytes>), Problem> {
+    let Some(form) = form else {
+        return Ok((payload, None));
+    };
+    let Payload { bytes, mut share } = payload;
+    let sent_bytes = bytes.len();
+    let most_events = (sent_bytes / LEAST_EVENT_BYTES + 1).min(limits.batch_events);
+    let batch_bytes = (sent_bytes + most_events * ADDED_BYTES).min(limits.batch_bytes);
+    // Its buffer moves as it grows.
+    share.resize(share.bytes() + 2 * batch_bytes)?;
+    let work =
+        move || checked_batch(&form, &bytes, limits).map(|batch| (batch, digest(&form, &bytes)));
+    let (batch, digest) = off_thread_if_large(sent_bytes, work).await?;
+    share.resize(batch.len())?;
+    let bytes = batch.into();
+    Ok((Payload { bytes, share }, Some(digest)))
+}
+
+fn checked_batch(form: &Form, body: &[u8], limits: BatchLimits) -> Result<String, Fault> {
+    let batch = to_batch(form, body, clock::now(), limits.batch_bytes)?;
+    // Publishing would find the same flaws, but name places in a text that the caller never saw.
+    match check_syntax(body, limits) {
+        _ if body.trim_ascii().is_empty() => Ok(batch),
+        Err(Refusal::Malformed(cause)) => Err(Fault::Malformed(cause)),
+        Err(Refusal::TooLarge(cause)) => Err(Fault::TooLarge(cause)),
+        Ok(()) | Err(Refusal::Rejected(_) | Refusal::NoRoom) => Ok(batch),
+    }
+}
+
+fn digest(form: &Form, body: &[u8]) -> Bytes {
+    let mut parts = vec![body];
+    if let Form::Binary {
+        headers,
+        content_type,
+    } = form
+    {
+        parts.push(content_type.as_deref().unwrap_or_default().as_bytes());
+        // A proxy may reorder headers.
+        let mut sorted = Vec::from_iter(headers);
+        sorted.sort();
+        for (name, value) in sorted {
+            parts.extend([name.as_bytes(), value.as_slice()]);
+        }
+    }
+    let mut context = Context::new(&SHA256);
+    for part in parts {
+        context.update(&(part.len() as u64).to_be_bytes());
+        context.update(part);
+    }
+    Bytes::copy_from_slice(context.finish().as_ref())
+}
+
+impl From<Fault> for Problem {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Malformed(cause) => Self::bad_request(cause),
+            Fault::Invalid(cause) => Self::unprocessable(cause),
+            Fault::NotJson(cause) => Self::unsupported(cause),
+            Fault::TooLarge(cause) => Self::too_large(cause),
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! `X-Consumer-Tag`, which addresses a batch to one subscription.
+
+use axum::http::HeaderMap;
+use rioni_model::quoted;
+use uuid::Uuid;
+
+use crate::problem::Problem;
+
+pub fn addressee(headers: &HeaderMap) -> Result<Option<Uuid>, Problem> {
+    let values: Vec<_> = headers
+        .get_all("x-consumer-tag")
+        .iter()
+        .map(|value| String::from_utf8_lossy(value.as_bytes()))
+        .collect();
+    if values.is_empty() {
+        return Ok(None);
+    }
+    let text = values.join(",").replace(char::is_whitespace, "");
+    let id = text
+        .split_once('=')
+        .filter(|(name, _)| name.eq_ignore_ascii_case("consumer_subscription_id"))
+        .and_then(|(_, id)| id.parse().ok());
+    id.map(Some).ok_or_else(|| {
+        Problem::unprocessable(format!(
+            "X-Consumer-Tag must be consumer_subscription_id=UUID, once; it is {}.",
+            quoted(&text)
+        ))
+    })
+}

@@ -1,0 +1,162 @@
+//! An event type's schema versions.
+
+use axum::{
+    Json,
+    response::{IntoResponse, Response},
+};
+use rioni_bus::{admin::AuditEntry, registry::Compatibility};
+use rioni_model::{
+    draft::SchemaDraft,
+    lenient,
+    rights::{Right, Rights},
+    schema_version::SchemaVersion,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::{IntoParams, ToSchema};
+
+use super::NamePath;
+use crate::{
+    State,
+    extract::{Last, Named, Object, Query},
+    links::{Links, Paging},
+    problem::Problem,
+    warnings::Warnings,
+};
+
+#[derive(Serialize, ToSchema)]
+pub struct SchemaPage {
+    items: Vec<SchemaVersion>,
+    #[serde(rename = "_links")]
+    links: Links,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Fetch {
+    /// Store nothing, and return the newest version that equals this schema.
+    #[serde(default, deserialize_with = "lenient::flag")]
+    #[param(required = false)]
+    fetch: bool,
+}
+
+/// List the versions of a schema.
+#[utoipa::path(get, path = "/event-types/{name}/schemas", tag = "schemas", params(NamePath, Paging), responses(
+    (status = 200, description = "Newest first.", body = SchemaPage),
+    (status = 404, description = "No such event type."),
+))]
+pub async fn list_schemas(
+    bus: State,
+    rights: Rights,
+    Named(name): Named,
+    Query(paging): Query<Paging>,
+) -> Result<Json<SchemaPage>, Problem> {
+    let page = paging.page()?;
+    let event_type = bus.registry.get_for(&name, &rights, Right::View).await?;
+    let mut items = bus
+        .registry
+        .schemas(&event_type, page.offset, page.limit + 1)
+        .await?;
+    let has_next = items.len() as i64 > page.limit;
+    items.truncate(page.limit as usize);
+    let links = if items.is_empty() {
+        Links::default()
+    } else {
+        page.links(&format!("/event-types/{name}/schemas?"), has_next)
+    };
+    Ok(Json(SchemaPage { items, links }))
+}
+
+/// Add a version of the schema, or find one.
+#[utoipa::path(post, path = "/event-types/{name}/schemas", tag = "schemas", params(NamePath, Fetch),
+    request_body(content = SchemaDraft, example = json!(example())),
+    responses(
+        (status = 200, description = "The schema is now the latest; the body is empty. `fetch` gives a `SchemaVersion` as JSON."),
+        (status = 404, description = "No such event type or, with `fetch`, no such schema."),
+        (status = 422, description = "The schema is invalid or incompatible."),
+    ),
+)]
+pub async fn add_schema(
+    bus: State,
+    rights: Rights,
+    Named(name): Named,
+    Query(Fetch { fetch }): Query<Fetch>,
+    Object(draft): Object<SchemaDraft>,
+) -> Result<Response, Problem> {
+    let sent = draft.checked().map_err(Problem::bad_request)?;
+    if fetch {
+        let event_type = bus.registry.get_for(&name, &rights, Right::View).await?;
+        return Ok(Json(bus.registry.matching_schema(&event_type, sent).await?).into_response());
+    }
+    let (old, outcome) = bus.registry.add_schema(&name, sent, &rights).await?;
+    if outcome.event_type != old {
+        bus.audit
+            .record(
+                &rights,
+                AuditEntry::event_type_changed(&old, &outcome.event_type),
+            )
+            .await;
+    }
+    Ok((Warnings(outcome.warnings), ()).into_response())
+}
+
+/// Get one version of a schema.
+#[utoipa::path(get, path = "/event-types/{name}/schemas/{version}", tag = "schemas",
+    params(NamePath, ("version" = String, Path, description = "A version, or `latest`.", example = "1.0.0")),
+    responses(
+        (status = 200, description = "That version.", body = SchemaVersion),
+        (status = 404, description = "No such event type or version."),
+    ),
+)]
+pub async fn get_schema(
+    bus: State,
+    rights: Rights,
+    Named(name): Named,
+    Last(version): Last,
+) -> Result<Json<SchemaVersion>, Problem> {
+    let event_type = bus.registry.get_for(&name, &rights, Right::View).await?;
+    Ok(Json(bus.registry.schema(&event_type, &version).await?))
+}
+
+/// Check whether a schema could follow a version.
+#[utoipa::path(post, path = "/event-types/{name}/schemas/{version}/compatibility-check", tag = "schemas",
+    params(NamePath, ("version" = String, Path, description = "A version, or `latest`.", example = "latest")),
+    request_body(content = SchemaDraft, example = json!(example())),
+    responses(
+        (status = 200, description = "The verdict. Nothing is stored.", body = Compatibility),
+        (status = 404, description = "No such event type or version."),
+        (status = 422, description = "The schema is missing or invalid."),
+    ),
+)]
+pub async fn check_compatibility(
+    bus: State,
+    rights: Rights,
+    Named(name): Named,
+    Last(version): Last,
+    Object(draft): Object<SchemaDraft>,
+) -> Result<Json<Compatibility>, Problem> {
+    let event_type = bus.registry.get_for(&name, &rights, Right::View).await?;
+    Ok(Json(
+        bus.registry
+            .check_compatibility(event_type, &version, draft)
+            .await?,
+    ))
+}
+
+/// Get the schema that whole events are validated against.
+#[utoipa::path(get, path = "/event-types/{name}/effective-schema", tag = "schemas", params(NamePath), responses(
+    (status = 200, description = "The latest schema within its category's envelope.", body = Object, example = json!({"type": "object"})),
+    (status = 404, description = "No such event type."),
+))]
+pub async fn get_effective_schema(
+    bus: State,
+    rights: Rights,
+    Named(name): Named,
+) -> Result<Json<Value>, Problem> {
+    let event_type = bus.registry.get_for(&name, &rights, Right::View).await?;
+    Ok(Json(bus.registry.effective_schema(event_type).await?))
+}
+
+fn example() -> Value {
+    serde_json::json!({"type": "json_schema", "schema": {"properties": {"total": {"type": "number"}, "note": {"type": "string"}}}})
+}

@@ -1,0 +1,68 @@
+//! Routes about the server itself.
+
+use axum::{Extension, extract::RawQuery, http::header, response::IntoResponse};
+use bytes::Bytes;
+use rioni_bus::readiness::Need;
+use utoipa::openapi::OpenApi;
+
+use crate::{State, problem::Problem};
+
+#[derive(Clone)]
+pub struct ApiDocument(Bytes);
+
+impl ApiDocument {
+    pub fn new(document: &OpenApi) -> Self {
+        let text = document
+            .to_pretty_json()
+            .expect("the document has only string keys");
+        Self(format!("{text}\n").into())
+    }
+}
+
+/// Check that the node is running.
+#[utoipa::path(get, path = "/health", tag = "server", responses(
+    (status = 200, description = "The process is running.", body = String, content_type = "text/plain", example = "OK"),
+))]
+pub async fn get_health() -> &'static str {
+    "OK"
+}
+
+/// Check that the node should be sent work.
+#[utoipa::path(get, path = "/ready", tag = "server",
+    params(("needs" = Option<String>, Query, nullable = false, example = "log,lease",
+        pattern = "^(store|log|lease)(,(store|log|lease))*$",
+        description = "Which of `store`, `log` and `lease` count, with commas between. By default all.")),
+    responses(
+        (status = 200, description = "The store and the log answer, the node's lease holds, and it is not stopping.", body = String, content_type = "text/plain", example = "OK"),
+    ),
+)]
+pub async fn get_readiness(bus: State, RawQuery(query): RawQuery) -> Result<&'static str, Problem> {
+    let query = query.unwrap_or_default();
+    let asked = form_urlencoded::parse(query.as_bytes()).find(|(name, _)| name == "needs");
+    let names = asked.map_or("store,log,lease".into(), |(_, names)| names);
+    let need = |name| match name {
+        "store" => Ok(Need::Store),
+        "log" => Ok(Need::Log),
+        "lease" => Ok(Need::Lease),
+        _ => Err(Problem::bad_request(
+            "needs takes store, log and lease, with commas between.",
+        )),
+    };
+    let needs: Vec<_> = names.split(',').map(need).collect::<Result<_, _>>()?;
+    match bus.readiness.faults(&needs).join("; ").as_str() {
+        "" => Ok("OK"),
+        faults => Err(Problem::unavailable(format!(
+            "This node is not ready: {faults}."
+        ))),
+    }
+}
+
+/// Get this document.
+#[utoipa::path(get, path = "/openapi.json", tag = "server", responses(
+    (status = 200, description = "The API in OpenAPI 3.1.", body = Object, example = json!({"openapi": "3.1.0"})),
+))]
+pub async fn get_api_document(
+    Extension(ApiDocument(text)): Extension<ApiDocument>,
+) -> impl IntoResponse {
+    ([(header::CONTENT_TYPE, "application/json")], text)
+}

@@ -1,0 +1,265 @@
+//! A subscription's cursors: reading, committing and resetting them.
+
+use axum::{
+    Json,
+    extract::FromRequestParts,
+    http::{StatusCode, request::Parts},
+    response::{IntoResponse, Response},
+};
+use rioni_bus::{
+    admin::{AuditEntry, Resource},
+    subscription::Use,
+};
+use rioni_model::{
+    faults::{Faults, Invalid},
+    quoted,
+    rights::Rights,
+    subscription::{SubscriptionCursor, TypedCursor, draft::CursorDraft},
+    text_enum,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use utoipa::{IntoParams, ToSchema};
+use uuid::Uuid;
+
+use super::{Id, streams::STREAM_ID};
+use crate::{State, extract::Object, problem::Problem};
+
+/// Each cursor is a write under the subscription's lock.
+const MAX_CURSORS: usize = 10_000;
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Header)]
+pub struct StreamId {
+    /// From the stream's reply.
+    #[param(
+        rename = "X-Nakadi-StreamId",
+        format = "uuid",
+        example = "b2a7e1c4-6f3d-4c58-9e0a-71d5c8f3a946"
+    )]
+    text: String,
+}
+
+impl<S: Sync> FromRequestParts<S> for StreamId {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        let value = parts
+            .headers
+            .get(STREAM_ID)
+            .ok_or_else(|| Problem::bad_request("The header X-Nakadi-StreamId is missing."))?;
+        Ok(Self {
+            text: String::from_utf8_lossy(value.as_bytes()).into_owned(),
+        })
+    }
+}
+
+impl StreamId {
+    fn id(&self) -> Result<Uuid, Problem> {
+        self.text.parse().map_err(|_| {
+            Problem::unprocessable(format!(
+                "The stream id {} is not a UUID.",
+                quoted(&self.text)
+            ))
+        })
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct SubscriptionCursors {
+    items: Vec<SubscriptionCursor>,
+}
+
+#[derive(ToSchema)]
+#[expect(
+    dead_code,
+    reason = "it describes what CursorDrafts accepts for a reset"
+)]
+struct CursorReset {
+    items: Vec<TypedCursor>,
+}
+
+#[derive(Deserialize)]
+pub struct CursorDrafts {
+    items: Option<Vec<CursorDraft>>,
+}
+
+impl CursorDrafts {
+    fn checked<T>(
+        self,
+        check: fn(CursorDraft, &str, &mut Faults) -> Option<T>,
+    ) -> Result<Vec<T>, Invalid> {
+        let mut faults = Faults::default();
+        let items = faults.present("items", self.items).unwrap_or_default();
+        faults.require(
+            items.len() <= MAX_CURSORS,
+            "items",
+            format_args!("may have at most {MAX_CURSORS} cursors"),
+        );
+        let cursors = items
+            .into_iter()
+            .filter_map(|item| check(item, "items", &mut faults))
+            .collect();
+        faults.finish_with(Some(cursors))
+    }
+}
+
+text_enum! {
+    /// `outdated`: the position was there or further already.
+    CommitResult { Committed = "committed", Outdated = "outdated" }
+}
+
+#[derive(Serialize, ToSchema)]
+struct CommitResults {
+    items: Vec<CursorCommitResult>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct CursorCommitResult {
+    cursor: SubscriptionCursor,
+    result: CommitResult,
+}
+
+/// Get the committed cursors.
+#[utoipa::path(get, path = "/subscriptions/{subscription_id}/cursors", tag = "subscriptions", params(Id), responses(
+    (status = 200, description = "One for each partition, or none until the start is fixed.", body = SubscriptionCursors),
+    (status = 404, description = "No such subscription."),
+))]
+pub async fn get_cursors(
+    bus: State,
+    rights: Rights,
+    id: Id,
+) -> Result<Json<SubscriptionCursors>, Problem> {
+    let subscription = bus
+        .subscriptions
+        .get_for(id.subscription_id, &rights, Use::ReadCursors)
+        .await?;
+    let cursors = bus
+        .subscriptions
+        .committed_cursors(&subscription)
+        .await?
+        .into_iter();
+    let items = cursors
+        .map(|cursor| SubscriptionCursor {
+            cursor,
+            cursor_token: Uuid::new_v4().to_string(),
+        })
+        .collect();
+    Ok(Json(SubscriptionCursors { items }))
+}
+
+/// Commit cursors.
+///
+/// A cursor commits everything before it in its partition. Any node takes it, and it is durable before the reply.
+#[utoipa::path(post, path = "/subscriptions/{subscription_id}/cursors", tag = "subscriptions", params(Id, StreamId),
+    request_body(content = SubscriptionCursors, example = json!({"items": [{
+        "event_type": "order.placed", "partition": "0", "offset": "001-0001-000000000000000004",
+        "cursor_token": "b75c3102-98a4-4385-a5fd-b96f1d7872f2",
+    }]})),
+    responses(
+        (status = 200, description = "Some cursors were outdated; the others are committed.", body = CommitResults),
+        (status = 204, description = "All are committed."),
+        (status = 404, description = "No such subscription."),
+        (status = 422, description = "Nothing moved: a cursor is wrong, or the stream has ended or does not own its partition."),
+    ),
+)]
+pub async fn commit_cursors(
+    bus: State,
+    rights: Rights,
+    id: Id,
+    stream: StreamId,
+    Object(drafts): Object<CursorDrafts>,
+) -> Result<Response, Problem> {
+    let sent = drafts.checked(CursorDraft::with_token)?;
+    if sent.is_empty() {
+        return Err(Problem::unprocessable("Field \"items\" must not be empty"));
+    }
+    let subscription = bus
+        .subscriptions
+        .get_for(id.subscription_id, &rights, Use::Commit)
+        .await?;
+    let cursors: Vec<_> = sent.iter().map(|sent| sent.cursor.clone()).collect();
+    let moved = bus
+        .subscriptions
+        .commit(&subscription, stream.id()?, &cursors)
+        .await?;
+    if moved.iter().all(|moved| *moved) {
+        return Ok(StatusCode::NO_CONTENT.into_response());
+    }
+    let result = |(cursor, moved)| CursorCommitResult {
+        cursor,
+        result: if moved {
+            CommitResult::Committed
+        } else {
+            CommitResult::Outdated
+        },
+    };
+    Ok(Json(CommitResults {
+        items: sent.into_iter().zip(moved).map(result).collect(),
+    })
+    .into_response())
+}
+
+/// Reset cursors, forwards or backwards.
+///
+/// All streams end first, which may take a minute. An offset may be `BEGIN`, `END` or a time.
+#[utoipa::path(patch, path = "/subscriptions/{subscription_id}/cursors", tag = "subscriptions", params(Id),
+    request_body(content = CursorReset, example = json!({"items": [{"event_type": "order.placed", "partition": "0", "offset": "BEGIN"}]})),
+    responses(
+        (status = 204, description = "Reset."),
+        (status = 404, description = "No such subscription."),
+        (status = 409, description = "Another reset is under way."),
+        (status = 422, description = "A cursor is wrong, expired or in the future."),
+    ),
+)]
+pub async fn reset_cursors(
+    bus: State,
+    rights: Rights,
+    id: Id,
+    Object(drafts): Object<CursorDrafts>,
+) -> Result<StatusCode, Problem> {
+    let cursors = drafts.checked(CursorDraft::typed)?;
+    let subscription = bus
+        .subscriptions
+        .get_for(id.subscription_id, &rights, Use::Reset)
+        .await?;
+    let previous = json!({"items": bus.subscriptions.committed_cursors(&subscription).await?});
+    bus.subscriptions.reset(&subscription, &cursors).await?;
+    let new = json!({"items": cursors});
+    bus.audit
+        .record(
+            &rights,
+            AuditEntry::new(
+                Resource::Cursors,
+                subscription.id,
+                Some(&previous),
+                Some(&new),
+            ),
+        )
+        .await;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Keep a slow consumer's stream.
+///
+/// Restarts the stream's commit timeout, and moves no cursor.
+#[utoipa::path(post, path = "/subscriptions/{subscription_id}/heartbeat", tag = "subscriptions", params(Id, StreamId), responses(
+    (status = 204, description = "The stream goes on."),
+    (status = 404, description = "No such subscription."),
+    (status = 422, description = "The stream has ended."),
+))]
+pub async fn send_heartbeat(
+    bus: State,
+    rights: Rights,
+    id: Id,
+    stream: StreamId,
+) -> Result<StatusCode, Problem> {
+    let subscription = bus
+        .subscriptions
+        .get_for(id.subscription_id, &rights, Use::Commit)
+        .await?;
+    bus.subscriptions
+        .heartbeat(&subscription, stream.id()?)
+        .await?;
+    Ok(StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,148 @@
+//! A subscription's parked events.
+
+use axum::{Json, http::StatusCode, response::Response};
+use rioni_bus::subscription::{LetterStart, Replayed, Use};
+use rioni_model::{rights::Rights, subscription::dead_letter::DeadLetter};
+use serde::Deserialize;
+use serde_json::json;
+use utoipa::{IntoParams, ToSchema};
+
+use super::{Id, items};
+use crate::{
+    State,
+    extract::{Last, Query},
+    links::{Links, Page, Paging},
+    problem::Problem,
+};
+
+/// Each item holds a whole event.
+const MAX_PAGE: i64 = 100;
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Path)]
+#[expect(dead_code, reason = "it describes the placeholder in the API document")]
+struct LetterPath {
+    /// The dead letter's id.
+    #[param(format = "uuid", example = "5c1f7a30-2b8e-4d69-a4c7-93e0d6b1f825")]
+    dead_letter_id: String,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Resumption {
+    /// From the link to the next page. It decides where the page starts, in place of `offset`.
+    #[param(nullable = false)]
+    after: Option<String>,
+}
+
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "it describes the reply in the API document")]
+pub struct DeadLetterPage {
+    items: Vec<DeadLetter>,
+    #[schema(rename = "_links")]
+    links: Links,
+}
+
+/// List parked events.
+#[utoipa::path(get, path = "/subscriptions/{subscription_id}/dead-letters", tag = "dead-letters", params(Id, Paging, Resumption), responses(
+    (status = 200, description = "Oldest first, and at most 100.", body = DeadLetterPage),
+    (status = 404, description = "No such subscription."),
+))]
+pub async fn list_dead_letters(
+    bus: State,
+    rights: Rights,
+    id: Id,
+    Query(paging): Query<Paging>,
+    Query(Resumption { after }): Query<Resumption>,
+) -> Result<Response, Problem> {
+    let page = paging.page()?;
+    let page = Page {
+        limit: page.limit.min(MAX_PAGE),
+        ..page
+    };
+    let start = match after.map(|after| after.parse()) {
+        None => LetterStart::Offset(page.offset),
+        Some(Ok(key)) => LetterStart::After(key),
+        Some(Err(())) => {
+            return Err(Problem::bad_request(
+                "The parameter after is not one from a link.",
+            ));
+        }
+    };
+    let subscription = bus
+        .subscriptions
+        .get_for(id.subscription_id, &rights, Use::ReadDeadLetters)
+        .await?;
+    let letters = bus
+        .subscriptions
+        .dead_letters(&subscription, rights, start, page.limit)
+        .await?;
+    let base = format!("/subscriptions/{}/dead-letters?", subscription.id);
+    let mut links = page.links(&base, letters.next.is_some());
+    if let Some((link, key)) = links.next.as_mut().zip(letters.next) {
+        link.href += &format!("&after={key}");
+    }
+    items::respond(letters.items, &format!(r#","_links":{}"#, json!(links))).await
+}
+
+/// Replay all parked events that have not been replayed.
+///
+/// They reach this subscription alone, with cursors of `nakadi.dead.letter.redrive`. A letter that cannot be replayed is passed over.
+#[utoipa::path(post, path = "/subscriptions/{subscription_id}/dead-letters/replay", tag = "dead-letters", params(Id), responses(
+    (status = 200, description = "They are on their way.", body = Replayed),
+    (status = 404, description = "No such subscription."),
+))]
+pub async fn replay_dead_letters(
+    bus: State,
+    rights: Rights,
+    id: Id,
+) -> Result<Json<Replayed>, Problem> {
+    let subscription = bus
+        .subscriptions
+        .get_for(id.subscription_id, &rights, Use::ManageDeadLetters)
+        .await?;
+    Ok(Json(
+        bus.subscriptions.replay_all(&subscription, &rights).await?,
+    ))
+}
+
+/// Replay one parked event, even if it has been replayed before.
+#[utoipa::path(post, path = "/subscriptions/{subscription_id}/dead-letters/{dead_letter_id}/replay", tag = "dead-letters", params(Id, LetterPath), responses(
+    (status = 200, description = "It is on its way.", body = Replayed),
+    (status = 404, description = "No such subscription or dead letter."),
+    (status = 422, description = "It cannot be replayed."),
+))]
+pub async fn replay_dead_letter(
+    bus: State,
+    rights: Rights,
+    id: Id,
+    Last(letter): Last,
+) -> Result<Json<Replayed>, Problem> {
+    let subscription = bus
+        .subscriptions
+        .get_for(id.subscription_id, &rights, Use::ManageDeadLetters)
+        .await?;
+    let replay = bus.subscriptions.replay(&subscription, &letter, &rights);
+    Ok(Json(replay.await?))
+}
+
+/// Delete a parked event.
+#[utoipa::path(delete, path = "/subscriptions/{subscription_id}/dead-letters/{dead_letter_id}", tag = "dead-letters", params(Id, LetterPath), responses(
+    (status = 204, description = "Deleted."),
+    (status = 404, description = "No such subscription or dead letter."),
+))]
+pub async fn delete_dead_letter(
+    bus: State,
+    rights: Rights,
+    id: Id,
+    Last(letter): Last,
+) -> Result<StatusCode, Problem> {
+    let subscription = bus
+        .subscriptions
+        .get_for(id.subscription_id, &rights, Use::ManageDeadLetters)
+        .await?;
+    bus.subscriptions
+        .discard(&subscription, &letter, &rights)
+        .await?;
+    Ok(StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,76 @@
+//! What the workers of a queue call.
+
+use axum::{Json, response::Response};
+use futures_util::stream;
+use rioni_bus::subscription::{Ack, AckOutcome, LeasedEvent, ReceiveRequest};
+use rioni_model::rights::Rights;
+use rioni_store::Priority;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Id, items};
+use crate::{State, extract::Object, problem::Problem};
+
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "it describes the reply in the API document")]
+pub struct LeasedEvents {
+    items: Vec<LeasedEvent>,
+}
+
+/// Lease events from a queue.
+///
+/// Nobody else gets them until the lease runs out. It returns as soon as there is at least one.
+#[utoipa::path(post, path = "/subscriptions/{subscription_id}/receive", tag = "subscriptions", params(Id),
+    request_body(content = ReceiveRequest, example = json!({"max_events": 10, "wait_seconds": 20})),
+    responses(
+        (status = 200, description = "The events, oldest first; none if the wait was in vain.", body = LeasedEvents),
+        (status = 404, description = "No such subscription."),
+        (status = 409, description = "The subscription is not a queue."),
+        (status = 422, description = "A parameter is out of range."),
+    ),
+)]
+pub async fn receive_events(
+    bus: State,
+    rights: Rights,
+    id: Id,
+    Object(request): Object<ReceiveRequest>,
+) -> Result<Response, Problem> {
+    // A worker that waits keeps its connection, as a stream does.
+    let slot = request.may_wait().then(|| bus.settings.stream_slots.take());
+    let _slot = slot.transpose()?;
+    let receive = (bus.subscriptions).receive(id.subscription_id, &rights, request);
+    let leased = Priority::Queue.scope(receive).await?;
+    items::respond(stream::iter([Ok(leased)]), "").await
+}
+
+#[derive(Deserialize, ToSchema)]
+pub struct Acks {
+    /// At most 1000.
+    items: Vec<Ack>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct AckOutcomes {
+    items: Vec<AckOutcome>,
+}
+
+/// Accept, release, reject or renew leased events.
+#[utoipa::path(post, path = "/subscriptions/{subscription_id}/acks", tag = "subscriptions", params(Id),
+    request_body(content = Acks, example = json!({"items": [{"receipt": "17-2b5c91e07a4d3f68", "action": "accept"}]})),
+    responses(
+        (status = 200, description = "One result for each item, in order.", body = AckOutcomes),
+        (status = 404, description = "No such subscription."),
+        (status = 409, description = "The subscription is not a queue."),
+        (status = 422, description = "An item is wrong, and nothing was done."),
+    ),
+)]
+pub async fn acknowledge_events(
+    bus: State,
+    rights: Rights,
+    id: Id,
+    Object(acks): Object<Acks>,
+) -> Result<Json<AckOutcomes>, Problem> {
+    let acknowledge = (bus.subscriptions).acknowledge(id.subscription_id, &rights, acks.items);
+    let items = Priority::Queue.scope(acknowledge).await?;
+    Ok(Json(AckOutcomes { items }))
+}

@@ -1,0 +1,217 @@
+//! One subscription, and its stats.
+
+use axum::{
+    Json,
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use rioni_bus::{
+    admin::{AuditEntry, Resource},
+    subscription::{Creation, DeliveryStats, Depth, EventTypeStats, Use},
+};
+use rioni_model::{
+    lenient,
+    rights::Rights,
+    subscription::{Subscription, draft::SubscriptionDraft},
+};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::Id;
+use crate::{
+    Bus, State,
+    extract::{Object, Query},
+    problem::Problem,
+    warnings::Warnings,
+};
+
+#[derive(Serialize)]
+struct CreatedSubscription {
+    #[serde(flatten)]
+    subscription: Subscription,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    secret: Option<String>,
+}
+
+/// Create a subscription, or find it.
+///
+/// Its owner, consumer group and event types identify it, so every replica of a service may make this call.
+#[utoipa::path(post, path = "/subscriptions", tag = "subscriptions",
+    request_body(content = SubscriptionDraft, example = json!(example())),
+    responses(
+        (status = 200, description = "It exists, and is unchanged.", body = Subscription, headers(("Location" = String))),
+        (status = 201, description = "Created. For a webhook, a further member `secret` holds what it signs with, and is not shown again.", body = Subscription, headers(("Location" = String))),
+        (status = 409, description = "It exists, with another filter or delivery."),
+        (status = 422, description = "A rule is broken, or an event type does not exist."),
+    ),
+)]
+pub async fn create_subscription(
+    bus: State,
+    rights: Rights,
+    Object(draft): Object<SubscriptionDraft>,
+) -> Result<Response, Problem> {
+    let Creation {
+        subscription,
+        is_new: created,
+        secret,
+    } = bus.subscriptions.create(draft, &rights).await?;
+    if created {
+        bus.audit
+            .record(
+                &rights,
+                AuditEntry::new(
+                    Resource::Subscription,
+                    subscription.id,
+                    None,
+                    Some(&subscription),
+                ),
+            )
+            .await;
+    }
+    let path = format!("/subscriptions/{}", subscription.id);
+    let status = if created {
+        StatusCode::CREATED
+    } else {
+        StatusCode::OK
+    };
+    let content_location = created.then(|| [(header::CONTENT_LOCATION, path.clone())]);
+    Ok((
+        status,
+        [(header::LOCATION, path)],
+        content_location,
+        filter_warnings(&bus, &subscription, &rights).await,
+        Json(CreatedSubscription {
+            subscription,
+            secret,
+        }),
+    )
+        .into_response())
+}
+
+async fn filter_warnings(bus: &Bus, of: &Subscription, rights: &Rights) -> Warnings {
+    let (filter, event_types) = (of.filter.as_deref(), &of.event_types);
+    Warnings(
+        bus.registry
+            .filter_warnings(filter, event_types, rights)
+            .await,
+    )
+}
+
+/// Get a subscription.
+#[utoipa::path(get, path = "/subscriptions/{subscription_id}", tag = "subscriptions", params(Id), responses(
+    (status = 200, description = "The subscription.", body = Subscription),
+    (status = 404, description = "No such subscription."),
+))]
+pub async fn get_subscription(
+    bus: State,
+    rights: Rights,
+    id: Id,
+) -> Result<Json<Subscription>, Problem> {
+    Ok(Json(
+        bus.subscriptions
+            .get_for(id.subscription_id, &rights, Use::View)
+            .await?,
+    ))
+}
+
+/// Update a subscription.
+///
+/// Send the whole of it. Only `authorization`, `annotations`, `labels`, `filter`, `on_filter_failure` and the settings in `delivery` may differ.
+#[utoipa::path(put, path = "/subscriptions/{subscription_id}", tag = "subscriptions", params(Id),
+    request_body(content = SubscriptionDraft, example = json!(example())),
+    responses(
+        (status = 204, description = "Updated."),
+        (status = 404, description = "No such subscription."),
+        (status = 422, description = "A rule is broken."),
+    ),
+)]
+pub async fn update_subscription(
+    bus: State,
+    rights: Rights,
+    id: Id,
+    Object(draft): Object<SubscriptionDraft>,
+) -> Result<(StatusCode, Warnings, ()), Problem> {
+    let (old, new) = bus
+        .subscriptions
+        .update(id.subscription_id, draft, &rights)
+        .await?;
+    bus.audit
+        .record(
+            &rights,
+            AuditEntry::new(Resource::Subscription, old.id, Some(&old), Some(&new)),
+        )
+        .await;
+    let warnings = filter_warnings(&bus, &new, &rights).await;
+    Ok((StatusCode::NO_CONTENT, warnings, ()))
+}
+
+/// Delete a subscription with its positions and dead letters.
+#[utoipa::path(delete, path = "/subscriptions/{subscription_id}", tag = "subscriptions", params(Id), responses(
+    (status = 204, description = "Deleted. Its streams end."),
+    (status = 404, description = "No such subscription."),
+))]
+pub async fn delete_subscription(
+    bus: State,
+    rights: Rights,
+    id: Id,
+) -> Result<StatusCode, Problem> {
+    let old = bus
+        .subscriptions
+        .delete(id.subscription_id, &rights)
+        .await?;
+    bus.audit
+        .record(
+            &rights,
+            AuditEntry::new(Resource::Subscription, old.id, Some(&old), None),
+        )
+        .await;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct TimeLag {
+    /// Adds `consumer_lag_seconds`, which costs a read of each partition.
+    #[serde(default, deserialize_with = "lenient::flag")]
+    #[param(required = false)]
+    show_time_lag: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct SubscriptionStats {
+    items: Vec<EventTypeStats>,
+    /// Only for a queue or a webhook.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    delivery: Option<DeliveryStats>,
+}
+
+/// Get each partition's owner and lag.
+#[utoipa::path(get, path = "/subscriptions/{subscription_id}/stats", tag = "subscriptions", params(Id, TimeLag), responses(
+    (status = 200, description = "By event type.", body = SubscriptionStats),
+    (status = 404, description = "No such subscription."),
+))]
+pub async fn get_subscription_stats(
+    bus: State,
+    rights: Rights,
+    id: Id,
+    Query(query): Query<TimeLag>,
+) -> Result<Json<SubscriptionStats>, Problem> {
+    let subscription = bus
+        .subscriptions
+        .get_for(id.subscription_id, &rights, Use::Stats)
+        .await?;
+    let depth = if query.show_time_lag {
+        Depth::TimeLag
+    } else {
+        Depth::Lag
+    };
+    Ok(Json(SubscriptionStats {
+        items: bus.subscriptions.stats(&subscription, depth).await?,
+        delivery: bus.subscriptions.delivery_stats(&subscription).await?,
+    }))
+}
+
+fn example() -> serde_json::Value {
+    serde_json::json!({"owning_application": "billing", "event_types": ["order.placed"], "read_from": "begin"})
+}

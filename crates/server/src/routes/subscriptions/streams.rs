@@ -1,0 +1,162 @@
+//! A subscription's stream.
+
+use axum::{
+    http::HeaderMap,
+    response::{IntoResponse, Response},
+};
+use rioni_bus::{
+    stream::{parameters::StreamParameters, sink::Framing, sse},
+    subscription::{FlowParameters, PartitionDraft},
+};
+use rioni_model::{rights::Rights, subscription::SubscriptionCursor};
+use rioni_payload::schema::avro;
+use serde::Deserialize;
+use serde_json::json;
+use utoipa::ToSchema;
+
+use super::Id;
+use crate::{
+    Bus, State, event_source,
+    extract::{Object, Query},
+    problem::Problem,
+    stream_slots::Opening,
+    streaming,
+};
+
+pub const STREAM_ID: &str = "x-nakadi-streamid";
+
+/// One line of a subscription's stream.
+#[derive(ToSchema)]
+#[expect(
+    dead_code,
+    reason = "it describes lines that are written from stored bytes"
+)]
+struct SubscriptionBatch {
+    /// Commit it once the events are processed.
+    cursor: SubscriptionCursor,
+    /// Absent in a keep-alive.
+    #[schema(value_type = Option<Vec<Object>>, nullable = false)]
+    events: (),
+    /// Its member `debug` is a note for people, such as why the stream ends.
+    #[schema(value_type = Option<Object>, nullable = false)]
+    info: (),
+}
+
+/// The parameters of a stream, and the partitions that it asks for.
+#[derive(Deserialize, ToSchema)]
+pub struct StreamRequest {
+    #[serde(flatten)]
+    pacing: StreamParameters,
+    #[serde(flatten)]
+    flow: FlowParameters,
+    /// Without any, partitions are shared out among the streams.
+    partitions: Option<Vec<PartitionDraft>>,
+}
+
+/// Stream a subscription's events.
+///
+/// One batch on each line. The partitions are shared out among all open streams.
+/// With `Accept: text/event-stream` each batch is a Server-Sent Event, after one named `start` that has the `stream_id`.
+/// With `Accept: application/avro-binary` alone, each is an Avro `ConsumptionBatch`.
+#[utoipa::path(get, path = "/subscriptions/{subscription_id}/events", tag = "subscriptions", params(Id, StreamParameters, FlowParameters), responses(
+    (status = 200, description = "The stream.", body = SubscriptionBatch, content_type = streaming::MEDIA_TYPE,
+        headers(("X-Nakadi-StreamId" = String, description = "Send it with each commit."))),
+    (status = 404, description = "No such subscription."),
+    (status = 409, description = "No slot is free, or the cursors are being reset."),
+    (status = 412, description = "A committed cursor lies beyond the end of its partition."),
+    (status = 422, description = "A parameter is out of range."),
+))]
+pub async fn stream_subscription(
+    bus: State,
+    rights: Rights,
+    id: Id,
+    Query(pacing): Query<StreamParameters>,
+    Query(flow): Query<FlowParameters>,
+    opening: Opening,
+    headers: HeaderMap,
+) -> Result<Response, Problem> {
+    open(
+        &bus,
+        rights,
+        id,
+        StreamRequest {
+            pacing,
+            flow,
+            partitions: None,
+        },
+        opening,
+        &headers,
+    )
+    .await
+}
+
+/// Stream a subscription's events, from chosen partitions.
+#[utoipa::path(post, path = "/subscriptions/{subscription_id}/events", tag = "subscriptions", params(Id),
+    request_body(content = StreamRequest, example = json!({"batch_limit": 10, "partitions": [{"event_type": "order.placed", "partition": "0"}]})),
+    responses(
+        (status = 200, description = "The stream.", body = SubscriptionBatch, content_type = streaming::MEDIA_TYPE,
+            headers(("X-Nakadi-StreamId" = String, description = "Send it with each commit."))),
+        (status = 404, description = "No such subscription."),
+        (status = 409, description = "No slot is free, a partition is claimed, or the cursors are being reset."),
+        (status = 412, description = "A committed cursor lies beyond the end of its partition."),
+        (status = 422, description = "A parameter or a partition is wrong."),
+    ),
+)]
+pub async fn stream_subscription_by_post(
+    bus: State,
+    rights: Rights,
+    id: Id,
+    opening: Opening,
+    headers: HeaderMap,
+    Object(request): Object<StreamRequest>,
+) -> Result<Response, Problem> {
+    open(&bus, rights, id, request, opening, &headers).await
+}
+
+async fn open(
+    bus: &Bus,
+    rights: Rights,
+    id: Id,
+    request: StreamRequest,
+    opening: Opening,
+    headers: &HeaderMap,
+) -> Result<Response, Problem> {
+    let framing = match event_source::is_preferred(headers) {
+        true => Framing::ServerSentEvents,
+        false if accepts_only_avro(headers) => Framing::Avro,
+        false => Framing::Lines,
+    };
+    let claims = request.partitions.unwrap_or_default();
+    let applicant = (bus.subscriptions)
+        .check_stream(
+            id.subscription_id,
+            rights,
+            (request.pacing, framing),
+            request.flow,
+            claims,
+        )
+        .await?;
+    if opening.is_head {
+        bus.subscriptions.check_room(&applicant).await?;
+        return Ok(opening.head(bus, framing));
+    }
+    let session = bus.subscriptions.open(applicant).await?;
+    let header = [(STREAM_ID, session.id.to_string())];
+    // An `EventSource` cannot read headers.
+    let first_message = (framing == Framing::ServerSentEvents)
+        .then(|| sse::start(None, &json!({"stream_id": session.id})));
+    Ok((
+        header,
+        opening.respond(bus, (framing, first_message), |sink| session.run(sink)),
+    )
+        .into_response())
+}
+
+fn accepts_only_avro(headers: &HeaderMap) -> bool {
+    let values = headers.get_all("accept").iter();
+    let entries = values.flat_map(|value| value.to_str().unwrap_or_default().split(','));
+    let mut types = entries
+        .map(|entry| entry.split(';').next().unwrap_or_default().trim())
+        .peekable();
+    types.peek().is_some() && types.all(|name| name.eq_ignore_ascii_case(avro::MEDIA_TYPE))
+}

@@ -1,0 +1,131 @@
+//! Running a webhook.
+
+use std::time::Duration;
+
+use axum::{Json, http::StatusCode};
+use rioni_bus::admin::{AuditEntry, Resource};
+use rioni_model::{faults::Faults, lenient, rights::Rights};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use utoipa::{IntoParams, ToSchema};
+
+use super::Id;
+use crate::{
+    Bus, State,
+    extract::{Object, Query},
+    problem::Problem,
+};
+
+const DAY_SECONDS: u32 = 24 * 3600;
+
+/// Pause a webhook.
+///
+/// It answers once the requests under way have ended. Events wait in the log, for as long as that keeps them.
+#[utoipa::path(post, path = "/subscriptions/{subscription_id}/webhook/pause", tag = "subscriptions", params(Id), responses(
+    (status = 204, description = "Paused."),
+    (status = 404, description = "No such subscription."),
+    (status = 409, description = "The subscription is not a webhook."),
+))]
+pub async fn pause_webhook(bus: State, rights: Rights, id: Id) -> Result<StatusCode, Problem> {
+    bus.subscriptions
+        .pause_webhook(id.subscription_id, &rights)
+        .await?;
+    audit(&bus, &rights, id, "paused").await;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Resumption {
+    /// From now on, deliver with the caller's rights.
+    #[serde(default, deserialize_with = "lenient::flag")]
+    #[param(required = false)]
+    take_over: bool,
+}
+
+/// Resume a webhook.
+#[utoipa::path(post, path = "/subscriptions/{subscription_id}/webhook/resume", tag = "subscriptions", params(Id, Resumption), responses(
+    (status = 204, description = "Running."),
+    (status = 404, description = "No such subscription."),
+    (status = 409, description = "The subscription is not a webhook, or its principal may not read."),
+    (status = 422, description = "It cannot be taken over as it is defined."),
+))]
+pub async fn resume_webhook(
+    bus: State,
+    rights: Rights,
+    id: Id,
+    Query(Resumption { take_over }): Query<Resumption>,
+) -> Result<StatusCode, Problem> {
+    bus.subscriptions
+        .resume_webhook(id.subscription_id, &rights, take_over)
+        .await?;
+    audit(
+        &bus,
+        &rights,
+        id,
+        if take_over { "taken over" } else { "resumed" },
+    )
+    .await;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(Deserialize, ToSchema)]
+pub struct SecretRotation {
+    /// For how long the older secrets sign too. Default a day, at most 30; 0 revokes them at once.
+    overlap_seconds: Option<u32>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct WebhookSecret {
+    /// It is not shown again.
+    secret: String,
+}
+
+/// Give a webhook a new secret.
+#[utoipa::path(post, path = "/subscriptions/{subscription_id}/webhook/secret", tag = "subscriptions", params(Id),
+    request_body(content = SecretRotation, example = json!({"overlap_seconds": 3600})),
+    responses(
+        (status = 200, description = "The new secret.", body = WebhookSecret),
+        (status = 404, description = "No such subscription."),
+        (status = 409, description = "The subscription is not a webhook."),
+        (status = 422, description = "The overlap is out of range."),
+    ),
+)]
+pub async fn rotate_webhook_secret(
+    bus: State,
+    rights: Rights,
+    id: Id,
+    Object(rotation): Object<SecretRotation>,
+) -> Result<Json<WebhookSecret>, Problem> {
+    let mut faults = Faults::default();
+    let seconds = faults.count(
+        "overlap_seconds",
+        rotation.overlap_seconds,
+        0..=30 * DAY_SECONDS,
+    );
+    faults.finish()?;
+    let overlap = Duration::from_secs(seconds.unwrap_or(DAY_SECONDS).into());
+    let secret = bus
+        .subscriptions
+        .rotate_secret(id.subscription_id, &rights, overlap)
+        .await?;
+    audit(&bus, &rights, id, "secret rotated").await;
+    Ok(Json(WebhookSecret { secret }))
+}
+
+async fn audit(
+    bus: &Bus,
+    rights: &Rights,
+    Id {
+        subscription_id: id,
+    }: Id,
+    what: &str,
+) {
+    let (before, after) = (json!({"id": id}), json!({"id": id, "webhook": what}));
+    bus.audit
+        .record(
+            rights,
+            AuditEntry::new(Resource::Subscription, id, Some(&before), Some(&after)),
+        )
+        .await;
+}

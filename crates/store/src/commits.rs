@@ -1,0 +1,230 @@
+//! Commits, many at a time. Each applies whole or not at all, on its own merits.
+//! A group waits for no lock, since one locked subscription would then hold up all the others.
+
+use std::collections::{HashMap, HashSet};
+
+use rioni_model::{
+    cursor::Position,
+    subscription::{PartitionKey, ending::Ending},
+};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{
+    Store, StoreError,
+    locks::{TRY_LOCK, exists},
+    parse,
+    positions::{self, advance, advance_if_free},
+    sql::{Sql, params},
+    streams, to_json,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Commit {
+    pub subscription: Uuid,
+    pub stream: Uuid,
+    pub cursors: Vec<(PartitionKey, Position)>,
+}
+
+#[derive(Clone, Debug)]
+pub enum CommitVerdict {
+    /// For each cursor, whether it moved the position.
+    Applied(Vec<bool>),
+    /// With the reason for its end, if that is still known.
+    NoStream(Option<Ending>),
+    NotOwned(PartitionKey),
+}
+
+impl Store {
+    /// The verdicts are in the order of the commits. One that met a lock has none, and has changed
+    /// nothing: it is for [`Self::commit_when_free`].
+    pub async fn commit(
+        &self,
+        commits: &[Commit],
+    ) -> Result<Vec<Option<CommitVerdict>>, StoreError> {
+        let applied = apply_plain(&mut self.database.write(), commits).await?;
+        let all_moved = |commit: &Commit| CommitVerdict::Applied(vec![true; commit.cursors.len()]);
+        let mut verdicts: Vec<_> = commits.iter().map(all_moved).map(Some).collect();
+        if applied.len() == commits.len() {
+            return Ok(verdicts);
+        }
+        let mut by_holder: HashMap<_, Vec<_>> = HashMap::new();
+        for (index, commit) in commits.iter().enumerate() {
+            if !applied.contains(&index) {
+                let holder = (commit.subscription, commit.stream);
+                by_holder.entry(holder).or_default().push(index);
+                verdicts[index] = None;
+            }
+        }
+        let mut sql = self.database.begin().await?;
+        for (holder, indexes) in by_holder {
+            if lock_if_free(&mut sql, holder).await? {
+                let mut owned = Owned::lock(&mut sql, holder).await?;
+                for index in indexes {
+                    verdicts[index] = Some(owned.apply(&mut sql, &commits[index]).await?);
+                }
+                owned.save(&mut sql).await?;
+            }
+        }
+        sql.commit().await?;
+        Ok(verdicts)
+    }
+
+    /// Waits for the subscription's lock, on its own.
+    pub async fn commit_when_free(&self, commit: &Commit) -> Result<CommitVerdict, StoreError> {
+        let Some(mut locked) = self.lock_subscription(commit.subscription).await? else {
+            return Ok(CommitVerdict::NoStream(None));
+        };
+        let mut owned = Owned::lock(&mut locked.sql, (commit.subscription, commit.stream)).await?;
+        let verdict = owned.apply(&mut locked.sql, commit).await?;
+        owned.save(&mut locked.sql).await?;
+        locked.sql.commit().await?;
+        Ok(verdict)
+    }
+}
+
+/// Locks the subscription and the stream's positions. False if another holds any of them.
+async fn lock_if_free(
+    sql: &mut Sql,
+    (subscription, stream): (Uuid, Uuid),
+) -> Result<bool, StoreError> {
+    const HELD_BY_OTHERS: &str = "
+        SELECT (SELECT count(*) FROM positions WHERE subscription_id = $1 AND owner = $2) - count(*)
+        FROM (SELECT 1 FROM positions WHERE subscription_id = $1 AND owner = $2 {lock if free}) AS locked";
+    let row: Option<(i64,)> = sql.optional(TRY_LOCK, params![subscription]).await?;
+    if row.is_none() {
+        return Ok(!exists(sql, subscription).await?);
+    }
+    Ok(sql
+        .integer(HELD_BY_OTHERS, params![subscription, stream])
+        .await?
+        == 0)
+}
+
+/// Applies, in one round trip, the commits whose every cursor is owned, is not locked and moves
+/// forward, which is nearly all of them. Returns their indexes, and leaves the others untouched.
+async fn apply_plain(sql: &mut Sql, commits: &[Commit]) -> Result<HashSet<usize>, StoreError> {
+    // The limit tells Postgres how few rows there are, or it would scan whole tables.
+    const ADVANCE_ALL: &str = "
+        WITH wanted AS MATERIALIZED (
+            SELECT value ->> 0 AS subscription, value ->> 1 AS stream, value ->> 2 AS name,
+                   CAST(value ->> 3 AS BIGINT) AS number, CAST(value ->> 4 AS BIGINT) AS to_timeline,
+                   CAST(value ->> 5 AS BIGINT) AS to_offset, CAST(value ->> 6 AS BIGINT) AS request,
+                   CAST(value ->> 7 AS BIGINT) AS cursors
+            FROM {elements of $1} LIMIT $2),
+        movable AS MATERIALIZED (
+            SELECT request, cursors FROM wanted JOIN positions
+                ON subscription_id = subscription AND event_type = name AND partition_number = number
+            WHERE owner = stream AND (timeline, committed) < (to_timeline, to_offset) {lock if free})
+        UPDATE positions SET timeline = to_timeline, committed = to_offset FROM wanted
+        WHERE subscription_id = subscription AND event_type = name AND partition_number = number
+          AND request IN (SELECT request FROM movable GROUP BY request, cursors HAVING count(*) = cursors)
+        RETURNING subscription_id, event_type, partition_number";
+
+    if let [commit] = commits
+        && let [(key, to)] = &commit.cursors[..]
+    {
+        let moved = advance_if_free(sql, (commit.subscription, commit.stream), key, *to, 0).await?;
+        return Ok(moved.then_some(0).into_iter().collect());
+    }
+    // A statement can change a row only once, so a partition's second cursor has to wait.
+    let mut named = HashSet::new();
+    let distinct: Vec<_> = (commits.iter().enumerate())
+        .filter(|(_, commit)| rows_of(commit).all(|row| named.insert(row)))
+        .collect();
+    let wanted: Vec<_> = (distinct.iter())
+        .flat_map(|&(index, commit)| {
+            commit.cursors.iter().map(move |(key, to)| {
+                let (id, stream, count) =
+                    (commit.subscription, commit.stream, commit.cursors.len());
+                let (name, number) = (&key.event_type, key.partition);
+                (
+                    id,
+                    stream,
+                    name,
+                    number,
+                    to.timeline,
+                    to.offset,
+                    index,
+                    count,
+                )
+            })
+        })
+        .collect();
+    let rows: Vec<(String, String, i64)> = sql
+        .all(ADVANCE_ALL, params![&to_json(&wanted), wanted.len() as i64])
+        .await?;
+    let moved: HashSet<_> = (rows.iter())
+        .map(|(id, name, number)| Ok((parse(id)?, name.as_str(), *number as u32)))
+        .collect::<Result<_, StoreError>>()?;
+    Ok((distinct.into_iter())
+        .filter(|(_, commit)| rows_of(commit).any(|row| moved.contains(&row)))
+        .map(|(index, _)| index)
+        .collect())
+}
+
+fn rows_of(commit: &Commit) -> impl Iterator<Item = (Uuid, &str, u32)> {
+    let keys = commit.cursors.iter().map(|(key, _)| key);
+    keys.map(|key| (commit.subscription, key.event_type.as_str(), key.partition))
+}
+
+/// One stream's positions. Its commits are judged here, so that many cost no more queries than
+/// one: otherwise a client that does not wait for replies would, once behind, fall ever further.
+struct Owned {
+    holder: (Uuid, Uuid),
+    positions: HashMap<PartitionKey, Position>,
+    moved: HashSet<PartitionKey>,
+}
+
+impl Owned {
+    /// The caller holds the subscription's lock.
+    async fn lock(sql: &mut Sql, holder: (Uuid, Uuid)) -> Result<Self, StoreError> {
+        const SELECT: &str = "
+            SELECT event_type, partition_number, timeline, committed FROM positions
+            WHERE subscription_id = $1 AND owner = $2 {lock}";
+        let rows: Vec<(String, i64, i64, i64)> =
+            sql.all(SELECT, params![holder.0, holder.1]).await?;
+        let mut owned = HashMap::new();
+        for (name, partition, timeline, offset) in rows {
+            owned.insert(
+                positions::key(&name, partition)?,
+                positions::position(timeline, offset)?,
+            );
+        }
+        Ok(Self {
+            holder,
+            positions: owned,
+            moved: HashSet::new(),
+        })
+    }
+
+    async fn apply(&mut self, sql: &mut Sql, commit: &Commit) -> Result<CommitVerdict, StoreError> {
+        let foreign = commit
+            .cursors
+            .iter()
+            .find(|(key, _)| !self.positions.contains_key(key));
+        if let Some((key, _)) = foreign {
+            return Ok(match streams::require_open(sql, self.holder).await? {
+                Ok(()) => CommitVerdict::NotOwned(key.clone()),
+                Err(ending) => CommitVerdict::NoStream(ending),
+            });
+        }
+        let mut results = Vec::new();
+        for (key, to) in &commit.cursors {
+            let is_forward = self.positions[key] < *to;
+            if is_forward {
+                self.positions.insert(key.clone(), *to);
+                self.moved.insert(key.clone());
+            }
+            results.push(is_forward);
+        }
+        Ok(CommitVerdict::Applied(results))
+    }
+
+    async fn save(self, sql: &mut Sql) -> Result<(), StoreError> {
+        for key in &self.moved {
+            advance(sql, self.holder, key, self.positions[key], 0).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,170 @@
+//! What a queue or a webhook keeps beside its definition, and the failures of filters.
+
+use std::{collections::HashMap, sync::Arc};
+
+use rioni_model::{
+    access::Identity,
+    cursor::Position,
+    subscription::{PartitionKey, TypedCursor},
+    timestamp::Timestamp,
+};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::{
+    Store, StoreError, from_json,
+    positions::{key, position},
+    sql::{Sql, params},
+    streams::ids,
+    to_json,
+};
+
+pub struct DeliveryState {
+    /// `None` if it was set up while authentication was off.
+    pub principal: Option<Arc<Identity>>,
+    /// As JSON.
+    pub secrets: Option<String>,
+    pub paused: Option<String>,
+    pub last_failure: Option<DeliveryFailure>,
+}
+
+/// A request to a webhook's endpoint that failed. This JSON form is also the stored one.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct DeliveryFailure {
+    pub at: Timestamp,
+    pub cause: String,
+    /// Absent if no reply came.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub status: Option<u16>,
+    /// Of the request's first event.
+    pub cursor: TypedCursor,
+    pub attempt: u32,
+}
+
+pub struct FilterFailures {
+    pub count: i64,
+    pub last: Position,
+    pub cause: String,
+}
+
+impl Store {
+    pub async fn delivery_state(&self, id: Uuid) -> Result<Option<DeliveryState>, StoreError> {
+        state(&mut self.database.read(), id).await
+    }
+
+    /// The queues and webhooks that should be running, and that no node has taken.
+    pub async fn unattended_deliveries(&self) -> Result<Vec<Uuid>, StoreError> {
+        const SELECT: &str = "
+            SELECT subscription_id FROM deliveries d WHERE paused IS NULL
+            AND NOT EXISTS (SELECT 1 FROM streams s WHERE s.subscription_id = d.subscription_id AND s.ended_at IS NULL)";
+        ids(self.database.read().all(SELECT, &[]).await?)
+    }
+
+    /// Counts those of the events, which are in order, that it has not counted before.
+    pub async fn count_filter_failures(
+        &self,
+        id: Uuid,
+        key: &PartitionKey,
+        failures: &[(Position, String)],
+    ) -> Result<(), StoreError> {
+        const COUNT: &str = "
+            INSERT INTO filter_failures AS f (subscription_id, event_type, partition_number, failures, timeline, event_offset, cause)
+            SELECT id, $3, $4, $5, $6, $7, $8 FROM subscriptions WHERE id = $2
+            ON CONFLICT (subscription_id, event_type, partition_number) DO UPDATE
+            SET timeline = $6, event_offset = $7, cause = $8, failures = f.failures + (
+                SELECT count(*) FROM {elements of $1}
+                WHERE (CAST(value ->> 0 AS BIGINT), CAST(value ->> 1 AS BIGINT)) > (f.timeline, f.event_offset))
+            WHERE (f.timeline, f.event_offset) < ($6, $7)";
+        let Some((last, cause)) = failures.last() else {
+            return Ok(());
+        };
+        let all = Vec::from_iter(failures.iter().map(|(at, _)| (at.timeline, at.offset)));
+        let (count, all, cause) = (all.len() as i64, to_json(&all), to_json(cause));
+        let values = params![
+            &all,
+            id,
+            &key.event_type,
+            key.partition,
+            count,
+            last.timeline,
+            last.offset,
+            &cause
+        ];
+        // A new row would wait for the subscription's lock anyway, and keep a connection meanwhile.
+        let Some(mut locked) = self.lock_subscription(id).await? else {
+            return Ok(());
+        };
+        locked.sql.execute(COUNT, values).await?;
+        locked.sql.commit().await
+    }
+
+    pub async fn filter_failures(
+        &self,
+        id: Uuid,
+    ) -> Result<HashMap<PartitionKey, FilterFailures>, StoreError> {
+        const SELECT: &str = "
+            SELECT event_type, partition_number, failures, timeline, event_offset, cause FROM filter_failures WHERE subscription_id = $1";
+        let rows = self.database.read().all(SELECT, params![id]).await?;
+        let entry = |(name, partition, count, timeline, offset, cause): (
+            String,
+            i64,
+            i64,
+            i64,
+            i64,
+            String,
+        )| {
+            let (last, cause) = (position(timeline, offset)?, from_json(&cause)?);
+            Ok((
+                key(&name, partition)?,
+                FilterFailures { count, last, cause },
+            ))
+        };
+        rows.into_iter().map(entry).collect()
+    }
+}
+
+async fn state(sql: &mut Sql, id: Uuid) -> Result<Option<DeliveryState>, StoreError> {
+    const SELECT: &str = "SELECT principal, secrets, paused, last_failure FROM deliveries WHERE subscription_id = $1";
+    type Text = Option<String>;
+    let row: Option<(Text, Text, Text, Text)> = sql.optional(SELECT, params![id]).await?;
+    let state = |(principal, secrets, paused, last_failure): (Text, Text, Text, Text)| {
+        Ok(DeliveryState {
+            principal: principal.as_deref().map(from_json).transpose()?,
+            secrets,
+            paused,
+            last_failure: last_failure.as_deref().map(from_json).transpose()?,
+        })
+    };
+    row.map(state).transpose()
+}
+
+pub(super) async fn save_state(
+    sql: &mut Sql,
+    id: Uuid,
+    state: &DeliveryState,
+) -> Result<(), StoreError> {
+    const SAVE: &str = "
+        INSERT INTO deliveries (subscription_id, principal, secrets, paused, last_failure) VALUES ($1, $2, $3, $4, $5)
+        ON CONFLICT (subscription_id) DO UPDATE SET principal = $2, secrets = $3, paused = $4, last_failure = $5";
+    let (principal, failure) = (
+        state.principal.as_ref().map(to_json),
+        state.last_failure.as_ref().map(to_json),
+    );
+    let values = params![id, &principal, &state.secrets, &state.paused, &failure];
+    sql.execute(SAVE, values).await.map(drop)
+}
+
+/// The caller holds the subscription's lock. One that is neither a queue nor a webhook has no state to change.
+pub(super) async fn change_state(
+    sql: &mut Sql,
+    id: Uuid,
+    change: impl FnOnce(&mut DeliveryState),
+) -> Result<(), StoreError> {
+    let Some(mut state) = state(sql, id).await? else {
+        return Ok(());
+    };
+    change(&mut state);
+    save_state(sql, id, &state).await
+}

@@ -1,0 +1,324 @@
+//! Event types, with their schema versions and timelines.
+
+use std::collections::HashMap;
+
+use rioni_model::{
+    event_type::EventType,
+    name::EventTypeName,
+    schema_version::{SchemaVersion, Version},
+    subscription::Subscription,
+    system_types::SystemType,
+    timeline::{Timeline, Timelines},
+};
+use uuid::Uuid;
+
+use super::{
+    Chore, Intent, Store, StoreError, chores, damaged, from_json,
+    sql::{Sql, params},
+    subscriptions, timelines, to_json,
+};
+
+/// An event type as the store holds it.
+#[derive(Clone, Debug)]
+pub struct Registered {
+    pub event_type: EventType,
+    pub timelines: Timelines,
+    /// The registry's revision at its last change.
+    pub revision: i64,
+    /// Whether a switch of timeline is holding it up.
+    pub is_held: bool,
+}
+
+/// A committed change, and the work on topics that it leaves.
+pub struct Change {
+    pub revision: i64,
+    pub chores: Vec<Chore>,
+}
+
+pub enum Deletion {
+    /// With the subscriptions that went along.
+    Done(Change, Vec<Subscription>),
+    /// The event type has changed since it was read.
+    Outdated,
+    Subscribed(Vec<Uuid>),
+}
+
+impl Store {
+    pub async fn event_type(&self, name: &EventTypeName) -> Result<Option<Registered>, StoreError> {
+        const SELECT: &str = "
+            SELECT e.definition, e.revision, (SELECT holds FROM switches WHERE event_type = e.name),
+                   t.ordinal, t.storage_id, t.topic, t.last_offsets, t.cleaned_up
+            FROM event_types e JOIN timelines t ON t.event_type = e.name WHERE e.name = $1 ORDER BY t.ordinal";
+        type Row = (
+            String,
+            i64,
+            Option<i64>,
+            i64,
+            String,
+            String,
+            Option<String>,
+            i64,
+        );
+        let rows: Vec<Row> = self.database.read().all(SELECT, params![name]).await?;
+        let Some((definition, revision, holds, ..)) = rows.first() else {
+            return Ok(None);
+        };
+        let event_type: EventType = from_json(definition)?;
+        // Whoever deletes or changes what this returns must never get hold of another's.
+        if event_type.name != *name {
+            return Err(damaged(format!(
+                "asked for {name}, and got {}",
+                event_type.name
+            )));
+        }
+        let (revision, is_held) = (*revision, *holds == Some(1));
+        let timelines =
+            rows.into_iter()
+                .map(|(.., order, storage, topic, last_offsets, cleaned_up)| {
+                    Ok(Timeline {
+                        order: order.try_into().map_err(damaged)?,
+                        storage,
+                        topic,
+                        last_offsets: last_offsets.as_deref().map(from_json).transpose()?,
+                        cleaned_up: cleaned_up != 0,
+                    })
+                });
+        let timelines = Timelines::new(timelines.collect::<Result<_, StoreError>>()?)
+            .ok_or_else(|| damaged(format!("the timelines of {name} have a gap")))?;
+        Ok(Some(Registered {
+            event_type,
+            timelines,
+            revision,
+            is_held,
+        }))
+    }
+
+    /// Sorted by name, here and not in SQL, where the order depends on the database's locale.
+    pub async fn event_types(&self) -> Result<Vec<EventType>, StoreError> {
+        let mut all: Vec<EventType> = definitions(
+            self.database
+                .read()
+                .all("SELECT definition FROM event_types", &[])
+                .await?,
+        )?;
+        all.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        Ok(all)
+    }
+
+    /// A page, in the database's order of names.
+    pub async fn event_types_after(
+        &self,
+        name: &str,
+        limit: i64,
+    ) -> Result<Vec<EventType>, StoreError> {
+        const SELECT: &str =
+            "SELECT definition FROM event_types WHERE name > $1 ORDER BY name LIMIT $2";
+        let rows = self
+            .database
+            .read()
+            .all(SELECT, params![name, limit])
+            .await?;
+        rioni_runtime::blocking::off_thread(move || definitions(rows)).await
+    }
+
+    pub async fn event_type_revisions(&self) -> Result<HashMap<String, i64>, StoreError> {
+        let rows = self
+            .database
+            .read()
+            .all("SELECT name, revision FROM event_types", &[])
+            .await?;
+        Ok(rows.into_iter().collect())
+    }
+
+    /// Newest first.
+    pub async fn schema_versions(
+        &self,
+        name: &EventTypeName,
+        offset: i64,
+        limit: i64,
+    ) -> Result<Vec<SchemaVersion>, StoreError> {
+        const SELECT: &str = "SELECT definition FROM schema_versions WHERE event_type = $1 ORDER BY revision DESC LIMIT $2 OFFSET $3";
+        definitions(
+            self.database
+                .read()
+                .all(SELECT, params![name, limit, offset])
+                .await?,
+        )
+    }
+
+    pub async fn schema_version(
+        &self,
+        name: &EventTypeName,
+        version: Version,
+    ) -> Result<Option<SchemaVersion>, StoreError> {
+        const SELECT: &str =
+            "SELECT definition FROM schema_versions WHERE event_type = $1 AND version = $2";
+        Ok(definitions(
+            self.database
+                .read()
+                .all(SELECT, params![name, &version.to_string()])
+                .await?,
+        )?
+        .pop())
+    }
+
+    /// Adopts the chore's topic. False if the name is taken, or the topic cannot be adopted.
+    pub async fn insert_event_type(
+        &self,
+        event_type: &EventType,
+        chore: &Chore,
+    ) -> Result<bool, StoreError> {
+        const INSERT: &str = "INSERT INTO event_types (name, revision, partition_count, definition) VALUES ($1, $2, $3, $4)
+            ON CONFLICT (name) DO NOTHING";
+        let name = &event_type.name;
+        let (mut sql, revision) = self.begin_revision().await?;
+        if sql
+            .execute(
+                INSERT,
+                params![
+                    name,
+                    revision,
+                    event_type.partition_count,
+                    &to_json(event_type)
+                ],
+            )
+            .await?
+            == 0
+            || !timelines::adopt(&mut sql, name, 1, Uuid::new_v4(), chore).await?
+        {
+            return Ok(false);
+        }
+        insert_schema(&mut sql, event_type, revision).await?;
+        sql.commit().await?;
+        Ok(true)
+    }
+
+    /// `None` if the event type has changed since `old` was read.
+    pub async fn replace_event_type(
+        &self,
+        old: &Registered,
+        new: &EventType,
+    ) -> Result<Option<Change>, StoreError> {
+        let (mut sql, revision) = self.begin_revision().await?;
+        let Some(chores) = redefine(&mut sql, old, new, revision).await? else {
+            return Ok(None);
+        };
+        sql.commit().await?;
+        Ok(Some(Change { revision, chores }))
+    }
+
+    /// Takes its subscriptions along, if all of them are `dispensable`.
+    pub async fn delete_event_type(
+        &self,
+        old: &Registered,
+        dispensable: fn(&Subscription) -> bool,
+    ) -> Result<Deletion, StoreError> {
+        const DELETE: &str = "DELETE FROM event_types WHERE name = $1 AND revision = $2";
+        let name = &old.event_type.name;
+        let (mut sql, revision) = self.begin_revision().await?;
+        subscriptions::lock_event_type(&mut sql, name).await?;
+        let (going, staying): (Vec<_>, Vec<_>) = subscriptions::subscribers(&mut sql, name)
+            .await?
+            .into_iter()
+            .partition(dispensable);
+        if !staying.is_empty() {
+            return Ok(Deletion::Subscribed(
+                staying.iter().map(|subscription| subscription.id).collect(),
+            ));
+        }
+        for subscription in &going {
+            subscriptions::delete(&mut sql, subscription.id).await?;
+        }
+        if sql.execute(DELETE, params![name, old.revision]).await? == 0 {
+            return Ok(Deletion::Outdated);
+        }
+        // The redrive type has positions in subscriptions that do not name it.
+        if SystemType::Redrive.is(name) {
+            sql.execute("DELETE FROM positions WHERE event_type = $1", params![name])
+                .await?;
+        }
+        let chores = plan_chores(&mut sql, old, Intent::Remove).await?;
+        sql.commit().await?;
+        Ok(Deletion::Done(Change { revision, chores }, going))
+    }
+
+    /// The counter's row lock makes revisions commit in order.
+    pub(super) async fn begin_revision(&self) -> Result<(Sql, i64), StoreError> {
+        let mut sql = self.database.begin().await?;
+        let revision = sql
+            .integer(
+                "UPDATE registry SET revision = revision + 1 RETURNING revision",
+                &[],
+            )
+            .await?;
+        Ok((sql, revision))
+    }
+}
+
+/// Returns the work that it leaves on `old`'s topics, or `None` if the event type has changed since.
+pub(super) async fn redefine(
+    sql: &mut Sql,
+    old: &Registered,
+    new: &EventType,
+    revision: i64,
+) -> Result<Option<Vec<Chore>>, StoreError> {
+    const UPDATE: &str = "UPDATE event_types SET revision = $3, partition_count = $4, definition = $5 WHERE name = $1 AND revision = $2";
+    let definition = to_json(new);
+    let values = params![
+        &new.name,
+        old.revision,
+        revision,
+        new.partition_count,
+        &definition
+    ];
+    if sql.execute(UPDATE, values).await? == 0 {
+        return Ok(None);
+    }
+    if new.schema.version != old.event_type.schema.version {
+        insert_schema(sql, new, revision).await?;
+    }
+    if new.options == old.event_type.options {
+        return Ok(Some(Vec::new()));
+    }
+    plan_chores(sql, old, Intent::Configure).await.map(Some)
+}
+
+async fn insert_schema(
+    sql: &mut Sql,
+    event_type: &EventType,
+    revision: i64,
+) -> Result<(), StoreError> {
+    const INSERT: &str = "INSERT INTO schema_versions (event_type, revision, version, definition) VALUES ($1, $2, $3, $4)";
+    let schema = &event_type.schema;
+    sql.execute(
+        INSERT,
+        params![
+            &event_type.name,
+            revision,
+            &schema.version.to_string(),
+            &to_json(schema)
+        ],
+    )
+    .await
+    .map(drop)
+}
+
+async fn plan_chores(
+    sql: &mut Sql,
+    of: &Registered,
+    intent: Intent,
+) -> Result<Vec<Chore>, StoreError> {
+    let mut planned = Vec::new();
+    for timeline in of.timelines.live() {
+        planned.push(chores::plan(sql, &timeline.storage, &timeline.topic, intent).await?);
+    }
+    Ok(planned)
+}
+
+pub(super) fn definitions<T: serde::de::DeserializeOwned>(
+    rows: Vec<(String,)>,
+) -> Result<Vec<T>, StoreError> {
+    rows.iter()
+        .map(|(definition,)| from_json(definition))
+        .collect()
+}

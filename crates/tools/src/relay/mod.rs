@@ -1,0 +1,196 @@
+//! `rioni relay`.
+
+mod checkpoint;
+mod compaction;
+mod continuity;
+mod courier;
+mod feed;
+mod gauges;
+mod mirror;
+mod nakadi;
+mod parking;
+mod pump;
+mod site;
+mod target;
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, ensure};
+use clap::{Args, ValueEnum};
+use reqwest::StatusCode;
+use rioni_client::{ClientError, Retry};
+use rioni_metrics::{ServeSheet, listen_for_scrapes};
+use rioni_model::sha256_hex;
+use rioni_terminal::{
+    exit::{AtEnd, Usage},
+    logging::{LogFormat, start as start_logging},
+    signals::StopSignals,
+    values::{self, Start},
+};
+use tokio_util::task::AbortOnDropHandle;
+use uuid::Uuid;
+
+use self::{
+    continuity::Continuity, courier::Courier, feed::Feed, gauges::Gauges, mirror::Mirror,
+    parking::Parking, site::Site,
+};
+use crate::end_flags::{self, Address, FromAccess, ToAccess};
+
+const START_TIMEOUT: Duration = Duration::from_secs(120);
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Side {
+    From,
+    To,
+}
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The source: http(s)://HOST/event-types/NAME or kafka://BROKERS/TOPIC
+    #[arg(long, value_parser = ends::address, value_name = "END")]
+    from: Address,
+    /// The target, in the same form
+    #[arg(long, value_parser = ends::address, value_name = "END")]
+    to: Address,
+    /// Make a missing target like the source
+    #[arg(long)]
+    create: bool,
+    /// Where a new relay starts: begin, end, a time in RFC 3339, or an age such as 2h
+    #[arg(long, default_value = "begin", value_parser = values::start, value_name = "START")]
+    start: Start,
+    /// Exit when the backlog is empty
+    #[arg(long)]
+    once: bool,
+    /// Keep refused events in this file or end, and go on
+    #[arg(long, value_name = "FILE|END")]
+    park: Option<String>,
+    /// Relays with the same ends and name share the work and the position
+    #[arg(long, default_value = "default")]
+    name: String,
+    /// Read the source through this subscription
+    #[arg(long, value_name = "ID", conflicts_with = "start")]
+    subscription: Option<Uuid>,
+    /// Leave the target's schema and partitions alone
+    #[arg(long)]
+    no_follow: bool,
+    /// Treat that end as a Nakadi, without replication; may be repeated
+    #[arg(long, value_delimiter = ',', value_name = "END")]
+    plain: Vec<Side>,
+    /// Serve metrics for Prometheus at this address
+    #[arg(long, value_name = "ADDRESS")]
+    metrics_listen: Option<String>,
+    #[command(flatten)]
+    from_access: FromAccess,
+    #[command(flatten)]
+    to_access: ToAccess,
+}
+
+pub async fn run(arguments: Arguments, serve_sheet: ServeSheet) -> anyhow::Result<()> {
+    start_logging(LogFormat::Auto);
+    let gauges = Arc::new(Gauges::default());
+    let (listener, shown) = (
+        listen_for_scrapes(arguments.metrics_listen.as_deref()).await?,
+        gauges.clone(),
+    );
+    let _metrics =
+        listener.map(|port| serve_sheet(port, Box::new(move |sheet| shown.report(sheet))));
+    let mut retry = Retry::new(START_TIMEOUT, |cause| tracing::warn!("{cause}"));
+    let (feed, courier) = loop {
+        match arguments.connect(&gauges).await {
+            Ok(parts) => break parts,
+            Err(error) if error.downcast_ref().is_some_and(ClientError::may_pass) => {
+                let end = error.downcast_ref::<AtEnd>().cloned();
+                if let Err(error) = retry.after(error.downcast()?).await {
+                    return Err(end.into_iter().fold(error.into(), anyhow::Error::context));
+                }
+            }
+            Err(error) => return Err(error),
+        }
+    };
+    let signals = StopSignals::listen()?;
+    tracing::info!(from = %arguments.from, to = %arguments.to, "relaying");
+    let outcome = pump::run(feed, courier, signals, arguments.once).await;
+    tracing::info!("{}", gauges.summary());
+    outcome
+}
+
+impl Arguments {
+    async fn connect(&self, gauges: &Arc<Gauges>) -> anyhow::Result<(Feed, Courier)> {
+        let at_source = || AtEnd("from", self.from.to_string());
+        let at_target = || AtEnd("to", self.to.to_string());
+        let (source, source_id) = self.reach_source().await.with_context(at_source)?;
+        let (target, target_id) = self.reach_target(&source).await.with_context(at_target)?;
+        ensure!(
+            source_id != target_id,
+            Usage("--from and --to are the same")
+        );
+
+        let mirror = Mirror::new(source.clone(), target.clone(), !self.no_follow);
+        mirror.follow().await?;
+        let parking = match &self.park {
+            Some(place) => Some(Parking::open(place, &self.to_access).await?),
+            None => None,
+        };
+        let name = &sha256_hex(&self.name)[..8];
+        let group = format!("{source_id}-{target_id}-{name}");
+        let feed = Feed::open(
+            source.clone(),
+            &group,
+            name,
+            self.start,
+            self.subscription,
+            gauges.clone(),
+        )
+        .await
+        .with_context(at_source)?;
+        let copies_all = self.start == Start::Begin && self.subscription.is_none();
+        let continuity = Continuity::open(source, target.clone(), &feed, copies_all).await?;
+        let courier = Courier {
+            continuity,
+            position_name: format!("{source_id}-{name}"),
+            source_id,
+            target_id,
+            target,
+            mirror,
+            parking,
+            gauges: gauges.clone(),
+        };
+        Ok((feed, courier))
+    }
+
+    /// With its identity.
+    async fn reach_source(&self) -> anyhow::Result<(Site, String)> {
+        let mut source = Site::reach(self.from_access.end(&self.from)?).await?;
+        let id = source
+            .identity()
+            .await?
+            .ok_or_else(|| missing("it does not exist"))?;
+        if !self.plain.contains(&Side::From) {
+            source.ask_to_replicate().await?;
+        }
+        Ok((source, id))
+    }
+
+    async fn reach_target(&self, source: &Site) -> anyhow::Result<(Site, String)> {
+        let mut target = Site::reach(self.to_access.end(&self.to)?).await?;
+        if self.create && target.identity().await?.is_none() {
+            mirror::create(source, &target).await?;
+        }
+        let id = target
+            .identity()
+            .await?
+            .ok_or_else(|| missing("it does not exist; --create makes it"))?;
+        if !self.plain.contains(&Side::To) {
+            target.ask_to_replicate().await?;
+        }
+        Ok((target, id))
+    }
+}
+
+fn missing(detail: &str) -> ClientError {
+    ClientError::Refused {
+        status: StatusCode::NOT_FOUND,
+        detail: detail.to_owned(),
+        retry_after: None,
+    }
+}

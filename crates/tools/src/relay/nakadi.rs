@@ -1,0 +1,153 @@
+//! Records as plain events, for an end that does not replicate.
+
+use std::collections::BTreeMap;
+
+use anyhow::Context;
+use bytes::Bytes;
+use rioni_model::{
+    record_headers::{ADDRESSEE, ORIGIN},
+    replica::{self, Blob, Record},
+    timestamp::Timestamp,
+};
+use rioni_payload::{
+    cloud_events::members::{each_member, is_key},
+    schema::avro::{self, Envelope},
+};
+use serde_json::{Value, json};
+
+use super::target::Setback;
+
+/// A member of `span_ctx`, the one place in `metadata` that takes any text.
+const ORIGIN_MEMBER: &str = "rioni_origin";
+/// A bus sets these itself, and refuses them from a producer.
+const ENRICHED: [&str; 4] = ["received_at", "version", "published_by", "event_type"];
+
+/// Consecutive records that go into one request.
+pub struct Run {
+    pub route: &'static str,
+    pub media_type: &'static str,
+    pub body: Vec<u8>,
+    /// The places of the records in the body. The others are omitted.
+    pub indexes: Vec<usize>,
+    pub length: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Json,
+    Avro,
+    Tombstone,
+}
+
+pub fn record(event: &str, offset: &str) -> anyhow::Result<Record> {
+    let mut metadata = Value::Null;
+    each_member(event, |key, value| {
+        if is_key(key, "metadata") {
+            metadata = serde_json::from_str(value.get()).unwrap_or_default();
+        }
+    })?;
+    let blob = |text: &str| Some(Blob(Bytes::copy_from_slice(text.as_bytes())));
+    let origin = metadata["span_ctx"][ORIGIN_MEMBER].as_str();
+    Ok(Record {
+        offset: replica::position(offset).context("a cursor has no offset")?,
+        time_ms: metadata["received_at"]
+            .as_str()
+            .and_then(Timestamp::parse)
+            .map(Timestamp::millis),
+        key: metadata["partition_compaction_key"].as_str().and_then(blob),
+        value: blob(event),
+        headers: Vec::from_iter(origin.map(|path| (ORIGIN.to_owned(), blob(path)))),
+        omitted: false,
+    })
+}
+
+pub fn next_run(name: &str, partition: u32, records: &[Record]) -> Result<Run, Setback> {
+    let kind_of = |record: &Record| match &record.value {
+        Some(value) if avro::is_single_object(&value.0) => Kind::Avro,
+        Some(_) => Kind::Json,
+        None => Kind::Tombstone,
+    };
+    let kind = records
+        .iter()
+        .find(|record| !record.omitted)
+        .map_or(Kind::Json, kind_of);
+    let length = records
+        .iter()
+        .take_while(|record| record.omitted || kind_of(record) == kind)
+        .count();
+    let indexes = Vec::from_iter((0..length).filter(|index| !records[*index].omitted));
+    let (mut texts, mut envelopes) = (Vec::new(), Vec::new());
+    for &index in &indexes {
+        let (record, refuse) = (&records[index], |cause: String| {
+            Setback::refusal(Some(index), cause)
+        });
+        if record.header(ADDRESSEE).is_some() {
+            return Err(refuse(
+                "it is for one subscription, and all of the target's readers would get it"
+                    .to_owned(),
+            ));
+        }
+        match &record.value {
+            Some(value) if kind == Kind::Avro => {
+                let mut envelope = Envelope::read(&value.0).map_err(refuse)?;
+                name.clone_into(&mut envelope.metadata.event_type);
+                envelopes.push(envelope);
+            }
+            Some(value) => {
+                texts.push(event(&value.0, partition, record.header(ORIGIN)).map_err(refuse)?)
+            }
+            None => {
+                let key = record
+                    .key
+                    .as_ref()
+                    .map(|key| String::from_utf8_lossy(&key.0));
+                let metadata =
+                    json!({"partition_compaction_key": key, "partition": partition.to_string()});
+                texts.push(json!({"metadata": metadata}).to_string());
+            }
+        }
+    }
+    let (media_type, body) = match kind {
+        Kind::Avro => (avro::MEDIA_TYPE, avro::write_batch(&envelopes)),
+        _ => ("application/json", format!("[{}]", texts.join(",")).into()),
+    };
+    let route = if kind == Kind::Tombstone {
+        "deleted-events"
+    } else {
+        "events"
+    };
+    Ok(Run {
+        route,
+        media_type,
+        body,
+        indexes,
+        length,
+    })
+}
+
+/// Only the `metadata` of an enriched event changes; the rest keeps its spelling.
+fn event(value: &[u8], partition: u32, origin: Option<&str>) -> Result<String, String> {
+    let text = str::from_utf8(value).map_err(|_| "the value is not UTF-8")?;
+    let mut members = Vec::new();
+    let walked = each_member(text, |key, value| {
+        let metadata = is_key(key, "metadata")
+            .then(|| serde_json::from_str::<BTreeMap<String, Value>>(value.get()));
+        let value = match metadata {
+            Some(Ok(mut metadata)) if metadata.contains_key("received_at") => {
+                metadata.retain(|name, _| !ENRICHED.contains(&name.as_str()));
+                metadata.insert("partition".to_owned(), partition.to_string().into());
+                if let (Value::Object(context), Some(origin)) = (
+                    metadata.entry("span_ctx".to_owned()).or_insert(json!({})),
+                    origin,
+                ) {
+                    context.insert(ORIGIN_MEMBER.to_owned(), origin.into());
+                }
+                json!(metadata).to_string()
+            }
+            _ => value.get().to_owned(),
+        };
+        members.push(format!("{}:{value}", key.get()));
+    });
+    walked.map_err(|error| format!("the value is not a JSON object: {error}"))?;
+    Ok(format!("{{{}}}", members.join(",")))
+}

@@ -1,7 +1,0 @@
-//! The wall clock. It stamps things for people; leases and timeouts never rely on it.
-
-use crate::model::timestamp::Timestamp;
-
-pub fn now() -> Timestamp {
-    Timestamp::from_millis(chrono::Utc::now().timestamp_millis())
-}

@@ -1,0 +1,172 @@
+//! An event type's definition, put together from a file and flags.
+
+use std::{path::PathBuf, time::Duration};
+
+use clap::Args;
+use rioni_client::Client;
+use rioni_terminal::{
+    exit::{BadInput, Usage},
+    input, output, values,
+};
+use serde_json::{Value, json};
+
+const COMPACTION_KEY: &str = "metadata.partition_compaction_key";
+
+#[derive(Args)]
+pub struct Definition {
+    /// The event type's name, unless the file has it
+    #[arg(required_unless_present = "file", value_parser = values::name)]
+    name: Option<String>,
+    /// A whole definition in JSON or YAML, or - for standard input. Flags override it
+    #[arg(short, long)]
+    file: Option<PathBuf>,
+    /// A JSON Schema, in JSON or YAML [default: any object]
+    #[arg(long, value_name = "FILE")]
+    schema: Option<PathBuf>,
+    /// The owning application [default: your user name]
+    #[arg(long, visible_alias = "owning-application", value_name = "APPLICATION")]
+    owner: Option<String>,
+    /// [default: undefined]
+    #[arg(long, value_parser = ["undefined", "business", "data"])]
+    category: Option<String>,
+    /// How many partitions to create
+    #[arg(long, value_name = "N")]
+    partitions: Option<u32>,
+    /// Choose the partition by the hash of this field; may be repeated
+    #[arg(long, value_name = "PATH")]
+    partition_key: Vec<String>,
+    /// [default: random, or for a compacted type the hash of the compaction key]
+    #[arg(long, value_parser = ["random", "hash", "user_defined"])]
+    partition_strategy: Option<String>,
+    #[arg(long, value_parser = ["compatible", "forward", "none"])]
+    compatibility: Option<String>,
+    #[arg(long, value_parser = ["delete", "compact", "compact_and_delete"])]
+    cleanup_policy: Option<String>,
+    /// How long events are kept, such as 12h or 3d
+    #[arg(long, value_parser = values::duration, value_name = "TIME")]
+    retention: Option<Duration>,
+}
+
+impl Definition {
+    /// The event type's name, and the file's definition if there is one.
+    pub fn read(&self) -> anyhow::Result<(String, Option<Value>)> {
+        let file = self.file.as_deref().map(input::document).transpose()?;
+        let name = self
+            .name
+            .clone()
+            .or_else(|| values::name(file.as_ref()?["name"].as_str()?).ok());
+        Ok((
+            name.ok_or_else(|| {
+                BadInput("the file has no name; add it there, or give it as an argument".to_owned())
+            })?,
+            file,
+        ))
+    }
+
+    /// Whether the flags or the file say how partitions are chosen.
+    pub fn names_strategy(&self, file: Option<&Value>) -> bool {
+        self.partition_strategy.is_some()
+            || !self.partition_key.is_empty()
+            || file.is_some_and(|file| !file["partition_strategy"].is_null())
+    }
+
+    /// `base` is an object.
+    pub fn applied_to(&self, mut base: Value, name: &str) -> anyhow::Result<Value> {
+        let schema = self.schema.as_deref().map(input::document).transpose()?;
+        let keys = Some(&self.partition_key).filter(|keys| !keys.is_empty());
+        let changes = json!({
+            "name": name,
+            "owning_application": self.owner,
+            "category": self.category,
+            "schema": schema.map(|schema| json!({"type": "json_schema", "schema": schema})),
+            "partition_count": self.partitions,
+            "partition_key_fields": keys,
+            "partition_strategy": self.partition_strategy.as_deref().or(keys.map(|_| "hash")),
+            "compatibility_mode": self.compatibility,
+            "cleanup_policy": self.cleanup_policy,
+            "options": self.retention.map(|time| json!({"retention_time": time.as_millis() as u64})),
+        });
+        for (member, value) in changes
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| !value.is_null())
+        {
+            base[member] = value.clone();
+        }
+        // The API asks for this, though the category decides it.
+        if self.category.is_some() || base["enrichment_strategies"].is_null() {
+            let has_metadata = base["category"]
+                .as_str()
+                .is_some_and(|category| !category.eq_ignore_ascii_case("undefined"));
+            base["enrichment_strategies"] = if has_metadata {
+                json!(["metadata_enrichment"])
+            } else {
+                json!([])
+            };
+        }
+        Ok(base)
+    }
+}
+
+/// What flags alone start from. A file gets no defaults, so that a misspelt member is an error.
+pub fn blank() -> Value {
+    json!({
+        "owning_application": super::user_name(),
+        "category": "undefined",
+        "schema": {"type": "json_schema", "schema": "{}"},
+    })
+}
+
+pub fn compacts(definition: &Value) -> bool {
+    let policy = definition["cleanup_policy"].as_str().unwrap_or_default();
+    policy.to_ascii_lowercase().starts_with("compact")
+}
+
+/// Compaction works within a partition, so under `random` old events would outlive their key's tombstone.
+pub async fn keep_keys_together(
+    client: &Client,
+    definition: &mut Value,
+    partitions: u64,
+) -> anyhow::Result<()> {
+    let is = |value: &Value, word: &str| {
+        value
+            .as_str()
+            .is_some_and(|it| it.eq_ignore_ascii_case(word))
+    };
+    if client.is_rioni().await? {
+        // It hashes the compaction key whatever the fields name, so it serves `data` and Avro too.
+        definition["partition_hash"] = "murmur2".into();
+        if super::items(&definition["partition_key_fields"])
+            .next()
+            .is_none()
+        {
+            definition["partition_key_fields"] = json!([COMPACTION_KEY]);
+        }
+    } else if is(&definition["category"], "business")
+        && is(&definition["schema"]["type"], "json_schema")
+    {
+        definition["partition_key_fields"] = json!([COMPACTION_KEY]);
+    } else if partitions <= 1 {
+        return Ok(());
+    } else {
+        return Err(Usage(
+            "a Nakadi cannot hash this type's compaction key; name a field that determines the key \
+             with --partition-key, or choose a --partition-strategy",
+        )
+        .into());
+    }
+    definition["partition_strategy"] = "hash".into();
+    output::tell(
+        "The partition is chosen by the hash of the compaction key, which keeps a key's events together.",
+    );
+    Ok(())
+}
+
+/// How many partitions a new definition asks for.
+pub fn partitions(definition: &Value) -> u64 {
+    let parallelism = |member: &str| definition["default_statistic"][member].as_u64();
+    (definition["partition_count"].as_u64())
+        .or(parallelism("read_parallelism").max(parallelism("write_parallelism")))
+        .unwrap_or(1)
+}

@@ -1,0 +1,219 @@
+//! `rioni publish`.
+
+use std::{
+    collections::VecDeque,
+    io::{self, IsTerminal, Read},
+    path::PathBuf,
+};
+
+use clap::{Args, value_parser};
+use indicatif::{ProgressBar, ProgressStyle};
+use rioni_client::{Rejection, Retry, Sender};
+use rioni_model::charset::Malformed;
+use rioni_payload::splitter::{Event, Splitter};
+use rioni_runtime::clock;
+use rioni_terminal::{
+    connection::{Connection, Patience},
+    exit::{BadInput, Interrupted},
+    input::{self, Source},
+    output, values,
+};
+use serde_json::json;
+use tokio::{signal::ctrl_c, sync::mpsc};
+
+const READ_BYTES: usize = 256 * 1024;
+const READS_AHEAD: usize = 8;
+const BATCH_BYTES: usize = 2 * 1024 * 1024;
+
+/// What one read gave, or why reading stopped.
+type Piece = Result<Vec<Event>, BadInput>;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The event type
+    #[arg(value_parser = values::name)]
+    name: String,
+    /// A JSON array, or objects one after another; may be compressed [default: standard input]
+    file: Option<PathBuf>,
+    /// Give events that lack them a random metadata.eid, and the present time as metadata.occurred_at
+    #[arg(long)]
+    fill_metadata: bool,
+    /// The most events in one request
+    #[arg(long, default_value_t = 1000, value_parser = value_parser!(u32).range(1..), value_name = "N")]
+    batch_size: u32,
+    /// Check the events, and store none
+    #[arg(long)]
+    dry_run: bool,
+    /// Send no Idempotency-Key, so that a retry may store events twice
+    #[arg(long)]
+    no_idempotency_key: bool,
+    #[command(flatten)]
+    patience: Patience,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let client = arguments.connection.client()?;
+    let (source, size) = input::open(arguments.file.as_deref().unwrap_or("-".as_ref()))?;
+    let typed = arguments.file.is_none() && io::stdin().is_terminal();
+    if typed {
+        output::tell("Type events as JSON, and end with Ctrl-D.");
+    }
+    let bar = if typed {
+        ProgressBar::hidden()
+    } else {
+        progress_bar(size)
+    };
+    let (pieces, receiver) = mpsc::channel(READS_AHEAD);
+    let (counted, fill) = (Box::new(bar.wrap_read(source)), arguments.fill_metadata);
+    // A thread of its own: a read from a pipe cannot be cancelled, and must not hold up the exit.
+    std::thread::spawn(move || {
+        read_events(counted, fill, &pieces).or_else(|fault| pieces.blocking_send(Err(fault)))
+    });
+
+    let quiet_bar = bar.clone();
+    let retry = Retry::new(arguments.patience.retry_for, move |text| {
+        quiet_bar.suspend(|| output::warn(text))
+    });
+    let mut sender = Sender::new(
+        &client,
+        &arguments.name,
+        arguments.dry_run,
+        !arguments.no_idempotency_key,
+        retry,
+    );
+    let outcome = tokio::select! {
+        biased;
+        Ok(()) = ctrl_c() => Err(Interrupted.into()),
+        sent = send_all(&mut sender, receiver, arguments.batch_size as usize, &bar) => sent,
+    };
+    bar.finish_and_clear();
+    let reported = summarise(&arguments, &sender, outcome.is_ok());
+    outcome.and(reported)
+}
+
+fn read_events(
+    source: Source,
+    fill_metadata: bool,
+    pieces: &mpsc::Sender<Piece>,
+) -> Result<(), BadInput> {
+    let unreadable = |error: io::Error| BadInput(format!("cannot read the input: {error}"));
+    let (mut source, mut decoder) = input::unpack(source).map_err(unreadable)?;
+    let (mut splitter, mut buffer) = (Splitter::default(), vec![0; READ_BYTES]);
+    loop {
+        let count = source.read(&mut buffer).map_err(unreadable)?;
+        let (mut text, mut events) = (String::new(), Vec::new());
+        let decoded = decoder.feed(&buffer[..count], count == 0, &mut text);
+        let fed = splitter.feed(text.as_bytes(), &mut events).and_then(|()| {
+            decoded.map_err(|Malformed { charset, .. }| {
+                splitter.here(&format!(
+                    "the text is not valid {charset}; save the file as UTF-8"
+                ))
+            })
+        });
+        for event in events.iter_mut().filter(|_| fill_metadata) {
+            if let Some(filled) = input::fill_metadata(&event.text, clock::now()) {
+                event.text = filled;
+            }
+        }
+        if pieces.blocking_send(Ok(events)).is_err() {
+            return Ok(());
+        }
+        fed.map_err(|fault| BadInput(fault.to_string()))?;
+        if count == 0 {
+            return splitter
+                .finish()
+                .map_err(|fault| BadInput(fault.to_string()));
+        }
+    }
+}
+
+/// One request at a time, which keeps the order. A slow pipe's events go out as they come.
+async fn send_all(
+    sender: &mut Sender<'_>,
+    mut pieces: mpsc::Receiver<Piece>,
+    batch_size: usize,
+    bar: &ProgressBar,
+) -> anyhow::Result<()> {
+    let (mut waiting, mut fault) = (VecDeque::<Event>::new(), None);
+    loop {
+        let bytes: usize = waiting
+            .iter()
+            .take(batch_size)
+            .map(|event| event.text.len())
+            .sum();
+        let piece = match waiting.len() {
+            0 => pieces.recv().await,
+            count if count < batch_size && bytes < BATCH_BYTES => pieces.try_recv().ok(),
+            _ => None,
+        };
+        match piece {
+            Some(Ok(events)) => waiting.extend(events),
+            Some(Err(unreadable)) => fault = Some(unreadable),
+            None if waiting.is_empty() => return fault.map_or(Ok(()), |fault| Err(fault.into())),
+            None => {
+                let batch: Vec<_> = waiting.drain(..batch_size.min(waiting.len())).collect();
+                let texts: Vec<_> = batch.iter().map(|event| event.text.as_str()).collect();
+                if let Some(Rejection { index, cause }) = sender.send(&texts).await? {
+                    let lacks_metadata = [
+                        "\"metadata\" is a required",
+                        "\"eid\" is a required",
+                        "\"occurred_at\" is a required",
+                    ];
+                    let hint = if lacks_metadata.iter().any(|text| cause.contains(text)) {
+                        "\nhint: --fill-metadata adds it"
+                    } else {
+                        ""
+                    };
+                    return Err(BadInput(format!(
+                        "line {}: the event was refused: {cause}{hint}",
+                        batch[index].line
+                    ))
+                    .into());
+                }
+                bar.set_message(format!("{} events", sender.stored));
+            }
+        }
+    }
+}
+
+fn summarise(arguments: &Arguments, sender: &Sender, complete: bool) -> anyhow::Result<()> {
+    let (count, name) = (sender.stored, &arguments.name);
+    if let Some(doubt) = sender.doubt() {
+        output::warn(&doubt);
+    }
+    if arguments.connection.json {
+        let counted = if arguments.dry_run { "valid" } else { "stored" };
+        return output::json(
+            &json!({"event_type": name, counted: count, "in_doubt": sender.in_doubt, "complete": complete}),
+        );
+    }
+    let events = if count == 1 {
+        "1 event".to_owned()
+    } else {
+        format!("{count} events")
+    };
+    let summary = if arguments.dry_run {
+        format!("{events} valid for {name}; nothing stored")
+    } else {
+        format!("{events} stored in {name}")
+    };
+    if complete {
+        return output::line(&summary);
+    }
+    output::tell(&format!("{summary}, and then:"));
+    Ok(())
+}
+
+/// It draws only on a terminal.
+fn progress_bar(size: Option<u64>) -> ProgressBar {
+    let (bar, template) = match size {
+        Some(size) => (
+            ProgressBar::new(size),
+            "{wide_bar} {percent}%  {msg}  {eta} left",
+        ),
+        None => (ProgressBar::new_spinner(), "{spinner} {bytes}  {msg}"),
+    };
+    bar.with_style(ProgressStyle::with_template(template).expect("a valid template"))
+}

@@ -1,0 +1,90 @@
+//! Opens the store and the log that the flags ask for.
+
+use std::{fs::File, sync::Arc, time::Duration};
+
+use anyhow::{Context, bail, ensure};
+use rioni_log::{self as log, KafkaSettings, Log};
+use rioni_store::Store;
+
+use super::{Flags, StorageFlags, credentials};
+use crate::data::directory;
+
+pub struct Storage {
+    pub store: Store,
+    pub log: Arc<dyn Log>,
+    _directory_lock: Option<File>,
+}
+
+pub async fn open(flags: &Flags) -> anyhow::Result<Storage> {
+    let database_url = credentials::database_url(&flags.storage)?;
+    match (&database_url, &flags.storage.kafka_brokers) {
+        (None, None) => open_embedded(flags).await,
+        (Some(url), Some(brokers)) => open_shared(flags, url, brokers).await,
+        _ => bail!(
+            "--database-url and --kafka-brokers go together: give both, or neither for the embedded store"
+        ),
+    }
+}
+
+async fn open_embedded(flags: &Flags) -> anyhow::Result<Storage> {
+    let directory = &flags.storage.data_dir;
+    let unusable = || directory::cannot_use(directory);
+    let lock = directory::lock(directory).with_context(unusable)?;
+    // Both files, before either is brought up to date.
+    (directory::expect_usable(directory).await).with_context(unusable)?;
+    let store = Store::open_sqlite(directory).await?;
+    let log = log::open_embedded(directory, flags.log_settings()).await?;
+    tracing::info!(data_dir = %directory.display(), "using the embedded store");
+    Ok(Storage {
+        store,
+        log,
+        _directory_lock: Some(lock),
+    })
+}
+
+pub fn kafka_settings(
+    storage: &StorageFlags,
+    brokers: &str,
+    patience: Duration,
+) -> anyhow::Result<KafkaSettings> {
+    Ok(KafkaSettings {
+        brokers: brokers.to_owned(),
+        options: credentials::read_kafka_options(
+            "--",
+            storage.kafka_options_file.as_deref(),
+            &storage.kafka_option,
+        )?,
+        replication_factor: storage.kafka_replication_factor,
+        min_insync_replicas: storage.kafka_min_insync_replicas,
+        tail_consumers: storage.kafka_tail_consumers,
+        catch_up_consumers: storage.kafka_catch_up_consumers,
+        connect_timeout: patience,
+    })
+}
+
+async fn open_shared(flags: &Flags, database_url: &str, brokers: &str) -> anyhow::Result<Storage> {
+    let (storage, patience) = (&flags.storage, flags.times.connect_timeout);
+    let kafka = kafka_settings(storage, brokers, patience)?;
+    let opened = tokio::join!(
+        Store::open_postgres(database_url, storage.database_connections, patience),
+        log::open_kafka(kafka, flags.log_settings())
+    );
+    match opened {
+        (Ok(store), Ok(log)) => {
+            ensure!(
+                !store.is_half_migrated().await?,
+                "a migration into this database has not finished; run `rioni migrate` again"
+            );
+            let log = log::renumbered(log, store.renumberings().await?);
+            tracing::info!(brokers, "using Kafka and Postgres");
+            Ok(Storage {
+                store,
+                log,
+                _directory_lock: None,
+            })
+        }
+        (Err(store), Err(log)) => bail!("{store:#}\nerror: {log}"),
+        (Err(error), _) => Err(error),
+        (_, Err(error)) => Err(error.into()),
+    }
+}
