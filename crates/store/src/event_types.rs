@@ -13,7 +13,7 @@ use rioni_model::{
 use uuid::Uuid;
 
 use super::{
-    Chore, Intent, Store, StoreError, chores, damaged, from_json,
+    Intent, Store, StoreError, TopicJob, damaged, from_json, jobs,
     sql::{Sql, params},
     subscriptions, timelines, to_json,
 };
@@ -32,7 +32,7 @@ pub struct Registered {
 /// A committed change, and the work on topics that it leaves.
 pub struct Change {
     pub revision: i64,
-    pub chores: Vec<Chore>,
+    pub jobs: Vec<TopicJob>,
 }
 
 pub enum Deletion {
@@ -166,7 +166,7 @@ impl Store {
     pub async fn insert_event_type(
         &self,
         event_type: &EventType,
-        chore: &Chore,
+        job: &TopicJob,
     ) -> Result<bool, StoreError> {
         const INSERT: &str = "INSERT INTO event_types (name, revision, partition_count, definition) VALUES ($1, $2, $3, $4)
             ON CONFLICT (name) DO NOTHING";
@@ -184,7 +184,7 @@ impl Store {
             )
             .await?
             == 0
-            || !timelines::adopt(&mut sql, name, 1, Uuid::new_v4(), chore).await?
+            || !timelines::adopt(&mut sql, name, 1, Uuid::new_v4(), job).await?
         {
             return Ok(false);
         }
@@ -200,11 +200,11 @@ impl Store {
         new: &EventType,
     ) -> Result<Option<Change>, StoreError> {
         let (mut sql, revision) = self.begin_revision().await?;
-        let Some(chores) = redefine(&mut sql, old, new, revision).await? else {
+        let Some(jobs) = redefine(&mut sql, old, new, revision).await? else {
             return Ok(None);
         };
         sql.commit().await?;
-        Ok(Some(Change { revision, chores }))
+        Ok(Some(Change { revision, jobs }))
     }
 
     /// Takes its subscriptions along, if all of them are `dispensable`.
@@ -237,9 +237,9 @@ impl Store {
             sql.execute("DELETE FROM positions WHERE event_type = $1", params![name])
                 .await?;
         }
-        let chores = plan_chores(&mut sql, old, Intent::Remove).await?;
+        let jobs = plan_topic_jobs(&mut sql, old, Intent::Remove).await?;
         sql.commit().await?;
-        Ok(Deletion::Done(Change { revision, chores }, going))
+        Ok(Deletion::Done(Change { revision, jobs }, going))
     }
 
     /// The counter's row lock makes revisions commit in order.
@@ -261,7 +261,7 @@ pub(super) async fn redefine(
     old: &Registered,
     new: &EventType,
     revision: i64,
-) -> Result<Option<Vec<Chore>>, StoreError> {
+) -> Result<Option<Vec<TopicJob>>, StoreError> {
     const UPDATE: &str = "UPDATE event_types SET revision = $3, partition_count = $4, definition = $5 WHERE name = $1 AND revision = $2";
     let definition = to_json(new);
     let values = params![
@@ -280,7 +280,7 @@ pub(super) async fn redefine(
     if new.options == old.event_type.options {
         return Ok(Some(Vec::new()));
     }
-    plan_chores(sql, old, Intent::Configure).await.map(Some)
+    plan_topic_jobs(sql, old, Intent::Configure).await.map(Some)
 }
 
 async fn insert_schema(
@@ -303,14 +303,14 @@ async fn insert_schema(
     .map(drop)
 }
 
-async fn plan_chores(
+async fn plan_topic_jobs(
     sql: &mut Sql,
     of: &Registered,
     intent: Intent,
-) -> Result<Vec<Chore>, StoreError> {
+) -> Result<Vec<TopicJob>, StoreError> {
     let mut planned = Vec::new();
     for timeline in of.timelines.live() {
-        planned.push(chores::plan(sql, &timeline.storage, &timeline.topic, intent).await?);
+        planned.push(topic_jobs::plan(sql, &timeline.storage, &timeline.topic, intent).await?);
     }
     Ok(planned)
 }

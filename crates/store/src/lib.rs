@@ -3,9 +3,9 @@
 //! Part of the `rioni` program. Its items are not public API.
 
 mod arrival;
+mod assignment_tx;
 mod borrowed;
 mod census;
-mod chores;
 mod commits;
 mod dead_letters;
 mod deliveries;
@@ -19,7 +19,6 @@ mod open;
 mod positions;
 mod priority;
 mod publish_keys;
-mod roster;
 mod signals;
 mod sql;
 mod storages;
@@ -27,6 +26,7 @@ mod streams;
 mod subscriptions;
 mod tables;
 mod timelines;
+mod topic_jobs;
 mod turns;
 mod window;
 
@@ -37,8 +37,8 @@ use tokio::sync::broadcast;
 
 pub use self::{
     arrival::Arrival,
+    assignment_tx::AssignmentTx,
     census::{Census, Standing},
-    chores::{Chore, Intent, TopicOwner},
     commits::{Commit, CommitVerdict},
     dead_letters::Parking,
     deliveries::{DeliveryFailure, DeliveryState},
@@ -48,13 +48,13 @@ pub use self::{
     occupancy::Occupancy,
     positions::Progress,
     priority::Priority,
-    publish_keys::KeyTurn,
-    roster::Roster,
+    publish_keys::KeyClaim,
     signals::Signal,
     storages::{StorageChange, StorageRefusal},
     streams::{Holding, Pulse},
     subscriptions::{Insertion, PageStart, SubscriptionFilter},
     timelines::SWITCH_LEASE,
+    topic_jobs::{Intent, TopicJob, TopicOwner},
     window::{Newcomer, Window},
 };
 use self::{sql::Database, turns::Turns};

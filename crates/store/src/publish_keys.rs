@@ -26,7 +26,7 @@ pub struct KnownKey<P> {
 }
 
 /// One request's claim on a key.
-pub struct KeyTurn {
+pub struct KeyClaim {
     pub key: String,
     pub id: Uuid,
     pub node: String,
@@ -63,7 +63,7 @@ impl Store {
     /// False if another request has come first.
     pub async fn add_publish_key(
         &self,
-        turn: &KeyTurn,
+        turn: &KeyClaim,
         fingerprint: &str,
         progress: &impl Serialize,
     ) -> Result<bool, StoreError> {
@@ -89,7 +89,7 @@ impl Store {
     /// Returns the progress as of the change of hands, unless the key is finished or another's.
     pub async fn take_over_publish_key<P: DeserializeOwned>(
         &self,
-        turn: &KeyTurn,
+        turn: &KeyClaim,
         from: Uuid,
     ) -> Result<Option<P>, StoreError> {
         const TAKE: &str = "
@@ -111,7 +111,7 @@ impl Store {
     /// Goes on with the turn. False if another request has taken over.
     pub async fn note_publish_key(
         &self,
-        turn: &KeyTurn,
+        turn: &KeyClaim,
         progress: &impl Serialize,
     ) -> Result<bool, StoreError> {
         self.save_key(turn, Some(to_json(progress)), TURN).await
@@ -120,7 +120,7 @@ impl Store {
     /// Ends the turn. False if another request has taken over.
     pub async fn leave_publish_key(
         &self,
-        turn: &KeyTurn,
+        turn: &KeyClaim,
         progress: Option<&impl Serialize>,
     ) -> Result<bool, StoreError> {
         (self.save_key(turn, progress.map(to_json), Duration::ZERO)).await
@@ -128,7 +128,7 @@ impl Store {
 
     async fn save_key(
         &self,
-        turn: &KeyTurn,
+        turn: &KeyClaim,
         progress: Option<String>,
         busy_for: Duration,
     ) -> Result<bool, StoreError> {

@@ -8,7 +8,7 @@ use rioni_model::{
 use uuid::Uuid;
 
 use super::{
-    Change, Chore, Intent, Registered, Store, StoreError, chores, event_types, from_json, parse,
+    Change, Intent, Registered, Store, StoreError, TopicJob, event_types, from_json, jobs, parse,
     sql::{Sql, params},
     storages,
     streams::ids,
@@ -99,7 +99,7 @@ impl Store {
         held: &Registered,
         definition: &EventType,
         last_offsets: &[i64],
-        chore: &Chore,
+        job: &TopicJob,
     ) -> Result<Option<Change>, StoreError> {
         const END: &str = "
             DELETE FROM switches WHERE id = $1 AND holds = 1
@@ -109,17 +109,16 @@ impl Store {
         let (name, order) = (&held.event_type.name, held.timelines.active().order);
         let (mut sql, revision) = self.begin_revision().await?;
         let ended = sql.execute(END, params![switch, held.revision]).await?;
-        if ended == 0 || !adopt(&mut sql, name, order + 1, switch, chore).await? {
+        if ended == 0 || !adopt(&mut sql, name, order + 1, switch, job).await? {
             return Ok(None);
         }
         sql.execute(CLOSE, params![name, order, &to_json(&last_offsets)])
             .await?;
-        let Some(chores) = event_types::redefine(&mut sql, held, definition, revision).await?
-        else {
+        let Some(jobs) = event_types::redefine(&mut sql, held, definition, revision).await? else {
             return Ok(None);
         };
         sql.commit().await?;
-        Ok(Some(Change { revision, chores }))
+        Ok(Some(Change { revision, jobs }))
     }
 
     /// Oldest first.
@@ -153,10 +152,11 @@ impl Store {
         let name = sql
             .optional(CLEAN, params![&timeline.topic, old.revision])
             .await?;
-        let chores =
-            vec![chores::plan(&mut sql, &timeline.storage, &timeline.topic, Intent::Remove).await?];
+        let jobs = vec![
+            topic_jobs::plan(&mut sql, &timeline.storage, &timeline.topic, Intent::Remove).await?,
+        ];
         let revised = revise(sql, name, revision).await?;
-        Ok(revised.map(|revision| Change { revision, chores }))
+        Ok(revised.map(|revision| Change { revision, jobs }))
     }
 }
 
@@ -167,18 +167,15 @@ pub(super) async fn adopt(
     name: &EventTypeName,
     order: u16,
     id: Uuid,
-    chore: &Chore,
+    job: &TopicJob,
 ) -> Result<bool, StoreError> {
     const INSERT: &str = "
         INSERT INTO timelines (event_type, ordinal, id, storage_id, topic, created_at) VALUES ($1, $2, $3, $4, $5, {now})";
-    if !storages::exists(sql, &chore.storage).await? || !chores::finish(sql, chore).await? {
+    if !storages::exists(sql, &job.storage).await? || !topic_jobs::finish(sql, job).await? {
         return Ok(false);
     }
-    sql.execute(
-        INSERT,
-        params![name, order, id, &chore.storage, &chore.topic],
-    )
-    .await?;
+    sql.execute(INSERT, params![name, order, id, &job.storage, &job.topic])
+        .await?;
     Ok(true)
 }
 

@@ -87,10 +87,10 @@ impl Registry {
             true => OWN_STORAGE.to_owned(),
             false => self.store.default_storage().await?,
         };
-        let chore = self.plan_topic(event_type, &storage).await?;
-        self.make_topic(event_type, &chore).await?;
-        if !self.store.insert_event_type(event_type, &chore).await? {
-            self.try_chore(&chore).await;
+        let job = self.plan_topic(event_type, &storage).await?;
+        self.make_topic(event_type, &job).await?;
+        if !self.store.insert_event_type(event_type, &job).await? {
+            self.try_job(&job).await;
             self.require_free(&event_type.name).await?;
             return Err(RegistryError::Contended(event_type.name.clone()));
         }
@@ -231,8 +231,8 @@ impl Registry {
     pub(super) async fn carry_out(&self, change: Change) -> bool {
         self.settle(change.revision).await;
         let mut done = true;
-        for chore in &change.chores {
-            done &= self.try_chore(chore).await;
+        for job in &change.jobs {
+            done &= self.try_job(job).await;
         }
         done
     }

@@ -10,7 +10,7 @@ use rioni_model::{
     quoted,
     rights::{Right, Rights},
 };
-use rioni_store::{Ability, Awaited, Change, Chore, Registered, SWITCH_LEASE, Signal};
+use rioni_store::{Ability, Awaited, Change, Registered, SWITCH_LEASE, Signal, TopicJob};
 use tokio::time::{sleep, timeout};
 use uuid::Uuid;
 
@@ -101,8 +101,8 @@ impl Registry {
         };
         // A commit that seemed to fail may still land, so no topic goes before that is ruled out.
         if matches!(outcome, Ok(Some(_))) || self.undo(switch.id).await.is_ok() {
-            for chore in &made {
-                self.try_chore(chore).await;
+            for job in &made {
+                self.try_job(job).await;
             }
         }
         outcome
@@ -137,7 +137,7 @@ impl Registry {
         &self,
         switch: &Switch<'_>,
         mut revision: i64,
-        made: &mut Vec<Chore>,
+        made: &mut Vec<TopicJob>,
     ) -> Result<Option<Change>, RegistryError> {
         let undone = || RegistryError::Contended(switch.name.clone());
         for _ in 0..ATTEMPTS {
@@ -147,9 +147,9 @@ impl Registry {
             let Some(planned) = switch.definition_after(&before) else {
                 return Ok(None);
             };
-            let chore = self.plan_topic(planned, switch.storage).await?;
-            made.push(chore.clone());
-            self.make_topic(planned, &chore).await?;
+            let job = self.plan_topic(planned, switch.storage).await?;
+            made.push(job.clone());
+            self.make_topic(planned, &job).await?;
 
             let hold = self
                 .store
@@ -164,7 +164,7 @@ impl Registry {
                 && let Ok(last) = timeout(HOLD_TIMEOUT, self.last_offsets(&held)).await
                 && let Some(change) = self
                     .store
-                    .finish_switch(switch.id, &held, new, &last?, &chore)
+                    .finish_switch(switch.id, &held, new, &last?, &job)
                     .await?
             {
                 made.pop();

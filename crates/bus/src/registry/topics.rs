@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use rioni_log::{Log, LogError, TopicPolicy};
 use rioni_model::{event_type::EventType, name::EventTypeName};
-use rioni_store::{Chore, Intent, TopicOwner};
+use rioni_store::{Intent, TopicJob, TopicOwner};
 use uuid::Uuid;
 
 use super::{Registry, RegistryError};
 
-const CHORE_INTERVAL: Duration = Duration::from_secs(10);
+const JOB_INTERVAL: Duration = Duration::from_secs(10);
 /// Those on a dead cluster fall due again and again, and must leave time for the rest.
-const CHORES_IN_A_ROW: usize = 32;
+const JOBS_IN_A_ROW: usize = 32;
 /// Kafka allows 249, but also names directories after a topic, with a suffix.
 const TOPIC_MAX_BYTES: usize = 200;
 
@@ -71,7 +71,7 @@ impl Registry {
         &self,
         of: &EventType,
         storage: &str,
-    ) -> Result<Chore, RegistryError> {
+    ) -> Result<TopicJob, RegistryError> {
         let topic = new_topic_name(&self.settings.topic_prefix, &of.name);
         Ok(self
             .store
@@ -82,39 +82,39 @@ impl Registry {
     pub(super) async fn make_topic(
         &self,
         of: &EventType,
-        chore: &Chore,
+        job: &TopicJob,
     ) -> Result<(), RegistryError> {
-        let log = self.log(&chore.storage).await?;
+        let log = self.log(&job.storage).await?;
         Ok(log
-            .create_topic(&chore.topic, of.partition_count, policy(of))
+            .create_topic(&job.topic, of.partition_count, policy(of))
             .await?)
     }
 
     /// A chore that fails stays in the store, and some node does it later.
-    pub(super) async fn try_chore(&self, chore: &Chore) -> bool {
-        let outcome = self.do_chore(chore).await;
-        outcome.inspect_err(|error| tracing::warn!(%error, topic = chore.topic, "a topic does not match the registry yet; will try again")).unwrap_or(false)
+    pub(super) async fn try_job(&self, job: &TopicJob) -> bool {
+        let outcome = self.run_job(job).await;
+        outcome.inspect_err(|error| tracing::warn!(%error, topic = job.topic, "a topic does not match the registry yet; will try again")).unwrap_or(false)
     }
 
     /// False if the chore is left for later.
-    async fn do_chore(&self, chore: &Chore) -> Result<bool, RegistryError> {
-        let (log, topic) = (self.log(&chore.storage).await?, &chore.topic);
+    async fn run_job(&self, job: &TopicJob) -> Result<bool, RegistryError> {
+        let (log, topic) = (self.log(&job.storage).await?, &job.topic);
         let mut applied = None;
         // Looks again after each step: a concurrent update must not be overwritten by an older one.
         while let Some(wanted) = self.store.topic_owner(topic).await?.map(policy_of) {
             if applied.replace(wanted) == Some(wanted) {
-                self.store.finish_chore(chore).await?;
+                self.store.finish_topic_job(job).await?;
                 return Ok(true);
             }
             log.configure_topic(topic, wanted).await?;
         }
-        match self.store.chore_intent(topic).await? {
+        match self.store.topic_job_intent(topic).await? {
             Intent::Remove => remove(&*log, topic).await?,
             Intent::RemoveIfEmpty { partitions } => {
                 remove_if_empty(&*log, topic, partitions).await?
             }
             Intent::Configure => {
-                let is_dropped = self.store.drop_ownerless_chore(chore).await?;
+                let is_dropped = self.store.drop_ownerless_topic_job(job).await?;
                 if is_dropped {
                     tracing::warn!(
                         topic,
@@ -124,22 +124,22 @@ impl Registry {
                 return Ok(is_dropped);
             }
         }
-        self.store.finish_chore(chore).await?;
+        self.store.finish_topic_job(job).await?;
         Ok(true)
     }
 
     pub(super) async fn do_overdue_chores(&self) {
         loop {
             // A store that does not answer is reported by the refresh.
-            for _ in 0..CHORES_IN_A_ROW {
-                let Ok(Some(chore)) = self.store.claim_overdue_chore().await else {
+            for _ in 0..JOBS_IN_A_ROW {
+                let Ok(Some(job)) = self.store.claim_overdue_topic_job().await else {
                     break;
                 };
-                self.try_chore(&chore).await;
+                self.try_job(&job).await;
             }
             let _ = self.clean_up_timelines().await;
             let _ = self.store.remove_expired_nodes().await;
-            tokio::time::sleep(CHORE_INTERVAL).await;
+            tokio::time::sleep(JOB_INTERVAL).await;
         }
     }
 }

@@ -20,7 +20,7 @@ const RINGS_PER_SIGNAL: usize = 128;
 const SIGNAL_PAUSE: Duration = Duration::from_millis(5);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Tone {
+pub enum WakeReason {
     /// There are events to lease.
     Work,
     /// Events have left the window.
@@ -30,10 +30,10 @@ pub enum Tone {
 type Line = tokio::sync::Mutex<()>;
 
 #[derive(Default)]
-pub struct Bells {
-    bells: Mutex<HashMap<(Uuid, Tone), watch::Sender<()>>>,
+pub struct Wakeups {
+    bells: Mutex<HashMap<(Uuid, WakeReason), watch::Sender<()>>>,
     lines: Mutex<HashMap<(Uuid, String), Weak<Line>>>,
-    unsent: Mutex<HashSet<(Uuid, Tone)>>,
+    unsent: Mutex<HashSet<(Uuid, WakeReason)>>,
     has_unsent: Notify,
 }
 
@@ -51,8 +51,8 @@ impl Listener {
     }
 }
 
-impl Bells {
-    pub fn listen(&self, subscription: Uuid, tone: Tone) -> Listener {
+impl Wakeups {
+    pub fn listen(&self, subscription: Uuid, tone: WakeReason) -> Listener {
         Listener(
             self.bells
                 .lock()
@@ -74,13 +74,13 @@ impl Bells {
         line.lock_owned().await
     }
 
-    pub fn ring(&self, subscription: Uuid, tone: Tone) {
+    pub fn ring(&self, subscription: Uuid, tone: WakeReason) {
         self.ring_here(subscription, tone);
         self.unsent.lock().insert((subscription, tone));
         self.has_unsent.notify_one();
     }
 
-    pub fn ring_here(&self, subscription: Uuid, tone: Tone) {
+    pub fn ring_here(&self, subscription: Uuid, tone: WakeReason) {
         if let Some(bell) = self.bells.lock().get(&(subscription, tone)) {
             bell.send_replace(());
         }
@@ -108,8 +108,8 @@ impl Bells {
                 };
                 store
                     .signal(Signal::Windows {
-                        work: of(Tone::Work),
-                        room: of(Tone::Room),
+                        work: of(WakeReason::Work),
+                        room: of(WakeReason::Room),
                     })
                     .await;
             }

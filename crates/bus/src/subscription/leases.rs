@@ -21,7 +21,7 @@ use rioni_runtime::{blocking::off_thread_if_large, clock};
 use rioni_store::{StoreError, Window};
 use uuid::Uuid;
 
-use super::{Result, SubscriptionError, Subscriptions, bells::Tone};
+use super::{Result, SubscriptionError, Subscriptions, bells::WakeReason};
 use crate::stream::{avro::AvroSchemas, text::Text};
 
 /// How long an event that should be parked waits while there is no room for its letter.
@@ -60,7 +60,7 @@ impl Leased {
 }
 
 /// One transaction on a window.
-pub(super) struct Desk<'a> {
+pub(super) struct QueueTx<'a> {
     subscriptions: &'a Subscriptions,
     pub window: Window,
     max_attempts: u32,
@@ -96,8 +96,8 @@ impl Subscriptions {
         Ok(texts)
     }
 
-    pub(super) async fn desk(&self, id: Uuid, max_attempts: u32) -> Result<Desk<'_>> {
-        Ok(Desk {
+    pub(super) async fn desk(&self, id: Uuid, max_attempts: u32) -> Result<QueueTx<'_>> {
+        Ok(QueueTx {
             subscriptions: self,
             window: self.window(id).await?,
             max_attempts,
@@ -108,7 +108,7 @@ impl Subscriptions {
     }
 }
 
-impl Desk<'_> {
+impl QueueTx<'_> {
     /// Parks those of the due events whose last lease has run out, and returns the ones to lease.
     pub async fn without_exhausted(&mut self, mut due: Vec<Entry>) -> Result<Vec<Entry>> {
         let max_attempts = self.max_attempts;
@@ -217,10 +217,10 @@ impl Desk<'_> {
             subscriptions.parked.notify_one();
         }
         if self.has_parked || self.has_removed {
-            subscriptions.bells.ring(id, Tone::Room);
+            subscriptions.bells.ring(id, WakeReason::Room);
         }
         if self.has_released {
-            subscriptions.bells.ring(id, Tone::Work);
+            subscriptions.bells.ring(id, WakeReason::Work);
         }
         Ok(())
     }

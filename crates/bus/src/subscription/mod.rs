@@ -35,7 +35,7 @@ use rioni_model::{
     rights::Denied,
     subscription::{PartitionKey, assignment::NoRoom, delivery::Mode, ending::Ending},
 };
-use rioni_store::{Priority, Roster, Store, StoreError};
+use rioni_store::{AssignmentTx, Priority, Store, StoreError};
 use tokio::sync::Notify;
 use tokio_util::task::TaskTracker;
 use uuid::Uuid;
@@ -52,7 +52,7 @@ pub use self::{
     stats::{Depth, EventTypeStats},
     webhook::Webhooks,
 };
-use self::{bells::Bells, budget::Budget, commits::CommitQueue, hub::Hub};
+use self::{bells::Wakeups, budget::Budget, commits::CommitQueue, hub::Hub};
 use crate::{
     publish::Publisher,
     registry::{Registry, RegistryError},
@@ -77,7 +77,7 @@ pub struct Subscriptions {
     /// For `receive`, and for listing and replaying dead letters.
     replies: Budget,
     webhook_bodies: Budget,
-    bells: Bells,
+    bells: Wakeups,
     webhooks: Webhooks,
     /// A queue or a webhook may be waiting for a node.
     unattended: Notify,
@@ -158,7 +158,7 @@ impl Subscriptions {
             parked: Notify::new(),
             replies: Budget::default(),
             webhook_bodies: Budget::default(),
-            bells: Bells::default(),
+            bells: Wakeups::default(),
             webhooks,
             unattended: Notify::new(),
             is_leaving: AtomicBool::new(false),
@@ -183,7 +183,7 @@ impl Subscriptions {
         self.hub.announce_leaving();
     }
 
-    async fn roster(&self, id: Uuid) -> Result<Roster<'_>> {
+    async fn roster(&self, id: Uuid) -> Result<AssignmentTx<'_>> {
         self.store
             .roster(id)
             .await?

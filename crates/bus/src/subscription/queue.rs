@@ -22,7 +22,7 @@ use uuid::Uuid;
 
 use super::{
     Result, SubscriptionError, Subscriptions, Use,
-    bells::Tone,
+    bells::WakeReason,
     budget::Share,
     items::{Item, Items},
     leases::{Leased, Settlement},
@@ -120,7 +120,7 @@ impl Subscriptions {
         faults.finish()?;
 
         let deadline = Instant::now() + seconds(wait);
-        let mut work = self.bells.listen(id, Tone::Work);
+        let mut work = self.bells.listen(id, WakeReason::Work);
         let mut leased = self.lease_due(id, rights, queue, (most, lease)).await?;
         if leased.is_none() && wait > 0 {
             let stopping = &self.streams.stopping;

@@ -8,7 +8,7 @@ use rioni_store::Signal;
 use tokio::{sync::watch, time::sleep};
 use uuid::Uuid;
 
-use super::{Result, Subscriptions, bells::Tone};
+use super::{Result, Subscriptions, bells::WakeReason};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const CLEARED_AT_ONCE: usize = 4;
@@ -30,9 +30,9 @@ impl Subscriptions {
                     .for_each(|commit| _ = self.hub.deliver(commit)),
                 Ok(Signal::Windows { work, room }) => {
                     work.into_iter()
-                        .for_each(|id| self.bells.ring_here(id, Tone::Work));
+                        .for_each(|id| self.bells.ring_here(id, WakeReason::Work));
                     room.into_iter()
-                        .for_each(|id| self.bells.ring_here(id, Tone::Room));
+                        .for_each(|id| self.bells.ring_here(id, WakeReason::Room));
                 }
                 // The poll makes up for signals that were missed.
                 Ok(Signal::Registry) | Err(_) => {}

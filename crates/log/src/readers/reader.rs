@@ -14,7 +14,7 @@ use super::{
 use crate::{Chunk, LogError, Reader};
 
 /// A task of its own, so that a reader which is not polled neither loses it nor holds a turn.
-type Errand = AbortOnDropHandle<Result<Option<ReadAhead>, LogError>>;
+type FetchTask = AbortOnDropHandle<Result<Option<ReadAhead>, LogError>>;
 
 pub struct PooledReader {
     shared: Arc<Shared>,
@@ -22,7 +22,7 @@ pub struct PooledReader {
     position: i64,
     /// Whether the log has had this position, so that a tail short of it merely lags.
     position_exists: bool,
-    errand: Option<Errand>,
+    errand: Option<FetchTask>,
     read_ahead: Option<ReadAhead>,
     /// The size of the last fetch, if all of it was used.
     used_bytes: usize,
@@ -41,7 +41,7 @@ impl PooledReader {
         }
     }
 
-    fn fetch(&self, until: i64, max_bytes: usize) -> Errand {
+    fn fetch(&self, until: i64, max_bytes: usize) -> FetchTask {
         let shared = Arc::clone(&self.shared);
         let fetch = Fetch {
             place: self.tail.place.clone(),
@@ -55,7 +55,7 @@ impl PooledReader {
         }))
     }
 
-    fn check_position(&self) -> Errand {
+    fn check_position(&self) -> FetchTask {
         let (shared, place) = (Arc::clone(&self.shared), self.tail.place.clone());
         let position = self.position;
         AbortOnDropHandle::new(tokio::spawn(async move {

@@ -12,7 +12,7 @@ use std::time::Duration;
 use rioni_log::FencedWriter;
 use rioni_model::record::{NewRecord, WriteFailure};
 use rioni_payload::batch::Receipt;
-use rioni_store::KeyTurn;
+use rioni_store::KeyClaim;
 
 use self::progress::{Attempt, Mark, Progress};
 pub use self::{key::IdempotencyKey, replica::Replication};
@@ -43,7 +43,7 @@ pub enum KeyFault {
 struct Keyed<'a> {
     publisher: &'a Publisher,
     permit: &'a WritePermit,
-    turn: KeyTurn,
+    turn: KeyClaim,
     fingerprint: String,
     progress: Progress,
     /// Whether the key's row has this turn.
@@ -93,7 +93,7 @@ impl<'a> Keyed<'a> {
         Self {
             publisher,
             permit,
-            turn: KeyTurn {
+            turn: KeyClaim {
                 key,
                 id: uuid::Uuid::new_v4(),
                 node: publisher.registry.node().to_owned(),

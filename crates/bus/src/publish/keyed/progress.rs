@@ -12,7 +12,7 @@ use rioni_runtime::clock;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::reach::Reach;
+use super::reach::ReplicaCheckpoint;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Progress {
@@ -24,7 +24,7 @@ pub struct Progress {
     pub attempt: Option<Attempt>,
     /// Only in the row of a replicated partition.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub reach: Option<Reach>,
+    pub reach: Option<ReplicaCheckpoint>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use rioni_model::{cursor::Position, replica::Record};
 use serde::{Deserialize, Serialize};
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Reach {
+pub struct ReplicaCheckpoint {
     through: Option<Position>,
     /// No record that was sent is newer.
     newest_ms: Option<i64>,
@@ -18,7 +18,7 @@ pub struct Reach {
     goal: Option<Position>,
 }
 
-impl Reach {
+impl ReplicaCheckpoint {
     /// How many of the first records are stored. The error is one that only has the offset of such a record.
     pub fn known(&self, records: &[Record]) -> Result<usize, Position> {
         let known = records.partition_point(|record| Some(record.offset) <= self.through);
@@ -89,7 +89,7 @@ mod tests {
                     ..Record::omitted_at(at)
                 }
             }));
-            let (mut reach, mut copied) = (Reach::default(), Vec::new());
+            let (mut reach, mut copied) = (ReplicaCheckpoint::default(), Vec::new());
             while reach.known(&source) != Ok(source.len()) {
                 let done = reach.known(&source).unwrap();
                 let sent = &source[random.usize(..=done)..random.usize(done + 1..=source.len())];

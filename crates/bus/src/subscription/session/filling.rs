@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Session, evicted};
 use crate::{
     stream::fetch::Event,
-    subscription::{Result, bells::Tone},
+    subscription::{Result, bells::WakeReason},
 };
 
 /// For one transaction, which workers have to wait for.
@@ -28,7 +28,9 @@ impl Session {
             &subscriptions.streams.stopping,
             &subscriptions.streams.memory,
         );
-        let mut room = subscriptions.bells.listen(self.subscription, Tone::Room);
+        let mut room = subscriptions
+            .bells
+            .listen(self.subscription, WakeReason::Room);
         let account = memory.account(CancellationToken::new());
         loop {
             let ending = self.keep_in_step(false).await?;
@@ -72,7 +74,9 @@ impl Session {
             return Ok(false);
         }
         window.save().await?;
-        self.subscriptions.bells.ring(self.subscription, Tone::Work);
+        self.subscriptions
+            .bells
+            .ring(self.subscription, WakeReason::Work);
         for (key, events) in newcomers {
             if let (Some(lane), Some(last)) = (self.schedule.lanes.get_mut(&key), events.last()) {
                 lane.count(

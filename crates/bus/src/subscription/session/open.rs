@@ -20,7 +20,7 @@ use rioni_model::{
     },
 };
 use rioni_payload::filter::Filter;
-use rioni_store::Roster;
+use rioni_store::AssignmentTx;
 use serde::Deserialize;
 use tokio::time::Instant;
 use utoipa::{IntoParams, ToSchema};
@@ -106,7 +106,7 @@ impl Applicant {
         })
     }
 
-    fn fits(&self, roster: &Roster<'_>) -> Result<()> {
+    fn fits(&self, roster: &AssignmentTx<'_>) -> Result<()> {
         if roster.reset.is_some() {
             return Err(SubscriptionError::Resetting);
         }

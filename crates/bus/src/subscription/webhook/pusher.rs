@@ -24,9 +24,9 @@ use super::{message, secrets_of, throttle::Throttle};
 use crate::{
     subscription::{
         Result, Subscriptions,
-        bells::Tone,
+        bells::WakeReason,
         budget::Share,
-        leases::{Desk, Leased},
+        leases::{Leased, QueueTx},
     },
     webhook::{Failure, Secrets},
 };
@@ -104,7 +104,10 @@ impl Pusher {
     pub async fn run(mut self, stop: &CancellationToken) {
         let target = self.target.clone();
         // The stream that fills the window is on this node, so the bell is certain and no poll is needed.
-        let mut work = target.subscriptions.bells.listen(target.id, Tone::Work);
+        let mut work = target
+            .subscriptions
+            .bells
+            .listen(target.id, WakeReason::Work);
         let sockets = &target.subscriptions.webhooks.courier.sockets;
         let budget = &target.subscriptions.webhook_bodies;
         while !stop.is_cancelled() {
@@ -250,7 +253,7 @@ impl Target {
         self.webhook.timeout() + LEASE_MARGIN
     }
 
-    async fn due_batches(&self, desk: &mut Desk<'_>, slots: usize) -> Result<Vec<Vec<Entry>>> {
+    async fn due_batches(&self, desk: &mut QueueTx<'_>, slots: usize) -> Result<Vec<Vec<Entry>>> {
         if slots == 0 {
             return Ok(Vec::new());
         }
@@ -305,7 +308,7 @@ impl Target {
 
     async fn lease(
         &self,
-        desk: &mut Desk<'_>,
+        desk: &mut QueueTx<'_>,
         batches: Vec<Vec<Entry>>,
     ) -> Result<Vec<Vec<Leased>>> {
         let sizes = Vec::from_iter(batches.iter().map(Vec::len));

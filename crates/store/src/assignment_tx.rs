@@ -24,7 +24,7 @@ use super::{
 };
 
 /// An open transaction: ask nothing of the log while holding one. Dropping it changes nothing.
-pub struct Roster<'a> {
+pub struct AssignmentTx<'a> {
     store: &'a Store,
     sql: Sql,
     turn: Turn,
@@ -39,7 +39,7 @@ pub struct Roster<'a> {
 
 impl Store {
     /// Locks the subscription, and ends the streams of dead nodes. `None` if it does not exist.
-    pub async fn roster(&self, id: Uuid) -> Result<Option<Roster<'_>>, StoreError> {
+    pub async fn roster(&self, id: Uuid) -> Result<Option<AssignmentTx<'_>>, StoreError> {
         self.roster_within(id, LOCK_TIMEOUT).await
     }
 
@@ -48,7 +48,7 @@ impl Store {
         &self,
         id: Uuid,
         most: Duration,
-    ) -> Result<Option<Roster<'_>>, StoreError> {
+    ) -> Result<Option<AssignmentTx<'_>>, StoreError> {
         const LOCK: &str =
             "SELECT reset_id, reset_until - {now} FROM subscriptions WHERE id = $1 {lock if free}";
         const END_ORPHANS: &str = "
@@ -77,7 +77,7 @@ impl Store {
             .filter(|_| left_ms > 0)
             .map(parse)
             .transpose()?;
-        let mut roster = Roster {
+        let mut roster = AssignmentTx {
             store: self,
             sql,
             turn,
@@ -92,7 +92,7 @@ impl Store {
     }
 }
 
-impl Roster<'_> {
+impl AssignmentTx<'_> {
     async fn load_seats(&mut self) -> Result<(), StoreError> {
         const SEATS: &str = "SELECT event_type, partition_number, owner, heir FROM positions WHERE subscription_id = $1";
         let stream = |id: Option<String>| id.as_deref().map(parse).transpose();

@@ -15,7 +15,7 @@ const REMOVE: &str = "remove";
 const REMOVE_IF_EMPTY: &str = "remove_if_empty";
 
 #[derive(Clone, Debug)]
-pub struct Chore {
+pub struct TopicJob {
     pub storage: String,
     pub topic: String,
     /// Tells this turn from a later one on the same topic.
@@ -45,7 +45,7 @@ impl Store {
         storage: &str,
         topic: &str,
         partitions: u32,
-    ) -> Result<Chore, StoreError> {
+    ) -> Result<TopicJob, StoreError> {
         let intent = Intent::RemoveIfEmpty { partitions };
         plan(&mut self.database.write(), storage, topic, intent).await
     }
@@ -71,7 +71,7 @@ impl Store {
     }
 
     /// `Configure`, unless a row that names the topic says more.
-    pub async fn chore_intent(&self, topic: &str) -> Result<Intent, StoreError> {
+    pub async fn topic_job_intent(&self, topic: &str) -> Result<Intent, StoreError> {
         const SELECT: &str =
             "SELECT topic, intent, partition_count FROM topic_chores WHERE topic = $1";
         let row: Option<(String, String, i64)> = self
@@ -91,33 +91,30 @@ impl Store {
 
     /// Drops a chore that has nothing to configure. The database judges that itself, so a reply
     /// that went astray cannot lose a change of retention.
-    pub async fn drop_ownerless_chore(&self, chore: &Chore) -> Result<bool, StoreError> {
+    pub async fn drop_ownerless_topic_job(&self, job: &TopicJob) -> Result<bool, StoreError> {
         const DROP: &str = "
             DELETE FROM topic_chores WHERE topic = $1 AND due_at = $2 AND intent = 'configure'
             AND NOT EXISTS (SELECT 1 FROM timelines WHERE topic = $1 AND cleaned_up = 0)";
         let mut sql = self.database.write();
-        Ok(sql
-            .execute(DROP, params![&chore.topic, chore.due_at])
-            .await?
-            == 1)
+        Ok(sql.execute(DROP, params![&job.topic, job.due_at]).await? == 1)
     }
 
     /// Takes over one chore whose node has failed or died.
-    pub async fn claim_overdue_chore(&self) -> Result<Option<Chore>, StoreError> {
+    pub async fn claim_overdue_topic_job(&self) -> Result<Option<TopicJob>, StoreError> {
         const CLAIM: &str = "
             UPDATE topic_chores SET due_at = {now} + $1
             WHERE due_at < {now} AND topic = (SELECT topic FROM topic_chores ORDER BY due_at LIMIT 1)
             RETURNING storage_id, topic, due_at";
         let row = self.database.write().optional(CLAIM, params![TURN]).await?;
-        Ok(row.map(|(storage, topic, due_at)| Chore {
+        Ok(row.map(|(storage, topic, due_at)| TopicJob {
             storage,
             topic,
             due_at,
         }))
     }
 
-    pub async fn finish_chore(&self, chore: &Chore) -> Result<(), StoreError> {
-        finish(&mut self.database.write(), chore).await.map(drop)
+    pub async fn finish_topic_job(&self, job: &TopicJob) -> Result<(), StoreError> {
+        finish(&mut self.database.write(), job).await.map(drop)
     }
 }
 
@@ -126,7 +123,7 @@ pub(super) async fn plan(
     storage: &str,
     topic: &str,
     intent: Intent,
-) -> Result<Chore, StoreError> {
+) -> Result<TopicJob, StoreError> {
     const PLAN: &str = "
         INSERT INTO topic_chores (topic, due_at, storage_id, intent, partition_count) VALUES ($1, {now} + $2, $3, $4, $5)
         ON CONFLICT (topic) DO UPDATE SET due_at = excluded.due_at, intent = excluded.intent RETURNING due_at";
@@ -138,7 +135,7 @@ pub(super) async fn plan(
     let due_at = sql
         .integer(PLAN, params![topic, TURN, storage, intent, partitions])
         .await?;
-    Ok(Chore {
+    Ok(TopicJob {
         storage: storage.to_owned(),
         topic: topic.to_owned(),
         due_at,
@@ -146,10 +143,7 @@ pub(super) async fn plan(
 }
 
 /// False if another node has taken the chore over.
-pub(super) async fn finish(sql: &mut Sql, chore: &Chore) -> Result<bool, StoreError> {
+pub(super) async fn finish(sql: &mut Sql, job: &TopicJob) -> Result<bool, StoreError> {
     const FINISH: &str = "DELETE FROM topic_chores WHERE topic = $1 AND due_at = $2";
-    Ok(sql
-        .execute(FINISH, params![&chore.topic, chore.due_at])
-        .await?
-        == 1)
+    Ok(sql.execute(FINISH, params![&job.topic, job.due_at]).await? == 1)
 }
