@@ -1,8 +1,9 @@
 //! Paging through listings.
 
+use rioni_api::{Link, Links};
 use rioni_model::lenient::integer;
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use serde::Deserialize;
+use utoipa::IntoParams;
 
 use super::problem::Problem;
 
@@ -26,23 +27,6 @@ pub struct Paging {
 pub struct Page {
     pub offset: i64,
     pub limit: i64,
-}
-
-/// The neighbouring pages, where there are any.
-#[derive(Default, Serialize, ToSchema)]
-pub struct Links {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
-    pub prev: Option<Link>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
-    pub next: Option<Link>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct Link {
-    /// Relative to the server's root.
-    pub href: String,
 }
 
 impl Paging {

@@ -9,7 +9,6 @@ use rioni_model::{
     timestamp::Timestamp,
 };
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{
@@ -26,17 +25,16 @@ pub struct DeliveryState {
     /// As JSON.
     pub secrets: Option<String>,
     pub paused: Option<String>,
-    pub last_failure: Option<DeliveryFailure>,
+    pub last_failure: Option<StoredFailure>,
 }
 
-/// A request to a webhook's endpoint that failed. This JSON form is also the stored one.
-#[derive(Clone, Serialize, Deserialize, ToSchema)]
-pub struct DeliveryFailure {
+/// A request to a webhook's endpoint that failed. It is stored as JSON.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct StoredFailure {
     pub at: Timestamp,
     pub cause: String,
     /// Absent if no reply came.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
     pub status: Option<u16>,
     /// Of the request's first event.
     pub cursor: TypedCursor,

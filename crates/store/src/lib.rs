@@ -41,7 +41,7 @@ pub use self::{
     census::{Census, Standing},
     commits::{Commit, CommitVerdict},
     dead_letters::Parking,
-    deliveries::{DeliveryFailure, DeliveryState},
+    deliveries::{DeliveryState, StoredFailure},
     event_types::{Change, Deletion, Registered},
     file::StoreFile,
     nodes::{Ability, Awaited, Leases},

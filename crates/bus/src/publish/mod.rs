@@ -8,6 +8,7 @@ mod turns;
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use rioni_api::PublishItem;
 use rioni_log::LogError;
 use rioni_model::{
     limits::BatchLimits,
@@ -22,7 +23,7 @@ use uuid::Uuid;
 pub use self::keyed::{IdempotencyKey, KeyFault, Replication};
 use self::turns::Turns;
 use crate::registry::{Registry, RegistryError, WritePermit};
-pub use rioni_payload::batch::{BatchKind, Item, Refusal};
+pub use rioni_payload::batch::{BatchKind, Refusal};
 
 #[derive(Clone)]
 pub struct Publisher {
@@ -59,7 +60,7 @@ pub enum Published {
     /// An earlier request with the same key has stored them all.
     Earlier,
     /// One item for each event; in each partition the stored ones come first.
-    Partly(Vec<Item>),
+    Partly(Vec<PublishItem>),
 }
 
 /// Nothing was written.

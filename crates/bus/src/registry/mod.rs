@@ -38,8 +38,7 @@ use tokio::sync::watch;
 use uuid::Uuid;
 
 pub use self::{
-    async_api::AsyncApi, lease::Term, loaded::Loaded, logs::StorageSettings,
-    schemas::Compatibility, sync::WritePermit, timelines::TimelineView,
+    async_api::AsyncApi, lease::Term, loaded::Loaded, logs::StorageSettings, sync::WritePermit,
 };
 use self::{cache::Cache, lease::Lease, logs::Logs};
 

@@ -1,32 +1,18 @@
 //! Questions about an event type's schemas. None of them changes anything.
 
+use rioni_api::Compatibility;
 use rioni_model::{
     draft::{Outcome, SchemaDraft, SchemaText},
-    event_type::{CompatibilityMode, EventType},
+    event_type::EventType,
     schema_version::{SchemaType, SchemaVersion},
 };
 use rioni_payload::schema::{Schema, avro};
 use rioni_runtime::blocking::off_thread;
-use serde::Serialize;
-use utoipa::ToSchema;
 
 use super::{
     Registry, RegistryError,
     review::{self, Parsed},
 };
-
-/// Whether a schema could follow a stored version.
-#[derive(Debug, Serialize, ToSchema)]
-pub struct Compatibility {
-    compatible: bool,
-    compatibility_mode: CompatibilityMode,
-    #[schema(example = "1.0.0")]
-    validated_against_version: String,
-    /// The breaking changes, if it could not.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
-    error: Option<String>,
-}
 
 impl Registry {
     /// Newest first.

@@ -1,38 +1,9 @@
 //! An event type's timelines as operators see them, and the removal of those past their retention.
 
+use rioni_api::{LatestPosition, TimelineView};
 use rioni_model::{name::EventTypeName, timestamp::Timestamp};
-use serde::Serialize;
-use utoipa::ToSchema;
-use uuid::Uuid;
 
 use super::{Registry, RegistryError};
-
-#[derive(Serialize, ToSchema)]
-#[schema(as = Timeline)]
-pub struct TimelineView {
-    #[schema(value_type = String, format = "uuid")]
-    pub id: Uuid,
-    event_type: String,
-    /// Counts from 1. Only the last timeline takes events.
-    order: u16,
-    storage_id: String,
-    topic: String,
-    created_at: Timestamp,
-    /// When it became active.
-    switched_at: Timestamp,
-    /// When its topic is, or was, due to be removed. Null while it is active.
-    #[schema(required, value_type = Option<String>, format = DateTime)]
-    cleaned_up_at: Option<Timestamp>,
-    /// Null while it is active.
-    #[schema(required)]
-    latest_position: Option<LatestPosition>,
-}
-
-#[derive(Serialize, ToSchema)]
-struct LatestPosition {
-    /// Each partition's last offset, or -1.
-    offsets: Vec<i64>,
-}
 
 impl Registry {
     pub async fn timelines(

@@ -2,57 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use rioni_model::{
-    cursor::{Cursor, CursorError},
-    lenient,
-};
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use rioni_api::{Distance, DistanceQuery, PartitionView, ShiftQuery};
+use rioni_model::cursor::{Cursor, CursorError};
 
 use super::{StreamError, Streams, extent::Extent, survey::Survey};
 use crate::registry::Loaded;
-
-/// What a partition holds.
-#[derive(Debug, Serialize, ToSchema)]
-#[schema(as = Partition)]
-pub struct PartitionView {
-    #[schema(example = "0")]
-    partition: String,
-    /// The oldest retained event itself: used as a cursor, it skips that event.
-    #[schema(example = "001-0001-000000000000000000")]
-    oldest_available_offset: String,
-    #[schema(example = "001-0001-000000000000000009")]
-    newest_available_offset: String,
-    /// Offsets after the cursor, if one was given. Compaction makes this more than the events left.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
-    unconsumed_events: Option<i64>,
-}
-
-/// Two cursors of one partition.
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct DistanceQuery {
-    pub initial_cursor: Cursor,
-    pub final_cursor: Cursor,
-}
-
-/// Two cursors as they were sent, and the offsets between them.
-#[derive(Debug, Serialize, ToSchema)]
-pub struct Distance {
-    initial_cursor: Cursor,
-    final_cursor: Cursor,
-    /// Negative if the final cursor is the earlier one.
-    distance: i64,
-}
-
-/// A cursor, and by how many offsets to move it.
-#[derive(Debug, Deserialize, ToSchema)]
-pub struct ShiftQuery {
-    #[serde(flatten)]
-    pub cursor: Cursor,
-    #[serde(default, deserialize_with = "lenient::integer")]
-    shift: Option<i64>,
-}
 
 impl Streams {
     /// Every partition in numeric order, with the lag of those that have a cursor.

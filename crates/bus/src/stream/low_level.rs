@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use rioni_api::{EventFormat, StreamParameters};
 use rioni_metrics::OpenConsumer;
 use rioni_model::{
     faults::Invalid,
@@ -19,7 +20,7 @@ use super::{
     bookmark::{MAX_PARTITIONS, Subject},
     fetch::Fetches,
     lane::Lane,
-    parameters::{EventFormat, Pace, StreamParameters},
+    parameters::Pace,
     reader::PartitionReader,
     sink::{Disconnected, Framing, Sink},
     source::{Selected, Source},
@@ -83,7 +84,7 @@ impl Streams {
             ))
             .into());
         }
-        let pace = wish.parameters.low_level_pace()?;
+        let pace = Pace::low_level(wish.parameters)?;
         let filter = match wish.filter {
             Some(text) => {
                 let compiled = off_thread(move || Filter::compile(&text)).await;

@@ -24,7 +24,6 @@ use rioni_log::LogError;
 use rioni_model::{cursor::CursorError, faults::Invalid};
 use tokio_util::sync::CancellationToken;
 
-pub use self::arithmetic::{Distance, DistanceQuery, PartitionView, ShiftQuery};
 pub use self::low_level::Wish;
 pub use self::memory::{Account, Memory};
 pub use self::start::Start;

@@ -2,47 +2,11 @@
 
 use std::time::Duration;
 
-use rioni_model::{
-    faults::{Faults, Invalid},
-    lenient::integer,
-    text_enum,
-};
-use serde::Deserialize;
-use utoipa::{IntoParams, ToSchema};
+use rioni_api::StreamParameters;
+use rioni_model::faults::{Faults, Invalid};
 
 const DEFAULT_FLUSH_SECONDS: u32 = 30;
 const MAX_STREAM_SECONDS: u32 = 4200;
-
-text_enum! {
-    /// Events as they were published, as structured CloudEvents, or each within its `LogRecord`.
-    /// `replica` gives every record whole, and is for replicators.
-    EventFormat { Plain = "events", CloudEvents = "cloudevents", Records = "records", Replica = "replica" }
-}
-
-/// The parameters that both kinds of stream take.
-#[derive(Clone, Copy, Debug, Deserialize, IntoParams, ToSchema)]
-#[into_params(parameter_in = Query)]
-pub struct StreamParameters {
-    /// The most events in one batch. Default 1.
-    #[serde(default, deserialize_with = "integer")]
-    batch_limit: Option<i32>,
-    /// End after this many events. Default 0: no limit.
-    #[serde(default, deserialize_with = "integer")]
-    stream_limit: Option<i32>,
-    /// Seconds after which a partition sends what it has, or a keep-alive. Default 30.
-    #[serde(default, deserialize_with = "integer")]
-    batch_flush_timeout: Option<i32>,
-    /// End after this many seconds, at most 4200. Default: about an hour.
-    #[serde(default, deserialize_with = "integer")]
-    stream_timeout: Option<i32>,
-    /// End once every partition has sent this many keep-alives in a row. Default 0: no limit.
-    #[serde(default, deserialize_with = "integer")]
-    stream_keep_alive_limit: Option<i32>,
-    /// Default `events`.
-    #[serde(default)]
-    #[param(inline)]
-    event_format: Option<EventFormat>,
-}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Pace {
@@ -53,37 +17,33 @@ pub struct Pace {
     pub keep_alive_limit: Option<usize>,
 }
 
-impl StreamParameters {
-    pub fn format(self) -> EventFormat {
-        self.event_format.unwrap_or(EventFormat::Plain)
-    }
-
-    pub fn pace(self, faults: &mut Faults) -> Pace {
+impl Pace {
+    pub fn new(asked: StreamParameters, faults: &mut Faults) -> Self {
         faults.require(
-            self.batch_limit.is_none_or(|limit| limit >= 1),
+            asked.batch_limit.is_none_or(|limit| limit >= 1),
             "batch_limit",
             "must be at least 1",
         );
-        let flush_seconds = positive("batch_flush_timeout", self.batch_flush_timeout, faults)
+        let flush_seconds = positive("batch_flush_timeout", asked.batch_flush_timeout, faults)
             .unwrap_or(DEFAULT_FLUSH_SECONDS);
-        let asked = self
+        let timeout = asked
             .stream_timeout
             .and_then(|seconds| u32::try_from(seconds).ok());
         // Spread out, so that clients which connected together do not reconnect together.
         let default =
             || fastrand::u32(3000..MAX_STREAM_SECONDS).max(flush_seconds.min(MAX_STREAM_SECONDS));
-        let stream_seconds = asked
+        let stream_seconds = timeout
             .filter(|seconds| (1..=MAX_STREAM_SECONDS).contains(seconds))
             .unwrap_or_else(default);
-        Pace {
-            batch_limit: self.batch_limit.unwrap_or(1).unsigned_abs() as usize,
-            stream_limit: positive("stream_limit", self.stream_limit, faults)
+        Self {
+            batch_limit: asked.batch_limit.unwrap_or(1).unsigned_abs() as usize,
+            stream_limit: positive("stream_limit", asked.stream_limit, faults)
                 .map(|limit| limit as usize),
             flush_timeout: Duration::from_secs(flush_seconds.into()),
             stream_timeout: Duration::from_secs(stream_seconds.into()),
             keep_alive_limit: positive(
                 "stream_keep_alive_limit",
-                self.stream_keep_alive_limit,
+                asked.stream_keep_alive_limit,
                 faults,
             )
             .map(|limit| limit as usize),
@@ -91,9 +51,9 @@ impl StreamParameters {
     }
 
     /// The low-level stream also checks the parameters against each other.
-    pub(super) fn low_level_pace(self) -> Result<Pace, Invalid> {
+    pub(super) fn low_level(asked: StreamParameters) -> Result<Self, Invalid> {
         let mut faults = Faults::default();
-        let pace = self.pace(&mut faults);
+        let pace = Self::new(asked, &mut faults);
         faults.require(
             pace.stream_limit
                 .is_none_or(|limit| limit >= pace.batch_limit),
@@ -110,9 +70,7 @@ impl StreamParameters {
         );
         faults.finish_with(Some(pace))
     }
-}
 
-impl Pace {
     /// For a reader inside the node, which has no client to keep alive. It fetches for a partition
     /// only when it has nothing left of it, so one that is stuck holds a single fetch.
     pub fn unhurried() -> Self {

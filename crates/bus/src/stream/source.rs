@@ -5,6 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use rioni_api::EventFormat;
 use rioni_log::LogError;
 use rioni_model::{cursor::Position, record_headers::UNFILTERED, subscription::PartitionKey};
 use rioni_payload::{
@@ -18,7 +19,6 @@ use super::{
     avro::{self, AvroSchemas},
     fetch::{Event, Fetched},
     memory::{Account, Held},
-    parameters::EventFormat,
     reader::{PartitionReader, on_its_own},
     text::Text,
     visibility::Viewer,

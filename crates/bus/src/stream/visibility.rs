@@ -1,10 +1,11 @@
 //! Which of a partition's events one stream gets, and in which form.
 
+use rioni_api::EventFormat;
 use rioni_model::{faults::Faults, record_headers::ADDRESSEE, rights::Rights};
 use rioni_payload::filter::Filter;
 use uuid::Uuid;
 
-use super::{fetch::Event, parameters::EventFormat};
+use super::fetch::Event;
 use crate::registry::RegistryError;
 
 pub struct Viewer {

@@ -2,32 +2,11 @@
 
 use std::collections::HashMap;
 
-use rioni_model::subscription::{PartitionKey, Subscription, delivery::Mode};
-use rioni_store::{DeliveryFailure, Occupancy};
-use serde::Serialize;
-use utoipa::ToSchema;
+use rioni_api::{DeliveryFailure, DeliveryStats};
+use rioni_model::subscription::{PartitionKey, Subscription};
+use rioni_store::Occupancy;
 
 use super::{Result, Subscriptions};
-
-#[derive(Serialize, ToSchema)]
-pub struct DeliveryStats {
-    mode: Mode,
-    /// Read from the log, and not yet accepted or parked.
-    open_events: i64,
-    /// The open events that a worker or a request holds now.
-    leased_events: i64,
-    /// Whose rights it reads with. Absent if it was set up while authentication was off.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
-    principal: Option<String>,
-    /// Why the webhook is paused. Absent while it runs.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
-    paused: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
-    last_failure: Option<DeliveryFailure>,
-}
 
 impl Subscriptions {
     /// `None` for a subscription that is read by streams.
@@ -48,7 +27,13 @@ impl Subscriptions {
             leased_events: open.values().map(|one| one.leased).sum(),
             principal: state.principal.map(|identity| identity.name.clone()),
             paused: state.paused,
-            last_failure: state.last_failure,
+            last_failure: state.last_failure.map(|stored| DeliveryFailure {
+                at: stored.at,
+                cause: stored.cause,
+                status: stored.status,
+                cursor: stored.cursor,
+                attempt: stored.attempt,
+            }),
         }))
     }
 

@@ -6,6 +6,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use rioni_api::AckResult;
 use rioni_log::LogError;
 use rioni_model::{
     rights::Rights,
@@ -14,7 +15,6 @@ use rioni_model::{
         kept::{BATCH_BYTES, batches},
         window::{Entry, Receipt, Verdict},
     },
-    text_enum,
 };
 use rioni_payload::{cloud_events::Origin, schema::avro::is_single_object};
 use rioni_runtime::{blocking::off_thread_if_large, clock};
@@ -26,13 +26,6 @@ use crate::stream::{avro::AvroSchemas, text::Text};
 
 /// How long an event that should be parked waits while there is no room for its letter.
 const NO_ROOM_DELAY: Duration = Duration::from_secs(60);
-
-text_enum! {
-    /// `stale`: the event is settled already, or was leased again. `dead_letters_full`: it could not
-    /// be parked, and is delivered again in a minute.
-    #[schema(as = AckResult)]
-    Settlement { Done = "done", Stale = "stale", NoRoom = "dead_letters_full" }
-}
 
 pub struct Leased {
     pub receipt: Receipt,
@@ -155,7 +148,7 @@ impl QueueTx<'_> {
     }
 
     /// A lease that has run out still counts until the event is leased again.
-    pub async fn settle(&mut self, verdicts: &[(Receipt, Verdict)]) -> Result<Vec<Settlement>> {
+    pub async fn settle(&mut self, verdicts: &[(Receipt, Verdict)]) -> Result<Vec<AckResult>> {
         let numbers = Vec::from_iter(verdicts.iter().map(|(receipt, _)| receipt.number));
         let found = self.window.find(&numbers).await?.into_iter();
         let mut held: HashMap<_, _> = found
@@ -166,7 +159,7 @@ impl QueueTx<'_> {
         for (receipt, verdict) in verdicts {
             let (number, lease) = (receipt.number, Some(receipt.lease));
             let Some(entry) = held.remove(&(number, lease)) else {
-                results.push(Settlement::Stale);
+                results.push(AckResult::Stale);
                 continue;
             };
             let reason = match verdict {
@@ -191,12 +184,12 @@ impl QueueTx<'_> {
                 to_park.push((entry, reason));
                 their_results.push(results.len());
             }
-            results.push(Settlement::Done);
+            results.push(AckResult::Done);
         }
         let parked = self.park(&to_park).await?;
         for ((entry, _), index) in to_park.iter().zip(their_results).skip(parked) {
             put_off.insert(entry.number, (NO_ROOM_DELAY, false));
-            results[index] = Settlement::NoRoom;
+            results[index] = AckResult::NoRoom;
         }
         let mut alike: BTreeMap<_, Vec<_>> = BTreeMap::new();
         put_off

@@ -41,16 +41,8 @@ use tokio_util::task::TaskTracker;
 use uuid::Uuid;
 
 pub use self::{
-    access::Use,
-    dead_letters::{LetterStart, Replayed},
-    delivery_stats::DeliveryStats,
-    items::Items,
-    lag::LagWatch,
-    queue::{Ack, AckOutcome, LeasedEvent, ReceiveRequest},
-    resource::Creation,
-    session::{FlowParameters, PartitionDraft},
-    stats::{Depth, EventTypeStats},
-    webhook::Webhooks,
+    access::Use, dead_letters::LetterStart, items::Items, lag::LagWatch, resource::Creation,
+    stats::Depth, webhook::Webhooks,
 };
 use self::{bells::Wakeups, budget::Budget, commits::CommitQueue, hub::Hub};
 use crate::{

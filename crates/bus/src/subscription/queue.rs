@@ -2,22 +2,19 @@
 
 use std::time::Duration;
 
+use rioni_api::{Ack, AckAction, AckOutcome, EventFormat, LeasedEvent, ReceiveRequest};
 use rioni_model::{
     faults::Faults,
     quoted,
     rights::Rights,
     subscription::{
-        TypedCursor,
         delivery::{Delivery, MAX_LEASE_SECONDS, Mode, Queue},
         window::{Entry, Receipt, Verdict},
     },
-    text_enum,
 };
 use rioni_payload::cloud_events;
 use rioni_runtime::blocking::off_thread_if_large;
-use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout_at};
-use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{
@@ -25,9 +22,9 @@ use super::{
     bells::WakeReason,
     budget::Share,
     items::{Item, Items},
-    leases::{Leased, Settlement},
+    leases::Leased,
 };
-use crate::stream::{parameters::EventFormat, text::Text};
+use crate::stream::text::Text;
 
 const MAX_ITEMS: u32 = 1000;
 const MAX_WAIT_SECONDS: u32 = 60;
@@ -35,58 +32,6 @@ const MAX_WAIT_SECONDS: u32 = 60;
 const MAX_REPLY_BYTES: usize = 4 << 20;
 /// Finds leases that have run out, and what a lost signal announced.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
-
-#[derive(Deserialize, ToSchema)]
-#[serde(expecting = "an object")]
-pub struct ReceiveRequest {
-    /// Default 10, at most 1000.
-    max_events: Option<u32>,
-    /// How long to wait if there is no event. Default 0, at most 60.
-    wait_seconds: Option<u32>,
-    /// Default: the queue's.
-    lease_seconds: Option<u32>,
-    /// `events`, the default, or `cloudevents`.
-    event_format: Option<EventFormat>,
-}
-
-impl ReceiveRequest {
-    pub fn may_wait(&self) -> bool {
-        self.wait_seconds.is_some_and(|seconds| seconds > 0)
-    }
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct LeasedEvent {
-    /// Names this lease in an acknowledgement.
-    receipt: String,
-    /// 1 for the first delivery.
-    attempt: u32,
-    cursor: TypedCursor,
-    #[schema(value_type = Object)]
-    event: (),
-}
-
-text_enum! {
-    /// The event is done, is to be delivered again, is to be parked, or needs more time.
-    AckAction { Accept = "accept", Release = "release", Reject = "reject", Renew = "renew" }
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(expecting = "an acknowledgement object")]
-pub struct Ack {
-    receipt: String,
-    action: AckAction,
-    /// With `release`, the delay before the next delivery: default 0. With `renew`, the new lease: default the queue's.
-    seconds: Option<u32>,
-    /// With `release` or `reject`: what the dead letter says. Its first 300 characters are kept.
-    reason: Option<String>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct AckOutcome {
-    receipt: String,
-    result: Settlement,
-}
 
 impl Subscriptions {
     /// Dropping the future is safe: what it had leased comes again when the lease runs out.
@@ -171,7 +116,7 @@ impl Subscriptions {
         );
         let verdicts = Vec::from_iter(
             acks.iter()
-                .filter_map(|ack| ack.verdict(queue, &mut faults)),
+                .filter_map(|ack| verdict(ack, queue, &mut faults)),
         );
         faults.finish()?;
         let mut desk = self.desk(id, queue.bounds.max_attempts).await?;
@@ -242,33 +187,31 @@ impl Subscriptions {
     }
 }
 
-impl Ack {
-    fn verdict(&self, queue: Queue, faults: &mut Faults) -> Option<(Receipt, Verdict)> {
-        let least = u32::from(self.action == AckAction::Renew);
-        let time = faults.count("items[].seconds", self.seconds, least..=MAX_LEASE_SECONDS);
-        let cause = || {
-            self.reason
-                .as_deref()
-                .map_or_else(|| "the worker gave no reason".to_owned(), quoted)
-        };
-        let verdict = match self.action {
-            AckAction::Accept => Verdict::Accept,
-            AckAction::Release => Verdict::Release {
-                delay: seconds(time.unwrap_or(0)),
-                cause: cause(),
-            },
-            AckAction::Reject => Verdict::Reject { cause: cause() },
-            AckAction::Renew => Verdict::Renew(seconds(time.unwrap_or(queue.lease_seconds))),
-        };
-        let receipt = self.receipt.parse().ok();
-        if receipt.is_none() {
-            faults.add(
-                "items[].receipt",
-                format!("is {}, which is not a receipt", quoted(&self.receipt)),
-            );
-        }
-        Some((receipt?, verdict))
+fn verdict(ack: &Ack, queue: Queue, faults: &mut Faults) -> Option<(Receipt, Verdict)> {
+    let least = u32::from(ack.action == AckAction::Renew);
+    let time = faults.count("items[].seconds", ack.seconds, least..=MAX_LEASE_SECONDS);
+    let cause = || {
+        ack.reason
+            .as_deref()
+            .map_or_else(|| "the worker gave no reason".to_owned(), quoted)
+    };
+    let verdict = match ack.action {
+        AckAction::Accept => Verdict::Accept,
+        AckAction::Release => Verdict::Release {
+            delay: seconds(time.unwrap_or(0)),
+            cause: cause(),
+        },
+        AckAction::Reject => Verdict::Reject { cause: cause() },
+        AckAction::Renew => Verdict::Renew(seconds(time.unwrap_or(queue.lease_seconds))),
+    };
+    let receipt = ack.receipt.parse().ok();
+    if receipt.is_none() {
+        faults.add(
+            "items[].receipt",
+            format!("is {}, which is not a receipt", quoted(&ack.receipt)),
+        );
     }
+    Some((receipt?, verdict))
 }
 
 /// The same for callers who see the same events.

@@ -7,17 +7,14 @@ use std::{
 };
 
 use futures_util::{StreamExt, stream};
+use rioni_api::{AssignmentType, EventTypeStats, PartitionState, PartitionStats};
 use rioni_model::{
     cursor::Position,
-    name::EventTypeName,
     subscription::{PartitionKey, Subscription},
-    text_enum,
 };
 use rioni_runtime::clock;
 use rioni_store::{Occupancy, Progress};
-use serde::Serialize;
 use tokio::time::{Instant, timeout_at};
-use utoipa::ToSchema;
 
 use super::{Result, Subscriptions};
 use crate::{registry::Loaded, stream::reader::PartitionReader};
@@ -31,54 +28,6 @@ pub enum Depth {
     Assignment,
     Lag,
     TimeLag,
-}
-
-text_enum! {
-    /// Whether a stream holds the partition, or is handing it over.
-    PartitionState { Assigned = "assigned", Reassigning = "reassigning", Unassigned = "unassigned" }
-}
-
-text_enum! {
-    /// Whether the stream was given the partition or asked for it.
-    AssignmentType { Auto = "auto", Direct = "direct" }
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct EventTypeStats {
-    event_type: EventTypeName,
-    /// Sorted as text.
-    partitions: Vec<PartitionStats>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct PartitionStats {
-    partition: String,
-    state: PartitionState,
-    /// Retained offsets after the committed cursor, or open events and those behind them. Absent until the start is fixed.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
-    unconsumed_events: Option<i64>,
-    /// The age of the first uncommitted event.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
-    consumer_lag_seconds: Option<i64>,
-    /// Empty if no stream holds the partition.
-    stream_id: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
-    assignment_type: Option<AssignmentType>,
-    /// Offsets that retention took before they were committed. Absent if there are none.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
-    lost_events: Option<i64>,
-    /// Events on which the filter failed, and which were therefore not delivered. Absent if there are none.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
-    filter_failures: Option<i64>,
-    /// The offset of the last of them, and the cause.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
-    last_filter_failure: Option<String>,
 }
 
 impl Subscriptions {
@@ -129,7 +78,7 @@ impl Subscriptions {
                     partition,
                 };
                 if let Some(open) = open.get(&key) {
-                    stats.add_open(open, depth);
+                    add_open(stats, open, depth);
                 }
                 if let Some(failures) = failures.get(&key) {
                     stats.filter_failures = Some(failures.count);
@@ -203,12 +152,10 @@ impl Subscriptions {
     }
 }
 
-impl PartitionStats {
-    fn add_open(&mut self, open: &Occupancy, depth: Depth) {
-        self.unconsumed_events = self.unconsumed_events.map(|behind| behind + open.events);
-        if depth == Depth::TimeLag {
-            self.consumer_lag_seconds = Some(age_seconds(open.oldest_appended_at_ms));
-        }
+fn add_open(stats: &mut PartitionStats, open: &Occupancy, depth: Depth) {
+    stats.unconsumed_events = stats.unconsumed_events.map(|behind| behind + open.events);
+    if depth == Depth::TimeLag {
+        stats.consumer_lag_seconds = Some(age_seconds(open.oldest_appended_at_ms));
     }
 }
 

@@ -2,47 +2,13 @@
 
 use std::{borrow::Cow, ops::Range};
 
-use rioni_model::{record::WriteFailure, text_enum};
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use rioni_api::{PublishItem, PublishingStatus, Step};
+use rioni_model::record::WriteFailure;
 
 use super::EVENT_OVERHEAD_BYTES;
 
 /// A reply must not be as large as the body that it refuses.
 const MAX_EID_BYTES: usize = 255;
-
-text_enum! {
-    /// What became of an event: stored, at fault or not acknowledged, or held back with its batch.
-    PublishingStatus { Submitted = "submitted", Failed = "failed", Aborted = "aborted" }
-}
-
-text_enum! {
-    /// The steps of publishing, in order.
-    Step {
-        None = "none",
-        Validating = "validating",
-        Partitioning = "partitioning",
-        Enriching = "enriching",
-        Publishing = "publishing",
-    }
-}
-
-/// The outcome for one event. A reply has one for each event, in the order of the request.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[schema(as = PublishItem)]
-pub struct Item {
-    /// The event's `metadata.eid`, valid or not, up to 255 bytes. Empty if it has none.
-    pub eid: String,
-    /// Only a `submitted` event is known to be stored.
-    pub publishing_status: PublishingStatus,
-    /// The last step that the event entered.
-    pub step: Step,
-    /// The cause, with each schema violation on its own line. Empty if there is nothing to say.
-    pub detail: String,
-    /// The chosen partition, or null if none was chosen yet.
-    #[schema(required = true)]
-    pub partition: Option<String>,
-}
 
 /// What is needed to answer for a batch once its body is gone.
 #[derive(Debug)]
@@ -83,7 +49,7 @@ impl Receipt {
     }
 
     /// The items after a write: every event that is not among the failures is `submitted`.
-    pub fn items(&self, failures: &[WriteFailure]) -> Vec<Item> {
+    pub fn items(&self, failures: &[WriteFailure]) -> Vec<PublishItem> {
         let mut items = self.all(PublishingStatus::Submitted, |_| Step::Publishing);
         for failure in failures {
             let fate = if failure.may_be_stored {
@@ -92,14 +58,14 @@ impl Receipt {
                 "the event was not stored"
             };
             if let Some(item) = items.get_mut(failure.index) {
-                item.fail(&format!("{}; {fate}", failure.cause));
+                fail(item, &format!("{}; {fate}", failure.cause));
             }
         }
         items
     }
 
     /// The items of a batch that was refused before any event was looked at.
-    pub(super) fn untouched(&self, detail: &str) -> Vec<Item> {
+    pub(super) fn untouched(&self, detail: &str) -> Vec<PublishItem> {
         let mut items = self.all(PublishingStatus::Aborted, |_| Step::None);
         for item in &mut items {
             item.detail = detail.to_owned();
@@ -107,27 +73,33 @@ impl Receipt {
         items
     }
 
-    pub(super) fn invalid(&self, culprit: usize, detail: &str) -> Vec<Item> {
+    pub(super) fn invalid(&self, culprit: usize, detail: &str) -> Vec<PublishItem> {
         self.stopped(culprit, detail, Step::Validating, Step::None)
     }
 
-    pub(super) fn unplaced(&self, culprit: usize, detail: &str) -> Vec<Item> {
+    pub(super) fn unplaced(&self, culprit: usize, detail: &str) -> Vec<PublishItem> {
         self.stopped(culprit, detail, Step::Partitioning, Step::Validating)
     }
 
-    fn stopped(&self, culprit: usize, detail: &str, step: Step, previous: Step) -> Vec<Item> {
+    fn stopped(
+        &self,
+        culprit: usize,
+        detail: &str,
+        step: Step,
+        previous: Step,
+    ) -> Vec<PublishItem> {
         let step_of = |index| if index <= culprit { step } else { previous };
         let mut items = self.all(PublishingStatus::Aborted, step_of);
-        items[culprit].fail(detail);
+        fail(&mut items[culprit], detail);
         items[culprit].partition = None;
         items
     }
 
-    fn all(&self, status: PublishingStatus, step_of: impl Fn(usize) -> Step) -> Vec<Item> {
+    fn all(&self, status: PublishingStatus, step_of: impl Fn(usize) -> Step) -> Vec<PublishItem> {
         let item = |(index, entry): (usize, &Entry)| {
             let step = step_of(index);
             let placed = !matches!(step, Step::None | Step::Validating);
-            Item {
+            PublishItem {
                 eid: self.eids[entry.eid.clone()].to_owned(),
                 publishing_status: status,
                 step,
@@ -139,13 +111,7 @@ impl Receipt {
     }
 }
 
-impl Item {
-    pub fn memory_bytes(&self) -> usize {
-        size_of::<Self>() + self.eid.len() + self.detail.len()
-    }
-
-    fn fail(&mut self, detail: &str) {
-        self.publishing_status = PublishingStatus::Failed;
-        self.detail = detail.to_owned();
-    }
+fn fail(item: &mut PublishItem, detail: &str) {
+    item.publishing_status = PublishingStatus::Failed;
+    item.detail = detail.to_owned();
 }

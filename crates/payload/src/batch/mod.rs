@@ -14,6 +14,7 @@ mod tests;
 mod versions;
 
 use bytes::Bytes;
+use rioni_api::PublishItem;
 use rioni_model::{
     event_type::EventType, limits::BatchLimits, record::NewRecord, schema_version::Version,
     timestamp::Timestamp, trace_context::TraceContext,
@@ -24,7 +25,7 @@ use self::{
     scan::Batch,
 };
 pub use self::{
-    items::{Item, Receipt},
+    items::Receipt,
     versions::{Checker, Halt, Versions},
 };
 use crate::schema::Validator;
@@ -83,7 +84,7 @@ pub enum Refusal {
     /// The node holds too much of other requests.
     NoRoom,
     /// One item for each event.
-    Rejected(Vec<Item>),
+    Rejected(Vec<PublishItem>),
 }
 
 /// Checks, partitions and enriches a batch: an array of objects, or objects one after another.

@@ -4,26 +4,12 @@ use axum::{
     Json,
     extract::{Path, rejection::PathRejection},
 };
+use rioni_api::{BatchSchema, BatchSchemas};
 use rioni_model::quoted;
 use rioni_payload::schema::avro::{Message, WIRE_VERSIONS};
-use serde::Serialize;
-use serde_json::Value;
-use utoipa::{IntoParams, ToSchema};
+use utoipa::IntoParams;
 
 use crate::{extract::Last, problem::Problem};
-
-#[derive(Serialize, ToSchema)]
-pub struct BatchSchema {
-    /// With the envelope's schema inlined.
-    #[schema(value_type = Object)]
-    avro_schema: Value,
-    version: String,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct BatchSchemas {
-    items: Vec<BatchSchema>,
-}
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Path)]

@@ -1,7 +1,7 @@
 //! Cursor arithmetic.
 
 use axum::Json;
-use rioni_bus::stream::{Distance, DistanceQuery, PartitionView, ShiftQuery};
+use rioni_api::{Distance, DistanceQuery, PartitionView, ShiftQuery};
 use rioni_model::{
     cursor::Cursor,
     rights::{Right, Rights},

@@ -5,17 +5,15 @@ use axum::{
     http::StatusCode,
     response::{IntoResponse, Response},
 };
+use rioni_api::{EventTypeQuery, PartitionCount};
 use rioni_bus::admin::{AuditEntry, Resource};
 use rioni_model::{
     access::Attribute,
     draft::{EventTypeDraft, Outcome, placement_warnings},
     event_type::{EnrichmentStrategy, EventType, PartitionStrategy},
     gateway::Feature,
-    lenient,
     rights::{Right, Rights},
 };
-use serde::Deserialize;
-use utoipa::{IntoParams, ToSchema};
 
 use super::{DryRun, NamePath};
 use crate::{
@@ -25,23 +23,13 @@ use crate::{
     warnings::{UnknownMembers, Warnings},
 };
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct Filter {
-    /// Only those with this owner.
-    owning_application: Option<String>,
-    /// Only those that list this attribute among their writers, as `data_type:value`.
-    #[param(example = "service:billing")]
-    writer: Option<String>,
-}
-
 /// List event types.
-#[utoipa::path(get, path = "/event-types", tag = "event-types", params(Filter), responses(
+#[utoipa::path(get, path = "/event-types", tag = "event-types", params(EventTypeQuery), responses(
     (status = 200, description = "Sorted by name.", body = Vec<EventType>),
 ))]
 pub async fn list_event_types(
     bus: State,
-    Query(filter): Query<Filter>,
+    Query(filter): Query<EventTypeQuery>,
 ) -> Result<Json<Vec<EventType>>, Problem> {
     let writer: Option<Attribute> = filter
         .writer
@@ -193,14 +181,6 @@ pub async fn delete_event_type(
         )
         .await;
     Ok(())
-}
-
-#[derive(Deserialize, ToSchema)]
-pub struct PartitionCount {
-    /// At least the present count.
-    #[serde(default, deserialize_with = "lenient::integer")]
-    #[schema(required, value_type = i32, minimum = 1, example = 16)]
-    partition_count: Option<i32>,
 }
 
 /// Add partitions.

@@ -10,7 +10,8 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use futures_util::stream;
-use rioni_bus::publish::{BatchKind, Charge, Item, Publication, PublishError, Published, Refusal};
+use rioni_api::PublishItem;
+use rioni_bus::publish::{BatchKind, Charge, Publication, PublishError, Published, Refusal};
 use rioni_metrics::Cause;
 use rioni_model::{
     gateway::Feature, name::EventTypeName, rights::Rights, system_types::SystemType,
@@ -41,10 +42,10 @@ pub enum PublishReply {
     /// The log failed part of the way. One item for each event; send those again that are not `submitted`,
     /// or, with an `Idempotency-Key`, the whole batch.
     #[response(status = 207)]
-    Partly(Vec<Item>),
+    Partly(Vec<PublishItem>),
     /// An event was refused, and nothing is stored. One item for each event, or a problem if no event is at fault.
     #[response(status = 422)]
-    Refused(Vec<Item>),
+    Refused(Vec<PublishItem>),
 }
 
 impl PublishReply {
@@ -61,7 +62,7 @@ impl PublishReply {
         if items.len() <= ITEMS_PER_PIECE {
             return Ok((status, cause, Json(items)).into_response());
         }
-        let counted = share.count_reply(items.iter().map(Item::memory_bytes).sum());
+        let counted = share.count_reply(items.iter().map(PublishItem::memory_bytes).sum());
         // A client must hear what was stored, whatever the node holds.
         if cause.is_some() {
             counted?;
@@ -71,7 +72,7 @@ impl PublishReply {
     }
 }
 
-fn in_pieces(items: Vec<Item>, share: Share) -> Body {
+fn in_pieces(items: Vec<PublishItem>, share: Share) -> Body {
     let starts = (0..items.len()).step_by(ITEMS_PER_PIECE);
     Body::from_stream(stream::iter(starts.map(move |start| {
         let _counted = &share;

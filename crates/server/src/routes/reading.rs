@@ -5,9 +5,8 @@ use axum::{
     http::{HeaderMap, StatusCode},
     response::{IntoResponse, Response},
 };
-use rioni_bus::stream::{
-    PartitionView, Start, StreamError, Wish, parameters::StreamParameters, sink::Framing,
-};
+use rioni_api::{Consumed, ConsumedOffset, PartitionView, StreamParameters};
+use rioni_bus::stream::{Start, StreamError, Wish, sink::Framing};
 use rioni_model::{
     cursor::{Cursor, CursorError, Offset},
     quoted,
@@ -182,13 +181,6 @@ fn header_cursors(value: &[u8]) -> Result<Vec<Cursor>, Problem> {
     cursors.collect::<Option<_>>().ok_or_else(incomplete)
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct Consumed {
-    /// A JSON array of cursors. Their partitions gain `unconsumed_events`.
-    cursors: Option<String>,
-}
-
 /// List partitions.
 #[utoipa::path(get, path = "/event-types/{name}/partitions", tag = "partitions", params(NamePath, Consumed), responses(
     (status = 200, description = "All of them, in numeric order.", body = Vec<PartitionView>),
@@ -209,13 +201,6 @@ pub async fn list_partitions(
             ))
         })?;
     Ok(Json(bus.streams.partitions(&loaded, &cursors).await?))
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct ConsumedOffset {
-    /// Adds `unconsumed_events`, counted from this offset.
-    consumed_offset: Option<String>,
 }
 
 /// Get one partition.

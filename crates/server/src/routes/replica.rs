@@ -5,7 +5,8 @@ use axum::{
     extract::Request,
     response::{IntoResponse, Response},
 };
-use rioni_bus::publish::{Item, Replication};
+use rioni_api::PublishItem;
+use rioni_bus::publish::Replication;
 use rioni_model::{
     replica::{Abilities, Replicated, Shipment, ShipmentSize},
     rights::{Right, Rights},
@@ -57,7 +58,7 @@ pub async fn get_replica_abilities(
         (status = 200, description = "Every record is stored.", body = Replicated, example = json!({"known": 0})),
         (status = 404, description = "No such event type."),
         (status = 409, description = "Another request for this source and partition is in progress."),
-        (status = 422, description = "Nothing is stored. One item for each record, or a problem if no record is at fault.", body = Vec<Item>),
+        (status = 422, description = "Nothing is stored. One item for each record, or a problem if no record is at fault.", body = Vec<PublishItem>),
     ),
 )]
 pub async fn replicate_records(

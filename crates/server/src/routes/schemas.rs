@@ -4,41 +4,23 @@ use axum::{
     Json,
     response::{IntoResponse, Response},
 };
-use rioni_bus::{admin::AuditEntry, registry::Compatibility};
+use rioni_api::{Compatibility, Links, SchemaPage, SchemaQuery};
+use rioni_bus::admin::AuditEntry;
 use rioni_model::{
     draft::SchemaDraft,
-    lenient,
     rights::{Right, Rights},
     schema_version::SchemaVersion,
 };
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use utoipa::{IntoParams, ToSchema};
 
 use super::NamePath;
 use crate::{
     State,
     extract::{Last, Named, Object, Query},
-    links::{Links, Paging},
+    links::Paging,
     problem::Problem,
     warnings::Warnings,
 };
-
-#[derive(Serialize, ToSchema)]
-pub struct SchemaPage {
-    items: Vec<SchemaVersion>,
-    #[serde(rename = "_links")]
-    links: Links,
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct Fetch {
-    /// Store nothing, and return the newest version that equals this schema.
-    #[serde(default, deserialize_with = "lenient::flag")]
-    #[param(required = false)]
-    fetch: bool,
-}
 
 /// List the versions of a schema.
 #[utoipa::path(get, path = "/event-types/{name}/schemas", tag = "schemas", params(NamePath, Paging), responses(
@@ -68,7 +50,7 @@ pub async fn list_schemas(
 }
 
 /// Add a version of the schema, or find one.
-#[utoipa::path(post, path = "/event-types/{name}/schemas", tag = "schemas", params(NamePath, Fetch),
+#[utoipa::path(post, path = "/event-types/{name}/schemas", tag = "schemas", params(NamePath, SchemaQuery),
     request_body(content = SchemaDraft, example = json!(example())),
     responses(
         (status = 200, description = "The schema is now the latest; the body is empty. `fetch` gives a `SchemaVersion` as JSON."),
@@ -80,7 +62,7 @@ pub async fn add_schema(
     bus: State,
     rights: Rights,
     Named(name): Named,
-    Query(Fetch { fetch }): Query<Fetch>,
+    Query(SchemaQuery { fetch }): Query<SchemaQuery>,
     Object(draft): Object<SchemaDraft>,
 ) -> Result<Response, Problem> {
     let sent = draft.checked().map_err(Problem::bad_request)?;

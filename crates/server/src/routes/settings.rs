@@ -7,6 +7,7 @@ use axum::{
     extract::FromRequestParts,
     http::{StatusCode, request::Parts},
 };
+use rioni_api::{Blacklist, Blocked, FeatureState, FeatureStates};
 use rioni_bus::admin::{AuditEntry, Resource};
 use rioni_model::{
     access::{Authorization, AuthorizationDraft},
@@ -14,9 +15,8 @@ use rioni_model::{
     gateway::{BlacklistKind, Feature, blacklist_entry},
     rights::{Right, Rights},
 };
-use serde::{Deserialize, Serialize};
 use serde_json::json;
-use utoipa::{IntoParams, ToSchema};
+use utoipa::IntoParams;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use crate::{
@@ -93,20 +93,6 @@ async fn set_admins(
         )
         .await;
     Ok(())
-}
-
-#[derive(Serialize, ToSchema)]
-struct Blacklist {
-    consumers: Blocked,
-    producers: Blocked,
-}
-
-#[derive(Serialize, ToSchema)]
-struct Blocked {
-    #[schema(example = json!(["order.placed"]))]
-    event_types: Vec<String>,
-    #[schema(example = json!(["billing"]))]
-    apps: Vec<String>,
 }
 
 /// Get the blacklist.
@@ -209,19 +195,6 @@ async fn set_blocked(
             .await;
     }
     Ok(StatusCode::NO_CONTENT)
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize, ToSchema)]
-struct FeatureState {
-    feature: Feature,
-    /// Absent means false.
-    #[serde(default)]
-    enabled: bool,
-}
-
-#[derive(Serialize, ToSchema)]
-struct FeatureStates {
-    items: Vec<FeatureState>,
 }
 
 /// List the features.

@@ -3,17 +3,14 @@
 use std::sync::Arc;
 
 use axum::{Json, http::StatusCode};
-use rioni_bus::{
-    admin::{AuditEntry, Resource},
-    registry::TimelineView,
-};
+use rioni_api::{TimelineDraft, TimelineView};
+use rioni_bus::admin::{AuditEntry, Resource};
 use rioni_model::{
     rights::{Right, Rights},
     storage::{Storage, StorageDraft},
 };
-use serde::Deserialize;
 use serde_json::json;
-use utoipa::{IntoParams, ToSchema};
+use utoipa::IntoParams;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::NamePath;
@@ -38,13 +35,6 @@ struct IdPath {
     /// The storage's id.
     #[param(example = "default")]
     id: String,
-}
-
-#[derive(Deserialize, ToSchema)]
-struct TimelineDraft {
-    /// It may be the present one.
-    #[schema(required, value_type = String)]
-    storage_id: Option<String>,
 }
 
 /// List the storages.

@@ -9,6 +9,7 @@ mod search;
 
 use std::time::Duration;
 
+use rioni_api::PublishItem;
 use rioni_log::FencedWriter;
 use rioni_model::record::{NewRecord, WriteFailure};
 use rioni_payload::batch::Receipt;
@@ -16,7 +17,7 @@ use rioni_store::KeyClaim;
 
 use self::progress::{Attempt, Mark, Progress};
 pub use self::{key::IdempotencyKey, replica::Replication};
-use super::{Item, Publication, PublishError, Published, Publisher};
+use super::{Publication, PublishError, Published, Publisher};
 use crate::registry::{RegistryError, WritePermit};
 
 const TIDY_INTERVAL: Duration = Duration::from_secs(60);
@@ -197,7 +198,7 @@ impl<'a> Keyed<'a> {
         Ok(failures)
     }
 
-    fn items(&self, receipt: &Receipt, failures: &[WriteFailure]) -> Vec<Item> {
+    fn items(&self, receipt: &Receipt, failures: &[WriteFailure]) -> Vec<PublishItem> {
         let mut items = receipt.items(failures);
         for WriteFailure { index, cause, .. } in failures {
             items[*index].detail =

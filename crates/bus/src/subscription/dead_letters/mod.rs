@@ -18,7 +18,7 @@ use rioni_model::{
 use rioni_payload::schema::avro::Envelope;
 use rioni_runtime::blocking::off_thread_if_large;
 
-pub use self::{listing::LetterStart, replay::Replayed};
+pub use self::listing::LetterStart;
 use super::{Result, SubscriptionError, Subscriptions, budget::Share};
 use crate::{
     registry::RegistryError,

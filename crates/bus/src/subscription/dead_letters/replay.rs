@@ -3,6 +3,7 @@
 
 use std::collections::HashSet;
 
+use rioni_api::{PassedOver, Replayed};
 use rioni_model::{
     cursor::Offset,
     faults::Invalid,
@@ -18,8 +19,6 @@ use rioni_model::{
 };
 use rioni_payload::schema::avro::is_single_object;
 use rioni_runtime::clock;
-use serde::Serialize;
-use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::memory_bytes;
@@ -28,35 +27,10 @@ use crate::subscription::{Result, SubscriptionError, Subscriptions};
 const LETTERS_AT_ONCE: i64 = 1000;
 const MAX_REASONS: usize = 100;
 
-#[derive(Default, Serialize, ToSchema)]
-pub struct Replayed {
-    /// How many events were replayed.
-    #[schema(example = 1)]
-    replayed: usize,
-    /// How many letters cannot be replayed, and stay as they are. Absent if there are none.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
-    passed_over: Option<usize>,
-    /// For the first 100 of those.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    #[schema(required = false)]
-    reasons: Vec<PassedOver>,
-}
-
-#[derive(Serialize, ToSchema)]
-struct PassedOver {
-    /// The dead letter's id.
-    #[schema(value_type = String, format = "uuid")]
-    id: Uuid,
-    reason: String,
-}
-
-impl Replayed {
-    fn pass_over(&mut self, id: Uuid, reason: String) {
-        *self.passed_over.get_or_insert(0) += 1;
-        if self.reasons.len() < MAX_REASONS {
-            self.reasons.push(PassedOver { id, reason });
-        }
+fn pass_over(outcome: &mut Replayed, id: Uuid, reason: String) {
+    *outcome.passed_over.get_or_insert(0) += 1;
+    if outcome.reasons.len() < MAX_REASONS {
+        outcome.reasons.push(PassedOver { id, reason });
     }
 }
 
@@ -92,7 +66,11 @@ impl Subscriptions {
                         Ok(_) => {}
                         Err(error) => {
                             tracing::error!(%error, %id, "a dead letter is passed over");
-                            outcome.pass_over(id, "Its row in the store is damaged".to_owned());
+                            pass_over(
+                                &mut outcome,
+                                id,
+                                "Its row in the store is damaged".to_owned(),
+                            );
                         }
                     }
                 }
@@ -154,7 +132,7 @@ impl Subscriptions {
             let id = letter.id;
             match self.record_of(letter).await? {
                 Ok(record) => records.push((id, record)),
-                Err(reason) => outcome.pass_over(id, reason),
+                Err(reason) => pass_over(outcome, id, reason),
             }
         }
         let failures = self.write(subscription, &records, outcome).await?;
@@ -168,7 +146,7 @@ impl Subscriptions {
             if let Some(WriteFailure { cause, .. }) = last_failure {
                 let (id, bytes) = (alone[0].0, alone[0].1.size_bytes());
                 let reason = format!("The log refuses its record of {bytes} bytes: {cause}");
-                outcome.pass_over(id, reason);
+                pass_over(outcome, id, reason);
             }
         }
         Ok(())

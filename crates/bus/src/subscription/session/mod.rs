@@ -23,7 +23,6 @@ use rioni_runtime::clock;
 use tokio::time::{Instant, sleep_until, timeout};
 use uuid::Uuid;
 
-pub use self::open::{FlowParameters, PartitionDraft};
 use self::{feeds::Feeds, filter_failures::HeldBack, schedule::Schedule};
 use super::{Result, Subscriptions, hub::Membership};
 use crate::{

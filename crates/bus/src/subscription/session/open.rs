@@ -6,10 +6,10 @@ use std::{
     time::Duration,
 };
 
+use rioni_api::{EventFormat, FlowParameters, PartitionDraft, StreamParameters};
 use rioni_model::{
     cursor::partition_number,
     faults::{Faults, Invalid},
-    lenient::integer,
     quoted,
     rights::Rights,
     schema_version::SchemaType,
@@ -21,9 +21,7 @@ use rioni_model::{
 };
 use rioni_payload::filter::Filter;
 use rioni_store::AssignmentTx;
-use serde::Deserialize;
 use tokio::time::Instant;
-use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
 use super::{
@@ -33,7 +31,7 @@ use super::{
 };
 use crate::{
     stream::{
-        parameters::{EventFormat, Pace, StreamParameters, positive},
+        parameters::{Pace, positive},
         sink::Framing,
         visibility::Viewer,
     },
@@ -45,31 +43,6 @@ const DEFAULT_WINDOW: i32 = 10;
 const MAX_WINDOW: i32 = 1_000_000;
 const DEFAULT_COMMIT_SECONDS: u32 = 60;
 const MAX_COMMIT_SECONDS: u32 = 3600;
-
-/// The parameters that only a subscription's stream takes.
-#[derive(Clone, Copy, Debug, Deserialize, IntoParams, ToSchema)]
-#[into_params(parameter_in = Query)]
-pub struct FlowParameters {
-    /// The stream pauses while this many events are uncommitted. Default 10; at most 1,000,000 take effect.
-    #[serde(default, deserialize_with = "integer")]
-    max_uncommitted_events: Option<i32>,
-    /// Seconds without a commit or a heartbeat after which the stream ends. Default 60, at most 3600.
-    #[serde(default, deserialize_with = "integer")]
-    commit_timeout: Option<i32>,
-    /// Seconds of append time that one batch may span. Default 0: any.
-    #[serde(default, deserialize_with = "integer")]
-    batch_timespan: Option<i32>,
-}
-
-/// A partition that a stream asks for.
-#[derive(Debug, Deserialize, ToSchema)]
-#[schema(as = EventTypePartition)]
-pub struct PartitionDraft {
-    #[schema(required, value_type = String, example = "order.placed")]
-    event_type: Option<String>,
-    #[schema(required, value_type = String, example = "0")]
-    partition: Option<String>,
-}
 
 /// A stream whose request is in order, and that has no slot yet.
 pub struct Applicant {
@@ -127,7 +100,7 @@ impl Subscriptions {
         flow: FlowParameters,
         claims: Vec<PartitionDraft>,
     ) -> Result<Applicant> {
-        let mut rules = flow.rules(pacing, self.streams.buffer_bytes)?;
+        let mut rules = rules(flow, pacing, self.streams.buffer_bytes)?;
         let subscription = self.get_for(id, &rights, Use::Stream).await?;
         // A record is no event, and cannot be parked as one.
         rules.policy = Policy::of(&subscription.annotations)
@@ -289,29 +262,31 @@ impl Subscriptions {
     }
 }
 
-impl FlowParameters {
-    fn rules(self, pacing: StreamParameters, buffer_bytes: usize) -> Result<Rules, Invalid> {
-        let mut faults = Faults::default();
-        let pace = pacing.pace(&mut faults);
-        let window = self.max_uncommitted_events.unwrap_or(DEFAULT_WINDOW);
-        faults.require(window >= 1, "max_uncommitted_events", "must be at least 1");
-        let commit_seconds = positive("commit_timeout", self.commit_timeout, &mut faults)
-            .unwrap_or(DEFAULT_COMMIT_SECONDS);
-        faults.require(
-            commit_seconds <= MAX_COMMIT_SECONDS,
-            "commit_timeout",
-            format_args!("must be at most {MAX_COMMIT_SECONDS} seconds"),
-        );
-        let timespan_ms = positive("batch_timespan", self.batch_timespan, &mut faults)
-            .map(|seconds| i64::from(seconds) * 1000);
-        faults.finish_with(Some(Rules {
-            pace,
-            window: window.min(MAX_WINDOW).unsigned_abs() as usize,
-            commit_timeout: Duration::from_secs(commit_seconds.into()),
-            timespan_ms,
-            policy: None,
-            buffer_bytes,
-            is_eager: pacing.format() == EventFormat::Replica,
-        }))
-    }
+fn rules(
+    flow: FlowParameters,
+    pacing: StreamParameters,
+    buffer_bytes: usize,
+) -> Result<Rules, Invalid> {
+    let mut faults = Faults::default();
+    let pace = Pace::new(pacing, &mut faults);
+    let window = flow.max_uncommitted_events.unwrap_or(DEFAULT_WINDOW);
+    faults.require(window >= 1, "max_uncommitted_events", "must be at least 1");
+    let commit_seconds = positive("commit_timeout", flow.commit_timeout, &mut faults)
+        .unwrap_or(DEFAULT_COMMIT_SECONDS);
+    faults.require(
+        commit_seconds <= MAX_COMMIT_SECONDS,
+        "commit_timeout",
+        format_args!("must be at most {MAX_COMMIT_SECONDS} seconds"),
+    );
+    let timespan_ms = positive("batch_timespan", flow.batch_timespan, &mut faults)
+        .map(|seconds| i64::from(seconds) * 1000);
+    faults.finish_with(Some(Rules {
+        pace,
+        window: window.min(MAX_WINDOW).unsigned_abs() as usize,
+        commit_timeout: Duration::from_secs(commit_seconds.into()),
+        timespan_ms,
+        policy: None,
+        buffer_bytes,
+        is_eager: pacing.format() == EventFormat::Replica,
+    }))
 }

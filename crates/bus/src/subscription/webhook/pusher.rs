@@ -11,7 +11,7 @@ use rioni_model::{
     },
 };
 use rioni_runtime::{blocking::off_thread_if_large, clock};
-use rioni_store::{DeliveryFailure, DeliveryState};
+use rioni_store::{DeliveryState, StoredFailure};
 use tokio::{
     sync::OwnedSemaphorePermit,
     task::JoinSet,
@@ -49,7 +49,7 @@ pub struct Pusher {
     requests: JoinSet<Attempt>,
     /// Replies that the store has yet to hear of.
     verdicts: Vec<(Receipt, Verdict)>,
-    last_failure: Option<DeliveryFailure>,
+    last_failure: Option<StoredFailure>,
     is_gone: bool,
     /// The node's sockets ran out, so it queues for the next one.
     lacks_socket: bool,
@@ -222,7 +222,7 @@ impl Pusher {
                 let asked = failure.retry_after.unwrap_or_default();
                 self.throttle.hold_until(Instant::now() + asked);
                 self.is_gone |= failure.is_gone();
-                self.last_failure = Some(DeliveryFailure {
+                self.last_failure = Some(StoredFailure {
                     at: clock::now(),
                     cause: failure.cause.clone(),
                     status: failure.status,

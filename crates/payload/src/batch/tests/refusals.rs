@@ -1,11 +1,12 @@
 //! The items that answer a batch which did not wholly succeed.
 
+use rioni_api::PublishItem;
 use rioni_model::record::WriteFailure;
 
 use super::*;
 
 #[track_caller]
-fn rejected(outcome: Result<Prepared, Refusal>) -> Vec<Item> {
+fn rejected(outcome: Result<Prepared, Refusal>) -> Vec<PublishItem> {
     match outcome {
         Err(Refusal::Rejected(items)) => items,
         other => panic!("not rejected: {other:?}"),
@@ -13,8 +14,8 @@ fn rejected(outcome: Result<Prepared, Refusal>) -> Vec<Item> {
 }
 
 /// Each item as `status step partition`.
-fn outline(items: &[Item]) -> Vec<String> {
-    let line = |item: &Item| {
+fn outline(items: &[PublishItem]) -> Vec<String> {
+    let line = |item: &PublishItem| {
         let partition = item.partition.as_deref().unwrap_or("-");
         format!("{} {} {partition}", item.publishing_status, item.step)
     };

@@ -6,6 +6,9 @@ use axum::{
     http::{StatusCode, request::Parts},
     response::{IntoResponse, Response},
 };
+use rioni_api::{
+    CommitResult, CommitResults, CursorCommitResult, CursorReset, SubscriptionCursors,
+};
 use rioni_bus::{
     admin::{AuditEntry, Resource},
     subscription::Use,
@@ -14,12 +17,11 @@ use rioni_model::{
     faults::{Faults, Invalid},
     quoted,
     rights::Rights,
-    subscription::{SubscriptionCursor, TypedCursor, draft::CursorDraft},
-    text_enum,
+    subscription::{SubscriptionCursor, draft::CursorDraft},
 };
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::json;
-use utoipa::{IntoParams, ToSchema};
+use utoipa::IntoParams;
 use uuid::Uuid;
 
 use super::{Id, streams::STREAM_ID};
@@ -65,20 +67,6 @@ impl StreamId {
     }
 }
 
-#[derive(Serialize, ToSchema)]
-pub struct SubscriptionCursors {
-    items: Vec<SubscriptionCursor>,
-}
-
-#[derive(ToSchema)]
-#[expect(
-    dead_code,
-    reason = "it describes what CursorDrafts accepts for a reset"
-)]
-struct CursorReset {
-    items: Vec<TypedCursor>,
-}
-
 #[derive(Deserialize)]
 pub struct CursorDrafts {
     items: Option<Vec<CursorDraft>>,
@@ -102,22 +90,6 @@ impl CursorDrafts {
             .collect();
         faults.finish_with(Some(cursors))
     }
-}
-
-text_enum! {
-    /// `outdated`: the position was there or further already.
-    CommitResult { Committed = "committed", Outdated = "outdated" }
-}
-
-#[derive(Serialize, ToSchema)]
-struct CommitResults {
-    items: Vec<CursorCommitResult>,
-}
-
-#[derive(Serialize, ToSchema)]
-struct CursorCommitResult {
-    cursor: SubscriptionCursor,
-    result: CommitResult,
 }
 
 /// Get the committed cursors.

@@ -1,17 +1,17 @@
 //! A subscription's parked events.
 
 use axum::{Json, http::StatusCode, response::Response};
-use rioni_bus::subscription::{LetterStart, Replayed, Use};
-use rioni_model::{rights::Rights, subscription::dead_letter::DeadLetter};
-use serde::Deserialize;
+use rioni_api::{DeadLetterPage, DeadLetterQuery, Replayed};
+use rioni_bus::subscription::{LetterStart, Use};
+use rioni_model::rights::Rights;
 use serde_json::json;
-use utoipa::{IntoParams, ToSchema};
+use utoipa::IntoParams;
 
 use super::{Id, items};
 use crate::{
     State,
     extract::{Last, Query},
-    links::{Links, Page, Paging},
+    links::{Page, Paging},
     problem::Problem,
 };
 
@@ -27,24 +27,8 @@ struct LetterPath {
     dead_letter_id: String,
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct Resumption {
-    /// From the link to the next page. It decides where the page starts, in place of `offset`.
-    #[param(nullable = false)]
-    after: Option<String>,
-}
-
-#[derive(ToSchema)]
-#[expect(dead_code, reason = "it describes the reply in the API document")]
-pub struct DeadLetterPage {
-    items: Vec<DeadLetter>,
-    #[schema(rename = "_links")]
-    links: Links,
-}
-
 /// List parked events.
-#[utoipa::path(get, path = "/subscriptions/{subscription_id}/dead-letters", tag = "dead-letters", params(Id, Paging, Resumption), responses(
+#[utoipa::path(get, path = "/subscriptions/{subscription_id}/dead-letters", tag = "dead-letters", params(Id, Paging, DeadLetterQuery), responses(
     (status = 200, description = "Oldest first, and at most 100.", body = DeadLetterPage),
     (status = 404, description = "No such subscription."),
 ))]
@@ -53,7 +37,7 @@ pub async fn list_dead_letters(
     rights: Rights,
     id: Id,
     Query(paging): Query<Paging>,
-    Query(Resumption { after }): Query<Resumption>,
+    Query(DeadLetterQuery { after }): Query<DeadLetterQuery>,
 ) -> Result<Response, Problem> {
     let page = paging.page()?;
     let page = Page {

@@ -3,62 +3,25 @@
 use std::collections::BTreeSet;
 
 use axum::{Json, extract::RawQuery};
-use rioni_bus::subscription::{Depth, EventTypeStats, SubscriptionError, Use};
-use rioni_model::{gateway::Feature, lenient, rights::Rights, subscription::Subscription};
+use rioni_api::{
+    EventTypeStats, Link, Links, ListedSubscription, SubscriptionPage, SubscriptionQuery,
+};
+use rioni_bus::subscription::{Depth, SubscriptionError, Use};
+use rioni_model::{gateway::Feature, rights::Rights, subscription::Subscription};
 use rioni_store::{PageStart, SubscriptionFilter};
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
-use crate::{
-    Bus, State,
-    extract::Query,
-    links::{Link, Links, Paging},
-    problem::Problem,
-};
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct Filter {
-    /// Only those with this owner.
-    owning_application: Option<String>,
-    /// Only those that list this attribute among their readers, as `data_type:value`.
-    #[param(example = "service:billing")]
-    reader: Option<String>,
-    /// Adds who holds each partition.
-    #[serde(default, deserialize_with = "lenient::flag")]
-    #[param(required = false)]
-    show_status: bool,
-    /// `new` starts a walk in the order of ids, which stays whole while others create and delete.
-    #[param(example = "new")]
-    token: Option<String>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct SubscriptionPage {
-    items: Vec<ListedSubscription>,
-    #[serde(rename = "_links")]
-    links: Links,
-}
-
-#[derive(Serialize, ToSchema)]
-struct ListedSubscription {
-    #[serde(flatten)]
-    subscription: Subscription,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
-    status: Option<Vec<EventTypeStats>>,
-}
+use crate::{Bus, State, extract::Query, links::Paging, problem::Problem};
 
 /// List subscriptions.
 #[utoipa::path(get, path = "/subscriptions", tag = "subscriptions",
-    params(Filter, Paging, ("event_type" = Option<Vec<String>>, Query, nullable = false, description = "Only those that have all of these. Repeat it, or join names with commas.")),
+    params(SubscriptionQuery, Paging, ("event_type" = Option<Vec<String>>, Query, nullable = false, description = "Only those that have all of these. Repeat it, or join names with commas.")),
     responses((status = 200, description = "Newest first, unless paged by token.", body = SubscriptionPage)),
 )]
 pub async fn list_subscriptions(
     bus: State,
     rights: Rights,
-    Query(query): Query<Filter>,
+    Query(query): Query<SubscriptionQuery>,
     Query(paging): Query<Paging>,
     RawQuery(raw): RawQuery,
 ) -> Result<Json<SubscriptionPage>, Problem> {
@@ -144,7 +107,7 @@ fn event_type_names(query: &str) -> BTreeSet<String> {
     names.filter(|name| !name.is_empty()).collect()
 }
 
-fn link_base(query: &Filter, event_types: &BTreeSet<String>) -> String {
+fn link_base(query: &SubscriptionQuery, event_types: &BTreeSet<String>) -> String {
     let mut pairs = form_urlencoded::Serializer::new(String::new());
     pairs.extend_pairs(event_types.iter().map(|name| ("event_type", name)));
     pairs.extend_pairs(query.reader.iter().map(|reader| ("reader", reader)));

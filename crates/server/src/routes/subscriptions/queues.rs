@@ -2,20 +2,12 @@
 
 use axum::{Json, response::Response};
 use futures_util::stream;
-use rioni_bus::subscription::{Ack, AckOutcome, LeasedEvent, ReceiveRequest};
+use rioni_api::{AckOutcomes, Acks, LeasedEvents, ReceiveRequest};
 use rioni_model::rights::Rights;
 use rioni_store::Priority;
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
 use super::{Id, items};
 use crate::{State, extract::Object, problem::Problem};
-
-#[derive(ToSchema)]
-#[expect(dead_code, reason = "it describes the reply in the API document")]
-pub struct LeasedEvents {
-    items: Vec<LeasedEvent>,
-}
 
 /// Lease events from a queue.
 ///
@@ -41,17 +33,6 @@ pub async fn receive_events(
     let receive = (bus.subscriptions).receive(id.subscription_id, &rights, request);
     let leased = Priority::Queue.scope(receive).await?;
     items::respond(stream::iter([Ok(leased)]), "").await
-}
-
-#[derive(Deserialize, ToSchema)]
-pub struct Acks {
-    /// At most 1000.
-    items: Vec<Ack>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct AckOutcomes {
-    items: Vec<AckOutcome>,
 }
 
 /// Accept, release, reject or renew leased events.

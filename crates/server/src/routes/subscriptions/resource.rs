@@ -5,17 +5,16 @@ use axum::{
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
+use rioni_api::{StatsQuery, SubscriptionStats};
 use rioni_bus::{
     admin::{AuditEntry, Resource},
-    subscription::{Creation, DeliveryStats, Depth, EventTypeStats, Use},
+    subscription::{Creation, Depth, Use},
 };
 use rioni_model::{
-    lenient,
     rights::Rights,
     subscription::{Subscription, draft::SubscriptionDraft},
 };
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use serde::Serialize;
 
 use super::Id;
 use crate::{
@@ -168,26 +167,8 @@ pub async fn delete_subscription(
     Ok(StatusCode::NO_CONTENT)
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct TimeLag {
-    /// Adds `consumer_lag_seconds`, which costs a read of each partition.
-    #[serde(default, deserialize_with = "lenient::flag")]
-    #[param(required = false)]
-    show_time_lag: bool,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct SubscriptionStats {
-    items: Vec<EventTypeStats>,
-    /// Only for a queue or a webhook.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
-    delivery: Option<DeliveryStats>,
-}
-
 /// Get each partition's owner and lag.
-#[utoipa::path(get, path = "/subscriptions/{subscription_id}/stats", tag = "subscriptions", params(Id, TimeLag), responses(
+#[utoipa::path(get, path = "/subscriptions/{subscription_id}/stats", tag = "subscriptions", params(Id, StatsQuery), responses(
     (status = 200, description = "By event type.", body = SubscriptionStats),
     (status = 404, description = "No such subscription."),
 ))]
@@ -195,7 +176,7 @@ pub async fn get_subscription_stats(
     bus: State,
     rights: Rights,
     id: Id,
-    Query(query): Query<TimeLag>,
+    Query(query): Query<StatsQuery>,
 ) -> Result<Json<SubscriptionStats>, Problem> {
     let subscription = bus
         .subscriptions

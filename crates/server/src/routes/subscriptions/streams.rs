@@ -4,13 +4,10 @@ use axum::{
     http::HeaderMap,
     response::{IntoResponse, Response},
 };
-use rioni_bus::{
-    stream::{parameters::StreamParameters, sink::Framing, sse},
-    subscription::{FlowParameters, PartitionDraft},
-};
+use rioni_api::{FlowParameters, StreamParameters, StreamRequest};
+use rioni_bus::stream::{sink::Framing, sse};
 use rioni_model::{rights::Rights, subscription::SubscriptionCursor};
 use rioni_payload::schema::avro;
-use serde::Deserialize;
 use serde_json::json;
 use utoipa::ToSchema;
 
@@ -40,17 +37,6 @@ struct SubscriptionBatch {
     /// Its member `debug` is a note for people, such as why the stream ends.
     #[schema(value_type = Option<Object>, nullable = false)]
     info: (),
-}
-
-/// The parameters of a stream, and the partitions that it asks for.
-#[derive(Deserialize, ToSchema)]
-pub struct StreamRequest {
-    #[serde(flatten)]
-    pacing: StreamParameters,
-    #[serde(flatten)]
-    flow: FlowParameters,
-    /// Without any, partitions are shared out among the streams.
-    partitions: Option<Vec<PartitionDraft>>,
 }
 
 /// Stream a subscription's events.

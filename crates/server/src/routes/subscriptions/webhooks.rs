@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use axum::{Json, http::StatusCode};
+use rioni_api::{ResumeQuery, SecretRotation, WebhookSecret};
 use rioni_bus::admin::{AuditEntry, Resource};
-use rioni_model::{faults::Faults, lenient, rights::Rights};
-use serde::{Deserialize, Serialize};
+use rioni_model::{faults::Faults, rights::Rights};
 use serde_json::json;
-use utoipa::{IntoParams, ToSchema};
 
 use super::Id;
 use crate::{
@@ -34,17 +33,8 @@ pub async fn pause_webhook(bus: State, rights: Rights, id: Id) -> Result<StatusC
     Ok(StatusCode::NO_CONTENT)
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct Resumption {
-    /// From now on, deliver with the caller's rights.
-    #[serde(default, deserialize_with = "lenient::flag")]
-    #[param(required = false)]
-    take_over: bool,
-}
-
 /// Resume a webhook.
-#[utoipa::path(post, path = "/subscriptions/{subscription_id}/webhook/resume", tag = "subscriptions", params(Id, Resumption), responses(
+#[utoipa::path(post, path = "/subscriptions/{subscription_id}/webhook/resume", tag = "subscriptions", params(Id, ResumeQuery), responses(
     (status = 204, description = "Running."),
     (status = 404, description = "No such subscription."),
     (status = 409, description = "The subscription is not a webhook, or its principal may not read."),
@@ -54,7 +44,7 @@ pub async fn resume_webhook(
     bus: State,
     rights: Rights,
     id: Id,
-    Query(Resumption { take_over }): Query<Resumption>,
+    Query(ResumeQuery { take_over }): Query<ResumeQuery>,
 ) -> Result<StatusCode, Problem> {
     bus.subscriptions
         .resume_webhook(id.subscription_id, &rights, take_over)
@@ -67,18 +57,6 @@ pub async fn resume_webhook(
     )
     .await;
     Ok(StatusCode::NO_CONTENT)
-}
-
-#[derive(Deserialize, ToSchema)]
-pub struct SecretRotation {
-    /// For how long the older secrets sign too. Default a day, at most 30; 0 revokes them at once.
-    overlap_seconds: Option<u32>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct WebhookSecret {
-    /// It is not shown again.
-    secret: String,
 }
 
 /// Give a webhook a new secret.
