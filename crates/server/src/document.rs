@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use utoipa::{
     OpenApi,
     openapi::{
-        self, Content, Ref, RefOr, Response, Schema,
+        self, Content, PathItem, Ref, RefOr, Response, Schema,
         path::Operation,
         schema::ArrayItems,
         security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme},
@@ -16,11 +16,18 @@ use utoipa::{
 
 use super::{
     examples,
-    layers::is_open,
+    policy::{Access, RoutePolicy},
     problem::{self, Problem},
 };
 
 const BEARER: &str = "bearer";
+const METHODS: [Method; 5] = [
+    Method::GET,
+    Method::POST,
+    Method::PUT,
+    Method::PATCH,
+    Method::DELETE,
+];
 
 #[derive(OpenApi)]
 #[openapi(
@@ -33,45 +40,40 @@ const BEARER: &str = "bearer";
     // No reply refers to `Outcome`: a generated client would demand it of the usual, empty one.
     components(schemas(Problem, Outcome, Item))
 )]
-pub struct Frame;
+struct Base;
 
-/// Each operation with its method and its path.
-pub fn operations(document: &openapi::OpenApi) -> impl Iterator<Item = (Method, &str, &Operation)> {
-    document.paths.paths.iter().flat_map(|(path, item)| {
-        let all = [
-            (Method::GET, &item.get),
-            (Method::POST, &item.post),
-            (Method::PUT, &item.put),
-            (Method::PATCH, &item.patch),
-            (Method::DELETE, &item.delete),
-        ];
-        all.into_iter()
-            .filter_map(|(method, operation)| Some((method, path.as_str(), operation.as_ref()?)))
-    })
-}
-
-/// Adds the refusals that any route can give, every refusal's body, and the replies' examples.
-pub fn complete(mut document: openapi::OpenApi) -> openapi::OpenApi {
+/// The document without its paths.
+pub fn base() -> openapi::OpenApi {
+    let mut document = Base::openapi();
     let scheme = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     let components = document.components.get_or_insert_default();
     components.add_security_scheme(BEARER, scheme);
-    for (route, path) in &mut document.paths.paths {
-        let operations = [
-            &mut path.get,
-            &mut path.post,
-            &mut path.put,
-            &mut path.patch,
-            &mut path.delete,
-        ];
-        for operation in operations.into_iter().flatten() {
-            if !is_open(route) {
-                require_token(operation);
-            }
-            add_problems(operation);
-            add_examples(operation);
-        }
-    }
     document
+}
+
+pub fn operations(item: &PathItem) -> impl Iterator<Item = (Method, &Operation)> {
+    let all = [&item.get, &item.post, &item.put, &item.patch, &item.delete];
+    (METHODS.into_iter().zip(all))
+        .filter_map(|(method, operation)| Some((method, operation.as_ref()?)))
+}
+
+/// Adds the refusals that any route can give, every refusal's body, and the replies' examples.
+pub fn complete(item: &mut PathItem, policy: RoutePolicy) {
+    let all = [
+        &mut item.get,
+        &mut item.post,
+        &mut item.put,
+        &mut item.patch,
+        &mut item.delete,
+    ];
+    for (method, operation) in METHODS.into_iter().zip(all) {
+        let Some(operation) = operation else { continue };
+        if policy.access(&method) != Access::Open {
+            require_token(operation);
+        }
+        add_problems(operation);
+        add_examples(operation);
+    }
 }
 
 fn require_token(operation: &mut Operation) {

@@ -5,10 +5,12 @@ use std::time::Duration;
 use axum::{
     body::{Body, to_bytes},
     extract::Request,
-    http::{HeaderMap, HeaderName, Method, StatusCode, header},
+    http::{HeaderMap, HeaderName, StatusCode, header},
     response::{IntoResponse, Response},
 };
 use rioni_bus::stream::sse;
+
+use crate::policy::RoutePolicy;
 
 pub const MEDIA_TYPE: &str = "text/event-stream";
 pub const HEADERS: [(HeaderName, &str); 3] = [
@@ -41,12 +43,8 @@ pub fn is_preferred(headers: &HeaderMap) -> bool {
 }
 
 /// Whether this is how an `EventSource` opens a stream.
-pub fn is_opening(request: &Request) -> bool {
-    let path = request.uri().path();
-    request.method() == Method::GET
-        && path.ends_with("/events")
-        && path.matches('/').count() == 3
-        && is_preferred(request.headers())
+pub fn is_opening(policy: RoutePolicy, request: &Request) -> bool {
+    policy.opens_stream(request.method(), request.uri().path()) && is_preferred(request.headers())
 }
 
 /// An `EventSource` never returns after a status other than 200, but does after a stream's end.

@@ -4,7 +4,6 @@
 
 pub mod auth;
 mod body;
-mod console;
 mod document;
 mod errors;
 mod event_source;
@@ -15,7 +14,9 @@ mod layers;
 mod links;
 mod members;
 mod metrics_server;
+mod policy;
 mod problem;
+mod router;
 mod routes;
 mod scrape;
 mod server;
@@ -41,9 +42,9 @@ use tokio_util::task::TaskTracker;
 
 pub use self::{
     body::Budget,
-    console::ConsoleSettings,
     layers::{Authentication, BrowserGuard, CorsOrigin, RouteScopes},
     metrics_server::{serve_metrics, serve_sheet},
+    routes::console::ConsoleSettings,
     server::serve,
     stream_slots::StreamSlots,
     tls::Tls,

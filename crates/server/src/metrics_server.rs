@@ -60,7 +60,7 @@ async fn answer_scrapes(listener: TcpListener, fill: FillSheet) {
         };
         let conversation = Conversation {
             peer: peer.ip(),
-            app: app.clone(),
+            app: app.clone().into(),
             closing: CancellationToken::new(),
             activity: Arc::<Idle>::default().enter(0),
             write_timeout: WRITE_TIMEOUT,

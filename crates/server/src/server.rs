@@ -10,13 +10,7 @@ use std::{
     time::Duration,
 };
 
-use axum::{
-    Router,
-    body::Body,
-    http::Request,
-    middleware::{Next, from_fn_with_state},
-    response::IntoResponse,
-};
+use axum::http::Request;
 use futures_util::TryFutureExt;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -28,13 +22,12 @@ use tokio::{
     time::{sleep, timeout},
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
-use tower::ServiceExt;
 
 use super::{
-    Bus, State, Tls, event_source,
+    Bus, Tls,
     idle::{Activity, Idle, Reply},
     layers,
-    problem::Problem,
+    router::App,
     routes,
     socket::Socket,
 };
@@ -68,7 +61,7 @@ pub struct Connection {
 /// What serving one connection takes, besides its socket.
 pub(super) struct Conversation {
     pub peer: IpAddr,
-    pub app: Router,
+    pub app: App,
     pub closing: CancellationToken,
     pub activity: Arc<Activity>,
     pub write_timeout: Duration,
@@ -99,8 +92,7 @@ pub async fn serve(
     let _reloading = tls
         .clone()
         .map(|tls| AbortOnDropHandle::new(tokio::spawn(tls.follow_files())));
-    let app = layers::wrap(routes::router(), &bus);
-    let app_when_full = (app.clone()).layer(from_fn_with_state(bus.clone(), serve_when_full));
+    let (app, app_when_full) = routes::all().into_apps(routes::UNKNOWN_PATH, &bus);
     let usual = Slots::new(bus.settings.max_connections);
     let (spare, mut number) = (Slots::new(SPARE_CONNECTIONS), 0);
     while let Some(accepted) = stopping.run_until_cancelled(listener.accept()).await {
@@ -174,23 +166,6 @@ impl Slots {
     }
 }
 
-/// A spare connection serves one request.
-async fn serve_when_full(bus: State, request: Request<Body>, next: Next) -> impl IntoResponse {
-    let close = [("connection", "close")];
-    if layers::is_served_when_full(&request) {
-        return (close, next.run(request).await);
-    }
-    bus.traffic.refused(Cause::Overloaded);
-    let limit = bus.settings.max_connections;
-    let problem = Problem::unavailable(format!("This node has its limit of {limit} connections."));
-    let is_event_source = event_source::is_opening(&request);
-    let mut refusal = layers::attach_flow_id(request, |_| async { problem.into_response() }).await;
-    if is_event_source {
-        refusal = event_source::keep_trying(refusal).await;
-    }
-    (close, refusal)
-}
-
 async fn converse_over_tls(tls: &Tls, socket: TcpStream, conversation: Conversation) {
     let handshake = conversation
         .closing
@@ -224,7 +199,7 @@ pub(super) async fn converse(
             activity: activity.clone(),
         });
         let activity = activity.clone();
-        (app.clone().oneshot(request)).map_ok(|mut response| {
+        app.call(request).map_ok(|mut response| {
             let _slot = response.extensions_mut().remove();
             response.map(|body| Reply {
                 body,

@@ -3,17 +3,16 @@
 use std::{collections::HashMap, convert::Infallible, sync::Arc};
 
 use axum::{
-    Router,
-    extract::{MatchedPath, Request},
-    http::{HeaderMap, HeaderValue, Method, header},
+    extract::Request,
+    http::{HeaderMap, HeaderValue, header},
     middleware::{Next, from_fn},
     response::{IntoResponseParts, ResponseParts},
 };
 use parking_lot::Mutex;
-use serde_json::json;
-use utoipa::openapi::OpenApi;
+use serde_json::{Value, json};
+use utoipa::openapi::PathItem;
 
-use super::{Bus, document::operations, members::Members};
+use super::{document::operations, members::Members, router::Handlers};
 
 /// Proxies refuse a reply whose head is above 4 KiB or so. A dry run shows every warning in full.
 const MAX_WARNINGS: usize = 6;
@@ -66,36 +65,31 @@ impl UnknownMembers {
 }
 
 /// A refusal gets the warnings too, since a misspelt member may be why another is missing.
-pub fn warn_of_unknown_members(router: Router<Arc<Bus>>, document: &OpenApi) -> Router<Arc<Bus>> {
-    let whole = json!(document);
-    let mut known: HashMap<Method, HashMap<String, Arc<Members>>> = HashMap::new();
-    for (method, path, operation) in operations(document) {
+pub fn warn_of_unknown_members(handlers: Handlers, item: &PathItem, document: &Value) -> Handlers {
+    let mut known = HashMap::new();
+    for (method, operation) in operations(item) {
         let body = json!(operation.request_body);
-        let members = Members::of(&body["content"]["application/json"]["schema"], &whole);
+        let members = Members::of(&body["content"]["application/json"]["schema"], document);
         if !members.is_free_form() {
-            let by_path = known.entry(method).or_default();
-            by_path.insert(path.to_owned(), Arc::new(members));
+            known.insert(method, Arc::new(members));
         }
     }
     let known = Arc::new(known);
-    router.route_layer(from_fn(
-        move |path: MatchedPath, mut request: Request, next: Next| {
-            let known = (known.get(request.method())).and_then(|all| all.get(path.as_str()));
-            let unknown = known.map(|known| UnknownMembers {
-                known: known.clone(),
-                warnings: Arc::default(),
-            });
-            async move {
-                let Some(unknown) = unknown else {
-                    return next.run(request).await;
-                };
-                request.extensions_mut().insert(unknown.clone());
-                let mut response = next.run(request).await;
-                Warnings(unknown.take()).put_first(response.headers_mut());
-                response
-            }
-        },
-    ))
+    handlers.route_layer(from_fn(move |mut request: Request, next: Next| {
+        let unknown = known.get(request.method()).map(|known| UnknownMembers {
+            known: known.clone(),
+            warnings: Arc::default(),
+        });
+        async move {
+            let Some(unknown) = unknown else {
+                return next.run(request).await;
+            };
+            request.extensions_mut().insert(unknown.clone());
+            let mut response = next.run(request).await;
+            Warnings(unknown.take()).put_first(response.headers_mut());
+            response
+        }
+    }))
 }
 
 fn header_safe(character: char) -> char {

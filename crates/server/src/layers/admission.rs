@@ -13,7 +13,7 @@ use rioni_model::{
 };
 use tokio::time::Instant;
 
-use crate::{Bus, problem::Problem, server::Connection};
+use crate::{Bus, policy::RoutePolicy, problem::Problem, server::Connection};
 
 impl FromRequestParts<Arc<Bus>> for Rights {
     type Rejection = std::convert::Infallible;
@@ -38,9 +38,10 @@ pub struct Visit {
     started: Instant,
 }
 
-pub fn admit(bus: &Bus, request: &mut Request) -> Result<Visit, Problem> {
+pub fn admit(bus: &Bus, policy: RoutePolicy, request: &mut Request) -> Result<Visit, Problem> {
     let rights = rights_of(bus, request.extensions());
     if let Some(quotas) = &bus.quotas
+        && policy.has_quota
         && let Some(client) = client(&rights, request)
     {
         let account = quotas.admit(&client).map_err(Problem::over_quota)?;
@@ -63,11 +64,9 @@ impl Visit {
     }
 }
 
-/// `None` for those that have no quota: probes, the console's many files, and the administrators who must be able to step in.
+/// `None` for administrators, who have no quota since they must be able to step in.
 fn client(rights: &Rights, request: &Request) -> Option<String> {
-    let path = request.uri().path();
     match &rights.caller {
-        _ if super::is_probe(path) || crate::console::has_path(path) => None,
         Caller::Bearer(identity) => {
             (!rights.holds_on_gateway(Right::Admin)).then(|| identity.name.clone())
         }

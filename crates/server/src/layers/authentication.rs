@@ -1,17 +1,17 @@
 //! Finds out who the caller is, and refuses as RFC 6750 says.
 
 use axum::{
-    extract::{MatchedPath, Request},
-    http::{HeaderMap, HeaderValue, Method, StatusCode, header},
+    extract::Request,
+    http::{HeaderMap, HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
 use rioni_metrics::Cause;
-use rioni_model::quoted;
+use rioni_model::{access::Attribute, quoted};
 
-use super::scopes::RouteScopes;
 use crate::{
     HttpSettings,
     auth::{Authenticator, Refusal},
+    policy::{Access, RoutePolicy},
     problem::Problem,
 };
 
@@ -20,29 +20,46 @@ pub struct Authentication {
     pub scopes: Option<RouteScopes>,
 }
 
-/// Whether anyone may GET this path.
-pub fn is_open(path: &str) -> bool {
-    super::is_probe(path) || path == "/openapi.json" || crate::console::has_path(path)
+/// The scopes that tokens must have, when scopes are enforced.
+pub struct RouteScopes {
+    pub read: Attribute,
+    pub write: Attribute,
+    pub event_type: Attribute,
+    pub config: Attribute,
+}
+
+impl RouteScopes {
+    fn needed(&self, access: Access) -> Option<&Attribute> {
+        match access {
+            Access::Open | Access::AnyToken => None,
+            Access::ReadScope => Some(&self.read),
+            Access::WriteScope => Some(&self.write),
+            Access::EventTypeScope => Some(&self.event_type),
+            Access::ConfigScope => Some(&self.config),
+        }
+    }
 }
 
 /// While authentication is on, only a request for an open route passes without an `Arc<Identity>`.
-pub async fn check(settings: &HttpSettings, request: &mut Request) -> Result<(), Denial> {
-    let reads = matches!(*request.method(), Method::GET | Method::HEAD);
+pub async fn check(
+    settings: &HttpSettings,
+    policy: RoutePolicy,
+    request: &mut Request,
+) -> Result<(), Denial> {
+    let access = policy.access(request.method());
     match &settings.authentication {
-        Some(_) if reads && is_open(request.uri().path()) => Ok(()),
+        Some(_) if access == Access::Open => Ok(()),
         // Boxed, since asking the provider takes a large future, which every request would copy.
-        Some(authentication) => Box::pin(authentication.admit(request)).await,
+        Some(authentication) => Box::pin(authentication.admit(access, request)).await,
         None => Ok(()),
     }
 }
 
 impl Authentication {
-    async fn admit(&self, request: &mut Request) -> Result<(), Denial> {
+    async fn admit(&self, access: Access, request: &mut Request) -> Result<(), Denial> {
         let token = bearer_token(request.headers())?;
         let identity = self.tokens.identify(token).await.map_err(Denial::Token)?;
-        let route = request.extensions().get::<MatchedPath>();
-        if let Some((scopes, route)) = self.scopes.as_ref().zip(route)
-            && let Some(scope) = scopes.needed(request.method(), route.as_str())
+        if let Some(scope) = self.scopes.as_ref().and_then(|all| all.needed(access))
             && !identity.attributes.contains(scope)
         {
             return Err(Denial::Scope(scope.value.clone()));

@@ -13,6 +13,7 @@ use tokio::sync::Semaphore;
 
 use crate::{
     body::{Budget, Share},
+    policy::ReplySize,
     problem::Problem,
 };
 
@@ -33,15 +34,11 @@ impl AsRef<[u8]> for Counted {
 }
 
 /// A large reply counts as in flight until its client has taken it.
-pub async fn serve(budget: &Budget, request: Request, next: Next) -> Response {
-    let path = request.uri().path();
-    // The operator must see an overloaded node.
-    if path == "/metrics" || crate::console::has_path(path) {
-        return next.run(request).await;
-    }
-    let _turn = match path == "/event-types" || path.ends_with("/schemas") {
-        true => LISTINGS.acquire().await.ok(),
-        false => None,
+pub async fn serve(budget: &Budget, size: ReplySize, request: Request, next: Next) -> Response {
+    let _permit = match size {
+        ReplySize::Uncounted => return next.run(request).await,
+        ReplySize::Listing => LISTINGS.acquire().await.ok(),
+        ReplySize::Counted => None,
     };
     let response = next.run(request).await;
     match response.body().size_hint().exact() {

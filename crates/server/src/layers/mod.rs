@@ -8,45 +8,48 @@ mod cors;
 mod counting;
 mod flow_id;
 mod large_replies;
-mod scopes;
 mod traces;
 
 use std::sync::Arc;
 
 use axum::{
-    Router,
-    extract::Request,
+    extract::{Request, State},
     http::{Method, Uri, uri::PathAndQuery},
-    middleware::{Next, from_fn_with_state},
+    middleware::Next,
     response::{IntoResponse, Response},
 };
 use futures_util::FutureExt;
+use rioni_metrics::Cause;
 use tracing::Instrument;
 
 pub use self::{
-    authentication::{Authentication, is_open},
+    authentication::{Authentication, RouteScopes},
     browser_guard::BrowserGuard,
     cors::CorsOrigin,
     flow_id::{FlowId, attach as attach_flow_id},
-    scopes::RouteScopes,
     traces::context_to_hand_on,
 };
-use super::{Bus, State, event_source, extract::KeptShare, problem::Problem};
+use super::{
+    Bus, event_source, extract::KeptShare, policy::RoutePolicy, problem::Problem, routes::console,
+};
 
-pub fn wrap(routes: Router<Arc<Bus>>, bus: &Arc<Bus>) -> Router {
-    let layer = from_fn_with_state(bus.clone(), around_route);
-    routes.layer(layer).with_state(bus.clone())
-}
+type LayerState = State<(Arc<Bus>, RoutePolicy)>;
 
 /// The steps are calls within one layer, since each layer of axum costs a request several boxes.
-async fn around_route(bus: State, mut request: Request, next: Next) -> Response {
-    let span = traces::begin(bus.settings.tracer.as_ref(), &mut request);
+pub async fn around_route(
+    State((bus, policy)): LayerState,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    let tracer = bus.settings.tracer.as_ref().filter(|_| policy.is_traced);
+    let span = tracer.and_then(|tracer| traces::begin(tracer, &mut request));
     let tally = counting::Tally::start(&request);
     // CORS headers and the flow id must be on refusals too.
     let origins = &bus.settings.cors_origins;
     let origin = cors::listed_origin(origins, request.headers()).cloned();
-    let is_event_source = event_source::is_opening(&request);
-    let serve = |request| check_and_serve(&bus, request, next).map(IntoResponse::into_response);
+    let is_event_source = event_source::is_opening(policy, &request);
+    let serve =
+        |request| check_and_serve(&bus, policy, request, next).map(IntoResponse::into_response);
     let mut response = flow_id::attach(request, serve).await;
     if let Some(span) = span {
         span.end(&response);
@@ -62,6 +65,7 @@ async fn around_route(bus: State, mut request: Request, next: Next) -> Response 
 
 async fn check_and_serve(
     bus: &Bus,
+    policy: RoutePolicy,
     mut request: Request,
     next: Next,
 ) -> axum::response::Result<Response> {
@@ -70,10 +74,10 @@ async fn check_and_serve(
         return Ok(answer);
     }
     browser_guard::check(&bus.settings, request.headers())?;
-    authentication::check(&bus.settings, &mut request).await?;
-    let visit = admission::admit(bus, &mut request)?;
+    authentication::check(&bus.settings, policy, &mut request).await?;
+    let visit = admission::admit(bus, policy, &mut request)?;
     let wants_gzip = compression::is_wanted(&request);
-    let response = finish_changes(bus, request, next).await;
+    let response = finish_changes(bus, policy, request, next).await;
     visit.log(response.status());
     Ok(if wants_gzip {
         compression::compress(response)
@@ -83,12 +87,16 @@ async fn check_and_serve(
 }
 
 /// A client that hangs up drops the handler. A change must not stop half-way, so it gets a task.
-async fn finish_changes(bus: &Bus, mut request: Request, next: Next) -> Response {
+async fn finish_changes(
+    bus: &Bus,
+    policy: RoutePolicy,
+    mut request: Request,
+    next: Next,
+) -> Response {
     if request.method() == Method::GET {
-        return large_replies::serve(&bus.settings.budget, request, next).await;
+        return large_replies::serve(&bus.settings.budget, policy.reply, request, next).await;
     }
-    // A worker that has hung up must not be leased the next event.
-    if is_long_poll(request.uri().path()) {
+    if policy.is_long_poll {
         return next.run(request).await;
     }
     let share = KeptShare::default();
@@ -102,21 +110,25 @@ async fn finish_changes(bus: &Bus, mut request: Request, next: Next) -> Response
     })
 }
 
-fn is_long_poll(path: &str) -> bool {
-    path.starts_with("/subscriptions/") && path.ends_with("/receive")
-}
-
-/// Whether a node serves it past its limit on connections: a probe, or what lets a consumer go on.
-pub fn is_served_when_full(request: &Request) -> bool {
-    let path = request.uri().path();
-    let action = (path.strip_prefix("/subscriptions/"))
-        .and_then(|rest| Some(rest.split_once('/')?.1))
-        .filter(|_| request.method() == Method::POST);
-    is_probe(path) || matches!(action, Some("cursors" | "heartbeat" | "acks"))
-}
-
-fn is_probe(path: &str) -> bool {
-    matches!(path, "/health" | "/ready")
+/// The outer layer on a connection past the node's limit, which serves one request.
+pub async fn serve_when_full(
+    State((bus, policy)): LayerState,
+    request: Request,
+    next: Next,
+) -> impl IntoResponse {
+    let close = [("connection", "close")];
+    if policy.is_served_when_full(request.method()) {
+        return (close, next.run(request).await);
+    }
+    bus.traffic.refused(Cause::Overloaded);
+    let limit = bus.settings.max_connections;
+    let problem = Problem::unavailable(format!("This node has its limit of {limit} connections."));
+    let is_event_source = event_source::is_opening(policy, &request);
+    let mut refusal = flow_id::attach(request, |_| async { problem.into_response() }).await;
+    if is_event_source {
+        refusal = event_source::keep_trying(refusal).await;
+    }
+    (close, refusal)
 }
 
 /// Runs before routing: Nakadi takes one trailing slash on every route, without a redirect.
@@ -125,7 +137,7 @@ pub fn drop_trailing_slash(uri: &mut Uri) {
     let Some(path) = uri
         .path()
         .strip_suffix('/')
-        .filter(|path| !path.is_empty() && uri.path() != super::console::ROOT)
+        .filter(|path| !path.is_empty() && uri.path() != console::ROOT)
     else {
         return;
     };

@@ -31,9 +31,7 @@ fn callers_context(headers: &HeaderMap) -> Option<TraceContext> {
     TraceContext::parse(parent.to_str().ok()?, &states.join(","))
 }
 
-/// Probes get no span.
-pub fn begin(tracer: Option<&SdkTracer>, request: &mut Request) -> Option<RequestSpan> {
-    let tracer = tracer.filter(|_| !super::is_probe(request.uri().path()))?;
+pub fn begin(tracer: &SdkTracer, request: &mut Request) -> Option<RequestSpan> {
     let caller = callers_context(request.headers());
     let parent = caller.as_ref().map_or_else(Context::new, remote_parent);
     let method = method_name(request.method());

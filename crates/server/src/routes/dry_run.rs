@@ -1,18 +1,20 @@
 //! `?dry_run`. Unknown parameters are ignored, but ignoring this one would do what it forbids.
 
-use std::{collections::HashSet, sync::Arc};
+use std::sync::Arc;
 
 use axum::{
-    Router,
-    extract::{FromRequestParts, MatchedPath, Request},
+    extract::{FromRequestParts, Request},
     http::{Method, Uri, request::Parts},
     middleware::{Next, from_fn},
 };
 use rioni_model::lenient;
 use serde::de::IntoDeserializer;
-use utoipa::{IntoParams, openapi::OpenApi};
+use utoipa::{
+    IntoParams,
+    openapi::{PathItem, path::Operation},
+};
 
-use crate::{Bus, document::operations, problem::Problem};
+use crate::{document::operations, problem::Problem, router::Handlers};
 
 const NAME: &str = "dry_run";
 
@@ -46,36 +48,23 @@ fn is_asked_for(uri: &Uri) -> Result<bool, Problem> {
     Ok(asked)
 }
 
-pub fn refuse_where_unknown(router: Router<Arc<Bus>>, document: &OpenApi) -> Router<Arc<Bus>> {
-    let knows_it = |operation: &utoipa::openapi::path::Operation| {
-        serde_json::to_value(&operation.parameters).is_ok_and(|all| {
-            all.as_array()
-                .into_iter()
-                .flatten()
-                .any(|parameter| parameter["name"] == NAME)
-        })
+pub fn refuse_where_unknown(handlers: Handlers, item: &PathItem) -> Handlers {
+    let knows_it = |operation: &Operation| {
+        let parameters = serde_json::json!(operation.parameters);
+        let mut parameters = parameters.as_array().into_iter().flatten();
+        parameters.any(|parameter| parameter["name"] == NAME)
     };
-    let known = operations(document).filter(|(.., operation)| knows_it(operation));
-    let known: Arc<HashSet<(Method, String)>> = Arc::new(
-        known
-            .map(|(method, path, _)| (method, path.to_owned()))
-            .collect(),
-    );
-    router.route_layer(from_fn(
-        move |path: MatchedPath, request: Request, next: Next| {
-            let known = known.clone();
-            async move {
-                let method = request.method();
-                if method != Method::GET
-                    && is_asked_for(request.uri())?
-                    && !known.contains(&(method.clone(), path.as_str().to_owned()))
-                {
-                    return Err(Problem::bad_request(format!(
-                        "This route has no {NAME}; nothing was done."
-                    )));
-                }
-                Ok(next.run(request).await)
+    let known = operations(item).filter(|(_, operation)| knows_it(operation));
+    let known: Arc<[Method]> = known.map(|(method, _)| method).collect();
+    handlers.route_layer(from_fn(move |request: Request, next: Next| {
+        let is_known = known.contains(request.method());
+        async move {
+            if request.method() != Method::GET && is_asked_for(request.uri())? && !is_known {
+                return Err(Problem::bad_request(format!(
+                    "This route has no {NAME}; nothing was done."
+                )));
             }
-        },
-    ))
+            Ok(next.run(request).await)
+        }
+    }))
 }

@@ -1,7 +1,5 @@
 //! The gateway's administrators, blacklist and features.
 
-use std::sync::Arc;
-
 use axum::{
     Json,
     extract::FromRequestParts,
@@ -17,21 +15,23 @@ use rioni_model::{
 };
 use serde_json::json;
 use utoipa::IntoParams;
-use utoipa_axum::{router::OpenApiRouter, routes};
+use utoipa_axum::routes;
 
+use super::policies::ANY_TOKEN;
 use crate::{
     Bus, State,
     extract::{Object, segments},
     problem::Problem,
+    router::Routes,
     warnings::Warnings,
 };
 
-pub fn router() -> OpenApiRouter<Arc<Bus>> {
-    OpenApiRouter::new()
-        .routes(routes!(get_admins, set_admins))
-        .routes(routes!(get_blacklist))
-        .routes(routes!(add_to_blacklist, remove_from_blacklist))
-        .routes(routes!(list_features, set_feature))
+pub fn add_to(routes: Routes) -> Routes {
+    routes
+        .route(ANY_TOKEN, routes!(get_admins, set_admins))
+        .route(ANY_TOKEN, routes!(get_blacklist))
+        .route(ANY_TOKEN, routes!(add_to_blacklist, remove_from_blacklist))
+        .route(ANY_TOKEN, routes!(list_features, set_feature))
 }
 
 /// Get the gateway's administrators.

@@ -1,23 +1,16 @@
 //! Routes about the server itself.
 
-use axum::{Extension, extract::RawQuery, http::header, response::IntoResponse};
-use bytes::Bytes;
+use std::sync::LazyLock;
+
+use axum::{extract::RawQuery, http::header, response::IntoResponse};
 use rioni_bus::readiness::Need;
-use utoipa::openapi::OpenApi;
 
 use crate::{State, problem::Problem};
 
-#[derive(Clone)]
-pub struct ApiDocument(Bytes);
-
-impl ApiDocument {
-    pub fn new(document: &OpenApi) -> Self {
-        let text = document
-            .to_pretty_json()
-            .expect("the document has only string keys");
-        Self(format!("{text}\n").into())
-    }
-}
+static API_DOCUMENT: LazyLock<String> = LazyLock::new(|| {
+    let text = super::all().document().to_pretty_json();
+    text.expect("the document has only string keys") + "\n"
+});
 
 /// Check that the node is running.
 #[utoipa::path(get, path = "/health", tag = "server", responses(
@@ -61,8 +54,9 @@ pub async fn get_readiness(bus: State, RawQuery(query): RawQuery) -> Result<&'st
 #[utoipa::path(get, path = "/openapi.json", tag = "server", responses(
     (status = 200, description = "The API in OpenAPI 3.1.", body = Object, example = json!({"openapi": "3.1.0"})),
 ))]
-pub async fn get_api_document(
-    Extension(ApiDocument(text)): Extension<ApiDocument>,
-) -> impl IntoResponse {
-    ([(header::CONTENT_TYPE, "application/json")], text)
+pub async fn get_api_document() -> impl IntoResponse {
+    (
+        [(header::CONTENT_TYPE, "application/json")],
+        API_DOCUMENT.as_str(),
+    )
 }

@@ -1,7 +1,5 @@
 //! Storages, and the timelines that move an event type between them.
 
-use std::sync::Arc;
-
 use axum::{Json, http::StatusCode};
 use rioni_api::{TimelineDraft, TimelineView};
 use rioni_bus::admin::{AuditEntry, Resource};
@@ -11,21 +9,29 @@ use rioni_model::{
 };
 use serde_json::json;
 use utoipa::IntoParams;
-use utoipa_axum::{router::OpenApiRouter, routes};
+use utoipa_axum::routes;
 
-use super::NamePath;
+use super::{
+    NamePath,
+    policies::{ANY_TOKEN, EVENT_TYPE},
+};
 use crate::{
-    Bus, State,
+    State,
     extract::{Last, Named, Object},
+    policy::IsStream,
     problem::Problem,
+    router::Routes,
 };
 
-pub fn router() -> OpenApiRouter<Arc<Bus>> {
-    OpenApiRouter::new()
-        .routes(routes!(list_storages, create_storage))
-        .routes(routes!(get_storage, delete_storage))
-        .routes(routes!(set_default_storage))
-        .routes(routes!(list_timelines, create_timeline))
+pub fn add_to(routes: Routes) -> Routes {
+    routes
+        .route(ANY_TOKEN, routes!(list_storages, create_storage))
+        .route(ANY_TOKEN, routes!(get_storage, delete_storage))
+        .route(
+            ANY_TOKEN.stream(IsStream::IfPathLooksSo),
+            routes!(set_default_storage),
+        )
+        .route(EVENT_TYPE, routes!(list_timelines, create_timeline))
 }
 
 #[derive(IntoParams)]

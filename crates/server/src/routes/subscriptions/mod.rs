@@ -9,47 +9,55 @@ mod resource;
 mod streams;
 mod webhooks;
 
-use std::sync::Arc;
-
 use axum::{extract::FromRequestParts, http::request::Parts};
 use rioni_bus::subscription::SubscriptionError;
 use utoipa::IntoParams;
-use utoipa_axum::{router::OpenApiRouter, routes};
+use utoipa_axum::routes;
 use uuid::Uuid;
 
-use crate::{Bus, extract::segments, problem::Problem};
+use super::policies::{CONSUMER, LONG_POLL, PROGRESS};
+use crate::{extract::segments, policy::IsStream, problem::Problem, router::Routes};
 
-pub fn router() -> OpenApiRouter<Arc<Bus>> {
-    OpenApiRouter::new()
-        .routes(routes!(
-            listing::list_subscriptions,
-            resource::create_subscription
-        ))
-        .routes(routes!(
-            resource::get_subscription,
-            resource::update_subscription,
-            resource::delete_subscription
-        ))
-        .routes(routes!(resource::get_subscription_stats))
-        .routes(routes!(
-            streams::stream_subscription,
-            streams::stream_subscription_by_post
-        ))
-        .routes(routes!(
-            cursors::get_cursors,
-            cursors::commit_cursors,
-            cursors::reset_cursors
-        ))
-        .routes(routes!(cursors::send_heartbeat))
-        .routes(routes!(queues::receive_events))
-        .routes(routes!(queues::acknowledge_events))
-        .routes(routes!(webhooks::pause_webhook))
-        .routes(routes!(webhooks::resume_webhook))
-        .routes(routes!(webhooks::rotate_webhook_secret))
-        .routes(routes!(dead_letters::list_dead_letters))
-        .routes(routes!(dead_letters::replay_dead_letters))
-        .routes(routes!(dead_letters::replay_dead_letter))
-        .routes(routes!(dead_letters::delete_dead_letter))
+pub fn add_to(routes: Routes) -> Routes {
+    routes
+        .route(
+            CONSUMER,
+            routes!(listing::list_subscriptions, resource::create_subscription),
+        )
+        .route(
+            CONSUMER,
+            routes!(
+                resource::get_subscription,
+                resource::update_subscription,
+                resource::delete_subscription
+            ),
+        )
+        .route(CONSUMER, routes!(resource::get_subscription_stats))
+        .route(
+            CONSUMER.stream(IsStream::Yes),
+            routes!(
+                streams::stream_subscription,
+                streams::stream_subscription_by_post
+            ),
+        )
+        .route(
+            PROGRESS,
+            routes!(
+                cursors::get_cursors,
+                cursors::commit_cursors,
+                cursors::reset_cursors
+            ),
+        )
+        .route(PROGRESS, routes!(cursors::send_heartbeat))
+        .route(LONG_POLL, routes!(queues::receive_events))
+        .route(PROGRESS, routes!(queues::acknowledge_events))
+        .route(CONSUMER, routes!(webhooks::pause_webhook))
+        .route(CONSUMER, routes!(webhooks::resume_webhook))
+        .route(CONSUMER, routes!(webhooks::rotate_webhook_secret))
+        .route(CONSUMER, routes!(dead_letters::list_dead_letters))
+        .route(CONSUMER, routes!(dead_letters::replay_dead_letters))
+        .route(CONSUMER, routes!(dead_letters::replay_dead_letter))
+        .route(CONSUMER, routes!(dead_letters::delete_dead_letter))
 }
 
 #[derive(IntoParams)]

@@ -1,12 +1,9 @@
-//! The web console's files. They hold no data, so they need no token.
+//! The web console's files.
 
-use std::{
-    borrow::Cow,
-    sync::{Arc, LazyLock},
-};
+use std::{borrow::Cow, sync::LazyLock};
 
 use axum::{
-    Json, Router,
+    Json,
     http::{HeaderMap, StatusCode, Uri, header},
     response::{IntoResponse, Redirect, Response},
     routing::get,
@@ -15,7 +12,8 @@ use rioni_model::{quoted, sha256_hex};
 use rust_embed::Embed;
 use serde::Serialize;
 
-use super::{Bus, State, problem::Problem};
+use super::policies::CONSOLE;
+use crate::{State, policy::IsStream, problem::Problem, router::Routes};
 
 pub const ROOT: &str = "/console/";
 
@@ -44,17 +42,15 @@ pub struct ConsoleSettings {
     pub origins: Vec<url::Origin>,
 }
 
-pub fn has_path(path: &str) -> bool {
-    path == "/console" || path.starts_with(ROOT)
-}
-
-pub fn router() -> Router<Arc<Bus>> {
-    Router::new()
-        // Relative, so that it holds behind a proxy that adds a prefix.
-        .route("/console", get(async || Redirect::permanent("console/")))
-        .route(ROOT, get(file))
-        .route("/console/config.json", get(settings))
-        .route("/console/{*file}", get(file))
+pub fn add_to(routes: Routes) -> Routes {
+    // Relative, so that it holds behind a proxy that adds a prefix.
+    let redirect = get(async || Redirect::permanent("console/"));
+    let any_file = CONSOLE.stream(IsStream::IfPathLooksSo);
+    routes
+        .undocumented(CONSOLE, "/console", redirect)
+        .undocumented(CONSOLE, ROOT, get(file))
+        .undocumented(CONSOLE, "/console/config.json", get(settings))
+        .undocumented(any_file, "/console/{*file}", get(file))
 }
 
 async fn settings(bus: State) -> Response {

@@ -1,0 +1,119 @@
+//! Puts the routes inside their layers. A route can be added only together with its policy.
+
+use std::{convert::Infallible, sync::Arc};
+
+use axum::{
+    Router,
+    http::{Method, Request, StatusCode, Uri},
+    middleware::from_fn_with_state,
+    routing::{MethodRouter, future::RouteFuture},
+};
+use hyper::body::Incoming;
+use rioni_model::quoted;
+use tower::Service;
+use utoipa::openapi::OpenApi;
+use utoipa_axum::router::UtoipaMethodRouter;
+
+use crate::{
+    Bus, document,
+    layers::{around_route, serve_when_full},
+    policy::RoutePolicy,
+    problem::Problem,
+    routes::dry_run,
+    warnings,
+};
+
+pub type Handlers = MethodRouter<Arc<Bus>>;
+
+/// Each path with its handlers, its policy and its part of the API document.
+pub struct Routes {
+    routes: Vec<(String, RoutePolicy, Handlers)>,
+    document: OpenApi,
+}
+
+impl Routes {
+    pub fn new() -> Self {
+        Self {
+            routes: Vec::new(),
+            document: document::base(),
+        }
+    }
+
+    /// Takes all the handlers of one path, from `routes!`.
+    pub fn route(mut self, policy: RoutePolicy, route: UtoipaMethodRouter<Arc<Bus>>) -> Self {
+        let (schemas, paths, handlers) = route;
+        let components = self.document.components.get_or_insert_default();
+        components.schemas.extend(schemas);
+        for (path, mut item) in paths.paths {
+            document::complete(&mut item, policy);
+            self = self.undocumented(policy, &path, handlers.clone());
+            self.document.paths.paths.insert(path, item);
+        }
+        self
+    }
+
+    pub fn undocumented(mut self, policy: RoutePolicy, path: &str, handlers: Handlers) -> Self {
+        self.routes.push((path.to_owned(), policy, handlers));
+        self
+    }
+
+    pub fn document(&self) -> &OpenApi {
+        &self.document
+    }
+
+    #[cfg(test)]
+    pub fn policies(&self) -> impl Iterator<Item = (&str, RoutePolicy)> {
+        (self.routes.iter()).map(|(path, policy, _)| (path.as_str(), *policy))
+    }
+
+    /// One app for the usual connections, and one for those past the node's limit.
+    pub fn into_apps(self, unknown_path: RoutePolicy, bus: &Arc<Bus>) -> (App, App) {
+        let layer = |policy| from_fn_with_state((bus.clone(), policy), around_route);
+        let full_layer = |policy| from_fn_with_state((bus.clone(), policy), serve_when_full);
+        let whole = serde_json::json!(self.document);
+        let mut usual = Router::new().fallback(no_route).layer(layer(unknown_path));
+        let mut full = usual.clone().layer(full_layer(unknown_path));
+        for (path, policy, mut handlers) in self.routes {
+            if let Some(item) = self.document.paths.paths.get(&path) {
+                handlers = dry_run::refuse_where_unknown(handlers, item);
+                handlers = warnings::warn_of_unknown_members(handlers, item, &whole);
+            }
+            handlers = handlers.fallback(wrong_method).layer(layer(policy));
+            usual = usual.route(&path, handlers.clone());
+            full = full.route(&path, handlers.layer(full_layer(policy)));
+        }
+        let app = |router: Router<Arc<Bus>>| App(router.with_state(bus.clone()));
+        (app(usual), app(full))
+    }
+}
+
+/// A finished router. It takes no more routes, since they would lack the layers.
+#[derive(Clone)]
+pub struct App(Router);
+
+impl From<Router> for App {
+    fn from(router: Router) -> Self {
+        Self(router)
+    }
+}
+
+impl App {
+    /// A router is always ready.
+    pub fn call(&self, request: Request<Incoming>) -> RouteFuture<Infallible> {
+        self.0.clone().call(request)
+    }
+}
+
+async fn no_route(uri: Uri) -> Problem {
+    Problem::not_found(format!(
+        "There is no route {}. /openapi.json lists them all.",
+        quoted(uri.path())
+    ))
+}
+
+async fn wrong_method(method: Method) -> Problem {
+    Problem::new(
+        StatusCode::METHOD_NOT_ALLOWED,
+        format!("This route does not take {method}."),
+    )
+}
