@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use rioni_model::{record::NewRecord, trace_context::TraceContext};
 use rioni_payload::{
-    batch::{Refusal, check_syntax},
+    batch::{BatchError, check_syntax},
     splitter::{Event, Splitter, Unreadable},
 };
 use serde_json::{Value, json};
@@ -26,10 +26,10 @@ pub fn run(body: &[u8]) -> bool {
 
     let records = match PLAIN.publish(&PLAIN.definition, None, body) {
         Ok(prepared) => prepared.records,
-        Err(Refusal::Malformed(why)) => {
+        Err(BatchError::Malformed(why)) => {
             let is_stricter = STRICTER.iter().any(|cause| why.contains(cause));
             assert!(reference.is_none() || is_stricter, "JSON is refused: {why}");
-            assert_eq!(check_syntax(body, LIMITS), Err(Refusal::Malformed(why)));
+            assert_eq!(check_syntax(body, LIMITS), Err(BatchError::Malformed(why)));
             return false;
         }
         Err(other) => panic!("a type that admits everything gives {other:?}"),
@@ -45,7 +45,7 @@ pub fn run(body: &[u8]) -> bool {
         return false;
     };
     assert_eq!(prepared.records.len(), events.len());
-    let items = prepared.receipt.items(&[]);
+    let items = prepared.report.items(&[]);
     for ((record, item), event) in prepared.records.iter().zip(items).zip(events) {
         assert_eq!(event["metadata"]["eid"], item.eid);
         let expected = enriched(event, record.partition, trace.is_some());

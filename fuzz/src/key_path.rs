@@ -6,7 +6,7 @@ use rioni_model::{
     event_type::PartitionStrategy,
     partitioning::{KeyPath, NakadiHash, key_text},
 };
-use rioni_payload::batch::{Refusal, check_syntax};
+use rioni_payload::batch::{BatchError, check_syntax};
 use serde_json::Value;
 
 use super::publishing::{LIMITS, OpenType, PARTITIONS};
@@ -30,7 +30,7 @@ pub fn run(input: &[u8]) -> bool {
     definition.partition_key_fields = vec![field.to_owned()];
     let record = match PLAIN.publish(&definition, None, body.as_bytes()) {
         Ok(mut prepared) => prepared.records.remove(0),
-        Err(Refusal::Rejected(items)) => {
+        Err(BatchError::Rejected(items)) => {
             let detail = &items[0].detail;
             assert!(value.is_none() || detail.contains("larger than the event"));
             assert!(!detail.contains(char::is_control), "{detail:?}");

@@ -5,7 +5,7 @@ use rioni_model::{
     event_type::EventType, limits::BatchLimits, timestamp::Timestamp, trace_context::TraceContext,
 };
 use rioni_payload::{
-    batch::{BatchKind, Context, Prepared, Refusal, prepare},
+    batch::{BatchError, BatchKind, Context, Prepared, prepare},
     schema::{Envelope, Schema, Validator},
 };
 use serde_json::json;
@@ -59,7 +59,7 @@ impl OpenType {
         event_type: &EventType,
         trace: Option<&TraceContext>,
         body: &[u8],
-    ) -> Result<Prepared, Refusal> {
+    ) -> Result<Prepared, BatchError> {
         let context = Context {
             event_type,
             schema: Some((event_type.schema.version, &self.validator)),

@@ -3,6 +3,7 @@
 //! Part of the `rioni` program. Its items are not public API.
 
 pub mod admin;
+mod cpu;
 pub mod publish;
 pub mod readiness;
 pub mod registry;

@@ -5,5 +5,8 @@
 pub mod batch;
 pub mod cloud_events;
 pub mod filter;
+mod format;
 pub mod schema;
 pub mod splitter;
+
+pub use self::format::PayloadFormat;

@@ -1,9 +1,10 @@
 //! Publishing: from a request body to acknowledged records.
 
+mod fenced;
 mod keyed;
 mod own;
 mod preparing;
-mod turns;
+mod replication;
 
 use std::{sync::Arc, time::Duration};
 
@@ -14,24 +15,33 @@ use rioni_model::{
     limits::BatchLimits,
     name::EventTypeName,
     record::{NewRecord, WriteFailure},
-    rights::{Right, Rights},
+    rights::{Denied, Right, Rights},
     trace_context::TraceContext,
+};
+use rioni_payload::{
+    PayloadFormat,
+    batch::{self, BatchError, BatchKind},
 };
 use rioni_store::{Store, StoreError};
 use uuid::Uuid;
 
-pub use self::keyed::{IdempotencyKey, KeyFault, Replication};
-use self::turns::Turns;
-use crate::registry::{Registry, RegistryError, WritePermit};
-pub use rioni_payload::batch::{BatchKind, Refusal};
+pub use self::{
+    fenced::ClaimError,
+    keyed::{IdempotencyKey, KeyError},
+    replication::{ReplicateError, Replication},
+};
+use crate::{
+    cpu::CpuQueue,
+    registry::{Registry, RegistryError, WritePermit},
+};
 
 #[derive(Clone)]
 pub struct Publisher {
     registry: Arc<Registry>,
-    /// Only for keyed batches.
+    /// Only for fenced appends.
     store: Store,
     limits: BatchLimits,
-    turns: Arc<Turns>,
+    cpu: Arc<CpuQueue>,
 }
 
 /// Told the memory that a batch is about to take beside its body. False if there is no room.
@@ -41,15 +51,15 @@ pub struct Publication {
     pub event_type: EventTypeName,
     pub kind: BatchKind,
     pub body: Bytes,
-    /// Otherwise the body is JSON.
-    pub is_avro: bool,
+    pub format: PayloadFormat,
     pub flow_id: String,
     pub trace: Option<TraceContext>,
     pub rights: Rights,
     /// The only subscription that gets the events.
     pub addressee: Option<Uuid>,
     pub key: Option<IdempotencyKey>,
-    /// Stands for the request under its key, if `body` was converted and so may hold the time.
+    /// A digest of what was sent, if `body` was converted from it. It is compared under the key in
+    /// place of `body`, which may hold the present time.
     pub sent_digest: Option<Bytes>,
     pub dry_run: bool,
     pub charge: Charge,
@@ -64,41 +74,20 @@ pub enum Published {
 }
 
 /// Nothing was written.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 pub enum PublishError {
-    Refused(Refusal),
-    Key(KeyFault),
-    Registry(RegistryError),
-}
-
-impl From<Refusal> for PublishError {
-    fn from(refusal: Refusal) -> Self {
-        Self::Refused(refusal)
-    }
-}
-
-impl From<RegistryError> for PublishError {
-    fn from(error: RegistryError) -> Self {
-        Self::Registry(error)
-    }
-}
-
-impl From<KeyFault> for PublishError {
-    fn from(fault: KeyFault) -> Self {
-        Self::Key(fault)
-    }
-}
-
-impl From<LogError> for PublishError {
-    fn from(error: LogError) -> Self {
-        Self::Registry(error.into())
-    }
-}
-
-impl From<StoreError> for PublishError {
-    fn from(error: StoreError) -> Self {
-        Self::Registry(error.into())
-    }
+    #[error(transparent)]
+    Refused(#[from] BatchError),
+    #[error(transparent)]
+    Denied(#[from] Denied),
+    #[error(transparent)]
+    Claim(#[from] ClaimError),
+    #[error(transparent)]
+    Registry(#[from] RegistryError),
+    #[error(transparent)]
+    Log(#[from] LogError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
 }
 
 impl Publisher {
@@ -112,7 +101,7 @@ impl Publisher {
             registry,
             store,
             limits,
-            turns: Arc::new(Turns::new(longest_wait)),
+            cpu: Arc::new(CpuQueue::new(longest_wait)),
         }
     }
 
@@ -122,12 +111,13 @@ impl Publisher {
 
     /// Whether a further batch would wait too long for the processor.
     pub fn is_overloaded(&self) -> bool {
-        self.turns.is_overloaded()
+        self.cpu.is_overloaded()
     }
 
     /// Callers must not drop the future: half a write would leave a hole in a partition's order.
     pub async fn publish(&self, mut publication: Publication) -> Result<Published, PublishError> {
-        let (permit, dry_run) = (self.admit(&publication).await?, publication.dry_run);
+        let permit = self.admit(&publication).await?;
+        let dry_run = publication.dry_run;
         if let Some(key) = publication.key.take().filter(|_| !dry_run) {
             return Box::pin(self.publish_once(&permit, &key, publication)).await;
         }
@@ -139,7 +129,7 @@ impl Publisher {
         Ok(if failures.is_empty() {
             Published::All
         } else {
-            Published::Partly(prepared.receipt.items(&failures))
+            Published::Partly(prepared.report.items(&failures))
         })
     }
 
@@ -147,24 +137,21 @@ impl Publisher {
         let Publication {
             event_type, rights, ..
         } = publication;
-        rights
-            .not_blocked_from_publishing(event_type)
-            .map_err(RegistryError::from)?;
+        rights.not_blocked_from_publishing(event_type)?;
         let permit = match self.registry.begin_write(event_type).await {
             Ok(permit) => permit,
-            Err(unknown @ RegistryError::NoSuchEventType(_)) if !publication.is_avro => {
+            Err(unknown @ RegistryError::NoSuchEventType(_)) if publication.format.is_json() => {
                 // Nakadi parses before it looks the type up, so broken JSON is 400 here too.
-                let (body, limits) = (publication.body.clone(), self.limits);
-                self.turns
+                let body = publication.body.clone();
+                let limits = self.limits;
+                self.cpu
                     .run(body.len(), move || batch::check_syntax(&body, limits))
                     .await?;
                 return Err(unknown.into());
             }
             Err(error) => return Err(error.into()),
         };
-        rights
-            .on_event_type(&permit.loaded.event_type, Right::Write)
-            .map_err(RegistryError::from)?;
+        rights.on_event_type(&permit.loaded.event_type, Right::Write)?;
         Ok(permit)
     }
 
@@ -176,31 +163,33 @@ impl Publisher {
     ) -> Result<Vec<WriteFailure>, RegistryError> {
         let timeline = permit.loaded.timelines.active();
         let log = self.registry.log(&timeline.storage).await?;
-        if !self.registry.still_holds(permit) {
-            return Err(RegistryError::LeaseExpired);
-        }
+        self.require_lease(permit)?;
         let sizes = records.iter().map(NewRecord::size_bytes).collect();
         let failures = log.append(&timeline.topic, records).await?;
         Ok(self.conclude(permit, sizes, failures))
     }
 
-    /// Judges an append by the lease, and counts it.
+    fn require_lease(&self, permit: &WritePermit) -> Result<(), RegistryError> {
+        (self.registry.still_holds(permit).then_some(())).ok_or(RegistryError::LeaseExpired)
+    }
+
+    /// Fails the whole append if the lease ran out meanwhile, and counts what was stored.
     fn conclude(
         &self,
         permit: &WritePermit,
         mut sizes: Vec<usize>,
         mut failures: Vec<WriteFailure>,
     ) -> Vec<WriteFailure> {
-        let (count, loaded) = (sizes.len(), &permit.loaded);
+        let count = sizes.len();
+        let event_type = &permit.loaded.event_type.name;
         if !self.registry.still_holds(permit) {
             failures =
                 WriteFailure::of_all(count, "this node's lease ran out during the write", true);
         }
         if let Some(WriteFailure { cause, .. }) = failures.first() {
-            let event_type = &loaded.event_type.name;
             tracing::warn!(%event_type, failed = failures.len(), of = count, cause, "a batch was not written whole");
         }
-        if let Some(counters) = self.registry.counters(&loaded.event_type.name) {
+        if let Some(counters) = self.registry.counters(event_type) {
             failures.iter().for_each(|failure| sizes[failure.index] = 0);
             counters.stored(count - failures.len(), sizes.iter().sum());
         }

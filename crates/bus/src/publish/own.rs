@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use rioni_model::{rights::Caller, system_types::SystemType};
+use rioni_payload::{PayloadFormat, batch::BatchKind};
 use uuid::Uuid;
 
-use super::{BatchKind, Publication, PublishError, Published, Publisher};
+use super::{Publication, PublishError, Published, Publisher};
 
 impl Publisher {
     /// Stores the first form of the event that is accepted: one that quotes another event or a
@@ -25,7 +26,7 @@ impl Publisher {
             let publication = Publication {
                 event_type: system_type.name(),
                 kind: BatchKind::Events,
-                is_avro: false,
+                format: PayloadFormat::Json,
                 body: Bytes::copy_from_slice(form.as_bytes()),
                 flow_id: Uuid::new_v4().to_string(),
                 trace: None,
@@ -42,9 +43,8 @@ impl Publisher {
                 Ok(Published::Partly(_)) => {
                     return Err("the log did not confirm the write".to_owned());
                 }
-                Err(PublishError::Key(fault)) => return Err(fault.to_string()),
-                Err(PublishError::Registry(error)) => return Err(error.to_string()),
                 Err(PublishError::Refused(refusal)) => cause = format!("{refusal:?}"),
+                Err(error) => return Err(error.to_string()),
             }
         }
         Err(cause)

@@ -1,8 +1,9 @@
-//! Fetches the schemas that a batch needs, and has it checked when its turn comes.
+//! Fetches the schemas that a batch needs, and checks the batch once a core is free.
 
 use std::sync::Arc;
 
 use rioni_model::{
+    limits::BatchLimits,
     record::Header,
     record_headers::ADDRESSEE,
     rights::Rights,
@@ -10,16 +11,16 @@ use rioni_model::{
     trace_context::TraceContext,
 };
 use rioni_payload::{
-    batch::{self, Checker, Context, Halt, Prepared, Versions},
+    batch::{BatchKind, Checker, Context, PrepareError, Prepared, Versions},
     schema::Validator,
 };
 use rioni_runtime::clock;
 
-use super::{BatchKind, Charge, Publication, PublishError, Publisher};
+use super::{Charge, Publication, PublishError, Publisher};
 use crate::registry::{Loaded, RegistryError, WritePermit};
 
 /// What a [`Context`] is made of, in a form that can go to another thread.
-pub(super) struct Occasion {
+pub(super) struct OwnedContext {
     pub loaded: Arc<Loaded>,
     pub schema: Option<(Version, Arc<Validator>)>,
     pub kind: BatchKind,
@@ -29,48 +30,49 @@ pub(super) struct Occasion {
     pub charge: Charge,
 }
 
+impl OwnedContext {
+    fn lend<T>(&self, limits: BatchLimits, work: impl FnOnce(&Context) -> T) -> T {
+        work(&Context {
+            event_type: &self.loaded.event_type,
+            schema: (self.schema.as_ref()).map(|(version, validator)| (*version, &**validator)),
+            limits,
+            kind: self.kind,
+            flow_id: &self.flow_id,
+            trace: self.trace.as_ref(),
+            published_by: self.rights.name(),
+            may_own: &|data_type, value| self.rights.is(data_type, value),
+            received_at: clock::now(),
+            charge: &*self.charge,
+        })
+    }
+}
+
 impl Publisher {
     pub(super) async fn prepare(
         &self,
         permit: &WritePermit,
         publication: Publication,
     ) -> Result<Prepared, PublishError> {
-        let Publication {
-            kind,
-            body,
-            is_avro,
-            flow_id,
-            trace,
-            rights,
-            addressee,
-            charge,
-            ..
-        } = publication;
-        let loaded = permit.loaded.clone();
-        let schema = match (is_avro, kind) {
-            (false, BatchKind::Events) => Some(self.registry.validator(&loaded).await?),
-            _ => None,
+        let Publication { format, body, .. } = publication;
+        let schema = match format.is_json() && publication.kind == BatchKind::Events {
+            true => Some(self.registry.validator(&permit.loaded).await?),
+            false => None,
         };
-        let fields = trace.iter().flat_map(TraceContext::fields);
+        let fields = publication.trace.iter().flat_map(TraceContext::fields);
         let mut headers = Vec::from_iter(fields.map(|(name, value)| Header::new(name, value)));
-        headers.extend(addressee.map(|id| Header::new(ADDRESSEE, id.to_string())));
-        let occasion = Occasion {
-            loaded,
+        headers.extend((publication.addressee).map(|id| Header::new(ADDRESSEE, id.to_string())));
+        let owned = OwnedContext {
+            loaded: permit.loaded.clone(),
             schema,
-            kind,
-            flow_id,
-            trace,
-            rights,
-            charge,
+            kind: publication.kind,
+            flow_id: publication.flow_id,
+            trace: publication.trace,
+            rights: publication.rights,
+            charge: publication.charge,
         };
-        let check = self.check(
-            occasion,
-            body.len(),
-            move |context, versions| match is_avro {
-                true => batch::avro::prepare(&body, context, versions),
-                false => batch::prepare(&body, context).map_err(Halt::Refused),
-            },
-        );
+        let check = self.check(owned, body.len(), move |context, versions| {
+            format.prepare(&body, context, versions)
+        });
         let mut prepared = check.await?;
         if !headers.is_empty() {
             (prepared.records.iter_mut())
@@ -82,54 +84,32 @@ impl Publisher {
     /// Runs the work until it has every schema version that it asks for.
     pub(super) async fn check(
         &self,
-        occasion: Occasion,
+        owned: OwnedContext,
         input_bytes: usize,
-        work: impl Fn(&Context, &Versions) -> Result<Prepared, Halt> + Send + Sync + 'static,
+        work: impl Fn(&Context, &Versions) -> Result<Prepared, PrepareError> + Send + Sync + 'static,
     ) -> Result<Prepared, PublishError> {
-        let (shared, limits) = (Arc::new((occasion, work)), self.limits);
-        let (loaded, mut versions) = (&shared.0.loaded, Versions::default());
+        let shared = Arc::new((owned, work));
+        let limits = self.limits;
+        let loaded = &shared.0.loaded;
+        let mut versions = Versions::default();
         let latest = &loaded.event_type.schema;
         let mut wanted =
-            (latest.kind == SchemaType::AvroSchema).then(|| latest.version.to_string());
+            (latest.kind != SchemaType::JsonSchema).then(|| latest.version.to_string());
         loop {
             if let Some(version) = wanted {
                 let found = Box::pin(self.checker(loaded, &version)).await?;
                 versions.0.insert(version, found);
             }
-            let (shared, versions) = (shared.clone(), versions.clone());
+            let shared = shared.clone();
+            let versions = versions.clone();
             let attempt = move || {
-                let (
-                    Occasion {
-                        loaded,
-                        schema,
-                        kind,
-                        flow_id,
-                        trace,
-                        rights,
-                        charge,
-                    },
-                    work,
-                ) = &*shared;
-                let context = Context {
-                    event_type: &loaded.event_type,
-                    schema: schema
-                        .as_ref()
-                        .map(|(version, validator)| (*version, &**validator)),
-                    limits,
-                    kind: *kind,
-                    flow_id,
-                    trace: trace.as_ref(),
-                    published_by: rights.name(),
-                    may_own: &|data_type, value| rights.is(data_type, value),
-                    received_at: clock::now(),
-                    charge: &**charge,
-                };
-                work(&context, &versions)
+                let (owned, work) = &*shared;
+                owned.lend(limits, |context| work(context, &versions))
             };
-            match self.turns.run(input_bytes, attempt).await {
+            match self.cpu.run(input_bytes, attempt).await {
                 Ok(prepared) => return Ok(prepared),
-                Err(Halt::Refused(refusal)) => return Err(refusal.into()),
-                Err(Halt::Needs(version)) => wanted = Some(version),
+                Err(PrepareError::Refused(refusal)) => return Err(refusal.into()),
+                Err(PrepareError::Needs(version)) => wanted = Some(version),
             }
         }
     }

@@ -1,9 +1,6 @@
 //! What every mode of delivery reads from: one partition, as one viewer gets it.
 
-use std::{
-    sync::{Arc, LazyLock},
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Instant};
 
 use rioni_api::EventFormat;
 use rioni_log::LogError;
@@ -12,8 +9,6 @@ use rioni_payload::{
     cloud_events::{self, Origin},
     schema::avro::is_single_object,
 };
-use rioni_runtime::blocking::off_thread;
-use tokio::sync::Semaphore;
 
 use super::{
     avro::{self, AvroSchemas},
@@ -23,11 +18,7 @@ use super::{
     text::Text,
     visibility::Viewer,
 };
-
-/// Filters take turns of this length, so that a costly one cannot starve the others.
-const TURN: Duration = Duration::from_millis(10);
-static PROCESSORS: LazyLock<Semaphore> =
-    LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
+use crate::cpu;
 
 /// A filter needs the whole JSON form, and the node makes only one long one at a time.
 static LONG_JSON: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
@@ -177,9 +168,8 @@ async fn sift(
     });
     let mut waiting = std::mem::take(&mut selected.events).into_iter();
     while waiting.len() > 0 {
-        let (permit, sieve) = (PROCESSORS.acquire().await, sieve.clone());
-        (selected, waiting) = off_thread(move || {
-            let (_permit, end) = (permit, Instant::now() + TURN);
+        let sieve = sieve.clone();
+        (selected, waiting) = cpu::run_slice(move |end| {
             while Instant::now() < end
                 && let Some(event) = waiting.next()
             {
@@ -213,7 +203,7 @@ impl Sieve {
             false => schemas.to_text(event.original())?,
         };
         let verdict = filter.map_or(Ok(true), |filter| {
-            let _turn = matches!(json, Text::Deferred(_)).then(|| LONG_JSON.lock());
+            let _only_one = matches!(json, Text::Deferred(_)).then(|| LONG_JSON.lock());
             filter.matches(&json.whole())
         });
         match verdict {

@@ -8,62 +8,61 @@ use serde_json::json;
 use uuid::Uuid;
 
 use super::{
-    BatchKind, Context, Halt, Prepared, Receipt, Refusal, Versions,
+    BatchError, BatchKind, BatchReport, Context, PrepareError, Prepared, Versions,
     draft::{check_size, compaction_key},
     ownership::Owners,
     placement::Partitioner,
     refuse_needless_tombstones,
-    versions::Snag,
+    versions::EventError,
 };
-use crate::schema::avro::{self, BatchFault, Envelope, Metadata};
+use crate::schema::avro::{self, Envelope, Metadata, ReadBatchError};
 
-pub fn prepare(body: &[u8], context: &Context, versions: &Versions) -> Result<Prepared, Halt> {
+pub fn prepare(
+    body: &[u8],
+    context: &Context,
+    versions: &Versions,
+) -> Result<Prepared, PrepareError> {
     let most = context.limits.batch_events;
-    let refusal = |fault| {
-        Halt::Refused(match fault {
-            BatchFault::Malformed(cause) => {
-                Refusal::Malformed(format!("cannot read the Avro batch: {cause}"))
-            }
-            BatchFault::TooMany => Refusal::TooLarge(format!(
-                "the batch has more than the limit of {most} events"
-            )),
-        })
+    let refusal = |error| match error {
+        ReadBatchError::Malformed(cause) => {
+            BatchError::Malformed(format!("cannot read the Avro batch: {cause}"))
+        }
+        ReadBatchError::TooMany => BatchError::TooLarge(format!(
+            "the batch has more than the limit of {most} events"
+        )),
     };
     let envelopes = || avro::read_batch(body, most).map_err(refusal);
-    let (mut count, mut fault) = (0, None);
-    let readable = envelopes()?.map_while(|one| one.map_err(|it| fault = Some(it)).ok());
+    let mut count = 0;
+    let mut outcome = Ok(());
+    let readable = envelopes()?.map_while(|one| one.map_err(|it| outcome = Err(it)).ok());
     let eids = readable.map(|one| Cow::from(one.metadata.eid));
-    let mut receipt = Receipt::new(eids.inspect(|_| count += 1));
-    if let Some(fault) = fault {
-        return Err(refusal(fault));
-    }
+    let mut report = BatchReport::new(eids.inspect(|_| count += 1));
+    outcome.map_err(refusal)?;
     let mut content_bytes = 0;
-    let reserve = |receipt: &Receipt, bytes| context.reserve(receipt, bytes).map_err(Halt::Refused);
-    reserve(&receipt, content_bytes)?;
-    refuse_needless_tombstones(count, context, &receipt).map_err(Halt::Refused)?;
-    let (owners, partitioner) = (
-        Owners::new(context.event_type),
-        Partitioner::new(context.event_type),
-    );
+    context.reserve(&report, content_bytes)?;
+    refuse_needless_tombstones(count, context, &report)?;
+    let owners = Owners::new(context.event_type);
+    let partitioner = Partitioner::new(context.event_type);
     let mut records = Vec::with_capacity(count);
     for (index, envelope) in envelopes()?.enumerate() {
         let envelope = envelope.map_err(refusal)?;
-        let record = record(envelope, context, versions, (&owners, &partitioner));
-        let record = record.map_err(|snag| snag.halt(&receipt, index))?;
-        receipt.note_partition(index, record.partition);
+        let record = record(envelope, context, versions, &owners, &partitioner);
+        let record = record.map_err(|error| error.for_batch(&report, index))?;
+        report.note_partition(index, record.partition);
         content_bytes += record.size_bytes();
-        reserve(&receipt, content_bytes)?;
+        context.reserve(&report, content_bytes)?;
         records.push(record);
     }
-    Ok(Prepared { records, receipt })
+    Ok(Prepared { records, report })
 }
 
 fn record(
     mut envelope: Envelope,
     context: &Context,
     versions: &Versions,
-    (owners, partitioner): (&Owners, &Partitioner),
-) -> Result<NewRecord, Snag> {
+    owners: &Owners,
+    partitioner: &Partitioner,
+) -> Result<NewRecord, EventError> {
     let metadata = &envelope.metadata;
     if metadata.event_type != context.event_type.name.as_str() {
         return Err(format!(
@@ -97,12 +96,10 @@ fn record(
             metadata.partition_compaction_key.as_ref().map(Cow::from)
         })?,
     );
-    let placement = placement.map_err(Snag::Unplaced)?;
+    let placement = placement.map_err(EventError::Unplaced)?;
     let key = placement.key.map(Cow::into_owned);
-    let (partition, key) = (
-        placement.partition,
-        key.or_else(|| (!keys.is_empty()).then(|| keys.join(","))),
-    );
+    let key = key.or_else(|| (!keys.is_empty()).then(|| keys.join(",")));
+    let partition = placement.partition;
     enrich(&mut envelope.metadata, partition, context);
     let value = (context.kind == BatchKind::Events).then(|| envelope.write().into());
     Ok(NewRecord {
@@ -113,7 +110,7 @@ fn record(
     })
 }
 
-/// JSON readers get them as those of any event.
+/// Readers of JSON get these ids too, and expect UUIDs.
 fn check_ids(metadata: &Metadata) -> Result<(), String> {
     let parents = metadata
         .parent_eids
@@ -131,7 +128,8 @@ fn check_ids(metadata: &Metadata) -> Result<(), String> {
     }
 }
 
-/// JSON readers get them in RFC 3339. A count in a smaller unit lies far beyond its last year.
+/// Readers of JSON get these times in RFC 3339, which ends with the year 9999. A time that was sent
+/// in microseconds lies far beyond that.
 fn check_times(metadata: &Metadata, context: &Context) -> Result<(), String> {
     let is_kept = context.event_type.category == Category::Undefined;
     for (field, time) in [

@@ -14,16 +14,16 @@ use rioni_model::{
 };
 
 use super::{
-    Checker, Context, Halt, Prepared, Receipt, Refusal, Versions,
+    BatchError, BatchReport, Checker, Context, PrepareError, Prepared, Versions,
     draft::{COMPACTION_KEY, check_schema, check_size, compaction_key},
     enrich::Enricher,
     node,
     ownership::Owners,
     placement::Partitioner,
     scan::Batch,
-    versions::Snag,
+    versions::EventError,
 };
-use crate::schema::avro::{self, Envelope};
+use crate::{PayloadFormat, schema::avro::Envelope};
 
 const KEPT_HEADERS: [&str; 6] = [
     OWNER_TYPE,
@@ -53,9 +53,9 @@ pub fn prepare(
     partition: u32,
     context: &Context,
     versions: &Versions,
-) -> Result<Prepared, Halt> {
-    let receipt = Receipt::new(records.iter().map(|_| Cow::from("")));
-    (context.reserve(&receipt, 0)).map_err(Halt::Refused)?;
+) -> Result<Prepared, PrepareError> {
+    let report = BatchReport::new(records.iter().map(|_| Cow::from("")));
+    context.reserve(&report, 0)?;
     let mut copier = Copier {
         context,
         limits: BatchLimits {
@@ -76,23 +76,23 @@ pub fn prepare(
     let (mut copies, mut content_bytes) = (Vec::new(), 0);
     for (index, record) in wanted {
         let copy = copier.copy(record);
-        let copy = copy.map_err(|snag| snag.halt(&receipt, index))?;
+        let copy = copy.map_err(|error| error.for_batch(&report, index))?;
         // Most copies share the bytes that were sent.
         let start = |value: Option<&Bytes>| value.map(|value| value.as_ptr());
         let is_shared = start(copy.value.as_ref()) == start(record.value.as_ref().map(|it| &it.0));
         let shared = copy.value.as_ref().filter(|_| is_shared);
         content_bytes += copy.size_bytes() - shared.map_or(0, Bytes::len);
-        (context.reserve(&receipt, content_bytes)).map_err(Halt::Refused)?;
+        context.reserve(&report, content_bytes)?;
         copies.push(copy);
     }
     Ok(Prepared {
         records: copies,
-        receipt,
+        report,
     })
 }
 
 impl Copier<'_> {
-    fn copy(&mut self, record: &Record) -> Result<NewRecord, Snag> {
+    fn copy(&mut self, record: &Record) -> Result<NewRecord, EventError> {
         let mut copy = NewRecord {
             partition: self.partition,
             key: record.key.clone().map(|key| key.0),
@@ -102,16 +102,17 @@ impl Copier<'_> {
         for part in copy.key.iter().chain(&copy.value) {
             check_size(part.len(), self.limits.event_bytes)?;
         }
-        match copy.value.clone() {
-            Some(value) if avro::is_single_object(&value) => self.take_avro(&value, &mut copy)?,
-            Some(value) => self.take_json(&value, &mut copy)?,
-            None => {}
+        if let Some(value) = copy.value.clone() {
+            match PayloadFormat::of_stored(&value) {
+                PayloadFormat::Json => self.take_json(&value, &mut copy)?,
+                PayloadFormat::Avro => self.take_avro(&value, &mut copy)?,
+            }
         }
         compaction_key(self.context, || copy.key.as_ref())?;
         Ok(copy)
     }
 
-    fn take_avro(&self, value: &[u8], copy: &mut NewRecord) -> Result<(), Snag> {
+    fn take_avro(&self, value: &[u8], copy: &mut NewRecord) -> Result<(), EventError> {
         let mut envelope = Envelope::read(value).map_err(|cause| format!("#: {cause}"))?;
         let schema = self.versions.avro(&envelope.metadata.version)?;
         if has_owner(copy) {
@@ -122,7 +123,7 @@ impl Copier<'_> {
         }
         let metadata = &envelope.metadata;
         if metadata.partition_compaction_key.is_none()
-            && let Some(key) = self.key_of_its_own(metadata.received_at.is_some())
+            && let Some(key) = self.unique_key(metadata.received_at.is_some())
         {
             copy.key = Some(key.into());
         }
@@ -135,10 +136,10 @@ impl Copier<'_> {
         Ok(())
     }
 
-    fn take_json(&mut self, value: &[u8], copy: &mut NewRecord) -> Result<(), Snag> {
+    fn take_json(&mut self, value: &[u8], copy: &mut NewRecord) -> Result<(), EventError> {
         const NO_OBJECT: &str = "#: the value is not one JSON object";
         let batch = Batch::scan(value, self.limits).map_err(|refusal| match refusal {
-            Refusal::Malformed(cause) => format!("{NO_OBJECT}: {cause}"),
+            BatchError::Malformed(cause) => format!("{NO_OBJECT}: {cause}"),
             _ => NO_OBJECT.to_owned(),
         })?;
         let event = batch
@@ -155,7 +156,7 @@ impl Copier<'_> {
         let is_enriched = node::metadata_text(root, "received_at").is_some();
         let key = compaction_key(self.context, || {
             node::metadata_text(root, COMPACTION_KEY)
-                .or_else(|| self.key_of_its_own(is_enriched).map(Cow::from))
+                .or_else(|| self.unique_key(is_enriched).map(Cow::from))
         })?;
         if key.is_some() || copy.key.is_none() {
             let key = key.or_else(|| self.partitioner.place(root, None).ok()?.key);
@@ -175,15 +176,15 @@ impl Copier<'_> {
         Ok(())
     }
 
-    /// For an event that a bus took before compaction was turned on. Under a key that no other has, it
-    /// stays until its retention ends, as it does at the source.
-    fn key_of_its_own(&self, is_enriched: bool) -> Option<String> {
+    /// A unique key for an event that was stored before compaction was turned on. So compaction
+    /// spares it, and it stays until its retention ends, as it does at the source.
+    fn unique_key(&self, is_enriched: bool) -> Option<String> {
         (is_enriched && self.context.event_type.cleanup_policy == CleanupPolicy::CompactAndDelete)
             .then(|| uuid::Uuid::new_v4().to_string())
     }
 
     /// An old event need not pass the latest schema, if it passes the one that it names.
-    fn check(&self, event: JsonTextNode<'_>) -> Result<(), Snag> {
+    fn check(&self, event: JsonTextNode<'_>) -> Result<(), EventError> {
         let Err(violations) = check_schema(self.context.schema.map(|(_, latest)| latest), event)
         else {
             return Ok(());

@@ -22,7 +22,7 @@ use crate::schema::Validator;
 pub const COMPACTION_KEY: &str = "partition_compaction_key";
 
 /// Why an event has no record.
-pub enum Fault {
+pub enum DraftError {
     /// The parser refused what the scan let through.
     Unreadable(String),
     Invalid(String),
@@ -77,24 +77,25 @@ impl<'a> Drafts<'a> {
     }
 
     /// Takes one event through every step, and returns its partition.
-    pub fn add(&mut self, event: &Event) -> Result<u32, Fault> {
+    pub fn add(&mut self, event: &Event) -> Result<u32, DraftError> {
         // The size comes first, since a parsed event takes many times the memory of its text.
-        check_size(event.sent_bytes(), self.context.limits.event_bytes).map_err(Fault::Invalid)?;
+        check_size(event.sent_bytes(), self.context.limits.event_bytes)
+            .map_err(DraftError::Invalid)?;
         let document = JsonText::parse(event.text.as_bytes())
-            .map_err(|error| Fault::Unreadable(error.to_string()))?;
+            .map_err(|error| DraftError::Unreadable(error.to_string()))?;
         let root = document.root();
         let headers = self
             .owners
             .headers(root, self.context.may_own)
-            .map_err(Fault::Invalid)?;
+            .map_err(DraftError::Invalid)?;
         self.check_schema(root)?;
         let compaction_key =
             compaction_key(self.context, || node::metadata_text(root, COMPACTION_KEY))
-                .map_err(Fault::Invalid)?;
+                .map_err(DraftError::Invalid)?;
         let placement = self
             .partitioner
             .place(root, compaction_key)
-            .map_err(Fault::Unplaced)?;
+            .map_err(DraftError::Unplaced)?;
 
         check_key_size(placement.key.as_deref(), event)?;
 
@@ -128,10 +129,10 @@ impl<'a> Drafts<'a> {
         self.drafts.into_iter().map(record).collect()
     }
 
-    fn check_schema(&self, event: JsonTextNode<'_>) -> Result<(), Fault> {
+    fn check_schema(&self, event: JsonTextNode<'_>) -> Result<(), DraftError> {
         match self.context.kind {
             BatchKind::Events => check_schema(self.context.schema.map(|(_, found)| found), event)
-                .map_err(Fault::Invalid),
+                .map_err(DraftError::Invalid),
             BatchKind::Tombstones => Ok(()),
         }
     }
@@ -141,14 +142,14 @@ impl<'a> Drafts<'a> {
         text: &str,
         event: JsonTextNode<'_>,
         partition: u32,
-    ) -> Result<Range<usize>, Fault> {
+    ) -> Result<Range<usize>, DraftError> {
         let Some(enricher) = &mut self.enricher else {
             return Ok(self.write(text));
         };
         let start = self.buffer.len();
         enricher
             .write(text, event, partition, &mut self.buffer)
-            .ok_or_else(|| Fault::Invalid("#/metadata: an object is required".to_owned()))?;
+            .ok_or_else(|| DraftError::Invalid("#/metadata: an object is required".to_owned()))?;
         Ok(start..self.buffer.len())
     }
 
@@ -191,12 +192,12 @@ pub fn compaction_key<K>(
 }
 
 /// Key fields that overlap could otherwise make a batch take a hundred times its size in memory.
-fn check_key_size(key: Option<&str>, event: &Event) -> Result<(), Fault> {
+fn check_key_size(key: Option<&str>, event: &Event) -> Result<(), DraftError> {
     const ALLOWANCE_BYTES: usize = 1024;
     if key.map_or(0, str::len) <= event.text.len() + ALLOWANCE_BYTES {
         return Ok(());
     }
-    Err(Fault::Unplaced(
+    Err(DraftError::Unplaced(
         "#: the values of partition_key_fields are together larger than the event".to_owned(),
     ))
 }

@@ -12,7 +12,7 @@ const MAX_EID_BYTES: usize = 255;
 
 /// What is needed to answer for a batch once its body is gone.
 #[derive(Debug)]
-pub struct Receipt {
+pub struct BatchReport {
     eids: String,
     entries: Vec<Entry>,
 }
@@ -23,7 +23,7 @@ struct Entry {
     partition: u32,
 }
 
-impl Receipt {
+impl BatchReport {
     pub(super) fn new<'a>(each_eid: impl Iterator<Item = Cow<'a, str>>) -> Self {
         const UUID_BYTES: usize = 36;
         let mut eids = String::with_capacity(each_eid.size_hint().0 * UUID_BYTES);

@@ -1,6 +1,6 @@
 //! Turns a request body into records. No I/O.
 
-pub mod avro;
+pub(crate) mod avro;
 pub mod copies;
 mod draft;
 mod enrich;
@@ -21,12 +21,12 @@ use rioni_model::{
 };
 
 use self::{
-    draft::{Drafts, Fault},
+    draft::{DraftError, Drafts},
     scan::Batch,
 };
 pub use self::{
-    items::Receipt,
-    versions::{Checker, Halt, Versions},
+    items::BatchReport,
+    versions::{Checker, PrepareError, Versions},
 };
 use crate::schema::Validator;
 
@@ -60,9 +60,9 @@ pub struct Context<'a> {
 pub const EVENT_OVERHEAD_BYTES: usize = 512;
 
 impl Context<'_> {
-    fn reserve(&self, receipt: &Receipt, content_bytes: usize) -> Result<(), Refusal> {
-        let has_room = (self.charge)(receipt.memory_bytes() + content_bytes);
-        has_room.then_some(()).ok_or(Refusal::NoRoom)
+    fn reserve(&self, report: &BatchReport, content_bytes: usize) -> Result<(), BatchError> {
+        let has_room = (self.charge)(report.memory_bytes() + content_bytes);
+        has_room.then_some(()).ok_or(BatchError::NoRoom)
     }
 }
 
@@ -71,12 +71,13 @@ impl Context<'_> {
 pub struct Prepared {
     /// One for each event, in order. They share one buffer.
     pub records: Vec<NewRecord>,
-    pub receipt: Receipt,
+    pub report: BatchReport,
 }
 
-/// Why nothing of a batch may be written.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Refusal {
+/// Why nothing of a batch may be written. Its text is for the server's log.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{self:?}")]
+pub enum BatchError {
     /// The body is not a batch of JSON objects.
     Malformed(String),
     /// The batch as a whole is past a limit.
@@ -89,54 +90,55 @@ pub enum Refusal {
 
 /// Checks, partitions and enriches a batch: an array of objects, or objects one after another.
 /// Broken JSON anywhere is reported before an invalid event, and that before a missing partition.
-pub fn prepare(body: &Bytes, context: &Context) -> Result<Prepared, Refusal> {
+pub fn prepare(body: &Bytes, context: &Context) -> Result<Prepared, BatchError> {
     let batch = Batch::scan(body, context.limits)?;
-    let mut receipt = Receipt::new(batch.events().map(|event| event.eid()));
+    let mut report = BatchReport::new(batch.events().map(|event| event.eid()));
     let mut drafts = Drafts::new(&batch, context);
-    let reserve = |receipt: &Receipt, bytes| context.reserve(receipt, batch.copied_bytes() + bytes);
+    let reserve =
+        |report: &BatchReport, bytes| context.reserve(report, batch.copied_bytes() + bytes);
     let mut reserved_bytes = drafts.memory_bytes();
-    reserve(&receipt, reserved_bytes)?;
-    refuse_needless_tombstones(batch.events().len(), context, &receipt)?;
+    reserve(&report, reserved_bytes)?;
+    refuse_needless_tombstones(batch.events().len(), context, &report)?;
 
     let mut first_unplaced = None;
     for (index, event) in batch.events().enumerate() {
         match drafts.add(&event) {
-            Ok(partition) => receipt.note_partition(index, partition),
-            Err(Fault::Unreadable(cause)) => return Err(event.malformed(index, &cause)),
-            Err(Fault::Invalid(detail)) => {
-                return Err(Refusal::Rejected(receipt.invalid(index, &detail)));
+            Ok(partition) => report.note_partition(index, partition),
+            Err(DraftError::Unreadable(cause)) => return Err(event.malformed(index, &cause)),
+            Err(DraftError::Invalid(detail)) => {
+                return Err(BatchError::Rejected(report.invalid(index, &detail)));
             }
-            Err(Fault::Unplaced(detail)) => _ = first_unplaced.get_or_insert((index, detail)),
+            Err(DraftError::Unplaced(detail)) => _ = first_unplaced.get_or_insert((index, detail)),
         }
         if drafts.memory_bytes() > reserved_bytes {
             reserved_bytes = drafts.memory_bytes();
-            reserve(&receipt, reserved_bytes)?;
+            reserve(&report, reserved_bytes)?;
         }
     }
     match first_unplaced {
-        Some((index, detail)) => Err(Refusal::Rejected(receipt.unplaced(index, &detail))),
+        Some((index, detail)) => Err(BatchError::Rejected(report.unplaced(index, &detail))),
         None => Ok(Prepared {
             records: drafts.into_records(),
-            receipt,
+            report,
         }),
     }
 }
 
 /// Gives the refusals of [`prepare`] that need no event type.
-pub fn check_syntax(body: &[u8], limits: BatchLimits) -> Result<(), Refusal> {
+pub fn check_syntax(body: &[u8], limits: BatchLimits) -> Result<(), BatchError> {
     Batch::scan(body, limits).map(drop)
 }
 
 fn refuse_needless_tombstones(
     count: usize,
     context: &Context,
-    receipt: &Receipt,
-) -> Result<(), Refusal> {
+    report: &BatchReport,
+) -> Result<(), BatchError> {
     let policy = context.event_type.cleanup_policy;
     if context.kind == BatchKind::Events || policy.compacts() || count == 0 {
         return Ok(());
     }
-    Err(Refusal::Rejected(receipt.untouched(&format!(
+    Err(BatchError::Rejected(report.untouched(&format!(
         "events can be deleted only from a compacted event type; this one's cleanup_policy is {policy}"
     ))))
 }

@@ -18,9 +18,9 @@ use crate::{
 /// Both parts are copied into every record.
 const MAX_OWNER_BYTES: usize = 1024;
 
-pub struct Owners(Option<(Bytes, Source)>);
+pub struct Owners(Option<(Bytes, OwnerSource)>);
 
-enum Source {
+enum OwnerSource {
     Constant(Bytes),
     Path(KeyPath),
 }
@@ -30,9 +30,9 @@ impl Owners {
         Self(event_type.event_owner_selector.as_ref().map(|selector| {
             let value = selector.value.clone().unwrap_or_default();
             let source = match selector.kind {
-                SelectorType::Static => Source::Constant(value.into()),
-                SelectorType::Path => Source::Path(KeyPath::parse(&value)),
-                SelectorType::Metadata => Source::Path(KeyPath::parse("metadata.event_owner")),
+                SelectorType::Static => OwnerSource::Constant(value.into()),
+                SelectorType::Path => OwnerSource::Path(KeyPath::parse(&value)),
+                SelectorType::Metadata => OwnerSource::Path(KeyPath::parse("metadata.event_owner")),
             };
             (selector.name.clone().into(), source)
         }))
@@ -46,7 +46,7 @@ impl Owners {
         may_own: &dyn Fn(&str, &str) -> bool,
     ) -> Result<Vec<Header>, String> {
         let json = match &self.0 {
-            Some((_, Source::Path(_))) => envelope.to_json(schema)?,
+            Some((_, OwnerSource::Path(_))) => envelope.to_json(schema)?,
             _ => envelope.to_json_within(schema, 0).map(|_| b"{}".to_vec())?,
         };
         self.headers_of_text(&json, may_own)
@@ -100,8 +100,8 @@ impl Owners {
             return Ok(Vec::new());
         };
         let value = match source {
-            Source::Constant(value) => value.clone(),
-            Source::Path(path) => {
+            OwnerSource::Constant(value) => value.clone(),
+            OwnerSource::Path(path) => {
                 let found = find(path).ok_or_else(|| {
                     format!(
                         "#: the event has no owner at {}, which event_owner_selector names",

@@ -113,13 +113,13 @@ fn missing_key(path: &KeyPath) -> String {
 }
 
 fn requested_partition(name: Option<Cow<str>>, count: u32) -> Result<u32, String> {
-    let fault = |what: &str| {
+    let error = |what: &str| {
         let last = count - 1;
         format!(
             "#/metadata/partition: {what}; the user_defined strategy needs a string from \"0\" to \"{last}\""
         )
     };
-    let name = name.ok_or_else(|| fault("no partition is named"))?;
+    let name = name.ok_or_else(|| error("no partition is named"))?;
     named_partition(&name, count)
-        .ok_or_else(|| fault(&format!("there is no partition {}", quoted(&name))))
+        .ok_or_else(|| error(&format!("there is no partition {}", quoted(&name))))
 }

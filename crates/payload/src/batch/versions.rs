@@ -2,10 +2,10 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::Refusal;
+use super::BatchError;
 use crate::schema::{Validator, avro::AvroSchema};
 
-/// Each one makes the batch start again.
+/// The batch is checked again from its start for each version that has to be fetched.
 const MAX_VERSIONS: usize = 16;
 
 #[derive(Clone)]
@@ -19,40 +19,42 @@ pub enum Checker {
 pub struct Versions(pub HashMap<String, Option<Checker>>);
 
 /// Why a batch is not prepared.
-pub enum Halt {
-    Refused(Refusal),
-    /// Try again with this version.
+#[derive(Debug, thiserror::Error)]
+pub enum PrepareError {
+    #[error(transparent)]
+    Refused(#[from] BatchError),
+    #[error("try again with the schema version {0}")]
     Needs(String),
 }
 
 /// Why one event has no record.
-pub(super) enum Snag {
+pub(super) enum EventError {
     Invalid(String),
     Unplaced(String),
     Needs(String),
 }
 
-impl From<String> for Snag {
+impl From<String> for EventError {
     fn from(detail: String) -> Self {
         Self::Invalid(detail)
     }
 }
 
-impl Snag {
-    pub fn halt(self, receipt: &super::Receipt, index: usize) -> Halt {
-        Halt::Refused(Refusal::Rejected(match self {
-            Self::Invalid(detail) => receipt.invalid(index, &detail),
-            Self::Unplaced(detail) => receipt.unplaced(index, &detail),
-            Self::Needs(version) => return Halt::Needs(version),
+impl EventError {
+    pub fn for_batch(self, report: &super::BatchReport, index: usize) -> PrepareError {
+        PrepareError::Refused(BatchError::Rejected(match self {
+            Self::Invalid(detail) => report.invalid(index, &detail),
+            Self::Unplaced(detail) => report.unplaced(index, &detail),
+            Self::Needs(version) => return PrepareError::Needs(version),
         }))
     }
 }
 
 impl Versions {
-    pub(super) fn get(&self, version: &str) -> Result<Option<&Checker>, Snag> {
+    pub(super) fn get(&self, version: &str) -> Result<Option<&Checker>, EventError> {
         match self.0.get(version) {
             Some(found) => Ok(found.as_ref()),
-            None if self.0.len() < MAX_VERSIONS => Err(Snag::Needs(version.to_owned())),
+            None if self.0.len() < MAX_VERSIONS => Err(EventError::Needs(version.to_owned())),
             None => Err(format!(
                 "#/metadata/version: a batch may use at most {MAX_VERSIONS} versions"
             )
@@ -60,7 +62,7 @@ impl Versions {
         }
     }
 
-    pub(super) fn avro(&self, version: &str) -> Result<&AvroSchema, Snag> {
+    pub(super) fn avro(&self, version: &str) -> Result<&AvroSchema, EventError> {
         match self.get(version)? {
             Some(Checker::Avro(schema)) => Ok(schema),
             _ => Err(format!(

@@ -30,14 +30,14 @@ pub enum Form {
 
 /// Why nothing of a request is published.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Fault {
+pub enum CloudEventError {
     Malformed(String),
     Invalid(String),
     NotJson(String),
     TooLarge(String),
 }
 
-impl Fault {
+impl CloudEventError {
     fn about(mut self, subject: &str) -> Self {
         let (Self::Malformed(cause)
         | Self::Invalid(cause)
@@ -48,7 +48,7 @@ impl Fault {
     }
 }
 
-impl From<serde_json::Error> for Fault {
+impl From<serde_json::Error> for CloudEventError {
     fn from(error: serde_json::Error) -> Self {
         const MAX_CHARS: usize = 300;
         Self::Malformed(error.to_string().chars().take(MAX_CHARS).collect())
@@ -61,13 +61,13 @@ pub fn to_batch(
     body: &[u8],
     now: Timestamp,
     limit_bytes: usize,
-) -> Result<String, Fault> {
+) -> Result<String, CloudEventError> {
     let mut batch = Batch {
         text: String::from("["),
         now,
         limit_bytes,
     };
-    let the_event = |fault: Fault| fault.about("The CloudEvent");
+    let the_event = |error: CloudEventError| error.about("The CloudEvent");
     match form {
         Form::Structured => utf8(body)
             .and_then(|event| batch.add_structured(event))
@@ -91,14 +91,14 @@ struct Batch {
 }
 
 impl Batch {
-    fn add_all(&mut self, body: &[u8]) -> Result<(), Fault> {
-        let the_batch = |fault: Fault| fault.about("The batch of CloudEvents");
+    fn add_all(&mut self, body: &[u8]) -> Result<(), CloudEventError> {
+        let the_batch = |error: CloudEventError| error.about("The batch of CloudEvents");
         let mut added = Ok(0);
         each_item(utf8(body).map_err(the_batch)?, |event| {
             if let Ok(index) = added {
                 added = match self.add_structured(event.get()) {
                     Ok(()) => Ok(index + 1_usize),
-                    Err(fault) => Err(fault.about(&format!("The CloudEvent at index {index}"))),
+                    Err(error) => Err(error.about(&format!("The CloudEvent at index {index}"))),
                 };
             }
         })
@@ -106,7 +106,7 @@ impl Batch {
         added.map(drop)
     }
 
-    fn add_structured(&mut self, event: &str) -> Result<(), Fault> {
+    fn add_structured(&mut self, event: &str) -> Result<(), CloudEventError> {
         let (mut attributes, mut data, mut outcome) = (Attributes::new(), None, Ok(()));
         each_member(event, |key, value| {
             if outcome.is_ok() {
@@ -120,24 +120,28 @@ impl Batch {
             return self.add(attributes, data.unwrap_or_default().as_bytes());
         };
         if data.is_some() {
-            return Err(Fault::Invalid(format!("it has both data and {BASE64}")));
+            return Err(CloudEventError::Invalid(format!(
+                "it has both data and {BASE64}"
+            )));
         }
         let decoded = encoded.as_str().and_then(|text| STANDARD.decode(text).ok());
-        let decoded = decoded.ok_or_else(|| Fault::Invalid(format!("{BASE64} is not Base64")))?;
+        let decoded =
+            decoded.ok_or_else(|| CloudEventError::Invalid(format!("{BASE64} is not Base64")))?;
         self.add(attributes, &decoded)
     }
 
-    fn add(&mut self, attributes: Attributes, data: &[u8]) -> Result<(), Fault> {
+    fn add(&mut self, attributes: Attributes, data: &[u8]) -> Result<(), CloudEventError> {
         check(&attributes)?;
         let members = members_of(data)?;
-        let metadata = metadata::from_attributes(attributes, self.now).map_err(Fault::Invalid)?;
+        let metadata =
+            metadata::from_attributes(attributes, self.now).map_err(CloudEventError::Invalid)?;
         let before = if self.text.len() > 1 { ",\n" } else { "" };
         let between = if members.is_empty() { "" } else { "," };
         let metadata = metadata.to_string();
         let parts = [before, "{\"metadata\":", &metadata, between, members, "}"];
         let added_bytes: usize = parts.iter().map(|part| part.len()).sum();
         if self.text.len() + added_bytes >= self.limit_bytes {
-            return Err(Fault::TooLarge(format!(
+            return Err(CloudEventError::TooLarge(format!(
                 "with its metadata, the batch is larger than the limit of {} bytes",
                 self.limit_bytes
             )));
@@ -147,8 +151,9 @@ impl Batch {
     }
 }
 
-fn utf8(bytes: &[u8]) -> Result<&str, Fault> {
-    str::from_utf8(bytes).map_err(|_| Fault::Malformed("the text is not UTF-8".to_owned()))
+fn utf8(bytes: &[u8]) -> Result<&str, CloudEventError> {
+    str::from_utf8(bytes)
+        .map_err(|_| CloudEventError::Malformed("the text is not UTF-8".to_owned()))
 }
 
 fn read_member<'a>(
@@ -156,7 +161,7 @@ fn read_member<'a>(
     value: &'a RawValue,
     attributes: &mut Attributes,
     data: &mut Option<&'a RawValue>,
-) -> Result<(), Fault> {
+) -> Result<(), CloudEventError> {
     let name: String = serde_json::from_str(key.get())?;
     if name == "data" {
         return data.replace(value).map_or(Ok(()), |_| Err(twice(&name)));
@@ -173,12 +178,12 @@ fn read_member<'a>(
 fn of_headers(
     headers: &[(String, Vec<u8>)],
     content_type: Option<&str>,
-) -> Result<Attributes, Fault> {
+) -> Result<Attributes, CloudEventError> {
     let mut attributes = Attributes::new();
     for (name, value) in headers {
         let text = headers::decode(value).ok_or_else(|| {
             let header = quoted(&format!("{HEADER_PREFIX}{name}"));
-            Fault::Malformed(format!("the header {header} does not decode to UTF-8"))
+            CloudEventError::Malformed(format!("the header {header} does not decode to UTF-8"))
         })?;
         insert(&mut attributes, name.clone(), text.into())?;
     }
@@ -188,24 +193,24 @@ fn of_headers(
     Ok(attributes)
 }
 
-fn insert(attributes: &mut Attributes, name: String, value: Value) -> Result<(), Fault> {
+fn insert(attributes: &mut Attributes, name: String, value: Value) -> Result<(), CloudEventError> {
     if attributes.contains_key(&name) {
         return Err(twice(&name));
     }
     if attributes.len() == MAX_ATTRIBUTES {
-        return Err(Fault::Invalid(attributes::too_many()));
+        return Err(CloudEventError::Invalid(attributes::too_many()));
     }
     attributes.insert(name, value);
     Ok(())
 }
 
-fn twice(name: &str) -> Fault {
-    Fault::Malformed(format!("it has {} twice", quoted(name)))
+fn twice(name: &str) -> CloudEventError {
+    CloudEventError::Malformed(format!("it has {} twice", quoted(name)))
 }
 
-fn check(attributes: &Attributes) -> Result<(), Fault> {
+fn check(attributes: &Attributes) -> Result<(), CloudEventError> {
     if (attributes.get("specversion")).is_some_and(|version| version != SPEC_VERSION) {
-        return Err(Fault::Invalid(format!(
+        return Err(CloudEventError::Invalid(format!(
             "the attribute \"specversion\" must be \"{SPEC_VERSION}\""
         )));
     }
@@ -213,32 +218,34 @@ fn check(attributes: &Attributes) -> Result<(), Fault> {
     let missing = Vec::from_iter(required.filter(|name| !attributes.contains_key(*name)));
     if !missing.is_empty() {
         let missing = missing.join(", ");
-        return Err(Fault::Invalid(format!(
+        return Err(CloudEventError::Invalid(format!(
             "it lacks required attributes: {missing}"
         )));
     }
     attributes.iter().try_for_each(|(name, value)| {
         attributes::check(name, value).map_err(match name.as_str() {
-            CONTENT_TYPE => Fault::NotJson,
-            _ => Fault::Invalid,
+            CONTENT_TYPE => CloudEventError::NotJson,
+            _ => CloudEventError::Invalid,
         })
     })
 }
 
 /// The text between the braces. No data is an event with no members.
-fn members_of(data: &[u8]) -> Result<&str, Fault> {
+fn members_of(data: &[u8]) -> Result<&str, CloudEventError> {
     let data = utf8(data)?;
     let object = data.trim_ascii();
     if object.is_empty() {
         return Ok("");
     }
     if !object.starts_with('{') {
-        return Err(Fault::Invalid("its data must be a JSON object".to_owned()));
+        return Err(CloudEventError::Invalid(
+            "its data must be a JSON object".to_owned(),
+        ));
     }
     let mut clashes = false;
     each_member(data, |key, _| clashes |= is_key(key, "metadata"))?;
     if clashes {
-        return Err(Fault::Invalid(
+        return Err(CloudEventError::Invalid(
             "its data has a member \"metadata\", which is where the attributes are stored"
                 .to_owned(),
         ));

@@ -10,7 +10,7 @@ mod outgoing;
 mod tests;
 
 pub use self::{
-    incoming::{Fault, Form, to_batch},
+    incoming::{CloudEventError, Form, to_batch},
     outgoing::{Origin, binary, structured},
 };
 

@@ -25,7 +25,7 @@ fn outgoing(event: impl AsRef<[u8]>) -> Value {
     serde_json::from_slice(&written(structured, event)).unwrap()
 }
 
-fn incoming(form: &Form, body: &[u8]) -> Result<Value, Fault> {
+fn incoming(form: &Form, body: &[u8]) -> Result<Value, CloudEventError> {
     let batch = to_batch(form, body, Timestamp::from_millis(0), 1 << 20)?;
     Ok(serde_json::from_str::<Value>(&batch).unwrap()[0].take())
 }
@@ -36,7 +36,7 @@ fn cloud_event(more: Value) -> String {
     event.to_string()
 }
 
-fn stored(more: Value) -> Result<Value, Fault> {
+fn stored(more: Value) -> Result<Value, CloudEventError> {
     incoming(&Form::Structured, cloud_event(more).as_bytes())
 }
 
@@ -226,10 +226,10 @@ fn faults_name_their_cause() {
         (extensions(62), "limit of 64"),
         (extensions(500), "limit of 64"),
     ] {
-        let fault = stored(more);
+        let error = stored(more);
         assert!(
-            matches!(&fault, Err(Fault::Invalid(text)) if text.contains(cause)),
-            "{fault:?}"
+            matches!(&error, Err(CloudEventError::Invalid(text)) if text.contains(cause)),
+            "{error:?}"
         );
     }
 }

@@ -3,11 +3,12 @@
 use aws_lc_rs::digest::{Context, SHA256};
 use axum::http::{HeaderMap, header};
 use bytes::Bytes;
-use rioni_bus::publish::Refusal;
 use rioni_model::{limits::BatchLimits, quoted};
 use rioni_payload::{
-    batch::check_syntax,
-    cloud_events::{BATCH_MEDIA_TYPE, Fault, Form, HEADER_PREFIX, STRUCTURED_MEDIA_TYPE, to_batch},
+    batch::{BatchError, check_syntax},
+    cloud_events::{
+        BATCH_MEDIA_TYPE, CloudEventError, Form, HEADER_PREFIX, STRUCTURED_MEDIA_TYPE, to_batch,
+    },
 };
 use rioni_runtime::{blocking::off_thread_if_large, clock};
 
@@ -81,14 +82,14 @@ pub async fn convert(
     Ok((Payload { bytes, share }, Some(digest)))
 }
 
-fn checked_batch(form: &Form, body: &[u8], limits: BatchLimits) -> Result<String, Fault> {
+fn checked_batch(form: &Form, body: &[u8], limits: BatchLimits) -> Result<String, CloudEventError> {
     let batch = to_batch(form, body, clock::now(), limits.batch_bytes)?;
-    // Publishing would find the same flaws, but name places in a text that the caller never saw.
+    // Publishing would find the same errors, but name places in a text that the caller never saw.
     match check_syntax(body, limits) {
         _ if body.trim_ascii().is_empty() => Ok(batch),
-        Err(Refusal::Malformed(cause)) => Err(Fault::Malformed(cause)),
-        Err(Refusal::TooLarge(cause)) => Err(Fault::TooLarge(cause)),
-        Ok(()) | Err(Refusal::Rejected(_) | Refusal::NoRoom) => Ok(batch),
+        Err(BatchError::Malformed(cause)) => Err(CloudEventError::Malformed(cause)),
+        Err(BatchError::TooLarge(cause)) => Err(CloudEventError::TooLarge(cause)),
+        Ok(()) | Err(BatchError::Rejected(_) | BatchError::NoRoom) => Ok(batch),
     }
 }
 
@@ -115,13 +116,13 @@ fn digest(form: &Form, body: &[u8]) -> Bytes {
     Bytes::copy_from_slice(context.finish().as_ref())
 }
 
-impl From<Fault> for Problem {
-    fn from(fault: Fault) -> Self {
-        match fault {
-            Fault::Malformed(cause) => Self::bad_request(cause),
-            Fault::Invalid(cause) => Self::unprocessable(cause),
-            Fault::NotJson(cause) => Self::unsupported(cause),
-            Fault::TooLarge(cause) => Self::too_large(cause),
+impl From<CloudEventError> for Problem {
+    fn from(error: CloudEventError) -> Self {
+        match error {
+            CloudEventError::Malformed(cause) => Self::bad_request(cause),
+            CloudEventError::Invalid(cause) => Self::unprocessable(cause),
+            CloudEventError::NotJson(cause) => Self::unsupported(cause),
+            CloudEventError::TooLarge(cause) => Self::too_large(cause),
         }
     }
 }

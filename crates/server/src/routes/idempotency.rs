@@ -1,7 +1,7 @@
 //! `Idempotency-Key`, which makes a publish safe to repeat.
 
 use axum::http::{HeaderMap, HeaderName, StatusCode};
-use rioni_bus::publish::{IdempotencyKey, KeyFault};
+use rioni_bus::publish::{ClaimError, IdempotencyKey, KeyError};
 use utoipa::IntoParams;
 
 use crate::problem::Problem;
@@ -24,19 +24,19 @@ impl KeyHeader {
         let key = match (values.next(), values.next()) {
             (None, _) => Ok(None),
             (Some(value), None) => IdempotencyKey::parse(value.as_bytes()).map(Some),
-            _ => Err("must be given only once".to_owned()),
+            _ => Err(KeyError::Repeated),
         };
         key.map(|key| Self { key })
             .map_err(|rule| Problem::bad_request(format!("Idempotency-Key {rule}.")))
     }
 }
 
-impl From<KeyFault> for Problem {
-    fn from(fault: KeyFault) -> Self {
-        match fault {
-            KeyFault::OtherRequest | KeyFault::ReusedOffset(_) => Self::unprocessable(fault),
-            KeyFault::InProgress => Self::conflict(fault).passing_soon(),
-            KeyFault::Unknowable(_) => Self::new(StatusCode::GONE, fault),
+impl From<ClaimError> for Problem {
+    fn from(error: ClaimError) -> Self {
+        match error {
+            ClaimError::OtherRequest => Self::unprocessable(error),
+            ClaimError::InProgress => Self::conflict(error).passing_soon(),
+            ClaimError::Unknowable(_) => Self::new(StatusCode::GONE, error),
         }
     }
 }

@@ -11,12 +11,15 @@ use axum::{
 };
 use futures_util::stream;
 use rioni_api::PublishItem;
-use rioni_bus::publish::{BatchKind, Charge, Publication, PublishError, Published, Refusal};
+use rioni_bus::publish::{Charge, Publication, PublishError, Published};
 use rioni_metrics::Cause;
 use rioni_model::{
     gateway::Feature, name::EventTypeName, rights::Rights, system_types::SystemType,
 };
-use rioni_payload::schema::avro;
+use rioni_payload::{
+    PayloadFormat,
+    batch::{BatchError, BatchKind},
+};
 use utoipa::IntoResponses;
 
 use super::{
@@ -190,7 +193,7 @@ async fn attempt(
     request: Request,
 ) -> Result<Response, Problem> {
     let request = unless_overloaded(bus, request).await?;
-    let is_avro = media_type(request.headers()) == avro::MEDIA_TYPE;
+    let format = PayloadFormat::of_media_type(&media_type(request.headers()));
     let addressee = if kind == BatchKind::Events {
         consumer_tag::addressee(request.headers())?
     } else {
@@ -204,12 +207,12 @@ async fn attempt(
             .has(Feature::DlqRedriveEventTypeAttachmentJob);
     let redriven = addressee.filter(|_| attaches && SystemType::Redrive.is(&event_type));
     let trace = context_to_hand_on(&request);
-    let form =
-        cloud_events::form(request.headers())?.filter(|_| kind == BatchKind::Events && !is_avro);
+    let form = cloud_events::form(request.headers())?
+        .filter(|_| kind == BatchKind::Events && format.is_json());
     let (limit, budget) = (bus.settings.batch_bytes, &bus.settings.budget);
-    let payload = match is_avro {
-        true => body::read_binary(request, limit, budget).await?,
-        false => body::read(request, limit, budget).await?,
+    let payload = match format.is_json() {
+        true => body::read(request, limit, budget).await?,
+        false => body::read_binary(request, limit, budget).await?,
     };
     let (payload, sent_digest) =
         cloud_events::convert(form, payload, bus.publisher.limits()).await?;
@@ -219,7 +222,7 @@ async fn attempt(
         event_type,
         kind,
         body: payload.bytes,
-        is_avro,
+        format,
         sent_digest,
         flow_id,
         trace,
@@ -272,11 +275,16 @@ pub(super) async fn unless_overloaded(bus: &Bus, request: Request) -> Result<Req
 
 pub(super) fn refusal(error: PublishError, share: Share) -> Result<Response, Problem> {
     match error {
-        PublishError::Refused(Refusal::Rejected(items)) => PublishReply::Refused(items).send(share),
-        PublishError::Refused(Refusal::NoRoom) => Err(body::no_room()),
-        PublishError::Key(fault) => Err(fault.into()),
-        PublishError::Refused(Refusal::Malformed(cause)) => Err(Problem::bad_request(cause)),
-        PublishError::Refused(Refusal::TooLarge(cause)) => Err(Problem::too_large(cause)),
+        PublishError::Refused(BatchError::Rejected(items)) => {
+            PublishReply::Refused(items).send(share)
+        }
+        PublishError::Refused(BatchError::NoRoom) => Err(body::no_room()),
+        PublishError::Claim(error) => Err(error.into()),
+        PublishError::Refused(BatchError::Malformed(cause)) => Err(Problem::bad_request(cause)),
+        PublishError::Refused(BatchError::TooLarge(cause)) => Err(Problem::too_large(cause)),
+        PublishError::Denied(error) => Err(error.into()),
         PublishError::Registry(error) => Err(error.into()),
+        PublishError::Log(error) => Err(error.into()),
+        PublishError::Store(error) => Err(error.into()),
     }
 }

@@ -6,7 +6,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use rioni_api::PublishItem;
-use rioni_bus::publish::Replication;
+use rioni_bus::publish::{ReplicateError, Replication};
 use rioni_model::{
     replica::{Abilities, Replicated, Shipment, ShipmentSize},
     rights::{Right, Rights},
@@ -83,7 +83,9 @@ pub async fn replicate_records(
     };
     match bus.publisher.replicate(replication).await {
         Ok(known) => Ok(Json(Replicated { known }).into_response()),
-        Err(error) => publishing::refusal(error, share.take()),
+        Err(error @ ReplicateError::ReusedOffset(_)) => Err(Problem::unprocessable(error)),
+        Err(ReplicateError::Invalid(error)) => Err(error.into()),
+        Err(ReplicateError::Publish(error)) => publishing::refusal(error, share.take()),
     }
 }
 

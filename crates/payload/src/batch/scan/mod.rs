@@ -9,7 +9,7 @@ use std::{borrow::Cow, ops::Range};
 use rioni_model::{limits::BatchLimits, quoted};
 
 use self::walk::Walker;
-use super::Refusal;
+use super::BatchError;
 
 /// A body that is known to be a sequence of JSON objects.
 pub struct Batch<'a> {
@@ -42,10 +42,10 @@ struct Flaw {
 type Scanned<T> = Result<T, Box<Flaw>>;
 
 impl<'a> Batch<'a> {
-    pub fn scan(body: &'a [u8], limits: BatchLimits) -> Result<Self, Refusal> {
+    pub fn scan(body: &'a [u8], limits: BatchLimits) -> Result<Self, BatchError> {
         if body.len() > limits.batch_bytes {
             let limit = limits.batch_bytes;
-            return Err(Refusal::TooLarge(format!(
+            return Err(BatchError::TooLarge(format!(
                 "the batch is larger than the limit of {limit} bytes"
             )));
         }
@@ -62,7 +62,7 @@ impl<'a> Batch<'a> {
             let event = walker.event(start);
             let event = event.map_err(|flaw| flaw.refusal(body.as_bytes(), Some(index)))?;
             if index == limits.batch_events {
-                return Err(Refusal::TooLarge(format!(
+                return Err(BatchError::TooLarge(format!(
                     "the batch has more than the limit of {index} events"
                 )));
             }
@@ -107,7 +107,7 @@ impl<'a> Event<'a> {
         }
     }
 
-    pub fn malformed(&self, index: usize, cause: &str) -> Refusal {
+    pub fn malformed(&self, index: usize, cause: &str) -> BatchError {
         Flaw::new(self.spans.sent.start, cause).refusal(self.body.as_bytes(), Some(index))
     }
 }
@@ -167,7 +167,7 @@ impl Flaw {
     }
 
     /// Lines and columns count from 1, and a column is a character.
-    fn refusal(&self, body: &[u8], event_index: Option<usize>) -> Refusal {
+    fn refusal(&self, body: &[u8], event_index: Option<usize>) -> BatchError {
         let before = &body[..self.at];
         let line = memchr::memchr_iter(b'\n', before).count() + 1;
         let line_start = memchr::memrchr(b'\n', before).map_or(0, |newline| newline + 1);
@@ -180,7 +180,7 @@ impl Flaw {
             None => "the body".to_owned(),
         };
         let cause = &self.cause;
-        Refusal::Malformed(format!(
+        BatchError::Malformed(format!(
             "cannot read {subject} (line {line}, column {column}): {cause}"
         ))
     }

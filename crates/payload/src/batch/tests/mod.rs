@@ -69,7 +69,7 @@ impl Target {
         Self::new(json!({}))
     }
 
-    fn send(&self, kind: BatchKind, body: impl AsRef<[u8]>) -> Result<Prepared, Refusal> {
+    fn send(&self, kind: BatchKind, body: impl AsRef<[u8]>) -> Result<Prepared, BatchError> {
         let context = Context {
             may_own: &|_, _| true,
             charge: &|_| true,
@@ -85,7 +85,7 @@ impl Target {
         prepare(&Bytes::copy_from_slice(body.as_ref()), &context)
     }
 
-    fn publish(&self, body: impl AsRef<[u8]>) -> Result<Prepared, Refusal> {
+    fn publish(&self, body: impl AsRef<[u8]>) -> Result<Prepared, BatchError> {
         self.send(BatchKind::Events, body)
     }
 

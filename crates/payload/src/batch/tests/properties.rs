@@ -189,11 +189,11 @@ fn damaged_bodies_are_accepted_only_if_they_are_json() {
                 accepted += 1;
                 assert_eq!(Some(parsed(prepared.records)), reference, "{shown}");
             }
-            Err(Refusal::Malformed(why)) => {
+            Err(BatchError::Malformed(why)) => {
                 refused += 1;
                 let stricter = why.contains("duplicate key") || why.contains("64 bits");
                 assert!(reference.is_none() || stricter, "{shown}: {why}");
-                assert_eq!(check_syntax(&body, LIMITS), Err(Refusal::Malformed(why)));
+                assert_eq!(check_syntax(&body, LIMITS), Err(BatchError::Malformed(why)));
             }
             Err(other) => assert!(reference.is_some(), "{shown}: {other:?}"),
         }

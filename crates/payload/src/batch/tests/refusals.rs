@@ -6,9 +6,9 @@ use rioni_model::record::WriteFailure;
 use super::*;
 
 #[track_caller]
-fn rejected(outcome: Result<Prepared, Refusal>) -> Vec<PublishItem> {
+fn rejected(outcome: Result<Prepared, BatchError>) -> Vec<PublishItem> {
     match outcome {
-        Err(Refusal::Rejected(items)) => items,
+        Err(BatchError::Rejected(items)) => items,
         other => panic!("not rejected: {other:?}"),
     }
 }
@@ -145,16 +145,16 @@ fn tombstones_need_a_compacted_type_and_a_key() {
 
 #[test]
 fn a_failed_write_says_whether_the_event_may_be_stored() {
-    let receipt = hashed_by_n()
+    let report = hashed_by_n()
         .publish(r#"{"n":1} {"n":2} {"n":2}"#)
         .unwrap()
-        .receipt;
+        .report;
     let failure = |index, may_be_stored| WriteFailure {
         index,
         cause: "timed out".into(),
         may_be_stored,
     };
-    let items = receipt.items(&[failure(1, true), failure(2, false)]);
+    let items = report.items(&[failure(1, true), failure(2, false)]);
     assert_eq!(
         outline(&items),
         [

@@ -7,7 +7,7 @@ fn complaint(body: impl AsRef<[u8]>) -> String {
     let refusal = Target::plain().publish(&body).unwrap_err();
     assert_eq!(check_syntax(body.as_ref(), LIMITS).as_ref(), Err(&refusal));
     match refusal {
-        Refusal::Malformed(message) => message,
+        BatchError::Malformed(message) => message,
         other => panic!("not malformed: {other:?}"),
     }
 }
@@ -106,7 +106,7 @@ fn a_batch_may_reach_its_limits_but_not_pass_them() {
     for (body, limit) in [("[{}{}{}]", "2 events"), ("[{},{}]  ", "8 bytes")] {
         let refusal = check_syntax(body.as_bytes(), limits).unwrap_err();
         assert!(
-            matches!(&refusal, Refusal::TooLarge(why) if why.contains(limit)),
+            matches!(&refusal, BatchError::TooLarge(why) if why.contains(limit)),
             "{refusal:?}"
         );
     }

@@ -48,7 +48,7 @@ pub enum JsonForm {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum BatchFault {
+pub enum ReadBatchError {
     Malformed(String),
     TooMany,
 }
@@ -239,21 +239,22 @@ fn optional<'a, T>(
 pub fn read_batch(
     body: &[u8],
     most_events: usize,
-) -> Result<impl Iterator<Item = Result<Envelope<'_>, BatchFault>>, BatchFault> {
-    let malformed = |cause: &str| BatchFault::Malformed(format!("#/events: {cause}"));
+) -> Result<impl Iterator<Item = Result<Envelope<'_>, ReadBatchError>>, ReadBatchError> {
+    let malformed = |cause: &str| ReadBatchError::Malformed(format!("#/events: {cause}"));
     let (version, mut input) = Message::PublishingBatch
         .open(body)
-        .map_err(BatchFault::Malformed)?;
+        .map_err(ReadBatchError::Malformed)?;
     let mut blocks = Blocks::default();
     Ok(
         (0..).map_while(move |index| match blocks.has_next(&mut input) {
             Err(cause) => Some(Err(malformed(cause))),
             Ok(false) => input.end().err().map(|cause| Err(malformed(cause))),
-            Ok(true) if index == most_events => Some(Err(BatchFault::TooMany)),
-            Ok(true) => Some(
-                Envelope::read_datum(&mut input, version)
-                    .map_err(|fault| BatchFault::Malformed(format!("#/events/{index}/{fault}"))),
-            ),
+            Ok(true) if index == most_events => Some(Err(ReadBatchError::TooMany)),
+            Ok(true) => {
+                Some(Envelope::read_datum(&mut input, version).map_err(|fault| {
+                    ReadBatchError::Malformed(format!("#/events/{index}/{fault}"))
+                }))
+            }
         }),
     )
 }

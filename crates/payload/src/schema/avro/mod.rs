@@ -21,7 +21,7 @@ use serde_json::Value;
 
 pub use self::{
     envelope::{
-        BatchFault, Envelope, JsonForm, Metadata, read_batch, write_batch, write_consumption,
+        Envelope, JsonForm, Metadata, ReadBatchError, read_batch, write_batch, write_consumption,
     },
     json::{Progress, put_escaped},
     wire::{Message, WIRE_VERSIONS},
@@ -38,6 +38,7 @@ const MARKER: [u8; 2] = [0xC3, 0x01];
 /// The marker of single-object encoding, and a schema's fingerprint.
 type Header = [u8; 10];
 
+#[inline]
 pub fn is_single_object(bytes: &[u8]) -> bool {
     bytes.starts_with(&MARKER)
 }

@@ -21,7 +21,7 @@ fn converted(of: &Value, payload: &[u8]) -> Result<String, String> {
     outcome.map(|()| String::from_utf8(out).unwrap())
 }
 
-fn read_whole_batch(body: &[u8], most_events: usize) -> Result<Vec<Envelope<'_>>, BatchFault> {
+fn read_whole_batch(body: &[u8], most_events: usize) -> Result<Vec<Envelope<'_>>, ReadBatchError> {
     read_batch(body, most_events)?.collect()
 }
 
@@ -282,7 +282,7 @@ fn batches_survive_a_round_trip_and_damage() {
         let mut body = write_batch(&events);
         assert_eq!(
             read_whole_batch(&body, events.len() - 1),
-            Err(BatchFault::TooMany)
+            Err(ReadBatchError::TooMany)
         );
         assert_eq!(read_whole_batch(&body, events.len()), Ok(events));
 

@@ -7,7 +7,7 @@ use rioni_runtime::clock;
 use tokio::time::{Instant, timeout_at};
 
 use super::{
-    KeyFault,
+    ClaimError,
     progress::{Attempt, Mark, Progress, Span},
 };
 use crate::{
@@ -15,36 +15,36 @@ use crate::{
     registry::{Loaded, Registry},
 };
 
-/// For one request. The next goes on where it stopped.
+/// How long one request searches. The next request goes on where it stopped.
 const TIMEOUT: Duration = Duration::from_secs(5);
 const CHUNK_BYTES: usize = 1 << 20;
 /// How far the clocks of nodes and brokers may differ.
 const CLOCK_MARGIN_MS: i64 = 60_000;
 
-const EXPIRED: KeyFault = KeyFault::Unknowable("retention");
-const COMPACTED: KeyFault = KeyFault::Unknowable("compaction");
+const EXPIRED: ClaimError = ClaimError::Unknowable("retention");
+const COMPACTED: ClaimError = ClaimError::Unknowable("compaction");
 
 /// Moves what the attempt stored into `progress.stored`, and returns whether that is all of the
 /// batch. After an error, `progress` holds how far the search came.
-pub async fn settle(
+pub async fn settle<C>(
     registry: &Registry,
     loaded: &Loaded,
-    progress: &mut Progress,
+    progress: &mut Progress<C>,
 ) -> Result<bool, PublishError> {
     let Some(attempt) = &mut progress.attempt else {
         return Ok(false);
     };
     let mut timelines = loaded.timelines.all();
-    // Without it, this node has yet to hear of a switch.
+    // If the timeline is unknown, this node has yet to hear of a switch.
     let timeline = timelines.find(|timeline| timeline.topic == attempt.topic);
-    let timeline = timeline.ok_or(KeyFault::InProgress)?;
+    let timeline = timeline.ok_or(ClaimError::InProgress)?;
     if timeline.cleaned_up {
         return Err(EXPIRED.into());
     }
     let log = registry.log(&timeline.storage).await?;
     fence(&*log, attempt).await?;
 
-    // An append is whole, so one record proves all, unless a switch has cut some of them off.
+    // An append is atomic, so one record proves that all are stored, unless a switch has cut some off.
     let is_open = timeline.last_offsets.is_none();
     let mut search = Search {
         log: &*log,
@@ -66,12 +66,12 @@ pub async fn settle(
     }
 
     // Only the active timeline is ever compacted.
-    let gaps_hide = is_open && loaded.event_type.cleanup_policy.compacts() && {
+    let may_be_compacted = is_open && loaded.event_type.cleanup_policy.compacts() && {
         let lag = log.compaction_lag(&attempt.topic).await?;
         let age_ms = clock::now().millis() - attempt.began_at_ms + CLOCK_MARGIN_MS;
         i128::from(age_ms) >= lag.as_millis() as i128
     };
-    if let Some(doubt) = doubt(&attempt.spans, is_open, gaps_hide) {
+    if let Some(doubt) = doubt(&attempt.spans, is_open, may_be_compacted) {
         return Err(doubt.into());
     }
     progress.attempt = None;
@@ -92,15 +92,15 @@ async fn fence(log: &dyn Log, attempt: &mut Attempt) -> Result<(), LogError> {
 }
 
 /// Why records that were not found may have been stored all the same.
-fn doubt(spans: &[Span], is_whole: bool, gaps_hide: bool) -> Option<KeyFault> {
+fn doubt(spans: &[Span], is_atomic: bool, may_be_compacted: bool) -> Option<ClaimError> {
     let of_span = |span: &Span| match span {
         Span {
             has_expired: true, ..
         } => Some(EXPIRED),
-        Span { has_gaps: true, .. } if gaps_hide => Some(COMPACTED),
+        Span { has_gaps: true, .. } if may_be_compacted => Some(COMPACTED),
         _ => None,
     };
-    let is_disproved = is_whole && spans.iter().any(|span| of_span(span).is_none());
+    let is_disproved = is_atomic && spans.iter().any(|span| of_span(span).is_none());
     spans.iter().find_map(of_span).filter(|_| !is_disproved)
 }
 
@@ -132,7 +132,7 @@ impl Search<'_> {
                     continue;
                 }
                 Ok(Err(error)) => return Err(error.into()),
-                Err(_) => return Err(KeyFault::InProgress.into()),
+                Err(_) => return Err(ClaimError::InProgress.into()),
             };
             let next = chunk.next.min(span.until);
             let records = &chunk.records[..chunk.records.partition_point(|r| r.offset < next)];
@@ -163,7 +163,7 @@ mod tests {
             has_gaps: kind == 'g',
         };
         // x has expired, g has gaps, and . is intact.
-        for (spans, is_whole, gaps_hide, expected) in [
+        for (spans, is_atomic, may_be_compacted, expected) in [
             ("..", false, true, None),
             ("gg", true, false, None),
             ("gg", true, true, Some(COMPACTED)),
@@ -174,7 +174,11 @@ mod tests {
             (".x", false, false, Some(EXPIRED)),
         ] {
             let all = Vec::from_iter(spans.chars().map(span));
-            assert_eq!(doubt(&all, is_whole, gaps_hide), expected, "{spans}");
+            assert_eq!(
+                doubt(&all, is_atomic, may_be_compacted),
+                expected,
+                "{spans}"
+            );
         }
     }
 }

@@ -19,7 +19,8 @@ pub struct ReplicaCheckpoint {
 }
 
 impl ReplicaCheckpoint {
-    /// How many of the first records are stored. The error is one that only has the offset of such a record.
+    /// How many of the first records are stored already. Fails with the offset of a record whose
+    /// time shows that it is not the one which was stored under that offset.
     pub fn known(&self, records: &[Record]) -> Result<usize, Position> {
         let known = records.partition_point(|record| Some(record.offset) <= self.through);
         let is_another = |record: &&Record| {
@@ -89,19 +90,20 @@ mod tests {
                     ..Record::omitted_at(at)
                 }
             }));
-            let (mut reach, mut copied) = (ReplicaCheckpoint::default(), Vec::new());
-            while reach.known(&source) != Ok(source.len()) {
-                let done = reach.known(&source).unwrap();
+            let mut checkpoint = ReplicaCheckpoint::default();
+            let mut copied = Vec::new();
+            while checkpoint.known(&source) != Ok(source.len()) {
+                let done = checkpoint.known(&source).unwrap();
                 let sent = &source[random.usize(..=done)..random.usize(done + 1..=source.len())];
-                let new = &sent[reach.known(sent).unwrap()..];
-                reach.plan(new);
+                let new = &sent[checkpoint.known(sent).unwrap()..];
+                checkpoint.plan(new);
                 let stored = new
                     .iter()
                     .filter(|record| !record.omitted)
                     .take(random.usize(..10));
                 let before = copied.len();
                 copied.extend(stored);
-                reach.settle(copied.len() - before);
+                checkpoint.settle(copied.len() - before);
             }
             assert_eq!(
                 copied,
@@ -111,7 +113,7 @@ mod tests {
                 time_ms: Some(30),
                 ..source[0].clone()
             };
-            assert_eq!(reach.known(&[anew]), Err(source[0].offset));
+            assert_eq!(checkpoint.known(&[anew]), Err(source[0].offset));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What is known of a keyed batch that may not be wholly stored. The store keeps it as JSON.
+//! What is known of a batch that may not be wholly stored. The store keeps it as JSON.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,19 +12,16 @@ use rioni_runtime::clock;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::reach::ReplicaCheckpoint;
-
 #[derive(Default, Serialize, Deserialize)]
-pub struct Progress {
-    /// How many the batch has.
+pub struct Progress<C> {
+    /// How many events the batch has.
     pub events: usize,
     /// The partitions of the events that are known to be stored, by their place in the batch.
     pub stored: BTreeMap<usize, u32>,
     /// The write whose outcome is not known.
     pub attempt: Option<Attempt>,
-    /// Only in the row of a replicated partition.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub reach: Option<ReplicaCheckpoint>,
+    #[serde(rename = "reach", skip_serializing_if = "Option::is_none")]
+    pub checkpoint: Option<C>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -44,9 +41,9 @@ pub struct Span {
     pub partition: u32,
     pub from: i64,
     pub until: i64,
-    /// Retention took some before they were searched.
+    /// Retention took some of the offsets before they were searched.
     pub has_expired: bool,
-    /// Some held no record, perhaps because of compaction.
+    /// Some offsets held no record, perhaps because of compaction.
     pub has_gaps: bool,
 }
 
