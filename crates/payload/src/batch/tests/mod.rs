@@ -1,6 +1,5 @@
 //! Batches from body to records or refusal, against real schemas.
 
-mod properties;
 mod records;
 mod refusals;
 mod syntax;

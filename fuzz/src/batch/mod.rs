@@ -1,6 +1,9 @@
 //! The input is a request's body. `serde_json` judges the server's splitter and splicer, and the
 //! command line's splitter.
 
+#[cfg(test)]
+mod tests;
+
 use std::sync::LazyLock;
 
 use rioni_model::{record::NewRecord, trace_context::TraceContext};
@@ -55,7 +58,7 @@ pub fn run(body: &[u8]) -> bool {
 }
 
 /// The events of a body, with the server's leniency about commas between them.
-pub fn plain_parse(body: &[u8]) -> Option<Vec<Value>> {
+fn plain_parse(body: &[u8]) -> Option<Vec<Value>> {
     const SPACE: [char; 4] = [' ', '\t', '\r', '\n'];
     let body = str::from_utf8(body).ok()?.trim_matches(SPACE);
     let mut rest = match body.strip_prefix('[') {

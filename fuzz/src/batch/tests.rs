@@ -1,10 +1,12 @@
 //! Seeded random batches, judged by a plain `serde_json` parse.
 
 use fastrand::Rng;
-use rioni_fuzz::batch::plain_parse;
 
 use super::*;
 
+/// The members that `metadata` must have.
+const REQUIRED: &str =
+    r#""eid":"5d1c3a80-7b52-4f0e-8c69-2e4b9a7d1f03","occurred_at":"2025-02-03T05:05:00+01:00""#;
 const SCALARS: [&str; 10] = [
     "0",
     "-0",
@@ -76,7 +78,7 @@ fn event(rng: &mut Rng) -> String {
         r#""event_type":"shop.order""#.to_owned(),
     ];
     metadata.retain(|_| rng.bool());
-    metadata.push(required());
+    metadata.push(REQUIRED.to_owned());
     let mut members = members(rng, 3);
     members.push(format!(
         "\"metadata\"\t:\t{}",
@@ -97,36 +99,28 @@ fn spaced(rng: &mut Rng, marked: &str) -> String {
         .collect()
 }
 
-fn enriched(mut event: Value, partition: u32) -> Value {
-    let metadata = &mut event["metadata"];
-    if metadata["flow_id"].as_str().is_none_or(str::is_empty) {
-        metadata["flow_id"] = json!(FLOW_ID);
-    }
-    metadata["event_type"] = json!("shop.order");
-    metadata["partition"] = json!(partition.to_string());
-    metadata["published_by"] = json!("till-4");
-    metadata["received_at"] = json!(RECEIVED_AT);
-    metadata["version"] = json!("1.2.0");
-    event
+fn text(record: &NewRecord) -> &str {
+    str::from_utf8(record.value.as_ref().unwrap()).unwrap()
 }
 
 #[test]
 fn splicing_equals_parsing_and_enriching() {
     let mut rng = Rng::with_seed(11);
-    let plain = Target::plain();
-    let business = Target::new(json!({"category": "business", "partition_count": 12}));
     for _ in 0..500 {
         let events: Vec<String> = (0..rng.usize(..4)).map(|_| event(&mut rng)).collect();
         let sent: Vec<String> = events.iter().map(|event| spaced(&mut rng, event)).collect();
         let body = format!("[{}]", sent.join(", "));
         let compact: Vec<String> = events.iter().map(|event| event.replace('\t', "")).collect();
-        assert_eq!(plain.stored(&body), compact);
+        let plain = PLAIN.publish(&PLAIN.definition, None, body.as_bytes());
+        let records = plain.unwrap().records;
+        assert_eq!(Vec::from_iter(records.iter().map(text)), compact);
 
-        let records = business.publish(&body).unwrap().records;
+        let business = BUSINESS.publish(&BUSINESS.definition, None, body.as_bytes());
+        let records = business.unwrap().records;
         assert_eq!(records.len(), sent.len());
         for (record, sent) in records.iter().zip(&sent) {
-            let stored = text(&record.value).unwrap();
-            let expected = enriched(serde_json::from_str(sent).unwrap(), record.partition);
+            let stored = text(record);
+            let expected = enriched(serde_json::from_str(sent).unwrap(), record.partition, false);
             assert_eq!(
                 serde_json::from_str::<Value>(stored).unwrap(),
                 expected,
@@ -153,8 +147,8 @@ fn mutate(rng: &mut Rng, body: &mut Vec<u8>) {
 #[test]
 fn damaged_bodies_are_accepted_only_if_they_are_json() {
     let mut rng = Rng::with_seed(12);
-    let plain = Target::plain();
-    let business = Target::new(json!({"category": "business"}));
+    let mut one_partition = BUSINESS.definition.clone();
+    one_partition.partition_count = 1;
     let (mut accepted, mut refused) = (0, 0);
     for _ in 0..5000 {
         let marked = event(&mut rng) + &event(&mut rng);
@@ -173,18 +167,18 @@ fn damaged_bodies_are_accepted_only_if_they_are_json() {
                 .map(|value| serde_json::from_slice(&value).unwrap())
                 .collect()
         };
-        if let Ok(prepared) = business.publish(&body) {
+        if let Ok(prepared) = BUSINESS.publish(&one_partition, None, &body) {
             let expected = reference
                 .iter()
                 .flatten()
-                .map(|event| enriched(event.clone(), 0));
+                .map(|event| enriched(event.clone(), 0, false));
             assert_eq!(
                 parsed(prepared.records),
                 expected.collect::<Vec<_>>(),
                 "{shown}"
             );
         }
-        match plain.publish(&body) {
+        match PLAIN.publish(&PLAIN.definition, None, &body) {
             Ok(prepared) => {
                 accepted += 1;
                 assert_eq!(Some(parsed(prepared.records)), reference, "{shown}");
