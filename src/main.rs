@@ -1,17 +1,17 @@
 //! Rioni, a REST event bus: the flags, and the wiring of the crates. `docs/architecture.md` is the map.
 
 mod commands;
-mod data;
 mod serve;
-use std::{process::ExitCode, time::Duration};
 
-use clap::{CommandFactory, Parser, Subcommand};
+use std::{path::PathBuf, process::ExitCode, time::Duration};
+
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use rioni_server::serve_sheet;
 use rioni_terminal::{exit, output};
-use rioni_tools::{bench, lag, relay};
+use rioni_tools::{bench, data, lag, relay};
 
-use self::commands::{consume, event_type, publish, subscription, tail};
+use self::commands::{consume, event_type, migrate, publish, subscription, tail};
 
 /// A REST event bus: validated events over plain HTTP, on Kafka or an embedded store.
 #[derive(Parser)]
@@ -42,13 +42,35 @@ enum Command {
     /// Load a server, measure it, and check that every event comes back
     Bench(Box<bench::Arguments>),
     /// Copy an embedded store, which may be running
-    Backup(data::backup::Arguments),
+    Backup {
+        #[command(flatten)]
+        from: DataDir,
+        /// The directory to create for the backup
+        target: PathBuf,
+    },
     /// Make a data directory from a backup
-    Restore(data::restore::Arguments),
+    Restore {
+        #[command(flatten)]
+        to: DataDir,
+        /// A directory that `rioni backup` made
+        source: PathBuf,
+    },
     /// Move a stopped embedded store to Kafka and Postgres, keeping every cursor
-    Migrate(Box<data::migrate::Arguments>),
+    Migrate(Box<migrate::Arguments>),
     /// Print a script that completes these commands in a shell
     Completions { shell: Shell },
+}
+
+#[derive(Args)]
+struct DataDir {
+    /// Directory of the embedded store
+    #[arg(
+        long,
+        env = "RIONI_DATA_DIR",
+        default_value = "rioni-data",
+        value_name = "DIR"
+    )]
+    data_dir: PathBuf,
 }
 
 #[global_allocator]
@@ -71,9 +93,9 @@ fn run(command: Command) -> anyhow::Result<()> {
             Command::Relay(arguments) => relay::run(*arguments, serve_sheet).await,
             Command::Lag(arguments) => lag::run(*arguments, serve_sheet).await,
             Command::Bench(arguments) => bench::run(*arguments).await,
-            Command::Backup(arguments) => data::backup::run(arguments).await,
-            Command::Restore(arguments) => data::restore::run(arguments),
-            Command::Migrate(arguments) => data::migrate::run(*arguments).await,
+            Command::Backup { from, target } => data::backup(&from.data_dir, &target).await,
+            Command::Restore { to, source } => data::restore(&source, &to.data_dir),
+            Command::Migrate(arguments) => migrate::run(*arguments).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "rioni", &mut script);

@@ -1,10 +1,11 @@
-//! The commands that talk to a running server.
+//! The flags and the output of the short commands.
 
 mod backlog;
 pub mod consume;
 mod definition;
 mod delivery;
 pub mod event_type;
+pub mod migrate;
 mod printer;
 pub mod publish;
 pub mod subscription;

@@ -5,9 +5,9 @@ use std::{fs::File, sync::Arc, time::Duration};
 use anyhow::{Context, bail, ensure};
 use rioni_log::{self as log, KafkaSettings, Log};
 use rioni_store::Store;
+use rioni_tools::data::directory;
 
 use super::{Flags, StorageFlags, credentials};
-use crate::data::directory;
 
 pub struct Storage {
     pub store: Store,

@@ -1,8 +1,10 @@
-//! The programs that run beside a bus: the relay, the lag monitor and the benchmark.
+//! The programs that run beside a bus: the relay, the lag monitor, the benchmark, and the
+//! commands for a data directory.
 //!
 //! Part of the `rioni` program. Its items are not public API.
 
 pub mod bench;
+pub mod data;
 mod end;
 mod end_flags;
 pub mod lag;

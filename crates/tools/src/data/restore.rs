@@ -3,32 +3,22 @@
 use std::{
     fs::{self, File},
     io,
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use anyhow::{Context, ensure};
-use clap::Args;
 use rioni_log::LogFile;
 use rioni_store::StoreFile;
 use rioni_terminal::output;
 
 use super::{
-    directory::{self, DataDir, LOCK, RESTORING},
+    directory::{self, LOCK, RESTORING},
     manifest::Manifest,
 };
 
 const FILES: [&str; 2] = [StoreFile::NAME, LogFile::NAME];
 
-#[derive(Args)]
-pub struct Arguments {
-    #[command(flatten)]
-    to: DataDir,
-    /// A directory that `rioni backup` made
-    source: PathBuf,
-}
-
-pub fn run(arguments: Arguments) -> anyhow::Result<()> {
-    let (source, target) = (&arguments.source, &arguments.to.data_dir);
+pub fn restore(source: &Path, target: &Path) -> anyhow::Result<()> {
     let cannot_restore = || format!("cannot restore {}", source.display());
     let manifest = Manifest::read(source).with_context(cannot_restore)?;
     let _lock = take(target).with_context(|| directory::cannot_use(target))?;

@@ -3,43 +3,32 @@
 //! The directory is the truth until it is marked as moved, and only then is the database opened
 //! to servers. So a crash never leaves both in use, and an attempt before the mark starts over.
 
-use std::{collections::HashSet, path::Path};
+use std::{collections::HashSet, path::Path, time::Duration};
 
 use anyhow::{Context, bail, ensure};
-use clap::{Args, value_parser};
 use indicatif::{ProgressBar, ProgressStyle};
-use rioni_log::{KafkaImport, LogFile, LogSettings, StoredTopic};
+use rioni_log::{KafkaImport, KafkaSettings, LogFile, LogSettings, StoredTopic};
 use rioni_model::renumbering::Renumbering;
 use rioni_store::{Arrival, Store, StoreFile};
-use rioni_terminal::{exit::Usage, output};
+use rioni_terminal::output;
 use uuid::Uuid;
 
 use super::{
     directory::{self, MOVED},
     records::TopicCopy,
 };
-use crate::serve::{StorageFlags, TimeFlags, database_url, kafka_settings};
 
 /// Tells this directory from others, wherever it is mounted.
 const IDENTITY: &str = "identity";
 
-#[derive(Args)]
-pub struct Arguments {
-    /// The largest event that the server took or will take
-    #[arg(long, env = "RIONI_MAX_EVENT_BYTES", default_value_t = 999_000, value_parser = value_parser!(u32).range(1..=64 << 20), value_name = "BYTES")]
-    max_event_bytes: u32,
-    #[command(flatten)]
-    storage: StorageFlags,
-    #[command(flatten)]
-    times: TimeFlags,
-}
-
-pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
-    let (flags, patience) = (&arguments.storage, arguments.times.connect_timeout);
-    let (Some(url), Some(brokers)) = (database_url(flags)?, &flags.kafka_brokers) else {
-        bail!(Usage("migrate needs --database-url and --kafka-brokers"));
-    };
-    let source = &flags.data_dir;
+/// `kafka` is called only if there is something left to copy.
+pub async fn migrate(
+    source: &Path,
+    database_url: &str,
+    connect_timeout: Duration,
+    kafka: impl FnOnce() -> anyhow::Result<KafkaSettings>,
+    settings: LogSettings,
+) -> anyhow::Result<()> {
     let unusable = || directory::cannot_use(source);
     directory::expect_data(source).with_context(unusable)?;
     let _lock = directory::lock(source).with_context(unusable)?;
@@ -47,17 +36,12 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     if moved.is_none() {
         (directory::expect_usable(source).await).with_context(unusable)?;
     }
-    let mut database = Arrival::connect(&url, patience).await?;
+    let mut database = Arrival::connect(database_url, connect_timeout).await?;
     let identity = identity(source).with_context(unusable)?;
     let attempt = match moved {
         Some(attempt) => attempt,
         None => {
-            let settings = LogSettings {
-                max_event_bytes: arguments.max_event_bytes as usize,
-                ..arguments.times.log_settings()
-            };
-            let kafka = kafka_settings(flags, brokers, patience)?;
-            let kafka = KafkaImport::open(kafka, settings).await?;
+            let kafka = KafkaImport::open(kafka()?, settings).await?;
             let attempt = Uuid::new_v4().to_string();
             database.begin(&identity, &attempt).await?;
             let copied = copy(source, &mut database, &kafka).await;

@@ -3,34 +3,22 @@
 use std::{
     fs::{self, DirBuilder},
     os::unix::fs::DirBuilderExt,
-    path::{self, Path, PathBuf},
+    path::{self, Path},
 };
 
 use anyhow::{Context, bail, ensure};
 use chrono::{SecondsFormat, Utc};
-use clap::Args;
 use rioni_log::LogFile;
 use rioni_store::StoreFile;
 use rioni_terminal::output;
 use uuid::Uuid;
 
-use super::{
-    directory::{self, DataDir},
-    manifest::Manifest,
-};
+use super::{directory, manifest::Manifest};
 
 const ATTEMPTS: u32 = 10;
 
-#[derive(Args)]
-pub struct Arguments {
-    #[command(flatten)]
-    from: DataDir,
-    /// The directory to create for the backup
-    target: PathBuf,
-}
-
-pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
-    let (source, target) = (&arguments.from.data_dir, path::absolute(&arguments.target)?);
+pub async fn backup(source: &Path, target: &Path) -> anyhow::Result<()> {
+    let target = path::absolute(target)?;
     let unusable = || directory::cannot_use(source);
     directory::expect_data(source).with_context(unusable)?;
     (directory::expect_usable(source).await).with_context(unusable)?;
@@ -59,7 +47,8 @@ fn expect_absent(target: &Path) -> anyhow::Result<()> {
 }
 
 async fn fill(source: &Path, draft: &Path) -> anyhow::Result<()> {
-    let (store, log) = (StoreFile::open(source), LogFile::open(source));
+    let store = StoreFile::open(source);
+    let log = LogFile::open(source);
     for _ in 0..ATTEMPTS {
         let started_at = Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true);
         if snapshot(&store, &log, draft).await? {

@@ -3,11 +3,10 @@
 use std::{
     fs::{self, File, TryLockError},
     io::{self, Write},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use anyhow::{Context, bail, ensure};
-use clap::Args;
 use rioni_log::LogFile;
 use rioni_store::StoreFile;
 use serde::{Deserialize, Serialize};
@@ -17,18 +16,6 @@ pub const LOCK: &str = "lock";
 pub const MOVED: &str = "moved";
 /// There while a restore is under way.
 pub const RESTORING: &str = "restoring";
-
-#[derive(Args)]
-pub struct DataDir {
-    /// Directory of the embedded store
-    #[arg(
-        long,
-        env = "RIONI_DATA_DIR",
-        default_value = "rioni-data",
-        value_name = "DIR"
-    )]
-    pub data_dir: PathBuf,
-}
 
 /// The number of each file's last migration.
 #[derive(Default, Serialize, Deserialize)]
