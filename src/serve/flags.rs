@@ -5,8 +5,9 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::ensure;
 use clap::{Args, builder::RangedU64ValueParser, value_parser};
 use rioni_bus::{
+    catalog::CatalogSettings,
     registry::{RegistrySettings, StorageSettings},
-    subscription::SubscriptionLimits,
+    subscription::{SubscriptionSettings, WebhookSettings},
 };
 use rioni_log::LogSettings;
 use rioni_model::limits::{BatchLimits, RegistryLimits};
@@ -248,7 +249,7 @@ fn topic_prefix(text: &str) -> Result<String, &'static str> {
 }
 
 impl Flags {
-    pub fn registry_settings(&self) -> anyhow::Result<RegistrySettings> {
+    pub fn catalog_settings(&self) -> anyhow::Result<CatalogSettings> {
         let flags = &self.event_types;
         ensure!(
             flags.retention_min_ms <= flags.retention_max_ms,
@@ -258,7 +259,7 @@ impl Flags {
             flags.default_partitions <= flags.max_partitions,
             "--default-partitions is above --max-partitions"
         );
-        Ok(RegistrySettings {
+        Ok(CatalogSettings {
             limits: RegistryLimits {
                 schema_bytes: self.limits.max_schema_bytes,
                 max_partitions: flags.max_partitions,
@@ -269,8 +270,13 @@ impl Flags {
                     .retention_default_ms
                     .clamp(flags.retention_min_ms, flags.retention_max_ms),
             },
+            strict_evolution: flags.strict_evolution,
+        })
+    }
+
+    pub fn registry_settings(&self) -> RegistrySettings {
+        RegistrySettings {
             schema_cache_bytes: self.limits.schema_cache_bytes,
-            topic_prefix: self.storage.kafka_topic_prefix.clone(),
             storages: StorageSettings {
                 own_brokers: self.storage.kafka_brokers.clone(),
                 secrets_dir: self.storage.storage_secrets_dir.clone(),
@@ -284,8 +290,7 @@ impl Flags {
                 streaming: self.times.stream_lease,
             },
             charter: self.access.charter().into(),
-            strict_evolution: flags.strict_evolution,
-        })
+        }
     }
 
     pub fn log_settings(&self) -> LogSettings {
@@ -321,10 +326,11 @@ impl LimitFlags {
         }
     }
 
-    pub fn subscriptions(&self) -> SubscriptionLimits {
-        SubscriptionLimits {
-            partitions: self.max_subscription_partitions,
-            dead_letters: self.max_dead_letters,
+    pub fn subscriptions(&self, webhooks: WebhookSettings) -> SubscriptionSettings {
+        SubscriptionSettings {
+            max_partitions: self.max_subscription_partitions,
+            max_dead_letters: self.max_dead_letters,
+            webhooks,
         }
     }
 

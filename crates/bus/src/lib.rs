@@ -3,6 +3,7 @@
 //! Part of the `rioni` program. Its items are not public API.
 
 pub mod admin;
+pub mod catalog;
 mod cpu;
 pub mod publish;
 pub mod readiness;

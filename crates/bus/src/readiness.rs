@@ -11,10 +11,11 @@ use std::{
 
 use parking_lot::Mutex;
 use rioni_log::Log;
+use rioni_runtime::workers::Workers;
 use rioni_store::{Priority, Store};
 use tokio::time::{Instant, sleep};
 
-use crate::registry::Registry;
+use crate::registry::Membership;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// One slow answer must not take every node out of service at once.
@@ -29,33 +30,36 @@ pub enum Need {
 }
 
 pub struct Readiness {
-    store: Store,
-    log: Arc<dyn Log>,
-    registry: Arc<Registry>,
-    store_answered: Mutex<Instant>,
-    log_answered: Mutex<Instant>,
+    membership: Arc<Membership>,
+    store_answered: Arc<Mutex<Instant>>,
+    log_answered: Arc<Mutex<Instant>>,
     leaving: AtomicBool,
 }
 
 impl Readiness {
     /// The store and the log have just been opened, which counts as an answer.
-    pub fn new(store: Store, log: Arc<dyn Log>, registry: Arc<Registry>) -> Self {
+    pub fn start(
+        store: Store,
+        log: Arc<dyn Log>,
+        membership: Arc<Membership>,
+        workers: &mut Workers,
+    ) -> Self {
+        let store_answered = Arc::new(Mutex::new(Instant::now()));
+        let log_answered = Arc::new(Mutex::new(Instant::now()));
+        let answered = store_answered.clone();
+        workers.spawn("ping the store", async move {
+            watch("store", &answered, || Priority::Lease.scope(store.ping())).await;
+        });
+        let answered = log_answered.clone();
+        workers.spawn("ping the log", async move {
+            watch("log", &answered, || log.ping()).await;
+        });
         Self {
-            store,
-            log,
-            registry,
-            store_answered: Instant::now().into(),
-            log_answered: Instant::now().into(),
+            membership,
+            store_answered,
+            log_answered,
             leaving: false.into(),
         }
-    }
-
-    pub async fn run(&self) {
-        tokio::join!(
-            watch("store", &self.store_answered, || Priority::Lease
-                .scope(self.store.ping())),
-            watch("log", &self.log_answered, || self.log.ping()),
-        );
     }
 
     /// From now on the node is never ready.
@@ -64,16 +68,16 @@ impl Readiness {
     }
 
     /// Empty if the node is ready. Anyone may ask, so the causes are only in the node's own log.
-    pub fn faults(&self, needs: &[Need]) -> Vec<&'static str> {
+    pub fn failures(&self, needs: &[Need]) -> Vec<&'static str> {
         let is_silent = |answered: &Mutex<Instant>| answered.lock().elapsed() > MAX_SILENCE;
-        let fault = |need: &Need| match need {
+        let failure = |need: &Need| match need {
             Need::Store => is_silent(&self.store_answered).then_some("the store does not answer"),
             Need::Log => is_silent(&self.log_answered).then_some("the log does not answer"),
-            Need::Lease => (!self.registry.holds_lease()).then_some("its lease has run out"),
+            Need::Lease => (!self.membership.holds_lease()).then_some("its lease has run out"),
         };
         let stopping = self.leaving.load(Relaxed).then_some("it is stopping");
-        let faults = needs.iter().filter_map(fault);
-        stopping.into_iter().chain(faults).collect()
+        let failures = needs.iter().filter_map(failure);
+        stopping.into_iter().chain(failures).collect()
     }
 }
 

@@ -5,3 +5,4 @@
 pub mod blocking;
 pub mod clock;
 pub mod secret_file;
+pub mod workers;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use rioni_model::record::WriteFailure;
 use rioni_payload::batch::BatchKind;
+use rioni_runtime::workers::LogFailure;
 use uuid::Uuid;
 
 use super::{
@@ -102,12 +103,9 @@ impl Publisher {
         Ok(Published::Partly(items))
     }
 
-    /// Removes expired keys until the future is dropped.
-    pub async fn run(&self) {
+    pub async fn remove_expired_keys(self) {
         loop {
-            if let Err(error) = self.store.remove_expired_publish_keys().await {
-                tracing::debug!(%error, "expired idempotency keys are left for the next round");
-            }
+            (self.store.remove_expired_publish_keys().await).or_log("remove expired keys");
             tokio::time::sleep(TIDY_INTERVAL).await;
         }
     }

@@ -31,6 +31,7 @@ pub use self::{
     replication::{ReplicateError, Replication},
 };
 use crate::{
+    catalog::Catalog,
     cpu::CpuQueue,
     registry::{Registry, RegistryError, WritePermit},
 };
@@ -38,6 +39,7 @@ use crate::{
 #[derive(Clone)]
 pub struct Publisher {
     registry: Arc<Registry>,
+    catalog: Arc<Catalog>,
     /// Only for fenced appends.
     store: Store,
     limits: BatchLimits,
@@ -93,12 +95,14 @@ pub enum PublishError {
 impl Publisher {
     pub fn new(
         registry: Arc<Registry>,
+        catalog: Arc<Catalog>,
         store: Store,
         limits: BatchLimits,
         longest_wait: Duration,
     ) -> Self {
         Self {
             registry,
+            catalog,
             store,
             limits,
             cpu: Arc::new(CpuQueue::new(longest_wait)),
@@ -162,7 +166,7 @@ impl Publisher {
         records: Vec<NewRecord>,
     ) -> Result<Vec<WriteFailure>, RegistryError> {
         let timeline = permit.loaded.timelines.active();
-        let log = self.registry.log(&timeline.storage).await?;
+        let log = self.registry.logs.get(&timeline.storage).await?;
         self.require_lease(permit)?;
         let sizes = records.iter().map(NewRecord::size_bytes).collect();
         let failures = log.append(&timeline.topic, records).await?;

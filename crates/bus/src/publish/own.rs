@@ -17,7 +17,7 @@ impl Publisher {
         system_type: SystemType,
         forms: &[String],
     ) -> Result<(), String> {
-        self.registry
+        self.catalog
             .ensure(system_type)
             .await
             .map_err(|error| error.to_string())?;
@@ -30,7 +30,7 @@ impl Publisher {
                 body: Bytes::copy_from_slice(form.as_bytes()),
                 flow_id: Uuid::new_v4().to_string(),
                 trace: None,
-                rights: self.registry.rights(Caller::Server),
+                rights: self.registry.policy.rights(Caller::Server),
                 addressee: None,
                 key: None,
                 sent_digest: None,

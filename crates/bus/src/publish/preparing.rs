@@ -55,7 +55,7 @@ impl Publisher {
     ) -> Result<Prepared, PublishError> {
         let Publication { format, body, .. } = publication;
         let schema = match format.is_json() && publication.kind == BatchKind::Events {
-            true => Some(self.registry.validator(&permit.loaded).await?),
+            true => Some(self.registry.validators.validator(&permit.loaded).await?),
             false => None,
         };
         let fields = publication.trace.iter().flat_map(TraceContext::fields);
@@ -119,13 +119,22 @@ impl Publisher {
         loaded: &Arc<Loaded>,
         version: &str,
     ) -> Result<Option<Checker>, RegistryError> {
-        if let Some(schema) = self.registry.avro_schema(loaded, version).await? {
+        if let Some(schema) = self
+            .registry
+            .validators
+            .avro_schema(loaded, version)
+            .await?
+        {
             return Ok(Some(Checker::Avro(schema)));
         }
         let Ok(version) = version.parse() else {
             return Ok(None);
         };
-        let validator = self.registry.validator_for_copies(loaded, version).await?;
+        let validator = self
+            .registry
+            .validators
+            .validator_for_copies(loaded, version)
+            .await?;
         Ok(validator.map(Checker::Json))
     }
 }

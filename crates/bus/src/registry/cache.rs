@@ -38,7 +38,7 @@ struct State {
     revisions: HashMap<String, i64>,
     /// Evicted, but perhaps with writes still running.
     draining: Vec<Arc<Loaded>>,
-    /// They outlive a type's revisions, but not the type. Each with the revision first loaded.
+    /// They last as long as their event type. Each has the revision at which it was first loaded.
     counters: HashMap<EventTypeName, (i64, Arc<Counters>)>,
 }
 
@@ -59,7 +59,7 @@ impl Cache {
     }
 
     /// After a change, thousands of streams miss at once; only the first should ask the store.
-    pub async fn turn_to_load(&self, name: &EventTypeName) -> MutexGuard<'_, ()> {
+    pub async fn lock_for_loading(&self, name: &EventTypeName) -> MutexGuard<'_, ()> {
         let stripe = crc32fast::hash(name.as_str().as_bytes()) as usize % self.loading.len();
         self.loading[stripe].lock().await
     }
@@ -135,18 +135,20 @@ impl Cache {
         self.applied.notify_one();
     }
 
-    /// Waits for a new revision, then for the writes that began before it.
-    pub async fn confirm_next(&self) {
-        self.applied.notified().await;
-        let (revision, draining) = {
-            let mut state = self.state.write();
-            (state.revision, std::mem::take(&mut state.draining))
-        };
-        for entry in draining {
-            entry.writes_drained().await;
+    /// Waits for each new revision, then for the writes that began before it.
+    pub async fn confirm_revisions(self: Arc<Self>) {
+        loop {
+            self.applied.notified().await;
+            let (revision, draining) = {
+                let mut state = self.state.write();
+                (state.revision, std::mem::take(&mut state.draining))
+            };
+            for entry in draining {
+                entry.writes_drained().await;
+            }
+            self.confirmed_revision.store(revision, Ordering::SeqCst);
+            self.confirmed.notify_one();
         }
-        self.confirmed_revision.store(revision, Ordering::SeqCst);
-        self.confirmed.notify_one();
     }
 
     pub fn confirmed_revision(&self) -> i64 {

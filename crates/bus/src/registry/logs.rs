@@ -2,14 +2,13 @@
 
 use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
+use derive_new::new;
 use parking_lot::Mutex;
 use rioni_log::{self as log, KafkaSettings, Log, LogError, LogSettings};
 use rioni_model::storage::{KafkaConfiguration, OWN_STORAGE};
 use rioni_runtime::{blocking::off_thread, secret_file};
-use rioni_store::{Priority, StoreError};
+use rioni_store::{Priority, Store, StoreError};
 use tokio::{sync::OnceCell, time::timeout};
-
-use super::Registry;
 
 /// What the flags say about storages.
 #[derive(Clone, Debug)]
@@ -25,26 +24,22 @@ pub struct StorageSettings {
 
 type Opened = (KafkaConfiguration, Arc<dyn Log>);
 
+#[derive(new)]
 pub struct Logs {
+    store: Store,
+    pub(crate) settings: StorageSettings,
     own: Arc<dyn Log>,
     /// A log closes when its last user lets go.
+    #[new(default)]
     others: Mutex<HashMap<String, Arc<OnceCell<Opened>>>>,
 }
 
 impl Logs {
-    pub fn new(own: Arc<dyn Log>) -> Self {
-        let others = Mutex::default();
-        Self { own, others }
-    }
-}
-
-impl Registry {
-    pub async fn log(&self, storage: &str) -> Result<Arc<dyn Log>, LogError> {
+    pub async fn get(&self, storage: &str) -> Result<Arc<dyn Log>, LogError> {
         if storage == OWN_STORAGE {
-            return Ok(self.logs.own.clone());
+            return Ok(self.own.clone());
         }
         let cell = self
-            .logs
             .others
             .lock()
             .entry(storage.to_owned())
@@ -53,20 +48,20 @@ impl Registry {
         if let Some((_, log)) = cell.get() {
             return Ok(log.clone());
         }
-        // Those who wait try in turn, so the time of each has a bound of its own.
-        let patience = self.settings.storages.connect_timeout * 2;
+        // If one caller fails to open it the next tries, so each has its own timeout.
+        let limit = self.settings.connect_timeout * 2;
         let opening = Box::pin(cell.get_or_try_init(|| self.open_log(storage)));
-        let opened = timeout(patience, opening).await;
+        let opened = timeout(limit, opening).await;
         let opened = opened.unwrap_or_else(|_| Err("it did not answer in time".to_owned()));
         let failed = |cause| LogError::Unavailable(format!("the storage {storage}: {cause}"));
         Ok(opened.map_err(failed)?.1.clone())
     }
 
     /// A storage that was deleted may have been registered again, with other settings.
-    pub(super) async fn drop_changed_logs(&self) -> Result<(), StoreError> {
-        if !self.logs.others.lock().is_empty() {
+    pub(super) async fn drop_changed(&self) -> Result<(), StoreError> {
+        if !self.others.lock().is_empty() {
             let stored = self.store.storages().await?;
-            self.logs.others.lock().retain(|id, cell| {
+            self.others.lock().retain(|id, cell| {
                 let opened = cell.get();
                 opened.is_some_and(|(kafka, _)| stored.get(id) == Some(kafka))
             });
@@ -75,13 +70,13 @@ impl Registry {
     }
 
     async fn open_log(&self, storage: &str) -> Result<Opened, String> {
-        // A commit may be among those who wait for this.
+        // A commit may be waiting for this, so the query has its priority.
         let stored = Priority::Commit.scope(self.store.storages()).await;
         let stored = stored.map_err(|error| error.to_string());
         let kafka = stored?.remove(storage).ok_or("it is not registered")?;
-        let (settings, definition) = (self.settings.storages.clone(), kafka.clone());
+        let (settings, definition) = (self.settings.clone(), kafka.clone());
         let client = off_thread(move || settings.client_for(definition)).await?;
-        let log = log::open_kafka(client, self.settings.storages.log.clone()).await;
+        let log = log::open_kafka(client, self.settings.log.clone()).await;
         Ok((kafka, log.map_err(|error| error.to_string())?))
     }
 }

@@ -43,6 +43,7 @@ impl AvroSchemas {
                 .await
                 .map_err(unavailable)?;
             let schema = registry
+                .validators
                 .avro_schema(&loaded, &id.1)
                 .await
                 .map_err(unavailable)?;

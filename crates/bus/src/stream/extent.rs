@@ -60,7 +60,7 @@ async fn bounds(
     partitions: &[u32],
 ) -> Result<Vec<Bounds>, LogError> {
     let ask = async {
-        let log = registry.log(&timeline.storage).await?;
+        let log = registry.logs.get(&timeline.storage).await?;
         log.bounds(&timeline.topic, partitions).await
     };
     if timeline.last_offsets.is_none() {
@@ -129,7 +129,7 @@ impl Extent<'_> {
     async fn before(&self, time: Timestamp) -> Result<Position, LogError> {
         for (timeline, (_, bounds)) in self.timelines.live().zip(&self.spans) {
             // Kafka reads negative times as commands.
-            let first = (self.registry.log(&timeline.storage).await?)
+            let first = (self.registry.logs.get(&timeline.storage).await?)
                 .offset_at(&timeline.topic, self.partition, time.millis().max(0))
                 .await?;
             if first < bounds.end {

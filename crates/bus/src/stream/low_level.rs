@@ -289,10 +289,10 @@ impl LowLevelStream {
 /// Resolves once the caller could not open this stream again, or that cannot be shown.
 /// With `wants_all`, also once a reconnect would gain partitions.
 async fn until_outdated(streams: &Streams, opened: Arc<Loaded>, caller: Caller, wants_all: bool) {
-    let mut gateway = streams.registry.watch_gateway();
+    let mut gateway = streams.registry.policy.watch_gateway();
     while let Ok(loaded) = Box::pin(streams.load_to_stream(
         &opened.event_type.name,
-        &streams.registry.rights(caller.clone()),
+        &streams.registry.policy.rights(caller.clone()),
     ))
     .await
         && loaded.continues(&opened)

@@ -79,13 +79,13 @@ impl PartitionReader {
     /// While this holds, no switch has taken the active timeline's last offsets. The lease comes
     /// first, since a node applies what it has missed before it renews that.
     fn is_current(&self) -> bool {
-        self.registry.holds_lease() && !self.loaded.is_outdated()
+        self.registry.membership.holds_lease() && !self.loaded.is_outdated()
     }
 
     async fn reload(&mut self) -> Result<(), LogError> {
         let unavailable = |error: RegistryError| LogError::Unavailable(error.to_string());
         let deadline = Instant::now() + LEASE_TIMEOUT;
-        while !self.registry.holds_lease() {
+        while !self.registry.membership.holds_lease() {
             if Instant::now() >= deadline {
                 return Err(unavailable(RegistryError::LeaseExpired));
             }
@@ -121,7 +121,7 @@ impl PartitionReader {
             Some(reader) => reader,
             none => {
                 let (registry, storage) = (self.registry.clone(), timeline.storage.clone());
-                let log = on_its_own(async move { registry.log(&storage).await }).await??;
+                let log = on_its_own(async move { registry.logs.get(&storage).await }).await??;
                 none.insert(log.reader(&timeline.topic, self.partition, start.offset + 1))
             }
         };

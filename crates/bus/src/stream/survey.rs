@@ -69,7 +69,7 @@ impl Streams {
     ) -> Result<Survey<'a>, StreamError> {
         let extents = extents(&self.registry, &loaded.timelines, &partitions).await?;
         // Otherwise the timeline may have closed, and its topic's end lie past the seam.
-        if !partitions.is_empty() && !self.registry.holds_lease() {
+        if !partitions.is_empty() && !self.registry.membership.holds_lease() {
             return Err(RegistryError::LeaseExpired.into());
         }
         extents

@@ -1,16 +1,20 @@
 //! The rights that each use of a subscription needs.
 
+use std::sync::Arc;
+
+use derive_new::new;
 use rioni_model::{
-    rights::{Denied, Right, Rights},
+    rights::{Caller, Denied, Right, Rights},
     subscription::{Subscription, delivery::Mode, ending::Ending},
 };
-use rioni_store::Priority;
+use rioni_store::{DeliveryState, Priority, Store};
 use uuid::Uuid;
 
-use super::{Result, SubscriptionError, Subscriptions};
+use super::{Result, SubscriptionError};
+use crate::registry::Registry;
 
 #[derive(Clone, Copy)]
-pub enum Use {
+pub enum Operation {
     View,
     Stats,
     Manage,
@@ -31,7 +35,7 @@ pub enum Use {
     Fill,
 }
 
-impl Use {
+impl Operation {
     /// The rights on the subscription, the one on each event type, and whether the blacklist applies.
     fn needs(self) -> (&'static [Right], Option<Right>, bool) {
         match self {
@@ -52,17 +56,29 @@ impl Use {
     }
 }
 
-impl Subscriptions {
-    pub async fn get_for(&self, id: Uuid, rights: &Rights, intent: Use) -> Result<Subscription> {
-        let priority = match intent {
-            Use::Commit => Priority::Commit,
+/// Finds a subscription for a caller who may use it.
+#[derive(new)]
+pub struct Access {
+    store: Store,
+    registry: Arc<Registry>,
+}
+
+impl Access {
+    pub async fn get_for(
+        &self,
+        id: Uuid,
+        rights: &Rights,
+        operation: Operation,
+    ) -> Result<Subscription> {
+        let priority = match operation {
+            Operation::Commit => Priority::Commit,
             _ => Priority::current(),
         };
         let subscription = priority.scope(self.get(id)).await?;
-        self.check(&subscription, rights, intent).await?;
-        let needs = match intent {
-            Use::Stream | Use::Commit => Mode::Stream,
-            Use::ManageWebhook => Mode::Webhook,
+        self.check(&subscription, rights, operation).await?;
+        let needs = match operation {
+            Operation::Stream | Operation::Commit => Mode::Stream,
+            Operation::ManageWebhook => Mode::Webhook,
             _ => return Ok(subscription),
         };
         match subscription.mode() {
@@ -75,9 +91,9 @@ impl Subscriptions {
         &self,
         subscription: &Subscription,
         rights: &Rights,
-        intent: Use,
+        operation: Operation,
     ) -> Result<()> {
-        let (on_subscription, on_event_types, consumes) = intent.needs();
+        let (on_subscription, on_event_types, consumes) = operation.needs();
         for right in on_subscription {
             rights.on_subscription(subscription, *right)?;
         }
@@ -92,23 +108,44 @@ impl Subscriptions {
         Ok(())
     }
 
-    /// Why an open stream could not be opened again.
+    /// Why an open stream has to end, if its rights or its subscription have changed.
     pub(super) async fn recheck(
         &self,
         opened: &Subscription,
         rights: &Rights,
     ) -> Result<Option<Ending>> {
-        let intent = match opened.mode() {
-            Mode::Stream => Use::Stream,
-            Mode::Queue => Use::Fill,
-            Mode::Webhook => Use::Push,
+        let operation = match opened.mode() {
+            Mode::Stream => Operation::Stream,
+            Mode::Queue => Operation::Fill,
+            Mode::Webhook => Operation::Push,
         };
-        match self.get_for(opened.id, rights, intent).await {
+        match self.get_for(opened.id, rights, operation).await {
             Ok(now) => Ok((!now.delivers_like(opened)).then_some(Ending::Changed)),
             Err(SubscriptionError::Denied(Denied::Blocked(_))) => Ok(Some(Ending::Blocked)),
             Err(SubscriptionError::Denied(_)) => Ok(Some(Ending::Forbidden)),
             Err(SubscriptionError::NoSuchSubscription(_)) => Ok(Some(Ending::Deleted)),
             Err(error) => Err(error),
         }
+    }
+
+    pub(super) async fn get(&self, id: Uuid) -> Result<Subscription> {
+        self.store
+            .subscription(id)
+            .await?
+            .ok_or_else(|| SubscriptionError::NoSuchSubscription(id.to_string()))
+    }
+
+    pub(super) async fn delivery_state(&self, id: Uuid) -> Result<DeliveryState> {
+        let state = self.store.delivery_state(id).await?;
+        state.ok_or_else(|| SubscriptionError::NoSuchSubscription(id.to_string()))
+    }
+
+    pub(super) fn rights_of(&self, state: &DeliveryState) -> Rights {
+        self.registry.policy.rights(
+            state
+                .principal
+                .clone()
+                .map_or(Caller::Anyone, Caller::Bearer),
+        )
     }
 }

@@ -11,12 +11,12 @@ use super::{Result, SubscriptionError};
 const TOTAL_BYTES: usize = 64 << 20;
 /// A subscription always gets this much, so that those with small events never wait for the others.
 const ASSURED_BYTES: usize = 16 << 10;
-/// Nothing counts for more, so that an event of any size gets its turn.
-const MAX_SHARE_BYTES: usize = TOTAL_BYTES / 4;
+/// Nothing counts for more, so that an event of any size can be sent.
+const MAX_RESERVATION_BYTES: usize = TOTAL_BYTES / 4;
 const WAIT_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Default)]
-pub struct Budget(Arc<Shared>);
+pub struct EventBudget(Arc<Shared>);
 
 #[derive(Default)]
 struct Shared {
@@ -31,16 +31,16 @@ struct Used {
 }
 
 /// A part of the budget, given back on drop.
-pub struct Share {
-    budget: Budget,
+pub struct Reservation {
+    budget: EventBudget,
     subscription: Uuid,
     bytes: usize,
 }
 
-impl Budget {
+impl EventBudget {
     /// A subscription holds no more than it leaves free, so clients that do not read cannot take it all.
-    pub fn try_take(&self, subscription: Uuid, bytes: usize) -> Option<Share> {
-        let bytes = bytes.min(MAX_SHARE_BYTES);
+    pub fn try_take(&self, subscription: Uuid, bytes: usize) -> Option<Reservation> {
+        let bytes = bytes.min(MAX_RESERVATION_BYTES);
         let mut used = self.0.used.lock();
         let own = used.by_subscription.get(&subscription).unwrap_or(&0) + bytes;
         let left = TOTAL_BYTES.saturating_sub(used.total + bytes);
@@ -49,39 +49,39 @@ impl Budget {
         }
         used.total += bytes;
         used.by_subscription.insert(subscription, own);
-        Some(Share {
+        Some(Reservation {
             budget: self.clone(),
             subscription,
             bytes,
         })
     }
 
-    pub async fn take(&self, subscription: Uuid, bytes: usize) -> Share {
+    pub async fn take(&self, subscription: Uuid, bytes: usize) -> Reservation {
         loop {
             let freed = self.0.freed.notified();
-            if let Some(share) = self.try_take(subscription, bytes) {
-                return share;
+            if let Some(reservation) = self.try_take(subscription, bytes) {
+                return reservation;
             }
             freed.await;
         }
     }
 
     /// For a request that can still be refused.
-    pub async fn take_soon(&self, subscription: Uuid, bytes: usize) -> Result<Share> {
-        let share = timeout(WAIT_TIMEOUT, self.take(subscription, bytes)).await;
-        share.map_err(|_| {
+    pub async fn take_soon(&self, subscription: Uuid, bytes: usize) -> Result<Reservation> {
+        let reservation = timeout(WAIT_TIMEOUT, self.take(subscription, bytes)).await;
+        reservation.map_err(|_| {
             SubscriptionError::Unavailable("This node holds too many replies that are not yet read")
         })
     }
 }
 
-impl Share {
+impl Reservation {
     pub fn covers(&self, bytes: usize) -> bool {
-        self.bytes >= bytes.min(MAX_SHARE_BYTES)
+        self.bytes >= bytes.min(MAX_RESERVATION_BYTES)
     }
 }
 
-impl Drop for Share {
+impl Drop for Reservation {
     fn drop(&mut self) {
         let mut used = self.budget.0.used.lock();
         used.total -= self.bytes;
@@ -100,7 +100,7 @@ mod tests {
 
     #[test]
     fn each_subscription_leaves_room_for_the_next() {
-        let budget = Budget::default();
+        let budget = EventBudget::default();
         let take_all = |bytes| {
             let id = Uuid::new_v4();
             Vec::from_iter(std::iter::from_fn(|| budget.try_take(id, bytes)))

@@ -1,11 +1,14 @@
 //! Commits and heartbeats. Any node takes them, and tells the one that holds the stream.
 
+use std::sync::Arc;
+
 use rioni_model::subscription::{Subscription, TypedCursor};
-use rioni_store::{Commit, CommitVerdict, Priority, Signal, StoreError};
-use tokio::sync::{Mutex, mpsc, oneshot};
+use rioni_runtime::workers::Workers;
+use rioni_store::{Commit, CommitVerdict, Priority, Signal, Store, StoreError};
+use tokio::sync::{mpsc, oneshot};
 use uuid::Uuid;
 
-use super::{Result, SubscriptionError, Subscriptions, cursors::Check};
+use super::{CommitError, Cursors, Mailboxes, Result, SubscriptionError, cursors::CursorCheck};
 
 const MAX_QUEUED: usize = 4096;
 const MAX_IN_TRANSACTION: usize = 128;
@@ -18,56 +21,55 @@ const UNCERTAIN: SubscriptionError = SubscriptionError::Unavailable(
 /// The reply is dropped if the store failed, and `None` if the commit met a lock.
 type Queued = (Commit, oneshot::Sender<Option<CommitVerdict>>);
 
-pub struct CommitQueue {
-    unwritten: Channel<Queued>,
+pub struct Committer {
+    store: Store,
+    cursors: Arc<Cursors>,
+    mailboxes: Mailboxes,
+    unwritten: mpsc::Sender<Queued>,
     /// Applied, for streams on other nodes.
-    unsignalled: Channel<Commit>,
+    unsignalled: mpsc::Sender<Commit>,
 }
 
-struct Channel<T> {
-    sender: mpsc::Sender<T>,
-    receiver: Mutex<mpsc::Receiver<T>>,
-}
-
-impl CommitQueue {
-    pub fn new() -> Self {
-        Self {
-            unwritten: Channel::new(),
-            unsignalled: Channel::new(),
-        }
+impl Committer {
+    pub(super) fn start(
+        store: Store,
+        cursors: Arc<Cursors>,
+        mailboxes: Mailboxes,
+        workers: &mut Workers,
+    ) -> Arc<Self> {
+        let (unwritten, to_write) = mpsc::channel(MAX_QUEUED);
+        let (unsignalled, to_signal) = mpsc::channel(MAX_QUEUED);
+        let signal = signal_commits(store.clone(), to_signal);
+        workers.spawn("signal commits", Priority::Commit.scope(signal));
+        let committer = Arc::new(Self {
+            store,
+            cursors,
+            mailboxes,
+            unwritten,
+            unsignalled,
+        });
+        let write = committer.clone().write_commits(to_write);
+        workers.spawn("write commits", Priority::Commit.scope(write));
+        committer
     }
-}
 
-impl<T> Channel<T> {
-    fn new() -> Self {
-        let (sender, receiver) = mpsc::channel(MAX_QUEUED);
-        Self {
-            sender,
-            receiver: receiver.into(),
-        }
-    }
-}
-
-impl Subscriptions {
     /// Durable once it returns. Says for each cursor whether it moved the position.
     pub async fn commit(
         &self,
         subscription: &Subscription,
         stream: Uuid,
         cursors: &[TypedCursor],
-    ) -> Result<Vec<bool>> {
-        let located = self.locate(subscription, cursors, Check::Committable);
+    ) -> Result<Vec<bool>, CommitError> {
+        let located = self
+            .cursors
+            .locate(subscription, cursors, CursorCheck::Committable);
         let commit = Commit {
             subscription: subscription.id,
             stream,
             cursors: Priority::Commit.scope(located).await?,
         };
         let (reply, verdict) = oneshot::channel();
-        let queued = self
-            .commits
-            .unwritten
-            .sender
-            .try_send((commit.clone(), reply));
+        let queued = self.unwritten.try_send((commit.clone(), reply));
         queued.map_err(|_| SubscriptionError::Unavailable("Too many commits are waiting"))?;
         let verdict = match verdict.await.map_err(|_| UNCERTAIN)? {
             Some(verdict) => verdict,
@@ -75,10 +77,8 @@ impl Subscriptions {
         };
         match verdict {
             CommitVerdict::Applied(moved) => Ok(moved),
-            CommitVerdict::NoStream(ending) => {
-                Err(SubscriptionError::NoSuchStream { stream, ending })
-            }
-            CommitVerdict::NotOwned(key) => Err(SubscriptionError::NotOwned { stream, key }),
+            CommitVerdict::NoStream(ending) => Err(CommitError::NoSuchStream { stream, ending }),
+            CommitVerdict::NotOwned(key) => Err(CommitError::NotOwned { stream, key }),
         }
     }
 
@@ -97,18 +97,22 @@ impl Subscriptions {
     }
 
     fn tell_stream(&self, commit: Commit, verdict: &CommitVerdict) {
-        if matches!(verdict, CommitVerdict::Applied(_)) && !self.hub.deliver(&commit) {
+        if matches!(verdict, CommitVerdict::Applied(_)) && !self.mailboxes.deliver(&commit) {
             // If there is no room, the other node's poll finds the commit.
-            let _ = self.commits.unsignalled.sender.try_send(commit);
+            let _ = self.unsignalled.try_send(commit);
         }
     }
 
     /// Restarts the stream's commit clock, and moves no cursor.
-    pub async fn heartbeat(&self, subscription: &Subscription, stream: Uuid) -> Result<()> {
+    pub async fn heartbeat(
+        &self,
+        subscription: &Subscription,
+        stream: Uuid,
+    ) -> Result<(), CommitError> {
         let beat = async {
-            let openness = self.store.heartbeat(subscription.id, stream).await?;
-            openness.map_err(|ending| SubscriptionError::NoSuchStream { stream, ending })?;
-            if !self.hub.mark_stream_stale(stream) {
+            let open = self.store.heartbeat(subscription.id, stream).await?;
+            open.map_err(|ending| CommitError::NoSuchStream { stream, ending })?;
+            if !self.mailboxes.mark_stream_stale(stream) {
                 self.store.signal(Signal::Heartbeat(stream)).await;
             }
             Ok(())
@@ -116,14 +120,8 @@ impl Subscriptions {
         Priority::Commit.scope(beat).await
     }
 
-    /// Give it a task of its own. It ends when the future is dropped.
-    pub async fn run_commits(&self) {
-        let both = async { tokio::join!(self.write_commits(), self.signal_commits()) };
-        Priority::Commit.scope(both).await;
-    }
-
-    async fn write_commits(&self) {
-        let (mut queue, mut batch) = (self.commits.unwritten.receiver.lock().await, Vec::new());
+    async fn write_commits(self: Arc<Self>, mut queue: mpsc::Receiver<Queued>) {
+        let mut batch = Vec::new();
         while queue.recv_many(&mut batch, MAX_IN_TRANSACTION).await > 0 {
             let (commits, replies): (Vec<_>, Vec<oneshot::Sender<_>>) = batch.drain(..).unzip();
             let verdicts = self
@@ -140,27 +138,21 @@ impl Subscriptions {
             }
         }
     }
+}
 
-    async fn signal_commits(&self) {
-        let (mut queue, mut batch) = (self.commits.unsignalled.receiver.lock().await, Vec::new());
-        while queue.recv_many(&mut batch, MAX_IN_TRANSACTION).await > 0 {
-            let single = |commit: &Commit, cursor: &(_, _)| Commit {
-                cursors: vec![Clone::clone(cursor)],
-                ..*commit
-            };
-            let singles: Vec<_> = batch
-                .iter()
-                .flat_map(|commit| {
-                    commit
-                        .cursors
-                        .iter()
-                        .map(move |cursor| single(commit, cursor))
-                })
-                .collect();
-            batch.clear();
-            for commits in singles.chunks(CURSORS_PER_SIGNAL) {
-                self.store.signal(Signal::Commits(commits.to_vec())).await;
-            }
+async fn signal_commits(store: Store, mut queue: mpsc::Receiver<Commit>) {
+    let mut batch = Vec::new();
+    while queue.recv_many(&mut batch, MAX_IN_TRANSACTION).await > 0 {
+        let mut singles = Vec::new();
+        for commit in batch.drain(..) {
+            singles.extend(commit.cursors.into_iter().map(|cursor| Commit {
+                subscription: commit.subscription,
+                stream: commit.stream,
+                cursors: vec![cursor],
+            }));
+        }
+        for commits in singles.chunks(CURSORS_PER_SIGNAL) {
+            store.signal(Signal::Commits(commits.to_vec())).await;
         }
     }
 }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde::Serialize;
 
-use super::budget::Share;
+use super::budget::Reservation;
 use crate::stream::text::Text;
 
 /// A JSON object whose last member is an event.
@@ -16,7 +16,7 @@ pub struct Item {
 #[derive(Default)]
 pub struct Items {
     pub items: Vec<Item>,
-    pub share: Option<Share>,
+    pub reservation: Option<Reservation>,
 }
 
 impl Item {

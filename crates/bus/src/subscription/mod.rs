@@ -1,184 +1,172 @@
 //! Subscriptions: streams whose positions the bus keeps. The store coordinates the nodes.
 
 mod access;
-mod attendance;
-mod bells;
 mod budget;
+mod catalog;
 mod commits;
 mod cursors;
 mod dead_letters;
-mod delivery_stats;
-mod hub;
+mod dispatcher;
+mod errors;
 mod items;
-mod lag;
-mod lag_report;
-mod leases;
+mod mailboxes;
+mod open_events;
 mod queue;
 mod repartition;
-mod reset;
-mod resource;
 mod session;
 mod stats;
-mod upkeep;
+mod wakeups;
 mod webhook;
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
-};
+use std::sync::Arc;
 
-use rioni_log::LogError;
-use rioni_model::{
-    cursor::CursorError,
-    faults::Invalid,
-    quoted,
-    rights::Denied,
-    subscription::{PartitionKey, assignment::NoRoom, delivery::Mode, ending::Ending},
-};
-use rioni_store::{AssignmentTx, Priority, Store, StoreError};
-use tokio::sync::Notify;
+use rioni_runtime::workers::Workers;
+use rioni_store::{AssignmentTx, Store};
 use tokio_util::task::TaskTracker;
 use uuid::Uuid;
 
 pub use self::{
-    access::Use, dead_letters::LetterStart, items::Items, lag::LagWatch, resource::Creation,
-    stats::Depth, webhook::Webhooks,
-};
-use self::{bells::Wakeups, budget::Budget, commits::CommitQueue, hub::Hub};
-use crate::{
-    publish::Publisher,
-    registry::{Registry, RegistryError},
-    stream::{StreamError, Streams},
-};
-
-#[derive(Clone, Copy)]
-pub struct SubscriptionLimits {
-    pub partitions: usize,
-    pub dead_letters: i64,
-}
-
-pub struct Subscriptions {
-    store: Store,
-    registry: Arc<Registry>,
-    streams: Streams,
-    publisher: Publisher,
-    limits: SubscriptionLimits,
-    hub: Hub,
-    commits: CommitQueue,
-    parked: Notify,
-    /// For `receive`, and for listing and replaying dead letters.
-    replies: Budget,
-    webhook_bodies: Budget,
-    bells: Wakeups,
-    webhooks: Webhooks,
-    /// A queue or a webhook may be waiting for a node.
-    unattended: Notify,
-    is_leaving: AtomicBool,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum SubscriptionError {
-    #[error("Subscription with id {} does not exist.", quoted(.0))]
-    NoSuchSubscription(String),
-    #[error("The subscription has no dead letter with id {}.", quoted(.0))]
-    NoSuchDeadLetter(String),
-    #[error(transparent)]
-    NoRoom(#[from] NoRoom),
-    #[error(transparent)]
-    Denied(#[from] Denied),
-    #[error("This call needs the delivery mode {needs}, and the subscription's is {is}.")]
-    WrongMode { is: Mode, needs: Mode },
-    #[error(
-        "The subscription {0} has this owner, group and event types, but another filter or delivery. Update it, or use another consumer_group."
-    )]
-    ExistsOtherwise(Uuid),
-    #[error(
-        "The webhook cannot be resumed with its own rights. {0} With take_over=true it gets yours."
-    )]
-    Powerless(String),
-    #[error("The subscription's cursors are being reset; try again.")]
-    Resetting,
-    #[error("Session with stream id {stream} not found{}", .ending.map(|ending| format!(". It has ended: {}.", ending.explanation())).unwrap_or_default())]
-    NoSuchStream {
-        stream: Uuid,
-        ending: Option<Ending>,
+    access::{Access, Operation},
+    catalog::{Creation, SubscriptionCatalog},
+    commits::Committer,
+    cursors::Cursors,
+    dead_letters::{DeadLetters, LetterStart},
+    errors::{
+        CommitError, CreateError, DeadLetterError, OpenError, ResumeError, SubscriptionError,
     },
-    #[error("Stream {stream} does not own {key}.")]
-    NotOwned { stream: Uuid, key: PartitionKey },
-    #[error(
-        "The committed cursor of {0} lies beyond the partition's end, so the log has lost events or was replaced. Reset the cursor."
-    )]
-    AheadOfLog(PartitionKey),
-    #[error("{0}; try again.")]
-    Unavailable(&'static str),
-    #[error(transparent)]
-    Stream(#[from] StreamError),
-    #[error(transparent)]
-    Store(#[from] StoreError),
+    items::Items,
+    queue::Queues,
+    repartition::Repartitioner,
+    session::Sessions,
+    stats::{LagWatch, Stats, StatsDetail},
+    webhook::{WebhookSettings, Webhooks},
+};
+use self::{
+    budget::EventBudget, dispatcher::Dispatcher, mailboxes::Mailboxes, open_events::OpenEvents,
+    wakeups::Wakeups,
+};
+use crate::{catalog::Catalog, publish::Publisher, stream::Streams};
+
+pub struct SubscriptionSettings {
+    /// Of all event types of one subscription.
+    pub max_partitions: usize,
+    pub max_dead_letters: i64,
+    pub webhooks: WebhookSettings,
 }
 
-macro_rules! from_stream_causes {
-    ($($cause:ty),+) => {$(
-        impl From<$cause> for SubscriptionError {
-            fn from(error: $cause) -> Self {
-                Self::Stream(error.into())
-            }
-        }
-    )+};
+/// One object for each job.
+pub struct Subscriptions {
+    pub access: Arc<Access>,
+    pub catalog: SubscriptionCatalog,
+    pub cursors: Arc<Cursors>,
+    pub committer: Arc<Committer>,
+    pub sessions: Arc<Sessions>,
+    pub queues: Queues,
+    pub webhooks: Arc<Webhooks>,
+    pub dead_letters: Arc<DeadLetters>,
+    pub repartitioner: Repartitioner,
+    pub stats: Arc<Stats>,
 }
-from_stream_causes!(CursorError, Invalid, LogError, RegistryError);
 
 type Result<T, E = SubscriptionError> = std::result::Result<T, E>;
 
 impl Subscriptions {
-    pub fn new(
-        store: Store,
-        streams: Streams,
+    /// `deliveries` gets the task of each queue and webhook that this node serves.
+    pub fn start(
+        store: &Store,
+        catalog: &Arc<Catalog>,
+        streams: &Streams,
         publisher: Publisher,
-        limits: SubscriptionLimits,
-        webhooks: Webhooks,
+        settings: SubscriptionSettings,
+        deliveries: TaskTracker,
+        workers: &mut Workers,
     ) -> Self {
-        let registry = streams.registry.clone();
-        Self {
-            store,
-            registry,
-            streams,
+        let registry = &streams.registry;
+        let mailboxes = Mailboxes::default();
+        let wakeups = Wakeups::start(store.clone(), workers);
+        // Shared by `receive` and by listing and replaying dead letters.
+        let replies = EventBudget::default();
+        let access = Arc::new(Access::new(store.clone(), registry.clone()));
+        let cursors = Arc::new(Cursors::new(store.clone(), streams.clone()));
+        let open_events = Arc::new(OpenEvents::new(
+            store.clone(),
+            registry.clone(),
+            wakeups.clone(),
+            settings.max_dead_letters,
+        ));
+        let sessions = Arc::new(Sessions::new(
+            store.clone(),
+            streams.clone(),
+            access.clone(),
+            cursors.clone(),
+            mailboxes.clone(),
+            wakeups.clone(),
+            settings.max_dead_letters,
+        ));
+        let webhooks = Arc::new(Webhooks::new(
+            store.clone(),
+            access.clone(),
+            open_events.clone(),
+            wakeups.clone(),
+            streams.stopping.clone(),
+            settings.webhooks,
+        ));
+        let dead_letters = Arc::new(DeadLetters::new(
+            store.clone(),
+            registry.clone(),
+            catalog.clone(),
             publisher,
-            limits,
-            hub: Hub::default(),
-            commits: CommitQueue::new(),
-            parked: Notify::new(),
-            replies: Budget::default(),
-            webhook_bodies: Budget::default(),
-            bells: Wakeups::default(),
+            cursors.clone(),
+            replies.clone(),
+        ));
+        let dispatcher = Dispatcher::new(
+            store.clone(),
+            access.clone(),
+            sessions.clone(),
+            webhooks.clone(),
+            wakeups.clone(),
+            deliveries,
+        );
+        sessions.spawn_workers(workers);
+        dead_letters.spawn_workers(wakeups.clone(), workers);
+        workers.spawn("dispatch deliveries", Arc::new(dispatcher).run());
+        Self {
+            catalog: SubscriptionCatalog::new(
+                store.clone(),
+                registry.clone(),
+                access.clone(),
+                cursors.clone(),
+                webhooks.clone(),
+                wakeups.clone(),
+                settings.max_partitions,
+            ),
+            committer: Committer::start(store.clone(), cursors.clone(), mailboxes, workers),
+            queues: Queues::new(
+                store.clone(),
+                streams.clone(),
+                access.clone(),
+                open_events,
+                wakeups,
+                replies,
+            ),
+            repartitioner: Repartitioner::new(
+                store.clone(),
+                registry.clone(),
+                catalog.clone(),
+                cursors.clone(),
+            ),
+            stats: Arc::new(Stats::new(store.clone(), streams.clone(), access.clone())),
+            access,
+            cursors,
+            sessions,
             webhooks,
-            unattended: Notify::new(),
-            is_leaving: AtomicBool::new(false),
+            dead_letters,
         }
     }
+}
 
-    /// The node's background work, but for commits. It ends when the future is dropped.
-    pub async fn run(self: &Arc<Self>, tasks: &TaskTracker) {
-        tokio::join!(
-            self.pass_on_signals(),
-            self.poll_streams(),
-            self.tidy_up(),
-            self.attend(tasks),
-            self.bells.signal_other_nodes(&self.store),
-            Priority::Queue.scope(self.tend_dead_letters())
-        );
-    }
-
-    /// Ends the node's streams as soon as they have committed what they were sent, and takes no new ones.
-    pub fn wind_down(&self) {
-        self.is_leaving.store(true, Ordering::SeqCst);
-        self.hub.announce_leaving();
-    }
-
-    async fn roster(&self, id: Uuid) -> Result<AssignmentTx<'_>> {
-        self.store
-            .roster(id)
-            .await?
-            .ok_or_else(|| SubscriptionError::NoSuchSubscription(id.to_string()))
-    }
+/// Takes the subscription's lock, in order to change its streams or positions.
+async fn begin_assignment(store: &Store, id: Uuid) -> Result<AssignmentTx<'_>> {
+    let assignment = store.roster(id).await?;
+    assignment.ok_or_else(|| SubscriptionError::NoSuchSubscription(id.to_string()))
 }

@@ -1,7 +1,8 @@
 //! Work queues. The window is in the store, so any node serves any worker.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
+use derive_new::new;
 use rioni_api::{Ack, AckAction, AckOutcome, EventFormat, LeasedEvent, ReceiveRequest};
 use rioni_model::{
     faults::Faults,
@@ -14,26 +15,37 @@ use rioni_model::{
 };
 use rioni_payload::cloud_events;
 use rioni_runtime::blocking::off_thread_if_large;
+use rioni_store::Store;
 use tokio::time::{Instant, timeout_at};
 use uuid::Uuid;
 
 use super::{
-    Result, SubscriptionError, Subscriptions, Use,
-    bells::WakeReason,
-    budget::Share,
+    Access, OpenEvents, Operation, Result, SubscriptionError, Wakeups,
+    budget::{EventBudget, Reservation},
     items::{Item, Items},
-    leases::Leased,
+    open_events::Leased,
+    wakeups::WakeReason,
 };
-use crate::stream::text::Text;
+use crate::stream::{Streams, text::Text};
 
 const MAX_ITEMS: u32 = 1000;
 const MAX_WAIT_SECONDS: u32 = 60;
 /// A reply's first event may be larger.
 const MAX_REPLY_BYTES: usize = 4 << 20;
-/// Finds leases that have run out, and what a lost signal announced.
+/// Finds leases that have run out, and events whose signal was lost.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
-impl Subscriptions {
+#[derive(new)]
+pub struct Queues {
+    store: Store,
+    streams: Streams,
+    access: Arc<Access>,
+    open_events: Arc<OpenEvents>,
+    wakeups: Arc<Wakeups>,
+    replies: EventBudget,
+}
+
+impl Queues {
     /// Dropping the future is safe: what it had leased comes again when the lease runs out.
     pub async fn receive(
         &self,
@@ -65,31 +77,38 @@ impl Subscriptions {
         faults.finish()?;
 
         let deadline = Instant::now() + seconds(wait);
-        let mut work = self.bells.listen(id, WakeReason::Work);
+        let mut work = self.wakeups.listen(id, WakeReason::Work);
         let mut leased = self.lease_due(id, rights, queue, (most, lease)).await?;
         if leased.is_none() && wait > 0 {
             let stopping = &self.streams.stopping;
-            let first = timeout_at(deadline, self.bells.first_in_line(id, line_of(rights))).await;
-            let mut has_looked = false;
-            while first.is_ok() && leased.is_none() && !stopping.is_cancelled() {
-                if std::mem::replace(&mut has_looked, true) {
+            let poller = timeout_at(
+                deadline,
+                self.wakeups.become_poller(id, visibility_key(rights)),
+            )
+            .await;
+            let mut has_polled = false;
+            while poller.is_ok() && leased.is_none() && !stopping.is_cancelled() {
+                if std::mem::replace(&mut has_polled, true) {
                     if Instant::now() >= deadline {
                         break;
                     }
                     let until = deadline.min(Instant::now() + POLL_INTERVAL);
-                    let _ = timeout_at(until, stopping.run_until_cancelled(work.rung())).await;
+                    let _ = timeout_at(until, stopping.run_until_cancelled(work.woken())).await;
                 }
                 work.forget();
                 // The right to read may have gone during the wait.
-                let rights = self.registry.rights(rights.caller.clone());
+                let rights = self.streams.registry.policy.rights(rights.caller.clone());
                 let queue = self.queue_for(id, &rights).await?;
                 leased = self.lease_due(id, &rights, queue, (most, lease)).await?;
             }
         }
-        let Some((leased, share)) = leased else {
+        let Some((leased, reservation)) = leased else {
             return Ok(Items::default());
         };
-        let (texts, format) = (self.texts_of(&leased).await?, request.event_format);
+        let (texts, format) = (
+            self.open_events.texts_of(&leased).await?,
+            request.event_format,
+        );
         let bytes = leased.iter().map(|one| one.entry.stored_bytes).sum();
         let items = off_thread_if_large(bytes, move || {
             let events = leased.iter().zip(texts);
@@ -97,7 +116,7 @@ impl Subscriptions {
         });
         Ok(Items {
             items: items.await,
-            share: Some(share),
+            reservation: Some(reservation),
         })
     }
 
@@ -119,9 +138,12 @@ impl Subscriptions {
                 .filter_map(|ack| verdict(ack, queue, &mut faults)),
         );
         faults.finish()?;
-        let mut desk = self.desk(id, queue.bounds.max_attempts).await?;
-        let results = desk.settle(&verdicts).await?;
-        desk.save().await?;
+        let mut queue_tx = self
+            .open_events
+            .begin(id, queue.bounds.max_attempts)
+            .await?;
+        let results = queue_tx.settle(&verdicts).await?;
+        queue_tx.save().await?;
         let outcomes = acks.into_iter().zip(results);
         Ok(outcomes
             .map(|(ack, result)| AckOutcome {
@@ -132,7 +154,7 @@ impl Subscriptions {
     }
 
     async fn queue_for(&self, id: Uuid, rights: &Rights) -> Result<Queue> {
-        let subscription = self.get_for(id, rights, Use::Work).await?;
+        let subscription = self.access.get_for(id, rights, Operation::Work).await?;
         match subscription.delivery {
             Some(Delivery::Queue(queue)) => Ok(queue),
             _ => Err(SubscriptionError::WrongMode {
@@ -148,40 +170,45 @@ impl Subscriptions {
         rights: &Rights,
         queue: Queue,
         (most, lease): (u32, Option<u32>),
-    ) -> Result<Option<(Vec<Leased>, Share)>> {
+    ) -> Result<Option<(Vec<Leased>, Reservation)>> {
         let mut awaited = None;
         while self.store.has_due_events(id).await? {
-            let mut desk = self.desk(id, queue.bounds.max_attempts).await?;
+            let mut queue_tx = self
+                .open_events
+                .begin(id, queue.bounds.max_attempts)
+                .await?;
             let mut hidden = Vec::new();
             if rights.caller.identity().is_some() {
-                hidden = desk.window.owners().await?;
+                hidden = queue_tx.window.owners().await?;
                 hidden.retain(|owner| !rights.may_see_events_of(Some(owner)));
             }
-            let due = desk.window.due(most as usize, &hidden).await?;
-            let (mut due, mut bytes) = (desk.without_exhausted(due).await?, 0);
+            let due = queue_tx.window.due(most as usize, &hidden).await?;
+            let (mut due, mut bytes) = (queue_tx.without_exhausted(due).await?, 0);
             due.retain(|entry| {
                 bytes += entry.size_bytes;
                 bytes <= MAX_REPLY_BYTES || bytes == entry.size_bytes
             });
             if due.is_empty() {
-                let may_have_more = desk.has_parked;
-                desk.save().await?;
+                let may_have_more = queue_tx.has_parked;
+                queue_tx.save().await?;
                 if may_have_more {
                     continue;
                 }
                 break;
             }
             let bytes = due.iter().map(memory_bytes).sum();
-            let share = awaited.take().filter(|share: &Share| share.covers(bytes));
-            let Some(share) = share.or_else(|| self.replies.try_take(id, bytes)) else {
-                desk.save().await?;
+            let reservation = awaited
+                .take()
+                .filter(|reservation: &Reservation| reservation.covers(bytes));
+            let Some(reservation) = reservation.or_else(|| self.replies.try_take(id, bytes)) else {
+                queue_tx.save().await?;
                 awaited = Some(self.replies.take_soon(id, bytes).await?);
                 continue;
             };
             let time = seconds(lease.unwrap_or(queue.lease_seconds));
-            let leased = desk.lease(due, time).await?;
-            desk.save().await?;
-            return Ok(Some((leased, share)));
+            let leased = queue_tx.lease(due, time).await?;
+            queue_tx.save().await?;
+            return Ok(Some((leased, reservation)));
         }
         Ok(None)
     }
@@ -215,7 +242,7 @@ fn verdict(ack: &Ack, queue: Queue, faults: &mut Faults) -> Option<(Receipt, Ver
 }
 
 /// The same for callers who see the same events.
-fn line_of(rights: &Rights) -> String {
+fn visibility_key(rights: &Rights) -> String {
     let attributes = rights
         .caller
         .identity()

@@ -1,5 +1,8 @@
 //! Adding partitions underneath subscriptions.
 
+use std::sync::Arc;
+
+use derive_new::new;
 use futures_util::{StreamExt, stream};
 use rioni_model::{
     event_type::EventType,
@@ -7,14 +10,27 @@ use rioni_model::{
     rights::{Right, Rights},
     subscription::ending::Ending,
 };
+use rioni_store::Store;
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::{Result, SubscriptionError, Subscriptions, reset::ENDING_TIMEOUT};
+use super::{
+    Cursors, Result, SubscriptionError,
+    cursors::{ENDING_TIMEOUT, await_endings},
+};
+use crate::{catalog::Catalog, registry::Registry};
 
 const ASKED_AT_ONCE: usize = 8;
 
-impl Subscriptions {
+#[derive(new)]
+pub struct Repartitioner {
+    store: Store,
+    registry: Arc<Registry>,
+    catalog: Arc<Catalog>,
+    cursors: Arc<Cursors>,
+}
+
+impl Repartitioner {
     /// Returns the event type as it was, and as it is now.
     /// Every step may be done again, so repeating a call that failed finishes it.
     pub async fn repartition(
@@ -26,16 +42,16 @@ impl Subscriptions {
         rights.not_read_only()?;
         let old = self.registry.get(name).await?.event_type;
         rights.on_gateway(Right::Write)?;
-        self.registry.check_growth(&old, count)?;
+        self.catalog.check_growth(&old, count)?;
         for subscription in self.store.subscriptions_to(name).await? {
-            match self.start(&subscription).await {
+            match self.cursors.fix_start(&subscription).await {
                 Err(SubscriptionError::NoSuchSubscription(_)) => {}
                 started => started?,
             }
         }
-        let new = self.registry.grow(name, count).await?;
+        let new = self.catalog.grow(name, count).await?;
 
-        // Taking a roster adds the new positions. Streams end, as in Nakadi, so that clients that
+        // Each assignment transaction adds the new positions. Streams end, as in Nakadi, so that clients that
         // name their partitions look again.
         let subscriptions = self.store.subscriptions_to(name).await?;
         let ids = Vec::from_iter(subscriptions.iter().map(|subscription| subscription.id));
@@ -48,17 +64,17 @@ impl Subscriptions {
         let deadline = Instant::now() + ENDING_TIMEOUT;
         for outcome in asked {
             let (subscription, streams) = outcome?;
-            self.await_endings(subscription, &streams, deadline).await?;
+            await_endings(&self.store, subscription, &streams, deadline).await?;
         }
         Ok((old, new))
     }
 
     async fn ask_streams_to_end(&self, id: Uuid) -> Result<(Uuid, Vec<Uuid>)> {
-        let Some(mut roster) = self.store.roster(id).await? else {
+        let Some(mut assignment) = self.store.roster(id).await? else {
             return Ok((id, Vec::new()));
         };
-        let streams = roster.ask_members_to_end(Ending::Repartitioned).await?;
-        roster.save().await?;
+        let streams = assignment.ask_members_to_end(Ending::Repartitioned).await?;
+        assignment.save().await?;
         Ok((id, streams))
     }
 }

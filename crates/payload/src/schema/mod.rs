@@ -31,6 +31,7 @@ mod unique;
 mod validator;
 mod weight;
 
+use rioni_model::faults::Invalid;
 use serde_json::Value;
 
 use self::graph::Graph;
@@ -40,6 +41,12 @@ pub use self::{envelope::Envelope, evolution::evolve, outline::Outline, validato
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct SchemaError(String);
+
+impl From<SchemaError> for Invalid {
+    fn from(error: SchemaError) -> Self {
+        Self(error.0)
+    }
+}
 
 impl SchemaError {
     fn at(place: &str, cause: impl std::fmt::Display) -> Self {

@@ -75,7 +75,7 @@ impl<'a, C: Default + Serialize + DeserializeOwned + Send + Sync> FencedAppend<'
             claim: KeyClaim {
                 key: hash(&[&[topic.as_bytes()], name].concat()),
                 id: uuid::Uuid::new_v4(),
-                node: publisher.registry.node().to_owned(),
+                node: publisher.registry.membership.node().to_owned(),
                 renewal,
             },
             fingerprint,
@@ -120,7 +120,7 @@ impl<'a, C: Default + Serialize + DeserializeOwned + Send + Sync> FencedAppend<'
     ) -> Result<Vec<WriteFailure>, PublishError> {
         let store = &self.publisher.store;
         let timeline = self.permit.loaded.timelines.active();
-        let log = self.publisher.registry.log(&timeline.storage).await?;
+        let log = self.publisher.registry.logs.get(&timeline.storage).await?;
         let writer = self.writer.insert(log.fenced_writer().await?);
         let attempt = Attempt::plan(&*log, timeline, writer.name(), &records).await?;
         let mark = Mark::of(&attempt);

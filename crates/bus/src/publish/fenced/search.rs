@@ -41,7 +41,7 @@ pub async fn settle<C>(
     if timeline.cleaned_up {
         return Err(EXPIRED.into());
     }
-    let log = registry.log(&timeline.storage).await?;
+    let log = registry.logs.get(&timeline.storage).await?;
     fence(&*log, attempt).await?;
 
     // An append is atomic, so one record proves that all are stored, unless a switch has cut some off.

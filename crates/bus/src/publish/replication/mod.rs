@@ -96,10 +96,18 @@ impl Publisher {
         known: usize,
     ) -> Result<(), PublishError> {
         let loaded = permit.loaded.clone();
-        let schema = match self.registry.newest_json_version(&loaded).await? {
-            Some(version) => {
-                Some(version).zip(self.registry.validator_for_copies(&loaded, version).await?)
-            }
+        let schema = match self
+            .registry
+            .validators
+            .newest_json_version(&loaded)
+            .await?
+        {
+            Some(version) => Some(version).zip(
+                self.registry
+                    .validators
+                    .validator_for_copies(&loaded, version)
+                    .await?,
+            ),
             None => None,
         };
         let owned = OwnedContext {

@@ -1,20 +1,22 @@
-//! Tells of parked events on `nakadi.dead.letter.queue`.
+//! Announces parked events on `nakadi.dead.letter.queue`.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use rioni_model::{
     name::EventTypeName,
     subscription::{dead_letter::DeadLetter, kept::BATCH_BYTES},
     system_types::SystemType,
 };
+use rioni_runtime::workers::LogFailure;
 use serde::Serialize;
 use serde_json::{Value, json, value::RawValue};
 use tokio::time::timeout;
 use uuid::Uuid;
 
+use super::DeadLetters;
 use crate::{
     registry::RegistryError,
-    subscription::{Result, SubscriptionError, Subscriptions},
+    subscription::{Result, SubscriptionError, Wakeups},
 };
 
 /// For letters whose own node failed to announce them.
@@ -31,19 +33,13 @@ enum Disclosure {
 /// An announcement with its event, if that may be quoted, and then without.
 type Forms = Vec<String>;
 
-impl Subscriptions {
-    pub(super) async fn announce_dead_letters(&self) {
+impl DeadLetters {
+    pub(super) async fn announce_all(self: Arc<Self>, wakeups: Arc<Wakeups>) {
         loop {
-            match self.announce_next().await {
-                Ok(true) => continue,
-                Ok(false) => {}
-                // The registry's refresh reports a store that does not answer.
-                Err(SubscriptionError::Store(error)) => {
-                    tracing::debug!(%error, "dead letters are announced once the store answers");
-                }
-                Err(error) => tracing::warn!(%error, "dead letters are not yet announced"),
+            if self.announce_next().await.or_log("announce dead letters") == Some(true) {
+                continue;
             }
-            let _ = timeout(ANNOUNCE_INTERVAL, self.parked.notified()).await;
+            let _ = timeout(ANNOUNCE_INTERVAL, wakeups.letter_parked.notified()).await;
         }
     }
 
@@ -136,7 +132,7 @@ impl Subscriptions {
     }
 }
 
-/// Its `eid` is the letter's id, so an announcement that is made twice can be told.
+/// Its `eid` is the letter's id, so an announcement that is made twice can be recognised.
 fn announcement(letter: &DeadLetter, event: Option<&RawValue>) -> String {
     #[derive(Serialize)]
     struct Announcement<'a> {

@@ -16,11 +16,11 @@ use rioni_model::{
 };
 use uuid::Uuid;
 
-use super::memory_bytes;
+use super::{DeadLetters, memory_bytes};
 use crate::{
     stream::text::Text,
     subscription::{
-        Result, Subscriptions,
+        Result,
         items::{Item, Items},
     },
 };
@@ -37,9 +37,9 @@ pub struct LetterPage {
     pub next: Option<LetterKey>,
 }
 
-impl Subscriptions {
+impl DeadLetters {
     /// Oldest first.
-    pub async fn dead_letters(
+    pub async fn list(
         self: &Arc<Self>,
         subscription: &Subscription,
         rights: Rights,
@@ -62,10 +62,11 @@ impl Subscriptions {
 
         let groups = batches(&entries, BATCH_BYTES, |entry| entry.size_bytes);
         let groups = Vec::from_iter(groups.map(<[LetterEntry]>::to_vec).enumerate());
-        let node = self.clone();
+        let letters = self.clone();
         let items = stream::iter(groups).then(move |(index, group)| {
-            let (node, rights) = (node.clone(), rights.clone());
-            async move { node.letter_items(id, &group, &rights, index == 0).await }
+            let letters = letters.clone();
+            let rights = rights.clone();
+            async move { letters.letter_items(id, &group, &rights, index == 0).await }
         });
         let items = items.boxed();
         Ok(LetterPage { items, next })
@@ -79,7 +80,7 @@ impl Subscriptions {
         may_refuse: bool,
     ) -> Result<Items> {
         let bytes = memory_bytes(entries);
-        let share = Some(match may_refuse {
+        let reservation = Some(match may_refuse {
             true => self.replies.take_soon(subscription, bytes).await?,
             false => self.replies.take(subscription, bytes).await,
         });
@@ -97,6 +98,6 @@ impl Subscriptions {
                 }
             }
         }
-        Ok(Items { items, share })
+        Ok(Items { items, reservation })
     }
 }

@@ -5,7 +5,10 @@ mod listing;
 mod replay;
 mod upkeep;
 
+use std::sync::Arc;
+
 use bytes::Bytes;
+use derive_new::new;
 use rioni_log::LogError;
 use rioni_model::{
     name::EventTypeName,
@@ -17,42 +20,58 @@ use rioni_model::{
 };
 use rioni_payload::schema::avro::Envelope;
 use rioni_runtime::blocking::off_thread_if_large;
+use rioni_store::Store;
 
 pub use self::listing::LetterStart;
-use super::{Result, SubscriptionError, Subscriptions, budget::Share};
+use super::{
+    Cursors, DeadLetterError, Result,
+    budget::{EventBudget, Reservation},
+};
 use crate::{
-    registry::RegistryError,
+    catalog::Catalog,
+    publish::Publisher,
+    registry::{Registry, RegistryError},
     stream::{avro::AvroSchemas, text::Text},
 };
 
-impl Subscriptions {
+#[derive(new)]
+pub struct DeadLetters {
+    store: Store,
+    registry: Arc<Registry>,
+    catalog: Arc<Catalog>,
+    publisher: Publisher,
+    cursors: Arc<Cursors>,
+    replies: EventBudget,
+}
+
+impl DeadLetters {
     pub async fn discard(
         &self,
         subscription: &Subscription,
         id: &str,
         rights: &Rights,
-    ) -> Result<()> {
-        let (letter, _share) = self.dead_letter(subscription, id, rights).await?;
+    ) -> Result<(), DeadLetterError> {
+        let (letter, _reservation) = self.find(subscription, id, rights).await?;
         let deleted = self.store.delete_dead_letter(subscription.id, letter.id);
         Ok(deleted.await?)
     }
 
-    async fn dead_letter(
+    async fn find(
         &self,
         subscription: &Subscription,
         id: &str,
         rights: &Rights,
-    ) -> Result<(DeadLetter, Share)> {
-        let missing = || SubscriptionError::NoSuchDeadLetter(id.to_owned());
+    ) -> Result<(DeadLetter, Reservation), DeadLetterError> {
+        let missing = || DeadLetterError::NoSuchDeadLetter(id.to_owned());
         let uuid = id.parse().map_err(|_| missing())?;
         let entry = self.store.letter_entry(subscription.id, uuid).await?;
         let entries = [entry.ok_or_else(missing)?];
         let bytes = memory_bytes(&entries);
-        let share = self.replies.take_soon(subscription.id, bytes).await?;
+        let reservation = self.replies.take_soon(subscription.id, bytes).await?;
         let loaded = self.store.load_letters(&entries).await?.pop();
         let letter = loaded.map(|(_, letter)| letter).transpose()?;
         let letter = letter.filter(|letter| letter.is_visible_to(rights));
-        Ok((letter.ok_or_else(missing)?, share))
+        Ok((letter.ok_or_else(missing)?, reservation))
     }
 
     /// Takes the event out of the letter, as JSON. `None` if it is Avro that can no longer be read.
@@ -97,7 +116,7 @@ impl Subscriptions {
     }
 }
 
-/// A letter that is being read is there as a row, as its text, and as its parts.
+/// A letter that is being read is in memory three times: as a row, as its text, and parsed.
 fn memory_bytes(entries: &[LetterEntry]) -> usize {
     entries.iter().map(|entry| 3 * entry.size_bytes).sum()
 }

@@ -1,5 +1,5 @@
 //! Hands parked events to their subscription again, through the redrive type. The letters stay in
-//! the store, since that type's retention must not be the end of them.
+//! the store, so that they outlast that type's retention.
 
 use std::collections::HashSet;
 
@@ -21,8 +21,8 @@ use rioni_payload::schema::avro::is_single_object;
 use rioni_runtime::clock;
 use uuid::Uuid;
 
-use super::memory_bytes;
-use crate::subscription::{Result, SubscriptionError, Subscriptions};
+use super::{DeadLetters, memory_bytes};
+use crate::subscription::{DeadLetterError, Result, SubscriptionError, begin_assignment};
 
 const LETTERS_AT_ONCE: i64 = 1000;
 const MAX_REASONS: usize = 100;
@@ -34,31 +34,35 @@ fn pass_over(outcome: &mut Replayed, id: Uuid, reason: String) {
     }
 }
 
-impl Subscriptions {
+impl DeadLetters {
     /// Replays every letter that has not been replayed yet, oldest first.
     pub async fn replay_all(
         &self,
         subscription: &Subscription,
         rights: &Rights,
     ) -> Result<Replayed> {
-        let (id, store, mut outcome) = (subscription.id, &self.store, Replayed::default());
+        let id = subscription.id;
+        let mut outcome = Replayed::default();
         // A consumer that still fails parks the events again, and those letters are for the next call.
-        let Some(end) = store.newest_unreplayed_letter(id).await? else {
+        let Some(end) = self.store.newest_unreplayed_letter(id).await? else {
             return Ok(outcome);
         };
         self.attach(subscription).await?;
         let mut after = LetterKey::BEFORE_ALL;
         loop {
-            let mut entries = (store.unreplayed_letters_after(id, after, LETTERS_AT_ONCE)).await?;
+            let mut entries = (self
+                .store
+                .unreplayed_letters_after(id, after, LETTERS_AT_ONCE))
+            .await?;
             entries.retain(|entry| entry.key <= end);
             let Some(last) = entries.last() else {
                 return Ok(outcome);
             };
             after = last.key;
             for batch in Vec::from_iter(batches(&entries, BATCH_BYTES, |one| one.size_bytes)) {
-                let _share = self.replies.take_soon(id, memory_bytes(batch)).await?;
+                let _reservation = self.replies.take_soon(id, memory_bytes(batch)).await?;
                 let mut letters = Vec::new();
-                for (id, letter) in store.load_letters(batch).await? {
+                for (id, letter) in self.store.load_letters(batch).await? {
                     match letter {
                         // Another request may have replayed it meanwhile.
                         Ok(letter) if letter.replayed_at.is_some() => {}
@@ -84,8 +88,8 @@ impl Subscriptions {
         subscription: &Subscription,
         id: &str,
         rights: &Rights,
-    ) -> Result<Replayed> {
-        let (letter, _share) = self.dead_letter(subscription, id, rights).await?;
+    ) -> Result<Replayed, DeadLetterError> {
+        let (letter, _reservation) = self.find(subscription, id, rights).await?;
         self.attach(subscription).await?;
         let mut outcome = Replayed::default();
         (self.redrive(subscription.id, vec![letter], &mut outcome)).await?;
@@ -106,19 +110,23 @@ impl Subscriptions {
     }
 
     async fn attach(&self, subscription: &Subscription) -> Result<()> {
-        self.registry.ensure(SystemType::Redrive).await?;
-        self.start(subscription).await?;
+        self.catalog.ensure(SystemType::Redrive).await?;
+        self.cursors.fix_start(subscription).await?;
         let starts = self
+            .cursors
             .everywhere_at(&[SystemType::Redrive.name()], Offset::Begin)
             .await?;
-        let mut roster = self.roster(subscription.id).await?;
-        if starts.iter().all(|(key, _)| roster.seats.contains_key(key)) {
+        let mut assignment = begin_assignment(&self.store, subscription.id).await?;
+        if starts
+            .iter()
+            .all(|(key, _)| assignment.seats.contains_key(key))
+        {
             return Ok(());
         }
         for (key, position) in starts {
-            roster.add_position(key, position).await?;
+            assignment.add_position(key, position).await?;
         }
-        Ok(roster.save().await?)
+        Ok(assignment.save().await?)
     }
 
     async fn redrive(
@@ -136,7 +144,7 @@ impl Subscriptions {
             }
         }
         let failures = self.write(subscription, &records, outcome).await?;
-        // A record that the log refuses takes others along, so each is judged alone.
+        // One record that the log refuses can fail others too, so each is tried again alone.
         for failure in failures {
             let alone = &records[failure.index..=failure.index];
             let last_failure = match records.len() {

@@ -1,36 +1,50 @@
 //! The node's background work on dead letters.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
+use rioni_runtime::workers::{LogFailure, Workers};
+use rioni_store::{Priority, Store};
 use tokio::time::sleep;
 use uuid::Uuid;
 
-use crate::subscription::Subscriptions;
+use super::DeadLetters;
+use crate::subscription::Wakeups;
 
 const REMOVAL_INTERVAL: Duration = Duration::from_secs(5);
 const RECOUNT_INTERVAL: Duration = Duration::from_mins(10);
 /// Between two steps, so that requests have the store most of the time.
 const PAUSE: Duration = Duration::from_millis(50);
 
-impl Subscriptions {
-    /// A step that fails is made again in the next round.
-    pub(in crate::subscription) async fn tend_dead_letters(&self) {
-        let remove = async {
-            loop {
-                let has_removed = self.store.remove_deleted_letters().await.unwrap_or(false);
-                sleep(if has_removed { PAUSE } else { REMOVAL_INTERVAL }).await;
-            }
-        };
-        let recount = async {
-            loop {
-                let mut after = Uuid::nil();
-                while let Ok(Some(last)) = self.store.recount_letters(after).await {
-                    after = last;
-                    sleep(PAUSE).await;
-                }
-                sleep(RECOUNT_INTERVAL).await;
-            }
-        };
-        tokio::join!(self.announce_dead_letters(), remove, recount);
+impl DeadLetters {
+    pub(in crate::subscription) fn spawn_workers(
+        self: &Arc<Self>,
+        wakeups: Arc<Wakeups>,
+        workers: &mut Workers,
+    ) {
+        let announce = self.clone().announce_all(wakeups);
+        workers.spawn("announce dead letters", Priority::Queue.scope(announce));
+        let remove = remove_deleted(self.store.clone());
+        workers.spawn("remove dead letters", Priority::Queue.scope(remove));
+        let recount = recount(self.store.clone());
+        workers.spawn("recount dead letters", Priority::Queue.scope(recount));
+    }
+}
+
+async fn remove_deleted(store: Store) {
+    loop {
+        let removed = store.remove_deleted_letters().await;
+        let has_removed = removed.or_log("remove dead letters") == Some(true);
+        sleep(if has_removed { PAUSE } else { REMOVAL_INTERVAL }).await;
+    }
+}
+
+async fn recount(store: Store) {
+    loop {
+        let mut after = Uuid::nil();
+        while let Some(Some(last)) = store.recount_letters(after).await.or_log("recount") {
+            after = last;
+            sleep(PAUSE).await;
+        }
+        sleep(RECOUNT_INTERVAL).await;
     }
 }

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Session, evicted};
 use crate::{
     stream::fetch::Event,
-    subscription::{Result, bells::WakeReason},
+    subscription::{Result, open_events::begin_window, wakeups::WakeReason},
 };
 
 /// For one transaction, which workers have to wait for.
@@ -23,15 +23,10 @@ const READ_AHEAD_BYTES: usize = 1 << 20;
 
 impl Session {
     pub(in crate::subscription) async fn fill_window(&mut self) -> Result<Ending> {
-        let subscriptions = self.subscriptions.clone();
-        let (stopping, memory) = (
-            &subscriptions.streams.stopping,
-            &subscriptions.streams.memory,
-        );
-        let mut room = subscriptions
-            .bells
-            .listen(self.subscription, WakeReason::Room);
-        let account = memory.account(CancellationToken::new());
+        let sessions = self.sessions.clone();
+        let stopping = &sessions.streams.stopping;
+        let mut room = sessions.wakeups.listen(self.subscription, WakeReason::Room);
+        let account = sessions.streams.memory.account(CancellationToken::new());
         loop {
             let ending = self.keep_in_step(false).await?;
             if let Some(ending) = ending.or(self.closing.map(|closing| closing.ending)) {
@@ -40,70 +35,74 @@ impl Session {
             room.forget();
             let has_moved = self.has_events() && self.open_events().await?;
             let waiting = self.schedule.buffered_bytes();
-            let lane_bytes = READ_AHEAD_BYTES / self.schedule.lanes.len().max(1);
-            self.feeds.top_up(&self.schedule, lane_bytes, &account);
+            let partition_bytes = READ_AHEAD_BYTES / self.schedule.partitions.len().max(1);
+            self.sources
+                .top_up(&self.schedule, partition_bytes, &account);
 
             tokio::select! {
                 biased;
                 () = stopping.cancelled() => return Ok(Ending::Shutdown),
                 () = account.evicted() => return Err(evicted().into()),
-                (key, fetched) = self.feeds.next() => self.receive(&key, fetched)?,
+                (key, fetched) = self.sources.next() => self.receive(&key, fetched)?,
                 () = std::future::ready(()), if has_moved => {}
-                () = self.membership.news_arrived() => {}
-                () = room.rung(), if waiting > 0 => {}
+                () = self.inbox.updated() => {}
+                () = room.woken(), if waiting > 0 => {}
             }
         }
     }
 
     fn has_events(&self) -> bool {
         self.schedule
-            .lanes
+            .partitions
             .values()
-            .any(|lane| lane.next_event().is_some())
+            .any(|partition| partition.next_event().is_some())
     }
 
     /// Returns whether any event got in.
     async fn open_events(&mut self) -> Result<bool> {
-        let newcomers = self.choose_newcomers().await?;
-        if newcomers.is_empty() {
+        let incoming = self.choose_events().await?;
+        if incoming.is_empty() {
             return Ok(false);
         }
-        let mut window = self.subscriptions.window(self.subscription).await?;
-        // The next news says why the partition is gone.
-        if !window.open(self.id, &newcomers).await? {
+        let mut window = begin_window(&self.sessions.store, self.subscription).await?;
+        // The next update says why the partition is gone.
+        if !window.open(self.id, &incoming).await? {
             return Ok(false);
         }
         window.save().await?;
-        self.subscriptions
-            .bells
-            .ring(self.subscription, WakeReason::Work);
-        for (key, events) in newcomers {
-            if let (Some(lane), Some(last)) = (self.schedule.lanes.get_mut(&key), events.last()) {
-                lane.count(
+        self.sessions
+            .wakeups
+            .wake(self.subscription, WakeReason::Work);
+        for (key, events) in incoming {
+            if let (Some(partition), Some(last)) =
+                (self.schedule.partitions.get_mut(&key), events.last())
+            {
+                partition.count(
                     events.len(),
                     (events.iter())
                         .map(|event| event.json_bytes.unwrap_or(event.value.len()))
                         .sum(),
                 );
-                lane.commit(last.position);
+                partition.commit(last.position);
             }
         }
         Ok(true)
     }
 
     /// Only this stream adds to the window, so the room that it finds cannot shrink meanwhile.
-    async fn choose_newcomers(&mut self) -> Result<Vec<(PartitionKey, Vec<Newcomer>)>> {
-        let open = self
-            .subscriptions
-            .store
-            .occupancy(self.subscription)
-            .await?;
-        let (lanes, window) = (&self.schedule.lanes, self.schedule.rules.window);
+    async fn choose_events(&mut self) -> Result<Vec<(PartitionKey, Vec<Newcomer>)>> {
+        let open = self.sessions.store.occupancy(self.subscription).await?;
+        let partitions = &self.schedule.partitions;
+        let window = self.schedule.rules.max_uncommitted;
         let (events, bytes) = open.values().fold((0, 0), |(events, bytes), one| {
             (events + one.events, bytes + one.bytes)
         });
         let is_ordered = matches!(&self.definition.delivery, Some(Delivery::Webhook(webhook)) if webhook.ordering == Ordering::Partition);
-        let sharers = if is_ordered { lanes.len().max(1) } else { 1 };
+        let sharers = if is_ordered {
+            partitions.len().max(1)
+        } else {
+            1
+        };
         let room = Room {
             events: window
                 .saturating_sub(events as usize)
@@ -112,11 +111,11 @@ impl Session {
             events_per_partition: (window / sharers).max(1),
             is_empty: events == 0,
         };
-        let applicants = Vec::from_iter(lanes.iter().map(|(key, lane)| {
+        let applicants = Vec::from_iter(partitions.iter().map(|(key, partition)| {
             let (open, held) = open
                 .get(key)
                 .map_or((0, 0), |one| (one.events as usize, one.bytes as usize));
-            let sizes = lane
+            let sizes = partition
                 .buffered()
                 .take(room.events)
                 .map(|event| event.original().len());
@@ -129,22 +128,26 @@ impl Session {
                 waiting: within_share.collect(),
             }
         }));
-        let chosen = lanes
+        let chosen = partitions
             .iter()
             .zip(share_room(room, &applicants))
             .filter(|(_, count)| *count > 0);
         Ok(chosen
-            .map(|((key, lane), count)| {
+            .map(|((key, partition), count)| {
                 (
                     key.clone(),
-                    lane.buffered().take(count).map(newcomer).collect(),
+                    partition
+                        .buffered()
+                        .take(count)
+                        .map(to_open_event)
+                        .collect(),
                 )
             })
             .collect())
     }
 }
 
-fn newcomer(event: &Event) -> Newcomer {
+fn to_open_event(event: &Event) -> Newcomer {
     let value = event.original().clone();
     Newcomer {
         position: event.position,

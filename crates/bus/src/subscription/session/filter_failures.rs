@@ -1,4 +1,4 @@
-//! Parks the events on which the filter fails. A lane takes in nothing beyond such an event until
+//! Parks the events on which the filter fails. A partition buffers nothing beyond such an event until
 //! its letter is stored, so no cursor can pass it before.
 
 use std::time::Duration;
@@ -43,43 +43,44 @@ impl HeldBack {
 
 impl Session {
     pub(super) async fn park_failures(&mut self, key: &PartitionKey) -> Result<()> {
-        let lane = self.schedule.lanes.get_mut(key);
-        let Some(mut held) = lane.and_then(|lane| lane.held_back.take()) else {
+        let partition = self.schedule.partitions.get_mut(key);
+        let Some(mut held) = partition.and_then(|partition| partition.held_back.take()) else {
             return Ok(());
         };
         let rest = &mut held.selected;
         let done = self.store_letters(key, rest).await?;
         rest.to_park.drain(..done);
         let parked = Vec::from_iter(rest.failures.drain(..done));
-        let store = &self.subscriptions.store;
+        let store = &self.sessions.store;
         (store.count_filter_failures(self.subscription, key, &parked)).await?;
 
-        let Some(lane) = self.schedule.lanes.get_mut(key) else {
+        let Some(partition) = self.schedule.partitions.get_mut(key) else {
             return Ok(());
         };
         let Some(&(stuck, _)) = rest.failures.first() else {
-            lane.receive(rest.events.drain(..), rest.through);
+            partition.receive(rest.events.drain(..), rest.through);
             return Ok(());
         };
         let before = rest.events.partition_point(|event| event.position < stuck);
         let passed = rest.events[..before].iter().map(|event| event.position);
         let through = passed
             .chain(parked.iter().map(|(at, _)| *at))
-            .fold(lane.read_through, Position::max);
-        lane.receive(rest.events.drain(..before), through);
+            .fold(partition.read_through, Position::max);
+        partition.receive(rest.events.drain(..before), through);
         let retry_at = Instant::now() + RETRY_WHEN_FULL;
         if held.retry_at.replace(retry_at).is_none() {
             tracing::error!(subscription = %self.subscription, %key, "the subscription has too many dead letters; the partition waits at an event on which the filter fails");
         }
-        lane.held_back = Some(held);
+        partition.held_back = Some(held);
         self.schedule.info = Some("No room for another dead letter: replay or delete some");
         Ok(())
     }
 
     /// Returns how many of the failures, from the first, have a letter now.
     async fn store_letters(&mut self, key: &PartitionKey, fetched: &Selected) -> Result<usize> {
-        let subscriptions = self.subscriptions.clone();
-        let (store, most) = (&subscriptions.store, subscriptions.limits.dead_letters);
+        let sessions = self.sessions.clone();
+        let store = &sessions.store;
+        let most = sessions.max_dead_letters;
         // A failure is counted after it is parked, so an earlier stream has parked those up to here.
         let counted = store.filter_failures(self.subscription).await?;
         let last = counted.get(key).map(|failures| failures.last);
@@ -95,7 +96,7 @@ impl Session {
             }
             let stored = store.add_letters(self.subscription, letters, most).await?;
             if stored > 0 {
-                subscriptions.parked.notify_one();
+                sessions.wakeups.letter_parked.notify_one();
             }
             done += stored;
             if stored < batch.len() {

@@ -2,17 +2,25 @@
 //! clock, and lets go of a partition by itself. A queue or a webhook has one such stream inside a node,
 //! which puts events into the window instead of a socket.
 
-mod duties;
-mod feeds;
 mod filling;
 mod filter_failures;
-mod giving_up;
-mod lane;
 mod open;
+mod partition;
+mod poison;
 mod schedule;
+mod sources;
+mod store_sync;
+mod upkeep;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
+use derive_new::new;
 use rioni_log::LogError;
 use rioni_metrics::OpenConsumer;
 use rioni_model::{
@@ -20,14 +28,16 @@ use rioni_model::{
     subscription::{PartitionKey, Subscription, ending::Ending},
 };
 use rioni_runtime::clock;
+use rioni_store::Store;
 use tokio::time::{Instant, sleep_until, timeout};
 use uuid::Uuid;
 
-use self::{feeds::Feeds, filter_failures::HeldBack, schedule::Schedule};
-use super::{Result, Subscriptions, hub::Membership};
+use self::{filter_failures::HeldBack, schedule::Schedule, sources::Sources};
+use super::{Access, Cursors, Mailboxes, Result, Wakeups, mailboxes::Inbox};
 use crate::{
     registry::Term,
     stream::{
+        Streams,
         sink::{Disconnected, Sink},
         source::Selected,
         visibility::Viewer,
@@ -38,17 +48,43 @@ use crate::{
 pub const MAX_UNATTENDED_GRACE: Duration = Duration::from_secs(60);
 const LAST_WRITE_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// Opens the streams of subscriptions on this node, and keeps them in step with the store.
+#[derive(new)]
+pub struct Sessions {
+    store: Store,
+    streams: Streams,
+    access: Arc<Access>,
+    cursors: Arc<Cursors>,
+    mailboxes: Mailboxes,
+    wakeups: Arc<Wakeups>,
+    max_dead_letters: i64,
+    #[new(default)]
+    is_leaving: AtomicBool,
+}
+
+impl Sessions {
+    /// Ends the node's streams as soon as they have committed what they were sent, and takes no new ones.
+    pub fn wind_down(&self) {
+        self.is_leaving.store(true, Ordering::SeqCst);
+        self.mailboxes.announce_leaving();
+    }
+
+    pub(super) fn is_stopping(&self) -> bool {
+        self.is_leaving.load(Ordering::SeqCst) || self.streams.stopping.is_cancelled()
+    }
+}
+
 pub struct Session {
     pub id: Uuid,
-    subscriptions: Arc<Subscriptions>,
+    sessions: Arc<Sessions>,
     subscription: Uuid,
     /// As it was when the stream opened.
     definition: Box<Subscription>,
-    membership: Membership,
+    inbox: Inbox,
     term: Term,
     viewer: Arc<Viewer>,
     schedule: Schedule,
-    feeds: Feeds,
+    sources: Sources,
     /// As last read from the store.
     revision: i64,
     heartbeats: i64,
@@ -69,7 +105,7 @@ struct Closing {
     is_announced: bool,
 }
 
-/// It is not held against the consumer, and what was not committed is read again.
+/// It does not count as a failure of the consumer, and what was not committed is read again.
 fn evicted() -> LogError {
     LogError::Unavailable("the node needs the memory that the stream held".to_owned())
 }
@@ -98,7 +134,7 @@ impl Session {
     }
 
     async fn serve(&mut self, sink: &mut Sink) -> Result<Ending> {
-        let stopping = self.subscriptions.streams.stopping.clone();
+        let stopping = self.sessions.streams.stopping.clone();
         let (mut connected, account) = (true, sink.account().clone());
         loop {
             let ending = self.step(sink).await?;
@@ -112,12 +148,12 @@ impl Session {
                 biased;
                 () = stopping.cancelled() => return Ok(Ending::Shutdown),
                 () = account.evicted() => return Err(evicted().into()),
-                () = self.membership.news_arrived() => {}
+                () = self.inbox.updated() => {}
                 written = sink.progress(), if connected => if let Err(Disconnected) = written {
                     connected = false;
                     self.close(Ending::Disconnected);
                 },
-                (key, fetched) = self.feeds.next(), if may_read => self.receive(&key, fetched)?,
+                (key, fetched) = self.sources.next(), if may_read => self.receive(&key, fetched)?,
                 () = sleep_until(wake_at) => {}
             }
         }
@@ -127,23 +163,23 @@ impl Session {
     async fn step(&mut self, sink: &mut Sink) -> Result<Option<Ending>> {
         let now = Instant::now();
         // A commit whose signal was lost must not end the stream.
-        let doubt = self
+        let must_reload = self
             .schedule
             .commit_deadline()
             .is_some_and(|deadline| deadline <= now)
             || (self.closing.is_none()
                 && self.schedule.ending(now) == Some(Ending::HandOverOverdue));
-        if let Some(ending) = self.keep_in_step(doubt).await? {
+        if let Some(ending) = self.keep_in_step(must_reload).await? {
             return Ok(Some(ending));
         }
         if self.closing.is_none() {
             self.schedule.rules.buffer_bytes =
-                sink.buffer_bytes(self.subscriptions.streams.buffer_bytes);
+                sink.buffer_bytes(self.sessions.streams.buffer_bytes);
             // While the client is not reading, nothing more is made ready for it.
             if !sink.has_unsent_lines() {
                 self.schedule.compose(sink, now, clock::now().millis());
             }
-            self.feeds
+            self.sources
                 .top_up(&self.schedule, usize::MAX, sink.account());
             if let Some(ending) = self.schedule.ending(now) {
                 self.close(ending);
@@ -156,29 +192,29 @@ impl Session {
     }
 
     /// Follows the store and the node's lease. Returns an ending that leaves no grace.
-    async fn keep_in_step(&mut self, doubt: bool) -> Result<Option<Ending>> {
+    async fn keep_in_step(&mut self, must_reload: bool) -> Result<Option<Ending>> {
         if self.has_lease()
-            && let Some(ending) = self.catch_up(doubt).await?
+            && let Some(ending) = self.catch_up(must_reload).await?
         {
             return Ok(Some(ending));
         }
         if self.has_lease() {
-            self.do_duties().await?;
+            self.write_pending().await?;
         }
         Ok((!self.has_lease()).then_some(Ending::NodeLost))
     }
 
     fn has_lease(&self) -> bool {
-        self.subscriptions.registry.stream_term() == Some(self.term)
+        self.sessions.streams.registry.membership.stream_term() == Some(self.term)
     }
 
     fn receive(&mut self, key: &PartitionKey, fetched: Result<Selected, LogError>) -> Result<()> {
-        let Some(lane) = self.schedule.lanes.get_mut(key) else {
+        let Some(partition) = self.schedule.partitions.get_mut(key) else {
             return Ok(());
         };
         match fetched {
             Ok(selected) if !selected.to_park.is_empty() => {
-                lane.held_back = Some(HeldBack::new(selected));
+                partition.held_back = Some(HeldBack::new(selected));
             }
             Ok(Selected {
                 events,
@@ -186,12 +222,12 @@ impl Session {
                 failures,
                 ..
             }) => {
-                lane.receive(events.into_iter(), through);
+                partition.receive(events.into_iter(), through);
                 if !failures.is_empty() {
                     self.filter_failures.push((key.clone(), failures));
                 }
             }
-            Err(LogError::OutOfRange(_)) => lane.overtaken = true,
+            Err(LogError::OutOfRange(_)) => partition.overtaken = true,
             Err(error) => return Err(error.into()),
         }
         Ok(())

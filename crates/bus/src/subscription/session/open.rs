@@ -25,9 +25,9 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::{
-    Session,
-    feeds::Feeds,
-    schedule::{Rules, Schedule},
+    Session, Sessions,
+    schedule::{Schedule, StreamRules},
+    sources::Sources,
 };
 use crate::{
     stream::{
@@ -35,28 +35,28 @@ use crate::{
         sink::Framing,
         visibility::Viewer,
     },
-    subscription::{Result, SubscriptionError, Subscriptions, Use},
+    subscription::{OpenError, Operation, Result, SubscriptionError, begin_assignment},
 };
 
-const DEFAULT_WINDOW: i32 = 10;
+const DEFAULT_UNCOMMITTED: i32 = 10;
 /// A stream remembers the position of each uncommitted event.
-const MAX_WINDOW: i32 = 1_000_000;
+const MAX_UNCOMMITTED: i32 = 1_000_000;
 const DEFAULT_COMMIT_SECONDS: u32 = 60;
 const MAX_COMMIT_SECONDS: u32 = 3600;
 
 /// A stream whose request is in order, and that has no slot yet.
-pub struct Applicant {
+pub struct CheckedStream {
     subscription: Subscription,
     viewer: Viewer,
-    rules: Rules,
+    rules: StreamRules,
     member: Member,
 }
 
-impl Applicant {
+impl CheckedStream {
     fn new(
         subscription: Subscription,
         (rights, format, wants_avro): (Rights, EventFormat, bool),
-        rules: Rules,
+        rules: StreamRules,
         claims: Vec<PartitionKey>,
     ) -> Result<Self> {
         let filter = subscription.filter.as_deref().map(Filter::compile);
@@ -79,37 +79,46 @@ impl Applicant {
         })
     }
 
-    fn fits(&self, roster: &AssignmentTx<'_>) -> Result<()> {
-        if roster.reset.is_some() {
-            return Err(SubscriptionError::Resetting);
+    fn fits(&self, assignment: &AssignmentTx<'_>) -> Result<(), OpenError> {
+        if assignment.reset.is_some() {
+            return Err(SubscriptionError::Resetting.into());
         }
-        if self.subscription.delivery.is_some() && !roster.members.is_empty() {
-            return Err(NoRoom::Full(1).into());
+        if self.subscription.delivery.is_some() && !assignment.members.is_empty() {
+            return Err(OpenError::NoRoom(NoRoom::Full(1)));
         }
-        Ok(admit(&roster.members, &roster.seats, &self.member)?)
+        admit(&assignment.members, &assignment.seats, &self.member).map_err(OpenError::NoRoom)
     }
 }
 
-impl Subscriptions {
+impl Sessions {
     /// Checks the parameters and the rights, and changes nothing.
-    pub async fn check_stream(
+    pub async fn check(
         &self,
         id: Uuid,
         rights: Rights,
         (pacing, framing): (StreamParameters, Framing),
         flow: FlowParameters,
         claims: Vec<PartitionDraft>,
-    ) -> Result<Applicant> {
+    ) -> Result<CheckedStream> {
         let mut rules = rules(flow, pacing, self.streams.buffer_bytes)?;
-        let subscription = self.get_for(id, &rights, Use::Stream).await?;
-        // A record is no event, and cannot be parked as one.
+        let subscription = self.access.get_for(id, &rights, Operation::Stream).await?;
+        // A replica stream sends records, which cannot be parked.
         rules.policy = Policy::of(&subscription.annotations)
             .ok()
             .flatten()
             .filter(|_| !rules.is_eager);
         let wants_avro = framing == Framing::Avro;
         for name in subscription.event_types.iter().filter(|_| wants_avro) {
-            if self.registry.load(name).await?.event_type.schema.kind != SchemaType::AvroSchema {
+            if self
+                .streams
+                .registry
+                .load(name)
+                .await?
+                .event_type
+                .schema
+                .kind
+                != SchemaType::AvroSchema
+            {
                 return Err(Invalid(format!(
                     "EventType \"{name}\" has no Avro schema, so it can only be read as JSON."
                 ))
@@ -117,7 +126,7 @@ impl Subscriptions {
             }
         }
         let claims = self.claims(&subscription, claims).await?;
-        Applicant::new(
+        CheckedStream::new(
             subscription,
             (rights, pacing.format(), wants_avro),
             rules,
@@ -126,25 +135,25 @@ impl Subscriptions {
     }
 
     /// Refuses what [`Self::open`] would, but takes no slot and leaves the start unfixed.
-    pub async fn check_room(&self, applicant: &Applicant) -> Result<()> {
-        self.require_within_log(&applicant.subscription).await?;
-        let roster = self.roster(applicant.subscription.id).await?;
-        match roster.seats.is_empty() {
+    pub async fn check_room(&self, checked: &CheckedStream) -> Result<(), OpenError> {
+        self.require_within_log(&checked.subscription).await?;
+        let assignment = begin_assignment(&self.store, checked.subscription.id).await?;
+        match assignment.seats.is_empty() {
             true => Ok(()),
-            false => applicant.fits(&roster),
+            false => checked.fits(&assignment),
         }
     }
 
     /// The one stream of a queue or a webhook, which reads with its principal's rights.
-    pub(in crate::subscription) async fn open_inside(
+    pub(in crate::subscription) async fn open_for_delivery(
         self: &Arc<Self>,
         subscription: Subscription,
         rights: Rights,
-        window: usize,
-    ) -> Result<Session> {
-        let rules = Rules {
+        max_uncommitted: usize,
+    ) -> Result<Session, OpenError> {
+        let rules = StreamRules {
             pace: Pace::unhurried(),
-            window,
+            max_uncommitted,
             commit_timeout: Duration::ZERO,
             timespan_ms: None,
             policy: None,
@@ -152,48 +161,48 @@ impl Subscriptions {
             is_eager: false,
         };
         let reader = (rights, EventFormat::Plain, false);
-        self.open(Applicant::new(subscription, reader, rules, Vec::new())?)
+        self.open(CheckedStream::new(subscription, reader, rules, Vec::new())?)
             .await
     }
 
     /// Takes the stream's slot.
-    pub async fn open(self: &Arc<Self>, applicant: Applicant) -> Result<Session> {
-        let (id, stream) = (applicant.subscription.id, applicant.member.id);
-        self.start(&applicant.subscription).await?;
-        self.require_within_log(&applicant.subscription).await?;
+    pub async fn open(self: &Arc<Self>, checked: CheckedStream) -> Result<Session, OpenError> {
+        let id = checked.subscription.id;
+        let stream = checked.member.id;
+        self.cursors.fix_start(&checked.subscription).await?;
+        self.require_within_log(&checked.subscription).await?;
 
-        let term = self
-            .registry
-            .stream_term()
-            .ok_or(SubscriptionError::Unavailable(
-                "This node has lost touch with the store",
-            ))?;
-        // Before the row exists: the poll ends every stream of this node that the hub does not know.
-        let membership = self.hub.join(id, stream);
+        let term = self.streams.registry.membership.stream_term().ok_or(
+            SubscriptionError::Unavailable("This node has lost touch with the store"),
+        )?;
+        // Before the row exists: the poll ends every stream of this node that has no mailbox.
+        let inbox = self.mailboxes.open(id, stream);
         if self.is_leaving.load(Ordering::SeqCst) {
-            return Err(SubscriptionError::Unavailable("This node is stopping"));
+            return Err(SubscriptionError::Unavailable("This node is stopping").into());
         }
-        let mut roster = self.roster(id).await?;
-        applicant.fits(&roster)?;
-        let Applicant {
+        let mut assignment = begin_assignment(&self.store, id).await?;
+        checked.fits(&assignment)?;
+        let CheckedStream {
             subscription,
             viewer,
             rules,
             member,
-        } = applicant;
-        roster.add_member(member, self.registry.node()).await?;
-        roster.save().await?;
+        } = checked;
+        assignment
+            .add_member(member, self.streams.registry.membership.node())
+            .await?;
+        assignment.save().await?;
         let names = subscription.event_types.iter();
-        let counted = names.filter_map(|name| self.registry.count_consumer(name));
+        let counted = names.filter_map(|name| self.streams.registry.count_consumer(name));
         Ok(Session {
-            subscriptions: self.clone(),
+            sessions: self.clone(),
             subscription: id,
             id: stream,
-            membership,
+            inbox,
             term,
             viewer: Arc::new(viewer),
             schedule: Schedule::new(rules, Instant::now()),
-            feeds: Feeds::new(),
+            sources: Sources::new(),
             revision: 0,
             heartbeats: 0,
             rights_checked_at: None,
@@ -227,6 +236,7 @@ impl Subscriptions {
                 ))
             })?;
             let loaded = self
+                .streams
                 .registry
                 .load_covering(name, partition.parse().unwrap_or(0))
                 .await?;
@@ -242,10 +252,10 @@ impl Subscriptions {
     }
 
     /// Only a log that has lost data, or a store from another time, can fail this.
-    async fn require_within_log(&self, subscription: &Subscription) -> Result<()> {
+    async fn require_within_log(&self, subscription: &Subscription) -> Result<(), OpenError> {
         for row in self.store.progress(subscription.id).await? {
             let (name, partition) = (&row.key.event_type, row.key.partition);
-            let loaded = self.registry.load_covering(name, partition).await?;
+            let loaded = self.streams.registry.load_covering(name, partition).await?;
             if loaded.known_to_reach(partition, row.committed) {
                 continue;
             }
@@ -255,7 +265,7 @@ impl Subscriptions {
                 .reached(row.committed)
                 .is_err()
             {
-                return Err(SubscriptionError::AheadOfLog(row.key));
+                return Err(OpenError::AheadOfLog(row.key));
             }
         }
         Ok(())
@@ -266,11 +276,15 @@ fn rules(
     flow: FlowParameters,
     pacing: StreamParameters,
     buffer_bytes: usize,
-) -> Result<Rules, Invalid> {
+) -> Result<StreamRules, Invalid> {
     let mut faults = Faults::default();
     let pace = Pace::new(pacing, &mut faults);
-    let window = flow.max_uncommitted_events.unwrap_or(DEFAULT_WINDOW);
-    faults.require(window >= 1, "max_uncommitted_events", "must be at least 1");
+    let max_uncommitted = flow.max_uncommitted_events.unwrap_or(DEFAULT_UNCOMMITTED);
+    faults.require(
+        max_uncommitted >= 1,
+        "max_uncommitted_events",
+        "must be at least 1",
+    );
     let commit_seconds = positive("commit_timeout", flow.commit_timeout, &mut faults)
         .unwrap_or(DEFAULT_COMMIT_SECONDS);
     faults.require(
@@ -280,9 +294,9 @@ fn rules(
     );
     let timespan_ms = positive("batch_timespan", flow.batch_timespan, &mut faults)
         .map(|seconds| i64::from(seconds) * 1000);
-    faults.finish_with(Some(Rules {
+    faults.finish_with(Some(StreamRules {
         pace,
-        window: window.min(MAX_WINDOW).unsigned_abs() as usize,
+        max_uncommitted: max_uncommitted.min(MAX_UNCOMMITTED).unsigned_abs() as usize,
         commit_timeout: Duration::from_secs(commit_seconds.into()),
         timespan_ms,
         policy: None,

@@ -16,14 +16,13 @@ use rioni_model::{
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::lane::Lane;
+use super::partition::AssignedPartition;
 use crate::stream::{fetch::Event, parameters::Pace, sink::Sink};
 
 #[derive(Clone, Copy)]
-pub struct Rules {
+pub struct StreamRules {
     pub pace: Pace,
-    /// The most uncommitted events.
-    pub window: usize,
+    pub max_uncommitted: usize,
     pub commit_timeout: Duration,
     pub timespan_ms: Option<i64>,
     pub policy: Option<Policy>,
@@ -33,8 +32,8 @@ pub struct Rules {
 }
 
 pub struct Schedule {
-    pub rules: Rules,
-    pub lanes: BTreeMap<PartitionKey, Lane>,
+    pub rules: StreamRules,
+    pub partitions: BTreeMap<PartitionKey, AssignedPartition>,
     /// Since when the stream has neither had a partition nor been promised one.
     pub idle_since: Option<Instant>,
     /// Goes out with the next line.
@@ -47,10 +46,10 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    pub fn new(rules: Rules, now: Instant) -> Self {
+    pub fn new(rules: StreamRules, now: Instant) -> Self {
         Self {
             rules,
-            lanes: BTreeMap::new(),
+            partitions: BTreeMap::new(),
             idle_since: None,
             info: Some("Stream started"),
             outstanding: 0,
@@ -64,18 +63,18 @@ impl Schedule {
     /// Returns whether that was a step forward.
     pub fn commit(&mut self, key: &PartitionKey, position: Position) -> bool {
         let settled = self
-            .lanes
+            .partitions
             .get_mut(key)
-            .and_then(|lane| lane.commit(position));
+            .and_then(|partition| partition.commit(position));
         self.outstanding -= settled.unwrap_or(0);
         settled.is_some()
     }
 
     pub fn remove(&mut self, key: &PartitionKey) {
         self.outstanding -= self
-            .lanes
+            .partitions
             .remove(key)
-            .map_or(0, |lane| lane.outstanding.len());
+            .map_or(0, |partition| partition.outstanding.len());
     }
 
     pub fn restart_commit_clock(&mut self, now: Instant) {
@@ -85,14 +84,17 @@ impl Schedule {
     /// The consumer is alive and working, so hand-overs wait for it too.
     pub fn heartbeat(&mut self, now: Instant) {
         self.restart_commit_clock(now);
-        self.lanes
+        self.partitions
             .values_mut()
-            .filter_map(|lane| lane.handing_over_since.as_mut())
+            .filter_map(|partition| partition.handing_over_since.as_mut())
             .for_each(|since| *since = now);
     }
 
     pub fn buffered_bytes(&self) -> usize {
-        self.lanes.values().map(|lane| lane.buffer_bytes).sum()
+        self.partitions
+            .values()
+            .map(|partition| partition.buffer_bytes)
+            .sum()
     }
 
     pub fn is_over_budget(&self) -> bool {
@@ -103,55 +105,58 @@ impl Schedule {
     pub fn compose(&mut self, sink: &mut Sink, now: Instant, now_ms: i64) {
         let interval = self.rules.pace.flush_interval();
         let (timer_due, last_chance) = (
-            |lane: &Lane| lane.last_line_at + interval <= now,
+            |partition: &AssignedPartition| partition.last_line_at + interval <= now,
             now >= self.stream_deadline(),
         );
-        for lane in self
-            .lanes
+        for partition in self
+            .partitions
             .values_mut()
-            .filter(|lane| lane.next_event().is_some())
+            .filter(|partition| partition.next_event().is_some())
         {
-            lane.urgent |= timer_due(lane) || last_chance || lane.overtaken;
+            partition.urgent |= timer_due(partition) || last_chance || partition.overtaken;
         }
         if self.is_over_budget() && self.room() > 0 {
             let sendable = self
-                .lanes
+                .partitions
                 .values_mut()
-                .filter(|lane| lane.handing_over_since.is_none());
+                .filter(|partition| partition.handing_over_since.is_none());
             sendable
-                .max_by_key(|lane| lane.buffer_bytes)
+                .max_by_key(|partition| partition.buffer_bytes)
                 .into_iter()
-                .for_each(|lane| lane.urgent = true);
+                .for_each(|partition| partition.urgent = true);
             self.info
                 .get_or_insert("Batch flushed because of the stream's memory limit");
         }
         self.send_batches(sink, now, now_ms);
-        for (key, lane) in self.lanes.iter_mut().filter(|(_, lane)| timer_due(lane)) {
-            write(sink, key, lane, &[], self.info.take());
-            lane.note_keep_alive(now, now_ms);
+        for (key, partition) in self
+            .partitions
+            .iter_mut()
+            .filter(|(_, partition)| timer_due(partition))
+        {
+            write(sink, key, partition, &[], self.info.take());
+            partition.note_keep_alive(now, now_ms);
         }
     }
 
-    /// Partitions take turns, so that a busy one cannot keep the window to itself.
+    /// Partitions are served round-robin, so that a busy one cannot use up `max_uncommitted`.
     fn send_batches(&mut self, sink: &mut Sink, now: Instant, now_ms: i64) {
         let (rules, mut room) = (self.rules, self.room());
         // One probe at a time in the whole stream, or a crash would count against an innocent event.
         let mut probe_under_way = self
-            .lanes
+            .partitions
             .values()
-            .any(|lane| lane.is_probing() && !lane.outstanding.is_empty());
-        let sendable = self
-            .lanes
-            .iter_mut()
-            .filter(|(_, lane)| lane.handing_over_since.is_none() && lane.next_event().is_some());
-        let mut turns: VecDeque<_> = sendable.collect();
-        turns
-            .rotate_left(turns.partition_point(|(key, _)| Some(*key) <= self.last_served.as_ref()));
+            .any(|partition| partition.is_probing() && !partition.outstanding.is_empty());
+        let sendable = self.partitions.iter_mut().filter(|(_, partition)| {
+            partition.handing_over_since.is_none() && partition.next_event().is_some()
+        });
+        let mut ready: VecDeque<_> = sendable.collect();
+        ready
+            .rotate_left(ready.partition_point(|(key, _)| Some(*key) <= self.last_served.as_ref()));
         while room > 0
-            && let Some((key, lane)) = turns.pop_front()
+            && let Some((key, partition)) = ready.pop_front()
         {
-            let probing = lane.is_probing();
-            if lane.is_condemned(&rules) || (probing && probe_under_way) {
+            let probing = partition.is_probing();
+            if partition.must_give_up(&rules) || (probing && probe_under_way) {
                 continue;
             }
             let most = if probing {
@@ -159,30 +164,30 @@ impl Schedule {
             } else {
                 rules.pace.batch_limit.min(room)
             };
-            let Some(batch) = lane.take_due(most, &rules, now_ms) else {
+            let Some(batch) = partition.take_due(most, &rules, now_ms) else {
                 continue;
             };
             if self.outstanding == 0 {
                 self.commit_clock = now;
             }
-            lane.note_sent(&batch, now);
-            write(sink, key, lane, &batch, self.info.take());
+            partition.note_sent(&batch, now);
+            write(sink, key, partition, &batch, self.info.take());
             probe_under_way |= probing;
             room -= batch.len();
             self.outstanding += batch.len();
             self.events_left -= batch.len();
             self.last_served = Some(key.clone());
-            turns.push_back((key, lane));
+            ready.push_back((key, partition));
         }
     }
 
     pub fn closing_line(&self, sink: &mut Sink, ending: Ending) {
-        if let Some((key, lane)) = self
-            .lanes
+        if let Some((key, partition)) = self
+            .partitions
             .first_key_value()
             .filter(|_| ending.has_closing_line())
         {
-            write(sink, key, lane, &[], Some(ending.explanation()));
+            write(sink, key, partition, &[], Some(ending.explanation()));
         }
     }
 
@@ -194,11 +199,11 @@ impl Schedule {
     /// The reason for which the stream should end now.
     pub fn ending(&self, now: Instant) -> Option<Ending> {
         let idle = |limit| {
-            !self.lanes.is_empty()
+            !self.partitions.is_empty()
                 && self
-                    .lanes
+                    .partitions
                     .values()
-                    .all(|lane| lane.keep_alives_in_a_row >= limit)
+                    .all(|partition| partition.keep_alives_in_a_row >= limit)
         };
         if self.events_left == 0 && self.outstanding == 0 {
             return Some(Ending::StreamLimit);
@@ -222,43 +227,48 @@ impl Schedule {
 
     pub fn next_flush(&self) -> Option<Instant> {
         Some(
-            self.lanes.values().map(|lane| lane.last_line_at).min()?
+            self.partitions
+                .values()
+                .map(|partition| partition.last_line_at)
+                .min()?
                 + self.rules.pace.flush_interval(),
         )
     }
 
-    /// The record of each partition that the stream leaves uncommitted.
+    /// The failures of each partition that the stream leaves uncommitted.
     pub fn strikes(&self) -> Vec<(PartitionKey, Strikes)> {
-        let strikes = |(key, lane): (&PartitionKey, &Lane)| {
-            let first = *lane.outstanding.front()?;
-            let last = *lane
+        let strikes = |(key, partition): (&PartitionKey, &AssignedPartition)| {
+            let first = *partition.outstanding.front()?;
+            let last = *partition
                 .outstanding
                 .get(self.rules.pace.batch_limit - 1)
-                .or(lane.outstanding.back())?;
+                .or(partition.outstanding.back())?;
             Some((
                 key.clone(),
-                Strikes::after_failure(lane.strikes, first, last, self.rules.policy?),
+                Strikes::after_failure(partition.strikes, first, last, self.rules.policy?),
             ))
         };
-        self.lanes.iter().filter_map(strikes).collect()
+        self.partitions.iter().filter_map(strikes).collect()
     }
 
     fn deadlines(&self) -> impl Iterator<Item = (Instant, Ending)> {
-        let patience = self.rules.commit_timeout;
+        let timeout = self.rules.commit_timeout;
         let blocking = self
-            .lanes
+            .partitions
             .values()
-            .filter(|lane| !lane.outstanding.is_empty());
-        let hand_over = blocking.filter_map(|lane| lane.handing_over_since).min();
+            .filter(|partition| !partition.outstanding.is_empty());
+        let hand_over = blocking
+            .filter_map(|partition| partition.handing_over_since)
+            .min();
         let all = [
             (self.commit_deadline(), Ending::CommitTimeout),
             (
-                hand_over.map(|since| since + patience),
+                hand_over.map(|since| since + timeout),
                 Ending::HandOverOverdue,
             ),
             (Some(self.stream_deadline()), Ending::StreamTimeout),
             (
-                self.idle_since.map(|since| since + patience * 2),
+                self.idle_since.map(|since| since + timeout * 2),
                 Ending::NoPartitions,
             ),
         ];
@@ -271,17 +281,23 @@ impl Schedule {
     }
 
     fn room(&self) -> usize {
-        (self.rules.window - self.outstanding).min(self.events_left)
+        (self.rules.max_uncommitted - self.outstanding).min(self.events_left)
     }
 }
 
-fn write(sink: &mut Sink, key: &PartitionKey, lane: &Lane, events: &[Event], info: Option<&str>) {
+fn write(
+    sink: &mut Sink,
+    key: &PartitionKey,
+    partition: &AssignedPartition,
+    events: &[Event],
+    info: Option<&str>,
+) {
     // The token is never verified, so it needs no system call for its randomness.
     let token: Uuid =
         uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes()).into_uuid();
     sink.subscription_batch(
         &SubscriptionCursor {
-            cursor: key.cursor(lane.cursor()),
+            cursor: key.cursor(partition.cursor()),
             cursor_token: token.to_string(),
         },
         events,

@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use crate::{
     stream::text::Text,
-    subscription::leases::Leased,
+    subscription::open_events::Leased,
     webhook::{Body, Message},
 };
 

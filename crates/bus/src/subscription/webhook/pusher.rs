@@ -20,13 +20,13 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use super::{message, secrets_of, throttle::Throttle};
+use super::{Webhooks, message, secrets_of, throttle::Throttle};
 use crate::{
     subscription::{
-        Result, Subscriptions,
-        bells::WakeReason,
-        budget::Share,
-        leases::{Leased, QueueTx},
+        Result,
+        budget::Reservation,
+        open_events::{Leased, QueueTx},
+        wakeups::WakeReason,
     },
     webhook::{Failure, Secrets},
 };
@@ -38,7 +38,7 @@ const MAX_COUNTED_BYTES: usize = 8 << 20;
 /// A lease outlasts its request by this much, which is the time to record the reply.
 const LEASE_MARGIN: Duration = Duration::from_secs(5);
 /// How old the store's time may be when a transaction has begun. After a longer silence, Postgres ends it.
-const CLOCK_DOUBT: Duration = Duration::from_secs(3);
+const MAX_CLOCK_AGE: Duration = Duration::from_secs(3);
 const STORE_PAUSE: Duration = Duration::from_secs(1);
 /// When the node stops, requests that take longer are cut off, and sent again when their leases run out.
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
@@ -47,7 +47,7 @@ pub struct Pusher {
     target: Arc<Target>,
     throttle: Throttle,
     requests: JoinSet<Attempt>,
-    /// Replies that the store has yet to hear of.
+    /// Replies that are not yet recorded in the store.
     verdicts: Vec<(Receipt, Verdict)>,
     last_failure: Option<StoredFailure>,
     is_gone: bool,
@@ -56,11 +56,11 @@ pub struct Pusher {
     next_socket: Option<OwnedSemaphorePermit>,
     /// The memory that a batch is waiting for.
     wanted_bytes: Option<usize>,
-    next_share: Option<Share>,
+    next_reservation: Option<Reservation>,
 }
 
 struct Target {
-    subscriptions: Arc<Subscriptions>,
+    webhooks: Arc<Webhooks>,
     id: Uuid,
     webhook: Webhook,
     secrets: Secrets,
@@ -75,7 +75,7 @@ struct Attempt {
 
 impl Pusher {
     pub fn new(
-        subscriptions: Arc<Subscriptions>,
+        webhooks: Arc<Webhooks>,
         id: Uuid,
         webhook: Webhook,
         state: &DeliveryState,
@@ -84,7 +84,7 @@ impl Pusher {
         Ok(Self {
             throttle: Throttle::new(webhook.max_requests_per_second, Instant::now()),
             target: Arc::new(Target {
-                subscriptions,
+                webhooks,
                 id,
                 webhook,
                 secrets: secrets_of(state)?,
@@ -97,19 +97,16 @@ impl Pusher {
             lacks_socket: false,
             next_socket: None,
             wanted_bytes: None,
-            next_share: None,
+            next_reservation: None,
         })
     }
 
     pub async fn run(mut self, stop: &CancellationToken) {
         let target = self.target.clone();
-        // The stream that fills the window is on this node, so the bell is certain and no poll is needed.
-        let mut work = target
-            .subscriptions
-            .bells
-            .listen(target.id, WakeReason::Work);
-        let sockets = &target.subscriptions.webhooks.courier.sockets;
-        let budget = &target.subscriptions.webhook_bodies;
+        // The stream that fills the window is on this node, so no wake-up is lost and no poll is needed.
+        let mut work = target.webhooks.wakeups.listen(target.id, WakeReason::Work);
+        let sockets = &target.webhooks.settings.courier.sockets;
+        let budget = &target.webhooks.bodies;
         while !stop.is_cancelled() {
             work.forget();
             let wake_at = self.step(stop).await.unwrap_or_else(|error| {
@@ -119,13 +116,13 @@ impl Pusher {
             tokio::select! {
                 () = stop.cancelled() => {}
                 Some(ended) = self.requests.join_next() => ended.into_iter().for_each(|attempt| self.note(attempt)),
-                () = work.rung() => {}
+                () = work.woken() => {}
                 socket = sockets.clone().acquire_owned(), if self.lacks_socket => self.next_socket = socket.ok(),
-                share = budget.take(target.id, self.wanted_bytes.unwrap_or(0)), if self.wanted_bytes.is_some() => self.next_share = Some(share),
+                reservation = budget.take(target.id, self.wanted_bytes.unwrap_or(0)), if self.wanted_bytes.is_some() => self.next_reservation = Some(reservation),
                 () = sleep_until(wake_at.unwrap_or_else(Instant::now)), if wake_at.is_some() => {}
             }
         }
-        let is_stopping = target.subscriptions.streams.stopping.is_cancelled();
+        let is_stopping = target.webhooks.stopping.is_cancelled();
         let deadline = Instant::now()
             + if is_stopping {
                 STOP_TIMEOUT
@@ -140,13 +137,13 @@ impl Pusher {
         }
     }
 
-    /// Records replies and starts requests, in one transaction. Returns when to look again unasked.
+    /// Records replies and starts requests, in one transaction. Returns when to run again if nothing wakes it.
     async fn step(&mut self, stop: &CancellationToken) -> Result<Option<Instant>> {
         while let Some(ended) = self.requests.try_join_next() {
             ended.into_iter().for_each(|attempt| self.note(attempt));
         }
         let target = self.target.clone();
-        let (subscriptions, webhook) = (&target.subscriptions, &target.webhook);
+        let (webhooks, webhook) = (&target.webhooks, &target.webhook);
         let free = match self.is_gone || stop.is_cancelled() {
             true => 0,
             false => webhook.max_concurrency as usize - self.requests.len(),
@@ -154,53 +151,59 @@ impl Pusher {
         let (now, mut wake_at) = (Instant::now(), None);
         let slots = free.min(self.throttle.allowance(now));
         let (mut started, first_socket) = (0, self.next_socket.take());
-        let first_share = self.next_share.take();
+        let first_reservation = self.next_reservation.take();
         self.lacks_socket = false;
         self.wanted_bytes = None;
         if slots > 0 || !self.verdicts.is_empty() {
-            let mut desk = subscriptions
-                .desk(target.id, webhook.bounds.max_attempts)
+            let mut queue_tx = webhooks
+                .open_events
+                .begin(target.id, webhook.bounds.max_attempts)
                 .await?;
             // The wait for a connection may have been long, and leases start only after it.
             let begun = Instant::now();
             let lease_end =
-                (now + target.lease_time()).max(begun + target.lease_time() - CLOCK_DOUBT);
-            desk.settle(&self.verdicts).await?;
+                (now + target.lease_time()).max(begun + target.lease_time() - MAX_CLOCK_AGE);
+            queue_tx.settle(&self.verdicts).await?;
             if let Some(failure) = self.last_failure.clone() {
-                desk.window
+                queue_tx
+                    .window
                     .change_state(|state| state.last_failure = Some(failure))
                     .await?;
             }
-            let free_sockets = &subscriptions.webhooks.courier.sockets;
+            let free_sockets = &webhooks.settings.courier.sockets;
             let more = std::iter::from_fn(|| free_sockets.clone().try_acquire_owned().ok());
             let sockets = Vec::from_iter(first_socket.into_iter().chain(more).take(slots));
-            let mut due = target.due_batches(&mut desk, sockets.len()).await?;
-            let shares = target.take_memory(&due, first_share);
-            let wanted_bytes = due.get(shares.len()).map(|batch| memory_bytes(batch));
-            due.truncate(shares.len());
-            let batches = target.lease(&mut desk, due).await?;
+            let mut due = target.due_batches(&mut queue_tx, sockets.len()).await?;
+            let reservations = target.take_memory(&due, first_reservation);
+            let wanted_bytes = due.get(reservations.len()).map(|batch| memory_bytes(batch));
+            due.truncate(reservations.len());
+            let batches = target.lease(&mut queue_tx, due).await?;
             started = batches.len();
             self.lacks_socket = started == sockets.len() && started < slots;
             if started < slots {
-                let wait = if desk.has_parked {
+                let wait = if queue_tx.has_parked {
                     Some(Duration::ZERO)
                 } else {
-                    desk.window.next_expiry().await?
+                    queue_tx.window.next_expiry().await?
                 };
                 wake_at = wait.map(|wait| begun + wait);
             }
-            desk.save().await?;
-            (self.verdicts, self.last_failure) = (Vec::new(), None);
+            queue_tx.save().await?;
+            self.verdicts = Vec::new();
+            self.last_failure = None;
             self.wanted_bytes = wanted_bytes;
             self.throttle.spend(started, Instant::now());
-            for (batch, held) in batches.into_iter().zip(sockets.into_iter().zip(shares)) {
+            for (batch, held) in batches
+                .into_iter()
+                .zip(sockets.into_iter().zip(reservations))
+            {
                 let request = target.clone().post(batch, lease_end, held);
                 self.requests.spawn(request);
             }
         }
         if self.is_gone && !stop.is_cancelled() {
-            subscriptions
-                .pause_by_itself(target.id, "The endpoint answered 410 Gone.".to_owned())
+            webhooks
+                .pause_automatically(target.id, "The endpoint answered 410 Gone.".to_owned())
                 .await?;
             stop.cancel();
         }
@@ -253,7 +256,11 @@ impl Target {
         self.webhook.timeout() + LEASE_MARGIN
     }
 
-    async fn due_batches(&self, desk: &mut QueueTx<'_>, slots: usize) -> Result<Vec<Vec<Entry>>> {
+    async fn due_batches(
+        &self,
+        queue_tx: &mut QueueTx<'_>,
+        slots: usize,
+    ) -> Result<Vec<Vec<Entry>>> {
         if slots == 0 {
             return Ok(Vec::new());
         }
@@ -265,18 +272,18 @@ impl Target {
         let mut batches = Vec::new();
         match self.webhook.ordering {
             Ordering::Unordered => {
-                let due = desk.window.due(slots * packing.events, &[]).await?;
-                let due = desk.without_hidden(due, &self.rights).await?;
-                batches = packing.pack(desk.without_exhausted(due).await?);
+                let due = queue_tx.window.due(slots * packing.events, &[]).await?;
+                let due = queue_tx.without_hidden(due, &self.rights).await?;
+                batches = packing.pack(queue_tx.without_exhausted(due).await?);
                 batches.truncate(slots);
             }
             Ordering::Partition => {
-                let heads = desk.window.due_heads(slots).await?;
-                let heads = desk.without_hidden(heads, &self.rights).await?;
-                for head in desk.without_exhausted(heads).await? {
+                let heads = queue_tx.window.due_heads(slots).await?;
+                let heads = queue_tx.without_hidden(heads, &self.rights).await?;
+                for head in queue_tx.without_exhausted(heads).await? {
                     let run = match packing.events {
                         1 => vec![head],
-                        most => desk.window.first_in(&head.key, most).await?,
+                        most => queue_tx.window.first_in(&head.key, most).await?,
                     };
                     let visible = run
                         .into_iter()
@@ -289,30 +296,36 @@ impl Target {
     }
 
     /// A share for each of the first batches, as many as one transaction should read and the node has room for.
-    fn take_memory(&self, batches: &[Vec<Entry>], mut awaited: Option<Share>) -> Vec<Share> {
-        let (mut shares, mut read_bytes) = (Vec::new(), 0);
+    fn take_memory(
+        &self,
+        batches: &[Vec<Entry>],
+        mut awaited: Option<Reservation>,
+    ) -> Vec<Reservation> {
+        let (mut reservations, mut read_bytes) = (Vec::new(), 0);
         for batch in batches {
             read_bytes += batch.iter().map(|entry| entry.stored_bytes).sum::<usize>();
-            if read_bytes > BATCH_BYTES && !shares.is_empty() {
+            if read_bytes > BATCH_BYTES && !reservations.is_empty() {
                 break;
             }
-            let (budget, bytes) = (&self.subscriptions.webhook_bodies, memory_bytes(batch));
-            let share = awaited.take().filter(|share| share.covers(bytes));
-            match share.or_else(|| budget.try_take(self.id, bytes)) {
-                Some(share) => shares.push(share),
+            let (budget, bytes) = (&self.webhooks.bodies, memory_bytes(batch));
+            let reservation = awaited
+                .take()
+                .filter(|reservation| reservation.covers(bytes));
+            match reservation.or_else(|| budget.try_take(self.id, bytes)) {
+                Some(reservation) => reservations.push(reservation),
                 None => break,
             }
         }
-        shares
+        reservations
     }
 
     async fn lease(
         &self,
-        desk: &mut QueueTx<'_>,
+        queue_tx: &mut QueueTx<'_>,
         batches: Vec<Vec<Entry>>,
     ) -> Result<Vec<Vec<Leased>>> {
         let sizes = Vec::from_iter(batches.iter().map(Vec::len));
-        let mut leased = desk
+        let mut leased = queue_tx
             .lease(batches.concat(), self.lease_time())
             .await?
             .into_iter();
@@ -326,7 +339,7 @@ impl Target {
         self: Arc<Self>,
         batch: Vec<Leased>,
         lease_end: Instant,
-        _held: (OwnedSemaphorePermit, Share),
+        _held: (OwnedSemaphorePermit, Reservation),
     ) -> Attempt {
         Attempt {
             receipts: batch.iter().map(|event| event.receipt).collect(),
@@ -336,7 +349,7 @@ impl Target {
     }
 
     async fn send(self: Arc<Self>, batch: Vec<Leased>, lease_end: Instant) -> Result<(), Failure> {
-        let texts = self.subscriptions.texts_of(&batch).await.map_err(|error| {
+        let texts = self.webhooks.open_events.texts_of(&batch).await.map_err(|error| {
             tracing::warn!(%error, subscription = %self.id, "cannot convert a webhook's events");
             Failure::new("its events could not be converted from Avro".to_owned())
         })?;
@@ -346,7 +359,7 @@ impl Target {
             message::compose(target.id, &target.webhook, &batch, texts).signed(&target.secrets)
         })
         .await;
-        let (courier, webhook) = (&self.subscriptions.webhooks.courier, &self.webhook);
+        let (courier, webhook) = (&self.webhooks.settings.courier, &self.webhook);
         // After a freeze or a slow commit, another node may have sent these events, and later ones.
         let left = lease_end.checked_duration_since(Instant::now());
         let left =

@@ -1,10 +1,10 @@
-//! When a webhook may make its next requests: by its own cap, and by the endpoint's wish. No I/O.
+//! When a webhook may make its next requests: by its own cap, and by the endpoint's `Retry-After`. No I/O.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// Turns that went unused are kept for this long, since a timer is coarser than a high rate.
+/// Unused allowance is kept for this long, since a timer is coarser than a high rate.
 const SLACK: Duration = Duration::from_millis(20);
 
 pub struct Throttle {
@@ -31,11 +31,11 @@ impl Throttle {
         let Some(unused) = now.checked_duration_since(self.next_at) else {
             return 0;
         };
-        let turns = unused
+        let requests = unused
             .min(SLACK)
             .as_nanos()
             .checked_div(self.interval.as_nanos());
-        turns.map_or(usize::MAX, |turns| turns as usize + 1)
+        requests.map_or(usize::MAX, |requests| requests as usize + 1)
     }
 
     pub fn spend(&mut self, requests: usize, now: Instant) {

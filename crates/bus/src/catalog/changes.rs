@@ -1,0 +1,240 @@
+//! Creating, updating and deleting event types.
+
+use rioni_model::{
+    draft::{EventTypeDraft, Outcome, SchemaText},
+    event_type::EventType,
+    gateway::Feature,
+    limits::RegistryLimits,
+    name::EventTypeName,
+    rights::{Caller, Right, Rights},
+    storage::OWN_STORAGE,
+    subscription::Subscription,
+    system_types::SystemType,
+};
+use rioni_runtime::{blocking::off_thread, clock};
+use rioni_store::{Ability, Change, Deletion};
+
+use super::{Catalog, CatalogError, CatalogSettings, OldNodesError, review};
+use crate::registry::{CHANGE_ATTEMPTS, RegistryError};
+
+impl Catalog {
+    pub async fn create(
+        &self,
+        draft: EventTypeDraft,
+        rights: &Rights,
+        dry_run: bool,
+    ) -> Result<Outcome, CatalogError> {
+        rights.unless(Feature::DisableEventTypeCreation)?;
+        rights.not_read_only()?;
+        let outcome = self.review_new(draft, rights, self.settings).await?;
+        if !dry_run {
+            self.insert(&outcome.event_type).await?;
+        }
+        Ok(outcome)
+    }
+
+    /// Creates one of the bus's own event types, unless it exists. The limits for users do not apply to it.
+    pub async fn ensure(&self, system_type: SystemType) -> Result<(), CatalogError> {
+        match self.registry.load(&system_type.name()).await {
+            Err(RegistryError::NoSuchEventType(_)) => {}
+            found => return Ok(found.map(drop)?),
+        }
+        let limits = RegistryLimits {
+            schema_bytes: usize::MAX,
+            retention_min_ms: 1,
+            retention_max_ms: i64::MAX,
+            ..self.settings.limits
+        };
+        let settings = CatalogSettings {
+            limits,
+            ..self.settings
+        };
+        let create = async {
+            let outcome = self
+                .review_new(
+                    system_type.draft(),
+                    &self.registry.policy.rights(Caller::Server),
+                    settings,
+                )
+                .await?;
+            self.insert(&outcome.event_type).await
+        };
+        match create.await {
+            Err(CatalogError::NameTaken(_)) => Ok(()),
+            created => created,
+        }
+    }
+
+    async fn review_new(
+        &self,
+        draft: EventTypeDraft,
+        rights: &Rights,
+        settings: CatalogSettings,
+    ) -> Result<Outcome, CatalogError> {
+        let fields = draft.checked()?;
+        rights.to_create(&fields.name)?;
+        let outcome = off_thread(move || review::creation(fields, &settings, clock::now())).await?;
+        let event_type = &outcome.event_type;
+        rights.check_section(
+            event_type.authorization.as_ref(),
+            Feature::ForceEventTypeAuthz,
+        )?;
+        self.require_free(&event_type.name).await?;
+        Ok(outcome)
+    }
+
+    async fn insert(&self, event_type: &EventType) -> Result<(), CatalogError> {
+        // As in Nakadi, compacted types stay on the nodes' own storage, since they cannot be moved.
+        let storage = match event_type.cleanup_policy.compacts() {
+            true => OWN_STORAGE.to_owned(),
+            false => self.store.default_storage().await?,
+        };
+        let job = self.topics.plan(event_type, &storage).await?;
+        self.topics.make(event_type, &job).await?;
+        if !self.store.insert_event_type(event_type, &job).await? {
+            self.topics.try_job(&job).await;
+            self.require_free(&event_type.name).await?;
+            return Err(CatalogError::contended(&event_type.name));
+        }
+        Ok(())
+    }
+
+    /// Returns the event type as it was, and as it is now.
+    pub async fn update(
+        &self,
+        name: &EventTypeName,
+        draft: EventTypeDraft,
+        rights: &Rights,
+        dry_run: bool,
+    ) -> Result<(EventType, Outcome), CatalogError> {
+        let fields = draft.checked()?;
+        let author = rights.clone();
+        let revise = move |old: &EventType, settings: &CatalogSettings| {
+            review::update(old, fields, &author, settings, clock::now()).map(Some)
+        };
+        self.change(name, rights, dry_run, revise).await
+    }
+
+    /// Returns the event type as it was, and as it is now.
+    pub async fn add_schema(
+        &self,
+        name: &EventTypeName,
+        sent: SchemaText,
+        rights: &Rights,
+    ) -> Result<(EventType, Outcome), CatalogError> {
+        let revise = move |old: &EventType, settings: &CatalogSettings| {
+            let outcome = review::new_schema(old, sent, settings, clock::now())?;
+            Ok((outcome.event_type.schema.version != old.schema.version).then_some(outcome))
+        };
+        self.change(name, rights, false, revise).await
+    }
+
+    /// Returns the event type and the subscriptions that were deleted with it.
+    pub async fn delete(
+        &self,
+        name: &EventTypeName,
+        rights: &Rights,
+    ) -> Result<(EventType, Vec<Subscription>), CatalogError> {
+        rights.not_read_only()?;
+        if !rights.is_operator() {
+            rights.unless(Feature::DisableEventTypeDeletion)?;
+            if !rights.holds_on_gateway(Right::Admin) {
+                rights.unless(Feature::EventTypeDeletionOnlyAdmins)?;
+            }
+        }
+        let cascade = rights
+            .gateway
+            .has(Feature::DeleteEventTypeWithSubscriptions);
+        let dispensable = if cascade {
+            |_: &Subscription| true
+        } else {
+            Subscription::is_archiver
+        };
+        for _ in 0..CHANGE_ATTEMPTS {
+            let old = self.registry.get(name).await?;
+            rights.on_event_type(&old.event_type, Right::Admin)?;
+            if old.event_type.authorization.is_none() {
+                rights.unless(Feature::ForceEventTypeAuthz)?;
+            }
+            match self.store.delete_event_type(&old, dispensable).await? {
+                Deletion::Outdated => {}
+                Deletion::Subscribed(ids) => {
+                    return Err(CatalogError::Subscribed {
+                        name: name.clone(),
+                        count: ids.len(),
+                        example: ids[0],
+                    });
+                }
+                Deletion::Done(change, subscriptions) => {
+                    // No need to wait out a dead node's lease: without its topic, it can write nothing.
+                    self.topics.carry_out(change).await;
+                    return Ok((old.event_type, subscriptions));
+                }
+            }
+        }
+        Err(CatalogError::contended(name))
+    }
+
+    /// `revise` gives the event type as it should be, or `None` to leave it alone.
+    async fn change<Revise>(
+        &self,
+        name: &EventTypeName,
+        rights: &Rights,
+        dry_run: bool,
+        revise: Revise,
+    ) -> Result<(EventType, Outcome), CatalogError>
+    where
+        Revise: FnOnce(&EventType, &CatalogSettings) -> Result<Option<Outcome>, CatalogError>
+            + Clone
+            + Send
+            + 'static,
+    {
+        rights.not_read_only()?;
+        for _ in 0..CHANGE_ATTEMPTS {
+            // The write below succeeds only on this very revision, so the right cannot go stale.
+            let old = self.registry.get(name).await?;
+            rights.on_event_type(&old.event_type, Right::Admin)?;
+            let revise = revise.clone();
+            let before = old.event_type.clone();
+            let settings = self.settings;
+            let Some(mut outcome) = off_thread(move || revise(&before, &settings)).await? else {
+                let unchanged = Outcome {
+                    event_type: old.event_type.clone(),
+                    warnings: Vec::new(),
+                };
+                return Ok((old.event_type, unchanged));
+            };
+            let new = &outcome.event_type;
+            // Compaction can only be turned on, and must not reach the events that are there.
+            let starts_compacting = new.cleanup_policy != old.event_type.cleanup_policy;
+            let ability = Ability::SparingClosedTimelines;
+            if starts_compacting && self.store.has_nodes_without(ability).await? {
+                return Err(OldNodesError.into());
+            }
+            if dry_run {
+                return Ok((old.event_type, outcome));
+            }
+            let stored = match starts_compacting {
+                true => self.switcher.start_compacting(&old, new).await?,
+                false => self.store.replace_event_type(&old, new).await?,
+            };
+            if let Some(change) = stored {
+                if !self.topics.carry_out(change).await {
+                    outcome.warnings.push(
+                        "the log did not answer; the retention changes as soon as it does"
+                            .to_owned(),
+                    );
+                }
+                return Ok((old.event_type, outcome));
+            }
+        }
+        Err(CatalogError::contended(name))
+    }
+
+    async fn require_free(&self, name: &EventTypeName) -> Result<(), CatalogError> {
+        match self.store.event_type(name).await? {
+            Some(_) => Err(CatalogError::NameTaken(name.clone())),
+            None => Ok(()),
+        }
+    }
+}

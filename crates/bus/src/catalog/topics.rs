@@ -1,0 +1,182 @@
+//! Makes the log's topics agree with the registry.
+
+use std::{sync::Arc, time::Duration};
+
+use derive_new::new;
+use rioni_log::{Log, LogError, TopicPolicy};
+use rioni_model::{event_type::EventType, name::EventTypeName};
+use rioni_runtime::workers::LogFailure;
+use rioni_store::{Change, Intent, Store, TopicJob, TopicOwner};
+use uuid::Uuid;
+
+use super::CatalogError;
+use crate::registry::Registry;
+
+const JOB_INTERVAL: Duration = Duration::from_secs(10);
+/// Jobs on a dead cluster fall due again and again, and must leave time for the rest.
+const JOBS_IN_A_ROW: usize = 32;
+/// Kafka allows 249, but also names directories after a topic, with a suffix.
+const TOPIC_MAX_BYTES: usize = 200;
+
+/// Readable, and never used twice: a stale node cannot write into a type that was made again.
+fn new_topic_name(prefix: &str, name: &EventTypeName) -> String {
+    let suffix = &Uuid::new_v4().simple().to_string()[..12];
+    let mut topic = format!("{prefix}.{name}");
+    topic.truncate(TOPIC_MAX_BYTES - suffix.len() - 1);
+    format!("{topic}.{suffix}")
+}
+
+/// The policy of the active timeline.
+pub fn policy(event_type: &EventType) -> TopicPolicy {
+    let retention = Duration::from_millis(event_type.options.retention_time.unsigned_abs());
+    let cleanup = event_type.cleanup_policy;
+    TopicPolicy {
+        retention: cleanup.expires().then_some(retention),
+        compact: cleanup.compacts(),
+    }
+}
+
+/// A closed timeline is from before compaction was turned on. Its records have no compaction keys,
+/// so the cleaner would drop them, or take their partition keys for such.
+fn policy_of(owner: TopicOwner) -> TopicPolicy {
+    let active = policy(&owner.event_type);
+    TopicPolicy {
+        compact: active.compact && owner.is_active,
+        ..active
+    }
+}
+
+async fn remove(log: &dyn Log, topic: &str) -> Result<(), LogError> {
+    log.delete_topic(topic).await?;
+    tracing::info!(topic, "removed a topic");
+    Ok(())
+}
+
+/// A topic with events has been adopted after all, as when the store was restored from a backup.
+async fn remove_if_empty(log: &dyn Log, topic: &str, partitions: u32) -> Result<(), LogError> {
+    match log.bounds(topic, &Vec::from_iter(0..partitions)).await {
+        Ok(bounds) if bounds.iter().all(|bounds| bounds.end == 0) => remove(log, topic).await,
+        Ok(_) => {
+            tracing::warn!(
+                topic,
+                "a topic that no event type owns has events, and is left alone"
+            );
+            Ok(())
+        }
+        Err(LogError::NoSuchTopic(_)) => Ok(()),
+        Err(error) => Err(error),
+    }
+}
+
+#[derive(new)]
+pub struct Topics {
+    store: Store,
+    registry: Arc<Registry>,
+    prefix: String,
+}
+
+impl Topics {
+    /// False if work on a topic is left for later.
+    pub async fn carry_out(&self, change: Change) -> bool {
+        self.registry.membership.settle(change.revision).await;
+        let mut done = true;
+        for job in &change.jobs {
+            done &= self.try_job(job).await;
+        }
+        done
+    }
+
+    /// The job removes the topic if this node dies before the registry has adopted it.
+    pub async fn plan(&self, of: &EventType, storage: &str) -> Result<TopicJob, CatalogError> {
+        let topic = new_topic_name(&self.prefix, &of.name);
+        Ok(self
+            .store
+            .plan_new_topic(storage, &topic, of.partition_count)
+            .await?)
+    }
+
+    pub async fn make(&self, of: &EventType, job: &TopicJob) -> Result<(), CatalogError> {
+        let log = self.registry.logs.get(&job.storage).await?;
+        Ok(log
+            .create_topic(&job.topic, of.partition_count, policy(of))
+            .await?)
+    }
+
+    /// A job that fails stays in the store, and some node does it later.
+    pub async fn try_job(&self, job: &TopicJob) -> bool {
+        let outcome = self.run_job(job).await;
+        outcome.inspect_err(|error| tracing::warn!(%error, topic = job.topic, "a topic does not match the registry yet; will try again")).unwrap_or(false)
+    }
+
+    /// False if the job is left for later.
+    async fn run_job(&self, job: &TopicJob) -> Result<bool, CatalogError> {
+        let (log, topic) = (self.registry.logs.get(&job.storage).await?, &job.topic);
+        let mut applied = None;
+        // Looks again after each step: a concurrent update must not be overwritten by an older one.
+        while let Some(wanted) = self.store.topic_owner(topic).await?.map(policy_of) {
+            if applied.replace(wanted) == Some(wanted) {
+                self.store.finish_topic_job(job).await?;
+                return Ok(true);
+            }
+            log.configure_topic(topic, wanted).await?;
+        }
+        match self.store.topic_job_intent(topic).await? {
+            Intent::Remove => remove(&*log, topic).await?,
+            Intent::RemoveIfEmpty { partitions } => {
+                remove_if_empty(&*log, topic, partitions).await?
+            }
+            Intent::Configure => {
+                let is_dropped = self.store.drop_ownerless_topic_job(job).await?;
+                if is_dropped {
+                    tracing::warn!(
+                        topic,
+                        "no event type owns this topic, and nothing says to remove it; it is left alone"
+                    );
+                }
+                return Ok(is_dropped);
+            }
+        }
+        self.store.finish_topic_job(job).await?;
+        Ok(true)
+    }
+
+    async fn remove_expired_timelines(&self) -> Result<(), CatalogError> {
+        for closed in self.store.closed_timelines().await? {
+            let event_type = &closed.event_type;
+            if !event_type.cleanup_policy.expires()
+                || closed.closed_for_ms < event_type.options.retention_time
+            {
+                continue;
+            }
+            let old = self.registry.get(&event_type.name).await?;
+            let oldest = old.timelines.live().next();
+            // Otherwise its retention may have been raised meanwhile, or another node was quicker.
+            if old.event_type.updated_at == event_type.updated_at
+                && let Some(timeline) = oldest.filter(|one| i64::from(one.order) == closed.order)
+                && let Some(change) = self.store.clean_up_timeline(&old, timeline).await?
+            {
+                tracing::info!(
+                    topic = timeline.topic,
+                    "removing a timeline past its retention"
+                );
+                self.carry_out(change).await;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn maintain(self: Arc<Self>) {
+        loop {
+            for _ in 0..JOBS_IN_A_ROW {
+                let claimed = self.store.claim_overdue_topic_job().await;
+                let Some(job) = claimed.or_log("claim a topic job").flatten() else {
+                    break;
+                };
+                self.try_job(&job).await;
+            }
+            (self.remove_expired_timelines().await).or_log("remove expired timelines");
+            (self.store.remove_expired_nodes().await).or_log("remove expired nodes");
+            tokio::time::sleep(JOB_INTERVAL).await;
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! Creating, finding, changing and deleting subscriptions.
+
+use std::{sync::Arc, time::Duration};
+
+use derive_new::new;
+use rioni_model::{
+    faults::Invalid,
+    gateway::Feature,
+    name::EventTypeName,
+    rights::{Right, Rights},
+    subscription::{ReadFrom, Subscription, delivery::Mode, draft::SubscriptionDraft},
+};
+use rioni_payload::filter::Filter;
+use rioni_runtime::clock;
+use rioni_store::{DeliveryState, Insertion, PageStart, Signal, Store, SubscriptionFilter};
+use uuid::Uuid;
+
+use super::{
+    Access, CreateError, Cursors, Operation, Result, SubscriptionError, Wakeups, Webhooks,
+    cursors::{CursorCheck, ENDING_TIMEOUT},
+    webhook::stored,
+};
+use crate::{
+    registry::{Registry, RegistryError},
+    webhook::Secrets,
+};
+
+const ATTEMPTS: usize = 8;
+const CONTENDED: SubscriptionError =
+    SubscriptionError::Unavailable("The subscription is being changed by other requests");
+
+pub struct Creation {
+    /// If it existed already, this is the stored one.
+    pub subscription: Subscription,
+    pub is_new: bool,
+    /// Of a new webhook.
+    pub secret: Option<String>,
+}
+
+#[derive(new)]
+pub struct SubscriptionCatalog {
+    store: Store,
+    registry: Arc<Registry>,
+    access: Arc<Access>,
+    cursors: Arc<Cursors>,
+    webhooks: Arc<Webhooks>,
+    wakeups: Arc<Wakeups>,
+    max_partitions: usize,
+}
+
+impl SubscriptionCatalog {
+    pub async fn create(
+        &self,
+        draft: SubscriptionDraft,
+        rights: &Rights,
+    ) -> Result<Creation, CreateError> {
+        let new = draft.create(Uuid::new_v4(), clock::now(), Filter::check)?;
+        for _ in 0..ATTEMPTS {
+            if let Some(stored) = self.store.subscription_like(&new).await? {
+                rights.on_subscription(&stored, Right::View)?;
+                if !stored.delivers_like(&new) {
+                    return Err(CreateError::ExistsOtherwise(stored.id));
+                }
+                return Ok(Creation {
+                    subscription: stored,
+                    is_new: false,
+                    secret: None,
+                });
+            }
+            rights.unless(Feature::DisableSubscriptionCreation)?;
+            rights.not_read_only()?;
+            rights.check_section(new.authorization.as_ref(), Feature::ForceSubscriptionAuthz)?;
+            rights.on_subscription(&new, Right::View)?;
+            self.check_partitions(&new, rights).await?;
+            let mut starts = Vec::new();
+            if !new.is_plain() {
+                self.webhooks.check_delivery(&new, rights).await?;
+                starts = self.cursors.starts_of(&new).await?;
+            }
+            let secrets = (new.mode() == Mode::Webhook).then(Secrets::generate);
+            let state = new.delivery.is_some().then(|| DeliveryState {
+                principal: rights.caller.identity().cloned(),
+                secrets: secrets.as_ref().map(stored),
+                paused: None,
+                last_failure: None,
+            });
+            match self
+                .store
+                .insert_subscription(&new, &starts, state.as_ref())
+                .await?
+            {
+                Insertion::Inserted => {
+                    if state.is_some() {
+                        self.wakeups.delivery_unassigned.notify_one();
+                    }
+                    let secret = secrets.as_ref().map(Secrets::reveal);
+                    return Ok(Creation {
+                        subscription: new,
+                        is_new: true,
+                        secret,
+                    });
+                }
+                Insertion::EventTypeGone(name) => return Err(unknown(&name).into()),
+                Insertion::Exists => {}
+            }
+        }
+        Err(CONTENDED.into())
+    }
+
+    pub async fn list(
+        &self,
+        filter: &SubscriptionFilter,
+        start: PageStart,
+        limit: i64,
+    ) -> Result<Vec<Subscription>> {
+        Ok(self.store.subscriptions(filter, start, limit).await?)
+    }
+
+    /// Returns the subscription as it was, and as it is now.
+    pub async fn update(
+        &self,
+        id: Uuid,
+        draft: SubscriptionDraft,
+        rights: &Rights,
+    ) -> Result<(Subscription, Subscription)> {
+        rights.not_read_only()?;
+        for _ in 0..ATTEMPTS {
+            let old = self.access.get_for(id, rights, Operation::Manage).await?;
+            let new = draft.clone().update(&old, clock::now(), Filter::check)?;
+            rights.check_section(new.authorization.as_ref(), Feature::ForceSubscriptionAuthz)?;
+            let delivers_otherwise = !new.delivers_like(&old);
+            if delivers_otherwise {
+                self.webhooks.check_delivery(&new, rights).await?;
+                self.cursors.fix_start(&new).await?;
+            }
+            if self
+                .store
+                .replace_subscription(&old, &new, rights.caller.identity())
+                .await?
+            {
+                self.store.signal(Signal::Subscription(id)).await;
+                if delivers_otherwise {
+                    // A consumer may take its time to commit, but the old URL must get nothing after the reply.
+                    let wait = new
+                        .delivery
+                        .as_ref()
+                        .map_or(Duration::ZERO, |_| ENDING_TIMEOUT);
+                    self.webhooks.restart_delivery(id, |_| (), wait).await?;
+                }
+                return Ok((old, new));
+            }
+        }
+        Err(CONTENDED)
+    }
+
+    pub async fn delete(&self, id: Uuid, rights: &Rights) -> Result<Subscription> {
+        rights.not_read_only()?;
+        let old = self.access.get_for(id, rights, Operation::Manage).await?;
+        self.store.delete_subscription(id).await?;
+        self.store.signal(Signal::Subscription(id)).await;
+        Ok(old)
+    }
+
+    async fn check_partitions(&self, new: &Subscription, rights: &Rights) -> Result<()> {
+        let most = self.max_partitions;
+        let mut total = 0;
+        for name in &new.event_types {
+            total += match self.registry.load_for(name, rights, Right::View).await {
+                Err(RegistryError::NoSuchEventType(_)) => return Err(unknown(name).into()),
+                loaded => loaded?.event_type.partition_count as usize,
+            };
+            if total > most {
+                return Err(Invalid(format!("The event types have more than {most} partitions in all, the most for one subscription")).into());
+            }
+        }
+        if new.read_from == ReadFrom::Cursors {
+            let given = self
+                .cursors
+                .locate_distinct(new, &new.initial_cursors, CursorCheck::Readable)
+                .await?
+                .len();
+            if given != total {
+                return Err(Invalid(format!("Field \"initial_cursors\" needs one cursor for each of the {total} partitions, and has {given}")).into());
+            }
+        }
+        Ok(())
+    }
+}
+
+fn unknown(name: &EventTypeName) -> Invalid {
+    Invalid(format!(
+        "Field \"event_types\" names \"{name}\", which does not exist"
+    ))
+}

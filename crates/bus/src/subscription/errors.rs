@@ -1,0 +1,115 @@
+//! What can go wrong with any use of a subscription, and what with only one operation.
+
+use rioni_log::LogError;
+use rioni_model::{
+    cursor::CursorError,
+    faults::Invalid,
+    quoted,
+    rights::Denied,
+    subscription::{PartitionKey, assignment::NoRoom, delivery::Mode, ending::Ending},
+};
+use rioni_store::StoreError;
+use uuid::Uuid;
+
+use crate::{catalog::CatalogError, registry::RegistryError, stream::StreamError};
+
+#[derive(Debug, thiserror::Error)]
+pub enum SubscriptionError {
+    #[error("Subscription with id {} does not exist.", quoted(.0))]
+    NoSuchSubscription(String),
+    #[error(transparent)]
+    Denied(#[from] Denied),
+    #[error("This call needs the delivery mode {needs}, and the subscription's is {is}.")]
+    WrongMode { is: Mode, needs: Mode },
+    #[error("The subscription's cursors are being reset; try again.")]
+    Resetting,
+    #[error("{0}; try again.")]
+    Unavailable(&'static str),
+    #[error(transparent)]
+    Stream(#[from] StreamError),
+    #[error(transparent)]
+    Catalog(#[from] CatalogError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+macro_rules! from_stream_causes {
+    ($($cause:ty),+) => {$(
+        impl From<$cause> for SubscriptionError {
+            fn from(error: $cause) -> Self {
+                Self::Stream(error.into())
+            }
+        }
+    )+};
+}
+from_stream_causes!(CursorError, Invalid, LogError, RegistryError);
+
+#[derive(Debug, thiserror::Error)]
+pub enum CreateError {
+    #[error(
+        "The subscription {0} has this owner, group and event types, but another filter or delivery. Update it, or use another consumer_group."
+    )]
+    ExistsOtherwise(Uuid),
+    #[error(transparent)]
+    Other(SubscriptionError),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error(transparent)]
+    NoRoom(NoRoom),
+    #[error(
+        "The committed cursor of {0} lies beyond the partition's end, so the log has lost events or was replaced. Reset the cursor."
+    )]
+    AheadOfLog(PartitionKey),
+    #[error(transparent)]
+    Other(SubscriptionError),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum CommitError {
+    #[error("Session with stream id {stream} not found{}", .ending.map(|ending| format!(". It has ended: {}.", ending.explanation())).unwrap_or_default())]
+    NoSuchStream {
+        stream: Uuid,
+        ending: Option<Ending>,
+    },
+    #[error("Stream {stream} does not own {key}.")]
+    NotOwned { stream: Uuid, key: PartitionKey },
+    #[error(transparent)]
+    Other(SubscriptionError),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum DeadLetterError {
+    #[error("The subscription has no dead letter with id {}.", quoted(.0))]
+    NoSuchDeadLetter(String),
+    #[error(transparent)]
+    Other(SubscriptionError),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ResumeError {
+    #[error(
+        "The webhook cannot be resumed with its own rights. {0} With take_over=true it gets yours."
+    )]
+    NoRights(String),
+    #[error(transparent)]
+    Other(SubscriptionError),
+}
+
+macro_rules! from_common_causes {
+    ($($operation:ty),+) => {$(
+        impl<E: Into<SubscriptionError>> From<E> for $operation {
+            fn from(error: E) -> Self {
+                Self::Other(error.into())
+            }
+        }
+    )+};
+}
+from_common_causes!(
+    CreateError,
+    OpenError,
+    CommitError,
+    DeadLetterError,
+    ResumeError
+);

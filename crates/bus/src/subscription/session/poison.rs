@@ -1,0 +1,70 @@
+//! Skips or parks an event that a stream's consumer cannot get past.
+
+use rioni_model::subscription::{PartitionKey, dead_letter::DeadLetter, kept::Kept};
+use rioni_payload::schema::avro::is_single_object;
+use rioni_runtime::clock;
+use rioni_store::Parking;
+
+use super::Session;
+use crate::{stream::fetch::Event, subscription::Result};
+
+impl Session {
+    /// It keeps the event as it is stored, whatever form this stream gives it.
+    pub(super) fn letter(&self, key: &PartitionKey, event: &Event, reason: String) -> DeadLetter {
+        let stored = event.original();
+        DeadLetter::new(
+            self.subscription,
+            (key, event.position),
+            event.owner_attribute(),
+            Kept::of(stored, is_single_object(stored)),
+            reason,
+            clock::now(),
+        )
+    }
+
+    pub(super) async fn give_up(&mut self, key: &PartitionKey) -> Result<()> {
+        let (Some(event), Some(policy)) = (
+            self.schedule.partitions[key].next_event(),
+            self.schedule.rules.policy,
+        ) else {
+            return Ok(());
+        };
+        let (subscription, position) = (self.subscription, event.position);
+        if !policy.park {
+            tracing::warn!(%subscription, %key, offset = %position, "skipping an event that was never committed");
+            self.schedule.info = Some("An event was skipped");
+            return self.skip(key, position, 0).await;
+        }
+        let sends = policy.max_sends;
+        let reason = format!("Sent on its own {sends} times and never committed");
+        let letters = vec![self.letter(key, event, reason)];
+        let most = self.sessions.max_dead_letters;
+        let parking = self
+            .sessions
+            .store
+            .park((subscription, self.id), key, position, letters, most)
+            .await?;
+        match parking {
+            Parking::Parked => {
+                tracing::warn!(%subscription, %key, offset = %position, "parked an event that was never committed");
+                self.sessions.wakeups.letter_parked.notify_one();
+                self.schedule.info = Some("An event was parked as a dead letter");
+            }
+            // Nothing says that the event is safe, so the stream goes by what the store has.
+            Parking::NotDue => {
+                self.sessions.mailboxes.mark_stream_stale(self.id);
+                return Ok(());
+            }
+            Parking::Full => {
+                tracing::error!(%subscription, most, "the subscription has too many dead letters; the event is sent again instead");
+                self.schedule.info = Some("No room for another dead letter: replay or delete some");
+                if let Some(partition) = self.schedule.partitions.get_mut(key) {
+                    partition.strikes = None;
+                }
+                return Ok(());
+            }
+        }
+        self.schedule.commit(key, position);
+        Ok(())
+    }
+}

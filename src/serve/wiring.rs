@@ -1,0 +1,122 @@
+//! Builds a node's parts, each from the ones before it, and starts their workers.
+
+use std::sync::Arc;
+
+use opentelemetry_sdk::trace::SdkTracer;
+use rioni_bus::{
+    admin::{Audit, Quotas},
+    catalog::{Catalog, CatalogSettings},
+    publish::Publisher,
+    readiness::Readiness,
+    registry::Registry,
+    stream::{Memory, Streams},
+    subscription::{Subscriptions, WebhookSettings},
+    webhook::{Courier, Guard},
+};
+use rioni_metrics::Traffic;
+use rioni_runtime::workers::Workers;
+use rioni_server::{
+    Authentication, BrowserGuard, Budget, Bus, ConsoleSettings, HttpSettings, StreamSlots,
+};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use super::{Flags, open_files::Sockets, storage::Storage};
+
+/// What is made from the flags before any storage is opened, because it can be refused.
+pub struct Settings {
+    pub catalog: CatalogSettings,
+    pub authentication: Option<Authentication>,
+    pub console: ConsoleSettings,
+    pub tracer: Option<SdkTracer>,
+}
+
+pub async fn start(
+    flags: &Flags,
+    settings: Settings,
+    Storage { store, log, .. }: &Storage,
+    stopping: &CancellationToken,
+    workers: &mut Workers,
+) -> anyhow::Result<Bus> {
+    let limits = &flags.limits;
+    let registry = Registry::start(
+        store.clone(),
+        log.clone(),
+        flags.registry_settings(),
+        workers,
+    )
+    .await?;
+    let signals = store.clone();
+    workers.spawn("listen for signals", async move {
+        signals.relay_signals().await
+    });
+    let topic_prefix = flags.storage.kafka_topic_prefix.clone();
+    let catalog = Catalog::start(
+        store.clone(),
+        registry.clone(),
+        settings.catalog,
+        topic_prefix,
+        workers,
+    );
+    let publisher = Publisher::new(
+        registry.clone(),
+        catalog.clone(),
+        store.clone(),
+        limits.batch(),
+        flags.times.max_publish_wait,
+    );
+    workers.spawn("expire keys", publisher.clone().remove_expired_keys());
+    let streams = Streams {
+        registry: registry.clone(),
+        buffer_bytes: limits.stream_buffer_bytes,
+        memory: Memory::new(limits.stream_memory_bytes),
+        stopping: stopping.clone(),
+    };
+    let sockets = Sockets::within_file_limit(limits.max_connections);
+    let allowed = flags.network.webhook_allow_network.clone();
+    let webhooks = WebhookSettings {
+        courier: Courier::new(Guard { allowed }, sockets.webhook_requests),
+        need_principal: settings.authentication.is_some(),
+    };
+    let tasks = TaskTracker::new();
+    let subscriptions = Subscriptions::start(
+        store,
+        &catalog,
+        &streams,
+        publisher.clone(),
+        limits.subscriptions(webhooks),
+        tasks.clone(),
+        workers,
+    );
+    let lag = Arc::new(flags.metrics.lag_watch());
+    workers.spawn("measure lag", lag.clone().run(subscriptions.stats.clone()));
+    let audit_salt = flags.access.audit_salt.clone();
+    let membership = registry.membership.clone();
+    Ok(Bus {
+        audit: Audit::new(publisher.clone(), audit_salt, tasks.clone()),
+        readiness: Readiness::start(store.clone(), log.clone(), membership, workers),
+        quotas: Quotas::new(flags.access.quotas()),
+        traffic: Traffic::default(),
+        settings: HttpSettings {
+            budget: Budget::new(limits.max_bytes_in_flight),
+            write_timeout: flags.times.write_timeout,
+            batch_bytes: limits.max_batch_bytes,
+            request_bytes: limits.request_bytes(),
+            max_connections: sockets.connections,
+            stream_slots: StreamSlots::within(sockets.connections),
+            cors_origins: flags.network.cors_origin.clone(),
+            browser_guard: BrowserGuard {
+                loopback_hosts_only: flags.auth.mode().is_none(),
+            },
+            authentication: settings.authentication,
+            console: settings.console,
+            tracer: settings.tracer,
+        },
+        registry,
+        catalog,
+        publisher,
+        streams,
+        subscriptions,
+        lag,
+        tasks,
+    })
+}
