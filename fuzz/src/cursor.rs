@@ -10,7 +10,8 @@ pub fn run(input: &[u8]) -> bool {
     let [name, offset, shift] = text.splitn(3, '\t').collect::<Vec<_>>()[..] else {
         return false;
     };
-    let (partition, offset) = (partition_number(name, 12), offset.parse());
+    let partition = partition_number(name, 12);
+    let offset = offset.parse();
     let (Some(partition), Some(offset)) = (told(partition), told(offset)) else {
         return false;
     };

@@ -27,25 +27,17 @@ pub fn check(annotations: Option<&Map>, labels: Option<&Map>, faults: &mut Fault
     for (key, value) in annotations.into_iter().flatten() {
         check_key("annotations", key, faults);
         if value.chars().count() > MAX_VALUE_CHARS {
-            faults.add(
-                "annotations",
-                format!(
-                    "has more than {MAX_VALUE_CHARS} characters under {}",
-                    quoted(key)
-                ),
-            );
+            let key = quoted(key);
+            let rule = format!("has more than {MAX_VALUE_CHARS} characters under {key}");
+            faults.add("annotations", rule);
         }
     }
     for (key, value) in labels.into_iter().flatten() {
         check_key("labels", key, faults);
         if !value.is_empty() && !NAME.is_match(value) {
-            faults.add(
-                "labels",
-                format!(
-                    "has the value {}, which must be empty or {NAME_RULE}",
-                    quoted(value)
-                ),
-            );
+            let value = quoted(value);
+            let rule = format!("has the value {value}, which must be empty or {NAME_RULE}");
+            faults.add("labels", rule);
         }
     }
 }

@@ -69,7 +69,7 @@ impl Charset {
 }
 
 impl Decoder {
-    /// Adds the text of these bytes, also the part before a fault.
+    /// Adds the text of these bytes, also the part before an error.
     pub fn feed(
         &mut self,
         mut bytes: &[u8],

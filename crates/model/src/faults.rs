@@ -25,13 +25,13 @@ impl Faults {
         }
     }
 
-    /// Passes the value on, and records a fault if there is none.
+    /// Passes the value on, and records an error if there is none.
     pub fn present<T>(&mut self, field: &str, value: Option<T>) -> Option<T> {
         self.require(value.is_some(), field, "is required");
         value
     }
 
-    /// Passes the value on, and records a fault if it is out of range.
+    /// Passes the value on, and records an error if it is out of range.
     pub fn count(
         &mut self,
         field: &str,
@@ -51,7 +51,7 @@ impl Faults {
         self.finish_with(Some(()))
     }
 
-    /// `value` is `None` only where a fault was recorded.
+    /// `value` is `None` only where an error was recorded.
     pub fn finish_with<T>(self, value: Option<T>) -> Result<T, Invalid> {
         value
             .filter(|_| self.0.is_empty())

@@ -47,7 +47,7 @@ text_enum! {
 }
 
 impl Feature {
-    /// What holds whether it is on or off, if it has no effect.
+    /// For a feature that has no effect, what the bus does whether it is on or off.
     pub fn why_idle(self) -> Option<&'static str> {
         Some(match self {
             Self::RemoteTokeninfo => "the server's flags say how tokens are checked",

@@ -3,7 +3,7 @@
 //! Part of the `rioni` program. Its items are not public API.
 
 pub mod access;
-pub mod annotations;
+mod annotations;
 pub mod charset;
 pub mod cursor;
 pub mod draft;

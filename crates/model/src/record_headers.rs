@@ -5,7 +5,7 @@ pub const OWNER_TYPE: &str = "X-AuthParam-Name";
 pub const OWNER_VALUE: &str = "X-AuthParam-Value";
 /// The id of the only subscription that gets the event.
 pub const ADDRESSEE: &str = "CONSUMER_SUBSCRIPTION_ID";
-/// Rioni's own: which attempt of a keyed publish wrote the record, and the event's place in its batch.
+/// Rioni's own: which attempt of a fenced append wrote the record, and the event's place in its batch.
 pub const ATTEMPT: &str = "RIONI_ATTEMPT";
 /// Rioni's own: the logs that a relayed record has come through, separated by commas.
 pub const ORIGIN: &str = "RIONI_ORIGIN";

@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// Stored as JSON, so its members are a promise.
+/// Stored as JSON, so no member may be renamed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Renumbering {
     /// The partition's first offset when it was copied.
@@ -67,7 +67,8 @@ mod tests {
         for seed in 0..2000 {
             let mut random = fastrand::Rng::with_seed(seed);
             let first = random.i64(0..3) * random.i64(0..50);
-            let (end, density) = (first + random.i64(0..30), random.u8(0..=4));
+            let end = first + random.i64(0..30);
+            let density = random.u8(0..=4);
             let mut offsets: Vec<_> = (first..end).filter(|_| random.u8(0..4) < density).collect();
             let mut map = Renumbering::starting_at(first);
             for (&offset, place) in offsets.iter().chain([&end]).zip(0..) {

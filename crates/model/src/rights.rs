@@ -225,7 +225,7 @@ impl Rights {
         }
     }
 
-    /// Their `authorization` section counts for nothing.
+    /// The `authorization` section of the bus's own event types is ignored.
     fn holds_on_system_type(&self, system_type: SystemType, right: Right) -> bool {
         match right {
             Right::View | Right::Read => self.holds_on_gateway(Right::Admin),

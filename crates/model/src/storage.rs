@@ -95,7 +95,7 @@ impl StorageDraft {
         let mut faults = Faults::default();
         let id = faults.present("id", self.id);
         faults.require(
-            id.as_deref().is_none_or(is_storage_id),
+            (id.as_deref()).is_none_or(|id| is_plain_name(id, MAX_ID_BYTES)),
             "id",
             format_args!("must be 1 to {MAX_ID_BYTES} letters, digits, '.', '_' and '-'"),
         );
@@ -164,10 +164,6 @@ impl KafkaConfiguration {
             "must be between 1 and replication_factor",
         );
     }
-}
-
-fn is_storage_id(text: &str) -> bool {
-    is_plain_name(text, MAX_ID_BYTES)
 }
 
 /// Safe in a URL's path, and as a file's name that cannot leave its directory.

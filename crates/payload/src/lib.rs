@@ -10,3 +10,8 @@ pub mod schema;
 pub mod splitter;
 
 pub use self::format::PayloadFormat;
+
+/// A member's name as it stands in a JSON pointer.
+fn pointer_step(name: &str) -> String {
+    name.replace('~', "~0").replace('/', "~1")
+}

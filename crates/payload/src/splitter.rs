@@ -32,7 +32,7 @@ pub struct Splitter {
 }
 
 impl Splitter {
-    /// Adds the events that end within these bytes, also when it then meets a fault.
+    /// Adds the events that end within these bytes, also when it then meets an error.
     pub fn feed(&mut self, bytes: &[u8], events: &mut Vec<Event>) -> Result<(), Unreadable> {
         for &byte in bytes {
             if self.depth == 0 {
@@ -84,10 +84,10 @@ impl Splitter {
                 line: self.event_line,
                 cause: format!("the event is larger than {MAX_EVENT_BYTES} bytes"),
             };
-            let early_fault = serde_json::from_slice::<IgnoredAny>(&self.event)
+            let early_error = serde_json::from_slice::<IgnoredAny>(&self.event)
                 .err()
                 .filter(|error| !error.is_eof());
-            return Err(early_fault.map_or(too_large, |error| self.not_json(&error)));
+            return Err(early_error.map_or(too_large, |error| self.not_json(&error)));
         }
         self.event.push(byte);
         match byte {
@@ -131,7 +131,7 @@ impl Splitter {
         }
     }
 
-    /// A fault where the input has got to.
+    /// An error at the line that is being read.
     pub fn here(&self, cause: &str) -> Unreadable {
         Unreadable {
             line: self.lines_done + 1,
@@ -144,23 +144,24 @@ impl Splitter {
 mod tests {
     use super::*;
 
-    /// The lines of the events, and that of the fault.
+    /// The lines of the events, and that of the error.
     fn split(input: &str, step: usize) -> (Vec<u64>, Option<u64>) {
-        let (mut splitter, mut events) = (Splitter::default(), Vec::new());
+        let mut splitter = Splitter::default();
+        let mut events = Vec::new();
         let fed = input
             .as_bytes()
             .chunks(step)
             .try_for_each(|chunk| splitter.feed(chunk, &mut events));
-        let fault = fed.and_then(|()| splitter.finish()).err();
+        let error = fed.and_then(|()| splitter.finish()).err();
         (
             events.iter().map(|event| event.line).collect(),
-            fault.map(|fault| fault.line),
+            error.map(|error| error.line),
         )
     }
 
     #[test]
-    fn events_and_faults_have_their_line_wherever_the_input_is_cut() {
-        for (input, lines, fault) in [
+    fn events_and_errors_have_their_line_wherever_the_input_is_cut() {
+        for (input, lines, error) in [
             ("", &[][..], None),
             ("[{},\n{}]", &[1, 2], None),
             ("{}\r\n\r\n{\r\n\"a\": [1, {}]\r\n}\r\n{}", &[1, 3, 6], None),
@@ -173,7 +174,7 @@ mod tests {
             ("{\"a\":1,}", &[], Some(1)),
         ] {
             for step in [1, 3, 1000] {
-                assert_eq!(split(input, step), (lines.to_vec(), fault), "{input:?}");
+                assert_eq!(split(input, step), (lines.to_vec(), error), "{input:?}");
             }
         }
     }

@@ -78,7 +78,8 @@ fn plain_parse(body: &[u8]) -> Option<Vec<Value>> {
 }
 
 fn split(input: &[u8], read_bytes: usize) -> (Vec<Event>, Result<(), Unreadable>) {
-    let (mut splitter, mut events) = (Splitter::default(), Vec::new());
+    let mut splitter = Splitter::default();
+    let mut events = Vec::new();
     let mut reads = input.chunks(read_bytes);
     let fed = reads.try_for_each(|read| splitter.feed(read, &mut events));
     (events, fed.and_then(|()| splitter.finish()))

@@ -210,7 +210,7 @@ impl Sieve {
             Ok(true) => {}
             Ok(false) => return Ok(()),
             Err(cause) => {
-                selected.failures.push((event.position, cause));
+                selected.failures.push((event.position, cause.0));
                 selected
                     .to_park
                     .extend(viewer.parks_failures.then_some(event));

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use rioni_payload::schema::avro::{AvroSchema, Envelope, JsonForm, Progress, put_escaped};
+use rioni_payload::schema::avro::{AvroSchema, Envelope, JsonForm, JsonProgress, put_escaped};
 use uuid::Uuid;
 
 const PIECE_BYTES: usize = 16 * 1024;
@@ -122,7 +122,7 @@ impl Text {
 
 impl Deferred {
     fn members(self: Arc<Self>) -> impl Iterator<Item = Bytes> + Send {
-        let mut progress = Some(Progress::default());
+        let mut progress = Some(JsonProgress::default());
         std::iter::from_fn(move || {
             let (so_far, mut piece) = (progress.as_mut()?, Vec::with_capacity(PIECE_BYTES + 1024));
             let is_complete = (self.schema)

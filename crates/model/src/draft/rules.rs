@@ -24,7 +24,8 @@ pub struct Outcome {
 
 impl Fields {
     pub fn create(self, limits: &RegistryLimits, now: Timestamp) -> Result<Outcome, Invalid> {
-        let (mut faults, mut warnings) = (Faults::default(), Vec::new());
+        let mut faults = Faults::default();
+        let mut warnings = Vec::new();
         let partition_count = self.initial_partitions(limits, &mut faults, &mut warnings);
         let event_type = self.with_defaults(partition_count, limits.retention_default_ms, now);
         check_consistency(&event_type, &mut faults);

@@ -89,7 +89,8 @@ pub fn rebalance(members: &[Member], seats: &mut Seats) {
     let claimed = claimants(members);
     let mut held: BTreeMap<Uuid, Vec<&mut Seat>> =
         automatic(members).map(|id| (id, Vec::new())).collect();
-    let (mut loose, mut shared) = (Vec::new(), 0);
+    let mut loose = Vec::new();
+    let mut shared = 0;
     let living = |stream: &Uuid| members.iter().any(|member| member.id == *stream);
     for (key, seat) in seats {
         *seat = Seat {
@@ -102,7 +103,7 @@ pub fn rebalance(members: &[Member], seats: &mut Seats) {
         if let Some(claimant) = claimed.get(key) {
             seat.send_to(Some(*claimant));
         } else if key.is_redrive() {
-            // It is nearly always idle, so it rides along and counts for no stream's share.
+            // It is nearly always idle, so it does not count towards any stream's share.
             seat.send_to(holder.or_else(|| held.keys().next().copied()));
         } else {
             shared += 1;
@@ -185,7 +186,8 @@ mod tests {
     fn joins_and_leaves_keep_it_complete_even_and_sticky() {
         for seed in 0..200 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let (mut seats, mut members) = (seats(random.u32(1..40)), Vec::new());
+            let mut seats = seats(random.u32(1..40));
+            let mut members = Vec::new();
             for _ in 0..30 {
                 let newcomer = member(random.u128(..), &[]);
                 if members.len() > 1 && (members.len() == 8 || random.bool()) {

@@ -25,35 +25,38 @@ pub struct Policy {
     pub park: bool,
 }
 
+/// It completes the sentence `Field "annotations" ...`.
+#[derive(Debug, thiserror::Error)]
+pub enum PolicyError {
+    #[error("needs both {SEND_COUNT} and {ACTION}, or neither")]
+    Incomplete,
+    #[error("needs {SEND_COUNT} to be from 2 to 10")]
+    Count,
+    #[error("needs {ACTION} to be SKIP_EVENT or DEAD_LETTER_QUEUE")]
+    Action,
+}
+
 impl Policy {
-    pub fn of(annotations: &Map) -> Result<Option<Self>, String> {
+    pub fn of(annotations: &Map) -> Result<Option<Self>, PolicyError> {
         let (count, action) = match (annotations.get(SEND_COUNT), annotations.get(ACTION)) {
             (None, None) => return Ok(None),
             (Some(count), Some(action)) => (count, action),
-            _ => return Err(format!("needs both {SEND_COUNT} and {ACTION}, or neither")),
+            _ => return Err(PolicyError::Incomplete),
         };
         let max_sends = count.parse().ok().filter(|count| (2..=10).contains(count));
-        let max_sends =
-            max_sends.ok_or_else(|| format!("needs {SEND_COUNT} to be from 2 to 10"))?;
-        match action.as_str() {
-            "SKIP_EVENT" => Ok(Some(Self {
-                max_sends,
-                park: false,
-            })),
-            "DEAD_LETTER_QUEUE" => Ok(Some(Self {
-                max_sends,
-                park: true,
-            })),
-            _ => Err(format!(
-                "needs {ACTION} to be SKIP_EVENT or DEAD_LETTER_QUEUE"
-            )),
-        }
+        let max_sends = max_sends.ok_or(PolicyError::Count)?;
+        let park = match action.as_str() {
+            "SKIP_EVENT" => false,
+            "DEAD_LETTER_QUEUE" => true,
+            _ => return Err(PolicyError::Action),
+        };
+        Ok(Some(Self { max_sends, park }))
     }
 }
 
 /// A partition's record of streams that ended without committing. It is stored as JSON.
 ///
-/// After `max_sends` such ends, the batch at fault is probed: sent one event at a time. An event
+/// After `max_sends` such ends, the uncommitted batch is probed: sent one event at a time. An event
 /// that then fails `max_sends` times on its own is given up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Strikes {

@@ -128,15 +128,14 @@ impl DeliveryDraft {
     pub fn checked(mut self, faults: &mut Faults) -> Option<Delivery> {
         let delivery = match self.mode {
             Mode::Stream => None,
-            Mode::Queue => Some(Delivery::Queue(Queue {
-                lease_seconds: take(
-                    "lease_seconds",
-                    &mut self.lease_seconds,
-                    (30, MAX_LEASE_SECONDS),
-                    faults,
-                ),
-                bounds: self.take_bounds(5, faults),
-            })),
+            Mode::Queue => {
+                let lease = self.lease_seconds.take();
+                Some(Delivery::Queue(Queue {
+                    lease_seconds: count("lease_seconds", lease, MAX_LEASE_SECONDS, faults)
+                        .unwrap_or(30),
+                    bounds: self.take_bounds(5, faults),
+                }))
+            }
             Mode::Webhook => Some(Delivery::Webhook(self.take_webhook(faults))),
         };
         for (member, is_left) in [
@@ -163,19 +162,13 @@ impl DeliveryDraft {
     }
 
     fn take_bounds(&mut self, usual_attempts: u32, faults: &mut Faults) -> Bounds {
+        let mut take =
+            |member, given: &mut Option<u32>, most| count(member, given.take(), most, faults);
         Bounds {
-            max_attempts: take(
-                "max_attempts",
-                &mut self.max_attempts,
-                (usual_attempts, 1000),
-                faults,
-            ),
-            max_open_events: take(
-                "max_open_events",
-                &mut self.max_open_events,
-                (1000, 10_000),
-                faults,
-            ),
+            max_attempts: take("max_attempts", &mut self.max_attempts, 1000)
+                .unwrap_or(usual_attempts),
+            max_open_events: take("max_open_events", &mut self.max_open_events, 10_000)
+                .unwrap_or(1000),
         }
     }
 
@@ -184,41 +177,23 @@ impl DeliveryDraft {
         if let Some(Err(rule)) = url.as_deref().map(check_url) {
             faults.add("delivery.url", rule);
         }
-        let (cap, longest) = (&mut self.max_requests_per_second, self.max_backoff_ms);
-        let usual_shortest = longest.unwrap_or(u32::MAX).clamp(1, 1000);
-        let shortest = take(
-            "min_backoff_ms",
-            &mut self.min_backoff_ms,
-            (usual_shortest, MAX_BACKOFF_MS),
-            faults,
-        );
+        let mut take =
+            |member, given: &mut Option<u32>, most| count(member, given.take(), most, faults);
+        let usual_shortest = self.max_backoff_ms.unwrap_or(u32::MAX).clamp(1, 1000);
+        let shortest = take("min_backoff_ms", &mut self.min_backoff_ms, MAX_BACKOFF_MS)
+            .unwrap_or(usual_shortest);
+        let cap = &mut self.max_requests_per_second;
         let webhook = Webhook {
             url: url.unwrap_or_default(),
             format: self.format.take().unwrap_or(Format::Plain),
-            batch_limit: take("batch_limit", &mut self.batch_limit, (1, 1000), faults),
+            batch_limit: take("batch_limit", &mut self.batch_limit, 1000).unwrap_or(1),
             ordering: self.ordering.take().unwrap_or(Ordering::Partition),
-            max_concurrency: take(
-                "max_concurrency",
-                &mut self.max_concurrency,
-                (8, 100),
-                faults,
-            ),
-            max_requests_per_second: cap
-                .is_some()
-                .then(|| take("max_requests_per_second", cap, (1, 100_000), faults)),
-            timeout_seconds: take(
-                "timeout_seconds",
-                &mut self.timeout_seconds,
-                (15, 60),
-                faults,
-            ),
+            max_concurrency: take("max_concurrency", &mut self.max_concurrency, 100).unwrap_or(8),
+            max_requests_per_second: take("max_requests_per_second", cap, 100_000),
+            timeout_seconds: take("timeout_seconds", &mut self.timeout_seconds, 60).unwrap_or(15),
             min_backoff_ms: shortest,
-            max_backoff_ms: take(
-                "max_backoff_ms",
-                &mut self.max_backoff_ms,
-                (shortest.max(600_000), MAX_BACKOFF_MS),
-                faults,
-            ),
+            max_backoff_ms: take("max_backoff_ms", &mut self.max_backoff_ms, MAX_BACKOFF_MS)
+                .unwrap_or(shortest.max(600_000)),
             bounds: self.take_bounds(20, faults),
         };
         faults.require(
@@ -235,15 +210,8 @@ impl DeliveryDraft {
     }
 }
 
-fn take(
-    member: &str,
-    given: &mut Option<u32>,
-    (usual, most): (u32, u32),
-    faults: &mut Faults,
-) -> u32 {
-    faults
-        .count(&format!("delivery.{member}"), given.take(), 1..=most)
-        .unwrap_or(usual)
+fn count(member: &str, given: Option<u32>, most: u32, faults: &mut Faults) -> Option<u32> {
+    faults.count(&format!("delivery.{member}"), given, 1..=most)
 }
 
 fn check_url(text: &str) -> Result<(), String> {

@@ -86,11 +86,9 @@ pub struct CursorDraft {
 impl CursorDraft {
     pub fn typed(self, field: &str, faults: &mut Faults) -> Option<TypedCursor> {
         let mut present = |member, value| faults.present(&format!("{field}[].{member}"), value);
-        let (event_type, partition, offset) = (
-            present("event_type", self.event_type),
-            present("partition", self.partition),
-            present("offset", self.offset),
-        );
+        let event_type = present("event_type", self.event_type);
+        let partition = present("partition", self.partition);
+        let offset = present("offset", self.offset);
         Some(TypedCursor {
             event_type: event_type?,
             partition: partition?,

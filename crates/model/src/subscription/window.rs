@@ -80,10 +80,10 @@ pub fn share_room(mut room: Room, applicants: &[Applicant]) -> Vec<usize> {
     let mut admitted = vec![0; applicants.len()];
     let mut admitted_bytes = 0;
     let loads = applicants.iter().enumerate();
-    let mut turns: std::collections::BTreeSet<_> =
+    let mut by_load: std::collections::BTreeSet<_> =
         loads.map(|(index, one)| (one.open, index)).collect();
     while room.events > 0
-        && let Some((open, index)) = turns.pop_first()
+        && let Some((open, index)) = by_load.pop_first()
     {
         let next = applicants[index].waiting.get(admitted[index]);
         let Some(&size) = next.filter(|_| open < room.events_per_partition) else {
@@ -100,7 +100,7 @@ pub fn share_room(mut room: Room, applicants: &[Applicant]) -> Vec<usize> {
         (room.events, room.bytes, room.is_empty) =
             (room.events - 1, room.bytes.saturating_sub(size), false);
         admitted[index] += 1;
-        turns.insert((open + 1, index));
+        by_load.insert((open + 1, index));
     }
     admitted
 }
@@ -140,7 +140,7 @@ impl Packing {
         batches.into_iter().map(|(batch, _)| batch).collect()
     }
 
-    /// The last retry is made alone, so that no event is parked for the fault of its neighbour.
+    /// The last retry is made alone, so that no event is parked because another in its batch fails.
     fn goes_alone(self, entry: &Entry) -> bool {
         entry.attempts > 0 && entry.attempts + 1 >= self.max_attempts
     }

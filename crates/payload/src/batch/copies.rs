@@ -20,7 +20,7 @@ use super::{
     node,
     ownership::Owners,
     placement::Partitioner,
-    scan::Batch,
+    scan::ScannedBatch,
     versions::EventError,
 };
 use crate::{PayloadFormat, schema::avro::Envelope};
@@ -73,7 +73,8 @@ pub fn prepare(
         .enumerate()
         .skip(known)
         .filter(|(_, record)| !record.omitted);
-    let (mut copies, mut content_bytes) = (Vec::new(), 0);
+    let mut copies = Vec::new();
+    let mut content_bytes = 0;
     for (index, record) in wanted {
         let copy = copier.copy(record);
         let copy = copy.map_err(|error| error.for_batch(&report, index))?;
@@ -138,7 +139,7 @@ impl Copier<'_> {
 
     fn take_json(&mut self, value: &[u8], copy: &mut NewRecord) -> Result<(), EventError> {
         const NO_OBJECT: &str = "#: the value is not one JSON object";
-        let batch = Batch::scan(value, self.limits).map_err(|refusal| match refusal {
+        let batch = ScannedBatch::scan(value, self.limits).map_err(|refusal| match refusal {
             BatchError::Malformed(cause) => format!("{NO_OBJECT}: {cause}"),
             _ => NO_OBJECT.to_owned(),
         })?;

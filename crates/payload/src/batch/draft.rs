@@ -15,7 +15,7 @@ use super::{
     node,
     ownership::Owners,
     placement::Partitioner,
-    scan::{Batch, Event},
+    scan::{ScannedBatch, ScannedEvent},
 };
 use crate::schema::Validator;
 
@@ -27,6 +27,12 @@ pub enum DraftError {
     Unreadable(String),
     Invalid(String),
     Unplaced(String),
+}
+
+impl From<String> for DraftError {
+    fn from(detail: String) -> Self {
+        Self::Invalid(detail)
+    }
 }
 
 /// A record whose key and value are still places in the buffer.
@@ -50,12 +56,12 @@ pub struct Drafts<'a> {
 }
 
 impl<'a> Drafts<'a> {
-    pub fn new(batch: &Batch, context: &'a Context<'a>) -> Self {
+    pub fn new(batch: &ScannedBatch, context: &'a Context<'a>) -> Self {
         const USUAL_KEY_BYTES: usize = 40;
         let has_metadata = context.event_type.category != Category::Undefined;
         let enricher = has_metadata.then(|| Enricher::new(context));
         let growth_bytes = enricher.as_ref().map_or(0, Enricher::growth_bytes);
-        let record_bytes = |event: Event| match context.kind {
+        let record_bytes = |event: ScannedEvent| match context.kind {
             BatchKind::Events => USUAL_KEY_BYTES + event.text.len() + growth_bytes,
             BatchKind::Tombstones => USUAL_KEY_BYTES,
         };
@@ -77,21 +83,18 @@ impl<'a> Drafts<'a> {
     }
 
     /// Takes one event through every step, and returns its partition.
-    pub fn add(&mut self, event: &Event) -> Result<u32, DraftError> {
+    pub fn add(&mut self, event: &ScannedEvent) -> Result<u32, DraftError> {
         // The size comes first, since a parsed event takes many times the memory of its text.
-        check_size(event.sent_bytes(), self.context.limits.event_bytes)
-            .map_err(DraftError::Invalid)?;
+        check_size(event.sent_bytes(), self.context.limits.event_bytes)?;
         let document = JsonText::parse(event.text.as_bytes())
             .map_err(|error| DraftError::Unreadable(error.to_string()))?;
         let root = document.root();
-        let headers = self
-            .owners
-            .headers(root, self.context.may_own)
-            .map_err(DraftError::Invalid)?;
-        self.check_schema(root)?;
+        let headers = self.owners.headers(root, self.context.may_own)?;
+        if self.context.kind == BatchKind::Events {
+            check_schema(self.context.schema.map(|(_, found)| found), root)?;
+        }
         let compaction_key =
-            compaction_key(self.context, || node::metadata_text(root, COMPACTION_KEY))
-                .map_err(DraftError::Invalid)?;
+            compaction_key(self.context, || node::metadata_text(root, COMPACTION_KEY))?;
         let placement = self
             .partitioner
             .place(root, compaction_key)
@@ -127,14 +130,6 @@ impl<'a> Drafts<'a> {
             headers: draft.headers,
         };
         self.drafts.into_iter().map(record).collect()
-    }
-
-    fn check_schema(&self, event: JsonTextNode<'_>) -> Result<(), DraftError> {
-        match self.context.kind {
-            BatchKind::Events => check_schema(self.context.schema.map(|(_, found)| found), event)
-                .map_err(DraftError::Invalid),
-            BatchKind::Tombstones => Ok(()),
-        }
     }
 
     fn write_event(
@@ -192,7 +187,7 @@ pub fn compaction_key<K>(
 }
 
 /// Key fields that overlap could otherwise make a batch take a hundred times its size in memory.
-fn check_key_size(key: Option<&str>, event: &Event) -> Result<(), DraftError> {
+fn check_key_size(key: Option<&str>, event: &ScannedEvent) -> Result<(), DraftError> {
     const ALLOWANCE_BYTES: usize = 1024;
     if key.map_or(0, str::len) <= event.text.len() + ALLOWANCE_BYTES {
         return Ok(());

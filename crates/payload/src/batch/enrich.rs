@@ -28,22 +28,18 @@ pub struct Enricher {
 impl Enricher {
     pub fn new(context: &Context) -> Self {
         let event_type = context.event_type;
+        let version = (context.schema).map_or(event_type.schema.version, |(version, _)| version);
         let values = [
             event_type.name.as_str(),
             context.flow_id,
             &event_type.partition_count.to_string(),
             context.published_by,
             &context.received_at.to_string(),
-            &(context
-                .schema
-                .map_or(event_type.schema.version, |(version, _)| version))
-            .to_string(),
+            &version.to_string(),
         ];
         let member = |n| {
-            (
-                format!(",\"{}\":", NAMES[n]),
-                Value::from(values[n]).to_string(),
-            )
+            let label = format!(",\"{}\":", NAMES[n]);
+            (label, Value::from(values[n]).to_string())
         };
         let span_ctx = context
             .trace

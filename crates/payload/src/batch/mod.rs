@@ -4,10 +4,10 @@ pub(crate) mod avro;
 pub mod copies;
 mod draft;
 mod enrich;
-mod items;
 mod node;
 mod ownership;
 mod placement;
+mod report;
 mod scan;
 #[cfg(test)]
 mod tests;
@@ -22,10 +22,10 @@ use rioni_model::{
 
 use self::{
     draft::{DraftError, Drafts},
-    scan::Batch,
+    scan::ScannedBatch,
 };
 pub use self::{
-    items::BatchReport,
+    report::BatchReport,
     versions::{Checker, PrepareError, Versions},
 };
 use crate::schema::Validator;
@@ -91,7 +91,7 @@ pub enum BatchError {
 /// Checks, partitions and enriches a batch: an array of objects, or objects one after another.
 /// Broken JSON anywhere is reported before an invalid event, and that before a missing partition.
 pub fn prepare(body: &Bytes, context: &Context) -> Result<Prepared, BatchError> {
-    let batch = Batch::scan(body, context.limits)?;
+    let batch = ScannedBatch::scan(body, context.limits)?;
     let mut report = BatchReport::new(batch.events().map(|event| event.eid()));
     let mut drafts = Drafts::new(&batch, context);
     let reserve =
@@ -126,7 +126,7 @@ pub fn prepare(body: &Bytes, context: &Context) -> Result<Prepared, BatchError> 
 
 /// Gives the refusals of [`prepare`] that need no event type.
 pub fn check_syntax(body: &[u8], limits: BatchLimits) -> Result<(), BatchError> {
-    Batch::scan(body, limits).map(drop)
+    ScannedBatch::scan(body, limits).map(drop)
 }
 
 fn refuse_needless_tombstones(

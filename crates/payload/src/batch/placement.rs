@@ -10,6 +10,7 @@ use rioni_model::{
 };
 
 use super::node;
+use crate::pointer_step;
 
 pub struct Placement<'e> {
     pub partition: u32,
@@ -105,9 +106,8 @@ fn joined_key<'e>(
 fn missing_key(path: &KeyPath) -> String {
     let mut pointer = String::from('#');
     for name in path.segments() {
-        let name = name.replace('~', "~0").replace('/', "~1");
         pointer.push('/');
-        pointer.extend(name.escape_debug());
+        pointer.extend(pointer_step(name).escape_debug());
     }
     format!("{pointer}: the event lacks this value, which partition_key_fields names")
 }

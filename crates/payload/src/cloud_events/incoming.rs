@@ -12,7 +12,7 @@ use super::{
     metadata,
 };
 
-/// The kept ones, and room for all that have another place.
+/// Those kept in `metadata.cloudevent`, and room for those that map to other members.
 const MAX_ATTRIBUTES: usize = attributes::MAX_KEPT + 32;
 const BASE64: &str = "data_base64";
 
@@ -20,7 +20,7 @@ const BASE64: &str = "data_base64";
 #[derive(Clone, Debug)]
 pub enum Form {
     Structured,
-    Batch,
+    BatchWriter,
     Binary {
         /// The attributes' names, without the prefix, and their values as sent.
         headers: Vec<(String, Vec<u8>)>,
@@ -62,7 +62,7 @@ pub fn to_batch(
     now: Timestamp,
     limit_bytes: usize,
 ) -> Result<String, CloudEventError> {
-    let mut batch = Batch {
+    let mut batch = BatchWriter {
         text: String::from("["),
         now,
         limit_bytes,
@@ -72,7 +72,7 @@ pub fn to_batch(
         Form::Structured => utf8(body)
             .and_then(|event| batch.add_structured(event))
             .map_err(the_event)?,
-        Form::Batch => batch.add_all(body)?,
+        Form::BatchWriter => batch.add_all(body)?,
         Form::Binary {
             headers,
             content_type,
@@ -84,13 +84,13 @@ pub fn to_batch(
     Ok(batch.text)
 }
 
-struct Batch {
+struct BatchWriter {
     text: String,
     now: Timestamp,
     limit_bytes: usize,
 }
 
-impl Batch {
+impl BatchWriter {
     fn add_all(&mut self, body: &[u8]) -> Result<(), CloudEventError> {
         let the_batch = |error: CloudEventError| error.about("The batch of CloudEvents");
         let mut added = Ok(0);
@@ -107,7 +107,9 @@ impl Batch {
     }
 
     fn add_structured(&mut self, event: &str) -> Result<(), CloudEventError> {
-        let (mut attributes, mut data, mut outcome) = (Attributes::new(), None, Ok(()));
+        let mut attributes = Attributes::new();
+        let mut data = None;
+        let mut outcome = Ok(());
         each_member(event, |key, value| {
             if outcome.is_ok() {
                 outcome = read_member(key, value, &mut attributes, &mut data);

@@ -15,14 +15,14 @@ pub fn each_member<'a>(
     each: impl FnMut(&'a RawValue, &'a RawValue),
 ) -> serde_json::Result<()> {
     let mut input = Deserializer::from_str(text);
-    input.deserialize_map(Members(each))?;
+    input.deserialize_map(MemberVisitor(each))?;
     input.end()
 }
 
 /// Calls `each` with every item. Fails unless the text is one array.
 pub fn each_item<'a>(text: &'a str, each: impl FnMut(&'a RawValue)) -> serde_json::Result<()> {
     let mut input = Deserializer::from_str(text);
-    input.deserialize_seq(Items(each))?;
+    input.deserialize_seq(ItemVisitor(each))?;
     input.end()
 }
 
@@ -36,9 +36,9 @@ pub fn is_key(key: &RawValue, name: &str) -> bool {
     }
 }
 
-struct Members<F>(F);
+struct MemberVisitor<F>(F);
 
-impl<'a, F: FnMut(&'a RawValue, &'a RawValue)> Visitor<'a> for Members<F> {
+impl<'a, F: FnMut(&'a RawValue, &'a RawValue)> Visitor<'a> for MemberVisitor<F> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -53,9 +53,9 @@ impl<'a, F: FnMut(&'a RawValue, &'a RawValue)> Visitor<'a> for Members<F> {
     }
 }
 
-struct Items<F>(F);
+struct ItemVisitor<F>(F);
 
-impl<'a, F: FnMut(&'a RawValue)> Visitor<'a> for Items<F> {
+impl<'a, F: FnMut(&'a RawValue)> Visitor<'a> for ItemVisitor<F> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {

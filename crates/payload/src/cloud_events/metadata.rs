@@ -12,7 +12,8 @@ use super::{
 /// Takes attributes that have passed [`attributes::check`], the required ones among them.
 pub fn from_attributes(attributes: Attributes, now: Timestamp) -> Result<Value, String> {
     let mut metadata = json!({"eid": eid(&attributes), "occurred_at": now});
-    let (mut kept, mut span_ctx) = (Map::new(), Map::new());
+    let mut kept = Map::new();
+    let mut span_ctx = Map::new();
     for (name, value) in attributes {
         let text = value.as_str().unwrap_or_default();
         match name.as_str() {

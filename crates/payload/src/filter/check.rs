@@ -1,7 +1,7 @@
-//! Checks a parsed filter, and weaves in the calls that pay for its work.
+//! Checks a parsed filter, and inserts the calls that count its steps.
 //!
 //! Only a reference can bring in a value larger than the text, and only a loop can repeat
-//! work. So each use of a reference pays for the value's size, and each loop for all its turns.
+//! work. So each use of a reference pays for the value's size, and each loop for all its iterations.
 
 use std::collections::BTreeSet;
 
@@ -19,9 +19,9 @@ use super::{
     event::Wanted,
     functions::{self, ARITHMETIC, KEY, MATCHES, MILLISECONDS, RANGE, VALUE},
     meter,
-    pattern::{MAX_PATTERNS, Pattern},
+    pattern::{MAX_PATTERNS, MatchPattern},
     syntax,
-    tree::{Verdict, is_accumulator, is_reference, number, string, verdict, wrap},
+    tree::{is_accumulator, is_reference, may_be_boolean, number, string, wrap},
 };
 
 /// Unoptimised, the evaluator takes 40 KiB of a thread's 2 MiB stack for each level.
@@ -35,8 +35,8 @@ pub fn too_deep() -> String {
 }
 
 pub fn build(text: &str, mut program: IdedExpr) -> Result<Filter, String> {
-    let verdict = verdict(&program);
-    let mut check = Check {
+    let is_condition = may_be_boolean(&program);
+    let mut check = FilterCheck {
         text,
         wanted: Wanted::nothing(),
         patterns: Vec::new(),
@@ -48,7 +48,7 @@ pub fn build(text: &str, mut program: IdedExpr) -> Result<Filter, String> {
     if check.visit(&mut program, Vec::new())? > MAX_HEIGHT {
         return Err(too_deep());
     }
-    if verdict == Verdict::Never {
+    if !is_condition {
         return Err("must give true or false, as event.total > 100 does".to_owned());
     }
     Ok(Filter {
@@ -65,10 +65,10 @@ fn qualified(name: &str, path: &[String]) -> String {
     parts.fold(name.to_owned(), |whole, part| whole + "." + part)
 }
 
-struct Check<'a> {
+struct FilterCheck<'a> {
     text: &'a str,
     wanted: Wanted,
-    patterns: Vec<Pattern>,
+    patterns: Vec<MatchPattern>,
     words: BTreeSet<String>,
     /// The variables of the enclosing loops, and whether each may hold an optional value.
     scope: Vec<(String, bool)>,
@@ -77,7 +77,7 @@ struct Check<'a> {
     optionals: usize,
 }
 
-impl Check<'_> {
+impl FilterCheck<'_> {
     /// `path` holds the members that are then selected from `node`, last first.
     fn visit(&mut self, node: &mut IdedExpr, mut path: Vec<String>) -> Height {
         self.steps += 1;
@@ -97,14 +97,11 @@ impl Check<'_> {
             Expr::Call(call) => self.call(call)?,
             Expr::List(list) => self.operands(&mut list.elements)?,
             Expr::Map(map) => {
-                self.operands(
-                    map.entries
-                        .iter_mut()
-                        .flat_map(|entry| match &mut entry.expr {
-                            EntryExpr::MapEntry(entry) => vec![&mut entry.key, &mut entry.value],
-                            EntryExpr::StructField(field) => vec![&mut field.value],
-                        }),
-                )?
+                let entries = map.entries.iter_mut();
+                self.operands(entries.flat_map(|entry| match &mut entry.expr {
+                    EntryExpr::MapEntry(entry) => vec![&mut entry.key, &mut entry.value],
+                    EntryExpr::StructField(field) => vec![&mut field.value],
+                }))?
             }
             Expr::Comprehension(each) => self.comprehension(each)?,
             Expr::Struct(_) | Expr::Unspecified => {
@@ -130,7 +127,8 @@ impl Check<'_> {
         } else if name == VARIABLE {
             self.wanted.add(path.into_iter().rev());
         } else if !functions::is_type(&qualified(name, &path)) {
-            let (place, name) = (syntax::place_of(name, false, self.text), quoted(name));
+            let place = syntax::place_of(name, false, self.text);
+            let name = quoted(name);
             return Err(format!(
                 "names the unknown variable {name}{place}: members start with \"event.\", and text stands in quotes"
             ));
@@ -189,7 +187,7 @@ impl Check<'_> {
             _ => 0,
         };
         let mut conditions = call.args.iter().take(conditions);
-        if conditions.any(|condition| verdict(condition) == Verdict::Never) {
+        if !conditions.all(may_be_boolean) {
             return Err("has a condition that cannot give true or false".to_owned());
         }
         // The evaluator knows `map` and `filter` by their `+`, and appends in place.
@@ -200,7 +198,8 @@ impl Check<'_> {
     }
 
     fn function(&mut self, call: &mut CallExpr) -> Result<(), String> {
-        let (name, text) = (call.func_name.clone(), self.text);
+        let name = call.func_name.clone();
+        let text = self.text;
         let placed = || format!("{}{}", quoted(&name), syntax::place_of(&name, true, text));
         let is_method = call.target.is_some();
         let Some(arity) = functions::arity(&name, is_method) else {
@@ -220,7 +219,7 @@ impl Check<'_> {
                 Err(format!("has more than {MAX_PATTERNS} regular expressions"))
             }
             ("matches", Some(pattern)) => {
-                self.patterns.push(Pattern::compile(pattern)?);
+                self.patterns.push(MatchPattern::compile(pattern)?);
                 call.args.pop();
                 call.args.extend(call.target.take().map(|target| *target));
                 call.args.push(number(self.patterns.len() - 1));

@@ -8,13 +8,13 @@ const MAX_WARNINGS: usize = 20;
 const MAX_TYPES_NAMED: usize = 3;
 
 pub struct Finding {
-    /// The value at fault. Empty if it is not a part of the event.
+    /// The value that it is about. Empty if it is not a part of the event.
     pub path: Vec<Step>,
     /// Completes "the filter ...".
     pub text: String,
 }
 
-/// A filter, held against one event type's schema.
+/// The result of comparing a filter with one event type's schema.
 #[derive(Default)]
 pub struct Review {
     pub(super) findings: Vec<Finding>,

@@ -1,4 +1,4 @@
-//! What a filter may call, and the functions that the check weaves in. No filter can spell a name with `@`.
+//! What a filter may call, and the functions that the check inserts. No filter can spell a name with `@`.
 
 use std::ops::RangeInclusive;
 use std::sync::{Arc, LazyLock};
@@ -27,8 +27,8 @@ pub const MILLISECONDS: &str = "@getMilliseconds";
 /// Each has a twin with `@` in front that mixes whole numbers and fractions, as JSON does.
 pub const ARITHMETIC: [&str; 4] = [ADD, SUBSTRACT, MULTIPLY, DIVIDE];
 
-type Arguments<'b, 'v> = Vec<CowVal<'b, 'v>>;
-type Outcome<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
+type Operands<'b, 'v> = Vec<CowVal<'b, 'v>>;
+type CallResult<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
 
 /// How many arguments a function takes, besides a method's receiver. `None` if there is no such function.
 pub fn arity(name: &str, is_method: bool) -> Option<RangeInclusive<usize>> {
@@ -70,7 +70,7 @@ pub fn context<'v>() -> Context<'v, 'v> {
 }
 
 static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
-    let woven: [(&str, usize, Function); 11] = [
+    let inserted: [(&str, usize, Function); 11] = [
         (VALUE, 1, value),
         (KEY, 1, key),
         (RANGE, 2, range),
@@ -84,7 +84,7 @@ static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
         ("@_/_", 2, |operands| calculate(DIVIDE, operands)),
     ];
     let mut env = Env::stdlib();
-    for (name, arity, function) in woven {
+    for (name, arity, function) in inserted {
         let types = (0..arity).map(|_| DYN_TYPE).collect();
         env.add_overload(name, name, types, function)
             .expect("the names are distinct");
@@ -92,12 +92,12 @@ static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     Arc::new(env)
 });
 
-fn value<'b, 'v>(mut arguments: Arguments<'b, 'v>) -> Outcome<'b, 'v> {
+fn value<'b, 'v>(mut arguments: Operands<'b, 'v>) -> CallResult<'b, 'v> {
     meter::spend_on(arguments[0].as_ref())?;
     Ok(arguments.swap_remove(0))
 }
 
-fn key<'b, 'v>(arguments: Arguments<'b, 'v>) -> Outcome<'b, 'v> {
+fn key<'b, 'v>(arguments: Operands<'b, 'v>) -> CallResult<'b, 'v> {
     // The crate's own error for such an index holds a copy of the list, which nobody paid for.
     if let Some(index) = arguments[0].downcast_ref::<CelDouble>()
         && (index.inner().fract() != 0.0 || index.inner().abs() > 1e15)
@@ -107,15 +107,15 @@ fn key<'b, 'v>(arguments: Arguments<'b, 'v>) -> Outcome<'b, 'v> {
     value(arguments)
 }
 
-fn range<'b, 'v>(arguments: Arguments<'b, 'v>) -> Outcome<'b, 'v> {
-    let turns = arguments[0].as_sizer().map_or(0, |v| *v.size().inner());
+fn range<'b, 'v>(arguments: Operands<'b, 'v>) -> CallResult<'b, 'v> {
+    let iterations = arguments[0].as_sizer().map_or(0, |v| *v.size().inner());
     if arguments[0].as_iterable().is_some() {
-        meter::spend((turns as usize).saturating_mul(count(arguments[1].as_ref())))?;
+        meter::spend((iterations as usize).saturating_mul(count(arguments[1].as_ref())))?;
     }
     value(arguments)
 }
 
-fn matches<'b, 'v>(arguments: Arguments<'b, 'v>) -> Outcome<'b, 'v> {
+fn matches<'b, 'v>(arguments: Operands<'b, 'v>) -> CallResult<'b, 'v> {
     let Some(text) = arguments[0].downcast_ref::<CelString>() else {
         return Err(mismatch("matches", &arguments[..1]));
     };
@@ -123,7 +123,7 @@ fn matches<'b, 'v>(arguments: Arguments<'b, 'v>) -> Outcome<'b, 'v> {
     Ok(CowVal::owned(CelBool::from(found)))
 }
 
-fn timestamp<'b, 'v>(arguments: Arguments<'b, 'v>) -> Outcome<'b, 'v> {
+fn timestamp<'b, 'v>(arguments: Operands<'b, 'v>) -> CallResult<'b, 'v> {
     let Some(convert) = ENV.find_overload("timestamp", &arguments) else {
         return Err(mismatch("timestamp", &arguments));
     };
@@ -133,7 +133,7 @@ fn timestamp<'b, 'v>(arguments: Arguments<'b, 'v>) -> Outcome<'b, 'v> {
     Ok(instant.map_or(converted, CowVal::owned))
 }
 
-fn duration<'b, 'v>(mut arguments: Arguments<'b, 'v>) -> Outcome<'b, 'v> {
+fn duration<'b, 'v>(mut arguments: Operands<'b, 'v>) -> CallResult<'b, 'v> {
     if arguments[0].downcast_ref::<CelDuration>().is_some() {
         return Ok(arguments.swap_remove(0));
     }
@@ -147,7 +147,7 @@ fn duration<'b, 'v>(mut arguments: Arguments<'b, 'v>) -> Outcome<'b, 'v> {
 }
 
 /// Unlike a duration's other getters, this one gives only the part below a second.
-fn milliseconds<'b, 'v>(arguments: Arguments<'b, 'v>) -> Outcome<'b, 'v> {
+fn milliseconds<'b, 'v>(arguments: Operands<'b, 'v>) -> CallResult<'b, 'v> {
     let of_span = (arguments[0].downcast_ref::<CelDuration>())
         .map(|span| span.inner().num_milliseconds() % 1000);
     let of_time = (arguments[0].downcast_ref::<CelTimestamp>())
@@ -158,7 +158,7 @@ fn milliseconds<'b, 'v>(arguments: Arguments<'b, 'v>) -> Outcome<'b, 'v> {
     }
 }
 
-fn calculate<'b, 'v>(operator: &str, mut operands: Arguments<'b, 'v>) -> Outcome<'b, 'v> {
+fn calculate<'b, 'v>(operator: &str, mut operands: Operands<'b, 'v>) -> CallResult<'b, 'v> {
     if operands[0].get_type() != operands[1].get_type()
         && let (Some(left), Some(right)) = (number(&*operands[0]), number(&*operands[1]))
     {

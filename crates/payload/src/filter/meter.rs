@@ -7,7 +7,7 @@ use cel::ExecutionError;
 use cel::common::types::{CelBytes, CelList, CelMap, CelOptional, CelString};
 use cel::common::value::Val;
 
-use super::pattern::Pattern;
+use super::pattern::MatchPattern;
 
 const BASE_STEPS: usize = 20_000;
 const STEPS_PER_EVENT_BYTE: usize = 20;
@@ -17,7 +17,7 @@ const TEXT_BYTES_PER_STEP: usize = 16;
 thread_local! {
     /// `None` once the allowance is overdrawn.
     static STEPS_LEFT: Cell<Option<usize>> = const { Cell::new(None) };
-    static PATTERNS: RefCell<Option<Arc<[Pattern]>>> = const { RefCell::new(None) };
+    static PATTERNS: RefCell<Option<Arc<[MatchPattern]>>> = const { RefCell::new(None) };
 }
 
 /// It grows with the event, so that the work on a fetch is bounded by the fetch's size.
@@ -26,7 +26,7 @@ pub fn allowance(event_bytes: usize) -> usize {
     earned.saturating_add(BASE_STEPS).min(MAX_STEPS)
 }
 
-pub fn start(steps: usize, patterns: Arc<[Pattern]>) {
+pub fn start(steps: usize, patterns: Arc<[MatchPattern]>) {
     STEPS_LEFT.set(Some(steps));
     PATTERNS.set(Some(patterns));
 }

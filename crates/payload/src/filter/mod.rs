@@ -26,7 +26,7 @@ use cel::{IdedExpr, Value};
 use self::event::Wanted;
 pub use self::findings::{Review, warnings};
 pub use self::outline::{Declaration, Kinds, Step};
-use self::pattern::Pattern;
+use self::pattern::MatchPattern;
 
 const MAX_BYTES: usize = 4096;
 /// The parser recurses once for each link of some chains, so only the length bounds its stack.
@@ -35,21 +35,31 @@ const VARIABLE: &str = "event";
 
 #[derive(Debug)]
 pub struct Filter {
-    /// The expression, with calls to the meter woven in.
+    /// The expression, with calls to the meter inserted.
     program: IdedExpr,
     wanted: Wanted,
-    patterns: Arc<[Pattern]>,
+    patterns: Arc<[MatchPattern]>,
     /// The names and strings in the filter's own text: all that a failure may quote.
     words: BTreeSet<String>,
 }
 
+/// Why a filter is refused, or why it fails on an event.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct FilterError(pub String);
+
 impl Filter {
+    /// For a subscription's draft, whose crate does not know this one.
     pub fn check(text: &str) -> Result<(), String> {
-        Self::compile(text).map(drop)
+        Self::build(text).map(drop)
     }
 
     /// The error completes the sentence `Field "filter" ...`.
-    pub fn compile(text: &str) -> Result<Filter, String> {
+    pub fn compile(text: &str) -> Result<Self, FilterError> {
+        Self::build(text).map_err(FilterError)
+    }
+
+    fn build(text: &str) -> Result<Self, String> {
         if text.len() > MAX_BYTES {
             return Err(format!(
                 "is {} bytes long, and the limit is {MAX_BYTES}",
@@ -71,17 +81,18 @@ impl Filter {
     }
 
     /// The error is short and quotes nothing from the event: its reader may lack the right to read that.
-    pub fn matches(&self, event_json: &[u8]) -> Result<bool, String> {
+    pub fn matches(&self, event_json: &[u8]) -> Result<bool, FilterError> {
         let steps = meter::allowance(event_json.len());
         meter::start(steps, self.patterns.clone());
         let outcome = catch_unwind(AssertUnwindSafe(|| self.evaluate(event_json)));
         // Asked apart from the outcome, since `||` and `&&` can swallow an error.
         if !meter::stop() {
-            return Err(format!(
+            return Err(FilterError(format!(
                 "the filter needs more than the {steps} steps allowed for this event"
-            ));
+            )));
         }
-        outcome.unwrap_or_else(|_| Err(failure::UNKNOWN.to_owned()))
+        let outcome = outcome.unwrap_or_else(|_| Err(failure::UNKNOWN.to_owned()));
+        outcome.map_err(FilterError)
     }
 
     /// `look_up` says what a schema declares at a path.

@@ -10,13 +10,13 @@ const MAX_COMPILED_BYTES: usize = 512 * 1024;
 const POSITIONS_PER_STEP: usize = 8;
 
 #[derive(Debug)]
-pub struct Pattern {
+pub struct MatchPattern {
     pub regex: Regex,
     positions: usize,
 }
 
-impl Pattern {
-    pub fn compile(text: &str) -> Result<Pattern, String> {
+impl MatchPattern {
+    pub fn compile(text: &str) -> Result<MatchPattern, String> {
         let bad = |cause: &str| format!("has the regular expression {}, {cause}", quoted(text));
         let tree = regex_syntax::parse(text).map_err(|error| {
             let message = error.to_string();
@@ -30,7 +30,7 @@ impl Pattern {
             .build()
             .map_err(|_| bad(r"which is too large: repeat less, or write [a-z0-9] for \w"))?;
         let positions = positions(&tree);
-        Ok(Pattern { regex, positions })
+        Ok(MatchPattern { regex, positions })
     }
 
     /// The worst case, in which every position is alive at every byte.

@@ -1,4 +1,4 @@
-//! Holds a filter against a schema. It reports only what is wrong on every event that has the value,
+//! Compares a filter with a schema. It reports only what is wrong on every event that has the value,
 //! so whatever the schema leaves open passes.
 
 use std::fmt;

@@ -9,7 +9,7 @@ const ORDER: &str = r#"{"total": 19.95, "count": 3, "big": 18446744073709551615,
 
 fn run(filter: &str, event: &str) -> Result<bool, String> {
     let compiled = Filter::compile(filter).unwrap_or_else(|error| panic!("{filter}: {error}"));
-    compiled.matches(event.as_bytes())
+    compiled.matches(event.as_bytes()).map_err(|error| error.0)
 }
 
 #[test]
@@ -102,7 +102,7 @@ fn a_bad_filter_is_refused_with_its_cause() {
         ("Order{a: 1} == event", "builds a message"),
         (&"1".repeat(MAX_BYTES + 1), "the limit is 4096"),
     ] {
-        let error = Filter::compile(filter).unwrap_err();
+        let error = Filter::compile(filter).unwrap_err().0;
         assert!(error.contains(cause), "{filter}: {error}");
     }
 }
@@ -201,7 +201,7 @@ fn every_depth_is_either_refused_or_evaluated() {
         for depth in (1..45).chain([95, longest]) {
             match Filter::compile(&nested(depth)) {
                 Ok(filter) => drop(filter.matches(deep.as_bytes())),
-                Err(error) => assert!(error.contains("too deeply"), "{before}{after}: {error}"),
+                Err(error) => assert!(error.0.contains("too deeply"), "{before}{after}: {error}"),
             }
         }
     }

@@ -5,34 +5,20 @@ use cel::common::ast::operators::*;
 use cel::common::ast::{CallExpr, Expr, LiteralValue};
 
 /// Whether a node can give true or false, as far as its text shows.
-#[derive(PartialEq)]
-pub enum Verdict {
-    Possible,
-    Never,
-}
-
-pub fn verdict(node: &IdedExpr) -> Verdict {
-    let possible = match &node.expr {
+pub fn may_be_boolean(node: &IdedExpr) -> bool {
+    match &node.expr {
         Expr::Literal(literal) => matches!(literal, LiteralValue::Boolean(_)),
         Expr::Ident(name) => name != super::VARIABLE,
         Expr::Select(_) => true,
         Expr::Comprehension(each) => !matches!(each.accu_init.expr, Expr::List(_)),
         Expr::Call(call) => match call.func_name.as_str() {
-            CONDITIONAL => {
-                let mut branches = call.args.iter().skip(1);
-                branches.all(|branch| verdict(branch) == Verdict::Possible)
-            }
+            CONDITIONAL => call.args.iter().skip(1).all(may_be_boolean),
             ADD | SUBSTRACT | MULTIPLY | DIVIDE | MODULO | NEGATE | OPT_INDEX | OPT_SELECT => false,
             "size" | "type" | "timestamp" | "duration" | "or" => false,
             "bytes" | "double" | "int" | "string" | "uint" => false,
             name => !name.starts_with("get"),
         },
         Expr::List(_) | Expr::Map(_) | Expr::Struct(_) | Expr::Unspecified => false,
-    };
-    if possible {
-        Verdict::Possible
-    } else {
-        Verdict::Never
     }
 }
 

@@ -68,10 +68,8 @@ const MODERN_COMPATIBLE_KEYWORDS: &[&str] = &[
 
 pub fn check(json: &Value, graph: &Graph, envelope: Envelope) -> Result<Vec<String>, SchemaError> {
     if json.get("type").is_some_and(|kind| kind != "object") {
-        return Err(SchemaError::at(
-            "#/type",
-            "the root's type must be \"object\", or absent",
-        ));
+        let cause = "the root's type must be \"object\", or absent";
+        return Err(SchemaError::at("#/type", cause));
     }
     expansion::check(graph)?;
     patterns::check(graph)?;
@@ -95,16 +93,12 @@ pub fn check(json: &Value, graph: &Graph, envelope: Envelope) -> Result<Vec<Stri
     Ok(warnings.finish())
 }
 
-/// Done node by node, so that a fault is placed in the user's text and not in the effective schema.
+/// Done node by node, so that an error is placed in the user's text and not in the effective schema.
 fn check_node(graph: &Graph, id: NodeId) -> Result<(), SchemaError> {
-    let (node, dialect) = (&graph.nodes[id], graph.dialect);
-    if !dialect.is_modern()
-        && COMBINATORS
-            .iter()
-            .filter(|keyword| node.has(keyword))
-            .count()
-            > 1
-    {
+    let node = &graph.nodes[id];
+    let dialect = graph.dialect;
+    let combinators = COMBINATORS.iter().filter(|keyword| node.has(keyword));
+    if !dialect.is_modern() && combinators.count() > 1 {
         let cause = "at most one of allOf, anyOf and oneOf may be in one object; nest the others in an allOf";
         return Err(SchemaError::at(&graph.place(id), cause));
     }
@@ -113,10 +107,8 @@ fn check_node(graph: &Graph, id: NodeId) -> Result<(), SchemaError> {
             && !matches!(edge.keyword, "additionalProperties" | "additionalItems")
     });
     if let (Dialect::Draft4, Some(edge)) = (dialect, misplaced_boolean) {
-        return Err(SchemaError::at(
-            &graph.place(edge.to),
-            "in draft 4 a schema must be an object",
-        ));
+        let cause = "in draft 4 a schema must be an object";
+        return Err(SchemaError::at(&graph.place(edge.to), cause));
     }
     let mut rules = effective::rules(node, dialect);
     // Patterns have their own check, which allows more than the meta-schema does.
@@ -126,10 +118,8 @@ fn check_node(graph: &Graph, id: NodeId) -> Result<(), SchemaError> {
         let place = format!("{}{}", graph.place(id), error.instance_path());
         if error.instance_path().as_str() == "/type" {
             let names = "array, boolean, integer, null, number, object and string";
-            SchemaError::at(
-                &place,
-                format!("{} is not a type; the types are {names}", error.instance()),
-            )
+            let cause = format!("{} is not a type; the types are {names}", error.instance());
+            SchemaError::at(&place, cause)
         } else {
             SchemaError::at(&place, &error)
         }

@@ -71,7 +71,7 @@ pub enum Effect {
     Undetected,
 }
 
-pub struct Change {
+pub struct SchemaChange {
     /// In the new schema.
     pub at: NodeId,
     pub effect: Effect,
@@ -88,24 +88,17 @@ struct Pair {
     is_in_condition: bool,
 }
 
-pub fn find(old: &Graph, new: &Graph, report: &mut dyn FnMut(Change)) {
-    let mut report_at_root = |effect, what| {
-        report(Change {
-            at: ROOT,
-            effect,
-            is_seen: true,
-            what,
-        })
+pub fn find(old: &Graph, new: &Graph, report: &mut dyn FnMut(SchemaChange)) {
+    let at_root = |effect, what| SchemaChange {
+        at: ROOT,
+        effect,
+        is_seen: true,
+        what,
     };
     if old.dialect != new.dialect {
-        report_at_root(
-            Effect::Undetected,
-            format!(
-                "the draft changed from {} to {}",
-                old.dialect.uri(),
-                new.dialect.uri()
-            ),
-        );
+        let (from, to) = (old.dialect.uri(), new.dialect.uri());
+        let what = format!("the draft changed from {from} to {to}");
+        report(at_root(Effect::Undetected, what));
     }
     let mut pending = VecDeque::from([Pair {
         old: ROOT,
@@ -123,12 +116,7 @@ pub fn find(old: &Graph, new: &Graph, report: &mut dyn FnMut(Change)) {
         work_bytes += PAIR_OVERHEAD_BYTES + before.size_bytes + after.size_bytes;
         if work_bytes > MAX_WORK_BYTES {
             let what = "the two schemas' $refs differ too much to compare them".into();
-            return report(Change {
-                at: ROOT,
-                effect: Effect::Breaking,
-                is_seen: true,
-                what,
-            });
+            return report(at_root(Effect::Breaking, what));
         }
         let kind = Kind::of(after);
         Comparison {
@@ -151,7 +139,7 @@ struct Comparison<'a> {
     kind: Kind<'a>,
     pair: Pair,
     pending: &'a mut VecDeque<Pair>,
-    report: &'a mut dyn FnMut(Change),
+    report: &'a mut dyn FnMut(SchemaChange),
 }
 
 impl Comparison<'_> {
@@ -160,15 +148,11 @@ impl Comparison<'_> {
         let was_free = was == Kind::Unconstrained;
         if was != self.kind && !(was_free && self.kind == Kind::Type("object")) {
             let what = format!("the type changed from {was} to {}", self.kind);
-            self.emit(
-                if was_free {
-                    Effect::Narrowed
-                } else {
-                    Effect::Breaking
-                },
-                self.pair.is_seen,
-                what,
-            );
+            let effect = match was_free {
+                true => Effect::Narrowed,
+                false => Effect::Breaking,
+            };
+            self.emit(effect, self.pair.is_seen, what);
             if was_free && self.old.has("const") {
                 self.rule("const", Effect::Undetected);
             }
@@ -180,15 +164,10 @@ impl Comparison<'_> {
         UNDETECTED_RULES
             .iter()
             .for_each(|keyword| self.rule(keyword, Effect::Undetected));
-        let had_and_has_pattern = self.old.has("pattern") && self.new.has("pattern");
-        self.rule(
-            "pattern",
-            if had_and_has_pattern {
-                Effect::Breaking
-            } else {
-                Effect::Undetected
-            },
-        );
+        match self.old.has("pattern") && self.new.has("pattern") {
+            true => self.rule("pattern", Effect::Breaking),
+            false => self.rule("pattern", Effect::Undetected),
+        }
         self.set("enum", Effect::Breaking);
         // An event is an object whether or not the root says so.
         if (self.pair.old, self.pair.new) != (ROOT, ROOT) {
@@ -213,10 +192,8 @@ impl Comparison<'_> {
     fn rule(&mut self, keyword: &str, effect: Effect) {
         // These flags are false by default.
         let is_set = |value: &&Value| keyword == "const" || **value != false;
-        let (old, new) = (
-            self.old.rules.get(keyword).filter(is_set),
-            self.new.rules.get(keyword).filter(is_set),
-        );
+        let old = self.old.rules.get(keyword).filter(is_set);
+        let new = self.new.rules.get(keyword).filter(is_set);
         if old != new {
             self.note(keyword, effect, describe(keyword, old, new));
         }
@@ -230,23 +207,15 @@ impl Comparison<'_> {
     }
 
     fn required(&mut self) {
-        let (old, new) = (
-            as_set(self.old.rules.get("required")),
-            as_set(self.new.rules.get("required")),
-        );
+        let old = as_set(self.old.rules.get("required"));
+        let new = as_set(self.new.rules.get("required"));
         for name in old.difference(&new) {
-            self.note(
-                "required",
-                Effect::Breaking,
-                format!("{name} is no longer required"),
-            );
+            let what = format!("{name} is no longer required");
+            self.note("required", Effect::Breaking, what);
         }
         for name in new.difference(&old) {
-            self.note(
-                "required",
-                Effect::RequiredAdded,
-                format!("{name} is now required"),
-            );
+            let what = format!("{name} is now required");
+            self.note("required", Effect::RequiredAdded, what);
         }
     }
 
@@ -267,18 +236,12 @@ impl Comparison<'_> {
             .iter()
             .filter(|&(name, list)| new.get(name) != Some(list))
         {
-            self.note(
-                keyword,
-                Effect::Breaking,
-                format!("{keyword} of {} changed", quoted(name)),
-            );
+            let what = format!("{keyword} of {} changed", quoted(name));
+            self.note(keyword, Effect::Breaking, what);
         }
         for name in new.keys().filter(|name| !old.contains_key(*name)) {
-            self.note(
-                keyword,
-                Effect::Undetected,
-                format!("{keyword} of {} added", quoted(name)),
-            );
+            let what = format!("{keyword} of {} added", quoted(name));
+            self.note(keyword, Effect::Undetected, what);
         }
     }
 
@@ -342,7 +305,7 @@ impl Comparison<'_> {
         } else {
             effect
         };
-        (self.report)(Change {
+        (self.report)(SchemaChange {
             at: self.pair.new,
             effect,
             is_seen,

@@ -85,7 +85,7 @@ impl Dialect {
         }
     }
 
-    /// Whether the draft is newer than Nakadi, so that none of its habits need keeping.
+    /// Whether the draft is newer than Nakadi, so that Nakadi's quirks do not apply to it.
     pub fn is_modern(self) -> bool {
         self >= Draft2019
     }

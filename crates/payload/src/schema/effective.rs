@@ -26,7 +26,7 @@ pub fn document(graph: &Graph, envelope: Envelope) -> Value {
         && shuts_out_metadata(graph, envelope))
     .then(|| envelope.metadata_of_cloud_event(dialect));
     let beside_metadata = envelope.category == Category::Business || cloud_event.is_some();
-    let mut writer = Writer {
+    let mut writer = EffectiveWriter {
         graph,
         cloud_event,
         closing: (envelope.mode == CompatibilityMode::Compatible).then(|| Closing::new(graph)),
@@ -72,24 +72,24 @@ fn shuts_out_metadata(graph: &Graph, envelope: Envelope) -> bool {
 
 /// A node is written twice if it applies both to a business event's root and to something else.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Usage {
+struct NodeUse {
     id: NodeId,
     beside_metadata: bool,
 }
 
-struct Writer<'a> {
+struct EffectiveWriter<'a> {
     graph: &'a Graph,
     /// The schema of `metadata`, where no envelope brings one.
     cloud_event: Option<Value>,
     closing: Option<Closing<'a>>,
-    names: HashMap<Usage, String>,
+    names: HashMap<NodeUse, String>,
     taken: HashSet<String>,
-    pending: VecDeque<(Usage, String)>,
+    pending: VecDeque<(NodeUse, String)>,
 }
 
-impl Writer<'_> {
+impl EffectiveWriter<'_> {
     fn root(&mut self, beside_metadata: bool) -> Value {
-        let mut root = self.node(Usage {
+        let mut root = self.node(NodeUse {
             id: ROOT,
             beside_metadata,
         });
@@ -106,7 +106,7 @@ impl Writer<'_> {
         root
     }
 
-    fn node(&mut self, usage: Usage) -> Value {
+    fn node(&mut self, usage: NodeUse) -> Value {
         let node = &self.graph.nodes[usage.id];
         if let Some(boolean) = node.boolean {
             return boolean.into();
@@ -136,8 +136,8 @@ impl Writer<'_> {
         written
     }
 
-    fn child(&mut self, edge: &Edge, parent: Usage) -> Value {
-        let usage = Usage {
+    fn child(&mut self, edge: &Edge, parent: NodeUse) -> Value {
+        let usage = NodeUse {
             id: edge.to,
             beside_metadata: parent.beside_metadata && edge.is_in_place(),
         };
@@ -161,7 +161,7 @@ impl Writer<'_> {
         written
     }
 
-    fn pointer(&mut self, usage: Usage) -> String {
+    fn pointer(&mut self, usage: NodeUse) -> String {
         if !self.names.contains_key(&usage) {
             let mut name = definition_name(&self.graph.nodes[usage.id]);
             while !self.taken.insert(name.clone()) {

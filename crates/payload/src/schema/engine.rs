@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{dialect::Dialect, formats, meter::Metered};
 
-pub type Compiled = jsonschema::Validator<Metered>;
+pub type MeteredValidator = jsonschema::Validator<Metered>;
 
 const URI: &str = "urn:rioni:effective-schema";
 
@@ -14,7 +14,7 @@ pub fn compile(
     document: &Value,
     dialect: Dialect,
     pattern_limit_bytes: usize,
-) -> Result<Compiled, String> {
+) -> Result<MeteredValidator, String> {
     // A document that is only referred to is not put to its meta-schema, which would refuse
     // patterns that Nakadi accepts, such as `(?i)a`.
     let registry = Registry::new()

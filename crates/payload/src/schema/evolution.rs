@@ -4,7 +4,7 @@ use rioni_model::{event_type::CompatibilityMode, schema_version::ChangeLevel};
 
 use super::{
     Schema, SchemaError,
-    changes::{self, Change, Effect},
+    changes::{self, Effect, SchemaChange},
     report::{Lines, line},
 };
 
@@ -32,18 +32,19 @@ pub fn evolve(
     };
     let graph = new.graph()?;
     let mut level = ChangeLevel::Patch;
-    let (mut warnings, mut refusals) = (Lines::default(), Lines::default());
-    changes::find(old.graph()?, graph, &mut |change: Change| {
+    let mut warnings = Lines::default();
+    let mut refusals = Lines::default();
+    changes::find(old.graph()?, graph, &mut |change: SchemaChange| {
         let describe = || line(&graph.place(change.at), &change.what);
-        let (reach, is_accepted) = modes.judge(change.effect);
+        let (needed, is_accepted) = modes.judge(change.effect);
         if change.is_seen && change.effect != Effect::Undetected
-            || strict && reach == ChangeLevel::Major
+            || strict && needed == ChangeLevel::Major
         {
-            level = level.max(reach);
+            level = level.max(needed);
             if !is_accepted {
                 refusals.push(describe);
             }
-        } else if reach == ChangeLevel::Major {
+        } else if needed == ChangeLevel::Major {
             warnings.push(|| format!("{}, which can break producers or consumers", describe()));
         }
     });
@@ -76,7 +77,7 @@ impl Modes {
         (self.stored, self.new) == (CompatibilityMode::Forward, CompatibilityMode::Compatible)
     }
 
-    /// How far a change reaches, and whether it is accepted.
+    /// The level of version that a change needs, and whether it is accepted.
     fn judge(self, effect: Effect) -> (ChangeLevel, bool) {
         let is_minor = match effect {
             Effect::PropertyAdded => true,

@@ -6,35 +6,35 @@ use super::{
 };
 
 /// References and combinators in a row, with no step into the event between them.
-pub const MAX_CHAIN: usize = 64;
+const MAX_CHAIN: usize = 64;
 /// Subschemas that apply to one value, counting each as often as it is referred to.
-pub const MAX_APPLIED: usize = 10_000;
+const MAX_APPLIED: usize = 10_000;
 
 #[derive(Clone, Copy)]
-struct Extent {
+struct Expansion {
     chain: usize,
     applied: usize,
 }
 
 pub fn check(graph: &Graph) -> Result<(), SchemaError> {
-    let mut search = Search {
+    let mut expander = Expander {
         graph,
         known: vec![None; graph.nodes.len()],
         trail: Vec::new(),
     };
-    (0..graph.nodes.len()).try_for_each(|id| search.extent(id).map(drop))
+    (0..graph.nodes.len()).try_for_each(|id| expander.expansion(id).map(drop))
 }
 
-struct Search<'a> {
+struct Expander<'a> {
     graph: &'a Graph,
-    known: Vec<Option<Extent>>,
+    known: Vec<Option<Expansion>>,
     trail: Vec<NodeId>,
 }
 
-impl Search<'_> {
-    fn extent(&mut self, id: NodeId) -> Result<Extent, SchemaError> {
-        if let Some(extent) = self.known[id] {
-            return Ok(extent);
+impl Expander<'_> {
+    fn expansion(&mut self, id: NodeId) -> Result<Expansion, SchemaError> {
+        if let Some(expansion) = self.known[id] {
+            return Ok(expansion);
         }
         if let Some(start) = self.trail.iter().position(|&earlier| earlier == id) {
             let cycle = self.trail[start..].iter().chain([&id]);
@@ -49,31 +49,28 @@ impl Search<'_> {
             return Err(self.too_long(self.trail[0]));
         }
         self.trail.push(id);
-        let mut extent = Extent {
+        let mut expansion = Expansion {
             chain: 0,
             applied: 1,
         };
-        for edge in self.graph.nodes[id]
-            .edges
-            .iter()
-            .filter(|edge| edge.is_in_place())
-        {
-            let inner = self.extent(edge.to)?;
-            extent.chain = extent.chain.max(inner.chain + 1);
-            extent.applied += inner.applied;
+        let edges = self.graph.nodes[id].edges.iter();
+        for edge in edges.filter(|edge| edge.is_in_place()) {
+            let inner = self.expansion(edge.to)?;
+            expansion.chain = expansion.chain.max(inner.chain + 1);
+            expansion.applied += inner.applied;
         }
         self.trail.pop();
-        if extent.chain > MAX_CHAIN {
+        if expansion.chain > MAX_CHAIN {
             return Err(self.too_long(id));
         }
-        if extent.applied > MAX_APPLIED {
+        if expansion.applied > MAX_APPLIED {
             let cause = format!(
                 "$refs and combinators apply more than {MAX_APPLIED} subschemas to one value"
             );
             return Err(SchemaError::at(&self.graph.place(id), cause));
         }
-        self.known[id] = Some(extent);
-        Ok(extent)
+        self.known[id] = Some(expansion);
+        Ok(expansion)
     }
 
     fn too_long(&self, id: NodeId) -> SchemaError {

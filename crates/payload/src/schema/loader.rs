@@ -12,8 +12,9 @@ use super::{
     graph::{Edge, Graph, Node, NodeId, ROOT, Slot},
     kind, re2,
 };
+use crate::pointer_step;
 
-pub const MAX_SUBSCHEMAS: usize = 50_000;
+const MAX_SUBSCHEMAS: usize = 50_000;
 const MAX_ID_BYTES: usize = 2_000;
 const CLOSED_THROUGH: &[&str] = &[
     "properties",
@@ -52,14 +53,11 @@ pub fn load(json: &Value) -> Result<Graph, SchemaError> {
         // A `$ref` into a keyword's value loads that text a second time.
         bytes_left: 4 * json.to_string().len(),
     };
-    loader.walk(
-        json,
-        Node {
-            is_closable: true,
-            ..Node::default()
-        },
-        Rc::new(base),
-    )?;
+    let root = Node {
+        is_closable: true,
+        ..Node::default()
+    };
+    loader.walk(json, root, Rc::new(base))?;
     while let Some((from, keyword, reference)) = loader.references.pop() {
         loader.link(from, keyword, reference)?;
     }
@@ -160,12 +158,8 @@ impl<'a> Loader<'a> {
         };
         let is_closable = self.graph.nodes[id].is_closable;
         for (name, definition) in definitions.iter().filter(|(_, json)| json.is_object()) {
-            self.walk_child(
-                id,
-                format!("/{keyword}/{}", escape(name)),
-                definition,
-                is_closable,
-            )?;
+            let step = format!("/{keyword}/{}", pointer_step(name));
+            self.walk_child(id, step, definition, is_closable)?;
         }
         Ok(())
     }
@@ -206,7 +200,7 @@ impl<'a> Loader<'a> {
             let step = match &slot {
                 Slot::Whole => format!("/{keyword}"),
                 Slot::Index(index) => format!("/{keyword}/{index}"),
-                Slot::Name(name) => format!("/{keyword}/{}", escape(name)),
+                Slot::Name(name) => format!("/{keyword}/{}", pointer_step(name)),
             };
             self.graph.nodes[id].size_bytes += step.len();
             let to = self.walk_child(id, step, child, is_closable)?;
@@ -281,38 +275,28 @@ impl<'a> Loader<'a> {
         let text = reference
             .as_str()
             .ok_or_else(|| self.error(from, format!("{keyword} must be a string")))?;
-        let fault = |loader: &Self, cause| {
+        let error = |loader: &Self, cause| {
             loader.error(from, format!("{keyword} {} {cause}", quoted(text)))
         };
         let uri = self.sources[from]
             .1
             .join(text)
-            .map_err(|_| fault(self, "is not a valid URI reference"))?;
+            .map_err(|_| error(self, "is not a valid URI reference"))?;
         let Some(&resource) = self.by_uri.get(&without_fragment(&uri)) else {
-            return Err(fault(
-                self,
-                "points to another document; copy that part into this schema",
-            ));
+            let cause = "points to another document; copy that part into this schema";
+            return Err(error(self, cause));
         };
         let fragment =
             percent_encoding::percent_decode_str(uri.fragment().unwrap_or("")).decode_utf8_lossy();
         // With one anchor of its name, a dynamic reference is an ordinary one.
-        if keyword != "$ref"
-            && self
-                .dynamic_anchors
-                .get(&*fragment)
-                .is_some_and(|&count| count > 1)
-        {
-            return Err(fault(
-                self,
-                "has several dynamic anchors to choose from, which is not supported",
-            ));
+        let anchors = self.dynamic_anchors.get(&*fragment);
+        if keyword != "$ref" && anchors.is_some_and(|&count| count > 1) {
+            let cause = "has several dynamic anchors to choose from, which is not supported";
+            return Err(error(self, cause));
         }
         if self.graph.nodes[from].has("$ref") {
-            return Err(fault(
-                self,
-                "stands beside another reference; put them in an allOf",
-            ));
+            let cause = "stands beside another reference; put them in an allOf";
+            return Err(error(self, cause));
         }
         let to = if fragment.is_empty() || fragment.starts_with('/') {
             let json = self.sources[resource].0.pointer(&fragment);
@@ -321,7 +305,7 @@ impl<'a> Loader<'a> {
         } else {
             self.by_uri.get(&uri).copied()
         };
-        let to = to.ok_or_else(|| fault(self, "points to nothing in this schema"))?;
+        let to = to.ok_or_else(|| error(self, "points to nothing in this schema"))?;
         self.graph.nodes[to].is_target = true;
         self.graph.nodes[from].edges.push(Edge {
             keyword: "$ref",
@@ -340,8 +324,4 @@ fn without_fragment(uri: &Url) -> Url {
     let mut uri = uri.clone();
     uri.set_fragment(None);
     uri
-}
-
-fn escape(name: &str) -> String {
-    name.replace('~', "~0").replace('/', "~1")
 }

@@ -1,7 +1,7 @@
 //! Bounds the time, stack and memory of one validation, which no rule on schemas alone can do:
 //! with a recursive schema they depend on the event too.
 //!
-//! The validator reads the event through `Metered`, which counts each look. It has no way to be
+//! The validator reads the event through `Metered`, which counts each access. It has no way to be
 //! told to stop, so a spent budget unwinds its stack. That runs no panic hook and logs nothing.
 
 use std::{
@@ -92,7 +92,7 @@ fn descend(steps: usize) {
     }
 }
 
-/// `JsonText`, with every look at it counted.
+/// `JsonText`, with every access counted.
 pub struct Metered;
 
 #[derive(Clone, Copy)]
@@ -103,8 +103,8 @@ type TextArray<'a> = <JsonTextNode<'a> as Node<'a, JsonText>>::Array;
 
 pub struct CountedObject<'a>(TextObject<'a>);
 pub struct CountedArray<'a>(TextArray<'a>, JsonTextNode<'a>);
-pub struct Members<'a>(<TextObject<'a> as Object<'a, JsonText>>::MembersIter);
-pub struct Elements<'a>(<TextArray<'a> as Array<'a, JsonText>>::ElementsIter);
+pub struct CountedMembers<'a>(<TextObject<'a> as Object<'a, JsonText>>::MembersIter);
+pub struct CountedElements<'a>(<TextArray<'a> as Array<'a, JsonText>>::ElementsIter);
 
 impl Json for Metered {
     type Node<'a> = Counted<JsonTextNode<'a>>;
@@ -136,7 +136,7 @@ impl<'a> Counted<JsonTextNode<'a>> {
         &self.0
     }
 
-    /// For a look that costs in proportion to the value's length.
+    /// For an access that costs in proportion to the value's length.
     #[inline]
     fn read(&self) -> &JsonTextNode<'a> {
         spend(1 + text_bytes(self.0) / 8);
@@ -232,7 +232,7 @@ impl<'a> Node<'a, Metered> for Counted<JsonTextNode<'a>> {
 impl<'a> Object<'a, Metered> for CountedObject<'a> {
     type Node = Counted<JsonTextNode<'a>>;
     type MemberName = Cow<'a, str>;
-    type MembersIter = Members<'a>;
+    type MembersIter = CountedMembers<'a>;
 
     fn len(&self) -> usize {
         self.0.len()
@@ -245,12 +245,12 @@ impl<'a> Object<'a, Metered> for CountedObject<'a> {
     }
 
     #[inline]
-    fn members(&self) -> Members<'a> {
-        Members(self.0.members())
+    fn members(&self) -> CountedMembers<'a> {
+        CountedMembers(self.0.members())
     }
 }
 
-impl<'a> Iterator for Members<'a> {
+impl<'a> Iterator for CountedMembers<'a> {
     type Item = (Cow<'a, str>, Counted<JsonTextNode<'a>>);
 
     #[inline]
@@ -263,15 +263,15 @@ impl<'a> Iterator for Members<'a> {
 
 impl<'a> Array<'a, Metered> for CountedArray<'a> {
     type Node = Counted<JsonTextNode<'a>>;
-    type ElementsIter = Elements<'a>;
+    type ElementsIter = CountedElements<'a>;
 
     fn len(&self) -> usize {
         self.0.len()
     }
 
     #[inline]
-    fn elements(&self) -> Elements<'a> {
-        Elements(self.0.elements())
+    fn elements(&self) -> CountedElements<'a> {
+        CountedElements(self.0.elements())
     }
 
     fn is_unique(&self) -> bool {
@@ -280,7 +280,7 @@ impl<'a> Array<'a, Metered> for CountedArray<'a> {
     }
 }
 
-impl<'a> Iterator for Elements<'a> {
+impl<'a> Iterator for CountedElements<'a> {
     type Item = Counted<JsonTextNode<'a>>;
 
     #[inline]

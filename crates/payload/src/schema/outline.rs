@@ -58,7 +58,7 @@ impl Outline {
 
     /// The path without its last step must be a declared one.
     pub fn look_up(&mut self, path: &[Step]) -> Declaration {
-        let mut search = Search {
+        let mut search = PathSearch {
             document: &self.document,
             patterns: &mut self.patterns,
             steps_left: &mut self.steps_left,
@@ -130,7 +130,7 @@ impl Found {
     }
 }
 
-struct Search<'a> {
+struct PathSearch<'a> {
     document: &'a Value,
     patterns: &'a mut HashMap<String, Option<Pattern>>,
     steps_left: &'a mut usize,
@@ -138,7 +138,7 @@ struct Search<'a> {
     siblings: BTreeSet<&'a str>,
 }
 
-impl<'a> Search<'a> {
+impl<'a> PathSearch<'a> {
     fn spend(&mut self, steps: usize) -> bool {
         *self.steps_left = self.steps_left.saturating_sub(steps);
         *self.steps_left > 0

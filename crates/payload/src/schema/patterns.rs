@@ -21,7 +21,7 @@ const MAX_TOTAL_BYTES: usize = 128 << 20;
 const SIZE_CLASSES_BYTES: [usize; 4] = [16 << 10, 128 << 10, 1 << 20, MAX_COMPILED_BYTES];
 
 /// One pattern, read exactly as validation reads it.
-pub struct Pattern(engine::Compiled);
+pub struct Pattern(engine::MeteredValidator);
 
 impl Pattern {
     pub fn new(text: &str, size_limit_bytes: usize) -> Option<Self> {
@@ -54,11 +54,11 @@ pub fn check(graph: &Graph) -> Result<(), SchemaError> {
             .get("pattern")
             .and_then(|pattern| pattern.as_str());
         for pattern in keys.chain(own).filter(|pattern| seen.insert(*pattern)) {
-            let fault = |cause| SchemaError::at(&graph.place(id), cause);
-            total_bytes += compiled_bytes(pattern).map_err(fault)?;
+            let error = |cause| SchemaError::at(&graph.place(id), cause);
+            total_bytes += compiled_bytes(pattern).map_err(error)?;
             if total_bytes > MAX_TOTAL_BYTES {
                 let limit = MAX_TOTAL_BYTES >> 20;
-                return Err(fault(format!(
+                return Err(error(format!(
                     "the schema's patterns together compile to more than {limit} MiB"
                 )));
             }
@@ -82,7 +82,7 @@ fn compiled_bytes(pattern: &str) -> Result<usize, String> {
         return Err(format!("a pattern is longer than {MAX_TEXT_BYTES} bytes"));
     }
     let fits = |&limit: &usize| {
-        let _turn = weight::turn_to_compile(limit);
+        let _lock = weight::lock_if_heavy(limit);
         Pattern::new(pattern, limit).is_some()
     };
     SIZE_CLASSES_BYTES.into_iter().find(fits).ok_or_else(|| {

@@ -34,7 +34,7 @@ const FLAGS: &[&str] = &["deprecated", "readOnly", "writeOnly"];
 pub fn document(mut effective: Value, dialect: Dialect, place: &str) -> Value {
     let definitions = (effective.as_object_mut())
         .and_then(|root| root.shift_remove(dialect.definitions_keyword()));
-    let writer = Writer { dialect, place };
+    let writer = Draft7Writer { dialect, place };
     let mut root = writer.schema(effective);
     if let Some(definitions) = definitions {
         root["definitions"] = writer.subschemas(Holds::Named, definitions);
@@ -42,17 +42,18 @@ pub fn document(mut effective: Value, dialect: Dialect, place: &str) -> Value {
     root
 }
 
-struct Writer<'a> {
+struct Draft7Writer<'a> {
     dialect: Dialect,
     place: &'a str,
 }
 
-impl Writer<'_> {
+impl Draft7Writer<'_> {
     fn schema(&self, schema: Value) -> Value {
         let Value::Object(keywords) = schema else {
             return schema;
         };
-        let (mut written, mut parts) = (Map::new(), Vec::new());
+        let mut written = Map::new();
+        let mut parts = Vec::new();
         for (keyword, value) in keywords {
             if let Some((_, holds)) = self.dialect.applicator(&keyword) {
                 written.insert(keyword, self.subschemas(holds, value));

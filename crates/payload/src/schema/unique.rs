@@ -20,7 +20,7 @@ pub fn is_unique<'a>(array: &impl Array<'a, JsonText, Node = JsonTextNode<'a>>) 
     let keys = RandomState::new();
     let mut seen = HashSet::with_capacity(array.len());
     array.elements().enumerate().all(|(index, item)| {
-        // Only an equal value has the same hash, but for a chance that no sender can improve.
+        // The keys are random, so a sender cannot make different values share a hash.
         seen.insert(hash(item, &keys)) || {
             let value = item.to_value();
             let mut earlier = array.elements().take(index);

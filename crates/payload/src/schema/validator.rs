@@ -23,7 +23,7 @@ const BYTES_PER_TEXT_BYTE: usize = 32;
 /// A compiled effective schema.
 #[derive(Debug)]
 pub struct Validator {
-    compiled: engine::Compiled,
+    compiled: engine::MeteredValidator,
     /// The most that one error copies from the schema.
     quoted_bytes: usize,
     memory_bytes: usize,
@@ -49,7 +49,7 @@ impl Validator {
     pub(super) fn new(graph: &Graph, envelope: Envelope) -> Result<Self, SchemaError> {
         let document = effective::document(graph, envelope);
         let memory_bytes = weight::of_document(&document);
-        let _turn = weight::turn_to_compile(memory_bytes);
+        let _lock = weight::lock_if_heavy(memory_bytes);
         let compiled = std::thread::scope(|scope| {
             std::thread::Builder::new()
                 .name("compile-schema".into())
@@ -95,20 +95,10 @@ impl Validator {
 
     fn violations(&self, event: JsonTextNode<'_>) -> Vec<Violation> {
         let all = |event| {
-            self.compiled
-                .iter_errors(event)
-                .take(MAX_LINES)
-                .map(describe)
-                .collect()
+            let errors = self.compiled.iter_errors(event);
+            errors.take(MAX_LINES).map(describe).collect()
         };
-        let first = |event| {
-            self.compiled
-                .validate(event)
-                .err()
-                .map(describe)
-                .into_iter()
-                .collect()
-        };
+        let first = |event| Vec::from_iter(self.compiled.validate(event).err().map(describe));
         meter::run(event, self.quoted_bytes, all)
             .or_else(|| meter::run(event, self.quoted_bytes, first))
             .filter(|found: &Vec<_>| !found.is_empty())

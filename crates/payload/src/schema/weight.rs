@@ -55,7 +55,7 @@ fn of_value<'a>(value: &'a Value, place_bytes: usize, patterns: &mut HashSet<&'a
 }
 
 /// Hold it while compiling something of that size, or many requests could each do so at once.
-pub fn turn_to_compile(bytes: usize) -> Option<MutexGuard<'static, ()>> {
+pub fn lock_if_heavy(bytes: usize) -> Option<MutexGuard<'static, ()>> {
     static HEAVY: Mutex<()> = Mutex::new(());
     (bytes >= HEAVY_BYTES).then(|| HEAVY.lock())
 }

@@ -4,7 +4,7 @@ use std::{borrow::Cow, collections::HashSet};
 
 use rioni_model::quoted;
 
-use super::{Flaw, Scanned};
+use super::{Scanned, SyntaxError};
 
 /// `serde_json` reads an object with this key as the JSON inside the key's value.
 const RESERVED: &str = "$serde_json::private::RawValue";
@@ -30,7 +30,8 @@ impl<'a> Keys<'a> {
     #[inline]
     pub fn add(&mut self, name: Cow<'a, str>, at: usize) -> Scanned<()> {
         if name == RESERVED {
-            return Err(Flaw::new(at, format!("the key {RESERVED:?} is reserved")));
+            let cause = format!("the key {RESERVED:?} is reserved");
+            return Err(SyntaxError::new(at, cause));
         }
         self.0.push(Key { name, at });
         Ok(())
@@ -38,10 +39,8 @@ impl<'a> Keys<'a> {
 
     pub fn close(&mut self, first: usize) -> Scanned<()> {
         if let Some(key) = first_repeat(&self.0[first..]) {
-            return Err(Flaw::new(
-                key.at,
-                format!("duplicate key {}", quoted(&key.name)),
-            ));
+            let cause = format!("duplicate key {}", quoted(&key.name));
+            return Err(SyntaxError::new(key.at, cause));
         }
         self.0.truncate(first);
         Ok(())

@@ -12,7 +12,7 @@ use self::walk::Walker;
 use super::BatchError;
 
 /// A body that is known to be a sequence of JSON objects.
-pub struct Batch<'a> {
+pub struct ScannedBatch<'a> {
     body: &'a str,
     /// Copies, without the white space between tokens, of those events that had any.
     squeezed: String,
@@ -26,22 +26,22 @@ struct Spans {
     eid: Range<usize>,
 }
 
-pub struct Event<'a> {
+pub struct ScannedEvent<'a> {
     /// The event without white space between its tokens.
     pub text: &'a str,
     body: &'a str,
     spans: &'a Spans,
 }
 
-/// A syntax error. Boxed, so that the results of the scan's hot functions stay small.
-struct Flaw {
+/// Boxed, so that the results of the scan's hot functions stay small.
+struct SyntaxError {
     at: usize,
     cause: String,
 }
 
-type Scanned<T> = Result<T, Box<Flaw>>;
+type Scanned<T> = Result<T, Box<SyntaxError>>;
 
-impl<'a> Batch<'a> {
+impl<'a> ScannedBatch<'a> {
     pub fn scan(body: &'a [u8], limits: BatchLimits) -> Result<Self, BatchError> {
         if body.len() > limits.batch_bytes {
             let limit = limits.batch_bytes;
@@ -50,9 +50,9 @@ impl<'a> Batch<'a> {
             )));
         }
         let body = str::from_utf8(body).map_err(|error| {
-            Flaw::new(error.valid_up_to(), "the text is not UTF-8").refusal(body, None)
+            SyntaxError::new(error.valid_up_to(), "the text is not UTF-8").located(body, None)
         })?;
-        let outside_events = |flaw: Box<Flaw>| flaw.refusal(body.as_bytes(), None);
+        let outside_events = |error: Box<SyntaxError>| error.located(body.as_bytes(), None);
 
         let (mut at, in_array) = opening(body).map_err(outside_events)?;
         let mut walker = Walker::new(body, limits);
@@ -60,7 +60,7 @@ impl<'a> Batch<'a> {
         while let Some(start) = next_event(body, at, in_array).map_err(outside_events)? {
             let index = spans.len();
             let event = walker.event(start);
-            let event = event.map_err(|flaw| flaw.refusal(body.as_bytes(), Some(index)))?;
+            let event = event.map_err(|error| error.located(body.as_bytes(), Some(index)))?;
             if index == limits.batch_events {
                 return Err(BatchError::TooLarge(format!(
                     "the batch has more than the limit of {index} events"
@@ -80,8 +80,8 @@ impl<'a> Batch<'a> {
         self.squeezed.len()
     }
 
-    pub fn events(&self) -> impl ExactSizeIterator<Item = Event<'_>> {
-        self.spans.iter().map(|spans| Event {
+    pub fn events(&self) -> impl ExactSizeIterator<Item = ScannedEvent<'_>> {
+        self.spans.iter().map(|spans| ScannedEvent {
             text: match &spans.squeezed {
                 Some(span) => &self.squeezed[span.clone()],
                 None => &self.body[spans.sent.clone()],
@@ -92,7 +92,7 @@ impl<'a> Batch<'a> {
     }
 }
 
-impl<'a> Event<'a> {
+impl<'a> ScannedEvent<'a> {
     pub fn sent_bytes(&self) -> usize {
         self.spans.sent.len()
     }
@@ -108,7 +108,7 @@ impl<'a> Event<'a> {
     }
 
     pub fn malformed(&self, index: usize, cause: &str) -> BatchError {
-        Flaw::new(self.spans.sent.start, cause).refusal(self.body.as_bytes(), Some(index))
+        SyntaxError::new(self.spans.sent.start, cause).located(self.body.as_bytes(), Some(index))
     }
 }
 
@@ -118,7 +118,11 @@ fn opening(body: &str) -> Scanned<(usize, bool)> {
     match body.as_bytes().get(at) {
         Some(b'[') => Ok((at + 1, true)),
         Some(b'{') => Ok((at, false)),
-        _ => Err(Flaw::expected("an array of events, or an event", body, at)),
+        _ => Err(SyntaxError::expected(
+            "an array of events, or an event",
+            body,
+            at,
+        )),
     }
 }
 
@@ -127,10 +131,10 @@ fn next_event(body: &str, from: usize, in_array: bool) -> Scanned<Option<usize>>
     let at = skip(body, from, |byte| is_space(byte) || byte == b',');
     match (body.as_bytes().get(at), in_array) {
         (None, false) => Ok(None),
-        (None, true) => Err(Flaw::expected("an event or ']'", body, at)),
+        (None, true) => Err(SyntaxError::expected("an event or ']'", body, at)),
         (Some(b']'), true) => match skip(body, at + 1, is_space) {
             end if end == body.len() => Ok(None),
-            end => Err(Flaw::expected("nothing after the array", body, end)),
+            end => Err(SyntaxError::expected("nothing after the array", body, end)),
         },
         (Some(_), _) => Ok(Some(at)),
     }
@@ -148,7 +152,7 @@ fn skip(body: &str, mut at: usize, wanted: impl Fn(u8) -> bool) -> usize {
     at
 }
 
-impl Flaw {
+impl SyntaxError {
     #[cold]
     fn new(at: usize, cause: impl Into<String>) -> Box<Self> {
         Box::new(Self {
@@ -167,14 +171,12 @@ impl Flaw {
     }
 
     /// Lines and columns count from 1, and a column is a character.
-    fn refusal(&self, body: &[u8], event_index: Option<usize>) -> BatchError {
+    fn located(&self, body: &[u8], event_index: Option<usize>) -> BatchError {
         let before = &body[..self.at];
         let line = memchr::memchr_iter(b'\n', before).count() + 1;
         let line_start = memchr::memrchr(b'\n', before).map_or(0, |newline| newline + 1);
-        let column = String::from_utf8_lossy(&before[line_start..])
-            .chars()
-            .count()
-            + 1;
+        let in_line = String::from_utf8_lossy(&before[line_start..]);
+        let column = in_line.chars().count() + 1;
         let subject = match event_index {
             Some(index) => format!("the event at index {index}"),
             None => "the body".to_owned(),

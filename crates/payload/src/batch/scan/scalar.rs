@@ -5,7 +5,7 @@ use std::borrow::Cow;
 
 use rioni_model::quoted;
 
-use super::{Flaw, Scanned, skip};
+use super::{Scanned, SyntaxError, skip};
 
 /// Also tells whether the string has an escape.
 #[inline(always)]
@@ -19,13 +19,11 @@ pub fn string(body: &str, start: usize) -> Scanned<(usize, bool)> {
             Some(b'"') => return Ok((at + 1, escaped)),
             Some(b'\\') => (at, escaped) = (escape(body, at)?, true),
             Some(..b' ') => {
-                return Err(Flaw::new(
-                    at,
-                    "a control character in a string must be escaped",
-                ));
+                let cause = "a control character in a string must be escaped";
+                return Err(SyntaxError::new(at, cause));
             }
             Some(_) => at += 1,
-            None => return Err(Flaw::new(start, "the string is never closed")),
+            None => return Err(SyntaxError::new(start, "the string is never closed")),
         }
     }
 }
@@ -65,22 +63,21 @@ fn escape(body: &str, start: usize) -> Scanned<usize> {
     match body.as_bytes().get(start + 1) {
         Some(b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't') => Ok(start + 2),
         Some(b'u') => unicode_escape(body, start),
-        _ => Err(Flaw::expected(
-            "a JSON escape after the backslash",
-            body,
-            start + 1,
-        )),
+        _ => {
+            let wanted = "a JSON escape after the backslash";
+            Err(SyntaxError::expected(wanted, body, start + 1))
+        }
     }
 }
 
 /// Half of a surrogate pair is no character: it cannot be validated, and stops strict consumers.
 fn unicode_escape(body: &str, start: usize) -> Scanned<usize> {
     match code_unit(body, start) {
-        None => Err(Flaw::new(start, "\\u needs four hexadecimal digits")),
+        None => Err(SyntaxError::new(start, "\\u needs four hexadecimal digits")),
         Some(0xd800..0xdc00) if matches!(code_unit(body, start + 6), Some(0xdc00..0xe000)) => {
             Ok(start + 12)
         }
-        Some(unit @ 0xd800..0xe000) => Err(Flaw::new(
+        Some(unit @ 0xd800..0xe000) => Err(SyntaxError::new(
             start,
             format!("\\u{unit:04x} is half of a surrogate pair, without the other half"),
         )),
@@ -100,7 +97,10 @@ pub fn number(body: &str, start: usize) -> Scanned<usize> {
     let first_digit = start + usize::from(bytes[start] == b'-');
     let whole_end = digits(body, first_digit)?;
     if bytes[first_digit] == b'0' && whole_end > first_digit + 1 {
-        return Err(Flaw::new(start, "a number may not have a leading zero"));
+        return Err(SyntaxError::new(
+            start,
+            "a number may not have a leading zero",
+        ));
     }
     let mut end = whole_end;
     if bytes.get(end) == Some(&b'.') {
@@ -114,7 +114,7 @@ pub fn number(body: &str, start: usize) -> Scanned<usize> {
     // Eighteen digits always fit.
     if has_exponent || whole_end - first_digit > 18 {
         check_range(&body[start..end], end == whole_end)
-            .map_err(|cause| Flaw::new(start, cause))?;
+            .map_err(|cause| SyntaxError::new(start, cause))?;
     }
     Ok(end)
 }
@@ -136,7 +136,7 @@ fn check_range(literal: &str, is_integer: bool) -> Result<(), String> {
 
 fn digits(body: &str, start: usize) -> Scanned<usize> {
     match skip(body, start, |byte| byte.is_ascii_digit()) {
-        end if end == start => Err(Flaw::expected("a digit", body, start)),
+        end if end == start => Err(SyntaxError::expected("a digit", body, start)),
         end => Ok(end),
     }
 }
@@ -147,5 +147,5 @@ pub fn word(body: &str, start: usize) -> Scanned<usize> {
         .into_iter()
         .find(|word| rest.starts_with(word.as_bytes()))
         .map(|word| start + word.len())
-        .ok_or_else(|| Flaw::expected("a value", body, start))
+        .ok_or_else(|| SyntaxError::expected("a value", body, start))
 }

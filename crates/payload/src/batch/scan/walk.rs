@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rioni_model::limits::BatchLimits;
 
-use super::{Flaw, Scanned, Spans, is_space, keys::Keys, scalar, skip};
+use super::{Scanned, Spans, SyntaxError, is_space, keys::Keys, scalar, skip};
 
 /// The most that the validator's parser takes, with the batch's own array. It also bounds the
 /// recursion here.
@@ -12,7 +12,7 @@ const MAX_NESTING: usize = 128;
 
 /// How far along `metadata.eid` a value is.
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum EidPath {
     Event,
     Metadata,
     Eid,
@@ -53,14 +53,14 @@ impl<'a> Walker<'a> {
 
     pub fn event(&mut self, start: usize) -> Scanned<Spans> {
         if self.byte(start) != Some(b'{') {
-            return Err(Flaw::expected("an object", self.body, start));
+            return Err(SyntaxError::expected("an object", self.body, start));
         }
         self.copied = start;
         self.oversized_at = start.saturating_add(self.event_bytes);
         self.eid = 0..0;
         let squeezed_start = self.squeezed.len();
         // The batch's array counts as a level even where it is left out.
-        let end = self.object(start, 2, Place::Event)?;
+        let end = self.object(start, 2, EidPath::Event)?;
         let squeezed = (self.copied != start).then(|| {
             self.squeezed.push_str(&self.body[self.copied..end]);
             squeezed_start..self.squeezed.len()
@@ -74,17 +74,17 @@ impl<'a> Walker<'a> {
 
     /// `depth` is that of the container around the value.
     #[inline(always)]
-    fn value(&mut self, at: usize, depth: usize, place: Place) -> Scanned<usize> {
+    fn value(&mut self, at: usize, depth: usize, path: EidPath) -> Scanned<usize> {
         match self.byte(at) {
             Some(b'"') => scalar::string(self.body, at).map(|(end, _)| end),
-            Some(b'{') => self.object(at, depth + 1, place),
+            Some(b'{') => self.object(at, depth + 1, path),
             Some(b'[') => self.array(at, depth + 1),
             Some(b'-' | b'0'..=b'9') => scalar::number(self.body, at),
             _ => scalar::word(self.body, at),
         }
     }
 
-    fn object(&mut self, start: usize, depth: usize, place: Place) -> Scanned<usize> {
+    fn object(&mut self, start: usize, depth: usize, path: EidPath) -> Scanned<usize> {
         self.check_depth(start, depth)?;
         let mut at = self.space(start + 1);
         if self.byte(at) == Some(b'}') {
@@ -92,38 +92,42 @@ impl<'a> Walker<'a> {
         }
         let first_key = self.keys.open();
         loop {
-            let end = self.member(at, depth, place)?;
+            let end = self.member(at, depth, path)?;
             at = self.space(end);
             match self.byte(at) {
                 Some(b',') => at = self.space(at + 1),
                 Some(b'}') => return self.keys.close(first_key).map(|()| at + 1),
-                _ => return Err(Flaw::expected("',' or '}'", self.body, at)),
+                _ => return Err(SyntaxError::expected("',' or '}'", self.body, at)),
             }
         }
     }
 
     #[inline(always)]
-    fn member(&mut self, start: usize, depth: usize, parent: Place) -> Scanned<usize> {
+    fn member(&mut self, start: usize, depth: usize, parent: EidPath) -> Scanned<usize> {
         if self.byte(start) != Some(b'"') {
-            return Err(Flaw::expected("a key in double quotes", self.body, start));
+            return Err(SyntaxError::expected(
+                "a key in double quotes",
+                self.body,
+                start,
+            ));
         }
         let (key_end, escaped) = scalar::string(self.body, start)?;
         let key = scalar::content(&self.body[start..key_end], escaped);
-        let place = match (parent, &*key) {
-            (Place::Event, "metadata") => Place::Metadata,
-            (Place::Metadata, "eid") => Place::Eid,
-            _ => Place::Elsewhere,
+        let path = match (parent, &*key) {
+            (EidPath::Event, "metadata") => EidPath::Metadata,
+            (EidPath::Metadata, "eid") => EidPath::Eid,
+            _ => EidPath::Elsewhere,
         };
         if start < self.oversized_at {
             self.keys.add(key, start)?;
         }
         let colon = self.space(key_end);
         if self.byte(colon) != Some(b':') {
-            return Err(Flaw::expected("':'", self.body, colon));
+            return Err(SyntaxError::expected("':'", self.body, colon));
         }
         let value_start = self.space(colon + 1);
-        let end = self.value(value_start, depth, place)?;
-        if place == Place::Eid {
+        let end = self.value(value_start, depth, path)?;
+        if path == EidPath::Eid {
             self.eid = value_start..end;
         }
         Ok(end)
@@ -136,12 +140,12 @@ impl<'a> Walker<'a> {
             return Ok(at + 1);
         }
         loop {
-            let end = self.value(at, depth, Place::Elsewhere)?;
+            let end = self.value(at, depth, EidPath::Elsewhere)?;
             at = self.space(end);
             match self.byte(at) {
                 Some(b',') => at = self.space(at + 1),
                 Some(b']') => return Ok(at + 1),
-                _ => return Err(Flaw::expected("',' or ']'", self.body, at)),
+                _ => return Err(SyntaxError::expected("',' or ']'", self.body, at)),
             }
         }
     }
@@ -152,7 +156,7 @@ impl<'a> Walker<'a> {
             return Ok(());
         }
         let cause = format!("nesting is deeper than the limit of {limit}, counting the batch");
-        Err(Flaw::new(at, cause))
+        Err(SyntaxError::new(at, cause))
     }
 
     /// Passes white space, if there is any, and leaves it out of the event's copy.

@@ -50,7 +50,7 @@ impl<'a> Input<'a> {
 
 const ENDS_EARLY: &str = "the data ends early";
 
-/// The place within the blocks of an array or a map. Their counts are claims: the caller bounds them.
+/// The place within the blocks of an array or a map. Their counts are unchecked, so the caller bounds them.
 #[derive(Default)]
 pub struct Blocks {
     items_left: u64,

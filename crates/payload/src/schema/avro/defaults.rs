@@ -2,30 +2,27 @@
 
 use serde_json::Value;
 
-use super::table::Node;
+use super::table::Type;
 
 /// Unions of records make the check a search.
 const MAX_STEPS: usize = 5_000_000;
 
-pub fn check(nodes: &[Node]) -> Result<(), String> {
-    let mut search = Search { nodes, steps: 0 };
+pub fn check(nodes: &[Type]) -> Result<(), String> {
+    let mut search = DefaultCheck { nodes, steps: 0 };
     for node in nodes {
-        let Node::Record(record, fields) = node else {
+        let Type::Record(record, fields) = node else {
             continue;
         };
         for field in fields {
-            if field
-                .default
-                .as_ref()
-                .is_some_and(|value| !search.fits(field.node, value))
-            {
-                let fault = if search.steps > MAX_STEPS {
+            let default = field.default.as_ref();
+            if default.is_some_and(|value| !search.fits(field.node, value)) {
+                let cause = if search.steps > MAX_STEPS {
                     "takes too long to check"
                 } else {
                     "is not of the field's type"
                 };
                 return Err(format!(
-                    "the default of {}.{} {fault}",
+                    "the default of {}.{} {cause}",
                     record.name, field.name
                 ));
             }
@@ -34,12 +31,12 @@ pub fn check(nodes: &[Node]) -> Result<(), String> {
     Ok(())
 }
 
-struct Search<'a> {
-    nodes: &'a [Node],
+struct DefaultCheck<'a> {
+    nodes: &'a [Type],
     steps: usize,
 }
 
-impl Search<'_> {
+impl DefaultCheck<'_> {
     fn spend(&mut self, steps: usize) -> bool {
         self.steps = self.steps.saturating_add(steps);
         self.steps <= MAX_STEPS
@@ -51,33 +48,33 @@ impl Search<'_> {
         let is_latin1 = |text: &str| text.chars().all(|c| u8::try_from(c).is_ok());
         self.spend(1 + value.as_str().map_or(0, str::len))
             && match (&nodes[node], value) {
-                (Node::Union(branches), _) => {
+                (Type::Union(branches), _) => {
                     self.spend(branches.len())
                         && branches.iter().any(|branch| self.fits(*branch, value))
                 }
-                (Node::Null, Value::Null)
-                | (Node::Boolean, Value::Bool(_))
-                | (Node::Float | Node::Double, Value::Number(_))
-                | (Node::String, Value::String(_)) => true,
-                (Node::Float | Node::Double, Value::String(text)) => {
+                (Type::Null, Value::Null)
+                | (Type::Boolean, Value::Bool(_))
+                | (Type::Float | Type::Double, Value::Number(_))
+                | (Type::String, Value::String(_)) => true,
+                (Type::Float | Type::Double, Value::String(text)) => {
                     matches!(&**text, "NaN" | "Infinity" | "-Infinity")
                 }
-                (Node::Int, _) => value.as_i64().is_some_and(|n| i32::try_from(n).is_ok()),
-                (Node::Long, _) => value.is_i64(),
-                (Node::Bytes(_), Value::String(text)) => is_latin1(text),
-                (Node::Fixed(_, size, _), Value::String(text)) => {
+                (Type::Int, _) => value.as_i64().is_some_and(|n| i32::try_from(n).is_ok()),
+                (Type::Long, _) => value.is_i64(),
+                (Type::Bytes(_), Value::String(text)) => is_latin1(text),
+                (Type::Fixed(_, size, _), Value::String(text)) => {
                     is_latin1(text) && text.chars().count() == *size
                 }
-                (Node::Enum { symbols, .. }, Value::String(text)) => {
+                (Type::Enum { symbols, .. }, Value::String(text)) => {
                     self.spend(symbols.len()) && symbols.contains(text)
                 }
-                (Node::Array(node), Value::Array(items)) => {
+                (Type::Array(node), Value::Array(items)) => {
                     items.iter().all(|item| self.fits(*node, item))
                 }
-                (Node::Map(node), Value::Object(members)) => {
+                (Type::Map(node), Value::Object(members)) => {
                     members.values().all(|member| self.fits(*node, member))
                 }
-                (Node::Record(_, fields), Value::Object(members)) => {
+                (Type::Record(_, fields), Value::Object(members)) => {
                     self.spend(fields.len())
                         && fields.iter().all(|field| match members.get(&field.name) {
                             Some(member) => self.fits(field.node, member),

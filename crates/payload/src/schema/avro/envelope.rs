@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{
     AvroSchema, Message,
     binary::{Blocks, Input, put_array, put_bytes, put_long, put_optional},
-    json::{self, Progress},
+    json::{self, JsonProgress},
 };
 
 const MAX_LIST_ITEMS: usize = 1000;
@@ -58,7 +58,7 @@ impl<'a> Envelope<'a> {
     pub fn read(record: &'a [u8]) -> Result<Self, String> {
         let (version, mut input) = Message::Envelope.open(record)?;
         let envelope =
-            Self::read_datum(&mut input, version).map_err(|fault| format!("#/{fault}"))?;
+            Self::read_datum(&mut input, version).map_err(|cause| format!("#/{fault}"))?;
         input.end()?;
         Ok(envelope)
     }
@@ -120,7 +120,12 @@ impl<'a> Envelope<'a> {
     pub fn to_json(&self, schema: &AvroSchema) -> Result<Vec<u8>, String> {
         let mut out = Vec::with_capacity(self.payload.len() * 2 + 400);
         out.push(b'{');
-        schema.write_members(self.payload, &mut Progress::default(), &mut out, usize::MAX)?;
+        schema.write_members(
+            self.payload,
+            &mut JsonProgress::default(),
+            &mut out,
+            usize::MAX,
+        )?;
         self.metadata.close_json(&mut out);
         Ok(out)
     }
@@ -134,10 +139,11 @@ impl<'a> Envelope<'a> {
         const STEP_BYTES: usize = 16 * 1024;
         let mut out = Vec::with_capacity(most_bytes.min(self.payload.len() * 2) + 400);
         out.push(b'{');
-        let mut progress = Progress::default();
+        let mut progress = JsonProgress::default();
         let dropped =
             schema.with_members(self.payload, &mut progress, &mut out, |writer, out| {
-                let (mut dropped_bytes, mut enough_bytes) = (0, most_bytes);
+                let mut dropped_bytes = 0;
+                let mut enough_bytes = most_bytes;
                 while !writer.write(out, enough_bytes)? {
                     dropped_bytes += out.len();
                     out.clear();
@@ -213,7 +219,8 @@ fn text(input: &mut Input) -> Result<String, &'static str> {
 }
 
 fn list(input: &mut Input) -> Result<Vec<String>, &'static str> {
-    let (mut blocks, mut items) = (Blocks::default(), Vec::new());
+    let mut blocks = Blocks::default();
+    let mut items = Vec::new();
     while blocks.has_next(input)? {
         if items.len() == MAX_LIST_ITEMS {
             return Err(LIST_TOO_LONG);
@@ -235,7 +242,7 @@ fn optional<'a, T>(
 }
 
 /// Reads a `PublishingBatch` of any version, an event at a time: parsed, an event's metadata can
-/// take many times its size. Stop at the first fault.
+/// take many times its size. Stop at the first error.
 pub fn read_batch(
     body: &[u8],
     most_events: usize,
@@ -251,7 +258,7 @@ pub fn read_batch(
             Ok(false) => input.end().err().map(|cause| Err(malformed(cause))),
             Ok(true) if index == most_events => Some(Err(ReadBatchError::TooMany)),
             Ok(true) => {
-                Some(Envelope::read_datum(&mut input, version).map_err(|fault| {
+                Some(Envelope::read_datum(&mut input, version).map_err(|cause| {
                     ReadBatchError::Malformed(format!("#/events/{index}/{fault}"))
                 }))
             }

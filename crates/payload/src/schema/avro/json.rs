@@ -9,9 +9,9 @@ use super::{
     AvroSchema,
     binary::{Blocks, Input},
     is_single_object,
-    table::{Field, Node},
+    table::{Field, Type},
 };
-use crate::schema::report::line;
+use crate::{pointer_step, schema::report::line};
 
 const MAX_NESTING: usize = 128;
 /// A null costs no input, so the output needs a bound of its own. It bounds the work too.
@@ -22,16 +22,16 @@ const STRING_STEP_BYTES: usize = 4096;
 
 /// How far a datum has been written. It borrows nothing, so it can be kept beside the datum.
 #[derive(Default)]
-pub struct Progress {
+pub struct JsonProgress {
     pub(super) has_begun: bool,
     read_bytes: usize,
     written_bytes: usize,
     /// Outermost first.
-    open: Vec<Open>,
+    open: Vec<OpenValue>,
 }
 
 /// A value that has been begun. `begun` counts its fields, items or entries so far.
-enum Open {
+enum OpenValue {
     Record {
         node: usize,
         begun: usize,
@@ -62,13 +62,13 @@ pub enum Shape<'a> {
     },
 }
 
-pub struct Writer<'a> {
+pub struct JsonWriter<'a> {
     schema: &'a AvroSchema,
     datum: &'a [u8],
     has_foreign_header: bool,
     input: Input<'a>,
     shape: Shape<'a>,
-    progress: &'a mut Progress,
+    progress: &'a mut JsonProgress,
     /// For each depth, the keys of the open map. A writer that takes over sees only the later ones.
     keys: Vec<HashSet<&'a str>>,
 }
@@ -78,12 +78,12 @@ pub fn put(value: impl Serialize, out: &mut Vec<u8>) {
     let _ = serde_json::to_writer(out, &value);
 }
 
-impl<'a> Writer<'a> {
+impl<'a> JsonWriter<'a> {
     pub fn new(
         schema: &'a AvroSchema,
         payload: &'a [u8],
         shape: Shape<'a>,
-        progress: &'a mut Progress,
+        progress: &'a mut JsonProgress,
     ) -> Self {
         let datum = payload.strip_prefix(&schema.header).unwrap_or(payload);
         Self {
@@ -137,56 +137,58 @@ impl<'a> Writer<'a> {
     fn begin(&mut self, node: usize, out: &mut Vec<u8>) -> Result<(), String> {
         let schema = self.schema;
         match &schema.nodes[node] {
-            Node::Null => out.extend_from_slice(b"null"),
-            Node::Boolean => match self.input.array()? {
+            Type::Null => out.extend_from_slice(b"null"),
+            Type::Boolean => match self.input.array()? {
                 [byte @ (0 | 1)] => put(byte == 1, out),
                 _ => return Err("a boolean is neither 0 nor 1".into()),
             },
-            Node::Int => {
+            Type::Int => {
                 let int = i32::try_from(self.input.long()?);
                 put(int.map_err(|_| "an int has more than 32 bits")?, out);
             }
-            Node::Long => put(self.input.long()?, out),
-            Node::Float => put_float(f32::from_le_bytes(self.input.array()?), out),
-            Node::Double => put_float(f64::from_le_bytes(self.input.array()?), out),
-            Node::Bytes(_) => {
+            Type::Long => put(self.input.long()?, out),
+            Type::Float => put_float(f32::from_le_bytes(self.input.array()?), out),
+            Type::Double => put_float(f64::from_le_bytes(self.input.array()?), out),
+            Type::Bytes(_) => {
                 let length = self.input.bytes()?.len();
                 self.begin_string(length, true, out);
             }
-            Node::Fixed(_, size, _) => {
+            Type::Fixed(_, size, _) => {
                 self.input.take(*size)?;
                 self.begin_string(*size, true, out);
             }
-            Node::String => match self.input.text()? {
+            Type::String => match self.input.text()? {
                 short if short.len() <= STRING_STEP_BYTES => put(short, out),
                 long => self.begin_string(long.len(), false, out),
             },
-            Node::Enum { symbols, .. } => {
+            Type::Enum { symbols, .. } => {
                 put_name(self.choose(symbols, "enum has no symbol")?, out);
             }
-            Node::Union(branches) => {
+            Type::Union(branches) => {
                 let branch = self.choose(branches, "union has no branch")?;
                 self.begin(*branch, out)?;
             }
             _ if self.progress.open.len() == MAX_NESTING => {
                 return Err(format!("nesting is deeper than {MAX_NESTING} levels"));
             }
-            Node::Record(..) => {
+            Type::Record(..) => {
                 out.extend(self.has_braces().then_some(b'{'));
-                self.progress.open.push(Open::Record { node, begun: 0 });
+                self.progress
+                    .open
+                    .push(OpenValue::Record { node, begun: 0 });
             }
-            Node::Array(items) => {
+            Type::Array(items) => {
                 out.push(b'[');
-                self.progress.open.push(Open::Array {
+                self.progress.open.push(OpenValue::Array {
                     items: *items,
                     blocks: Blocks::default(),
                     begun: 0,
                 });
             }
-            Node::Map(values) => {
+            Type::Map(values) => {
                 out.push(b'{');
                 self.keys.truncate(self.progress.open.len());
-                self.progress.open.push(Open::Map {
+                self.progress.open.push(OpenValue::Map {
                     values: *values,
                     blocks: Blocks::default(),
                     key_at: None,
@@ -200,7 +202,7 @@ impl<'a> Writer<'a> {
     fn begin_string(&mut self, left_bytes: usize, is_latin1: bool, out: &mut Vec<u8>) {
         self.input = Input(&self.datum[self.position() - left_bytes..]);
         out.push(b'"');
-        self.progress.open.push(Open::String {
+        self.progress.open.push(OpenValue::String {
             left_bytes,
             is_latin1,
         });
@@ -209,8 +211,8 @@ impl<'a> Writer<'a> {
     /// Begins the next part of the innermost open value, or closes it.
     fn step(&mut self, out: &mut Vec<u8>) -> Result<(), String> {
         match self.progress.open.pop() {
-            Some(Open::Record { node, begun }) => self.next_field(node, begun, out),
-            Some(Open::Array {
+            Some(OpenValue::Record { node, begun }) => self.next_field(node, begun, out),
+            Some(OpenValue::Array {
                 items,
                 mut blocks,
                 begun,
@@ -220,19 +222,19 @@ impl<'a> Writer<'a> {
                     return Ok(());
                 }
                 out.extend((begun > 0).then_some(b','));
-                self.progress.open.push(Open::Array {
+                self.progress.open.push(OpenValue::Array {
                     items,
                     blocks,
                     begun: begun + 1,
                 });
                 self.begin(items, out)
             }
-            Some(Open::Map {
+            Some(OpenValue::Map {
                 values,
                 blocks,
                 key_at,
             }) => self.next_entry(values, blocks, key_at.is_none(), out),
-            Some(Open::String {
+            Some(OpenValue::String {
                 left_bytes,
                 is_latin1,
             }) => self.more_of_string(left_bytes, is_latin1, out),
@@ -255,7 +257,7 @@ impl<'a> Writer<'a> {
         put_name(name, out);
         out.push(b':');
         let begun = index + 1;
-        self.progress.open.push(Open::Record { node, begun });
+        self.progress.open.push(OpenValue::Record { node, begun });
         self.begin(field.node, out)
     }
 
@@ -276,7 +278,7 @@ impl<'a> Writer<'a> {
         put(key, out);
         out.push(b':');
         let depth = self.progress.open.len();
-        self.progress.open.push(Open::Map {
+        self.progress.open.push(OpenValue::Map {
             values,
             blocks,
             key_at,
@@ -311,7 +313,7 @@ impl<'a> Writer<'a> {
         self.input.take(taken)?;
         match left_bytes - taken {
             0 => out.push(b'"'),
-            left_bytes => self.progress.open.push(Open::String {
+            left_bytes => self.progress.open.push(OpenValue::String {
                 left_bytes,
                 is_latin1,
             }),
@@ -326,7 +328,7 @@ impl<'a> Writer<'a> {
 
     fn fields(&self, record: usize) -> &'a [Field] {
         match &self.schema.nodes[record] {
-            Node::Record(_, fields) => fields,
+            Type::Record(_, fields) => fields,
             _ => &[],
         }
     }
@@ -337,27 +339,27 @@ impl<'a> Writer<'a> {
 
     /// A JSON pointer to the value that is being written.
     fn place(&self) -> String {
-        let step = |open: &Open| match open {
-            Open::Record { node, begun } => {
+        let step = |open: &OpenValue| match open {
+            OpenValue::Record { node, begun } => {
                 Some(self.fields(*node)[begun.checked_sub(1)?].name.clone())
             }
-            Open::Array { begun, .. } => Some(begun.checked_sub(1)?.to_string()),
-            Open::Map { key_at, .. } => {
+            OpenValue::Array { begun, .. } => Some(begun.checked_sub(1)?.to_string()),
+            OpenValue::Map { key_at, .. } => {
                 let key = Input(&self.datum[(*key_at)?..]).text().ok()?;
-                Some(key.replace('~', "~0").replace('/', "~1"))
+                Some(pointer_step(key))
             }
-            Open::String { .. } => None,
+            OpenValue::String { .. } => None,
         };
         let steps = self.progress.open.iter().filter_map(step);
         steps.fold("#".to_owned(), |place, step| place + "/" + &step)
     }
 
-    fn choose<'t, T>(&mut self, among: &'t [T], fault: &str) -> Result<&'t T, String> {
+    fn choose<'t, T>(&mut self, among: &'t [T], cause: &str) -> Result<&'t T, String> {
         let index = self.input.long()?;
         let chosen = usize::try_from(index)
             .ok()
             .and_then(|index| among.get(index));
-        chosen.ok_or_else(|| format!("the {fault} {index}"))
+        chosen.ok_or_else(|| format!("the {cause} {index}"))
     }
 }
 

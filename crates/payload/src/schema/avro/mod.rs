@@ -23,12 +23,12 @@ pub use self::{
     envelope::{
         Envelope, JsonForm, Metadata, ReadBatchError, read_batch, write_batch, write_consumption,
     },
-    json::{Progress, put_escaped},
+    json::{JsonProgress, put_escaped},
     wire::{Message, WIRE_VERSIONS},
 };
 use self::{
-    json::{Shape, Writer},
-    table::Node,
+    json::{JsonWriter, Shape},
+    table::Type,
 };
 use super::SchemaError;
 
@@ -36,7 +36,7 @@ pub const MEDIA_TYPE: &str = "application/avro-binary";
 const MARKER: [u8; 2] = [0xC3, 0x01];
 
 /// The marker of single-object encoding, and a schema's fingerprint.
-type Header = [u8; 10];
+type SchemaHeader = [u8; 10];
 
 #[inline]
 pub fn is_single_object(bytes: &[u8]) -> bool {
@@ -51,8 +51,8 @@ pub fn document(text: &str) -> Result<Value, SchemaError> {
 #[derive(Debug)]
 pub struct AvroSchema {
     /// The root comes first.
-    nodes: Vec<Node>,
-    header: Header,
+    nodes: Vec<Type>,
+    header: SchemaHeader,
     /// The text without layout and `doc`.
     essence: String,
 }
@@ -67,7 +67,7 @@ impl AvroSchema {
     /// this schema's fingerprint is skipped.
     pub fn to_json(&self, payload: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
         let start = out.len();
-        let written = Writer::new(self, payload, Shape::Value, &mut Progress::default())
+        let written = JsonWriter::new(self, payload, Shape::Value, &mut JsonProgress::default())
             .write(out, usize::MAX);
         written.map(drop).inspect_err(|_| out.truncate(start))
     }
@@ -77,7 +77,7 @@ impl AvroSchema {
     pub fn write_members(
         &self,
         payload: &[u8],
-        progress: &mut Progress,
+        progress: &mut JsonProgress,
         out: &mut Vec<u8>,
         enough_bytes: usize,
     ) -> Result<bool, String> {
@@ -90,9 +90,9 @@ impl AvroSchema {
     fn with_members<T>(
         &self,
         payload: &[u8],
-        progress: &mut Progress,
+        progress: &mut JsonProgress,
         out: &mut Vec<u8>,
-        write: impl FnOnce(&mut Writer, &mut Vec<u8>) -> T,
+        write: impl FnOnce(&mut JsonWriter, &mut Vec<u8>) -> T,
     ) -> T {
         let renamed = self.name_for_metadata();
         let shape = match self.root_fields() {
@@ -104,7 +104,7 @@ impl AvroSchema {
         if matches!(shape, Shape::Value) && !progress.has_begun {
             out.extend_from_slice(br#""value":"#);
         }
-        write(&mut Writer::new(self, payload, shape, progress), out)
+        write(&mut JsonWriter::new(self, payload, shape, progress), out)
     }
 
     /// An estimate.
@@ -132,28 +132,19 @@ impl AvroSchema {
 
     /// Whether the mode lets this schema follow `old`.
     pub fn may_follow(&self, old: &Self, mode: CompatibilityMode) -> Result<(), SchemaError> {
-        let directions = [
-            (
-                old,
-                self,
-                "the old schema cannot read what the new one writes",
-            ),
-            (
-                self,
-                old,
-                "the new schema cannot read what the old one wrote",
-            ),
-        ];
+        let forward = "the old schema cannot read what the new one writes";
+        let backward = "the new schema cannot read what the old one wrote";
+        let directions = [(old, self, forward), (self, old, backward)];
         let count = match mode {
             CompatibilityMode::None => 0,
             CompatibilityMode::Forward => 1,
             CompatibilityMode::Compatible => 2,
         };
-        for (reader, writer, fault) in &directions[..count] {
+        for (reader, writer, cause) in &directions[..count] {
             let breaks = resolution::breaks(&reader.nodes, &writer.nodes);
             if !breaks.is_empty() {
                 return Err(SchemaError(format!(
-                    "compatibility mode \"{mode}\" does not allow this change, since {fault}:\n{}",
+                    "compatibility mode \"{mode}\" does not allow this change, since {cause}:\n{}",
                     breaks.join("\n")
                 )));
             }
@@ -163,7 +154,7 @@ impl AvroSchema {
 
     fn root_fields(&self) -> Option<&[table::Field]> {
         match self.nodes.first()? {
-            Node::Record(_, fields) => Some(fields),
+            Type::Record(_, fields) => Some(fields),
             _ => None,
         }
     }

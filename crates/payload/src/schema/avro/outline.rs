@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{AvroSchema, table::Node};
+use super::{AvroSchema, table::Type};
 use crate::schema::Outline;
 
 const METADATA_TEXTS: [&str; 11] = [
@@ -48,20 +48,20 @@ fn record<'a>(fields: impl Iterator<Item = (&'a str, Value)>) -> Value {
     json!({"type": "object", "properties": properties, "additionalProperties": false})
 }
 
-fn described(node: &Node) -> Value {
+fn described(node: &Type) -> Value {
     match node {
-        Node::Null => json!({"type": "null"}),
-        Node::Boolean => json!({"type": "boolean"}),
-        Node::Int | Node::Long | Node::Float | Node::Double => json!({"type": "number"}),
-        Node::Bytes(_) | Node::Fixed(..) | Node::String | Node::Enum { .. } => {
+        Type::Null => json!({"type": "null"}),
+        Type::Boolean => json!({"type": "boolean"}),
+        Type::Int | Type::Long | Type::Float | Type::Double => json!({"type": "number"}),
+        Type::Bytes(_) | Type::Fixed(..) | Type::String | Type::Enum { .. } => {
             json!({"type": "string"})
         }
-        Node::Array(items) => json!({"type": "array", "items": reference(*items)}),
-        Node::Map(values) => json!({"type": "object", "additionalProperties": reference(*values)}),
-        Node::Union(branches) => {
+        Type::Array(items) => json!({"type": "array", "items": reference(*items)}),
+        Type::Map(values) => json!({"type": "object", "additionalProperties": reference(*values)}),
+        Type::Union(branches) => {
             json!({"anyOf": Vec::from_iter(branches.iter().copied().map(reference))})
         }
-        Node::Record(_, fields) => {
+        Type::Record(_, fields) => {
             record((fields.iter()).map(|field| (field.name.as_str(), reference(field.node))))
         }
     }

@@ -5,7 +5,7 @@ use std::panic::catch_unwind;
 use rioni_model::quoted;
 use serde_json::{Map, Value};
 
-use super::{AvroSchema, Header, MARKER, defaults, table};
+use super::{AvroSchema, MARKER, SchemaHeader, defaults, table};
 use crate::schema::{SchemaError, report::one_line, text};
 
 /// Every name repeats its namespace, so a long one would multiply.
@@ -103,14 +103,14 @@ fn rename(members: &mut Map<String, Value>, from: &str, to: &str) {
 }
 
 /// The fingerprint is the specification's CRC-64-AVRO.
-fn header(canonical: &str) -> Header {
+fn header(canonical: &str) -> SchemaHeader {
     const EMPTY: u64 = 0xC15D_213A_A4D7_A795;
     let fingerprint = canonical.bytes().fold(EMPTY, |sum, byte| {
         (0..8).fold(sum ^ u64::from(byte), |sum, _| {
             (sum >> 1) ^ (EMPTY * (sum & 1))
         })
     });
-    let mut header = Header::default();
+    let mut header = SchemaHeader::default();
     header[..2].copy_from_slice(&MARKER);
     header[2..].copy_from_slice(&fingerprint.to_le_bytes());
     header

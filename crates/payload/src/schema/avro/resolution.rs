@@ -2,18 +2,18 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::table::{Decimal, Field, Named, Node};
+use super::table::{Decimal, Field, Type, TypeName};
 use crate::schema::report::{Lines, line};
 
 /// Two schemas can have as many pairs of types as the product of their sizes.
 const MAX_STEPS: usize = 2_000_000;
 
 /// The reader's record and field in which a type stands, unless it is the root.
-type Place<'a> = Option<(&'a str, &'a str)>;
+type FieldPath<'a> = Option<(&'a str, &'a str)>;
 
 /// One line for each break.
-pub fn breaks(reader: &[Node], writer: &[Node]) -> Vec<String> {
-    let mut walk = Walk {
+pub fn breaks(reader: &[Type], writer: &[Type]) -> Vec<String> {
+    let mut resolver = Resolver {
         reader,
         writer,
         pending: vec![(0, 0, None)],
@@ -21,45 +21,45 @@ pub fn breaks(reader: &[Node], writer: &[Node]) -> Vec<String> {
         steps: 0,
         breaks: Lines::default(),
     };
-    while let Some((reads, writes, place)) = walk.pending.pop() {
-        walk.compare(reads, writes, place);
-        if walk.steps > MAX_STEPS {
+    while let Some((reads, writes, place)) = resolver.pending.pop() {
+        resolver.compare(reads, writes, place);
+        if resolver.steps > MAX_STEPS {
             return vec![format!(
                 "the schemas take more than {MAX_STEPS} steps to compare"
             )];
         }
     }
-    walk.breaks.finish()
+    resolver.breaks.finish()
 }
 
-struct Walk<'a> {
-    reader: &'a [Node],
-    writer: &'a [Node],
-    pending: Vec<(usize, usize, Place<'a>)>,
+struct Resolver<'a> {
+    reader: &'a [Type],
+    writer: &'a [Type],
+    pending: Vec<(usize, usize, FieldPath<'a>)>,
     seen: HashSet<(usize, usize)>,
     steps: usize,
     breaks: Lines,
 }
 
-impl<'a> Walk<'a> {
-    fn compare(&mut self, reads: usize, writes: usize, place: Place<'a>) {
-        let (nodes, reader, writer) = (self.reader, &self.reader[reads], &self.writer[writes]);
+impl<'a> Resolver<'a> {
+    fn compare(&mut self, reads: usize, writes: usize, place: FieldPath<'a>) {
+        let nodes = self.reader;
+        let reader = &self.reader[reads];
+        let writer = &self.writer[writes];
         self.steps += weight(reader);
         match (reader, writer) {
-            (_, Node::Union(branches)) => {
+            (_, Type::Union(branches)) => {
                 self.steps += branches.len();
                 self.pending
                     .extend(branches.iter().map(|branch| (reads, *branch, place)));
             }
-            (Node::Union(branches), _) => {
-                self.steps += branches
-                    .iter()
-                    .map(|branch| weight(&nodes[*branch]))
-                    .sum::<usize>();
+            (Type::Union(branches), _) => {
+                let weights = branches.iter().map(|branch| weight(&nodes[*branch]));
+                self.steps += weights.sum::<usize>();
                 let candidates = branches
                     .iter()
                     .filter(|branch| matches(&nodes[**branch], writer));
-                let full_name = |node: &'a Node| node.named().map(|named| &named.name);
+                let full_name = |node: &'a Type| node.named().map(|named| &named.name);
                 match candidates
                     .min_by_key(|branch| full_name(&nodes[**branch]) != full_name(writer))
                 {
@@ -70,28 +70,29 @@ impl<'a> Walk<'a> {
                 }
             }
             _ if !matches(reader, writer) => {
-                self.report(place, || {
+                let cause = || {
                     format!(
                         "{} cannot be read as {}",
                         describe(writer),
                         describe(reader)
                     )
-                });
+                };
+                self.report(place, cause);
             }
             _ if !self.seen.insert((reads, writes)) => {}
-            (Node::Array(reads), Node::Array(writes)) | (Node::Map(reads), Node::Map(writes)) => {
+            (Type::Array(reads), Type::Array(writes)) | (Type::Map(reads), Type::Map(writes)) => {
                 self.pending.push((*reads, *writes, place));
             }
-            (Node::Record(record, wanted), Node::Record(_, written)) => {
+            (Type::Record(record, wanted), Type::Record(_, written)) => {
                 self.fields(&record.name, wanted, written)
             }
             (
-                Node::Enum {
+                Type::Enum {
                     symbols,
                     has_default: false,
                     ..
                 },
-                Node::Enum {
+                Type::Enum {
                     symbols: written, ..
                 },
             ) => {
@@ -116,11 +117,8 @@ impl<'a> Walk<'a> {
         for field in wanted.iter().rev() {
             self.steps += 1 + field.aliases.len();
             let place = Some((record, field.name.as_str()));
-            match [&field.name]
-                .into_iter()
-                .chain(&field.aliases)
-                .find_map(|name| written.get(name))
-            {
+            let mut names = [&field.name].into_iter().chain(&field.aliases);
+            match names.find_map(|name| written.get(name)) {
                 Some(writes) => self.pending.push((field.node, *writes, place)),
                 None if field.default.is_some() => {}
                 None => self.report(place, || {
@@ -130,7 +128,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn report(&mut self, place: Place, cause: impl FnOnce() -> String) {
+    fn report(&mut self, place: FieldPath, cause: impl FnOnce() -> String) {
         self.breaks.push(|| match place {
             Some((record, field)) => line(&format!("{record}.{field}"), cause()),
             None => line("the root", cause()),
@@ -139,12 +137,12 @@ impl<'a> Walk<'a> {
 }
 
 /// The cost of `matches` with this reader.
-fn weight(reader: &Node) -> usize {
+fn weight(reader: &Type) -> usize {
     1 + reader.named().map_or(0, |named| named.aliases.len())
 }
 
 /// Looks at neither's inner types.
-fn matches(reader: &Node, writer: &Node) -> bool {
+fn matches(reader: &Type, writer: &Type) -> bool {
     let agree = |a: &Decimal, b: &Decimal| a.zip(*b).is_none_or(|(a, b)| a == b);
     let is_named_alike = reader
         .named()
@@ -152,33 +150,33 @@ fn matches(reader: &Node, writer: &Node) -> bool {
         .is_none_or(|(reader, writer)| answers_to(reader, writer));
     is_named_alike
         && match (reader, writer) {
-            (Node::Long, Node::Int)
-            | (Node::Float, Node::Int | Node::Long)
-            | (Node::Double, Node::Int | Node::Long | Node::Float)
-            | (Node::String, Node::Bytes(_))
-            | (Node::Bytes(_), Node::String) => true,
-            (Node::Bytes(a), Node::Bytes(b)) => agree(a, b),
-            (Node::Fixed(_, size, a), Node::Fixed(_, written, b)) => size == written && agree(a, b),
+            (Type::Long, Type::Int)
+            | (Type::Float, Type::Int | Type::Long)
+            | (Type::Double, Type::Int | Type::Long | Type::Float)
+            | (Type::String, Type::Bytes(_))
+            | (Type::Bytes(_), Type::String) => true,
+            (Type::Bytes(a), Type::Bytes(b)) => agree(a, b),
+            (Type::Fixed(_, size, a), Type::Fixed(_, written, b)) => size == written && agree(a, b),
             _ => reader.kind() == writer.kind(),
         }
 }
 
 /// Names match without their namespaces.
-fn answers_to(reader: &Named, writer: &Named) -> bool {
+fn answers_to(reader: &TypeName, writer: &TypeName) -> bool {
     let written = writer.name.rsplit('.').next();
     let mut names = [&reader.name].into_iter().chain(&reader.aliases);
     names.any(|name| name.rsplit('.').next() == written)
 }
 
-fn describe(node: &Node) -> String {
+fn describe(node: &Type) -> String {
     let mut text = node.kind().to_owned();
     if let Some(named) = node.named() {
         text += &format!(" {}", named.name);
     }
-    if let Node::Fixed(_, size, _) = node {
+    if let Type::Fixed(_, size, _) = node {
         text += &format!(" of {size} bytes");
     }
-    if let Node::Bytes(Some((precision, scale))) | Node::Fixed(_, _, Some((precision, scale))) =
+    if let Type::Bytes(Some((precision, scale))) | Type::Fixed(_, _, Some((precision, scale))) =
         node
     {
         text += &format!(" as decimal({precision}, {scale})");

@@ -13,7 +13,7 @@ use super::parsing::{ALIASES, DEFAULT};
 pub type Decimal = Option<(usize, usize)>;
 
 #[derive(Debug)]
-pub enum Node {
+pub enum Type {
     Null,
     Boolean,
     Int,
@@ -25,17 +25,17 @@ pub enum Node {
     Array(usize),
     Map(usize),
     Union(Vec<usize>),
-    Record(Named, Vec<Field>),
+    Record(TypeName, Vec<Field>),
     Enum {
-        named: Named,
+        named: TypeName,
         symbols: Vec<String>,
         has_default: bool,
     },
-    Fixed(Named, usize, Decimal),
+    Fixed(TypeName, usize, Decimal),
 }
 
 #[derive(Debug)]
-pub struct Named {
+pub struct TypeName {
     /// With its namespace.
     pub name: String,
     pub aliases: Vec<String>,
@@ -49,8 +49,8 @@ pub struct Field {
     pub node: usize,
 }
 
-impl Node {
-    pub fn named(&self) -> Option<&Named> {
+impl Type {
+    pub fn named(&self) -> Option<&TypeName> {
         match self {
             Self::Record(named, _) | Self::Enum { named, .. } | Self::Fixed(named, ..) => {
                 Some(named)
@@ -80,7 +80,7 @@ impl Node {
 }
 
 /// The table, and the schema's Parsing Canonical Form.
-pub fn compile(schema: &Schema) -> Result<(Vec<Node>, String), String> {
+pub fn compile(schema: &Schema) -> Result<(Vec<Type>, String), String> {
     let mut table = Table::default();
     let (_, canonical) = table.add(schema)?;
     Ok((table.nodes, canonical.to_string()))
@@ -88,16 +88,16 @@ pub fn compile(schema: &Schema) -> Result<(Vec<Node>, String), String> {
 
 #[derive(Default)]
 struct Table {
-    nodes: Vec<Node>,
+    nodes: Vec<Type>,
     names: HashMap<String, usize>,
 }
 
-type Attributes = BTreeMap<String, Value>;
+type CustomAttributes = BTreeMap<String, Value>;
 
 impl Table {
     fn add(&mut self, schema: &Schema) -> Result<(usize, Value), String> {
         let index = self.nodes.len();
-        let primitive = |node: Node| {
+        let primitive = |node: Type| {
             let canonical = node.kind().into();
             (node, canonical)
         };
@@ -109,11 +109,11 @@ impl Table {
                 .ok_or_else(|| format!("{name} is not defined"))?;
             return Ok((*known, name.into()));
         }
-        self.nodes.push(Node::Null);
+        self.nodes.push(Type::Null);
         let (node, canonical) = match schema {
-            Schema::Null | Schema::Ref { .. } => primitive(Node::Null),
-            Schema::Boolean => primitive(Node::Boolean),
-            Schema::Int | Schema::Date | Schema::TimeMillis => primitive(Node::Int),
+            Schema::Null | Schema::Ref { .. } => primitive(Type::Null),
+            Schema::Boolean => primitive(Type::Boolean),
+            Schema::Int | Schema::Date | Schema::TimeMillis => primitive(Type::Int),
             Schema::Long
             | Schema::TimeMicros
             | Schema::TimestampMillis
@@ -121,13 +121,13 @@ impl Table {
             | Schema::TimestampNanos
             | Schema::LocalTimestampMillis
             | Schema::LocalTimestampMicros
-            | Schema::LocalTimestampNanos => primitive(Node::Long),
-            Schema::Float => primitive(Node::Float),
-            Schema::Double => primitive(Node::Double),
+            | Schema::LocalTimestampNanos => primitive(Type::Long),
+            Schema::Float => primitive(Type::Float),
+            Schema::Double => primitive(Type::Double),
             Schema::Bytes | Schema::BigDecimal | Schema::Uuid(UuidSchema::Bytes) => {
-                primitive(Node::Bytes(None))
+                primitive(Type::Bytes(None))
             }
-            Schema::String | Schema::Uuid(UuidSchema::String) => primitive(Node::String),
+            Schema::String | Schema::Uuid(UuidSchema::String) => primitive(Type::String),
             Schema::Fixed(fixed)
             | Schema::Duration(fixed)
             | Schema::Uuid(UuidSchema::Fixed(fixed)) => self.fixed(fixed, None)?,
@@ -138,45 +138,43 @@ impl Table {
             }) => {
                 let decimal = Some((precision.get(), *scale));
                 match inner {
-                    InnerDecimalSchema::Bytes => primitive(Node::Bytes(decimal)),
+                    InnerDecimalSchema::Bytes => primitive(Type::Bytes(decimal)),
                     InnerDecimalSchema::Fixed(fixed) => self.fixed(fixed, decimal)?,
                 }
             }
             Schema::Array(array) => {
                 let (node, items) = self.add(&array.items)?;
-                (Node::Array(node), json!({"type": "array", "items": items}))
+                (Type::Array(node), json!({"type": "array", "items": items}))
             }
             Schema::Map(map) => {
                 let (node, values) = self.add(&map.types)?;
-                (Node::Map(node), json!({"type": "map", "values": values}))
+                (Type::Map(node), json!({"type": "map", "values": values}))
             }
             Schema::Union(union) => {
                 let branches = union.variants().iter().map(|branch| self.add(branch));
                 let (nodes, forms): (_, Vec<Value>) = branches.collect::<Result<_, _>>()?;
-                (Node::Union(nodes), forms.into())
+                (Type::Union(nodes), forms.into())
             }
             Schema::Record(record) => self.record(record)?,
             Schema::Enum(it) => {
                 let named = self.define(&it.name, &it.attributes)?;
                 let canonical = json!({"name": named.name, "type": "enum", "symbols": it.symbols});
-                let (symbols, has_default) = (it.symbols.clone(), it.default.is_some());
-                (
-                    Node::Enum {
-                        named,
-                        symbols,
-                        has_default,
-                    },
-                    canonical,
-                )
+                let node = Type::Enum {
+                    named,
+                    symbols: it.symbols.clone(),
+                    has_default: it.default.is_some(),
+                };
+                (node, canonical)
             }
         };
         self.nodes[index] = node;
         Ok((index, canonical))
     }
 
-    fn record(&mut self, record: &RecordSchema) -> Result<(Node, Value), String> {
+    fn record(&mut self, record: &RecordSchema) -> Result<(Type, Value), String> {
         let named = self.define(&record.name, &record.attributes)?;
-        let (mut fields, mut forms) = (Vec::new(), Vec::new());
+        let mut fields = Vec::new();
+        let mut forms = Vec::new();
         for field in &record.fields {
             let (node, form) = self.add(&field.schema)?;
             forms.push(json!({"name": field.name, "type": form}));
@@ -188,21 +186,21 @@ impl Table {
             });
         }
         let canonical = json!({"name": named.name, "type": "record", "fields": forms});
-        Ok((Node::Record(named, fields), canonical))
+        Ok((Type::Record(named, fields), canonical))
     }
 
-    fn fixed(&mut self, fixed: &FixedSchema, decimal: Decimal) -> Result<(Node, Value), String> {
+    fn fixed(&mut self, fixed: &FixedSchema, decimal: Decimal) -> Result<(Type, Value), String> {
         let named = self.define(&fixed.name, &fixed.attributes)?;
         let canonical = json!({"name": named.name, "type": "fixed", "size": fixed.size});
-        Ok((Node::Fixed(named, fixed.size, decimal), canonical))
+        Ok((Type::Fixed(named, fixed.size, decimal), canonical))
     }
 
     /// Names the node that was added last.
-    fn define(&mut self, name: &Name, attributes: &Attributes) -> Result<Named, String> {
+    fn define(&mut self, name: &Name, attributes: &CustomAttributes) -> Result<TypeName, String> {
         let name = name.fullname(None);
         match self.names.insert(name.clone(), self.nodes.len() - 1) {
             Some(_) => Err(format!("{name} is defined twice")),
-            None => Ok(Named {
+            None => Ok(TypeName {
                 name,
                 aliases: aliases(attributes),
             }),
@@ -210,14 +208,8 @@ impl Table {
     }
 }
 
-fn aliases(attributes: &Attributes) -> Vec<String> {
-    let aliases = attributes
-        .get(ALIASES)
-        .and_then(Value::as_array)
-        .into_iter()
-        .flatten();
-    aliases
-        .filter_map(Value::as_str)
-        .map(str::to_owned)
-        .collect()
+fn aliases(attributes: &CustomAttributes) -> Vec<String> {
+    let aliases = attributes.get(ALIASES).and_then(Value::as_array);
+    let names = aliases.into_iter().flatten().filter_map(Value::as_str);
+    names.map(str::to_owned).collect()
 }

@@ -131,8 +131,8 @@ fn bad_data_are_refused_with_their_place() {
         (json!("R"), &[], "deeper than 128"),
     ];
     for (of, payload, expected) in cases {
-        let fault = converted(&holding(of), payload).unwrap_err();
-        assert!(fault.contains(expected), "{fault}");
+        let cause = converted(&holding(of), payload).unwrap_err();
+        assert!(cause.contains(expected), "{cause}");
     }
 }
 
@@ -160,10 +160,10 @@ fn bad_schemas_are_refused() {
             "255 bytes",
         ),
     ] {
-        let fault = AvroSchema::parse(&text.to_string())
+        let cause = AvroSchema::parse(&text.to_string())
             .unwrap_err()
             .to_string();
-        assert!(fault.contains(cause), "{fault}");
+        assert!(cause.contains(cause), "{cause}");
     }
 }
 
@@ -175,7 +175,7 @@ fn resolution_follows_the_specification() {
     let list = |of: &str| {
         record(json!([{"name": "next", "type": ["null", "R"]}, {"name": "a", "type": of}]))
     };
-    for (reader, writer, fault) in [
+    for (reader, writer, cause) in [
         (json!("double"), json!("int"), None),
         (json!("bytes"), json!("string"), None),
         (json!(["null", "long"]), json!("int"), None),
@@ -225,7 +225,7 @@ fn resolution_follows_the_specification() {
     ] {
         let breaks = resolution::breaks(&schema(&reader).nodes, &schema(&writer).nodes).join("\n");
         assert!(
-            fault.map_or(breaks.is_empty(), |fault| breaks.contains(fault)),
+            cause.map_or(breaks.is_empty(), |cause| breaks.contains(cause)),
             "{reader} from {writer}: {breaks}"
         );
     }

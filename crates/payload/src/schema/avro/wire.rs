@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use super::{Header, MARKER, binary::Input, parsing};
+use super::{MARKER, SchemaHeader, binary::Input, parsing};
 
 /// Versions count from 0. All are read, and the last is written.
 pub const WIRE_VERSIONS: usize = 2;
@@ -17,7 +17,7 @@ pub enum Message {
     ConsumptionBatch,
 }
 
-static HEADERS: LazyLock<[[Header; WIRE_VERSIONS]; 3]> = LazyLock::new(|| {
+static HEADERS: LazyLock<[[SchemaHeader; WIRE_VERSIONS]; 3]> = LazyLock::new(|| {
     [
         Message::PublishingBatch,
         Message::Envelope,
@@ -57,14 +57,14 @@ impl Message {
         record(&name, &fields)
     }
 
-    pub(super) fn header(self) -> &'static Header {
+    pub(super) fn header(self) -> &'static SchemaHeader {
         &HEADERS[self as usize][WIRE_VERSIONS - 1]
     }
 
     /// The version that the header names, and the datum.
     pub(super) fn open(self, message: &[u8]) -> Result<(usize, Input<'_>), String> {
         let (header, datum) = (message.split_first_chunk())
-            .filter(|(header, _): &(&Header, _)| header.starts_with(&MARKER))
+            .filter(|(header, _): &(&SchemaHeader, _)| header.starts_with(&MARKER))
             .ok_or("the data does not start with C3 01 and a fingerprint, as single-object encoding does")?;
         let version = HEADERS[self as usize]
             .iter()
