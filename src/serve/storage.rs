@@ -45,7 +45,7 @@ async fn open_embedded(flags: &Flags) -> anyhow::Result<Storage> {
 pub fn kafka_settings(
     storage: &StorageFlags,
     brokers: &str,
-    patience: Duration,
+    timeout: Duration,
 ) -> anyhow::Result<KafkaSettings> {
     Ok(KafkaSettings {
         brokers: brokers.to_owned(),
@@ -58,15 +58,16 @@ pub fn kafka_settings(
         min_insync_replicas: storage.kafka_min_insync_replicas,
         tail_consumers: storage.kafka_tail_consumers,
         catch_up_consumers: storage.kafka_catch_up_consumers,
-        connect_timeout: patience,
+        connect_timeout: timeout,
     })
 }
 
 async fn open_shared(flags: &Flags, database_url: &str, brokers: &str) -> anyhow::Result<Storage> {
-    let (storage, patience) = (&flags.storage, flags.times.connect_timeout);
-    let kafka = kafka_settings(storage, brokers, patience)?;
+    let storage = &flags.storage;
+    let timeout = flags.times.connect_timeout;
+    let kafka = kafka_settings(storage, brokers, timeout)?;
     let opened = tokio::join!(
-        Store::open_postgres(database_url, storage.database_connections, patience),
+        Store::open_postgres(database_url, storage.database_connections, timeout),
         log::open_kafka(kafka, flags.log_settings())
     );
     match opened {

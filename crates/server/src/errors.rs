@@ -1,13 +1,20 @@
 //! Gives each error of the layers below its status. No wildcard arms, so a new one must get its own.
 
 use axum::http::StatusCode;
-use rioni_bus::{registry::RegistryError, stream::StreamError, subscription::SubscriptionError};
+use rioni_api::PublishItem;
+use rioni_bus::{
+    publish::{ClaimError, PublishError, ReplicateError},
+    registry::RegistryError,
+    stream::StreamError,
+    subscription::SubscriptionError,
+};
 use rioni_log::LogError;
 use rioni_metrics::Cause;
 use rioni_model::{cursor::CursorError, faults::Invalid, gateway::Feature, rights::Denied};
+use rioni_payload::{batch::BatchError, cloud_events::CloudEventError};
 use rioni_store::StoreError;
 
-use super::problem::Problem;
+use super::{body::TOO_MANY_BYTES, extract::JsonError, problem::Problem};
 
 impl From<Invalid> for Problem {
     fn from(error: Invalid) -> Self {
@@ -90,6 +97,57 @@ impl From<SubscriptionError> for Problem {
     }
 }
 
+impl From<ClaimError> for Problem {
+    fn from(error: ClaimError) -> Self {
+        match error {
+            ClaimError::OtherRequest => Self::unprocessable(error),
+            ClaimError::InProgress => Self::conflict(error).retry_soon(),
+            ClaimError::Unknowable(_) => Self::new(StatusCode::GONE, error),
+        }
+    }
+}
+
+impl From<CloudEventError> for Problem {
+    fn from(error: CloudEventError) -> Self {
+        match error {
+            CloudEventError::Malformed(cause) => Self::bad_request(cause),
+            CloudEventError::Invalid(cause) => Self::unprocessable(cause),
+            CloudEventError::NotJson(cause) => Self::unsupported(cause),
+            CloudEventError::TooLarge(cause) => Self::too_large(cause),
+        }
+    }
+}
+
+impl From<JsonError> for Problem {
+    fn from(error: JsonError) -> Self {
+        Self::bad_request(format!("The body is not the expected JSON: {error}"))
+    }
+}
+
+/// A batch with invalid events is answered with an item for each event, and not with a problem.
+pub fn rejected_items(error: PublishError) -> Result<Vec<PublishItem>, Problem> {
+    Err(match error {
+        PublishError::Refused(BatchError::Rejected(items)) => return Ok(items),
+        PublishError::Refused(BatchError::NoRoom) => Problem::overloaded(TOO_MANY_BYTES),
+        PublishError::Refused(BatchError::Malformed(cause)) => Problem::bad_request(cause),
+        PublishError::Refused(BatchError::TooLarge(cause)) => Problem::too_large(cause),
+        PublishError::Claim(error) => error.into(),
+        PublishError::Denied(error) => error.into(),
+        PublishError::Registry(error) => error.into(),
+        PublishError::Log(error) => error.into(),
+        PublishError::Store(error) => error.into(),
+    })
+}
+
+/// What replication shares with publishing is answered in the same way.
+pub fn publish_error(error: ReplicateError) -> Result<PublishError, Problem> {
+    match error {
+        ReplicateError::Publish(error) => Ok(error),
+        ReplicateError::ReusedOffset(_) => Err(Problem::unprocessable(error)),
+        ReplicateError::Invalid(error) => Err(error.into()),
+    }
+}
+
 /// The status of a bad cursor depends on the route.
 pub fn cursor_problem(status: StatusCode, error: CursorError) -> Problem {
     let problem = Problem::new(status, &error);
@@ -123,8 +181,7 @@ impl From<LogError> for Problem {
     fn from(error: LogError) -> Self {
         let what = match error {
             LogError::Overloaded => {
-                return Self::unavailable("The event log is overloaded; nothing was written.")
-                    .caused_by(Cause::Overloaded);
+                return Self::overloaded("The event log is overloaded; nothing was written.");
             }
             LogError::NoSuchTopic(_) => "The event type's topic is missing from the event log",
             LogError::Damaged(_) => "Stored events are damaged",

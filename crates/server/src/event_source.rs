@@ -10,7 +10,7 @@ use axum::{
 };
 use rioni_bus::stream::sse;
 
-use crate::policy::RoutePolicy;
+use crate::{headers, policy::RoutePolicy};
 
 pub const MEDIA_TYPE: &str = "text/event-stream";
 pub const HEADERS: [(HeaderName, &str); 3] = [
@@ -20,12 +20,10 @@ pub const HEADERS: [(HeaderName, &str); 3] = [
 ];
 const MAX_PROBLEM_BYTES: usize = 64 * 1024;
 
-/// Only by name, and a tie with a name for the lines of JSON goes to those.
+/// A wildcard does not ask for Server-Sent Events, and in a tie with JSON, JSON wins.
 pub fn is_preferred(headers: &HeaderMap) -> bool {
     let (mut events, mut lines, mut anything) = (0.0_f32, 0.0_f32, 0.0_f32);
-    let values = headers.get_all(header::ACCEPT).iter();
-    let values = values.filter_map(|value| value.to_str().ok());
-    for entry in values.flat_map(|value| value.split(',')) {
+    for entry in headers::entries(headers, header::ACCEPT) {
         let entry = entry.to_ascii_lowercase();
         let mut parts = entry.split(';').map(str::trim);
         let best = match parts.next().unwrap_or_default() {
@@ -48,14 +46,14 @@ pub fn is_opening(policy: RoutePolicy, request: &Request) -> bool {
 }
 
 /// An `EventSource` never returns after a status other than 200, but does after a stream's end.
-/// So a refusal that will pass becomes a stream of one message.
+/// So a temporary refusal becomes a stream of one message.
 pub async fn keep_trying(response: Response) -> Response {
-    let will_pass = [
+    let temporary = [
         StatusCode::CONFLICT,
         StatusCode::TOO_MANY_REQUESTS,
         StatusCode::SERVICE_UNAVAILABLE,
     ];
-    if !will_pass.contains(&response.status()) {
+    if !temporary.contains(&response.status()) {
         return response;
     }
     let (mut head, body) = response.into_parts();

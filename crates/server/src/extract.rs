@@ -4,15 +4,20 @@ use std::sync::{Arc, OnceLock};
 
 use axum::{
     extract::{FromRequest, FromRequestParts, Path, Request},
-    http::{HeaderMap, header, request::Parts},
+    http::{HeaderMap, request::Parts},
 };
 use rioni_model::{name::EventTypeName, quoted};
 use rioni_runtime::blocking::off_thread_if_large;
 use serde::de::DeserializeOwned;
 
-use super::{Bus, body, problem::Problem, warnings::UnknownMembers};
+use super::{
+    Bus, body,
+    headers::{CURL_DEFAULT, media_type},
+    problem::Problem,
+    warnings::UnknownMembers,
+};
 
-/// The values of the route's placeholders, in order.
+/// The values of the route's placeholders, in order. The route must have one.
 pub async fn segments(parts: &mut Parts) -> Result<Vec<String>, Problem> {
     let found = Path::<Vec<String>>::from_request_parts(parts, &()).await;
     found
@@ -27,20 +32,16 @@ impl<S: Sync> FromRequestParts<S> for Named {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
-        let name = segments(parts)
-            .await?
-            .first()
-            .map_or("", String::as_str)
-            .parse();
+        let name = segments(parts).await?[0].parse();
         name.map(Self)
             .map_err(|error| Problem::not_found(format!("The event type does not exist: {error}.")))
     }
 }
 
 /// The path's last placeholder, as text.
-pub struct Last(pub String);
+pub struct LastSegment(pub String);
 
-impl<S: Sync> FromRequestParts<S> for Last {
+impl<S: Sync> FromRequestParts<S> for LastSegment {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
@@ -57,13 +58,8 @@ impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
         let pairs = parts.uri.query().unwrap_or_default().split('&');
-        let given: Vec<_> = pairs
-            .filter(|pair| {
-                pair.split_once('=')
-                    .is_some_and(|(_, value)| !value.is_empty())
-            })
-            .collect();
-        let query = given.join("&");
+        let has_value = |pair: &&str| pair.split_once('=').is_some_and(|it| !it.1.is_empty());
+        let query = Vec::from_iter(pairs.filter(has_value)).join("&");
         let parsed = serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(
             form_urlencoded::parse(query.as_bytes()),
         ));
@@ -97,7 +93,7 @@ impl<T: DeserializeOwned + Send + 'static> FromRequest<Arc<Bus>> for Array<T> {
 
 /// Where a body's share stays until its request is over, since the handler holds what was parsed.
 #[derive(Clone, Default)]
-pub struct KeptShare(Arc<OnceLock<body::Share>>);
+pub struct KeptShare(Arc<OnceLock<body::BudgetShare>>);
 
 /// About what JSON takes as text and as a tree. That includes JSON in a string, such as a schema.
 fn parsed_bytes(text: &[u8]) -> usize {
@@ -114,20 +110,14 @@ async fn json_body<T: DeserializeOwned + Send + 'static>(
     require_json(request.headers())?;
     let unknown = request.extensions().get::<UnknownMembers>().cloned();
     let kept = request.extensions().get::<KeptShare>().cloned();
-    let body::Payload { bytes, mut share } =
+    let body::RequestBody { bytes, mut share } =
         body::read(request, bus.settings.request_bytes, &bus.settings.budget).await?;
-    match bytes.trim_ascii_start().first() {
-        None => {
-            return Err(Problem::bad_request(format!(
-                "The body is empty; it must be a JSON {kind}."
-            )));
-        }
-        Some(first) if *first != opening => {
-            return Err(Problem::bad_request(format!(
-                "The body must be a JSON {kind}."
-            )));
-        }
-        Some(_) => {}
+    let first = bytes.trim_ascii_start().first();
+    if first != Some(&opening) {
+        return Err(Problem::bad_request(match first {
+            None => format!("The body is empty; it must be a JSON {kind}."),
+            Some(_) => format!("The body must be a JSON {kind}."),
+        }));
     }
     share.resize(parsed_bytes(&bytes))?;
     let parsed = off_thread_if_large(bytes.len(), move || {
@@ -137,28 +127,24 @@ async fn json_body<T: DeserializeOwned + Send + 'static>(
     if let Some(KeptShare(kept)) = kept {
         kept.get_or_init(|| share);
     }
-    parsed.map_err(|cause| {
-        Problem::bad_request(format!("The body is not the expected JSON: {cause}"))
-    })
+    Ok(parsed?)
 }
 
-/// The error names the member at fault.
-pub fn from_json<T: DeserializeOwned>(text: &[u8]) -> Result<T, String> {
+/// It names the member that is wrong.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct JsonError(String);
+
+pub fn from_json<T: DeserializeOwned>(text: &[u8]) -> Result<T, JsonError> {
     const MAX_CHARS: usize = 1000;
     let mut input = serde_json::Deserializer::from_slice(text);
-    let value = serde_path_to_error::deserialize(&mut input).map_err(|error| {
-        error
-            .to_string()
-            .chars()
-            .take(MAX_CHARS)
-            .collect::<String>()
-    })?;
-    input.end().map_err(|error| error.to_string())?;
+    let value = serde_path_to_error::deserialize(&mut input)
+        .map_err(|error| JsonError(error.to_string().chars().take(MAX_CHARS).collect()))?;
+    input.end().map_err(|error| JsonError(error.to_string()))?;
     Ok(value)
 }
 
 fn require_json(headers: &HeaderMap) -> Result<(), Problem> {
-    const CURL_DEFAULT: &str = "application/x-www-form-urlencoded";
     let media_type = media_type(headers);
     if media_type.is_empty() || media_type.ends_with("json") || media_type == CURL_DEFAULT {
         return Ok(());
@@ -167,18 +153,4 @@ fn require_json(headers: &HeaderMap) -> Result<(), Problem> {
         "Content-Type {} is not supported: use application/json.",
         quoted(&media_type)
     )))
-}
-
-/// The content type in lower case and without parameters; empty if there is none.
-pub fn media_type(headers: &HeaderMap) -> String {
-    let value = headers
-        .get(header::CONTENT_TYPE)
-        .map(|value| String::from_utf8_lossy(value.as_bytes()))
-        .unwrap_or_default();
-    value
-        .split(';')
-        .next()
-        .unwrap_or_default()
-        .trim()
-        .to_ascii_lowercase()
 }

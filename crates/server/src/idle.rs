@@ -17,7 +17,7 @@ use hyper::body::{Frame, SizeHint};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::stream_slots::StreamSlot;
+use super::streaming::StreamSlot;
 
 /// A connection gets this long to send its request, or newcomers would only push each other out.
 const LEAST_IDLE: Duration = Duration::from_millis(100);
@@ -26,11 +26,11 @@ const LEAST_IDLE: Duration = Duration::from_millis(100);
 type Key = (Instant, u64);
 
 #[derive(Default)]
-pub struct Idle(Mutex<BTreeMap<Key, CancellationToken>>);
+pub struct IdleConnections(Mutex<BTreeMap<Key, CancellationToken>>);
 
-/// One connection's standing. It starts idle.
+/// Whether one connection is idle. It starts so.
 pub struct Activity {
-    idle: Arc<Idle>,
+    idle: Arc<IdleConnections>,
     number: u64,
     idle_since: Mutex<Option<Instant>>,
     /// The reply is complete, but may not have left the connection's buffer.
@@ -39,7 +39,7 @@ pub struct Activity {
     pub evicted: CancellationToken,
 }
 
-impl Idle {
+impl IdleConnections {
     pub fn enter(self: &Arc<Self>, number: u64) -> Arc<Activity> {
         let activity = Activity {
             idle: self.clone(),
@@ -49,11 +49,11 @@ impl Idle {
             awaits_head: AtomicBool::new(true),
             evicted: CancellationToken::new(),
         };
-        activity.rest();
+        activity.mark_idle();
         Arc::new(activity)
     }
 
-    /// Returns whether there was one.
+    /// Returns whether a connection was closed.
     pub fn evict_longest(&self) -> bool {
         let mut idle = self.0.lock();
         idle.first_entry()
@@ -64,13 +64,13 @@ impl Idle {
 }
 
 impl Activity {
-    pub fn rest(&self) {
+    pub fn mark_idle(&self) {
         let mut since = self.idle_since.lock();
         let key = (*since.get_or_insert_with(Instant::now), self.number);
         self.idle.0.lock().insert(key, self.evicted.clone());
     }
 
-    pub fn work(&self) {
+    pub fn mark_busy(&self) {
         self.replied.store(false, Ordering::Relaxed);
         self.awaits_head.store(false, Ordering::Relaxed);
         if let Some(since) = self.idle_since.lock().take() {
@@ -85,25 +85,25 @@ impl Activity {
     /// All that was written has gone to the socket.
     pub fn flushed(&self) {
         if self.replied.swap(false, Ordering::Relaxed) {
-            self.rest();
+            self.mark_idle();
         }
     }
 }
 
 impl Drop for Activity {
     fn drop(&mut self) {
-        self.work();
+        self.mark_busy();
     }
 }
 
 /// A reply's body, which tells when the connection is done with it.
-pub struct Reply {
+pub struct ReplyBody {
     pub body: Body,
     pub activity: Arc<Activity>,
     pub _slot: Option<StreamSlot>,
 }
 
-impl hyper::body::Body for Reply {
+impl hyper::body::Body for ReplyBody {
     type Data = Bytes;
     type Error = axum::Error;
 
@@ -123,7 +123,7 @@ impl hyper::body::Body for Reply {
     }
 }
 
-impl Drop for Reply {
+impl Drop for ReplyBody {
     fn drop(&mut self) {
         self.activity.replied.store(true, Ordering::Relaxed);
         self.activity.awaits_head.store(true, Ordering::Relaxed);

@@ -9,6 +9,7 @@ mod errors;
 mod event_source;
 mod examples;
 mod extract;
+mod headers;
 mod idle;
 mod layers;
 mod links;
@@ -21,7 +22,6 @@ mod routes;
 mod scrape;
 mod server;
 mod socket;
-mod stream_slots;
 mod streaming;
 mod tls;
 mod warnings;
@@ -46,7 +46,7 @@ pub use self::{
     metrics_server::{serve_metrics, serve_sheet},
     routes::console::ConsoleSettings,
     server::serve,
-    stream_slots::StreamSlots,
+    streaming::StreamSlots,
     tls::Tls,
 };
 

@@ -14,11 +14,11 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{
     Bus,
-    idle::Idle,
+    idle::IdleConnections,
     layers::attach_flow_id,
     problem::Problem,
     scrape,
-    server::{ACCEPT_PAUSE, Conversation, converse},
+    server::{ACCEPT_PAUSE, ConnectionSetup, serve_connection},
 };
 
 /// Further ones wait to be accepted.
@@ -40,7 +40,7 @@ async fn answer_scrapes(listener: TcpListener, fill: FillSheet) {
         let format = scrape::wanted_format(&headers).unwrap_or(Format::Prometheus);
         scrape::reply(format, move |sheet| fill(sheet))
     };
-    let app = Router::new()
+    let router = Router::new()
         .route("/metrics", get(answer))
         .fallback(async || Problem::not_found("This port serves only /metrics."))
         .method_not_allowed_fallback(async || {
@@ -58,13 +58,13 @@ async fn answer_scrapes(listener: TcpListener, fill: FillSheet) {
             sleep(ACCEPT_PAUSE).await;
             continue;
         };
-        let conversation = Conversation {
+        let setup = ConnectionSetup {
             peer: peer.ip(),
-            app: app.clone().into(),
+            router: router.clone().into(),
             closing: CancellationToken::new(),
-            activity: Arc::<Idle>::default().enter(0),
+            activity: Arc::<IdleConnections>::default().enter(0),
             write_timeout: WRITE_TIMEOUT,
         };
-        connections.spawn(converse(socket, conversation));
+        connections.spawn(serve_connection(socket, setup));
     }
 }

@@ -1,6 +1,6 @@
 //! The body of every error reply.
 
-use std::time::Duration;
+use std::{fmt::Display, time::Duration};
 
 use axum::{
     Extension, Json,
@@ -53,6 +53,10 @@ impl Problem {
         Self::new(StatusCode::BAD_REQUEST, detail)
     }
 
+    pub fn bad_query(parameter: &str, cause: impl Display) -> Self {
+        Self::bad_request(format!("The query is not valid: {parameter}: {cause}"))
+    }
+
     pub fn forbidden(detail: impl ToString) -> Self {
         Self::new(StatusCode::FORBIDDEN, detail)
     }
@@ -81,6 +85,10 @@ impl Problem {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, detail)
     }
 
+    pub fn overloaded(detail: impl ToString) -> Self {
+        Self::unavailable(detail).caused_by(Cause::Overloaded)
+    }
+
     pub fn over_quota(wait: Duration) -> Self {
         let seconds = wait.as_secs() + 1;
         let detail = format!(
@@ -93,7 +101,7 @@ impl Problem {
     }
 
     /// Tells the client to send the same request again.
-    pub fn passing_soon(mut self) -> Self {
+    pub fn retry_soon(mut self) -> Self {
         self.retry_after_seconds = Some(1);
         self
     }

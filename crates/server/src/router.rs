@@ -66,8 +66,8 @@ impl Routes {
         (self.routes.iter()).map(|(path, policy, _)| (path.as_str(), *policy))
     }
 
-    /// One app for the usual connections, and one for those past the node's limit.
-    pub fn into_apps(self, unknown_path: RoutePolicy, bus: &Arc<Bus>) -> (App, App) {
+    /// One router for the usual connections, and one for those past the node's limit.
+    pub fn seal(self, unknown_path: RoutePolicy, bus: &Arc<Bus>) -> (SealedRouter, SealedRouter) {
         let layer = |policy| from_fn_with_state((bus.clone(), policy), around_route);
         let full_layer = |policy| from_fn_with_state((bus.clone(), policy), serve_when_full);
         let whole = serde_json::json!(self.document);
@@ -82,22 +82,22 @@ impl Routes {
             usual = usual.route(&path, handlers.clone());
             full = full.route(&path, handlers.layer(full_layer(policy)));
         }
-        let app = |router: Router<Arc<Bus>>| App(router.with_state(bus.clone()));
-        (app(usual), app(full))
+        let seal = |router: Router<Arc<Bus>>| SealedRouter(router.with_state(bus.clone()));
+        (seal(usual), seal(full))
     }
 }
 
 /// A finished router. It takes no more routes, since they would lack the layers.
 #[derive(Clone)]
-pub struct App(Router);
+pub struct SealedRouter(Router);
 
-impl From<Router> for App {
+impl From<Router> for SealedRouter {
     fn from(router: Router) -> Self {
         Self(router)
     }
 }
 
-impl App {
+impl SealedRouter {
     /// A router is always ready.
     pub fn call(&self, request: Request<Incoming>) -> RouteFuture<Infallible> {
         self.0.clone().call(request)

@@ -7,15 +7,13 @@ use axum::{
 use rioni_metrics::{self as metrics, Counts, Format, Labels, Sheet};
 use rioni_runtime::blocking::off_thread;
 
-use super::Bus;
+use super::{Bus, headers};
 
 /// `None` unless a scraper's format is named and JSON is not preferred. A bare `text/plain` is no
 /// sign of a scraper: the usual libraries of Java and JavaScript send it with every request.
 pub fn wanted_format(headers: &HeaderMap) -> Option<Format> {
-    let values = headers.get_all(header::ACCEPT).iter();
-    let entries = values.flat_map(|value| value.to_str().unwrap_or_default().split(','));
     let (mut best, mut best_weight) = (None, 0.0);
-    for entry in entries.map(str::to_ascii_lowercase) {
+    for entry in headers::entries(headers, header::ACCEPT).map(str::to_ascii_lowercase) {
         let parts = || entry.split(';').map(str::trim);
         let parameter = |name: &str| parts().find_map(|part| part.strip_prefix(name));
         let format = match parts().next() {

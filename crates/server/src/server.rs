@@ -25,9 +25,9 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{
     Bus, Tls,
-    idle::{Activity, Idle, Reply},
+    idle::{Activity, IdleConnections, ReplyBody},
     layers,
-    router::App,
+    router::SealedRouter,
     routes,
     socket::Socket,
 };
@@ -59,9 +59,9 @@ pub struct Connection {
 }
 
 /// What serving one connection takes, besides its socket.
-pub(super) struct Conversation {
+pub(super) struct ConnectionSetup {
     pub peer: IpAddr,
-    pub app: App,
+    pub router: SealedRouter,
     pub closing: CancellationToken,
     pub activity: Arc<Activity>,
     pub write_timeout: Duration,
@@ -92,9 +92,10 @@ pub async fn serve(
     let _reloading = tls
         .clone()
         .map(|tls| AbortOnDropHandle::new(tokio::spawn(tls.follow_files())));
-    let (app, app_when_full) = routes::all().into_apps(routes::UNKNOWN_PATH, &bus);
-    let usual = Slots::new(bus.settings.max_connections);
-    let (spare, mut number) = (Slots::new(SPARE_CONNECTIONS), 0);
+    let (router, router_when_full) = routes::all().seal(routes::UNKNOWN_PATH, &bus);
+    let usual = ConnectionSlots::new(bus.settings.max_connections);
+    let spare = ConnectionSlots::new(SPARE_CONNECTIONS);
+    let mut number = 0;
     while let Some(accepted) = stopping.run_until_cancelled(listener.accept()).await {
         let (socket, peer) = match accepted {
             Ok((socket, address)) => (socket, address.ip().to_canonical()),
@@ -105,19 +106,20 @@ pub async fn serve(
             }
         };
         number += 1;
-        let (slot, app, activity) = if let Some(slot) = usual.take().await {
-            (slot, app.clone(), usual.idle.enter(number))
+        let (slot, router, activity) = if let Some(slot) = usual.take().await {
+            (slot, router.clone(), usual.idle.enter(number))
         } else if let Some(slot) = spare.take().await {
-            (slot, app_when_full.clone(), spare.idle.enter(number))
+            (slot, router_when_full.clone(), spare.idle.enter(number))
         } else {
             bus.traffic.refused(Cause::Overloaded);
             continue;
         };
         let _ = socket.set_nodelay(true);
-        let (evicted, tls) = (activity.evicted.clone(), tls.clone());
-        let conversation = Conversation {
+        let evicted = activity.evicted.clone();
+        let tls = tls.clone();
+        let setup = ConnectionSetup {
             peer,
-            app,
+            router,
             closing: stopping.child_token(),
             activity,
             write_timeout: bus.settings.write_timeout,
@@ -129,9 +131,9 @@ pub async fn serve(
                 () = evicted.cancelled() => {}
                 () = async {
                     match tls {
-                        None => converse(socket, conversation).await,
+                        None => serve_connection(socket, setup).await,
                         // Boxed, so that plain connections do not carry its size.
-                        Some(tls) => Box::pin(converse_over_tls(&tls, socket, conversation)).await,
+                        Some(tls) => Box::pin(serve_over_tls(&tls, socket, setup)).await,
                     }
                 } => {}
             }
@@ -141,12 +143,12 @@ pub async fn serve(
 }
 
 /// A limit on connections, with those among them that may be closed to make room.
-struct Slots {
+struct ConnectionSlots {
     free: Arc<Semaphore>,
-    idle: Arc<Idle>,
+    idle: Arc<IdleConnections>,
 }
 
-impl Slots {
+impl ConnectionSlots {
     fn new(limit: usize) -> Self {
         Self {
             free: Arc::new(Semaphore::new(limit)),
@@ -166,42 +168,36 @@ impl Slots {
     }
 }
 
-async fn converse_over_tls(tls: &Tls, socket: TcpStream, conversation: Conversation) {
-    let handshake = conversation
-        .closing
-        .run_until_cancelled(tls.handshake(socket));
+async fn serve_over_tls(tls: &Tls, socket: TcpStream, setup: ConnectionSetup) {
+    let handshake = setup.closing.run_until_cancelled(tls.handshake(socket));
     if let Some(socket) = handshake.await.flatten() {
-        converse(socket, conversation).await;
+        serve_connection(socket, setup).await;
     }
 }
 
-pub(super) async fn converse(
+pub(super) async fn serve_connection(
     socket: impl AsyncRead + AsyncWrite + Unpin,
-    conversation: Conversation,
+    setup: ConnectionSetup,
 ) {
-    let Conversation {
-        peer,
-        app,
-        closing,
-        activity,
-        write_timeout,
-    } = conversation;
-    let mut socket = Socket::new(socket, activity.clone(), write_timeout);
+    let ConnectionSetup {
+        closing, activity, ..
+    } = &setup;
+    let mut socket = Socket::new(socket, activity.clone(), setup.write_timeout);
     let requests = Arc::new(AtomicU64::new(0));
     let service = service_fn(|mut request: Request<Incoming>| {
-        activity.work();
+        activity.mark_busy();
         layers::drop_trailing_slash(request.uri_mut());
         request.extensions_mut().insert(Connection {
-            peer,
+            peer: setup.peer,
             closing: closing.clone(),
             requests: requests.clone(),
             request_number: requests.fetch_add(1, Ordering::Relaxed) + 1,
             activity: activity.clone(),
         });
         let activity = activity.clone();
-        app.call(request).map_ok(|mut response| {
+        setup.router.call(request).map_ok(|mut response| {
             let _slot = response.extensions_mut().remove();
-            response.map(|body| Reply {
+            response.map(|body| ReplyBody {
                 body,
                 activity,
                 _slot,

@@ -1,7 +1,7 @@
 //! A socket whose writes fail once the client has taken nothing for too long, and whose reads
-//! keep to their room.
+//! are bounded in size.
 
-mod read_room;
+mod read_limit;
 
 use std::{
     io::{self, IoSlice},
@@ -16,7 +16,7 @@ use tokio::{
     time::{Sleep, sleep},
 };
 
-use self::read_room::{ReadRoom, SMALL_READ_BYTES};
+use self::read_limit::{ReadLimit, SMALL_READ_BYTES};
 use super::idle::Activity;
 
 pub struct Socket<Inner> {
@@ -24,7 +24,7 @@ pub struct Socket<Inner> {
     activity: Arc<Activity>,
     write_timeout: Duration,
     stalled: Option<Pin<Box<Sleep>>>,
-    room: ReadRoom,
+    limit: ReadLimit,
 }
 
 impl<Inner: Unpin> Socket<Inner> {
@@ -34,7 +34,7 @@ impl<Inner: Unpin> Socket<Inner> {
             activity,
             write_timeout,
             stalled: None,
-            room: ReadRoom::new(),
+            limit: ReadLimit::new(),
         }
     }
 
@@ -43,14 +43,13 @@ impl<Inner: Unpin> Socket<Inner> {
         context: &mut Context<'_>,
         write: impl FnOnce(Pin<&mut Inner>, &mut Context<'_>) -> Poll<io::Result<T>>,
     ) -> Poll<io::Result<T>> {
-        self.room.note_write();
+        self.limit.note_write();
         let outcome = write(Pin::new(&mut self.inner), context);
         if outcome.is_ready() {
             self.stalled = None;
             return outcome;
         }
-        let patience = self.write_timeout;
-        let stalled = (self.stalled).get_or_insert_with(|| Box::pin(sleep(patience)));
+        let stalled = (self.stalled).get_or_insert_with(|| Box::pin(sleep(self.write_timeout)));
         ready!(stalled.as_mut().poll(context));
         Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
     }
@@ -62,15 +61,16 @@ impl<Inner: AsyncRead + Unpin> AsyncRead for Socket<Inner> {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        if ready!(self.room.poll_is_large(context)) {
+        if ready!(self.limit.poll_is_large(context)) {
             return Pin::new(&mut self.inner).poll_read(context, buffer);
         }
         let most = buffer.remaining().min(SMALL_READ_BYTES);
         let mut part = ReadBuf::new(buffer.initialize_unfilled_to(most));
         ready!(Pin::new(&mut self.inner).poll_read(context, &mut part))?;
-        let (count, is_head) = (part.filled().len(), self.activity.awaits_head());
+        let count = part.filled().len();
         buffer.advance(count);
-        self.room.note_small_read(count, is_head);
+        self.limit
+            .note_small_read(count, self.activity.awaits_head());
         Poll::Ready(Ok(()))
     }
 }

@@ -32,24 +32,24 @@ const MAX_FILE_BYTES: u64 = 1024 * 1024;
 pub struct Tls {
     certificate_file: PathBuf,
     key_file: PathBuf,
-    loaded_at_start: Pair,
+    loaded_at_start: PemFiles,
     config: ArcSwap<ServerConfig>,
 }
 
 #[derive(Clone, PartialEq)]
-struct Pair {
+struct PemFiles {
     certificate: Vec<u8>,
     key: Vec<u8>,
 }
 
 impl Tls {
     pub fn load(certificate_file: &Path, key_file: &Path) -> anyhow::Result<Self> {
-        let pair = Pair::read(certificate_file, key_file)?;
+        let files = PemFiles::read(certificate_file, key_file)?;
         Ok(Self {
-            config: ArcSwap::from_pointee(pair.config(certificate_file, key_file)?),
+            config: ArcSwap::from_pointee(files.config(certificate_file, key_file)?),
             certificate_file: certificate_file.to_owned(),
             key_file: key_file.to_owned(),
-            loaded_at_start: pair,
+            loaded_at_start: files,
         })
     }
 
@@ -69,12 +69,12 @@ impl Tls {
         loop {
             sleep(CHECK_INTERVAL).await;
             let tls = self.clone();
-            let read = spawn_blocking(move || Pair::read(&tls.certificate_file, &tls.key_file));
+            let read = spawn_blocking(move || PemFiles::read(&tls.certificate_file, &tls.key_file));
             let Ok(found) = read.await else { continue };
             let found = found.map_err(|error| format!("{error:#}"));
             // Seen twice, so that files caught half-way through a renewal are left alone.
             if found == previous && found != handled {
-                match found.clone().and_then(|pair| self.adopt(&pair)) {
+                match found.clone().and_then(|files| self.adopt(&files)) {
                     Ok(()) => tracing::info!("using the new TLS certificate"),
                     Err(error) => tracing::error!(%error, "keeping the old TLS certificate"),
                 }
@@ -84,15 +84,15 @@ impl Tls {
         }
     }
 
-    fn adopt(&self, pair: &Pair) -> Result<(), String> {
-        let config = pair.config(&self.certificate_file, &self.key_file);
+    fn adopt(&self, files: &PemFiles) -> Result<(), String> {
+        let config = files.config(&self.certificate_file, &self.key_file);
         let config = config.map_err(|error| format!("{error:#}"))?;
         self.config.store(Arc::new(config));
         Ok(())
     }
 }
 
-impl Pair {
+impl PemFiles {
     fn read(certificate_file: &Path, key_file: &Path) -> anyhow::Result<Self> {
         Ok(Self {
             certificate: read(certificate_file)

@@ -1,13 +1,12 @@
 //! Tokens that were found valid, kept by their hash within a bound on memory.
 
 use std::{
-    collections::HashMap,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use aws_lc_rs::digest::{SHA256, digest};
-use parking_lot::RwLock;
+use quick_cache::{OptionsBuilder, Weighter, sync::Cache};
 use rioni_model::access::Identity;
 
 const MAX_BYTES: usize = 32 * 1024 * 1024;
@@ -23,7 +22,8 @@ impl Fingerprint {
     }
 }
 
-pub struct Entry {
+#[derive(Clone)]
+struct CachedToken {
     identity: Arc<Identity>,
     /// By the wall clock, like the token's `exp`.
     expires_s: Option<u64>,
@@ -32,30 +32,15 @@ pub struct Entry {
     version: u64,
 }
 
-impl Entry {
-    pub fn new(
-        identity: Arc<Identity>,
-        expires_s: Option<u64>,
-        keep: Duration,
-        version: u64,
-    ) -> Self {
-        Self {
-            identity,
-            expires_s,
-            kept_until: Instant::now() + keep,
-            version,
-        }
-    }
+/// An estimate, with the overhead of the tables and the allocator.
+#[derive(Clone)]
+struct TokenBytes;
 
-    fn is_fresh(&self) -> bool {
-        Instant::now() < self.kept_until && self.expires_s.is_none_or(|end_s| now_s() < end_s)
-    }
-
-    /// An estimate, with the overhead of the tables and the allocator.
-    fn bytes(&self) -> usize {
-        let attributes = self.identity.attributes.iter();
+impl Weighter<Fingerprint, CachedToken> for TokenBytes {
+    fn weight(&self, _: &Fingerprint, entry: &CachedToken) -> u64 {
+        let attributes = entry.identity.attributes.iter();
         let attribute_bytes: usize = attributes.map(|each| 128 + each.value.len()).sum();
-        256 + self.identity.name.len() + attribute_bytes
+        (256 + entry.identity.name.len() + attribute_bytes) as u64
     }
 }
 
@@ -63,46 +48,38 @@ pub fn now_s() -> u64 {
     chrono::Utc::now().timestamp().try_into().unwrap_or(0)
 }
 
-#[derive(Default)]
-pub struct Cache(RwLock<Table>);
-
-#[derive(Default)]
-struct Table {
-    entries: HashMap<Fingerprint, Entry>,
-    bytes: usize,
+pub struct TokenCache {
+    entries: Cache<Fingerprint, CachedToken, TokenBytes>,
+    keep: Duration,
 }
 
-impl Cache {
+impl TokenCache {
+    pub fn new(keep: Duration) -> Self {
+        // Few shards, since an entry must fit into one.
+        let mut options = OptionsBuilder::new();
+        options.shards(4).estimated_items_capacity(MAX_BYTES / 512);
+        let options = options.weight_capacity(MAX_BYTES as u64).build();
+        let options = options.expect("the capacity is set");
+        let entries = Cache::with_options(options, TokenBytes, <_>::default(), <_>::default());
+        Self { entries, keep }
+    }
+
     pub fn get(&self, fingerprint: &Fingerprint, version: u64) -> Option<Arc<Identity>> {
-        let table = self.0.read();
-        let entry = table.entries.get(fingerprint)?;
-        (entry.version == version && entry.is_fresh()).then(|| entry.identity.clone())
+        let entry = self.entries.get(fingerprint)?;
+        let is_fresh = entry.version == version
+            && Instant::now() < entry.kept_until
+            && entry.expires_s.is_none_or(|end_s| now_s() < end_s);
+        is_fresh.then_some(entry.identity)
     }
 
-    pub fn put(&self, fingerprint: Fingerprint, entry: Entry) {
-        let mut table = self.0.write();
-        if table.bytes + entry.bytes() > MAX_BYTES {
-            table.shrink();
-        }
-        table.bytes += entry.bytes();
-        if let Some(replaced) = table.entries.insert(fingerprint, entry) {
-            table.bytes -= replaced.bytes();
-        }
-    }
-}
-
-impl Table {
-    /// Drops what is stale, and any others down to half the bound, so that this is rare.
-    fn shrink(&mut self) {
-        let mut kept_bytes = 0;
-        self.entries.retain(|_, entry| {
-            let keep = entry.is_fresh() && kept_bytes + entry.bytes() <= MAX_BYTES / 2;
-            if keep {
-                kept_bytes += entry.bytes();
-            }
-            keep
-        });
-        self.bytes = kept_bytes;
+    pub fn put(&self, key: Fingerprint, version: u64, who: Arc<Identity>, expires_s: Option<u64>) {
+        let entry = CachedToken {
+            identity: who,
+            expires_s,
+            kept_until: Instant::now() + self.keep,
+            version,
+        };
+        self.entries.insert(key, entry);
     }
 }
 
@@ -116,13 +93,12 @@ mod tests {
             name: "n".repeat(MAX_BYTES / 100),
             attributes: Default::default(),
         });
-        let cache = Cache::default();
+        let cache = TokenCache::new(Duration::from_secs(600));
         for n in 0..1000_u32 {
             let fingerprint = Fingerprint::of(&n.to_be_bytes());
-            let entry = Entry::new(identity.clone(), None, Duration::from_secs(600), 0);
-            cache.put(fingerprint, entry);
+            cache.put(fingerprint, 0, identity.clone(), None);
             assert!(cache.get(&fingerprint, 0).is_some());
-            assert!(cache.0.read().entries.len() <= 100);
+            assert!(cache.entries.len() <= 100);
         }
     }
 }

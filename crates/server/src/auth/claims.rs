@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use rioni_model::access::{Attribute, Identity};
 use serde_json::{Map, Value};
 
-use super::Refusal;
+use super::TokenError;
 
 const MAX_NAME_BYTES: usize = 256;
 
@@ -26,14 +26,14 @@ pub struct ClaimNames {
 }
 
 impl ClaimNames {
-    pub fn identity(&self, claims: &Claims) -> Result<Identity, Refusal> {
+    pub fn identity(&self, claims: &Claims) -> Result<Identity, TokenError> {
         require_access_token(claims)?;
         let (user, service) = (first(claims, &self.user), first(claims, &self.service));
         let name = (first(claims, &self.name).or(user).or(service))
-            .ok_or(Refusal::Invalid("it names neither a user nor a service"))?;
+            .ok_or(TokenError::Invalid("it names neither a user nor a service"))?;
         // A shortened name could be another caller's.
         if name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
-            return Err(Refusal::Invalid(
+            return Err(TokenError::Invalid(
                 "its bearer's name is longer than 256 bytes, or has control characters",
             ));
         }
@@ -58,7 +58,7 @@ pub fn attribute(data_type: &str, value: &str) -> Attribute {
 }
 
 /// Providers sign and introspect other kinds of token too, and mark them in these claims.
-fn require_access_token(claims: &Claims) -> Result<(), Refusal> {
+fn require_access_token(claims: &Claims) -> Result<(), TokenError> {
     const OTHER_KINDS: [&str; 6] = [
         "id",
         "id_token",
@@ -71,10 +71,10 @@ fn require_access_token(claims: &Claims) -> Result<(), Refusal> {
         .into_iter()
         .filter_map(|name| claims.get(name)?.as_str());
     if kinds.any(|kind| OTHER_KINDS.contains(&kind.to_ascii_lowercase().as_str())) {
-        return Err(Refusal::Invalid("it is not an access token"));
+        return Err(TokenError::Invalid("it is not an access token"));
     }
     if claims.get("cnf").is_some_and(|key| !key.is_null()) {
-        return Err(Refusal::Invalid(
+        return Err(TokenError::Invalid(
             "it is bound to a key, and only bearer tokens are supported",
         ));
     }
@@ -114,7 +114,7 @@ mod tests {
 
     use super::*;
 
-    fn identity(claims: Value) -> Result<Identity, Refusal> {
+    fn identity(claims: Value) -> Result<Identity, TokenError> {
         let list = |names: &[&str]| names.iter().map(|&name| name.to_owned()).collect();
         let names = ClaimNames {
             user: list(&["sub"]),

@@ -7,15 +7,15 @@ use rioni_model::access::Identity;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    ClaimNames, EXPIRED, KeySet, MALFORMED, NOT_YET_VALID, Refusal, Verdict, WRONG_AUDIENCE,
+    ClaimNames, EXPIRED, KeySet, MALFORMED, NOT_YET_VALID, TokenError, TokenResult, WRONG_AUDIENCE,
     WRONG_ISSUER,
-    cache::{Cache, Entry, Fingerprint},
+    cache::{Fingerprint, TokenCache},
     claims::Claims,
     keys::Keys,
 };
 
 const KEEP: Duration = Duration::from_secs(3600);
-const UNSIGNED: Refusal = Refusal::Invalid("its signature is not by a key of the provider");
+const UNSIGNED: TokenError = TokenError::Invalid("its signature is not by a key of the provider");
 
 pub struct JwtRules {
     pub issuer: Option<String>,
@@ -29,7 +29,7 @@ pub struct JwtRules {
 pub struct Jwt {
     rules: JwtRules,
     keys: Arc<KeySet>,
-    cache: Cache,
+    cache: TokenCache,
     _refreshing: AbortOnDropHandle<()>,
 }
 
@@ -39,7 +39,7 @@ impl Jwt {
             _refreshing: AbortOnDropHandle::new(tokio::spawn(keys.clone().keep_current())),
             rules,
             keys,
-            cache: Cache::default(),
+            cache: TokenCache::new(KEEP),
         }
     }
 
@@ -47,7 +47,7 @@ impl Jwt {
         (self.cache).get(fingerprint, self.keys.current.load().version)
     }
 
-    pub(super) async fn verify(&self, token: &str, fingerprint: Fingerprint) -> Verdict {
+    pub(super) async fn verify(&self, token: &str, fingerprint: Fingerprint) -> TokenResult {
         let header = self.rules.header(token)?;
         let mut keys = self.keys.current.load_full();
         let mut claims = self.rules.claims(token, &header, &keys);
@@ -59,30 +59,30 @@ impl Jwt {
         let identity = Arc::new(self.rules.claims.identity(&claims)?);
         let expires_s = claims.get("exp").and_then(|exp| exp.as_f64());
         let expires_s = expires_s.ok_or(MALFORMED)? as u64;
-        let entry = Entry::new(identity.clone(), Some(expires_s), KEEP, keys.version);
-        self.cache.put(fingerprint, entry);
+        (self.cache).put(fingerprint, keys.version, identity.clone(), Some(expires_s));
         Ok(identity)
     }
 }
 
 impl JwtRules {
-    fn header(&self, token: &str) -> Result<Header, Refusal> {
-        let header = jsonwebtoken::decode_header(token)
-            .map_err(|_| Refusal::Invalid("it is malformed, or its algorithm is not supported"))?;
+    fn header(&self, token: &str) -> Result<Header, TokenError> {
+        let header = jsonwebtoken::decode_header(token).map_err(|_| {
+            TokenError::Invalid("it is malformed, or its algorithm is not supported")
+        })?;
         if header.alg.family() == AlgorithmFamily::Hmac {
-            return Err(Refusal::Invalid("its algorithm is not supported"));
+            return Err(TokenError::Invalid("its algorithm is not supported"));
         }
         if header.crit.is_some() {
-            return Err(Refusal::Invalid("it needs an unsupported extension"));
+            return Err(TokenError::Invalid("it needs an unsupported extension"));
         }
         let kind = header.typ.as_deref().unwrap_or("").to_ascii_lowercase();
         if self.require_at_jwt && !matches!(&*kind, "at+jwt" | "application/at+jwt") {
-            return Err(Refusal::Invalid("its type is not at+jwt"));
+            return Err(TokenError::Invalid("its type is not at+jwt"));
         }
         Ok(header)
     }
 
-    fn claims(&self, token: &str, header: &Header, keys: &Keys) -> Result<Claims, Refusal> {
+    fn claims(&self, token: &str, header: &Header, keys: &Keys) -> Result<Claims, TokenError> {
         // A token without a key id must not cost a signature check for each of very many keys.
         const MAX_TRIES: usize = 8;
         let validation = self.validation(header);
@@ -110,13 +110,13 @@ impl JwtRules {
     }
 }
 
-fn refusal(kind: &ErrorKind) -> Refusal {
+fn refusal(kind: &ErrorKind) -> TokenError {
     match kind {
         ErrorKind::ExpiredSignature => EXPIRED,
         ErrorKind::ImmatureSignature => NOT_YET_VALID,
         ErrorKind::InvalidIssuer => WRONG_ISSUER,
         ErrorKind::InvalidAudience => WRONG_AUDIENCE,
-        ErrorKind::MissingRequiredClaim(claim) => Refusal::Invalid(match claim.as_str() {
+        ErrorKind::MissingRequiredClaim(claim) => TokenError::Invalid(match claim.as_str() {
             "iss" => "it names no issuer",
             "aud" => "it names no audience",
             _ => "it has no expiry time",

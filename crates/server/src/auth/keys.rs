@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::{sync::Mutex, time::timeout};
 
-use super::{Endpoint, Provider, Refusal, claims::texts};
+use super::{Endpoint, Provider, TokenError, claims::texts};
 
 const MAX_KEYS: usize = 256;
 
@@ -114,7 +114,7 @@ impl KeySet {
     }
 
     /// For a token whose key is not in the set of version `seen`.
-    pub(super) async fn newer_than(self: &Arc<Self>, seen: u64) -> Result<Arc<Keys>, Refusal> {
+    pub(super) async fn newer_than(self: &Arc<Self>, seen: u64) -> Result<Arc<Keys>, TokenError> {
         let set = self.clone();
         // In a task: a client that hangs up must not cancel a fetch, and so get round the pause.
         let demand = tokio::spawn(async move {
@@ -128,7 +128,7 @@ impl KeySet {
         });
         match timeout(self.provider.timeout, demand).await {
             Ok(Ok(true)) => Ok(self.current.load_full()),
-            _ => Err(Refusal::Unavailable),
+            _ => Err(TokenError::Unavailable),
         }
     }
 

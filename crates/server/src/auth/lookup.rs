@@ -15,15 +15,15 @@ use tokio::{sync::Semaphore, time::timeout};
 use url::Url;
 
 use super::{
-    ClaimNames, EXPIRED, Endpoint, NOT_YET_VALID, Provider, Refusal, Verdict, WRONG_AUDIENCE,
-    WRONG_ISSUER,
-    cache::{Cache, Entry, Fingerprint, now_s},
+    ClaimNames, EXPIRED, Endpoint, NOT_YET_VALID, Provider, TokenError, TokenResult,
+    WRONG_AUDIENCE, WRONG_ISSUER,
+    cache::{Fingerprint, TokenCache, now_s},
     claims::{Claims, attribute, texts},
 };
 
 const MAX_CALLS: usize = 32;
 const MAX_PENDING_TOKENS: usize = 1024;
-const INACTIVE: Refusal = Refusal::Invalid("the provider does not know it as active");
+const INACTIVE: TokenError = TokenError::Invalid("the provider does not know it as active");
 
 pub enum Protocol {
     Introspection(Box<Introspection>),
@@ -34,10 +34,9 @@ pub struct Lookup {
     provider: Provider,
     protocol: Protocol,
     claims: ClaimNames,
-    keep: Duration,
-    cache: Cache,
+    cache: TokenCache,
     /// Requests with the same token share one call.
-    pending: Mutex<HashMap<Fingerprint, Shared<BoxFuture<'static, Verdict>>>>,
+    pending: Mutex<HashMap<Fingerprint, Shared<BoxFuture<'static, TokenResult>>>>,
     calls: Semaphore,
 }
 
@@ -47,8 +46,7 @@ impl Lookup {
             provider,
             protocol,
             claims,
-            keep,
-            cache: Cache::default(),
+            cache: TokenCache::new(keep),
             pending: Mutex::default(),
             calls: Semaphore::new(MAX_CALLS),
         }
@@ -58,18 +56,22 @@ impl Lookup {
         self.cache.get(fingerprint, 0)
     }
 
-    pub(super) async fn ask(self: &Arc<Self>, token: &str, fingerprint: Fingerprint) -> Verdict {
+    pub(super) async fn ask(
+        self: &Arc<Self>,
+        token: &str,
+        fingerprint: Fingerprint,
+    ) -> TokenResult {
         let verdict = {
             let mut pending = self.pending.lock();
             if let Some(identity) = self.cached(&fingerprint) {
                 return Ok(identity);
             }
             if pending.len() >= MAX_PENDING_TOKENS && !pending.contains_key(&fingerprint) {
-                return Err(Refusal::Unavailable);
+                return Err(TokenError::Unavailable);
             }
             let start = || {
                 let task = tokio::spawn(self.clone().settle(token.to_owned(), fingerprint));
-                let verdict = task.map(|ended| ended.unwrap_or(Err(Refusal::Unavailable)));
+                let verdict = task.map(|ended| ended.unwrap_or(Err(TokenError::Unavailable)));
                 verdict.boxed().shared()
             };
             pending.entry(fingerprint).or_insert_with(start).clone()
@@ -77,7 +79,7 @@ impl Lookup {
         verdict.await
     }
 
-    async fn settle(self: Arc<Self>, token: String, fingerprint: Fingerprint) -> Verdict {
+    async fn settle(self: Arc<Self>, token: String, fingerprint: Fingerprint) -> TokenResult {
         let answer = timeout(self.provider.timeout, self.call(&token)).await;
         let answer = answer.context("no answer in time").flatten();
         let verdict = match answer {
@@ -91,22 +93,21 @@ impl Lookup {
 
     /// The claims, if the provider knows the token as active.
     async fn call(&self, token: &str) -> anyhow::Result<Option<Claims>> {
-        let _turn = self.calls.acquire().await?;
+        let _permit = self.calls.acquire().await?;
         match &self.protocol {
             Protocol::Introspection(it) => it.call(&self.provider, token).await,
             Protocol::Tokeninfo(it) => it.call(&self.provider, token).await,
         }
     }
 
-    fn accept(&self, claims: &Claims, fingerprint: Fingerprint) -> Verdict {
+    fn accept(&self, claims: &Claims, fingerprint: Fingerprint) -> TokenResult {
         let mut identity = self.claims.identity(claims)?;
         let expires_s = match &self.protocol {
             Protocol::Introspection(it) => it.check(claims)?,
             Protocol::Tokeninfo(it) => it.check(claims, &mut identity)?,
         };
         let identity = Arc::new(identity);
-        let entry = Entry::new(identity.clone(), expires_s, self.keep, 0);
-        self.cache.put(fingerprint, entry);
+        self.cache.put(fingerprint, 0, identity.clone(), expires_s);
         Ok(identity)
     }
 }
@@ -147,8 +148,9 @@ impl Introspection {
     }
 
     /// Gives the time of expiry.
-    fn check(&self, claims: &Claims) -> Result<Option<u64>, Refusal> {
-        let (now_s, leeway_s) = (now_s(), self.leeway.as_secs());
+    fn check(&self, claims: &Claims) -> Result<Option<u64>, TokenError> {
+        let now_s = now_s();
+        let leeway_s = self.leeway.as_secs();
         let expires_s = seconds(claims, "exp");
         let mut audiences = claims.get("aud").into_iter().flat_map(texts);
         let issuers = claims.get("iss").zip(self.issuer.as_ref());
@@ -188,10 +190,10 @@ impl Tokeninfo {
     }
 
     /// Adds what the protocol implies, and gives the time of expiry.
-    fn check(&self, claims: &Claims, identity: &mut Identity) -> Result<Option<u64>, Refusal> {
+    fn check(&self, claims: &Claims, identity: &mut Identity) -> Result<Option<u64>, TokenError> {
         let realm = claims.get("realm").and_then(Value::as_str);
         if !self.realms.is_empty() && !self.realms.iter().any(|ours| Some(&**ours) == realm) {
-            return Err(Refusal::ForeignRealm);
+            return Err(TokenError::ForeignRealm);
         }
         identity.attributes.insert(attribute("scope", "uid"));
         if let (Some("/services"), Some(uid)) = (realm, uid(claims)) {

@@ -24,7 +24,7 @@ const MAX_TOKEN_BYTES: usize = 32 * 1024;
 
 /// Why a token gives no access. No message holds any part of the token.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Refusal {
+pub enum TokenError {
     #[error("The token is refused: {0}.")]
     Invalid(&'static str),
     #[error("The token's realm has no access to this server.")]
@@ -33,13 +33,13 @@ pub enum Refusal {
     Unavailable,
 }
 
-const EXPIRED: Refusal = Refusal::Invalid("it has expired");
-const NOT_YET_VALID: Refusal = Refusal::Invalid("it is not valid yet");
-const WRONG_ISSUER: Refusal = Refusal::Invalid("it is from another issuer");
-const WRONG_AUDIENCE: Refusal = Refusal::Invalid("it is for another audience");
-const MALFORMED: Refusal = Refusal::Invalid("it is malformed");
+const EXPIRED: TokenError = TokenError::Invalid("it has expired");
+const NOT_YET_VALID: TokenError = TokenError::Invalid("it is not valid yet");
+const WRONG_ISSUER: TokenError = TokenError::Invalid("it is from another issuer");
+const WRONG_AUDIENCE: TokenError = TokenError::Invalid("it is for another audience");
+const MALFORMED: TokenError = TokenError::Invalid("it is malformed");
 
-type Verdict = Result<Arc<Identity>, Refusal>;
+type TokenResult = Result<Arc<Identity>, TokenError>;
 
 pub enum Authenticator {
     Jwt(Box<Jwt>),
@@ -47,9 +47,9 @@ pub enum Authenticator {
 }
 
 impl Authenticator {
-    pub async fn identify(&self, token: &[u8]) -> Verdict {
+    pub async fn identify(&self, token: &[u8]) -> TokenResult {
         if token.len() > MAX_TOKEN_BYTES {
-            return Err(Refusal::Invalid("it is longer than 32 KiB"));
+            return Err(TokenError::Invalid("it is longer than 32 KiB"));
         }
         let fingerprint = Fingerprint::of(token);
         let cached = match self {
@@ -63,7 +63,7 @@ impl Authenticator {
         }
     }
 
-    async fn check(&self, token: &[u8], fingerprint: Fingerprint) -> Verdict {
+    async fn check(&self, token: &[u8], fingerprint: Fingerprint) -> TokenResult {
         let token = str::from_utf8(token)
             .ok()
             .filter(|token| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()))

@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 use url::Url;
 
-use super::{Refusal, claims::Claims};
+use super::{TokenError, claims::Claims};
 
 const MAX_REPLY_BYTES: usize = 1024 * 1024;
 const WARNING_PAUSE: Duration = Duration::from_secs(10);
@@ -65,14 +65,14 @@ impl Provider {
     }
 
     /// The cause goes to the log, at a bounded rate, and not to the caller.
-    pub(super) fn failed(&self, error: &anyhow::Error) -> Refusal {
+    pub(super) fn failed(&self, error: &anyhow::Error) -> TokenError {
         let mut warned = self.warned.lock();
         if warned.is_none_or(|last| last.elapsed() >= WARNING_PAUSE) {
             *warned = Some(Instant::now());
             let error = format!("{error:#}");
             tracing::warn!(%error, "the identity provider cannot be asked");
         }
-        Refusal::Unavailable
+        TokenError::Unavailable
     }
 
     async fn discover(&self, issuer: &str, member: &str) -> anyhow::Result<Url> {

@@ -1,5 +1,5 @@
-//! Bounds what a node holds at once of request bodies and of all that is made of them. Past it,
-//! nothing queues.
+//! Bounds what a node holds at once of request bodies and of all that is made of them. Past the
+//! bound, a request is refused at once.
 
 use std::sync::{
     Arc,
@@ -7,11 +7,10 @@ use std::sync::{
 };
 
 use parking_lot::Mutex;
-use rioni_metrics::Cause;
 
 use crate::problem::Problem;
 
-const TOO_MANY_BYTES: &str = "This node has too many bytes in flight; nothing was done.";
+pub const TOO_MANY_BYTES: &str = "This node has too many bytes in flight; nothing was done.";
 
 #[derive(Clone)]
 pub struct Budget {
@@ -22,7 +21,7 @@ pub struct Budget {
 }
 
 /// One request's part of the budget, given back on drop.
-pub struct Share {
+pub struct BudgetShare {
     budget: Budget,
     bytes: usize,
     slow_bytes: usize,
@@ -31,7 +30,7 @@ pub struct Share {
 /// A share whose body has been read, and which now also counts the work on it.
 pub struct WorkShare {
     body_bytes: usize,
-    share: Mutex<Share>,
+    share: Mutex<BudgetShare>,
 }
 
 impl Budget {
@@ -48,8 +47,8 @@ impl Budget {
         (self.total_bytes - free, self.total_bytes)
     }
 
-    pub fn share(&self) -> Share {
-        Share {
+    pub fn share(&self) -> BudgetShare {
+        BudgetShare {
             budget: self.clone(),
             bytes: 0,
             slow_bytes: 0,
@@ -57,7 +56,7 @@ impl Budget {
     }
 }
 
-impl Share {
+impl BudgetShare {
     /// For a body, of which `body_bytes` have come in all.
     pub(super) fn grow_body(
         &mut self,
@@ -122,19 +121,11 @@ impl WorkShare {
     }
 
     /// Once the work is over.
-    pub fn take(&self) -> Share {
+    pub fn take(&self) -> BudgetShare {
         let mut share = self.share.lock();
         let nothing = share.budget.share();
         std::mem::replace(&mut share, nothing)
     }
-}
-
-pub fn no_room() -> Problem {
-    overloaded(TOO_MANY_BYTES)
-}
-
-fn overloaded(detail: &str) -> Problem {
-    Problem::unavailable(detail).caused_by(Cause::Overloaded)
 }
 
 fn take(free_bytes: &AtomicUsize, bytes: usize, refusal: &str) -> Result<(), Problem> {
@@ -143,16 +134,12 @@ fn take(free_bytes: &AtomicUsize, bytes: usize, refusal: &str) -> Result<(), Pro
             free.checked_sub(bytes)
         })
         .map(drop)
-        .map_err(|_| overloaded(refusal))
+        .map_err(|_| Problem::overloaded(refusal))
 }
 
-impl Drop for Share {
+impl Drop for BudgetShare {
     fn drop(&mut self) {
-        self.budget
-            .free_bytes
-            .fetch_add(self.bytes, Ordering::Relaxed);
-        self.budget
-            .free_slow_bytes
-            .fetch_add(self.slow_bytes, Ordering::Relaxed);
+        (self.budget.free_bytes).fetch_add(self.bytes, Ordering::Relaxed);
+        (self.budget.free_slow_bytes).fetch_add(self.slow_bytes, Ordering::Relaxed);
     }
 }

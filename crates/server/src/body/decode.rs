@@ -9,13 +9,13 @@ use axum::http::{HeaderMap, header};
 use bytes::Bytes;
 use rioni_model::{charset::Charset, quoted};
 
-use super::{SMALL_BYTES, Share, over_limit};
-use crate::problem::Problem;
+use super::{BudgetShare, SMALL_BYTES, over_limit};
+use crate::{headers, problem::Problem};
 
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 const ZSTD_MAGIC: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Compression {
     Gzip,
     Zstd,
@@ -23,14 +23,8 @@ pub enum Compression {
 
 impl Compression {
     pub fn of(headers: &HeaderMap) -> Result<Option<Self>, Problem> {
-        let values = headers.get_all(header::CONTENT_ENCODING).iter();
-        let names: Vec<_> = values
-            .map(|value| {
-                String::from_utf8_lossy(value.as_bytes())
-                    .trim()
-                    .to_ascii_lowercase()
-            })
-            .collect();
+        let names = headers::texts(headers, header::CONTENT_ENCODING);
+        let names = Vec::from_iter(names.map(|name| name.trim().to_ascii_lowercase()));
         match names.join(", ").as_str() {
             "" | "identity" => Ok(None),
             "gzip" | "x-gzip" => Ok(Some(Self::Gzip)),
@@ -48,7 +42,7 @@ impl Compression {
         self,
         packed: &[u8],
         limit_bytes: usize,
-        share: &mut Share,
+        share: &mut BudgetShare,
     ) -> Result<Vec<u8>, Problem> {
         let name = match self {
             Self::Gzip => "gzip",
@@ -62,7 +56,9 @@ impl Compression {
             Self::Gzip => Box::new(gzip()),
             Self::Zstd => Box::new(zstd::Decoder::with_buffer(packed).map_err(broken)?),
         };
-        let (mut plain, mut step, mut length) = (Vec::new(), [0; 32 * 1024], 0);
+        let mut plain = Vec::new();
+        let mut step = [0; 32 * 1024];
+        let mut length = 0;
         let packed_bytes = share.bytes();
         while let count @ 1.. = reader.read(&mut step).map_err(broken)? {
             length += count;
@@ -70,11 +66,7 @@ impl Compression {
                 return Err(over_limit(limit_bytes));
             }
             // zstd's window may hold all of it a second time.
-            let window_bytes = if matches!(self, Self::Zstd) {
-                length
-            } else {
-                0
-            };
+            let window_bytes = if self == Self::Zstd { length } else { 0 };
             share.grow_body(length, packed_bytes + length + window_bytes)?;
             if length <= SMALL_BYTES {
                 plain.extend_from_slice(&step[..count]);
@@ -122,7 +114,7 @@ pub fn to_utf8(
     bytes: Bytes,
     declared: Charset,
     limit_bytes: usize,
-    share: &mut Share,
+    share: &mut BudgetShare,
 ) -> Result<Bytes, Problem> {
     if bytes.starts_with(GZIP_MAGIC) || bytes.starts_with(ZSTD_MAGIC) {
         return Err(Problem::bad_request(
@@ -137,8 +129,8 @@ pub fn to_utf8(
         Ok(Cow::Borrowed(text)) => Ok(bytes.slice_ref(text.as_bytes())),
         Ok(Cow::Owned(text)) if text.len() > limit_bytes => Err(over_limit(limit_bytes)),
         Ok(Cow::Owned(text)) => share.resize(text.len()).map(|()| text.into()),
-        Err(fault) => Err(Problem::bad_request(format!(
-            "The body is {fault}: save it as UTF-8, or name its charset in Content-Type."
+        Err(error) => Err(Problem::bad_request(format!(
+            "The body is {error}: save it as UTF-8, or name its charset in Content-Type."
         ))),
     }
 }

@@ -17,7 +17,7 @@ use rioni_bus::admin::Account;
 use rioni_runtime::blocking::off_thread;
 use tokio::time::{Instant, timeout, timeout_at};
 
-pub use self::budget::{Budget, Share, WorkShare, no_room};
+pub use self::budget::{Budget, BudgetShare, TOO_MANY_BYTES, WorkShare};
 use self::decode::{Compression, declared_charset, to_utf8};
 use super::{idle::Activity, problem::Problem, server::Connection};
 
@@ -30,40 +30,34 @@ const SLOW_AFTER: Duration = Duration::from_secs(3);
 /// Up to here a body's buffer is not worth counting beyond its content.
 const SMALL_BYTES: usize = 1024 * 1024;
 
-pub struct Payload {
+pub struct RequestBody {
     pub bytes: Bytes,
     /// Keep it for as long as the bytes, or what is made of them, are in memory.
-    pub share: Share,
+    pub share: BudgetShare,
 }
 
 pub async fn read(
     request: Request,
     limit_bytes: usize,
     budget: &Budget,
-) -> Result<Payload, Problem> {
+) -> Result<RequestBody, Problem> {
     let charset = declared_charset(request.headers())?;
-    let Payload { bytes, mut share } = read_binary(request, limit_bytes, budget).await?;
+    let RequestBody { bytes, mut share } = read_binary(request, limit_bytes, budget).await?;
     let bytes = to_utf8(bytes, charset, limit_bytes, &mut share)?;
-    Ok(Payload { bytes, share })
+    Ok(RequestBody { bytes, share })
 }
 
 pub async fn read_binary(
     request: Request,
     limit_bytes: usize,
     budget: &Budget,
-) -> Result<Payload, Problem> {
+) -> Result<RequestBody, Problem> {
     let compression = Compression::of(request.headers())?;
-    let (mut share, account) = (
-        budget.share(),
-        request.extensions().get::<Account>().cloned(),
-    );
+    let mut share = budget.share();
     let (head, body) = request.into_parts();
-    let activity = head
-        .extensions
-        .get::<Connection>()
-        .map(Connection::activity);
+    let activity = head.extensions.get().map(Connection::activity);
     let received = receive(body, limit_bytes, &mut share, activity).await;
-    activity.inspect(|activity| activity.work());
+    activity.inspect(|activity| activity.mark_busy());
     let mut bytes = received?;
     if let Some(compression) = compression.filter(|_| !bytes.is_empty()) {
         (bytes, share) = off_thread(move || {
@@ -74,11 +68,22 @@ pub async fn read_binary(
         })
         .await?;
     }
-    if let Some(account) = account {
+    if let Some(account) = head.extensions.get::<Account>() {
         account.charge_bytes(bytes.len());
     }
     let bytes = bytes.into();
-    Ok(Payload { bytes, share })
+    Ok(RequestBody { bytes, share })
+}
+
+/// Bytes that keep `guard` alive until the connection has sent them.
+pub fn holding(content: impl AsRef<[u8]> + Send + 'static, guard: impl Send + 'static) -> Bytes {
+    struct Owner<Content, Guard>(Content, Guard);
+    impl<Content: AsRef<[u8]>, Guard> AsRef<[u8]> for Owner<Content, Guard> {
+        fn as_ref(&self) -> &[u8] {
+            self.0.as_ref()
+        }
+    }
+    Bytes::from_owner(Owner(content, guard))
 }
 
 /// Reads past the body of a refused request, where that costs less than a new connection.
@@ -101,7 +106,7 @@ pub async fn discard(request: Request) {
 async fn receive(
     mut body: Body,
     limit_bytes: usize,
-    share: &mut Share,
+    share: &mut BudgetShare,
     activity: Option<&Activity>,
 ) -> Result<Vec<u8>, Problem> {
     let announced = body.size_hint().lower();
@@ -112,23 +117,21 @@ async fn receive(
     let mut bytes = Vec::with_capacity(SMALL_BYTES.min(announced as usize));
     let started = Instant::now();
     loop {
-        let patience = if started.elapsed() < SLOW_AFTER {
+        let allowed = if started.elapsed() < SLOW_AFTER {
             SLOW_AFTER
         } else {
             share.count_as_slow()?;
-            activity.inspect(|activity| activity.rest());
+            activity.inspect(|activity| activity.mark_idle());
             READ_TIMEOUT + Duration::from_secs(bytes.len() as u64 / SLOWEST_BYTES_PER_SECOND)
         };
-        let frame = match timeout_at(started + patience, body.frame()).await {
+        let frame = match timeout_at(started + allowed, body.frame()).await {
             Ok(None) => return Ok(bytes),
             Ok(Some(frame)) => frame
                 .map_err(|error| Problem::bad_request(format!("The body broke off: {error}")))?,
-            Err(_) if patience == SLOW_AFTER => continue,
+            Err(_) if allowed == SLOW_AFTER => continue,
             Err(_) => {
-                return Err(Problem::new(
-                    StatusCode::REQUEST_TIMEOUT,
-                    "The body arrives too slowly.",
-                ));
+                let detail = "The body arrives too slowly.";
+                return Err(Problem::new(StatusCode::REQUEST_TIMEOUT, detail));
             }
         };
         if let Some(data) = frame.data_ref() {
@@ -145,9 +148,10 @@ fn append(
     bytes: &mut Vec<u8>,
     more: &[u8],
     most_bytes: usize,
-    share: &mut Share,
+    share: &mut BudgetShare,
 ) -> Result<(), Problem> {
-    let (length, old_capacity) = (bytes.len() + more.len(), bytes.capacity());
+    let length = bytes.len() + more.len();
+    let old_capacity = bytes.capacity();
     if length > old_capacity.max(SMALL_BYTES) {
         let capacity = (2 * old_capacity).min(most_bytes).max(length);
         share.grow_body(length, old_capacity + capacity)?;

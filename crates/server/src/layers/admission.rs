@@ -1,6 +1,6 @@
 //! Once the caller is known: its rights, its quota, and the access log.
 
-use std::sync::Arc;
+use std::{convert::Infallible, sync::Arc};
 
 use axum::{
     extract::{FromRequestParts, Request},
@@ -16,12 +16,9 @@ use tokio::time::Instant;
 use crate::{Bus, policy::RoutePolicy, problem::Problem, server::Connection};
 
 impl FromRequestParts<Arc<Bus>> for Rights {
-    type Rejection = std::convert::Infallible;
+    type Rejection = Infallible;
 
-    async fn from_request_parts(
-        parts: &mut Parts,
-        bus: &Arc<Bus>,
-    ) -> Result<Self, Self::Rejection> {
+    async fn from_request_parts(parts: &mut Parts, bus: &Arc<Bus>) -> Result<Self, Infallible> {
         Ok(rights_of(bus, &parts.extensions))
     }
 }
@@ -32,13 +29,17 @@ fn rights_of(bus: &Bus, extensions: &Extensions) -> Rights {
     (bus.registry).rights(identity.map_or(Caller::Anyone, Caller::Bearer))
 }
 
-/// A request that was let in.
-pub struct Visit {
+/// For a request that was let in.
+pub struct AccessLogLine {
     rights: Rights,
     started: Instant,
 }
 
-pub fn admit(bus: &Bus, policy: RoutePolicy, request: &mut Request) -> Result<Visit, Problem> {
+pub fn admit(
+    bus: &Bus,
+    policy: RoutePolicy,
+    request: &mut Request,
+) -> Result<AccessLogLine, Problem> {
     let rights = rights_of(bus, request.extensions());
     if let Some(quotas) = &bus.quotas
         && policy.has_quota
@@ -48,11 +49,11 @@ pub fn admit(bus: &Bus, policy: RoutePolicy, request: &mut Request) -> Result<Vi
         request.extensions_mut().insert(account);
     }
     let started = Instant::now();
-    Ok(Visit { rights, started })
+    Ok(AccessLogLine { rights, started })
 }
 
-impl Visit {
-    pub fn log(self, status: StatusCode) {
+impl AccessLogLine {
+    pub fn write(self, status: StatusCode) {
         if self.rights.gateway.has(Feature::AccessLogEnabled) {
             tracing::info!(
                 user = self.rights.name(),

@@ -10,7 +10,7 @@ use rioni_model::{access::Attribute, quoted};
 
 use crate::{
     HttpSettings,
-    auth::{Authenticator, Refusal},
+    auth::{Authenticator, TokenError},
     policy::{Access, RoutePolicy},
     problem::Problem,
 };
@@ -45,7 +45,7 @@ pub async fn check(
     settings: &HttpSettings,
     policy: RoutePolicy,
     request: &mut Request,
-) -> Result<(), Denial> {
+) -> Result<(), AuthError> {
     let access = policy.access(request.method());
     match &settings.authentication {
         Some(_) if access == Access::Open => Ok(()),
@@ -56,39 +56,43 @@ pub async fn check(
 }
 
 impl Authentication {
-    async fn admit(&self, access: Access, request: &mut Request) -> Result<(), Denial> {
+    async fn admit(&self, access: Access, request: &mut Request) -> Result<(), AuthError> {
         let token = bearer_token(request.headers())?;
-        let identity = self.tokens.identify(token).await.map_err(Denial::Token)?;
+        let identity = self
+            .tokens
+            .identify(token)
+            .await
+            .map_err(AuthError::Token)?;
         if let Some(scope) = self.scopes.as_ref().and_then(|all| all.needed(access))
             && !identity.attributes.contains(scope)
         {
-            return Err(Denial::Scope(scope.value.clone()));
+            return Err(AuthError::Scope(scope.value.clone()));
         }
         request.extensions_mut().insert(identity);
         Ok(())
     }
 }
 
-fn bearer_token(headers: &HeaderMap) -> Result<&[u8], Denial> {
+fn bearer_token(headers: &HeaderMap) -> Result<&[u8], AuthError> {
     let mut values = headers.get_all(header::AUTHORIZATION).iter();
-    let value = values.next().ok_or(Denial::NoToken)?;
+    let value = values.next().ok_or(AuthError::NoToken)?;
     if values.next().is_some() {
-        return Err(Denial::SeveralTokens);
+        return Err(AuthError::SeveralTokens);
     }
     match value.as_bytes().split_at_checked("Bearer ".len()) {
         Some((scheme, token)) if scheme.eq_ignore_ascii_case(b"Bearer ") => Ok(token.trim_ascii()),
-        _ => Err(Denial::NoToken),
+        _ => Err(AuthError::NoToken),
     }
 }
 
-pub enum Denial {
+pub enum AuthError {
     NoToken,
     SeveralTokens,
-    Token(Refusal),
+    Token(TokenError),
     Scope(String),
 }
 
-impl IntoResponse for Denial {
+impl IntoResponse for AuthError {
     fn into_response(self) -> Response {
         let unauthorized = |detail: &str| Problem::new(StatusCode::UNAUTHORIZED, detail);
         let (problem, parameters) = match self {
@@ -100,15 +104,15 @@ impl IntoResponse for Denial {
                 Problem::bad_request("The request has more than one Authorization header."),
                 r#", error="invalid_request""#.to_owned(),
             ),
-            Self::Token(refusal @ Refusal::Invalid(_)) => (
+            Self::Token(refusal @ TokenError::Invalid(_)) => (
                 unauthorized(&refusal.to_string()),
                 format!(r#", error="invalid_token", error_description="{refusal}""#),
             ),
-            Self::Token(refusal @ Refusal::ForeignRealm) => (
+            Self::Token(refusal @ TokenError::ForeignRealm) => (
                 Problem::forbidden(refusal),
                 r#", error="insufficient_scope""#.to_owned(),
             ),
-            Self::Token(refusal @ Refusal::Unavailable) => {
+            Self::Token(refusal @ TokenError::Unavailable) => {
                 return Problem::unavailable(refusal)
                     .caused_by(Cause::IdentityProvider)
                     .into_response();

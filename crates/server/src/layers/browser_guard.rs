@@ -2,11 +2,11 @@
 
 use std::net::IpAddr;
 
-use axum::http::{HeaderMap, HeaderName, header, uri::Authority};
+use axum::http::{HeaderMap, header, uri::Authority};
 use rioni_model::quoted;
 
-use super::cors::{CorsOrigin, listed_origin};
-use crate::{HttpSettings, problem::Problem};
+use super::cors::listed_origin;
+use crate::{HttpSettings, headers, problem::Problem};
 
 #[derive(Clone, Copy, Debug)]
 pub struct BrowserGuard {
@@ -18,37 +18,26 @@ pub fn check(settings: &HttpSettings, headers: &HeaderMap) -> Result<(), Problem
     if settings.authentication.is_some() {
         return Ok(());
     }
-    let verdict = settings
-        .browser_guard
-        .admit(headers, &settings.cors_origins);
-    verdict.map_err(Problem::forbidden)
-}
-
-impl BrowserGuard {
-    fn admit(self, headers: &HeaderMap, cors_origins: &[CorsOrigin]) -> Result<(), String> {
-        let text = |name: HeaderName| {
-            headers
-                .get(name)
-                .map(|value| String::from_utf8_lossy(value.as_bytes()))
-        };
-        let host = text(header::HOST);
-        if let Some(host) = host
-            .as_deref()
-            .filter(|host| self.loopback_hosts_only && !is_loopback(host))
-        {
-            return Err(format!(
-                "The Host {} is refused: with no --auth flag, this server answers only as localhost.",
-                quoted(host)
-            ));
-        }
-        match text(header::ORIGIN).filter(|_| listed_origin(cors_origins, headers).is_none()) {
-            Some(origin) if !same_origin(&origin, host.as_deref()) => Err(format!(
-                "The Origin {} is refused: other sites may call this server only if --cors-origin lists them.",
-                quoted(&origin)
-            )),
-            _ => Ok(()),
-        }
+    let host = headers::text(headers, header::HOST);
+    if let Some(host) = &host
+        && settings.browser_guard.loopback_hosts_only
+        && !is_loopback(host)
+    {
+        return Err(Problem::forbidden(format!(
+            "The Host {} is refused: with no --auth flag, this server answers only as localhost.",
+            quoted(host)
+        )));
     }
+    if let Some(origin) = headers::text(headers, header::ORIGIN)
+        && listed_origin(&settings.cors_origins, headers).is_none()
+        && !same_origin(&origin, host.as_deref())
+    {
+        return Err(Problem::forbidden(format!(
+            "The Origin {} is refused: other sites may call this server only if --cors-origin lists them.",
+            quoted(&origin)
+        )));
+    }
+    Ok(())
 }
 
 fn same_origin(origin: &str, host: Option<&str>) -> bool {

@@ -14,6 +14,8 @@ use futures_util::{StreamExt, stream};
 use hyper::body::Body as _;
 use rioni_runtime::blocking::off_thread_if_large;
 
+use crate::{body::holding, headers};
+
 const WORTHWHILE_BYTES: u64 = 256;
 const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
 const LAST_BLOCK: [u8; 2] = [3, 0];
@@ -24,28 +26,13 @@ thread_local! {
     static DEFLATE: RefCell<Compress> = RefCell::new(Compress::new(Compression::fast(), false));
 }
 
-/// The plain chunk counts against a budget for as long as it lives, so it stays until this is sent.
-struct Packed {
-    packed: Bytes,
-    _plain: Bytes,
-}
-
-impl AsRef<[u8]> for Packed {
-    fn as_ref(&self) -> &[u8] {
-        &self.packed
-    }
-}
-
 pub fn is_wanted(request: &Request) -> bool {
     matches!(*request.method(), Method::GET | Method::POST) && accepts_gzip(request.headers())
 }
 
 pub fn compress(mut response: Response) -> Response {
-    let small = response
-        .body()
-        .size_hint()
-        .upper()
-        .is_some_and(|bytes| bytes < WORTHWHILE_BYTES);
+    let most_bytes = response.body().size_hint().upper();
+    let small = most_bytes.is_some_and(|bytes| bytes < WORTHWHILE_BYTES);
     // Some clients read the body of a refusal without looking at its encoding.
     if small || response.status() != axum::http::StatusCode::OK {
         return response;
@@ -58,11 +45,7 @@ pub fn compress(mut response: Response) -> Response {
 }
 
 fn accepts_gzip(headers: &HeaderMap) -> bool {
-    let values = headers
-        .get_all(header::ACCEPT_ENCODING)
-        .iter()
-        .filter_map(|value| value.to_str().ok());
-    values.flat_map(|value| value.split(',')).any(|entry| {
+    headers::entries(headers, header::ACCEPT_ENCODING).any(|entry| {
         let (name, weight) = entry.split_once(';').unwrap_or((entry, ""));
         let refused = weight
             .trim()
@@ -78,14 +61,10 @@ fn gzipped(body: Body) -> Body {
         match plain.next().await {
             Some(Ok(chunk)) => {
                 crc.update(&chunk);
-                let packed = off_thread_if_large(chunk.len(), move || {
-                    let packed = deflate(&chunk)?;
-                    Ok::<_, flate2::CompressError>(Bytes::from_owner(Packed {
-                        packed,
-                        _plain: chunk,
-                    }))
-                })
-                .await;
+                // The plain chunk counts against a budget while it lives, so it stays until this is sent.
+                let bytes = chunk.len();
+                let pack = move || deflate(&chunk).map(|packed| holding(packed, chunk));
+                let packed = off_thread_if_large(bytes, pack).await;
                 Some((packed.map_err(axum::Error::new), Some((plain, crc))))
             }
             Some(Err(error)) => Some((Err(error), None)),
@@ -104,7 +83,7 @@ fn gzipped(body: Body) -> Body {
     Body::from_stream(stream::iter([Ok(Bytes::from_static(&GZIP_HEADER))]).chain(chunks))
 }
 
-fn deflate(plain: &[u8]) -> Result<Bytes, flate2::CompressError> {
+fn deflate(plain: &[u8]) -> Result<Vec<u8>, flate2::CompressError> {
     DEFLATE.with_borrow_mut(|deflate| {
         deflate.reset();
         let mut packed = Vec::new();
@@ -117,7 +96,7 @@ fn deflate(plain: &[u8]) -> Result<Bytes, flate2::CompressError> {
                 FlushCompress::Sync,
             )?;
         }
-        Ok(packed.into())
+        Ok(packed)
     })
 }
 

@@ -10,19 +10,22 @@ use rioni_metrics::{Cause, Traffic};
 
 const METHODS: [&str; 7] = ["POST", "GET", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"];
 
-pub struct Tally {
+/// A caller can make up methods, but must not make up labels or the names of spans.
+pub fn known_method(request: &Request) -> Option<&'static str> {
+    METHODS.into_iter().find(|known| request.method() == *known)
+}
+
+pub struct RequestTimer {
     route: Option<MatchedPath>,
     method: &'static str,
     started: Instant,
 }
 
-impl Tally {
+impl RequestTimer {
     pub fn start(request: &Request) -> Self {
-        let method = request.method().as_str();
-        let method = METHODS.into_iter().find(|known| *known == method);
         Self {
             route: request.extensions().get().cloned(),
-            method: method.unwrap_or("other"),
+            method: known_method(request).unwrap_or("other"),
             started: Instant::now(),
         }
     }

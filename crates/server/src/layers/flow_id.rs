@@ -14,7 +14,14 @@ pub const HEADER: HeaderName = HeaderName::from_static("x-flow-id");
 const MAX_BYTES: usize = 1024;
 
 #[derive(Clone)]
-pub struct FlowId(pub String);
+pub struct FlowId(String);
+
+impl FlowId {
+    pub fn of(request: &Request) -> String {
+        let id = request.extensions().get::<Self>();
+        id.expect("the layer adds it to every request").0.clone()
+    }
+}
 
 pub async fn attach<Served>(mut request: Request, serve: impl FnOnce(Request) -> Served) -> Response
 where

@@ -6,32 +6,20 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
 use tokio::sync::Semaphore;
 
 use crate::{
-    body::{Budget, Share},
+    body::{Budget, holding},
     policy::ReplySize,
     problem::Problem,
 };
 
 /// A socket takes this much at once.
 const SMALL_BYTES: u64 = 64 * 1024;
-/// Their size is known only once they are made.
+/// A listing's size is known only once it is made, so only a few are made at once.
 static LISTINGS: Semaphore = Semaphore::const_new(2);
-
-struct Counted {
-    content: Bytes,
-    _share: Share,
-}
-
-impl AsRef<[u8]> for Counted {
-    fn as_ref(&self) -> &[u8] {
-        &self.content
-    }
-}
 
 /// A large reply counts as in flight until its client has taken it.
 pub async fn serve(budget: &Budget, size: ReplySize, request: Request, next: Next) -> Response {
@@ -50,11 +38,9 @@ pub async fn serve(budget: &Budget, size: ReplySize, request: Request, next: Nex
 async fn count(budget: &Budget, response: Response) -> Result<Response, Problem> {
     let (head, body) = response.into_parts();
     let content = body.collect().await.map_err(Problem::unavailable)?;
-    let (content, mut share) = (content.to_bytes(), budget.share());
+    let content = content.to_bytes();
+    let mut share = budget.share();
     share.count_reply(content.len())?;
-    let counted = Bytes::from_owner(Counted {
-        content,
-        _share: share,
-    });
+    let counted = holding(content, share);
     Ok(Response::from_parts(head, Body::from(counted)))
 }

@@ -27,7 +27,7 @@ pub use self::{
     browser_guard::BrowserGuard,
     cors::CorsOrigin,
     flow_id::{FlowId, attach as attach_flow_id},
-    traces::context_to_hand_on,
+    traces::context_for_events,
 };
 use super::{
     Bus, event_source, extract::KeptShare, policy::RoutePolicy, problem::Problem, routes::console,
@@ -43,7 +43,7 @@ pub async fn around_route(
 ) -> Response {
     let tracer = bus.settings.tracer.as_ref().filter(|_| policy.is_traced);
     let span = tracer.and_then(|tracer| traces::begin(tracer, &mut request));
-    let tally = counting::Tally::start(&request);
+    let timer = counting::RequestTimer::start(&request);
     // CORS headers and the flow id must be on refusals too.
     let origins = &bus.settings.cors_origins;
     let origin = cors::listed_origin(origins, request.headers()).cloned();
@@ -54,7 +54,7 @@ pub async fn around_route(
     if let Some(span) = span {
         span.end(&response);
     }
-    tally.finish(&bus.traffic, &response);
+    timer.finish(&bus.traffic, &response);
     // Only now, so that metrics and traces show the refusal.
     if is_event_source {
         response = Box::pin(event_source::keep_trying(response)).await;
@@ -75,10 +75,10 @@ async fn check_and_serve(
     }
     browser_guard::check(&bus.settings, request.headers())?;
     authentication::check(&bus.settings, policy, &mut request).await?;
-    let visit = admission::admit(bus, policy, &mut request)?;
+    let log_line = admission::admit(bus, policy, &mut request)?;
     let wants_gzip = compression::is_wanted(&request);
     let response = finish_changes(bus, policy, request, next).await;
-    visit.log(response.status());
+    log_line.write(response.status());
     Ok(if wants_gzip {
         compression::compress(response)
     } else {

@@ -2,7 +2,7 @@
 
 use axum::{
     extract::{MatchedPath, Request},
-    http::{HeaderMap, Method},
+    http::HeaderMap,
     response::Response,
 };
 use opentelemetry::{
@@ -12,13 +12,14 @@ use opentelemetry::{
 use opentelemetry_sdk::trace::{SdkTracer, Span};
 use rioni_model::trace_context::{TRACEPARENT, TRACESTATE, TraceContext};
 
-use super::flow_id;
+use super::{counting::known_method, flow_id};
+use crate::headers;
 
 /// Ends when it is dropped, so also if the client hangs up.
 pub struct RequestSpan(Box<Span>);
 
 /// The context that the request's events carry: of its own span if it has one, else the caller's.
-pub fn context_to_hand_on(request: &Request) -> Option<TraceContext> {
+pub fn context_for_events(request: &Request) -> Option<TraceContext> {
     let own = request.extensions().get::<TraceContext>().cloned();
     own.or_else(|| callers_context(request.headers()))
 }
@@ -26,15 +27,14 @@ pub fn context_to_hand_on(request: &Request) -> Option<TraceContext> {
 fn callers_context(headers: &HeaderMap) -> Option<TraceContext> {
     let mut parents = headers.get_all(TRACEPARENT).iter();
     let parent = parents.next().filter(|_| parents.next().is_none())?;
-    let states = headers.get_all(TRACESTATE).iter();
-    let states = Vec::from_iter(states.map(|state| String::from_utf8_lossy(state.as_bytes())));
+    let states = Vec::from_iter(headers::texts(headers, TRACESTATE));
     TraceContext::parse(parent.to_str().ok()?, &states.join(","))
 }
 
 pub fn begin(tracer: &SdkTracer, request: &mut Request) -> Option<RequestSpan> {
     let caller = callers_context(request.headers());
     let parent = caller.as_ref().map_or_else(Context::new, remote_parent);
-    let method = method_name(request.method());
+    let method = known_method(request).unwrap_or("_OTHER");
     let mut name = method.to_owned();
     let mut attributes = vec![KeyValue::new("http.request.method", name.clone())];
     if let Some(route) = request.extensions().get::<MatchedPath>() {
@@ -64,9 +64,8 @@ impl RequestSpan {
         let (span, status) = (&mut self.0, response.status());
         let code = i64::from(status.as_u16());
         span.set_attribute(KeyValue::new("http.response.status_code", code));
-        if let Some(flow_id) = response.headers().get(flow_id::HEADER) {
-            let flow_id = String::from_utf8_lossy(flow_id.as_bytes()).into_owned();
-            span.set_attribute(KeyValue::new("flow_id", flow_id));
+        if let Some(flow_id) = headers::text(response.headers(), flow_id::HEADER) {
+            span.set_attribute(KeyValue::new("flow_id", flow_id.into_owned()));
         }
         if status.is_server_error() {
             span.set_status(Status::error(""));
@@ -83,12 +82,4 @@ fn remote_parent(caller: &TraceContext) -> Context {
         true,
         state.unwrap_or_default(),
     ))
-}
-
-/// A caller can make up methods, but must not make up names of spans.
-fn method_name(method: &Method) -> &str {
-    match method.as_str() {
-        known @ ("GET" | "HEAD" | "POST" | "PUT" | "PATCH" | "DELETE" | "OPTIONS") => known,
-        _ => "_OTHER",
-    }
 }

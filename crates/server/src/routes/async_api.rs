@@ -6,7 +6,6 @@ use axum::{
     http::header,
     response::{IntoResponse, Response},
 };
-use bytes::Bytes;
 use rioni_bus::registry::AsyncApi;
 use rioni_model::{
     event_type::EventType,
@@ -14,31 +13,16 @@ use rioni_model::{
     rights::{Right, Rights},
 };
 use rioni_runtime::blocking::off_thread;
-use tokio::{
-    sync::{Semaphore, SemaphorePermit},
-    time::timeout,
-};
+use tokio::{sync::Semaphore, time::timeout};
 
-use crate::{Bus, State, extract::Query, problem::Problem};
+use crate::{Bus, State, body, extract::Query, problem::Problem};
 
 const MAX_BYTES: usize = 64 * 1024 * 1024;
 const MAX_NAMES: usize = 100;
 const PAGE: i64 = 100;
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 /// How many documents a node writes or sends at once.
-static TURNS: Semaphore = Semaphore::const_new(2);
-
-/// Holds its turn until the last byte is sent.
-struct Sending {
-    text: String,
-    _turn: SemaphorePermit<'static>,
-}
-
-impl AsRef<[u8]> for Sending {
-    fn as_ref(&self) -> &[u8] {
-        self.text.as_bytes()
-    }
-}
+static DOCUMENTS: Semaphore = Semaphore::const_new(2);
 
 /// Describe event types in AsyncAPI 3.
 ///
@@ -57,7 +41,7 @@ pub async fn get_async_api_document(
     Query(query): Query<Vec<(String, String)>>,
 ) -> Result<Response, Problem> {
     let names = names(&query)?;
-    let Ok(Ok(turn)) = timeout(LONGEST_WAIT, TURNS.acquire()).await else {
+    let Ok(Ok(permit)) = timeout(LONGEST_WAIT, DOCUMENTS.acquire()).await else {
         return Err(Problem::unavailable(
             "This node is busy with other AsyncAPI documents.",
         ));
@@ -72,13 +56,12 @@ pub async fn get_async_api_document(
         extend(AsyncApi::default(), named).await?
     };
     let text = off_thread(move || document.into_json()).await;
-    let body = Bytes::from_owner(Sending { text, _turn: turn });
+    let body = body::holding(text, permit);
     Ok(([(header::CONTENT_TYPE, "application/json")], body).into_response())
 }
 
 fn names(query: &[(String, String)]) -> Result<BTreeSet<EventTypeName>, Problem> {
-    let invalid =
-        |cause| Problem::bad_request(format!("The query is not valid: event_type: {cause}"));
+    let invalid = |cause| Problem::bad_query("event_type", cause);
     let given = query.iter().filter(|(key, _)| key == "event_type");
     let names: Result<BTreeSet<EventTypeName>, _> = given.map(|(_, name)| name.parse()).collect();
     match names {
@@ -89,7 +72,8 @@ fn names(query: &[(String, String)]) -> Result<BTreeSet<EventTypeName>, Problem>
 }
 
 async fn of_all(bus: &Bus, rights: &Rights) -> Result<AsyncApi, Problem> {
-    let (mut document, mut after) = (AsyncApi::default(), String::new());
+    let mut document = AsyncApi::default();
+    let mut after = String::new();
     loop {
         let mut page = bus.registry.list_after(&after, PAGE).await?;
         let Some(last) = page.last() else {

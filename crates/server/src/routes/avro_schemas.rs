@@ -9,7 +9,7 @@ use rioni_model::quoted;
 use rioni_payload::schema::avro::{Message, WIRE_VERSIONS};
 use utoipa::IntoParams;
 
-use crate::{extract::Last, problem::Problem};
+use crate::{extract::LastSegment, problem::Problem};
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Path)]
@@ -25,7 +25,9 @@ struct BatchPath {
     (status = 200, description = "Oldest first.", body = BatchSchemas),
     (status = 404, description = "No such schema."),
 ))]
-pub async fn list_avro_schemas(Last(name): Last) -> Result<Json<BatchSchemas>, Problem> {
+pub async fn list_avro_schemas(
+    LastSegment(name): LastSegment,
+) -> Result<Json<BatchSchemas>, Problem> {
     let items = versions(&name)?.collect();
     Ok(Json(BatchSchemas { items }))
 }

@@ -12,18 +12,22 @@ use rioni_payload::{
 };
 use rioni_runtime::{blocking::off_thread_if_large, clock};
 
-use crate::{body::Payload, extract::media_type, problem::Problem};
+use crate::{
+    body::RequestBody,
+    headers::{self, CURL_DEFAULT, media_type},
+    problem::Problem,
+};
 
 /// Any other `ce-` header may be one that a plain publisher passes on.
 const REQUIRED_HEADERS: [&str; 4] = ["ce-specversion", "ce-id", "ce-source", "ce-type"];
 /// The shortest CloudEvent, and about what its metadata is longer than its attributes.
 const LEAST_EVENT_BYTES: usize = 48;
 const ADDED_BYTES: usize = 256;
-const CURL_DEFAULT: &str = "application/x-www-form-urlencoded";
 
 /// `None` for a plain batch.
 pub fn form(headers: &HeaderMap) -> Result<Option<Form>, Problem> {
     let media_type = media_type(headers);
+    let has = |name: &str| headers.contains_key(name);
     match media_type.as_str() {
         STRUCTURED_MEDIA_TYPE => Ok(Some(Form::Structured)),
         BATCH_MEDIA_TYPE => Ok(Some(Form::Batch)),
@@ -33,17 +37,11 @@ pub fn form(headers: &HeaderMap) -> Result<Option<Form>, Problem> {
                 quoted(other)
             )))
         }
-        _ if !REQUIRED_HEADERS
-            .iter()
-            .any(|name| headers.contains_key(*name)) =>
-        {
-            Ok(None)
-        }
+        _ if !REQUIRED_HEADERS.into_iter().any(has) => Ok(None),
         "" | CURL_DEFAULT => Ok(Some(binary(headers, None))),
         _ => {
-            let sent = headers.get(header::CONTENT_TYPE);
-            let sent = sent.map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
-            Ok(Some(binary(headers, sent)))
+            let sent = headers::text(headers, header::CONTENT_TYPE);
+            Ok(Some(binary(headers, sent.map(String::from))))
         }
     }
 }
@@ -62,13 +60,13 @@ fn binary(headers: &HeaderMap, content_type: Option<String>) -> Form {
 /// Gives a plain batch and, if the body was not one, a digest of what was sent.
 pub async fn convert(
     form: Option<Form>,
-    payload: Payload,
+    payload: RequestBody,
     limits: BatchLimits,
-) -> Result<(Payload, Option<Bytes>), Problem> {
+) -> Result<(RequestBody, Option<Bytes>), Problem> {
     let Some(form) = form else {
         return Ok((payload, None));
     };
-    let Payload { bytes, mut share } = payload;
+    let RequestBody { bytes, mut share } = payload;
     let sent_bytes = bytes.len();
     let most_events = (sent_bytes / LEAST_EVENT_BYTES + 1).min(limits.batch_events);
     let batch_bytes = (sent_bytes + most_events * ADDED_BYTES).min(limits.batch_bytes);
@@ -79,7 +77,7 @@ pub async fn convert(
     let (batch, digest) = off_thread_if_large(sent_bytes, work).await?;
     share.resize(batch.len())?;
     let bytes = batch.into();
-    Ok((Payload { bytes, share }, Some(digest)))
+    Ok((RequestBody { bytes, share }, Some(digest)))
 }
 
 fn checked_batch(form: &Form, body: &[u8], limits: BatchLimits) -> Result<String, CloudEventError> {
@@ -114,15 +112,4 @@ fn digest(form: &Form, body: &[u8]) -> Bytes {
         context.update(part);
     }
     Bytes::copy_from_slice(context.finish().as_ref())
-}
-
-impl From<CloudEventError> for Problem {
-    fn from(error: CloudEventError) -> Self {
-        match error {
-            CloudEventError::Malformed(cause) => Self::bad_request(cause),
-            CloudEventError::Invalid(cause) => Self::unprocessable(cause),
-            CloudEventError::NotJson(cause) => Self::unsupported(cause),
-            CloudEventError::TooLarge(cause) => Self::too_large(cause),
-        }
-    }
 }

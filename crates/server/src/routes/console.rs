@@ -54,29 +54,26 @@ pub fn add_to(routes: Routes) -> Routes {
 }
 
 async fn settings(bus: State) -> Response {
-    (
-        [(header::CACHE_CONTROL, "no-store")],
-        Json(&bus.settings.console),
-    )
-        .into_response()
+    let head = [(header::CACHE_CONTROL, "no-store")];
+    (head, Json(&bus.settings.console)).into_response()
 }
 
 async fn file(bus: State, uri: Uri, headers: HeaderMap) -> Result<Response, Problem> {
-    let wanted = if uri.path() == ROOT {
-        "/console/index.html"
-    } else {
-        uri.path()
+    let wanted = match uri.path() {
+        ROOT => "/console/index.html",
+        path => path,
     };
     let missing = || Problem::not_found(format!("The console has no file {}.", quoted(wanted)));
-    let file = wanted
-        .strip_prefix(ROOT)
-        .and_then(Files::get)
-        .ok_or_else(missing)?;
+    // `Files::get` would take a backslash for a slash.
+    let name = wanted.strip_prefix(ROOT).filter(|it| !it.contains('\\'));
+    let file = name.and_then(Files::get).ok_or_else(missing)?;
     let media_type = match wanted.rsplit('.').next() {
         Some("html") => "text/html; charset=utf-8",
         Some("css") => "text/css; charset=utf-8",
         Some("svg") => "image/svg+xml",
-        _ => "text/javascript; charset=utf-8",
+        Some("js") => "text/javascript; charset=utf-8",
+        // A stray file in the folder is embedded too.
+        _ => return Err(missing()),
     };
     let policy = bus.settings.console.policy();
     let head = [
@@ -95,11 +92,8 @@ async fn file(bus: State, uri: Uri, headers: HeaderMap) -> Result<Response, Prob
 
 impl ConsoleSettings {
     fn policy(&self) -> String {
-        let origins = String::from_iter(
-            self.origins
-                .iter()
-                .map(|origin| format!(" {}", origin.ascii_serialization())),
-        );
+        let origins = self.origins.iter().map(url::Origin::ascii_serialization);
+        let origins = String::from_iter(origins.map(|origin| format!(" {origin}")));
         format!(
             "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'{origins}; \
              base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"

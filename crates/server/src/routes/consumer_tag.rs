@@ -4,14 +4,10 @@ use axum::http::HeaderMap;
 use rioni_model::quoted;
 use uuid::Uuid;
 
-use crate::problem::Problem;
+use crate::{headers, problem::Problem};
 
 pub fn addressee(headers: &HeaderMap) -> Result<Option<Uuid>, Problem> {
-    let values: Vec<_> = headers
-        .get_all("x-consumer-tag")
-        .iter()
-        .map(|value| String::from_utf8_lossy(value.as_bytes()))
-        .collect();
+    let values = Vec::from_iter(headers::texts(headers, "x-consumer-tag"));
     if values.is_empty() {
         return Ok(None);
     }

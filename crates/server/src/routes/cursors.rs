@@ -33,11 +33,9 @@ pub async fn measure_distances(
     Array(queries): Array<DistanceQuery>,
 ) -> Result<Json<Vec<Distance>>, Problem> {
     let loaded = bus.registry.load_for(&name, &rights, Right::View).await?;
-    require_filled(
-        queries
-            .iter()
-            .flat_map(|query| [&query.initial_cursor, &query.final_cursor]),
-    )?;
+    for query in &queries {
+        require_filled([&query.initial_cursor, &query.final_cursor])?;
+    }
     Ok(Json(bus.streams.distances(&loaded, queries).await?))
 }
 
@@ -83,10 +81,8 @@ pub async fn shift_cursors(
 
 /// Nakadi answers 400 for an empty field here, as for a missing one.
 fn require_filled<'a>(cursors: impl IntoIterator<Item = &'a Cursor>) -> Result<(), Problem> {
-    if cursors
-        .into_iter()
-        .any(|cursor| cursor.partition.is_empty() || cursor.offset.is_empty())
-    {
+    let is_blank = |cursor: &Cursor| cursor.partition.is_empty() || cursor.offset.is_empty();
+    if cursors.into_iter().any(is_blank) {
         return Err(Problem::bad_request(
             "A cursor's partition and offset must not be empty.",
         ));

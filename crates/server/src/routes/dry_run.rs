@@ -39,9 +39,7 @@ fn is_asked_for(uri: &Uri) -> Result<bool, Problem> {
     for (_, value) in form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes())
         .filter(|(name, _)| name == NAME)
     {
-        let unreadable = |error: serde::de::value::Error| {
-            Problem::bad_request(format!("The query is not valid: {NAME}: {error}"))
-        };
+        let unreadable = |error: serde::de::value::Error| Problem::bad_query(NAME, error);
         asked |=
             value.is_empty() || lenient::flag(value.into_deserializer()).map_err(unreadable)?;
     }
@@ -60,9 +58,8 @@ pub fn refuse_where_unknown(handlers: Handlers, item: &PathItem) -> Handlers {
         let is_known = known.contains(request.method());
         async move {
             if request.method() != Method::GET && is_asked_for(request.uri())? && !is_known {
-                return Err(Problem::bad_request(format!(
-                    "This route has no {NAME}; nothing was done."
-                )));
+                let detail = format!("This route has no {NAME}; nothing was done.");
+                return Err(Problem::bad_request(detail));
             }
             Ok(next.run(request).await)
         }

@@ -31,24 +31,16 @@ pub async fn list_event_types(
     bus: State,
     Query(filter): Query<EventTypeQuery>,
 ) -> Result<Json<Vec<EventType>>, Problem> {
-    let writer: Option<Attribute> = filter
-        .writer
-        .as_deref()
-        .map(str::parse)
-        .transpose()
-        .map_err(|cause| {
-            Problem::bad_request(format!("The query is not valid: writer: {cause}"))
-        })?;
+    let writer = filter.writer.as_deref().map(str::parse::<Attribute>);
+    let writer = (writer.transpose()).map_err(|cause| Problem::bad_query("writer", cause))?;
     let mut all = bus.registry.list().await?;
     if let Some(owner) = filter.owning_application {
         all.retain(|event_type| event_type.owning_application == owner);
     }
     if let Some(writer) = writer {
         all.retain(|event_type| {
-            event_type
-                .authorization
-                .as_ref()
-                .is_some_and(|section| section.writers.contains(&writer))
+            let section = event_type.authorization.as_ref();
+            section.is_some_and(|section| section.writers.contains(&writer))
         });
     }
     Ok(Json(all))
@@ -77,12 +69,8 @@ pub async fn create_event_type(
         return Ok(verdict(outcome, &unknown));
     }
     let new = &outcome.event_type;
-    bus.audit
-        .record(
-            &rights,
-            AuditEntry::new(Resource::EventType, &new.name, None, Some(new)),
-        )
-        .await;
+    let entry = AuditEntry::new(Resource::EventType, &new.name, None, Some(new));
+    bus.audit.record(&rights, entry).await;
     Ok((StatusCode::CREATED, changed(outcome, &rights)).into_response())
 }
 
@@ -91,20 +79,13 @@ fn verdict(mut outcome: Outcome, unknown: &UnknownMembers) -> Response {
     (Warnings(outcome.warnings.clone()), Json(outcome)).into_response()
 }
 
-fn changed(
-    Outcome {
-        event_type,
-        warnings,
-    }: Outcome,
-    rights: &Rights,
-) -> Response {
-    if rights
-        .gateway
-        .has(Feature::ReturnBodyOnCreateUpdateEventType)
-    {
-        return (Warnings(warnings), Json(event_type)).into_response();
+fn changed(outcome: Outcome, rights: &Rights) -> Response {
+    let has_body = (rights.gateway).has(Feature::ReturnBodyOnCreateUpdateEventType);
+    let warnings = Warnings(outcome.warnings);
+    if has_body {
+        return (warnings, Json(outcome.event_type)).into_response();
     }
-    (Warnings(warnings), ()).into_response()
+    (warnings, ()).into_response()
 }
 
 /// Get an event type.
@@ -117,9 +98,8 @@ pub async fn get_event_type(
     rights: Rights,
     Named(name): Named,
 ) -> Result<Json<EventType>, Problem> {
-    Ok(Json(
-        bus.registry.get_for(&name, &rights, Right::View).await?,
-    ))
+    let event_type = bus.registry.get_for(&name, &rights, Right::View).await?;
+    Ok(Json(event_type))
 }
 
 /// Replace an event type.
@@ -145,12 +125,8 @@ pub async fn update_event_type(
     if dry_run {
         return Ok(verdict(outcome, &unknown));
     }
-    bus.audit
-        .record(
-            &rights,
-            AuditEntry::event_type_changed(&old, &outcome.event_type),
-        )
-        .await;
+    let entry = AuditEntry::event_type_changed(&old, &outcome.event_type);
+    bus.audit.record(&rights, entry).await;
     Ok(changed(outcome, &rights))
 }
 
@@ -167,19 +143,11 @@ pub async fn delete_event_type(
 ) -> Result<(), Problem> {
     let (old, subscriptions) = bus.registry.delete(&name, &rights).await?;
     for gone in &subscriptions {
-        bus.audit
-            .record(
-                &rights,
-                AuditEntry::new(Resource::Subscription, gone.id, Some(gone), None),
-            )
-            .await;
+        let entry = AuditEntry::new(Resource::Subscription, gone.id, Some(gone), None);
+        bus.audit.record(&rights, entry).await;
     }
-    bus.audit
-        .record(
-            &rights,
-            AuditEntry::new(Resource::EventType, name, Some(&old), None),
-        )
-        .await;
+    let entry = AuditEntry::new(Resource::EventType, name, Some(&old), None);
+    bus.audit.record(&rights, entry).await;
     Ok(())
 }
 
@@ -208,9 +176,8 @@ pub async fn set_partition_count(
         .subscriptions
         .repartition(&name, count.try_into().unwrap_or(0), &rights)
         .await?;
-    bus.audit
-        .record(&rights, AuditEntry::event_type_changed(&old, &new))
-        .await;
+    let entry = AuditEntry::event_type_changed(&old, &new);
+    bus.audit.record(&rights, entry).await;
     let warnings = Warnings(placement_warnings(Some(&old), &new));
     Ok((StatusCode::NO_CONTENT, warnings, ()))
 }

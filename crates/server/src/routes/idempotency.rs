@@ -1,7 +1,7 @@
 //! `Idempotency-Key`, which makes a publish safe to repeat.
 
-use axum::http::{HeaderMap, HeaderName, StatusCode};
-use rioni_bus::publish::{ClaimError, IdempotencyKey, KeyError};
+use axum::http::{HeaderMap, HeaderName};
+use rioni_bus::publish::{IdempotencyKey, KeyError};
 use utoipa::IntoParams;
 
 use crate::problem::Problem;
@@ -28,15 +28,5 @@ impl KeyHeader {
         };
         key.map(|key| Self { key })
             .map_err(|rule| Problem::bad_request(format!("Idempotency-Key {rule}.")))
-    }
-}
-
-impl From<ClaimError> for Problem {
-    fn from(error: ClaimError) -> Self {
-        match error {
-            ClaimError::OtherRequest => Self::unprocessable(error),
-            ClaimError::InProgress => Self::conflict(error).passing_soon(),
-            ClaimError::Unknowable(_) => Self::new(StatusCode::GONE, error),
-        }
     }
 }

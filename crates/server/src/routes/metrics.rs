@@ -76,10 +76,8 @@ pub async fn get_metrics(
 ) -> impl IntoResponse {
     let vary = [(header::VARY, "accept")];
     if let Some(format) = scrape::wanted_format(&headers) {
-        return (
-            vary,
-            scrape::reply(format, move |sheet| scrape::report(&bus, sheet)).await,
-        );
+        let reply = scrape::reply(format, move |sheet| scrape::report(&bus, sheet));
+        return (vary, reply.await);
     }
     let mut metrics = Metrics::new();
     for (name, counters) in bus.registry.all_counters() {

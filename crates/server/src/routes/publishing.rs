@@ -16,10 +16,7 @@ use rioni_metrics::Cause;
 use rioni_model::{
     gateway::Feature, name::EventTypeName, rights::Rights, system_types::SystemType,
 };
-use rioni_payload::{
-    PayloadFormat,
-    batch::{BatchError, BatchKind},
-};
+use rioni_payload::{PayloadFormat, batch::BatchKind};
 use utoipa::IntoResponses;
 
 use super::{
@@ -28,9 +25,11 @@ use super::{
 };
 use crate::{
     Bus, State,
-    body::{self, Share, WorkShare},
-    extract::{Named, media_type},
-    layers::{FlowId, context_to_hand_on},
+    body::{self, BudgetShare, WorkShare},
+    errors,
+    extract::Named,
+    headers::media_type,
+    layers::{FlowId, context_for_events},
     problem::Problem,
 };
 
@@ -53,7 +52,7 @@ pub enum PublishReply {
 
 impl PublishReply {
     /// A long list is written as the client takes it, and counts against `share` until then.
-    fn send(self, mut share: Share) -> Result<Response, Problem> {
+    fn send(self, mut share: BudgetShare) -> Result<Response, Problem> {
         let (status, cause, items) = match self {
             Self::Stored => return Ok(StatusCode::OK.into_response()),
             Self::Partly(items) => (StatusCode::MULTI_STATUS, None, items),
@@ -75,7 +74,7 @@ impl PublishReply {
     }
 }
 
-fn in_pieces(items: Vec<PublishItem>, share: Share) -> Body {
+fn in_pieces(items: Vec<PublishItem>, share: BudgetShare) -> Body {
     let starts = (0..items.len()).step_by(ITEMS_PER_PIECE);
     Body::from_stream(stream::iter(starts.map(move |start| {
         let _counted = &share;
@@ -116,19 +115,9 @@ pub async fn publish_events(
     rights: Rights,
     Named(name): Named,
     DryRun { dry_run }: DryRun,
-    Extension(flow_id): Extension<FlowId>,
     request: Request,
 ) -> Response {
-    publish(
-        &bus,
-        rights,
-        name,
-        BatchKind::Events,
-        dry_run,
-        flow_id,
-        request,
-    )
-    .await
+    publish(&bus, rights, name, BatchKind::Events, dry_run, request).await
 }
 
 /// Delete keys from a compacted event type.
@@ -145,19 +134,9 @@ pub async fn delete_events(
     rights: Rights,
     Named(name): Named,
     DryRun { dry_run }: DryRun,
-    Extension(flow_id): Extension<FlowId>,
     request: Request,
 ) -> Response {
-    publish(
-        &bus,
-        rights,
-        name,
-        BatchKind::Tombstones,
-        dry_run,
-        flow_id,
-        request,
-    )
-    .await
+    publish(&bus, rights, name, BatchKind::Tombstones, dry_run, request).await
 }
 
 async fn publish(
@@ -166,11 +145,10 @@ async fn publish(
     name: EventTypeName,
     kind: BatchKind,
     dry_run: bool,
-    flow_id: FlowId,
     request: Request,
 ) -> Response {
     let key = request.headers().get(idempotency::KEY).cloned();
-    let mut reply = attempt(bus, rights, name.clone(), kind, dry_run, flow_id, request)
+    let mut reply = attempt(bus, rights, name.clone(), kind, dry_run, request)
         .await
         .into_response();
     // It tells a client that the key is honoured: other servers pass over it.
@@ -189,27 +167,24 @@ async fn attempt(
     event_type: EventTypeName,
     kind: BatchKind,
     dry_run: bool,
-    FlowId(flow_id): FlowId,
     request: Request,
 ) -> Result<Response, Problem> {
     let request = unless_overloaded(bus, request).await?;
     let format = PayloadFormat::of_media_type(&media_type(request.headers()));
-    let addressee = if kind == BatchKind::Events {
-        consumer_tag::addressee(request.headers())?
-    } else {
-        None
+    let addressee = match kind {
+        BatchKind::Events => consumer_tag::addressee(request.headers())?,
+        BatchKind::Tombstones => None,
     };
     let KeyHeader { key } = KeyHeader::of(request.headers())?;
-    // Despite its name, the feature stops this.
-    let attaches = !dry_run
-        && !rights
-            .gateway
-            .has(Feature::DlqRedriveEventTypeAttachmentJob);
+    // Despite its name, this feature turns the attaching off.
+    let attaches = !dry_run && !(rights.gateway).has(Feature::DlqRedriveEventTypeAttachmentJob);
     let redriven = addressee.filter(|_| attaches && SystemType::Redrive.is(&event_type));
-    let trace = context_to_hand_on(&request);
+    let flow_id = FlowId::of(&request);
+    let trace = context_for_events(&request);
     let form = cloud_events::form(request.headers())?
         .filter(|_| kind == BatchKind::Events && format.is_json());
-    let (limit, budget) = (bus.settings.batch_bytes, &bus.settings.budget);
+    let limit = bus.settings.batch_bytes;
+    let budget = &bus.settings.budget;
     let payload = match format.is_json() {
         true => body::read(request, limit, budget).await?,
         false => body::read_binary(request, limit, budget).await?,
@@ -269,22 +244,10 @@ pub(super) async fn unless_overloaded(bus: &Bus, request: Request) -> Result<Req
         return Ok(request);
     }
     body::discard(request).await;
-    let problem = Problem::unavailable("This node is overloaded; nothing was done.");
-    Err(problem.caused_by(Cause::Overloaded))
+    let detail = "This node is overloaded; nothing was done.";
+    Err(Problem::overloaded(detail))
 }
 
-pub(super) fn refusal(error: PublishError, share: Share) -> Result<Response, Problem> {
-    match error {
-        PublishError::Refused(BatchError::Rejected(items)) => {
-            PublishReply::Refused(items).send(share)
-        }
-        PublishError::Refused(BatchError::NoRoom) => Err(body::no_room()),
-        PublishError::Claim(error) => Err(error.into()),
-        PublishError::Refused(BatchError::Malformed(cause)) => Err(Problem::bad_request(cause)),
-        PublishError::Refused(BatchError::TooLarge(cause)) => Err(Problem::too_large(cause)),
-        PublishError::Denied(error) => Err(error.into()),
-        PublishError::Registry(error) => Err(error.into()),
-        PublishError::Log(error) => Err(error.into()),
-        PublishError::Store(error) => Err(error.into()),
-    }
+pub(super) fn refusal(error: PublishError, share: BudgetShare) -> Result<Response, Problem> {
+    PublishReply::Refused(errors::rejected_items(error)?).send(share)
 }

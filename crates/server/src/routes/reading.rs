@@ -20,10 +20,10 @@ use crate::{
     State,
     errors::cursor_problem,
     event_source,
-    extract::{Last, Named, Query, from_json},
+    extract::{LastSegment, Named, Query, from_json},
+    headers,
     problem::Problem,
-    stream_slots::Opening,
-    streaming,
+    streaming::{self, StreamStart},
     warnings::Warnings,
 };
 
@@ -82,7 +82,7 @@ pub async fn stream_events(
     Named(name): Named,
     Query(parameters): Query<StreamParameters>,
     Query(selection): Query<Selection>,
-    opening: Opening,
+    opening: StreamStart,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
     let loaded = bus.streams.load_to_stream(&name, &rights).await?;
@@ -101,11 +101,8 @@ pub async fn stream_events(
         Ok(_) if opening.is_head => Ok(opening.head(&bus, framing)),
         Ok(stream) => {
             let first_message = stream.first_message();
-            let (filter, event_types) = (selection.filter.as_deref(), [name]);
-            let warnings = bus
-                .registry
-                .filter_warnings(filter, &event_types, &rights)
-                .await;
+            let filter = selection.filter.as_deref();
+            let warnings = bus.registry.filter_warnings(filter, &[name], &rights).await;
             let response = opening.respond(&bus, (framing, first_message), |sink| stream.run(sink));
             Ok((Warnings(warnings), response).into_response())
         }
@@ -119,8 +116,7 @@ pub async fn stream_events(
 impl Selection {
     /// A reconnect repeats the first request and adds the header, so that must win.
     fn start(&self, headers: &HeaderMap, framing: Framing) -> Result<Start, Problem> {
-        let id = headers.get("last-event-id").filter(|id| !id.is_empty());
-        let id = id.map(|id| String::from_utf8_lossy(id.as_bytes()));
+        let id = headers::text(headers, "last-event-id").filter(|id| !id.is_empty());
         match (framing, id.as_deref().or(self.last_event_id.as_deref())) {
             (Framing::ServerSentEvents, Some(id)) => {
                 return id.parse().map(Start::Resume).map_err(|_| {
@@ -216,16 +212,13 @@ pub async fn get_partition(
     bus: State,
     rights: Rights,
     Named(name): Named,
-    Last(partition): Last,
+    LastSegment(partition): LastSegment,
     Query(query): Query<ConsumedOffset>,
 ) -> Result<Json<PartitionView>, Problem> {
     let loaded = bus.registry.load_for(&name, &rights, Right::Read).await?;
     let part_of_a_cursor = query.consumed_offset.is_some();
-    match bus
-        .streams
-        .partition(&loaded, partition, query.consumed_offset)
-        .await
-    {
+    let view = (bus.streams).partition(&loaded, partition, query.consumed_offset);
+    match view.await {
         Err(StreamError::Cursor(error @ CursorError::NoSuchPartition { .. }))
             if !part_of_a_cursor =>
         {

@@ -1,12 +1,12 @@
 //! Replication: records that another log has stored.
 
 use axum::{
-    Extension, Json,
+    Json,
     extract::Request,
     response::{IntoResponse, Response},
 };
 use rioni_api::PublishItem;
-use rioni_bus::publish::{ReplicateError, Replication};
+use rioni_bus::publish::Replication;
 use rioni_model::{
     replica::{Abilities, Replicated, Shipment, ShipmentSize},
     rights::{Right, Rights},
@@ -16,7 +16,8 @@ use rioni_runtime::blocking::off_thread_if_large;
 use super::{NamePath, publishing};
 use crate::{
     State,
-    body::{self, Payload, Share},
+    body::{self, BudgetShare, RequestBody},
+    errors,
     extract::{Named, from_json},
     layers::FlowId,
     problem::Problem,
@@ -65,10 +66,10 @@ pub async fn replicate_records(
     bus: State,
     rights: Rights,
     Named(event_type): Named,
-    Extension(FlowId(flow_id)): Extension<FlowId>,
     request: Request,
 ) -> Result<Response, Problem> {
     let request = publishing::unless_overloaded(&bus, request).await?;
+    let flow_id = FlowId::of(&request);
     let payload = body::read(request, bus.settings.batch_bytes, &bus.settings.budget).await?;
     let most = bus.publisher.limits().batch_events;
     let (shipment, share) =
@@ -83,17 +84,13 @@ pub async fn replicate_records(
     };
     match bus.publisher.replicate(replication).await {
         Ok(known) => Ok(Json(Replicated { known }).into_response()),
-        Err(error @ ReplicateError::ReusedOffset(_)) => Err(Problem::unprocessable(error)),
-        Err(ReplicateError::Invalid(error)) => Err(error.into()),
-        Err(ReplicateError::Publish(error)) => publishing::refusal(error, share.take()),
+        Err(error) => publishing::refusal(errors::publish_error(error)?, share.take()),
     }
 }
 
-fn parse(payload: Payload, most_records: usize) -> Result<(Shipment, Share), Problem> {
-    let Payload { bytes, mut share } = payload;
-    let malformed =
-        |cause| Problem::bad_request(format!("The body is not the expected JSON: {cause}"));
-    let ShipmentSize { records: counts } = from_json(&bytes).map_err(malformed)?;
+fn parse(payload: RequestBody, most_records: usize) -> Result<(Shipment, BudgetShare), Problem> {
+    let RequestBody { bytes, mut share } = payload;
+    let ShipmentSize { records: counts } = from_json(&bytes)?;
     if counts.records > most_records {
         return Err(Problem::too_large(format!(
             "the batch has more than the limit of {most_records} records"
@@ -106,7 +103,7 @@ fn parse(payload: Payload, most_records: usize) -> Result<(Shipment, Share), Pro
     }
     let parsed_bytes = bytes.len() + counts.overhead_bytes();
     share.resize(share.bytes() + parsed_bytes)?;
-    let shipment = from_json(&bytes).map_err(malformed)?;
+    let shipment = from_json(&bytes)?;
     drop(bytes);
     share.resize(parsed_bytes)?;
     Ok((shipment, share))

@@ -16,7 +16,7 @@ use serde_json::Value;
 use super::NamePath;
 use crate::{
     State,
-    extract::{Last, Named, Object, Query},
+    extract::{LastSegment, Named, Object, Query},
     links::Paging,
     problem::Problem,
     warnings::Warnings,
@@ -72,12 +72,8 @@ pub async fn add_schema(
     }
     let (old, outcome) = bus.registry.add_schema(&name, sent, &rights).await?;
     if outcome.event_type != old {
-        bus.audit
-            .record(
-                &rights,
-                AuditEntry::event_type_changed(&old, &outcome.event_type),
-            )
-            .await;
+        let entry = AuditEntry::event_type_changed(&old, &outcome.event_type);
+        bus.audit.record(&rights, entry).await;
     }
     Ok((Warnings(outcome.warnings), ()).into_response())
 }
@@ -94,7 +90,7 @@ pub async fn get_schema(
     bus: State,
     rights: Rights,
     Named(name): Named,
-    Last(version): Last,
+    LastSegment(version): LastSegment,
 ) -> Result<Json<SchemaVersion>, Problem> {
     let event_type = bus.registry.get_for(&name, &rights, Right::View).await?;
     Ok(Json(bus.registry.schema(&event_type, &version).await?))
@@ -114,7 +110,7 @@ pub async fn check_compatibility(
     bus: State,
     rights: Rights,
     Named(name): Named,
-    Last(version): Last,
+    LastSegment(version): LastSegment,
     Object(draft): Object<SchemaDraft>,
 ) -> Result<Json<Compatibility>, Problem> {
     let event_type = bus.registry.get_for(&name, &rights, Right::View).await?;

@@ -71,27 +71,18 @@ async fn set_admins(
     let mut lists = draft.checked(&mut faults);
     faults.finish()?;
     // Sending back what GET showed must not make a flag's administrator outlive the flag.
-    lists
-        .lists_mut()
-        .into_iter()
-        .for_each(|list| list.retain(|listed| !rights.charter.admins.contains(listed)));
+    for list in lists.lists_mut() {
+        list.retain(|listed| !rights.charter.admins.contains(listed));
+    }
     let old = bus
         .registry
         .change_gateway(&rights, Right::Admin, |gateway| {
             gateway.admins = lists.clone();
             Ok(())
         });
-    bus.audit
-        .record(
-            &rights,
-            AuditEntry::new(
-                Resource::Admins,
-                "-",
-                Some(&old.await?.admins),
-                Some(&lists),
-            ),
-        )
-        .await;
+    let old = old.await?;
+    let entry = AuditEntry::new(Resource::Admins, "-", Some(&old.admins), Some(&lists));
+    bus.audit.record(&rights, entry).await;
     Ok(())
 }
 
@@ -113,7 +104,7 @@ async fn get_blacklist(rights: Rights) -> Result<Json<Blacklist>, Problem> {
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Path)]
-struct Entry {
+struct EntryPath {
     /// What to block.
     #[param(inline, example = "PRODUCER_APP")]
     blacklist_type: BlacklistKind,
@@ -122,7 +113,7 @@ struct Entry {
     name: String,
 }
 
-impl<S: Sync> FromRequestParts<S> for Entry {
+impl<S: Sync> FromRequestParts<S> for EntryPath {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
@@ -140,22 +131,26 @@ impl<S: Sync> FromRequestParts<S> for Entry {
 /// Block a caller or an event type.
 ///
 /// Open streams that it concerns end within seconds.
-#[utoipa::path(put, path = "/settings/blacklist/{blacklist_type}/{name}", tag = "settings", params(Entry), responses(
+#[utoipa::path(put, path = "/settings/blacklist/{blacklist_type}/{name}", tag = "settings", params(EntryPath), responses(
     (status = 204, description = "Blocked."),
     (status = 422, description = "The blacklist is full, or the name is too long."),
 ))]
-async fn add_to_blacklist(bus: State, rights: Rights, entry: Entry) -> Result<StatusCode, Problem> {
+async fn add_to_blacklist(
+    bus: State,
+    rights: Rights,
+    entry: EntryPath,
+) -> Result<StatusCode, Problem> {
     set_blocked(&bus, &rights, entry, true).await
 }
 
 /// Unblock a caller or an event type.
-#[utoipa::path(delete, path = "/settings/blacklist/{blacklist_type}/{name}", tag = "settings", params(Entry), responses(
+#[utoipa::path(delete, path = "/settings/blacklist/{blacklist_type}/{name}", tag = "settings", params(EntryPath), responses(
     (status = 204, description = "Not blocked."),
 ))]
 async fn remove_from_blacklist(
     bus: State,
     rights: Rights,
-    entry: Entry,
+    entry: EntryPath,
 ) -> Result<StatusCode, Problem> {
     set_blocked(&bus, &rights, entry, false).await
 }
@@ -163,12 +158,10 @@ async fn remove_from_blacklist(
 async fn set_blocked(
     bus: &Bus,
     rights: &Rights,
-    Entry {
-        blacklist_type: kind,
-        name,
-    }: Entry,
+    entry: EntryPath,
     blocked: bool,
 ) -> Result<StatusCode, Problem> {
+    let (kind, name) = (entry.blacklist_type, entry.name);
     rights.on_gateway(Right::Write)?;
     let old = bus
         .registry
@@ -177,22 +170,12 @@ async fn set_blocked(
         })
         .await?;
     let object = json!({"type": kind, "name": name});
-    let (previous, new) = (
-        old.blocks(kind, &name).then_some(&object),
-        blocked.then_some(&object),
-    );
+    let previous = old.blocks(kind, &name).then_some(&object);
+    let new = blocked.then_some(&object);
     if previous.or(new).is_some() {
-        bus.audit
-            .record(
-                rights,
-                AuditEntry::new(
-                    Resource::BlacklistEntry,
-                    blacklist_entry(kind, &name),
-                    previous,
-                    new,
-                ),
-            )
-            .await;
+        let id = blacklist_entry(kind, &name);
+        let entry = AuditEntry::new(Resource::BlacklistEntry, id, previous, new);
+        bus.audit.record(rights, entry).await;
     }
     Ok(StatusCode::NO_CONTENT)
 }
@@ -237,17 +220,10 @@ async fn set_feature(
         enabled: old.await?.has(new.feature),
         ..new
     };
-    bus.audit
-        .record(
-            &rights,
-            AuditEntry::new(Resource::Feature, new.feature, Some(&previous), Some(&new)),
-        )
-        .await;
+    let entry = AuditEntry::new(Resource::Feature, new.feature, Some(&previous), Some(&new));
+    bus.audit.record(&rights, entry).await;
     let idle = new.feature.why_idle();
     let warning = idle.map(|why| format!("the feature {} has no effect: {why}", new.feature));
-    Ok((
-        StatusCode::NO_CONTENT,
-        Warnings(Vec::from_iter(warning)),
-        (),
-    ))
+    let warnings = Warnings(Vec::from_iter(warning));
+    Ok((StatusCode::NO_CONTENT, warnings, ()))
 }

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     State,
-    extract::{Last, Named, Object},
+    extract::{LastSegment, Named, Object},
     policy::IsStream,
     problem::Problem,
     router::Routes,
@@ -81,7 +81,11 @@ async fn create_storage(
     (status = 200, description = "The storage.", body = Storage),
     (status = 404, description = "No such storage."),
 ))]
-async fn get_storage(bus: State, rights: Rights, Last(id): Last) -> Result<Json<Storage>, Problem> {
+async fn get_storage(
+    bus: State,
+    rights: Rights,
+    LastSegment(id): LastSegment,
+) -> Result<Json<Storage>, Problem> {
     rights.on_gateway(Right::Read)?;
     Ok(Json(bus.registry.storage(&id).await?))
 }
@@ -93,7 +97,11 @@ async fn get_storage(bus: State, rights: Rights, Last(id): Last) -> Result<Json<
     (status = 204, description = "Removed."),
     (status = 404, description = "No such storage."),
 ))]
-async fn delete_storage(bus: State, rights: Rights, Last(id): Last) -> Result<StatusCode, Problem> {
+async fn delete_storage(
+    bus: State,
+    rights: Rights,
+    LastSegment(id): LastSegment,
+) -> Result<StatusCode, Problem> {
     let old = bus.registry.delete_storage(&id, &rights).await?;
     let entry = AuditEntry::new(Resource::Storage, id, Some(&old), None);
     bus.audit.record(&rights, entry).await;
@@ -108,7 +116,7 @@ async fn delete_storage(bus: State, rights: Rights, Last(id): Last) -> Result<St
 async fn set_default_storage(
     bus: State,
     rights: Rights,
-    Last(id): Last,
+    LastSegment(id): LastSegment,
 ) -> Result<Json<Storage>, Problem> {
     let old = bus.registry.make_default(&id, &rights).await?;
     let new = Storage {

@@ -25,7 +25,7 @@ use utoipa::IntoParams;
 use uuid::Uuid;
 
 use super::{Id, streams::STREAM_ID};
-use crate::{State, extract::Object, problem::Problem};
+use crate::{State, extract::Object, headers, problem::Problem};
 
 /// Each cursor is a write under the subscription's lock.
 const MAX_CURSORS: usize = 10_000;
@@ -46,24 +46,16 @@ impl<S: Sync> FromRequestParts<S> for StreamId {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
-        let value = parts
-            .headers
-            .get(STREAM_ID)
-            .ok_or_else(|| Problem::bad_request("The header X-Nakadi-StreamId is missing."))?;
-        Ok(Self {
-            text: String::from_utf8_lossy(value.as_bytes()).into_owned(),
-        })
+        let missing = || Problem::bad_request("The header X-Nakadi-StreamId is missing.");
+        let text = headers::text(&parts.headers, STREAM_ID).ok_or_else(missing)?;
+        Ok(Self { text: text.into() })
     }
 }
 
 impl StreamId {
     fn id(&self) -> Result<Uuid, Problem> {
-        self.text.parse().map_err(|_| {
-            Problem::unprocessable(format!(
-                "The stream id {} is not a UUID.",
-                quoted(&self.text)
-            ))
-        })
+        let detail = || format!("The stream id {} is not a UUID.", quoted(&self.text));
+        (self.text.parse()).map_err(|_| Problem::unprocessable(detail()))
     }
 }
 
@@ -102,21 +94,12 @@ pub async fn get_cursors(
     rights: Rights,
     id: Id,
 ) -> Result<Json<SubscriptionCursors>, Problem> {
-    let subscription = bus
-        .subscriptions
-        .get_for(id.subscription_id, &rights, Use::ReadCursors)
-        .await?;
-    let cursors = bus
-        .subscriptions
-        .committed_cursors(&subscription)
-        .await?
-        .into_iter();
-    let items = cursors
-        .map(|cursor| SubscriptionCursor {
-            cursor,
-            cursor_token: Uuid::new_v4().to_string(),
-        })
-        .collect();
+    let subscription = id.load(&bus, &rights, Use::ReadCursors).await?;
+    let cursors = bus.subscriptions.committed_cursors(&subscription).await?;
+    let items = Vec::from_iter(cursors.into_iter().map(|cursor| SubscriptionCursor {
+        cursor,
+        cursor_token: Uuid::new_v4().to_string(),
+    }));
     Ok(Json(SubscriptionCursors { items }))
 }
 
@@ -146,10 +129,7 @@ pub async fn commit_cursors(
     if sent.is_empty() {
         return Err(Problem::unprocessable("Field \"items\" must not be empty"));
     }
-    let subscription = bus
-        .subscriptions
-        .get_for(id.subscription_id, &rights, Use::Commit)
-        .await?;
+    let subscription = id.load(&bus, &rights, Use::Commit).await?;
     let cursors: Vec<_> = sent.iter().map(|sent| sent.cursor.clone()).collect();
     let moved = bus
         .subscriptions
@@ -166,10 +146,8 @@ pub async fn commit_cursors(
             CommitResult::Outdated
         },
     };
-    Ok(Json(CommitResults {
-        items: sent.into_iter().zip(moved).map(result).collect(),
-    })
-    .into_response())
+    let items = sent.into_iter().zip(moved).map(result).collect();
+    Ok(Json(CommitResults { items }).into_response())
 }
 
 /// Reset cursors, forwards or backwards.
@@ -191,24 +169,13 @@ pub async fn reset_cursors(
     Object(drafts): Object<CursorDrafts>,
 ) -> Result<StatusCode, Problem> {
     let cursors = drafts.checked(CursorDraft::typed)?;
-    let subscription = bus
-        .subscriptions
-        .get_for(id.subscription_id, &rights, Use::Reset)
-        .await?;
+    let subscription = id.load(&bus, &rights, Use::Reset).await?;
     let previous = json!({"items": bus.subscriptions.committed_cursors(&subscription).await?});
     bus.subscriptions.reset(&subscription, &cursors).await?;
     let new = json!({"items": cursors});
-    bus.audit
-        .record(
-            &rights,
-            AuditEntry::new(
-                Resource::Cursors,
-                subscription.id,
-                Some(&previous),
-                Some(&new),
-            ),
-        )
-        .await;
+    let id = subscription.id;
+    let entry = AuditEntry::new(Resource::Cursors, id, Some(&previous), Some(&new));
+    bus.audit.record(&rights, entry).await;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -226,10 +193,7 @@ pub async fn send_heartbeat(
     id: Id,
     stream: StreamId,
 ) -> Result<StatusCode, Problem> {
-    let subscription = bus
-        .subscriptions
-        .get_for(id.subscription_id, &rights, Use::Commit)
-        .await?;
+    let subscription = id.load(&bus, &rights, Use::Commit).await?;
     bus.subscriptions
         .heartbeat(&subscription, stream.id()?)
         .await?;

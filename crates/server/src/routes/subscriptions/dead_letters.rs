@@ -10,8 +10,8 @@ use utoipa::IntoParams;
 use super::{Id, items};
 use crate::{
     State,
-    extract::{Last, Query},
-    links::{Page, Paging},
+    extract::{LastSegment, Query},
+    links::Paging,
     problem::Problem,
 };
 
@@ -39,11 +39,8 @@ pub async fn list_dead_letters(
     Query(paging): Query<Paging>,
     Query(DeadLetterQuery { after }): Query<DeadLetterQuery>,
 ) -> Result<Response, Problem> {
-    let page = paging.page()?;
-    let page = Page {
-        limit: page.limit.min(MAX_PAGE),
-        ..page
-    };
+    let mut page = paging.page()?;
+    page.limit = page.limit.min(MAX_PAGE);
     let start = match after.map(|after| after.parse()) {
         None => LetterStart::Offset(page.offset),
         Some(Ok(key)) => LetterStart::After(key),
@@ -53,10 +50,7 @@ pub async fn list_dead_letters(
             ));
         }
     };
-    let subscription = bus
-        .subscriptions
-        .get_for(id.subscription_id, &rights, Use::ReadDeadLetters)
-        .await?;
+    let subscription = id.load(&bus, &rights, Use::ReadDeadLetters).await?;
     let letters = bus
         .subscriptions
         .dead_letters(&subscription, rights, start, page.limit)
@@ -81,10 +75,7 @@ pub async fn replay_dead_letters(
     rights: Rights,
     id: Id,
 ) -> Result<Json<Replayed>, Problem> {
-    let subscription = bus
-        .subscriptions
-        .get_for(id.subscription_id, &rights, Use::ManageDeadLetters)
-        .await?;
+    let subscription = id.load(&bus, &rights, Use::ManageDeadLetters).await?;
     Ok(Json(
         bus.subscriptions.replay_all(&subscription, &rights).await?,
     ))
@@ -100,12 +91,9 @@ pub async fn replay_dead_letter(
     bus: State,
     rights: Rights,
     id: Id,
-    Last(letter): Last,
+    LastSegment(letter): LastSegment,
 ) -> Result<Json<Replayed>, Problem> {
-    let subscription = bus
-        .subscriptions
-        .get_for(id.subscription_id, &rights, Use::ManageDeadLetters)
-        .await?;
+    let subscription = id.load(&bus, &rights, Use::ManageDeadLetters).await?;
     let replay = bus.subscriptions.replay(&subscription, &letter, &rights);
     Ok(Json(replay.await?))
 }
@@ -119,12 +107,9 @@ pub async fn delete_dead_letter(
     bus: State,
     rights: Rights,
     id: Id,
-    Last(letter): Last,
+    LastSegment(letter): LastSegment,
 ) -> Result<StatusCode, Problem> {
-    let subscription = bus
-        .subscriptions
-        .get_for(id.subscription_id, &rights, Use::ManageDeadLetters)
-        .await?;
+    let subscription = id.load(&bus, &rights, Use::ManageDeadLetters).await?;
     bus.subscriptions
         .discard(&subscription, &letter, &rights)
         .await?;

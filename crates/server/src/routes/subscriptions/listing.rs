@@ -25,10 +25,8 @@ pub async fn list_subscriptions(
     Query(paging): Query<Paging>,
     RawQuery(raw): RawQuery,
 ) -> Result<Json<SubscriptionPage>, Problem> {
-    let (page, names) = (
-        paging.page()?,
-        event_type_names(raw.as_deref().unwrap_or_default()),
-    );
+    let page = paging.page()?;
+    let names = event_type_names(raw.as_deref().unwrap_or_default());
     let reader = query.reader.as_deref().map(str::parse).transpose();
     let reader = reader
         .map_err(|cause| Problem::bad_request(format!("The parameter reader is wrong: {cause}")))?;
@@ -99,30 +97,24 @@ async fn status(
 
 fn event_type_names(query: &str) -> BTreeSet<String> {
     let values = form_urlencoded::parse(query.as_bytes()).filter(|(name, _)| name == "event_type");
-    let names = values.flat_map(|(_, list)| {
-        list.split(',')
-            .map(|name| name.trim().to_owned())
-            .collect::<Vec<_>>()
-    });
-    names.filter(|name| !name.is_empty()).collect()
+    let lists = Vec::from_iter(values.map(|(_, list)| list)).join(",");
+    let names = lists.split(',').map(str::trim);
+    names
+        .filter(|name| !name.is_empty())
+        .map(str::to_owned)
+        .collect()
 }
 
 fn link_base(query: &SubscriptionQuery, event_types: &BTreeSet<String>) -> String {
     let mut pairs = form_urlencoded::Serializer::new(String::new());
     pairs.extend_pairs(event_types.iter().map(|name| ("event_type", name)));
     pairs.extend_pairs(query.reader.iter().map(|reader| ("reader", reader)));
-    pairs.extend_pairs(
-        query
-            .owning_application
-            .iter()
-            .map(|owner| ("owning_application", owner)),
-    );
+    let owner = query.owning_application.as_ref();
+    pairs.extend_pairs(owner.map(|owner| ("owning_application", owner)));
     pairs.extend_pairs(query.show_status.then_some(("show_status", "true")));
     let pairs = pairs.finish();
-    format!(
-        "/subscriptions?{pairs}{}",
-        if pairs.is_empty() { "" } else { "&" }
-    )
+    let separator = if pairs.is_empty() { "" } else { "&" };
+    format!("/subscriptions?{pairs}{separator}")
 }
 
 fn token_start(token: &str) -> Result<PageStart, Problem> {
@@ -146,11 +138,7 @@ fn token_links(
     let link = |direction, edge: &Subscription| Link {
         href: format!("{base}token={direction}{}&limit={limit}", edge.id.simple()),
     };
-    Links {
-        prev: page
-            .first()
-            .filter(|_| has_prev)
-            .map(|first| link('b', first)),
-        next: page.last().filter(|_| has_next).map(|last| link('a', last)),
-    }
+    let prev = page.first().filter(|_| has_prev).map(|it| link('b', it));
+    let next = page.last().filter(|_| has_next).map(|it| link('a', it));
+    Links { prev, next }
 }

@@ -10,13 +10,14 @@ mod streams;
 mod webhooks;
 
 use axum::{extract::FromRequestParts, http::request::Parts};
-use rioni_bus::subscription::SubscriptionError;
+use rioni_bus::subscription::{SubscriptionError, Use};
+use rioni_model::{rights::Rights, subscription::Subscription};
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 use uuid::Uuid;
 
 use super::policies::{CONSUMER, LONG_POLL, PROGRESS};
-use crate::{extract::segments, policy::IsStream, problem::Problem, router::Routes};
+use crate::{Bus, extract::segments, policy::IsStream, problem::Problem, router::Routes};
 
 pub fn add_to(routes: Routes) -> Routes {
     routes
@@ -72,14 +73,22 @@ impl<S: Sync> FromRequestParts<S> for Id {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
-        let text = segments(parts)
-            .await?
-            .into_iter()
-            .next()
-            .unwrap_or_default();
+        let text = segments(parts).await?.swap_remove(0);
         let subscription_id = text
             .parse()
             .map_err(|_| SubscriptionError::NoSuchSubscription(text))?;
         Ok(Self { subscription_id })
+    }
+}
+
+impl Id {
+    async fn load(
+        &self,
+        bus: &Bus,
+        rights: &Rights,
+        purpose: Use,
+    ) -> Result<Subscription, Problem> {
+        let id = self.subscription_id;
+        Ok(bus.subscriptions.get_for(id, rights, purpose).await?)
     }
 }

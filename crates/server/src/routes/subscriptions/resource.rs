@@ -51,49 +51,31 @@ pub async fn create_subscription(
 ) -> Result<Response, Problem> {
     let Creation {
         subscription,
-        is_new: created,
+        is_new,
         secret,
     } = bus.subscriptions.create(draft, &rights).await?;
-    if created {
-        bus.audit
-            .record(
-                &rights,
-                AuditEntry::new(
-                    Resource::Subscription,
-                    subscription.id,
-                    None,
-                    Some(&subscription),
-                ),
-            )
-            .await;
+    let id = subscription.id;
+    let mut status = StatusCode::OK;
+    if is_new {
+        let entry = AuditEntry::new(Resource::Subscription, id, None, Some(&subscription));
+        bus.audit.record(&rights, entry).await;
+        status = StatusCode::CREATED;
     }
-    let path = format!("/subscriptions/{}", subscription.id);
-    let status = if created {
-        StatusCode::CREATED
-    } else {
-        StatusCode::OK
-    };
-    let content_location = created.then(|| [(header::CONTENT_LOCATION, path.clone())]);
-    Ok((
-        status,
-        [(header::LOCATION, path)],
-        content_location,
-        filter_warnings(&bus, &subscription, &rights).await,
-        Json(CreatedSubscription {
-            subscription,
-            secret,
-        }),
-    )
-        .into_response())
+    let path = format!("/subscriptions/{id}");
+    let content_location = is_new.then(|| [(header::CONTENT_LOCATION, path.clone())]);
+    let location = [(header::LOCATION, path)];
+    let warnings = filter_warnings(&bus, &subscription, &rights).await;
+    let body = Json(CreatedSubscription {
+        subscription,
+        secret,
+    });
+    Ok((status, location, content_location, warnings, body).into_response())
 }
 
 async fn filter_warnings(bus: &Bus, of: &Subscription, rights: &Rights) -> Warnings {
-    let (filter, event_types) = (of.filter.as_deref(), &of.event_types);
-    Warnings(
-        bus.registry
-            .filter_warnings(filter, event_types, rights)
-            .await,
-    )
+    let filter = of.filter.as_deref();
+    let warnings = (bus.registry).filter_warnings(filter, &of.event_types, rights);
+    Warnings(warnings.await)
 }
 
 /// Get a subscription.
@@ -106,11 +88,7 @@ pub async fn get_subscription(
     rights: Rights,
     id: Id,
 ) -> Result<Json<Subscription>, Problem> {
-    Ok(Json(
-        bus.subscriptions
-            .get_for(id.subscription_id, &rights, Use::View)
-            .await?,
-    ))
+    Ok(Json(id.load(&bus, &rights, Use::View).await?))
 }
 
 /// Update a subscription.
@@ -134,12 +112,8 @@ pub async fn update_subscription(
         .subscriptions
         .update(id.subscription_id, draft, &rights)
         .await?;
-    bus.audit
-        .record(
-            &rights,
-            AuditEntry::new(Resource::Subscription, old.id, Some(&old), Some(&new)),
-        )
-        .await;
+    let entry = AuditEntry::new(Resource::Subscription, old.id, Some(&old), Some(&new));
+    bus.audit.record(&rights, entry).await;
     let warnings = filter_warnings(&bus, &new, &rights).await;
     Ok((StatusCode::NO_CONTENT, warnings, ()))
 }
@@ -158,12 +132,8 @@ pub async fn delete_subscription(
         .subscriptions
         .delete(id.subscription_id, &rights)
         .await?;
-    bus.audit
-        .record(
-            &rights,
-            AuditEntry::new(Resource::Subscription, old.id, Some(&old), None),
-        )
-        .await;
+    let entry = AuditEntry::new(Resource::Subscription, old.id, Some(&old), None);
+    bus.audit.record(&rights, entry).await;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -178,10 +148,7 @@ pub async fn get_subscription_stats(
     id: Id,
     Query(query): Query<StatsQuery>,
 ) -> Result<Json<SubscriptionStats>, Problem> {
-    let subscription = bus
-        .subscriptions
-        .get_for(id.subscription_id, &rights, Use::Stats)
-        .await?;
+    let subscription = id.load(&bus, &rights, Use::Stats).await?;
     let depth = if query.show_time_lag {
         Depth::TimeLag
     } else {

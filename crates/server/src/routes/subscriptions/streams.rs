@@ -15,9 +15,9 @@ use super::Id;
 use crate::{
     Bus, State, event_source,
     extract::{Object, Query},
+    headers,
     problem::Problem,
-    stream_slots::Opening,
-    streaming,
+    streaming::{self, StreamStart},
 };
 
 pub const STREAM_ID: &str = "x-nakadi-streamid";
@@ -58,22 +58,15 @@ pub async fn stream_subscription(
     id: Id,
     Query(pacing): Query<StreamParameters>,
     Query(flow): Query<FlowParameters>,
-    opening: Opening,
+    opening: StreamStart,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    open(
-        &bus,
-        rights,
-        id,
-        StreamRequest {
-            pacing,
-            flow,
-            partitions: None,
-        },
-        opening,
-        &headers,
-    )
-    .await
+    let request = StreamRequest {
+        pacing,
+        flow,
+        partitions: None,
+    };
+    open(&bus, rights, id, request, opening, &headers).await
 }
 
 /// Stream a subscription's events, from chosen partitions.
@@ -92,7 +85,7 @@ pub async fn stream_subscription_by_post(
     bus: State,
     rights: Rights,
     id: Id,
-    opening: Opening,
+    opening: StreamStart,
     headers: HeaderMap,
     Object(request): Object<StreamRequest>,
 ) -> Result<Response, Problem> {
@@ -104,7 +97,7 @@ async fn open(
     rights: Rights,
     id: Id,
     request: StreamRequest,
-    opening: Opening,
+    opening: StreamStart,
     headers: &HeaderMap,
 ) -> Result<Response, Problem> {
     let framing = match event_source::is_preferred(headers) {
@@ -131,18 +124,12 @@ async fn open(
     // An `EventSource` cannot read headers.
     let first_message = (framing == Framing::ServerSentEvents)
         .then(|| sse::start(None, &json!({"stream_id": session.id})));
-    Ok((
-        header,
-        opening.respond(bus, (framing, first_message), |sink| session.run(sink)),
-    )
-        .into_response())
+    let response = opening.respond(bus, (framing, first_message), |sink| session.run(sink));
+    Ok((header, response).into_response())
 }
 
 fn accepts_only_avro(headers: &HeaderMap) -> bool {
-    let values = headers.get_all("accept").iter();
-    let entries = values.flat_map(|value| value.to_str().unwrap_or_default().split(','));
-    let mut types = entries
-        .map(|entry| entry.split(';').next().unwrap_or_default().trim())
-        .peekable();
+    let entries = headers::entries(headers, "accept");
+    let mut types = entries.map(headers::without_parameters).peekable();
     types.peek().is_some() && types.all(|name| name.eq_ignore_ascii_case(avro::MEDIA_TYPE))
 }

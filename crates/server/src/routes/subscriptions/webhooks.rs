@@ -49,13 +49,8 @@ pub async fn resume_webhook(
     bus.subscriptions
         .resume_webhook(id.subscription_id, &rights, take_over)
         .await?;
-    audit(
-        &bus,
-        &rights,
-        id,
-        if take_over { "taken over" } else { "resumed" },
-    )
-    .await;
+    let what = if take_over { "taken over" } else { "resumed" };
+    audit(&bus, &rights, id, what).await;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -76,11 +71,8 @@ pub async fn rotate_webhook_secret(
     Object(rotation): Object<SecretRotation>,
 ) -> Result<Json<WebhookSecret>, Problem> {
     let mut faults = Faults::default();
-    let seconds = faults.count(
-        "overlap_seconds",
-        rotation.overlap_seconds,
-        0..=30 * DAY_SECONDS,
-    );
+    let allowed = 0..=30 * DAY_SECONDS;
+    let seconds = faults.count("overlap_seconds", rotation.overlap_seconds, allowed);
     faults.finish()?;
     let overlap = Duration::from_secs(seconds.unwrap_or(DAY_SECONDS).into());
     let secret = bus
@@ -91,19 +83,10 @@ pub async fn rotate_webhook_secret(
     Ok(Json(WebhookSecret { secret }))
 }
 
-async fn audit(
-    bus: &Bus,
-    rights: &Rights,
-    Id {
-        subscription_id: id,
-    }: Id,
-    what: &str,
-) {
-    let (before, after) = (json!({"id": id}), json!({"id": id, "webhook": what}));
-    bus.audit
-        .record(
-            rights,
-            AuditEntry::new(Resource::Subscription, id, Some(&before), Some(&after)),
-        )
-        .await;
+async fn audit(bus: &Bus, rights: &Rights, id: Id, what: &str) {
+    let id = id.subscription_id;
+    let before = json!({"id": id});
+    let after = json!({"id": id, "webhook": what});
+    let entry = AuditEntry::new(Resource::Subscription, id, Some(&before), Some(&after));
+    bus.audit.record(rights, entry).await;
 }
