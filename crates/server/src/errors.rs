@@ -3,10 +3,13 @@
 use axum::http::StatusCode;
 use rioni_api::PublishItem;
 use rioni_bus::{
+    catalog::{CatalogError, SchemaLookupError, StorageError},
     publish::{ClaimError, PublishError, ReplicateError},
-    registry::RegistryError,
+    registry::{RegistryError, SettingsError},
     stream::StreamError,
-    subscription::SubscriptionError,
+    subscription::{
+        CommitError, CreateError, DeadLetterError, OpenError, ResumeError, SubscriptionError,
+    },
 };
 use rioni_log::LogError;
 use rioni_metrics::Cause;
@@ -42,23 +45,66 @@ impl From<Denied> for Problem {
 impl From<RegistryError> for Problem {
     fn from(error: RegistryError) -> Self {
         match error {
-            RegistryError::NoSuchEventType(_)
-            | RegistryError::NoSuchSchema(..)
-            | RegistryError::NoMatchingSchema(_)
-            | RegistryError::NoSuchStorage(_) => Self::not_found(error),
-            RegistryError::NameTaken(_)
-            | RegistryError::Subscribed { .. }
-            | RegistryError::StorageIdTaken(_)
-            | RegistryError::Switching(_) => Self::conflict(error),
-            RegistryError::StorageInUse(..) => Self::forbidden(error),
-            RegistryError::Contended(_)
-            | RegistryError::GatewayContended
-            | RegistryError::OldNodes => Self::unavailable(error),
+            RegistryError::NoSuchEventType(_) => Self::not_found(error),
+            RegistryError::Contended(_) => Self::unavailable(error),
             RegistryError::LeaseExpired => Self::unavailable(error).caused_by(Cause::Lease),
             RegistryError::Denied(error) => error.into(),
             RegistryError::Invalid(error) => error.into(),
             RegistryError::Store(error) => error.into(),
             RegistryError::Log(error) => error.into(),
+        }
+    }
+}
+
+impl From<CatalogError> for Problem {
+    fn from(error: CatalogError) -> Self {
+        match error {
+            CatalogError::NameTaken(_)
+            | CatalogError::Subscribed { .. }
+            | CatalogError::Switching(_) => Self::conflict(error),
+            CatalogError::OldNodes(_) => Self::unavailable(error),
+            CatalogError::Registry(error) => error.into(),
+            CatalogError::Denied(error) => error.into(),
+            CatalogError::Invalid(error) => error.into(),
+            CatalogError::Store(error) => error.into(),
+            CatalogError::Log(error) => error.into(),
+        }
+    }
+}
+
+impl From<SchemaLookupError> for Problem {
+    fn from(error: SchemaLookupError) -> Self {
+        match error {
+            SchemaLookupError::NoSuchSchema(..) | SchemaLookupError::NoMatchingSchema(_) => {
+                Self::not_found(error)
+            }
+            SchemaLookupError::Invalid(error) => error.into(),
+            SchemaLookupError::Store(error) => error.into(),
+        }
+    }
+}
+
+impl From<StorageError> for Problem {
+    fn from(error: StorageError) -> Self {
+        match error {
+            StorageError::NoSuchStorage(_) => Self::not_found(error),
+            StorageError::IdTaken(_) => Self::conflict(error),
+            StorageError::InUse(..) => Self::forbidden(error),
+            StorageError::OldNodes(_) => Self::unavailable(error),
+            StorageError::Denied(error) => error.into(),
+            StorageError::Invalid(error) => error.into(),
+            StorageError::Store(error) => error.into(),
+        }
+    }
+}
+
+impl From<SettingsError> for Problem {
+    fn from(error: SettingsError) -> Self {
+        match error {
+            SettingsError::Contended => Self::unavailable(error),
+            SettingsError::Denied(error) => error.into(),
+            SettingsError::Invalid(error) => error.into(),
+            SettingsError::Store(error) => error.into(),
         }
     }
 }
@@ -77,22 +123,63 @@ impl From<StreamError> for Problem {
 impl From<SubscriptionError> for Problem {
     fn from(error: SubscriptionError) -> Self {
         match error {
-            SubscriptionError::NoSuchSubscription(_) | SubscriptionError::NoSuchDeadLetter(_) => {
-                Self::not_found(error)
+            SubscriptionError::NoSuchSubscription(_) => Self::not_found(error),
+            SubscriptionError::Resetting | SubscriptionError::WrongMode { .. } => {
+                Self::conflict(error)
             }
-            SubscriptionError::NoRoom(_)
-            | SubscriptionError::Resetting
-            | SubscriptionError::WrongMode { .. }
-            | SubscriptionError::ExistsOtherwise(_)
-            | SubscriptionError::Powerless(_) => Self::conflict(error),
-            SubscriptionError::NoSuchStream { .. } | SubscriptionError::NotOwned { .. } => {
-                Self::unprocessable(error)
-            }
-            SubscriptionError::AheadOfLog(_) => Self::new(StatusCode::PRECONDITION_FAILED, error),
             SubscriptionError::Unavailable(_) => Self::unavailable(error),
             SubscriptionError::Denied(error) => error.into(),
             SubscriptionError::Stream(error) => error.into(),
+            SubscriptionError::Catalog(error) => error.into(),
             SubscriptionError::Store(error) => error.into(),
+        }
+    }
+}
+
+impl From<CreateError> for Problem {
+    fn from(error: CreateError) -> Self {
+        match error {
+            CreateError::ExistsOtherwise(_) => Self::conflict(error),
+            CreateError::Other(error) => error.into(),
+        }
+    }
+}
+
+impl From<OpenError> for Problem {
+    fn from(error: OpenError) -> Self {
+        match error {
+            OpenError::NoRoom(_) => Self::conflict(error),
+            OpenError::AheadOfLog(_) => Self::new(StatusCode::PRECONDITION_FAILED, error),
+            OpenError::Other(error) => error.into(),
+        }
+    }
+}
+
+impl From<CommitError> for Problem {
+    fn from(error: CommitError) -> Self {
+        match error {
+            CommitError::NoSuchStream { .. } | CommitError::NotOwned { .. } => {
+                Self::unprocessable(error)
+            }
+            CommitError::Other(error) => error.into(),
+        }
+    }
+}
+
+impl From<DeadLetterError> for Problem {
+    fn from(error: DeadLetterError) -> Self {
+        match error {
+            DeadLetterError::NoSuchDeadLetter(_) => Self::not_found(error),
+            DeadLetterError::Other(error) => error.into(),
+        }
+    }
+}
+
+impl From<ResumeError> for Problem {
+    fn from(error: ResumeError) -> Self {
+        match error {
+            ResumeError::NoRights(_) => Self::conflict(error),
+            ResumeError::Other(error) => error.into(),
         }
     }
 }

@@ -31,6 +31,7 @@ use std::{sync::Arc, time::Duration};
 use opentelemetry_sdk::trace::SdkTracer;
 use rioni_bus::{
     admin::{Audit, Quotas},
+    catalog::Catalog,
     publish::Publisher,
     readiness::Readiness,
     registry::Registry,
@@ -53,14 +54,15 @@ pub use self::{
 /// All that the routes can reach.
 pub struct Bus {
     pub registry: Arc<Registry>,
+    pub catalog: Arc<Catalog>,
     pub publisher: Publisher,
     pub streams: Streams,
-    pub subscriptions: Arc<Subscriptions>,
+    pub subscriptions: Subscriptions,
     pub audit: Audit,
     pub quotas: Option<Quotas>,
     pub readiness: Readiness,
     pub traffic: Traffic,
-    pub lag: LagWatch,
+    pub lag: Arc<LagWatch>,
     pub settings: HttpSettings,
     /// Connections, requests that change something, and streams. Shutdown waits for them.
     pub tasks: TaskTracker,

@@ -66,7 +66,7 @@ fn report_node(bus: &Bus, sheet: &mut Sheet) {
         (
             "rioni_schema_cache_bytes",
             "Compiled schemas, as estimated",
-            bus.registry.compiled_schema_bytes(),
+            bus.registry.validators.memory_bytes(),
         ),
         (
             "rioni_max_connections",
@@ -81,7 +81,7 @@ fn report_node(bus: &Bus, sheet: &mut Sheet) {
         (
             "rioni_lease_held",
             "1 while this node may publish",
-            bus.registry.holds_lease().into(),
+            bus.registry.membership.holds_lease().into(),
         ),
     ] {
         sheet.value(name, help, value as f64);

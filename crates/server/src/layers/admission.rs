@@ -26,7 +26,7 @@ impl FromRequestParts<Arc<Bus>> for Rights {
 /// With authentication on, only the open routes come without an identity, and they ask for no right.
 fn rights_of(bus: &Bus, extensions: &Extensions) -> Rights {
     let identity = extensions.get::<Arc<Identity>>().cloned();
-    (bus.registry).rights(identity.map_or(Caller::Anyone, Caller::Bearer))
+    (bus.registry.policy).rights(identity.map_or(Caller::Anyone, Caller::Bearer))
 }
 
 /// For a request that was let in.

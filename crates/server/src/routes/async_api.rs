@@ -6,7 +6,7 @@ use axum::{
     http::header,
     response::{IntoResponse, Response},
 };
-use rioni_bus::registry::AsyncApi;
+use rioni_bus::catalog::AsyncApi;
 use rioni_model::{
     event_type::EventType,
     name::EventTypeName,
@@ -51,7 +51,7 @@ pub async fn get_async_api_document(
     } else {
         let mut named = Vec::new();
         for name in &names {
-            named.push(bus.registry.get_for(name, &rights, Right::View).await?);
+            named.push(bus.catalog.get_for(name, &rights, Right::View).await?);
         }
         extend(AsyncApi::default(), named).await?
     };
@@ -75,7 +75,7 @@ async fn of_all(bus: &Bus, rights: &Rights) -> Result<AsyncApi, Problem> {
     let mut document = AsyncApi::default();
     let mut after = String::new();
     loop {
-        let mut page = bus.registry.list_after(&after, PAGE).await?;
+        let mut page = bus.catalog.list_after(&after, PAGE).await?;
         let Some(last) = page.last() else {
             return Ok(document);
         };

@@ -33,7 +33,7 @@ pub async fn list_event_types(
 ) -> Result<Json<Vec<EventType>>, Problem> {
     let writer = filter.writer.as_deref().map(str::parse::<Attribute>);
     let writer = (writer.transpose()).map_err(|cause| Problem::bad_query("writer", cause))?;
-    let mut all = bus.registry.list().await?;
+    let mut all = bus.catalog.list().await?;
     if let Some(owner) = filter.owning_application {
         all.retain(|event_type| event_type.owning_application == owner);
     }
@@ -64,7 +64,7 @@ pub async fn create_event_type(
     Extension(unknown): Extension<UnknownMembers>,
     Object(draft): Object<EventTypeDraft>,
 ) -> Result<Response, Problem> {
-    let outcome = bus.registry.create(draft, &rights, dry_run).await?;
+    let outcome = bus.catalog.create(draft, &rights, dry_run).await?;
     if dry_run {
         return Ok(verdict(outcome, &unknown));
     }
@@ -98,7 +98,7 @@ pub async fn get_event_type(
     rights: Rights,
     Named(name): Named,
 ) -> Result<Json<EventType>, Problem> {
-    let event_type = bus.registry.get_for(&name, &rights, Right::View).await?;
+    let event_type = bus.catalog.get_for(&name, &rights, Right::View).await?;
     Ok(Json(event_type))
 }
 
@@ -121,7 +121,7 @@ pub async fn update_event_type(
     Extension(unknown): Extension<UnknownMembers>,
     Object(draft): Object<EventTypeDraft>,
 ) -> Result<Response, Problem> {
-    let (old, outcome) = bus.registry.update(&name, draft, &rights, dry_run).await?;
+    let (old, outcome) = bus.catalog.update(&name, draft, &rights, dry_run).await?;
     if dry_run {
         return Ok(verdict(outcome, &unknown));
     }
@@ -141,7 +141,7 @@ pub async fn delete_event_type(
     rights: Rights,
     Named(name): Named,
 ) -> Result<(), Problem> {
-    let (old, subscriptions) = bus.registry.delete(&name, &rights).await?;
+    let (old, subscriptions) = bus.catalog.delete(&name, &rights).await?;
     for gone in &subscriptions {
         let entry = AuditEntry::new(Resource::Subscription, gone.id, Some(gone), None);
         bus.audit.record(&rights, entry).await;
@@ -174,6 +174,7 @@ pub async fn set_partition_count(
         .ok_or_else(|| Problem::unprocessable("Field \"partition_count\" is required"))?;
     let (old, new) = bus
         .subscriptions
+        .repartitioner
         .repartition(&name, count.try_into().unwrap_or(0), &rights)
         .await?;
     let entry = AuditEntry::event_type_changed(&old, &new);

@@ -212,7 +212,10 @@ async fn attempt(
         if let Err(error) = bus.publisher.publish(dry_run_of(&publication)).await {
             return refusal(error, share.take());
         }
-        bus.subscriptions.attach_redrive(subscription).await?;
+        bus.subscriptions
+            .dead_letters
+            .attach_redrive(subscription)
+            .await?;
     }
     match bus.publisher.publish(publication).await {
         Ok(Published::All) => PublishReply::Stored.send(share.take()),

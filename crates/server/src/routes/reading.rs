@@ -6,7 +6,10 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use rioni_api::{Consumed, ConsumedOffset, PartitionView, StreamParameters};
-use rioni_bus::stream::{Start, StreamError, Wish, sink::Framing};
+use rioni_bus::{
+    catalog::filter_warnings,
+    stream::{Start, StreamError, Wish, sink::Framing},
+};
 use rioni_model::{
     cursor::{Cursor, CursorError, Offset},
     quoted,
@@ -102,7 +105,7 @@ pub async fn stream_events(
         Ok(stream) => {
             let first_message = stream.first_message();
             let filter = selection.filter.as_deref();
-            let warnings = bus.registry.filter_warnings(filter, &[name], &rights).await;
+            let warnings = filter_warnings(&bus.registry, filter, &[name], &rights).await;
             let response = opening.respond(&bus, (framing, first_message), |sink| stream.run(sink));
             Ok((Warnings(warnings), response).into_response())
         }

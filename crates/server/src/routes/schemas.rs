@@ -34,10 +34,11 @@ pub async fn list_schemas(
     Query(paging): Query<Paging>,
 ) -> Result<Json<SchemaPage>, Problem> {
     let page = paging.page()?;
-    let event_type = bus.registry.get_for(&name, &rights, Right::View).await?;
+    let event_type = bus.catalog.get_for(&name, &rights, Right::View).await?;
     let mut items = bus
-        .registry
-        .schemas(&event_type, page.offset, page.limit + 1)
+        .catalog
+        .schemas
+        .list(&event_type, page.offset, page.limit + 1)
         .await?;
     let has_next = items.len() as i64 > page.limit;
     items.truncate(page.limit as usize);
@@ -67,10 +68,10 @@ pub async fn add_schema(
 ) -> Result<Response, Problem> {
     let sent = draft.checked().map_err(Problem::bad_request)?;
     if fetch {
-        let event_type = bus.registry.get_for(&name, &rights, Right::View).await?;
-        return Ok(Json(bus.registry.matching_schema(&event_type, sent).await?).into_response());
+        let event_type = bus.catalog.get_for(&name, &rights, Right::View).await?;
+        return Ok(Json(bus.catalog.schemas.find_equal(&event_type, sent).await?).into_response());
     }
-    let (old, outcome) = bus.registry.add_schema(&name, sent, &rights).await?;
+    let (old, outcome) = bus.catalog.add_schema(&name, sent, &rights).await?;
     if outcome.event_type != old {
         let entry = AuditEntry::event_type_changed(&old, &outcome.event_type);
         bus.audit.record(&rights, entry).await;
@@ -92,8 +93,8 @@ pub async fn get_schema(
     Named(name): Named,
     LastSegment(version): LastSegment,
 ) -> Result<Json<SchemaVersion>, Problem> {
-    let event_type = bus.registry.get_for(&name, &rights, Right::View).await?;
-    Ok(Json(bus.registry.schema(&event_type, &version).await?))
+    let event_type = bus.catalog.get_for(&name, &rights, Right::View).await?;
+    Ok(Json(bus.catalog.schemas.get(&event_type, &version).await?))
 }
 
 /// Check whether a schema could follow a version.
@@ -113,9 +114,10 @@ pub async fn check_compatibility(
     LastSegment(version): LastSegment,
     Object(draft): Object<SchemaDraft>,
 ) -> Result<Json<Compatibility>, Problem> {
-    let event_type = bus.registry.get_for(&name, &rights, Right::View).await?;
+    let event_type = bus.catalog.get_for(&name, &rights, Right::View).await?;
     Ok(Json(
-        bus.registry
+        bus.catalog
+            .schemas
             .check_compatibility(event_type, &version, draft)
             .await?,
     ))
@@ -131,8 +133,8 @@ pub async fn get_effective_schema(
     rights: Rights,
     Named(name): Named,
 ) -> Result<Json<Value>, Problem> {
-    let event_type = bus.registry.get_for(&name, &rights, Right::View).await?;
-    Ok(Json(bus.registry.effective_schema(event_type).await?))
+    let event_type = bus.catalog.get_for(&name, &rights, Right::View).await?;
+    Ok(Json(bus.catalog.schemas.effective(event_type).await?))
 }
 
 fn example() -> Value {

@@ -76,6 +76,7 @@ async fn set_admins(
     }
     let old = bus
         .registry
+        .policy
         .change_gateway(&rights, Right::Admin, |gateway| {
             gateway.admins = lists.clone();
             Ok(())
@@ -165,6 +166,7 @@ async fn set_blocked(
     rights.on_gateway(Right::Write)?;
     let old = bus
         .registry
+        .policy
         .change_gateway(rights, Right::Write, |gateway| {
             gateway.set_blocked(kind, &name, blocked)
         })
@@ -212,6 +214,7 @@ async fn set_feature(
     rights.on_gateway(Right::Write)?;
     let old = bus
         .registry
+        .policy
         .change_gateway(&rights, Right::Write, |gateway| {
             gateway.set_feature(new.feature, new.enabled);
             Ok(())

@@ -42,7 +42,7 @@ pub async fn get_readiness(bus: State, RawQuery(query): RawQuery) -> Result<&'st
         )),
     };
     let needs: Vec<_> = names.split(',').map(need).collect::<Result<_, _>>()?;
-    match bus.readiness.faults(&needs).join("; ").as_str() {
+    match bus.readiness.failures(&needs).join("; ").as_str() {
         "" => Ok("OK"),
         faults => Err(Problem::unavailable(format!(
             "This node is not ready: {faults}."

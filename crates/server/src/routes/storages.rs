@@ -49,7 +49,7 @@ struct IdPath {
 ))]
 async fn list_storages(bus: State, rights: Rights) -> Result<Json<Vec<Storage>>, Problem> {
     rights.on_gateway(Right::Read)?;
-    Ok(Json(bus.registry.storages().await?))
+    Ok(Json(bus.catalog.storages.list().await?))
 }
 
 /// Register a Kafka cluster.
@@ -70,7 +70,7 @@ async fn create_storage(
     rights: Rights,
     Object(draft): Object<StorageDraft>,
 ) -> Result<StatusCode, Problem> {
-    let new = bus.registry.add_storage(draft, &rights).await?;
+    let new = bus.catalog.storages.add(draft, &rights).await?;
     let entry = AuditEntry::new(Resource::Storage, &new.id, None, Some(&new));
     bus.audit.record(&rights, entry).await;
     Ok(StatusCode::CREATED)
@@ -87,7 +87,7 @@ async fn get_storage(
     LastSegment(id): LastSegment,
 ) -> Result<Json<Storage>, Problem> {
     rights.on_gateway(Right::Read)?;
-    Ok(Json(bus.registry.storage(&id).await?))
+    Ok(Json(bus.catalog.storages.get(&id).await?))
 }
 
 /// Remove a storage.
@@ -102,7 +102,7 @@ async fn delete_storage(
     rights: Rights,
     LastSegment(id): LastSegment,
 ) -> Result<StatusCode, Problem> {
-    let old = bus.registry.delete_storage(&id, &rights).await?;
+    let old = bus.catalog.storages.delete(&id, &rights).await?;
     let entry = AuditEntry::new(Resource::Storage, id, Some(&old), None);
     bus.audit.record(&rights, entry).await;
     Ok(StatusCode::NO_CONTENT)
@@ -118,7 +118,7 @@ async fn set_default_storage(
     rights: Rights,
     LastSegment(id): LastSegment,
 ) -> Result<Json<Storage>, Problem> {
-    let old = bus.registry.make_default(&id, &rights).await?;
+    let old = bus.catalog.storages.make_default(&id, &rights).await?;
     let new = Storage {
         default: true,
         ..old.clone()
@@ -139,7 +139,7 @@ async fn list_timelines(
     Named(name): Named,
 ) -> Result<Json<Vec<TimelineView>>, Problem> {
     rights.on_gateway(Right::Read)?;
-    Ok(Json(bus.registry.timelines(&name).await?))
+    Ok(Json(bus.catalog.timelines(&name).await?))
 }
 
 /// Move an event type to a storage.
@@ -162,11 +162,12 @@ async fn create_timeline(
 ) -> Result<StatusCode, Problem> {
     let storage = draft.storage_id.as_deref();
     let id = bus
-        .registry
+        .catalog
+        .switcher
         .switch_timeline(&name, storage, &rights)
         .await?;
     // The switch stands, whether or not the store can still describe it.
-    let timelines = bus.registry.timelines(&name).await.unwrap_or_default();
+    let timelines = bus.catalog.timelines(&name).await.unwrap_or_default();
     let new = timelines.iter().find(|timeline| timeline.id == id);
     let new = new.map_or(json!({"event_type": name, "storage_id": storage}), |new| {
         json!(new)

@@ -11,7 +11,7 @@ use rioni_api::{
 };
 use rioni_bus::{
     admin::{AuditEntry, Resource},
-    subscription::Use,
+    subscription::Operation,
 };
 use rioni_model::{
     faults::{Faults, Invalid},
@@ -94,8 +94,8 @@ pub async fn get_cursors(
     rights: Rights,
     id: Id,
 ) -> Result<Json<SubscriptionCursors>, Problem> {
-    let subscription = id.load(&bus, &rights, Use::ReadCursors).await?;
-    let cursors = bus.subscriptions.committed_cursors(&subscription).await?;
+    let subscription = id.load(&bus, &rights, Operation::ReadCursors).await?;
+    let cursors = bus.subscriptions.cursors.committed(&subscription).await?;
     let items = Vec::from_iter(cursors.into_iter().map(|cursor| SubscriptionCursor {
         cursor,
         cursor_token: Uuid::new_v4().to_string(),
@@ -129,10 +129,11 @@ pub async fn commit_cursors(
     if sent.is_empty() {
         return Err(Problem::unprocessable("Field \"items\" must not be empty"));
     }
-    let subscription = id.load(&bus, &rights, Use::Commit).await?;
+    let subscription = id.load(&bus, &rights, Operation::Commit).await?;
     let cursors: Vec<_> = sent.iter().map(|sent| sent.cursor.clone()).collect();
     let moved = bus
         .subscriptions
+        .committer
         .commit(&subscription, stream.id()?, &cursors)
         .await?;
     if moved.iter().all(|moved| *moved) {
@@ -169,9 +170,12 @@ pub async fn reset_cursors(
     Object(drafts): Object<CursorDrafts>,
 ) -> Result<StatusCode, Problem> {
     let cursors = drafts.checked(CursorDraft::typed)?;
-    let subscription = id.load(&bus, &rights, Use::Reset).await?;
-    let previous = json!({"items": bus.subscriptions.committed_cursors(&subscription).await?});
-    bus.subscriptions.reset(&subscription, &cursors).await?;
+    let subscription = id.load(&bus, &rights, Operation::Reset).await?;
+    let previous = json!({"items": bus.subscriptions.cursors.committed(&subscription).await?});
+    bus.subscriptions
+        .cursors
+        .reset(&subscription, &cursors)
+        .await?;
     let new = json!({"items": cursors});
     let id = subscription.id;
     let entry = AuditEntry::new(Resource::Cursors, id, Some(&previous), Some(&new));
@@ -193,8 +197,9 @@ pub async fn send_heartbeat(
     id: Id,
     stream: StreamId,
 ) -> Result<StatusCode, Problem> {
-    let subscription = id.load(&bus, &rights, Use::Commit).await?;
+    let subscription = id.load(&bus, &rights, Operation::Commit).await?;
     bus.subscriptions
+        .committer
         .heartbeat(&subscription, stream.id()?)
         .await?;
     Ok(StatusCode::NO_CONTENT)

@@ -2,7 +2,7 @@
 
 use axum::{Json, http::StatusCode, response::Response};
 use rioni_api::{DeadLetterPage, DeadLetterQuery, Replayed};
-use rioni_bus::subscription::{LetterStart, Use};
+use rioni_bus::subscription::{LetterStart, Operation};
 use rioni_model::rights::Rights;
 use serde_json::json;
 use utoipa::IntoParams;
@@ -50,10 +50,11 @@ pub async fn list_dead_letters(
             ));
         }
     };
-    let subscription = id.load(&bus, &rights, Use::ReadDeadLetters).await?;
+    let subscription = id.load(&bus, &rights, Operation::ReadDeadLetters).await?;
     let letters = bus
         .subscriptions
-        .dead_letters(&subscription, rights, start, page.limit)
+        .dead_letters
+        .list(&subscription, rights, start, page.limit)
         .await?;
     let base = format!("/subscriptions/{}/dead-letters?", subscription.id);
     let mut links = page.links(&base, letters.next.is_some());
@@ -75,9 +76,12 @@ pub async fn replay_dead_letters(
     rights: Rights,
     id: Id,
 ) -> Result<Json<Replayed>, Problem> {
-    let subscription = id.load(&bus, &rights, Use::ManageDeadLetters).await?;
+    let subscription = id.load(&bus, &rights, Operation::ManageDeadLetters).await?;
     Ok(Json(
-        bus.subscriptions.replay_all(&subscription, &rights).await?,
+        bus.subscriptions
+            .dead_letters
+            .replay_all(&subscription, &rights)
+            .await?,
     ))
 }
 
@@ -93,8 +97,11 @@ pub async fn replay_dead_letter(
     id: Id,
     LastSegment(letter): LastSegment,
 ) -> Result<Json<Replayed>, Problem> {
-    let subscription = id.load(&bus, &rights, Use::ManageDeadLetters).await?;
-    let replay = bus.subscriptions.replay(&subscription, &letter, &rights);
+    let subscription = id.load(&bus, &rights, Operation::ManageDeadLetters).await?;
+    let replay = bus
+        .subscriptions
+        .dead_letters
+        .replay(&subscription, &letter, &rights);
     Ok(Json(replay.await?))
 }
 
@@ -109,8 +116,9 @@ pub async fn delete_dead_letter(
     id: Id,
     LastSegment(letter): LastSegment,
 ) -> Result<StatusCode, Problem> {
-    let subscription = id.load(&bus, &rights, Use::ManageDeadLetters).await?;
+    let subscription = id.load(&bus, &rights, Operation::ManageDeadLetters).await?;
     bus.subscriptions
+        .dead_letters
         .discard(&subscription, &letter, &rights)
         .await?;
     Ok(StatusCode::NO_CONTENT)

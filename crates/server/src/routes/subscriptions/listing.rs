@@ -6,7 +6,7 @@ use axum::{Json, extract::RawQuery};
 use rioni_api::{
     EventTypeStats, Link, Links, ListedSubscription, SubscriptionPage, SubscriptionQuery,
 };
-use rioni_bus::subscription::{Depth, SubscriptionError, Use};
+use rioni_bus::subscription::{Operation, StatsDetail, SubscriptionError};
 use rioni_model::{gateway::Feature, rights::Rights, subscription::Subscription};
 use rioni_store::{PageStart, SubscriptionFilter};
 use uuid::Uuid;
@@ -45,6 +45,7 @@ pub async fn list_subscriptions(
                 event_types,
             };
             bus.subscriptions
+                .catalog
                 .list(&filter, start, page.limit + 1)
                 .await?
         }
@@ -85,11 +86,17 @@ async fn status(
     rights: &Rights,
     id: Uuid,
 ) -> Result<Option<Vec<EventTypeStats>>, SubscriptionError> {
-    match bus.subscriptions.get_for(id, rights, Use::Stats).await {
+    match bus
+        .subscriptions
+        .access
+        .get_for(id, rights, Operation::Stats)
+        .await
+    {
         Err(SubscriptionError::NoSuchSubscription(_) | SubscriptionError::Denied(_)) => Ok(None),
         found => bus
             .subscriptions
-            .stats(&found?, Depth::Assignment)
+            .stats
+            .partitions(&found?, StatsDetail::Assignment)
             .await
             .map(Some),
     }

@@ -10,7 +10,7 @@ mod streams;
 mod webhooks;
 
 use axum::{extract::FromRequestParts, http::request::Parts};
-use rioni_bus::subscription::{SubscriptionError, Use};
+use rioni_bus::subscription::{Operation, SubscriptionError};
 use rioni_model::{rights::Rights, subscription::Subscription};
 use utoipa::IntoParams;
 use utoipa_axum::routes;
@@ -86,9 +86,13 @@ impl Id {
         &self,
         bus: &Bus,
         rights: &Rights,
-        purpose: Use,
+        purpose: Operation,
     ) -> Result<Subscription, Problem> {
         let id = self.subscription_id;
-        Ok(bus.subscriptions.get_for(id, rights, purpose).await?)
+        Ok(bus
+            .subscriptions
+            .access
+            .get_for(id, rights, purpose)
+            .await?)
     }
 }

@@ -30,7 +30,7 @@ pub async fn receive_events(
     // A worker that waits keeps its connection, as a stream does.
     let slot = request.may_wait().then(|| bus.settings.stream_slots.take());
     let _slot = slot.transpose()?;
-    let receive = (bus.subscriptions).receive(id.subscription_id, &rights, request);
+    let receive = (bus.subscriptions.queues).receive(id.subscription_id, &rights, request);
     let leased = Priority::Queue.scope(receive).await?;
     items::respond(stream::iter([Ok(leased)]), "").await
 }
@@ -51,7 +51,8 @@ pub async fn acknowledge_events(
     id: Id,
     Object(acks): Object<Acks>,
 ) -> Result<Json<AckOutcomes>, Problem> {
-    let acknowledge = (bus.subscriptions).acknowledge(id.subscription_id, &rights, acks.items);
+    let acknowledge =
+        (bus.subscriptions.queues).acknowledge(id.subscription_id, &rights, acks.items);
     let items = Priority::Queue.scope(acknowledge).await?;
     Ok(Json(AckOutcomes { items }))
 }

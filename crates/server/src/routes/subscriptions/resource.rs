@@ -8,7 +8,8 @@ use axum::{
 use rioni_api::{StatsQuery, SubscriptionStats};
 use rioni_bus::{
     admin::{AuditEntry, Resource},
-    subscription::{Creation, Depth, Use},
+    catalog::filter_warnings,
+    subscription::{Creation, Operation, StatsDetail},
 };
 use rioni_model::{
     rights::Rights,
@@ -53,7 +54,7 @@ pub async fn create_subscription(
         subscription,
         is_new,
         secret,
-    } = bus.subscriptions.create(draft, &rights).await?;
+    } = bus.subscriptions.catalog.create(draft, &rights).await?;
     let id = subscription.id;
     let mut status = StatusCode::OK;
     if is_new {
@@ -74,7 +75,7 @@ pub async fn create_subscription(
 
 async fn filter_warnings(bus: &Bus, of: &Subscription, rights: &Rights) -> Warnings {
     let filter = of.filter.as_deref();
-    let warnings = (bus.registry).filter_warnings(filter, &of.event_types, rights);
+    let warnings = filter_warnings(&bus.registry, filter, &of.event_types, rights);
     Warnings(warnings.await)
 }
 
@@ -88,7 +89,7 @@ pub async fn get_subscription(
     rights: Rights,
     id: Id,
 ) -> Result<Json<Subscription>, Problem> {
-    Ok(Json(id.load(&bus, &rights, Use::View).await?))
+    Ok(Json(id.load(&bus, &rights, Operation::View).await?))
 }
 
 /// Update a subscription.
@@ -110,6 +111,7 @@ pub async fn update_subscription(
 ) -> Result<(StatusCode, Warnings, ()), Problem> {
     let (old, new) = bus
         .subscriptions
+        .catalog
         .update(id.subscription_id, draft, &rights)
         .await?;
     let entry = AuditEntry::new(Resource::Subscription, old.id, Some(&old), Some(&new));
@@ -130,6 +132,7 @@ pub async fn delete_subscription(
 ) -> Result<StatusCode, Problem> {
     let old = bus
         .subscriptions
+        .catalog
         .delete(id.subscription_id, &rights)
         .await?;
     let entry = AuditEntry::new(Resource::Subscription, old.id, Some(&old), None);
@@ -148,15 +151,19 @@ pub async fn get_subscription_stats(
     id: Id,
     Query(query): Query<StatsQuery>,
 ) -> Result<Json<SubscriptionStats>, Problem> {
-    let subscription = id.load(&bus, &rights, Use::Stats).await?;
+    let subscription = id.load(&bus, &rights, Operation::Stats).await?;
     let depth = if query.show_time_lag {
-        Depth::TimeLag
+        StatsDetail::TimeLag
     } else {
-        Depth::Lag
+        StatsDetail::Lag
     };
     Ok(Json(SubscriptionStats {
-        items: bus.subscriptions.stats(&subscription, depth).await?,
-        delivery: bus.subscriptions.delivery_stats(&subscription).await?,
+        items: bus
+            .subscriptions
+            .stats
+            .partitions(&subscription, depth)
+            .await?,
+        delivery: bus.subscriptions.stats.delivery(&subscription).await?,
     }))
 }
 

@@ -106,8 +106,8 @@ async fn open(
         false => Framing::Lines,
     };
     let claims = request.partitions.unwrap_or_default();
-    let applicant = (bus.subscriptions)
-        .check_stream(
+    let applicant = (bus.subscriptions.sessions)
+        .check(
             id.subscription_id,
             rights,
             (request.pacing, framing),
@@ -116,10 +116,10 @@ async fn open(
         )
         .await?;
     if opening.is_head {
-        bus.subscriptions.check_room(&applicant).await?;
+        bus.subscriptions.sessions.check_room(&applicant).await?;
         return Ok(opening.head(bus, framing));
     }
-    let session = bus.subscriptions.open(applicant).await?;
+    let session = bus.subscriptions.sessions.open(applicant).await?;
     let header = [(STREAM_ID, session.id.to_string())];
     // An `EventSource` cannot read headers.
     let first_message = (framing == Framing::ServerSentEvents)

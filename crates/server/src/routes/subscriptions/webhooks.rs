@@ -27,7 +27,8 @@ const DAY_SECONDS: u32 = 24 * 3600;
 ))]
 pub async fn pause_webhook(bus: State, rights: Rights, id: Id) -> Result<StatusCode, Problem> {
     bus.subscriptions
-        .pause_webhook(id.subscription_id, &rights)
+        .webhooks
+        .pause(id.subscription_id, &rights)
         .await?;
     audit(&bus, &rights, id, "paused").await;
     Ok(StatusCode::NO_CONTENT)
@@ -47,7 +48,8 @@ pub async fn resume_webhook(
     Query(ResumeQuery { take_over }): Query<ResumeQuery>,
 ) -> Result<StatusCode, Problem> {
     bus.subscriptions
-        .resume_webhook(id.subscription_id, &rights, take_over)
+        .webhooks
+        .resume(id.subscription_id, &rights, take_over)
         .await?;
     let what = if take_over { "taken over" } else { "resumed" };
     audit(&bus, &rights, id, what).await;
@@ -77,6 +79,7 @@ pub async fn rotate_webhook_secret(
     let overlap = Duration::from_secs(seconds.unwrap_or(DAY_SECONDS).into());
     let secret = bus
         .subscriptions
+        .webhooks
         .rotate_secret(id.subscription_id, &rights, overlap)
         .await?;
     audit(&bus, &rights, id, "secret rotated").await;
