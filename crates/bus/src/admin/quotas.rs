@@ -38,22 +38,18 @@ pub struct Account {
 impl Quotas {
     /// `None` if there is no limit.
     pub fn new(limits: QuotaLimits) -> Option<Self> {
-        let ledger = Ledger {
+        limits.requests_per_second.or(limits.bytes_per_second)?;
+        let ledger = Mutex::new(Ledger {
             accounts: HashMap::new(),
             swept_at: Instant::now(),
-        };
-        limits
-            .requests_per_second
-            .or(limits.bytes_per_second)
-            .map(|_| Self {
-                limits,
-                ledger: ledger.into(),
-            })
+        });
+        Some(Self { limits, ledger })
     }
 
     /// Counts one request, or says how long the client has to wait.
     pub fn admit(&self, client: &str) -> Result<Account, Duration> {
-        let (now, mut ledger) = (Instant::now(), self.ledger.lock());
+        let now = Instant::now();
+        let mut ledger = self.ledger.lock();
         if now >= ledger.swept_at + SWEEP_INTERVAL {
             ledger.accounts.retain(|_, account| {
                 Arc::strong_count(&account.paid_at) > 1 || account.settled_at() > now
@@ -65,30 +61,22 @@ impl Quotas {
             limits: self.limits,
             paid_at: Arc::new((now, now).into()),
         };
-        let account = ledger
-            .accounts
-            .entry(if has_room { client } else { "" }.to_owned())
-            .or_insert_with(fresh);
+        let key = if has_room { client } else { "" };
+        let account = ledger.accounts.entry(key.to_owned()).or_insert_with(fresh);
         let debt = account.settled_at().saturating_duration_since(now);
         if debt >= BURST {
             return Err(debt - BURST);
         }
-        charge(
-            &mut account.paid_at.lock().0,
-            1,
-            self.limits.requests_per_second,
-        );
+        let rate = self.limits.requests_per_second;
+        charge(&mut account.paid_at.lock().0, 1, rate);
         Ok(account.clone())
     }
 }
 
 impl Account {
     pub fn charge_bytes(&self, bytes: usize) {
-        charge(
-            &mut self.paid_at.lock().1,
-            bytes,
-            self.limits.bytes_per_second,
-        );
+        let rate = self.limits.bytes_per_second;
+        charge(&mut self.paid_at.lock().1, bytes, rate);
     }
 
     fn settled_at(&self) -> Instant {

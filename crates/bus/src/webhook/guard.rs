@@ -36,27 +36,35 @@ const INTERNAL: &[&str] = &[
 ];
 
 static NETWORKS: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
-    INTERNAL
-        .iter()
-        .map(|text| text.parse().expect("a literal"))
-        .collect()
+    let parse = |text: &&str| text.parse().expect("a literal");
+    INTERNAL.iter().map(parse).collect()
 });
+
+#[derive(Debug, thiserror::Error)]
+pub enum AddressError {
+    #[error("{0}")]
+    Malformed(#[from] url::ParseError),
+    #[error(
+        "the address is private, loopback or link-local, and --webhook-allow-network does not list it"
+    )]
+    Internal,
+}
 
 pub struct Guard {
     pub allowed: Vec<IpNet>,
 }
 
 impl Guard {
-    pub fn check(&self, address: IpAddr) -> Result<(), String> {
+    pub fn check(&self, address: IpAddr) -> Result<(), AddressError> {
         let target = embedded(address).map_or(address, IpAddr::V4);
         let holds = |network: &IpNet| network.contains(&target);
         if NETWORKS.iter().any(holds) && !self.allowed.iter().any(holds) {
-            return Err("the address is private, loopback or link-local, and --webhook-allow-network does not list it".to_owned());
+            return Err(AddressError::Internal);
         }
         Ok(())
     }
 
-    pub fn check_host(&self, url: &Url) -> Result<(), String> {
+    pub fn check_host(&self, url: &Url) -> Result<(), AddressError> {
         match url.host() {
             Some(Host::Ipv4(address)) => self.check(address.into()),
             Some(Host::Ipv6(address)) => self.check(address.into()),

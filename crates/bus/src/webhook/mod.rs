@@ -18,7 +18,7 @@ use rioni_runtime::clock;
 use tokio::sync::Semaphore;
 use url::Url;
 
-use self::resolver::GuardedResolver;
+use self::{guard::AddressError, resolver::GuardedResolver};
 pub use self::{guard::Guard, secrets::Secrets};
 
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
@@ -29,7 +29,7 @@ pub struct Courier {
     /// A permit for each request, so that slow endpoints cannot use up the node's open files.
     pub sockets: Arc<Semaphore>,
     guard: Arc<Guard>,
-    /// Made on first use, since loading the system's authorities takes time.
+    /// Made on first use, since loading the system's root certificates takes time.
     client: OnceLock<Result<Client, String>>,
 }
 
@@ -76,9 +76,9 @@ pub struct Failure {
 }
 
 impl Failure {
-    pub fn new(cause: String) -> Self {
+    pub fn new(cause: impl ToString) -> Self {
         Self {
-            cause,
+            cause: cause.to_string(),
             status: None,
             retry_after: None,
         }
@@ -99,9 +99,9 @@ impl Courier {
         }
     }
 
-    /// Judges a URL that holds an address. A name is judged when it is resolved, for each connection.
-    pub fn check(&self, url: &str) -> Result<Url, String> {
-        let url = Url::parse(url).map_err(|cause| cause.to_string())?;
+    /// Checks a URL that holds an address. A name is checked when it is resolved, for each connection.
+    pub fn check(&self, url: &str) -> Result<Url, AddressError> {
+        let url = Url::parse(url)?;
         self.guard.check_host(&url)?;
         Ok(url)
     }
@@ -132,13 +132,14 @@ impl Courier {
                 false => root_cause(&error.without_url()),
             })
         })?;
-        let (verdict, mut read) = (judge(&reply), 0);
+        let outcome = check_status(&reply);
+        let mut read = 0;
         while read < MAX_REPLY_BYTES
             && let Ok(Some(chunk)) = reply.chunk().await
         {
             read += chunk.len();
         }
-        verdict
+        outcome
     }
 
     fn new_client(&self) -> Result<Client, String> {
@@ -150,7 +151,7 @@ impl Courier {
                 .dns_resolver(GuardedResolver::new(self.guard.clone()))
                 .user_agent(concat!("rioni/", env!("CARGO_PKG_VERSION")))
         };
-        // A system without authorities can still speak plain HTTP.
+        // A system without root certificates can still speak plain HTTP.
         let client = builder()
             .build()
             .or_else(|_| builder().tls_certs_only([]).build());
@@ -158,7 +159,7 @@ impl Courier {
     }
 }
 
-fn judge(reply: &Response) -> Result<(), Failure> {
+fn check_status(reply: &Response) -> Result<(), Failure> {
     let status = reply.status();
     if status.is_success() {
         return Ok(());
@@ -168,10 +169,8 @@ fn judge(reply: &Response) -> Result<(), Failure> {
     } else {
         ""
     };
-    let asked = reply
-        .headers()
-        .get(header::RETRY_AFTER)
-        .and_then(|value| value.to_str().ok());
+    let asked = reply.headers().get(header::RETRY_AFTER);
+    let asked = asked.and_then(|value| value.to_str().ok());
     Err(Failure {
         cause: format!("the endpoint answered {status}{hint}"),
         status: Some(status.as_u16()),

@@ -15,11 +15,11 @@ use super::Guard;
 /// A lookup holds a thread and cannot be cancelled. So there is one for each name, and few in all.
 static LOOKUPS: Semaphore = Semaphore::const_new(128);
 
-type Lookup = Shared<BoxFuture<'static, Result<Vec<SocketAddr>, String>>>;
+type DnsLookup = Shared<BoxFuture<'static, Result<Vec<SocketAddr>, String>>>;
 
 pub struct GuardedResolver {
     guard: Arc<Guard>,
-    under_way: Arc<Mutex<HashMap<String, Lookup>>>,
+    under_way: Arc<Mutex<HashMap<String, DnsLookup>>>,
 }
 
 impl GuardedResolver {
@@ -30,8 +30,9 @@ impl GuardedResolver {
         }
     }
 
-    fn start(&self, name: String) -> Lookup {
-        let (guard, under_way) = (self.guard.clone(), self.under_way.clone());
+    fn start(&self, name: String) -> DnsLookup {
+        let guard = self.guard.clone();
+        let under_way = self.under_way.clone();
         let task = tokio::spawn(async move {
             let addresses = look_up(&name, &guard).await;
             under_way.lock().remove(&name);
@@ -59,11 +60,12 @@ async fn look_up(name: &str, guard: &Guard) -> Result<Vec<SocketAddr>, String> {
     let found = lookup_host((name, 0))
         .await
         .map_err(|error| error.to_string())?;
-    let (mut passed, mut refusal) = (Vec::new(), "the name has no address".to_owned());
+    let mut passed = Vec::new();
+    let mut refusal = "the name has no address".to_owned();
     for address in found {
         match guard.check(address.ip()) {
             Ok(()) => passed.push(address),
-            Err(cause) => refusal = cause,
+            Err(cause) => refusal = cause.to_string(),
         }
     }
     if passed.is_empty() {
