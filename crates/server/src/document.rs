@@ -94,14 +94,10 @@ fn add_problems(operation: &mut Operation) {
         ),
     ];
     if operation.request_body.is_some() {
-        common.extend([
-            ("408", "The body arrives too slowly."),
-            ("413", "The body is too large."),
-            (
-                "415",
-                "The content type, charset or encoding is not supported.",
-            ),
-        ]);
+        let unsupported = "The content type, charset or encoding is not supported.";
+        common.push(("408", "The body arrives too slowly."));
+        common.push(("413", "The body is too large."));
+        common.push(("415", unsupported));
     }
     let responses = &mut operation.responses.responses;
     for (status, description) in common {
@@ -109,15 +105,12 @@ fn add_problems(operation: &mut Operation) {
             .entry(status.to_owned())
             .or_insert_with(|| Response::new(description).into());
     }
-    for (_, response) in responses
-        .iter_mut()
-        .filter(|(status, _)| status.as_str() >= "400")
-    {
-        if let RefOr::T(response) = response {
+    for (status, response) in responses {
+        if let RefOr::T(response) = response
+            && status.as_str() >= "400"
+        {
             let body = Content::new(Some(Ref::from_schema_name("Problem")));
-            response
-                .content
-                .insert(problem::MEDIA_TYPE.to_owned(), body.into());
+            (response.content).insert(problem::MEDIA_TYPE.to_owned(), body.into());
         }
     }
 }

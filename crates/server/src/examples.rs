@@ -10,13 +10,7 @@ const RECEIPT: &str = "17-2b5c91e07a4d3f68";
 const EID: &str = "d765de34-09c0-4bbb-8b1e-7160a33a0791";
 
 pub fn of(schema: &str) -> Option<Value> {
-    registry(schema)
-        .or_else(|| events(schema))
-        .or_else(|| subscriptions(schema))
-        .or_else(|| settings(schema))
-}
-
-fn registry(schema: &str) -> Option<Value> {
+    let team = json!([{"data_type": "team", "value": "platform"}]);
     Some(match schema {
         "EventType" => json!({
             "name": "order.placed", "owning_application": "shop", "category": "business",
@@ -37,12 +31,7 @@ fn registry(schema: &str) -> Option<Value> {
         "Compatibility" => json!({
             "compatible": true, "compatibility_mode": "forward", "validated_against_version": "1.0.0",
         }),
-        _ => return None,
-    })
-}
 
-fn events(schema: &str) -> Option<Value> {
-    Some(match schema {
         "PublishItem" => json!({
             "eid": EID, "publishing_status": "failed", "step": "validating",
             "detail": "#/total: value is less than the minimum of 0 (minimum)", "partition": null,
@@ -57,12 +46,7 @@ fn events(schema: &str) -> Option<Value> {
             "initial_cursor": {"partition": "0", "offset": "001-0001-000000000000000001"},
             "final_cursor": of("Cursor"), "distance": 3,
         }),
-        _ => return None,
-    })
-}
 
-fn subscriptions(schema: &str) -> Option<Value> {
-    Some(match schema {
         "Subscription" => json!({
             "id": SUBSCRIPTION, "owning_application": "billing", "event_types": ["order.placed"],
             "consumer_group": "default", "read_from": "begin", "initial_cursors": [],
@@ -94,13 +78,7 @@ fn subscriptions(schema: &str) -> Option<Value> {
         }]}),
         "AckOutcomes" => json!({"items": [{"receipt": RECEIPT, "result": "done"}]}),
         "WebhookSecret" => json!({"secret": "whsec_AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA="}),
-        _ => return None,
-    })
-}
 
-fn settings(schema: &str) -> Option<Value> {
-    let team = json!([{"data_type": "team", "value": "platform"}]);
-    Some(match schema {
         "Authorization" => json!({"admins": team, "readers": team, "writers": team}),
         "Blacklist" => json!({
             "consumers": {"event_types": [], "apps": ["billing"]},

@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::streaming::StreamSlot;
 
-/// A connection gets this long to send its request, or newcomers would only push each other out.
+/// A connection gets this long to send its request, or new connections would evict each other.
 const LEAST_IDLE: Duration = Duration::from_millis(100);
 
 /// Since when, and the connection's number.

@@ -8,7 +8,7 @@ use utoipa::IntoParams;
 use super::problem::Problem;
 
 const DEFAULT_LIMIT: i32 = 20;
-const MAX_LIMIT: i32 = 1000;
+const MAX_LIMIT: i64 = 1000;
 
 #[derive(Clone, Copy, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -31,21 +31,14 @@ pub struct Page {
 
 impl Paging {
     pub fn page(self) -> Result<Page, Problem> {
-        match (
-            self.offset.unwrap_or(0),
-            self.limit.unwrap_or(DEFAULT_LIMIT),
-        ) {
-            (..0, _) => Err(Problem::bad_request(
-                "The parameter offset must not be negative.",
-            )),
-            (offset, limit @ 1..=MAX_LIMIT) => Ok(Page {
-                offset: offset.into(),
-                limit: limit.into(),
-            }),
-            _ => Err(Problem::bad_request(format!(
-                "The parameter limit must be between 1 and {MAX_LIMIT}."
-            ))),
-        }
+        let offset: i64 = self.offset.unwrap_or(0).into();
+        let limit: i64 = self.limit.unwrap_or(DEFAULT_LIMIT).into();
+        let rule = match (offset, limit) {
+            (..0, _) => "offset must not be negative".to_owned(),
+            (_, 1..=MAX_LIMIT) => return Ok(Page { offset, limit }),
+            _ => format!("limit must be between 1 and {MAX_LIMIT}"),
+        };
+        Err(Problem::bad_request(format!("The parameter {rule}.")))
     }
 }
 

@@ -124,16 +124,10 @@ impl Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::SERVICE_UNAVAILABLE);
-        let retry_after = self
-            .retry_after_seconds
-            .map(|seconds| [(header::RETRY_AFTER, HeaderValue::from(seconds))]);
-        (
-            status,
-            retry_after,
-            self.cause.map(Extension),
-            [(header::CONTENT_TYPE, MEDIA_TYPE)],
-            Json(self),
-        )
-            .into_response()
+        let wait = self.retry_after_seconds.map(HeaderValue::from);
+        let retry_after = wait.map(|seconds| [(header::RETRY_AFTER, seconds)]);
+        let cause = self.cause.map(Extension);
+        let media_type = [(header::CONTENT_TYPE, MEDIA_TYPE)];
+        (status, retry_after, cause, media_type, Json(self)).into_response()
     }
 }

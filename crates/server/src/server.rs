@@ -41,7 +41,7 @@ const LINGER: Duration = Duration::from_secs(2);
 /// Not a round number, which a client's own pause between requests would be.
 const REUSE_GRACE: Duration = Duration::from_millis(700);
 pub(super) const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
-/// How long a newcomer waits for the slot of the connection that was closed for it.
+/// How long a new connection waits for the slot of the connection that was closed for it.
 const EVICTION_TIMEOUT: Duration = Duration::from_secs(1);
 /// Past the limit, for probes, commits and refusals.
 const SPARE_CONNECTIONS: usize = 256;
@@ -89,9 +89,8 @@ pub async fn serve(
     bus: Arc<Bus>,
     stopping: CancellationToken,
 ) {
-    let _reloading = tls
-        .clone()
-        .map(|tls| AbortOnDropHandle::new(tokio::spawn(tls.follow_files())));
+    let follow = |tls: Arc<Tls>| AbortOnDropHandle::new(tokio::spawn(tls.follow_files()));
+    let _reloading = tls.clone().map(follow);
     let (router, router_when_full) = routes::all().seal(routes::UNKNOWN_PATH, &bus);
     let usual = ConnectionSlots::new(bus.settings.max_connections);
     let spare = ConnectionSlots::new(SPARE_CONNECTIONS);
@@ -179,9 +178,7 @@ pub(super) async fn serve_connection(
     socket: impl AsyncRead + AsyncWrite + Unpin,
     setup: ConnectionSetup,
 ) {
-    let ConnectionSetup {
-        closing, activity, ..
-    } = &setup;
+    let ConnectionSetup { activity, .. } = &setup;
     let mut socket = Socket::new(socket, activity.clone(), setup.write_timeout);
     let requests = Arc::new(AtomicU64::new(0));
     let service = service_fn(|mut request: Request<Incoming>| {
@@ -189,7 +186,7 @@ pub(super) async fn serve_connection(
         layers::drop_trailing_slash(request.uri_mut());
         request.extensions_mut().insert(Connection {
             peer: setup.peer,
-            closing: closing.clone(),
+            closing: setup.closing.clone(),
             requests: requests.clone(),
             request_number: requests.fetch_add(1, Ordering::Relaxed) + 1,
             activity: activity.clone(),
@@ -212,11 +209,8 @@ pub(super) async fn serve_connection(
     {
         // An error here is the client's own: a reset, a timeout, or text that is not HTTP.
         let mut connection = pin!(http.serve_connection(TokioIo::new(&mut socket), service));
-        if closing
-            .run_until_cancelled(connection.as_mut())
-            .await
-            .is_none()
-        {
+        let ended = setup.closing.run_until_cancelled(connection.as_mut()).await;
+        if ended.is_none() {
             connection.as_mut().graceful_shutdown();
             let _ = timeout(CLOSE_TIMEOUT, connection).await;
             return;

@@ -129,12 +129,9 @@ impl WorkShare {
 }
 
 fn take(free_bytes: &AtomicUsize, bytes: usize, refusal: &str) -> Result<(), Problem> {
-    free_bytes
-        .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |free| {
-            free.checked_sub(bytes)
-        })
-        .map(drop)
-        .map_err(|_| Problem::overloaded(refusal))
+    let less = |free: usize| free.checked_sub(bytes);
+    let taken = free_bytes.fetch_update(Ordering::Relaxed, Ordering::Relaxed, less);
+    taken.map(drop).map_err(|_| Problem::overloaded(refusal))
 }
 
 impl Drop for BudgetShare {

@@ -91,23 +91,15 @@ impl Compression {
 }
 
 pub fn declared_charset(headers: &HeaderMap) -> Result<Charset, Problem> {
-    let content_type = headers
-        .get(header::CONTENT_TYPE)
-        .and_then(|value| value.to_str().ok());
-    let mut parameters = content_type
-        .unwrap_or_default()
-        .split(';')
-        .filter_map(|parameter| parameter.split_once('='));
+    let content_type = headers.get(header::CONTENT_TYPE);
+    let content_type = content_type.map_or("", |value| value.to_str().unwrap_or_default());
+    let mut parameters = content_type.split(';').filter_map(|it| it.split_once('='));
     let Some((_, label)) = parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("charset"))
     else {
         return Ok(Charset::UTF_8);
     };
-    Charset::named(label.trim().trim_matches('"')).ok_or_else(|| {
-        Problem::unsupported(format!(
-            "The charset {} is not known: use UTF-8.",
-            quoted(label)
-        ))
-    })
+    let detail = || format!("The charset {} is not known: use UTF-8.", quoted(label));
+    Charset::named(label.trim().trim_matches('"')).ok_or_else(|| Problem::unsupported(detail()))
 }
 
 pub fn to_utf8(

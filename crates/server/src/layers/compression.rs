@@ -69,12 +69,8 @@ fn gzipped(body: Body) -> Body {
             }
             Some(Err(error)) => Some((Err(error), None)),
             None => {
-                let trailer = [
-                    &LAST_BLOCK[..],
-                    &crc.sum().to_le_bytes(),
-                    &crc.amount().to_le_bytes(),
-                ]
-                .concat();
+                let (sum, length) = (crc.sum().to_le_bytes(), crc.amount().to_le_bytes());
+                let trailer = [&LAST_BLOCK[..], &sum, &length].concat();
                 Some((Ok(trailer.into()), None))
             }
         }
@@ -90,11 +86,8 @@ fn deflate(plain: &[u8]) -> Result<Vec<u8>, flate2::CompressError> {
         // The flush is complete once all input is taken and the output still has room.
         while packed.len() == packed.capacity() || (deflate.total_in() as usize) < plain.len() {
             packed.reserve(plain.len() / 2 + 64);
-            deflate.compress_vec(
-                &plain[deflate.total_in() as usize..],
-                &mut packed,
-                FlushCompress::Sync,
-            )?;
+            let rest = &plain[deflate.total_in() as usize..];
+            deflate.compress_vec(rest, &mut packed, FlushCompress::Sync)?;
         }
         Ok(packed)
     })

@@ -10,7 +10,7 @@ use axum::{
 use rioni_model::quoted;
 use url::Url;
 
-use crate::problem::Problem;
+use crate::{headers, problem::Problem};
 
 const METHODS: HeaderValue = HeaderValue::from_static("GET, HEAD, POST, PUT, PATCH, DELETE");
 const EXPOSED_HEADERS: HeaderValue = HeaderValue::from_static(
@@ -52,13 +52,16 @@ pub fn listed_origin<'a>(list: &[CorsOrigin], headers: &'a HeaderMap) -> Option<
 
 /// `None` for any other request.
 pub fn answer_preflight(list: &[CorsOrigin], request: &Request) -> Option<Response> {
-    let origin = preflight_origin(request)?;
-    if listed_origin(list, request.headers()).is_some() {
-        return Some(allow_preflight(request.headers()));
+    let headers = request.headers();
+    let is_preflight = request.method() == Method::OPTIONS
+        && headers.contains_key(header::ACCESS_CONTROL_REQUEST_METHOD);
+    let origin = is_preflight.then(|| headers::text(headers, header::ORIGIN))??;
+    if listed_origin(list, headers).is_some() {
+        return Some(allow_preflight(headers));
     }
     let refusal = Problem::forbidden(format!(
         "The Origin {} is refused: it is not listed with --cors-origin.",
-        quoted(&String::from_utf8_lossy(origin.as_bytes()))
+        quoted(&origin)
     ));
     Some(refusal.into_response())
 }
@@ -71,13 +74,6 @@ pub fn mark_reply(list: &[CorsOrigin], listed: Option<HeaderValue>, headers: &mu
         headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
         headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, EXPOSED_HEADERS);
     }
-}
-
-fn preflight_origin(request: &Request) -> Option<&HeaderValue> {
-    let headers = request.headers();
-    let asks = request.method() == Method::OPTIONS
-        && headers.contains_key(header::ACCESS_CONTROL_REQUEST_METHOD);
-    asks.then(|| headers.get(header::ORIGIN))?
 }
 
 /// A listed origin may send any header, so that those of tracing libraries pass too.

@@ -27,10 +27,7 @@ pub async fn attach<Served>(mut request: Request, serve: impl FnOnce(Request) ->
 where
     Served: Future<Output = Response>,
 {
-    let sent = request
-        .headers()
-        .get(HEADER)
-        .filter(|value| !value.is_empty());
+    let sent = request.headers().get(HEADER).filter(|id| !id.is_empty());
     let too_long = sent.is_some_and(|value| value.len() > MAX_BYTES);
     let value = sent.filter(|_| !too_long).cloned().unwrap_or_else(random);
     let mut response = if too_long {
@@ -47,9 +44,6 @@ where
 }
 
 fn random() -> HeaderValue {
-    let text: String = std::iter::repeat_with(fastrand::alphanumeric)
-        .take(24)
-        .collect();
-    text.try_into()
-        .expect("letters and digits are valid in a header")
+    let text = String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(24));
+    HeaderValue::try_from(text).expect("letters and digits are valid in a header")
 }

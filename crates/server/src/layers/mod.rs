@@ -132,19 +132,14 @@ pub async fn serve_when_full(
 }
 
 /// Runs before routing: Nakadi takes one trailing slash on every route, without a redirect.
-/// The console keeps its own, on which its relative links rest.
+/// The console keeps its own, which its relative links need.
 pub fn drop_trailing_slash(uri: &mut Uri) {
-    let Some(path) = uri
-        .path()
-        .strip_suffix('/')
-        .filter(|path| !path.is_empty() && uri.path() != console::ROOT)
-    else {
-        return;
-    };
-    let target = uri
-        .query()
-        .map_or_else(|| path.to_owned(), |query| format!("{path}?{query}"));
-    if let Ok(target) = PathAndQuery::try_from(target) {
-        *uri = target.into();
+    if let Some(path) = uri.path().strip_suffix('/')
+        && !matches!(uri.path(), "/" | console::ROOT)
+    {
+        let target = (uri.query()).map_or_else(|| path.into(), |query| format!("{path}?{query}"));
+        if let Ok(target) = PathAndQuery::try_from(target) {
+            *uri = target.into();
+        }
     }
 }

@@ -19,7 +19,6 @@ mod settings;
 mod status;
 mod storages;
 mod subscriptions;
-mod version;
 
 use rioni_model::name::EventTypeName;
 use utoipa::IntoParams;
@@ -85,7 +84,7 @@ pub fn all() -> Routes {
         )
         .route(ANY_TOKEN, routes!(metrics::get_request_metrics))
         .route(ANY_TOKEN, routes!(metrics::get_stream_metrics))
-        .route(ANY_TOKEN, routes!(version::get_version))
+        .route(ANY_TOKEN, routes!(status::get_version))
         .route(PROBE, routes!(status::get_health))
         .route(PROBE, routes!(status::get_readiness))
         .route(PUBLIC, routes!(status::get_api_document));

@@ -2,8 +2,10 @@
 
 use std::sync::LazyLock;
 
-use axum::{extract::RawQuery, http::header, response::IntoResponse};
+use axum::{Json, extract::RawQuery, http::header, response::IntoResponse};
 use rioni_bus::readiness::Need;
+use rioni_metrics::{REVISION, VERSION};
+use serde_json::{Value, json};
 
 use crate::{State, problem::Problem};
 
@@ -59,4 +61,15 @@ pub async fn get_api_document() -> impl IntoResponse {
         [(header::CONTENT_TYPE, "application/json")],
         API_DOCUMENT.as_str(),
     )
+}
+
+/// Get this node's version.
+#[utoipa::path(get, path = "/version", tag = "server", responses(
+    (status = 200, description = "`scm_source` has the `revision`, or is null if the build was not told of one.",
+        body = Object, example = json!({"version": "0.1.0", "scm_source": null})),
+))]
+pub async fn get_version() -> Json<Value> {
+    let source = REVISION
+        .map(|revision| json!({"author": "", "revision": revision, "status": "", "url": ""}));
+    Json(json!({"version": VERSION, "scm_source": source}))
 }
