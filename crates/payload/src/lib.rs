@@ -8,8 +8,9 @@ pub mod filter;
 mod format;
 pub mod schema;
 pub mod splitter;
+mod text;
 
-pub use self::format::PayloadFormat;
+pub use self::{format::PayloadFormat, text::Text};
 
 /// A member's name as it stands in a JSON pointer.
 fn pointer_step(name: &str) -> String {

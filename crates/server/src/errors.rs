@@ -114,6 +114,7 @@ impl From<StreamError> for Problem {
         match error {
             StreamError::Cursor(error) => cursor_problem(StatusCode::UNPROCESSABLE_ENTITY, error),
             StreamError::Parameter(error) => error.into(),
+            StreamError::Denied(error) => error.into(),
             StreamError::Registry(error) => error.into(),
             StreamError::Log(error) => error.into(),
         }
@@ -130,6 +131,7 @@ impl From<SubscriptionError> for Problem {
             SubscriptionError::Unavailable(_) => Self::unavailable(error),
             SubscriptionError::Denied(error) => error.into(),
             SubscriptionError::Stream(error) => error.into(),
+            SubscriptionError::Publish(error) => error.into(),
             SubscriptionError::Catalog(error) => error.into(),
             SubscriptionError::Store(error) => error.into(),
         }
@@ -213,17 +215,26 @@ impl From<JsonError> for Problem {
 
 /// A batch with invalid events is answered with an item for each event, and not with a problem.
 pub fn rejected_items(error: PublishError) -> Result<Vec<PublishItem>, Problem> {
-    Err(match error {
-        PublishError::Refused(BatchError::Rejected(items)) => return Ok(items),
-        PublishError::Refused(BatchError::NoRoom) => Problem::overloaded(TOO_MANY_BYTES),
-        PublishError::Refused(BatchError::Malformed(cause)) => Problem::bad_request(cause),
-        PublishError::Refused(BatchError::TooLarge(cause)) => Problem::too_large(cause),
-        PublishError::Claim(error) => error.into(),
-        PublishError::Denied(error) => error.into(),
-        PublishError::Registry(error) => error.into(),
-        PublishError::Log(error) => error.into(),
-        PublishError::Store(error) => error.into(),
-    })
+    match error {
+        PublishError::Refused(BatchError::Rejected(items)) => Ok(items),
+        other => Err(other.into()),
+    }
+}
+
+impl From<PublishError> for Problem {
+    fn from(error: PublishError) -> Self {
+        match error {
+            PublishError::Refused(BatchError::Rejected(_)) => Self::unprocessable(error),
+            PublishError::Refused(BatchError::NoRoom) => Self::overloaded(TOO_MANY_BYTES),
+            PublishError::Refused(BatchError::Malformed(cause)) => Self::bad_request(cause),
+            PublishError::Refused(BatchError::TooLarge(cause)) => Self::too_large(cause),
+            PublishError::Claim(error) => error.into(),
+            PublishError::Denied(error) => error.into(),
+            PublishError::Registry(error) => error.into(),
+            PublishError::Log(error) => error.into(),
+            PublishError::Store(error) => error.into(),
+        }
+    }
 }
 
 /// What replication shares with publishing is answered in the same way.

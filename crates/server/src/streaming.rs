@@ -114,7 +114,7 @@ impl StreamStart {
         let slot = (!self.is_head).then_some(Extension(self.slot));
         match framing {
             // Nakadi labels Avro so too.
-            Framing::Lines | Framing::Avro => {
+            Framing::Batches(_) => {
                 ([(header::CONTENT_TYPE, MEDIA_TYPE)], unbuffered, slot, body).into_response()
             }
             Framing::ServerSentEvents => {

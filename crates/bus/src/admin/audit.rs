@@ -114,7 +114,7 @@ impl Audit {
                 match publisher.publish_own(SystemType::AuditLog, &forms).await {
                     Ok(()) => return,
                     Err(cause) if attempt == ATTEMPTS => {
-                        tracing::error!(cause, "an audit event is lost")
+                        tracing::error!(cause = cause.to_string(), "an audit event is lost")
                     }
                     Err(_) => sleep(Duration::from_millis(250) * 2_u32.pow(attempt)).await,
                 }

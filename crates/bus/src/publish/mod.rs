@@ -28,6 +28,7 @@ use uuid::Uuid;
 pub use self::{
     fenced::ClaimError,
     keyed::{IdempotencyKey, KeyError},
+    own::OwnEventError,
     replication::{ReplicateError, Replication},
 };
 use crate::{
@@ -164,7 +165,7 @@ impl Publisher {
         &self,
         permit: &WritePermit,
         records: Vec<NewRecord>,
-    ) -> Result<Vec<WriteFailure>, RegistryError> {
+    ) -> Result<Vec<WriteFailure>, PublishError> {
         let timeline = permit.loaded.timelines.active();
         let log = self.registry.logs.get(&timeline.storage).await?;
         self.require_lease(permit)?;

@@ -8,20 +8,28 @@ use rioni_payload::{PayloadFormat, batch::BatchKind};
 use uuid::Uuid;
 
 use super::{Publication, PublishError, Published, Publisher};
+use crate::catalog::CatalogError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum OwnEventError {
+    #[error("the log did not confirm the write")]
+    Unconfirmed,
+    #[error(transparent)]
+    Catalog(#[from] CatalogError),
+    #[error(transparent)]
+    Publish(#[from] PublishError),
+}
 
 impl Publisher {
     /// Stores the first form of the event that is accepted: one that quotes another event or a
-    /// schema may be past a limit. The error is for the server's log.
+    /// schema may be past a limit.
     pub async fn publish_own(
         &self,
         system_type: SystemType,
         forms: &[String],
-    ) -> Result<(), String> {
-        self.catalog
-            .ensure(system_type)
-            .await
-            .map_err(|error| error.to_string())?;
-        let mut cause = String::new();
+    ) -> Result<(), OwnEventError> {
+        self.catalog.ensure(system_type).await?;
+        let mut last_error = OwnEventError::Unconfirmed;
         for form in forms {
             let publication = Publication {
                 event_type: system_type.name(),
@@ -40,13 +48,11 @@ impl Publisher {
             };
             match self.publish(publication).await {
                 Ok(Published::All | Published::Earlier) => return Ok(()),
-                Ok(Published::Partly(_)) => {
-                    return Err("the log did not confirm the write".to_owned());
-                }
-                Err(PublishError::Refused(refusal)) => cause = format!("{refusal:?}"),
-                Err(error) => return Err(error.to_string()),
+                Ok(Published::Partly(_)) => return Err(OwnEventError::Unconfirmed),
+                Err(refused @ PublishError::Refused(_)) => last_error = refused.into(),
+                Err(error) => return Err(error.into()),
             }
         }
-        Err(cause)
+        Err(last_error)
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rioni_api::{Distance, DistanceQuery, PartitionView, ShiftQuery};
 use rioni_model::cursor::{Cursor, CursorError};
 
-use super::{StreamError, Streams, extent::Extent, survey::Survey};
+use super::{StreamError, Streams, extent::Extent, extents::Extents};
 use crate::registry::Loaded;
 
 impl Streams {
@@ -16,11 +16,11 @@ impl Streams {
         cursors: &[Cursor],
     ) -> Result<Vec<PartitionView>, StreamError> {
         require_distinct(cursors)?;
-        let survey = self.survey_all(loaded).await?;
-        let mut views: Vec<_> = survey.extents().map(view).collect();
+        let extents = self.all_extents(loaded).await?;
+        let mut views: Vec<_> = extents.iter().map(view).collect();
         for cursor in cursors {
-            views[survey.extent(&cursor.partition)?.partition as usize] =
-                lag(&survey, cursor).await?;
+            views[extents.extent(&cursor.partition)?.partition as usize] =
+                lag(&extents, cursor).await?;
         }
         Ok(views)
     }
@@ -31,12 +31,12 @@ impl Streams {
         partition: String,
         consumed: Option<String>,
     ) -> Result<PartitionView, StreamError> {
-        let survey = self
-            .survey(loaded, std::slice::from_ref(&partition), String::as_str)
+        let extents = self
+            .extents_of(loaded, std::slice::from_ref(&partition), String::as_str)
             .await?;
         match consumed {
-            Some(offset) => lag(&survey, &Cursor { partition, offset }).await,
-            None => Ok(view(survey.extent(&partition)?)),
+            Some(offset) => lag(&extents, &Cursor { partition, offset }).await,
+            None => Ok(view(extents.extent(&partition)?)),
         }
     }
 
@@ -45,12 +45,12 @@ impl Streams {
         loaded: &Loaded,
         cursors: &[Cursor],
     ) -> Result<Vec<PartitionView>, StreamError> {
-        let survey = self
-            .survey(loaded, cursors, |cursor| &cursor.partition)
+        let extents = self
+            .extents_of(loaded, cursors, |cursor| &cursor.partition)
             .await?;
         let mut views = Vec::new();
         for cursor in cursors {
-            views.push(lag(&survey, cursor).await?);
+            views.push(lag(&extents, cursor).await?);
         }
         Ok(views)
     }
@@ -60,8 +60,8 @@ impl Streams {
         loaded: &Loaded,
         queries: Vec<DistanceQuery>,
     ) -> Result<Vec<Distance>, StreamError> {
-        let survey = self
-            .survey(loaded, &queries, |query| &query.initial_cursor.partition)
+        let extents = self
+            .extents_of(loaded, &queries, |query| &query.initial_cursor.partition)
             .await?;
         let mut distances = Vec::new();
         for DistanceQuery {
@@ -75,7 +75,7 @@ impl Streams {
                 )
                 .into());
             }
-            let (extent, from) = survey
+            let (extent, from) = extents
                 .locate(&initial_cursor.partition, &initial_cursor.offset)
                 .await?;
             let to = extent.resolve(final_cursor.offset.parse()?).await?;
@@ -94,12 +94,12 @@ impl Streams {
         loaded: &Loaded,
         queries: Vec<ShiftQuery>,
     ) -> Result<Vec<Cursor>, StreamError> {
-        let survey = self
-            .survey(loaded, &queries, |query| &query.cursor.partition)
+        let extents = self
+            .extents_of(loaded, &queries, |query| &query.cursor.partition)
             .await?;
         let mut cursors = Vec::new();
         for ShiftQuery { cursor, shift } in queries {
-            let (extent, from) = survey.locate(&cursor.partition, &cursor.offset).await?;
+            let (extent, from) = extents.locate(&cursor.partition, &cursor.offset).await?;
             let to = loaded
                 .timelines
                 .shifted(extent.partition, from, shift.unwrap_or(0))?;
@@ -112,8 +112,8 @@ impl Streams {
     }
 }
 
-async fn lag(survey: &Survey<'_>, cursor: &Cursor) -> Result<PartitionView, StreamError> {
-    let (extent, position) = survey.locate(&cursor.partition, &cursor.offset).await?;
+async fn lag(extents: &Extents<'_>, cursor: &Cursor) -> Result<PartitionView, StreamError> {
+    let (extent, position) = extents.locate(&cursor.partition, &cursor.offset).await?;
     Ok(PartitionView {
         unconsumed_events: Some(extent.lag(position)?),
         ..view(extent)

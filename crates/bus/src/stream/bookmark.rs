@@ -20,19 +20,19 @@ const CHOSEN: &str = "only";
 
 #[derive(Debug, PartialEq)]
 pub struct Bookmark {
-    pub subject: Subject,
+    pub subject: StreamSubject,
     positions: Vec<(u32, Position)>,
 }
 
 /// What a stream reads.
 #[derive(Debug, PartialEq)]
-pub struct Subject {
+pub struct StreamSubject {
     /// Otherwise the client chose partitions, and gains none that are added.
     pub all_partitions: bool,
     mark: String,
 }
 
-impl Subject {
+impl StreamSubject {
     pub fn new(event_type: &EventType, all_partitions: bool) -> Self {
         // With the time, since a type that is created again under its name has other events.
         let identity = format!("{} {}", event_type.name, event_type.created_at.millis());
@@ -62,7 +62,7 @@ impl Subject {
 
 impl Bookmark {
     pub fn is_of(&self, event_type: &EventType) -> bool {
-        self.subject == Subject::new(event_type, self.subject.all_partitions)
+        self.subject == StreamSubject::new(event_type, self.subject.all_partitions)
     }
 
     /// Partitions that were added since are read from their beginning.
@@ -81,13 +81,13 @@ impl Bookmark {
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Malformed;
+pub struct MalformedId;
 
 impl FromStr for Bookmark {
-    type Err = Malformed;
+    type Err = MalformedId;
 
-    fn from_str(text: &str) -> Result<Self, Malformed> {
-        parse(text).ok_or(Malformed)
+    fn from_str(text: &str) -> Result<Self, MalformedId> {
+        parse(text).ok_or(MalformedId)
     }
 }
 
@@ -108,7 +108,7 @@ fn parse(text: &str) -> Option<Bookmark> {
         positions.push((partition, Position { timeline, offset }));
         partition += 1;
     }
-    let subject = Subject {
+    let subject = StreamSubject {
         all_partitions: scope == ALL,
         mark: mark.to_owned(),
     };
@@ -138,7 +138,7 @@ mod tests {
                 (if all_partitions { index } else { chosen }, position)
             };
             let positions: Vec<_> = (0..=round).map(position).collect();
-            let subject = Subject {
+            let subject = StreamSubject {
                 all_partitions,
                 mark: "9c41e07a".to_owned(),
             };
@@ -180,7 +180,7 @@ mod tests {
             "only.ffffffff:0.9c41e07a",
             &too_many,
         ] {
-            assert_eq!(text.parse::<Bookmark>(), Err(Malformed), "{text}");
+            assert_eq!(text.parse::<Bookmark>(), Err(MalformedId), "{text}");
         }
     }
 }

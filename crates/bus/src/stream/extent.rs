@@ -66,7 +66,7 @@ async fn bounds(
     if timeline.last_offsets.is_none() {
         return ask.await;
     }
-    // A cluster that was left must not take the new one down with it. The end is known anyway,
+    // An outage of an earlier timeline's cluster must not stop the active one. The end is known anyway,
     // and a reader finds out for itself what has expired.
     let answer = timeout(CLOSED_TIMEOUT, ask).await.ok().and_then(Result::ok);
     Ok(answer.unwrap_or_else(|| vec![Bounds { first: 0, end: 0 }; partitions.len()]))

@@ -16,11 +16,11 @@ use rioni_model::{
     record_headers::{ATTEMPT, OWNER_TYPE, OWNER_VALUE},
     replica::{self, Blob},
 };
+use rioni_payload::Text;
 
 use super::{
     memory::{Account, Held},
     source::{Selected, Source},
-    text::Text,
 };
 
 /// What one stream reads ahead, shared among its partitions.
@@ -58,15 +58,11 @@ impl Event {
                 .sum::<usize>()
     }
 
-    /// Without its headers, which are the bus's own business.
-    pub(super) fn as_record(&self) -> Text {
-        let record = record_json(
-            self.position,
-            self.appended_at_ms,
-            [self.key.clone(), Some(self.value.outline().clone())],
-            &[],
-        );
-        self.value.with_outline(record, true)
+    /// The record around the event's JSON form. Its headers are internal, and are left out.
+    pub(super) fn as_record(&self, json: &Text) -> Text {
+        let content = [self.key.clone(), Some(json.outline().clone())];
+        let record = record_json(self.position, self.appended_at_ms, content, &[]);
+        json.with_outline(record, true)
     }
 
     pub fn original(&self) -> &Bytes {
@@ -123,19 +119,11 @@ impl Fetched {
     pub(super) fn replicas(self) -> impl Iterator<Item = Event> {
         let timeline = self.through.timeline;
         self.records.into_iter().map(move |record| {
-            let (position, appended_at_ms) = (
-                Position {
-                    timeline,
-                    offset: record.offset,
-                },
-                record.appended_at_ms,
-            );
-            let value = record_json(
-                position,
-                appended_at_ms,
-                [record.key, record.value],
-                &record.headers,
-            );
+            let offset = record.offset;
+            let position = Position { timeline, offset };
+            let appended_at_ms = record.appended_at_ms;
+            let content = [record.key, record.value];
+            let value = record_json(position, appended_at_ms, content, &record.headers);
             Event {
                 position,
                 appended_at_ms,
@@ -157,10 +145,8 @@ fn record_json(
 ) -> Bytes {
     let headers = headers.iter().filter(|header| header.name != ATTEMPT);
     let pair = |header: &Header| {
-        (
-            String::from_utf8_lossy(&header.name).into_owned(),
-            Some(Blob(header.value.clone())),
-        )
+        let name = String::from_utf8_lossy(&header.name).into_owned();
+        (name, Some(Blob(header.value.clone())))
     };
     let record = replica::Record {
         offset,

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use rioni_api::{EventFormat, StreamParameters};
+use rioni_api::StreamParameters;
 use rioni_metrics::OpenConsumer;
 use rioni_model::{
     faults::Invalid,
@@ -17,15 +17,16 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::{
     Start, StreamError, Streams,
-    bookmark::{MAX_PARTITIONS, Subject},
+    bookmark::{MAX_PARTITIONS, StreamSubject},
+    encoder::Encoder,
     fetch::Fetches,
-    lane::Lane,
-    parameters::Pace,
+    pace::Pace,
+    partition_buffer::PartitionBuffer,
     reader::PartitionReader,
     sink::{Disconnected, Framing, Sink},
     source::{Selected, Source},
     sse,
-    visibility::Viewer,
+    viewer::Viewer,
 };
 use crate::registry::{Loaded, RegistryError};
 
@@ -35,8 +36,7 @@ const TIMER_RESOLUTION: Duration = Duration::from_millis(1);
 /// An id can be far larger than its batch, so a fetch's size does not bound what it turns into.
 const MAX_UNSENT_BYTES_WITH_IDS: usize = 1024 * 1024;
 
-/// What a client asks for.
-pub struct Wish {
+pub struct LowLevelRequest {
     pub start: Start,
     pub filter: Option<String>,
     pub parameters: StreamParameters,
@@ -48,11 +48,11 @@ pub struct LowLevelStream {
     loaded: Arc<Loaded>,
     pace: Pace,
     viewer: Arc<Viewer>,
-    lanes: Vec<Lane>,
+    buffers: Vec<PartitionBuffer>,
     events_left: usize,
     /// Only Server-Sent Events have ids.
-    subject: Option<Subject>,
-    /// Whether a lane has moved since the last id.
+    subject: Option<StreamSubject>,
+    /// Whether a partition has moved since the last id.
     is_id_stale: bool,
     _counted: Option<OpenConsumer>,
 }
@@ -72,45 +72,47 @@ impl Streams {
         &self,
         loaded: Arc<Loaded>,
         rights: Rights,
-        wish: Wish,
+        request: LowLevelRequest,
     ) -> Result<LowLevelStream, StreamError> {
         let event_type = &loaded.event_type;
-        let subject = (wish.framing == Framing::ServerSentEvents)
-            .then(|| Subject::new(event_type, wish.start.covers_all_partitions()));
-        let starts = self.starts(&loaded, wish.start).await?;
+        let subject = (request.framing == Framing::ServerSentEvents)
+            .then(|| StreamSubject::new(event_type, request.start.covers_all_partitions()));
+        let starts = self.starts(&loaded, request.start).await?;
         if subject.is_some() && starts.len() > MAX_PARTITIONS {
             return Err(Invalid(format!(
                 "A stream of Server-Sent Events covers at most {MAX_PARTITIONS} partitions: choose some with X-Nakadi-Cursors."
             ))
             .into());
         }
-        let pace = Pace::low_level(wish.parameters)?;
-        let filter = match wish.filter {
+        let pace = Pace::low_level(request.parameters)?;
+        let filter = match request.filter {
             Some(text) => {
                 let compiled = off_thread(move || Filter::compile(&text)).await;
                 Some(compiled.map_err(|cause| Invalid(format!("Field \"filter\" {cause}")))?)
             }
             None => None,
         };
-        let (now, counters) = (Instant::now(), self.registry.counters(&event_type.name));
-        let lane = |(partition, start)| Lane::new(partition, start, now, counters.clone());
+        let format = request.parameters.format();
+        let encoder =
+            Encoder::choose(request.framing.payload(), format, filter.is_some(), &rights)?;
+        let viewer = Viewer {
+            rights,
+            subscription: None,
+            filter,
+            parks_failures: false,
+            encoder,
+        };
+        let now = Instant::now();
+        let counters = self.registry.counters(&event_type.name);
+        let buffer =
+            |(partition, start)| PartitionBuffer::new(partition, start, now, counters.clone());
         Ok(LowLevelStream {
             _counted: self.registry.count_consumer(&event_type.name),
             streams: self.clone(),
             loaded,
             pace,
-            viewer: Arc::new(
-                Viewer {
-                    rights,
-                    subscription: None,
-                    filter,
-                    format: wish.parameters.format(),
-                    parks_failures: false,
-                    wants_avro: false,
-                }
-                .checked()?,
-            ),
-            lanes: starts.into_iter().map(lane).collect(),
+            viewer: Arc::new(viewer),
+            buffers: starts.into_iter().map(buffer).collect(),
             events_left: pace.stream_limit.unwrap_or(usize::MAX),
             subject,
             is_id_stale: false,
@@ -122,16 +124,14 @@ impl LowLevelStream {
     /// Server-Sent Events start with an id, so that a reconnect before the first event misses nothing.
     pub fn first_message(&self) -> Option<Bytes> {
         let id = self.id()?;
-        let cursors: Vec<_> = self.lanes.iter().map(Lane::cursor).collect();
+        let cursors: Vec<_> = self.buffers.iter().map(PartitionBuffer::cursor).collect();
         Some(sse::start(Some(&id), &json!({"cursors": cursors})))
     }
 
     pub async fn run(mut self, mut sink: Sink) {
-        let (streams, loaded, caller) = (
-            self.streams.clone(),
-            self.loaded.clone(),
-            self.viewer.rights.caller.clone(),
-        );
+        let streams = self.streams.clone();
+        let loaded = self.loaded.clone();
+        let caller = self.viewer.rights.caller.clone();
         let wants_all = self.subject.as_ref().is_some_and(|it| it.all_partitions);
         let deadline = Instant::now() + self.pace.stream_timeout;
         let flush_rest = tokio::select! {
@@ -143,8 +143,8 @@ impl LowLevelStream {
         };
         if flush_rest {
             self.flush_overdue(&mut sink);
-            for index in 0..self.lanes.len() {
-                if self.lanes[index].has_news() {
+            for index in 0..self.buffers.len() {
+                if self.buffers[index].has_news() {
                     self.flush(index, &mut sink);
                 }
             }
@@ -153,13 +153,14 @@ impl LowLevelStream {
     }
 
     async fn deliver(&mut self, sink: &mut Sink) -> Result<(), Disconnected> {
-        let (mut fetches, width) = (Fetches::new(), self.lanes.len());
-        for (index, lane) in self.lanes.iter().enumerate() {
+        let mut fetches = Fetches::new();
+        let width = self.buffers.len();
+        for (index, buffer) in self.buffers.iter().enumerate() {
             let reader = PartitionReader::new(
                 self.streams.registry.clone(),
                 self.loaded.clone(),
-                lane.partition,
-                lane.sent,
+                buffer.partition,
+                buffer.sent,
             );
             let source = Source::new(reader, self.viewer.clone());
             fetches.start(index, source, width, sink.account());
@@ -192,9 +193,9 @@ impl LowLevelStream {
         // Time spent waiting for a slow client says nothing about whether a partition is idle.
         let waited = waiting_since.elapsed();
         if waited > TIMER_RESOLUTION {
-            self.lanes
+            self.buffers
                 .iter_mut()
-                .for_each(|lane| lane.last_line_at += waited);
+                .for_each(|buffer| buffer.last_line_at += waited);
         }
         Ok(())
     }
@@ -207,13 +208,13 @@ impl LowLevelStream {
     ) -> Result<(), Disconnected> {
         let mut failures = selected.failures.into_iter().peekable();
         for event in selected.events.into_iter().take(self.events_left) {
-            let lane = &mut self.lanes[index];
+            let buffer = &mut self.buffers[index];
             while let Some(failure) = failures.next_if(|(at, _)| *at < event.position) {
-                lane.note_failure(failure);
+                buffer.note_failure(failure);
             }
             self.events_left -= 1;
-            lane.push(event);
-            if lane.batch.len() >= self.pace.batch_limit {
+            buffer.push(event);
+            if buffer.batch.len() >= self.pace.batch_limit {
                 self.flush(index, sink);
             }
             if self.subject.is_some() && sink.unsent_bytes() > MAX_UNSENT_BYTES_WITH_IDS {
@@ -221,17 +222,17 @@ impl LowLevelStream {
             }
         }
         // Otherwise a cursor names an event that was sent, as Nakadi's clients expect.
-        let passes_hidden =
-            self.viewer.filter.is_some() || self.viewer.format == EventFormat::Records;
+        let passes_hidden = self.viewer.filter.is_some() || self.viewer.encoder == Encoder::Records;
         if passes_hidden && self.events_left > 0 {
-            let lane = &mut self.lanes[index];
-            failures.for_each(|failure| lane.note_failure(failure));
-            lane.reached = selected.through;
+            let buffer = &mut self.buffers[index];
+            failures.for_each(|failure| buffer.note_failure(failure));
+            buffer.reached = selected.through;
             self.is_id_stale = true;
         }
         let most = sink.buffer_bytes(self.streams.buffer_bytes);
         while self.buffered_bytes() > most
-            && let Some(largest) = (0..self.lanes.len()).max_by_key(|&i| self.lanes[i].batch_bytes)
+            && let Some(largest) =
+                (0..self.buffers.len()).max_by_key(|&i| self.buffers[i].batch_bytes)
         {
             self.flush(largest, sink);
         }
@@ -239,39 +240,40 @@ impl LowLevelStream {
     }
 
     fn flush(&mut self, index: usize, sink: &mut Sink) {
-        let lane = &mut self.lanes[index];
-        lane.sent = lane.reached;
-        if (std::mem::take(&mut self.is_id_stale) || !lane.batch.is_empty())
+        let buffer = &mut self.buffers[index];
+        buffer.sent = buffer.reached;
+        if (std::mem::take(&mut self.is_id_stale) || !buffer.batch.is_empty())
             && let Some(id) = self.id()
         {
             sink.identify_next(id);
         }
-        self.lanes[index].write(sink);
+        self.buffers[index].write(sink);
     }
 
     fn id(&self) -> Option<String> {
-        let lanes = self.lanes.iter();
-        let positions = lanes.map(|lane| (lane.partition, lane.resume_point()));
+        let buffers = self.buffers.iter();
+        let positions = buffers.map(|buffer| (buffer.partition, buffer.resume_point()));
         Some(self.subject.as_ref()?.id(positions))
     }
 
     fn buffered_bytes(&self) -> usize {
-        self.lanes.iter().map(|lane| lane.batch_bytes).sum()
+        self.buffers.iter().map(|buffer| buffer.batch_bytes).sum()
     }
 
     /// Returns when the next partition is due.
     fn flush_overdue(&mut self, sink: &mut Sink) -> Instant {
-        let (now, interval) = (Instant::now(), self.pace.flush_interval());
-        for index in 0..self.lanes.len() {
-            if self.lanes[index].last_line_at + interval <= now {
+        let now = Instant::now();
+        let interval = self.pace.flush_interval();
+        for index in 0..self.buffers.len() {
+            if self.buffers[index].last_line_at + interval <= now {
                 self.flush(index, sink);
                 // One time for all, so that idle partitions stay in step.
-                self.lanes[index].last_line_at = now;
+                self.buffers[index].last_line_at = now;
             }
         }
-        self.lanes
+        self.buffers
             .iter()
-            .map(|lane| lane.last_line_at)
+            .map(|buffer| buffer.last_line_at)
             .min()
             .unwrap_or(now)
             + interval
@@ -279,9 +281,9 @@ impl LowLevelStream {
 
     fn idle_too_long(&self) -> bool {
         self.pace.keep_alive_limit.is_some_and(|limit| {
-            self.lanes
+            self.buffers
                 .iter()
-                .all(|lane| lane.keep_alives_in_a_row >= limit)
+                .all(|buffer| buffer.keep_alives_in_a_row >= limit)
         })
     }
 }

@@ -1,5 +1,5 @@
-//! Counts what the streams of the node hold. Past the budget each makes do with little. At the
-//! ceiling, a little higher, they wait for room, and those that sit on what they hold are ended.
+//! Counts the memory that the node's streams hold. Past the budget, each stream buffers less. At the
+//! ceiling, a little higher, streams wait for room, and those whose clients have stalled are ended.
 
 use std::{
     cmp::Reverse,
@@ -21,15 +21,15 @@ const MARGIN_BYTES: usize = 64 << 20;
 const ALLOWANCE_BYTES: usize = 16 << 10;
 /// A stream that has given nothing back for this long is stalled.
 const STALLED_AFTER: Duration = Duration::from_secs(2);
-/// After this, streams that only crawl make room too.
+/// Once a stream has waited this long, slow streams are ended as well as stalled ones.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 const EVICTION_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(Clone)]
-pub struct Memory(Arc<Shared>);
+pub struct Memory(Arc<NodeMemory>);
 
-struct Shared {
+struct NodeMemory {
     budget_bytes: usize,
     used_bytes: AtomicUsize,
     started: Instant,
@@ -44,7 +44,7 @@ struct Shared {
 pub struct Account(Arc<Balance>);
 
 struct Balance {
-    node: Arc<Shared>,
+    node: Arc<NodeMemory>,
     number: u64,
     used_bytes: AtomicUsize,
     /// When it last gave something back or held nothing, in milliseconds since `node.started`.
@@ -60,7 +60,7 @@ pub struct Held {
 
 impl Memory {
     pub fn new(budget_bytes: usize) -> Self {
-        Self(Arc::new(Shared {
+        Self(Arc::new(NodeMemory {
             budget_bytes,
             used_bytes: AtomicUsize::new(0),
             started: Instant::now(),
@@ -89,7 +89,7 @@ impl Memory {
     }
 }
 
-impl Shared {
+impl NodeMemory {
     fn ceiling_bytes(&self) -> usize {
         self.budget_bytes + MARGIN_BYTES
     }
@@ -109,7 +109,7 @@ impl Shared {
             let may_go = is_stalled || !only_stalled || balance.evicted.is_cancelled();
             (bytes > ALLOWANCE_BYTES && may_go).then_some((bytes, balance))
         }));
-        // What is on its way back already counts first.
+        // Streams that are ending already come first, since their memory will be free anyway.
         holders.sort_by_cached_key(|(bytes, it)| Reverse((it.evicted.is_cancelled(), *bytes)));
         let needed_bytes = self.used_bytes.load(Relaxed) + wanted_bytes + MARGIN_BYTES / 4;
         let mut excess_bytes = needed_bytes.saturating_sub(self.ceiling_bytes());
@@ -191,7 +191,8 @@ impl Held {
 
     /// Returns false, and changes nothing, if the stream has to wait for that much.
     pub(super) fn try_set(&mut self, bytes: usize) -> bool {
-        let (account, more_bytes) = (&self.account, bytes.saturating_sub(self.bytes));
+        let account = &self.account;
+        let more_bytes = bytes.saturating_sub(self.bytes);
         let fits = more_bytes == 0
             || account.0.used_bytes.load(Relaxed) + more_bytes <= ALLOWANCE_BYTES
             || !account.is_memory_short() && account.has_room(more_bytes)

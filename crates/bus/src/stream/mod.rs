@@ -1,30 +1,30 @@
 //! Reading an event type: its partitions, cursor arithmetic, and the low-level stream.
 
 mod arithmetic;
-pub mod avro;
 mod bookmark;
-pub mod extent;
-pub mod fetch;
-mod lane;
+pub(crate) mod decoder;
+pub(crate) mod encoder;
+pub(crate) mod extent;
+mod extents;
+pub(crate) mod fetch;
 mod low_level;
 mod memory;
-pub mod parameters;
-pub mod reader;
+pub(crate) mod pace;
+mod partition_buffer;
+pub(crate) mod reader;
 pub mod sink;
-pub mod source;
+pub(crate) mod source;
 pub mod sse;
 mod start;
-mod survey;
-pub mod text;
-pub mod visibility;
+pub(crate) mod viewer;
 
 use std::sync::Arc;
 
 use rioni_log::LogError;
-use rioni_model::{cursor::CursorError, faults::Invalid};
+use rioni_model::{cursor::CursorError, faults::Invalid, rights::Denied};
 use tokio_util::sync::CancellationToken;
 
-pub use self::low_level::Wish;
+pub use self::low_level::LowLevelRequest;
 pub use self::memory::{Account, Memory};
 pub use self::start::Start;
 use crate::registry::{Registry, RegistryError};
@@ -45,6 +45,8 @@ pub enum StreamError {
     Cursor(#[from] CursorError),
     #[error(transparent)]
     Parameter(#[from] Invalid),
+    #[error(transparent)]
+    Denied(#[from] Denied),
     #[error(transparent)]
     Registry(#[from] RegistryError),
     #[error(transparent)]

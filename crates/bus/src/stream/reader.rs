@@ -91,8 +91,9 @@ impl PartitionReader {
             }
             sleep(LEASE_POLL).await;
         }
-        let (registry, name) = (self.registry.clone(), self.loaded.event_type.name.clone());
-        match on_its_own(async move { registry.load(&name).await }).await? {
+        let registry = self.registry.clone();
+        let name = self.loaded.event_type.name.clone();
+        match in_own_task(async move { registry.load(&name).await }).await? {
             Ok(loaded) if loaded.continues(&self.loaded) => {
                 self.loaded = loaded;
                 Ok(())
@@ -108,7 +109,8 @@ impl PartitionReader {
     }
 
     async fn read(&mut self, max_bytes: usize) -> Result<Chunk, LogError> {
-        let (timelines, before) = (&self.loaded.timelines, self.position);
+        let timelines = &self.loaded.timelines;
+        let before = self.position;
         let gone = LogError::OutOfRange(before.offset);
         let start = timelines.normalised(self.partition, before);
         let start = start.map_err(|_| gone.clone())?;
@@ -120,8 +122,9 @@ impl PartitionReader {
         let reader = match &mut self.reader {
             Some(reader) => reader,
             none => {
-                let (registry, storage) = (self.registry.clone(), timeline.storage.clone());
-                let log = on_its_own(async move { registry.logs.get(&storage).await }).await??;
+                let registry = self.registry.clone();
+                let storage = timeline.storage.clone();
+                let log = in_own_task(async move { registry.logs.get(&storage).await }).await??;
                 none.insert(log.reader(&timeline.topic, self.partition, start.offset + 1))
             }
         };
@@ -144,7 +147,7 @@ impl PartitionReader {
 
 /// A stream does not poll its readers while it is busy or its client is slow. So work that takes
 /// a lock needs a task of its own, or it could keep that lock from the whole node.
-pub(super) async fn on_its_own<T: Send + 'static>(
+pub(super) async fn in_own_task<T: Send + 'static>(
     work: impl Future<Output = T> + Send + 'static,
 ) -> Result<T, LogError> {
     let outcome = AbortOnDropHandle::new(tokio::spawn(work)).await;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use rioni_model::subscription::SubscriptionCursor;
-use rioni_payload::schema::avro;
+use rioni_payload::{PayloadFormat, Text, schema::avro};
 use serde::Serialize;
 use tokio::sync::{Semaphore, mpsc};
 
@@ -12,7 +12,6 @@ use super::{
     fetch::Event,
     memory::{Account, Held},
     sse,
-    text::Text,
 };
 
 /// What a stream may buffer while the node's memory for streams is short.
@@ -23,10 +22,18 @@ const USUAL_CURSOR_BYTES: usize = 256;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Framing {
-    Lines,
+    /// One batch after another. In JSON each is a line; only subscriptions offer other formats.
+    Batches(PayloadFormat),
     ServerSentEvents,
-    /// Only for subscriptions.
-    Avro,
+}
+
+impl Framing {
+    pub fn payload(self) -> PayloadFormat {
+        match self {
+            Self::Batches(format) => format,
+            Self::ServerSentEvents => PayloadFormat::Json,
+        }
+    }
 }
 
 pub struct Sink {
@@ -35,7 +42,7 @@ pub struct Sink {
     id: Option<String>,
     lines: Vec<u8>,
     gaps: Vec<Gap>,
-    connection: mpsc::Sender<Chunk>,
+    connection: mpsc::Sender<OutgoingChunk>,
     /// One permit is out for each chunk that the connection has yet to write.
     chunks: Arc<Semaphore>,
     account: Account,
@@ -50,49 +57,48 @@ struct Gap {
 }
 
 /// A number of whole lines on their way.
-pub struct Chunk {
+pub struct OutgoingChunk {
     lines: Bytes,
     gaps: Vec<Gap>,
     account: Account,
 }
 
 /// Bytes that count until the connection has written them.
-struct Counted<Content, Guard> {
+struct Guarded<Content, Guard> {
     content: Content,
     _guard: Guard,
 }
 
-impl<Content: AsRef<[u8]>, Guard> AsRef<[u8]> for Counted<Content, Guard> {
+impl<Content: AsRef<[u8]>, Guard> AsRef<[u8]> for Guarded<Content, Guard> {
     fn as_ref(&self) -> &[u8] {
         self.content.as_ref()
     }
 }
 
-fn counted(content: impl AsRef<[u8]> + Send + 'static, guard: impl Send + 'static) -> Bytes {
-    Bytes::from_owner(Counted {
+fn guarded(content: impl AsRef<[u8]> + Send + 'static, guard: impl Send + 'static) -> Bytes {
+    Bytes::from_owner(Guarded {
         content,
         _guard: guard,
     })
 }
 
-impl Chunk {
+impl OutgoingChunk {
     pub fn into_pieces(self) -> impl Iterator<Item = Bytes> + Send {
-        let Self {
-            lines,
-            gaps,
-            account,
-        } = self;
-        let rest = lines.slice(gaps.last().map_or(0, |gap| gap.at)..);
+        let Self { lines, account, .. } = self;
+        let rest = lines.slice(self.gaps.last().map_or(0, |gap| gap.at)..);
         let mut from = 0;
-        let filled = gaps.into_iter().flat_map(move |Gap { at, text, held }| {
-            let before = lines.slice(std::mem::replace(&mut from, at)..at);
-            let account = account.clone();
-            let made = text.pieces().map(move |piece| {
-                let guard = (account.hold(piece.len()), held.clone());
-                counted(piece, guard)
+        let filled = self
+            .gaps
+            .into_iter()
+            .flat_map(move |Gap { at, text, held }| {
+                let before = lines.slice(std::mem::replace(&mut from, at)..at);
+                let account = account.clone();
+                let made = text.pieces().map(move |piece| {
+                    let guard = (account.hold(piece.len()), held.clone());
+                    guarded(piece, guard)
+                });
+                std::iter::once(before).chain(made)
             });
-            std::iter::once(before).chain(made)
-        });
         filled.chain([rest]).filter(|piece| !piece.is_empty())
     }
 }
@@ -101,21 +107,19 @@ impl Chunk {
 pub struct Disconnected;
 
 impl Sink {
-    pub fn new(account: Account, framing: Framing) -> (Self, mpsc::Receiver<Chunk>) {
+    pub fn new(account: Account, framing: Framing) -> (Self, mpsc::Receiver<OutgoingChunk>) {
         let (connection, receiver) = mpsc::channel(1);
-        (
-            Self {
-                framing,
-                id: None,
-                lines: Vec::new(),
-                connection,
-                chunks: Arc::new(Semaphore::new(MAX_CHUNKS as usize)),
-                gaps: Vec::new(),
-                held_lines: account.hold(0),
-                account,
-            },
-            receiver,
-        )
+        let sink = Self {
+            framing,
+            id: None,
+            lines: Vec::new(),
+            connection,
+            chunks: Arc::new(Semaphore::new(MAX_CHUNKS as usize)),
+            gaps: Vec::new(),
+            held_lines: account.hold(0),
+            account,
+        };
+        (sink, receiver)
     }
 
     /// Adds one batch. Without events it is a keep-alive, which has no `events` member.
@@ -150,7 +154,7 @@ impl Sink {
         }
         line.push(b'}');
         match self.framing {
-            Framing::Lines | Framing::Avro => line.push(b'\n'),
+            Framing::Batches(_) => line.push(b'\n'),
             Framing::ServerSentEvents => {
                 sse::make_one_line(&mut line[start..]);
                 line.extend_from_slice(sse::END);
@@ -165,22 +169,14 @@ impl Sink {
         events: &[Event],
         info: Option<&str>,
     ) {
-        if self.framing != Framing::Avro {
-            return self.batch(cursor, events, info);
+        match self.framing.payload() {
+            PayloadFormat::Json => self.batch(cursor, events, info),
+            PayloadFormat::Avro => {
+                let events = events.iter().map(|event| &event.value.outline()[..]);
+                avro::write_consumption(cursor, info, events, &mut self.lines);
+                self.held_lines.set(self.lines.len());
+            }
         }
-        let SubscriptionCursor {
-            cursor,
-            cursor_token,
-        } = cursor;
-        let cursor = [
-            &*cursor.partition,
-            &cursor.offset,
-            cursor.event_type.as_str(),
-            cursor_token,
-        ];
-        let events = events.iter().map(|event| &event.value.outline()[..]);
-        avro::write_consumption(cursor, info, events, &mut self.lines);
-        self.held_lines.set(self.lines.len());
     }
 
     /// Gives the next batch an id. Without one, the client keeps the last.
@@ -222,8 +218,8 @@ impl Sink {
         let permit = permit.map_err(|_| Disconnected)?;
         let slot = self.connection.reserve().await.map_err(|_| Disconnected)?;
         let held = std::mem::replace(&mut self.held_lines, self.account.hold(0));
-        slot.send(Chunk {
-            lines: counted(std::mem::take(&mut self.lines), (held, permit)),
+        slot.send(OutgoingChunk {
+            lines: guarded(std::mem::take(&mut self.lines), (held, permit)),
             gaps: std::mem::take(&mut self.gaps),
             account: self.account.clone(),
         });

@@ -30,9 +30,9 @@ impl Streams {
         let event_type = &loaded.event_type;
         match start {
             Start::All(offset) => {
-                let survey = self.survey_all(loaded).await?;
+                let extents = self.all_extents(loaded).await?;
                 let mut starts = Vec::new();
-                for extent in survey.extents() {
+                for extent in extents.iter() {
                     starts.push((extent.partition, extent.resolve(offset).await?));
                 }
                 Ok(starts)
@@ -55,12 +55,12 @@ impl Streams {
             return Err(CursorError::Invalid("the list of cursors is empty".to_owned()).into());
         }
         require_distinct(cursors)?;
-        let survey = self
-            .survey(loaded, cursors, |cursor| &cursor.partition)
+        let extents = self
+            .extents_of(loaded, cursors, |cursor| &cursor.partition)
             .await?;
         let mut starts = Vec::new();
         for cursor in cursors {
-            let (extent, position) = survey.locate(&cursor.partition, &cursor.offset).await?;
+            let (extent, position) = extents.locate(&cursor.partition, &cursor.offset).await?;
             starts.push((extent.partition, extent.readable(position)?));
         }
         Ok(starts)

@@ -11,7 +11,9 @@ use rioni_model::{
 use rioni_store::StoreError;
 use uuid::Uuid;
 
-use crate::{catalog::CatalogError, registry::RegistryError, stream::StreamError};
+use crate::{
+    catalog::CatalogError, publish::PublishError, registry::RegistryError, stream::StreamError,
+};
 
 #[derive(Debug, thiserror::Error)]
 pub enum SubscriptionError {
@@ -27,6 +29,8 @@ pub enum SubscriptionError {
     Unavailable(&'static str),
     #[error(transparent)]
     Stream(#[from] StreamError),
+    #[error(transparent)]
+    Publish(#[from] PublishError),
     #[error(transparent)]
     Catalog(#[from] CatalogError),
     #[error(transparent)]

@@ -1,10 +1,10 @@
 //! The items of a reply that holds events. They are written a piece at a time, as the client reads.
 
 use bytes::Bytes;
+use rioni_payload::Text;
 use serde::Serialize;
 
 use super::budget::Reservation;
-use crate::stream::text::Text;
 
 /// A JSON object whose last member is an event.
 pub struct Item {

@@ -18,16 +18,13 @@ use rioni_model::{
         window::{Entry, Receipt, Verdict},
     },
 };
-use rioni_payload::{cloud_events::Origin, schema::avro::is_single_object};
+use rioni_payload::{PayloadFormat, Text, cloud_events::Origin};
 use rioni_runtime::{blocking::off_thread_if_large, clock};
 use rioni_store::{Store, StoreError, Window};
 use uuid::Uuid;
 
 use super::{Result, SubscriptionError, Wakeups, wakeups::WakeReason};
-use crate::{
-    registry::Registry,
-    stream::{avro::AvroSchemas, text::Text},
-};
+use crate::{registry::Registry, stream::decoder::JsonDecoder};
 
 /// How long an event that should be parked waits while there is no room for its letter.
 const NO_ROOM_DELAY: Duration = Duration::from_secs(60);
@@ -81,12 +78,15 @@ impl OpenEvents {
         let mut texts = Vec::new();
         for run in Vec::from_iter(leased.chunk_by(|a, b| a.entry.key == b.entry.key)) {
             let values = Vec::from_iter(run.iter().map(|one| one.value.clone()));
-            if !values.iter().any(|value| is_single_object(value)) {
+            if values
+                .iter()
+                .all(|value| PayloadFormat::of_stored(value).is_json())
+            {
                 texts.extend(values.into_iter().map(Text::Whole));
                 continue;
             }
             let (key, registry) = (run[0].entry.key.clone(), self.registry.clone());
-            let schemas = AvroSchemas::of(values.clone(), key, registry).await?;
+            let schemas = JsonDecoder::of(values.clone(), key, registry).await?;
             let bytes = run.iter().map(|one| one.entry.size_bytes).sum();
             let converted = off_thread_if_large(bytes, move || {
                 let texts = values.iter().map(|value| schemas.to_text(value));

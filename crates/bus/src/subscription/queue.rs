@@ -13,7 +13,7 @@ use rioni_model::{
         window::{Entry, Receipt, Verdict},
     },
 };
-use rioni_payload::cloud_events;
+use rioni_payload::{Text, cloud_events};
 use rioni_runtime::blocking::off_thread_if_large;
 use rioni_store::Store;
 use tokio::time::{Instant, timeout_at};
@@ -26,7 +26,7 @@ use super::{
     open_events::Leased,
     wakeups::WakeReason,
 };
-use crate::stream::{Streams, text::Text};
+use crate::stream::Streams;
 
 const MAX_ITEMS: u32 = 1000;
 const MAX_WAIT_SECONDS: u32 = 60;
@@ -260,8 +260,7 @@ fn memory_bytes(entry: &Entry) -> usize {
 
 fn present(leased: &Leased, mut text: Text, format: Option<EventFormat>) -> Item {
     if format == Some(EventFormat::CloudEvents) {
-        let structured = cloud_events::structured(text.outline(), &leased.origin());
-        text = text.with_outline(structured.into(), false);
+        text = text.to_cloud_event(&leased.origin());
     }
     let facts = LeasedEvent {
         receipt: leased.receipt.to_string(),

@@ -11,16 +11,16 @@ pub const INSERT_BYTES: usize = 128 << 10;
 
 /// At least one part is there.
 pub struct Kept {
-    /// Absent for Avro, which is converted on its way out.
+    /// Absent for a binary format, which is converted on its way out.
     pub json: Option<Box<RawValue>>,
     /// The record's value in base64, unless `json` is exactly that.
     pub original: Option<String>,
 }
 
 impl Kept {
-    pub fn of(value: &[u8], is_avro: bool) -> Self {
+    pub fn of(value: &[u8], is_binary: bool) -> Self {
         // Only a foreign producer can write something else to a topic. As a string, it can still be rejected.
-        let json = (!is_avro).then(|| {
+        let json = (!is_binary).then(|| {
             serde_json::from_slice::<Box<RawValue>>(value).unwrap_or_else(|_| {
                 to_raw_value(&String::from_utf8_lossy(value)).expect("a string is JSON")
             })
@@ -55,13 +55,13 @@ mod tests {
 
     #[test]
     fn a_value_that_its_json_does_not_repeat_is_kept_beside_it() {
-        for (value, is_avro, json, original) in [
+        for (value, is_binary, json, original) in [
             (&b"{\"n\": 1.0}"[..], false, Some("{\"n\": 1.0}"), None),
             (b"{}\n", false, Some("{}"), Some("e30K")),
             (b"a\xff", false, Some("\"a\u{fffd}\""), Some("Yf8=")),
             (b"\xc3\x01", true, None, Some("wwE=")),
         ] {
-            let kept = Kept::of(value, is_avro);
+            let kept = Kept::of(value, is_binary);
             assert_eq!(kept.json.as_deref().map(RawValue::get), json);
             assert_eq!(kept.original.as_deref(), original);
         }

@@ -8,13 +8,14 @@ use axum::{
 use rioni_api::{Consumed, ConsumedOffset, PartitionView, StreamParameters};
 use rioni_bus::{
     catalog::filter_warnings,
-    stream::{Start, StreamError, Wish, sink::Framing},
+    stream::{LowLevelRequest, Start, StreamError, sink::Framing},
 };
 use rioni_model::{
     cursor::{Cursor, CursorError, Offset},
     quoted,
     rights::{Right, Rights},
 };
+use rioni_payload::PayloadFormat;
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
@@ -92,15 +93,15 @@ pub async fn stream_events(
     let framing = if event_source::is_preferred(&headers) {
         Framing::ServerSentEvents
     } else {
-        Framing::Lines
+        Framing::Batches(PayloadFormat::Json)
     };
-    let wish = Wish {
+    let request = LowLevelRequest {
         start: selection.start(&headers, framing)?,
         filter: selection.filter.clone(),
         parameters,
         framing,
     };
-    match bus.streams.open(loaded, rights.clone(), wish).await {
+    match bus.streams.open(loaded, rights.clone(), request).await {
         Ok(_) if opening.is_head => Ok(opening.head(&bus, framing)),
         Ok(stream) => {
             let first_message = stream.first_message();
@@ -127,7 +128,7 @@ impl Selection {
                     Problem::new(StatusCode::PRECONDITION_FAILED, detail)
                 });
             }
-            (Framing::Lines, _) if self.last_event_id.is_some() => {
+            (Framing::Batches(_), _) if self.last_event_id.is_some() => {
                 return Err(Problem::unprocessable(
                     "The parameter last_event_id needs Accept: text/event-stream.",
                 ));

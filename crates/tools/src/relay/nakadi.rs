@@ -89,7 +89,7 @@ pub fn next_run(name: &str, partition: u32, records: &[Record]) -> Result<Run, S
         }
         match &record.value {
             Some(value) if kind == Kind::Avro => {
-                let mut envelope = Envelope::read(&value.0).map_err(refuse)?;
+                let mut envelope = Envelope::read(&value.0).map_err(|error| refuse(error.0))?;
                 name.clone_into(&mut envelope.metadata.event_type);
                 envelopes.push(envelope);
             }

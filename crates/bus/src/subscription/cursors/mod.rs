@@ -99,8 +99,8 @@ impl Cursors {
         let mut positions = Vec::new();
         for name in event_types {
             let loaded = self.streams.registry.load(name).await?;
-            let survey = self.streams.survey_all(&loaded).await?;
-            for extent in survey.extents() {
+            let extents = self.streams.all_extents(&loaded).await?;
+            for extent in extents.iter() {
                 positions.push((
                     PartitionKey {
                         event_type: name.clone(),
@@ -215,12 +215,12 @@ impl Cursors {
                 _ => unsure.push((index, cursor)),
             }
         }
-        let survey = self
+        let extents = self
             .streams
-            .survey(&loaded, &unsure, |(_, cursor)| &cursor.partition)
+            .extents_of(&loaded, &unsure, |(_, cursor)| &cursor.partition)
             .await?;
         for (index, cursor) in unsure {
-            let (extent, position) = survey.locate(&cursor.partition, &cursor.offset).await?;
+            let (extent, position) = extents.locate(&cursor.partition, &cursor.offset).await?;
             let position = match check {
                 CursorCheck::Readable => extent.readable(position)?,
                 CursorCheck::Committable => extent.reached(position)?,

@@ -123,7 +123,8 @@ impl DeadLetters {
             }
         }
         for forms in announcements {
-            if let Err(cause) = self.publisher.publish_own(queue, &forms).await {
+            if let Err(error) = self.publisher.publish_own(queue, &forms).await {
+                let cause = error.to_string();
                 tracing::warn!(cause, "the dead letter queue takes no announcement");
                 return Err(SubscriptionError::Unavailable("The log is unavailable"));
             }

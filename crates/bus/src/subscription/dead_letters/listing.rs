@@ -14,15 +14,13 @@ use rioni_model::{
         kept::{BATCH_BYTES, batches},
     },
 };
+use rioni_payload::Text;
 use uuid::Uuid;
 
 use super::{DeadLetters, memory_bytes};
-use crate::{
-    stream::text::Text,
-    subscription::{
-        Result,
-        items::{Item, Items},
-    },
+use crate::subscription::{
+    Result,
+    items::{Item, Items},
 };
 
 #[derive(Clone, Copy)]

@@ -18,7 +18,7 @@ use rioni_model::{
         dead_letter::{DeadLetter, LetterEntry},
     },
 };
-use rioni_payload::schema::avro::Envelope;
+use rioni_payload::Text;
 use rioni_runtime::blocking::off_thread_if_large;
 use rioni_store::Store;
 
@@ -31,7 +31,7 @@ use crate::{
     catalog::Catalog,
     publish::Publisher,
     registry::{Registry, RegistryError},
-    stream::{avro::AvroSchemas, text::Text},
+    stream::decoder::{JsonDecoder, schema_id},
 };
 
 #[derive(new)]
@@ -96,19 +96,19 @@ impl DeadLetters {
         &self,
         value: &Bytes,
         event_type: &EventTypeName,
-    ) -> Result<Result<AvroSchemas, String>> {
+    ) -> Result<Result<JsonDecoder, String>> {
         let key = PartitionKey {
             event_type: event_type.clone(),
             partition: 0,
         };
-        let envelope = Envelope::read(value).ok().filter(|_| key.is_redrive());
-        let named = envelope.and_then(|envelope| envelope.metadata.event_type.parse().ok());
+        let id = schema_id(value).ok().flatten().filter(|_| key.is_redrive());
+        let named = id.and_then(|(name, _)| name.parse().ok());
         if let Some(name) = named
             && let Err(gone @ RegistryError::NoSuchEventType(_)) = self.registry.load(&name).await
         {
             return Ok(Err(gone.to_string()));
         }
-        match AvroSchemas::of(vec![value.clone()], key, self.registry.clone()).await {
+        match JsonDecoder::of(vec![value.clone()], key, self.registry.clone()).await {
             Ok(schemas) => Ok(Ok(schemas)),
             Err(LogError::Damaged(cause)) => Ok(Err(cause)),
             Err(error) => Err(error.into()),

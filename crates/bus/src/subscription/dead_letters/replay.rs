@@ -17,7 +17,7 @@ use rioni_model::{
     },
     system_types::SystemType,
 };
-use rioni_payload::schema::avro::is_single_object;
+use rioni_payload::PayloadFormat;
 use rioni_runtime::clock;
 use uuid::Uuid;
 
@@ -165,7 +165,7 @@ impl DeadLetters {
         let Ok(value) = letter.stored() else {
             return Ok(Err("Its member avro is not base64".to_owned()));
         };
-        if is_single_object(&value)
+        if !PayloadFormat::of_stored(&value).is_json()
             && let Err(cause) = (self.schemas_for(&value, &SystemType::Redrive.name())).await?
         {
             return Ok(Err(format!("Its Avro cannot be read: {cause}")));

@@ -6,7 +6,7 @@ use rioni_model::subscription::{
     ending::Ending,
     window::{Applicant, MAX_WINDOW_BYTES, Room, share_room},
 };
-use rioni_payload::schema::avro::is_single_object;
+use rioni_payload::PayloadFormat;
 use rioni_store::Newcomer;
 use tokio_util::sync::CancellationToken;
 
@@ -153,7 +153,7 @@ fn to_open_event(event: &Event) -> Newcomer {
         position: event.position,
         appended_at_ms: event.appended_at_ms,
         owner: event.owner_attribute(),
-        json_bytes: is_single_object(&value).then(|| event.value.len()),
+        json_bytes: (!PayloadFormat::of_stored(&value).is_json()).then(|| event.value.len()),
         value,
     }
 }

@@ -40,7 +40,7 @@ use crate::{
         Streams,
         sink::{Disconnected, Sink},
         source::Selected,
-        visibility::Viewer,
+        viewer::Viewer,
     },
 };
 

@@ -12,14 +12,13 @@ use rioni_model::{
     faults::{Faults, Invalid},
     quoted,
     rights::Rights,
-    schema_version::SchemaType,
     subscription::{
         OnFilterFailure, PartitionKey, Subscription,
         assignment::{Member, NoRoom, admit},
         dead_letter::Policy,
     },
 };
-use rioni_payload::filter::Filter;
+use rioni_payload::{PayloadFormat, filter::Filter};
 use rioni_store::AssignmentTx;
 use tokio::time::Instant;
 use uuid::Uuid;
@@ -31,9 +30,10 @@ use super::{
 };
 use crate::{
     stream::{
-        parameters::{Pace, positive},
+        encoder::Encoder,
+        pace::{Pace, positive},
         sink::Framing,
-        visibility::Viewer,
+        viewer::Viewer,
     },
     subscription::{OpenError, Operation, Result, SubscriptionError, begin_assignment},
 };
@@ -55,25 +55,25 @@ pub struct CheckedStream {
 impl CheckedStream {
     fn new(
         subscription: Subscription,
-        (rights, format, wants_avro): (Rights, EventFormat, bool),
+        (rights, payload, format): (Rights, PayloadFormat, EventFormat),
         rules: StreamRules,
         claims: Vec<PartitionKey>,
     ) -> Result<Self> {
         let filter = subscription.filter.as_deref().map(Filter::compile);
         let filter =
             (filter.transpose()).map_err(|rule| Invalid(format!("Field \"filter\" {rule}")))?;
+        let encoder = Encoder::choose(payload, format, filter.is_some(), &rights)?;
         let viewer = Viewer {
             rights,
             subscription: Some(subscription.id),
             filter,
             parks_failures: subscription.on_filter_failure == OnFilterFailure::Park,
-            format,
-            wants_avro,
+            encoder,
         };
         let id = Uuid::new_v4();
         Ok(Self {
             subscription,
-            viewer: viewer.checked()?,
+            viewer,
             rules,
             member: Member { id, claims },
         })
@@ -107,8 +107,12 @@ impl Sessions {
             .ok()
             .flatten()
             .filter(|_| !rules.is_eager);
-        let wants_avro = framing == Framing::Avro;
-        for name in subscription.event_types.iter().filter(|_| wants_avro) {
+        let payload = framing.payload();
+        for name in subscription
+            .event_types
+            .iter()
+            .filter(|_| !payload.is_json())
+        {
             if self
                 .streams
                 .registry
@@ -117,10 +121,10 @@ impl Sessions {
                 .event_type
                 .schema
                 .kind
-                != SchemaType::AvroSchema
+                != payload.schema_type()
             {
                 return Err(Invalid(format!(
-                    "EventType \"{name}\" has no Avro schema, so it can only be read as JSON."
+                    "EventType \"{name}\" has no {payload:?} schema, so it can only be read as JSON."
                 ))
                 .into());
             }
@@ -128,7 +132,7 @@ impl Sessions {
         let claims = self.claims(&subscription, claims).await?;
         CheckedStream::new(
             subscription,
-            (rights, pacing.format(), wants_avro),
+            (rights, payload, pacing.format()),
             rules,
             claims,
         )
@@ -160,7 +164,7 @@ impl Sessions {
             buffer_bytes: self.streams.buffer_bytes,
             is_eager: false,
         };
-        let reader = (rights, EventFormat::Plain, false);
+        let reader = (rights, PayloadFormat::Json, EventFormat::Plain);
         self.open(CheckedStream::new(subscription, reader, rules, Vec::new())?)
             .await
     }
@@ -259,8 +263,8 @@ impl Sessions {
             if loaded.known_to_reach(partition, row.committed) {
                 continue;
             }
-            let survey = self.streams.survey_all(&loaded).await?;
-            if survey
+            let extents = self.streams.all_extents(&loaded).await?;
+            if extents
                 .extent(&partition.to_string())?
                 .reached(row.committed)
                 .is_err()

@@ -17,7 +17,7 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::partition::AssignedPartition;
-use crate::stream::{fetch::Event, parameters::Pace, sink::Sink};
+use crate::stream::{fetch::Event, pace::Pace, sink::Sink};
 
 #[derive(Clone, Copy)]
 pub struct StreamRules {

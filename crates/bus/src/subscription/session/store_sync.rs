@@ -207,11 +207,11 @@ impl Session {
             .load_covering(&key.event_type, key.partition)
             .await?;
         let name = [key.partition.to_string()];
-        let survey = sessions
+        let extents = sessions
             .streams
-            .survey(&loaded, &name, String::as_str)
+            .extents_of(&loaded, &name, String::as_str)
             .await?;
-        let extent = survey.extent(&name[0])?;
+        let extent = extents.extent(&name[0])?;
         let (oldest, lost) = (extent.begin(), extent.expired_after(reached)?);
         if oldest <= partition.read_through {
             return Err(LogError::OutOfRange(partition.read_through.offset).into());

@@ -144,8 +144,8 @@ impl Stats {
             .registry
             .load_covering(name, last.unwrap_or(0))
             .await?;
-        let survey = self.streams.survey_all(&loaded).await?;
-        let extents: Vec<_> = survey.extents().collect();
+        let extents = self.streams.all_extents(&loaded).await?;
+        let extents: Vec<_> = extents.iter().collect();
         let created = loaded.event_type.created_at.millis();
         let (mut lags, mut backlogs) = (BTreeMap::<_, Lag>::new(), Vec::new());
         for row in rows {

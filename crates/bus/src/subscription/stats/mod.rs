@@ -142,9 +142,9 @@ impl Stats {
         let mut time_lags = Vec::new();
         for (extent, stats) in self
             .streams
-            .survey_all(loaded)
+            .all_extents(loaded)
             .await?
-            .extents()
+            .iter()
             .zip(partitions)
         {
             let Some(row) = rows.get(&extent.partition) else {

@@ -5,11 +5,10 @@ use rioni_model::{
     sha256_hex,
     subscription::delivery::{Format, Webhook},
 };
-use rioni_payload::cloud_events;
+use rioni_payload::{Text, cloud_events};
 use uuid::Uuid;
 
 use crate::{
-    stream::text::Text,
     subscription::open_events::Leased,
     webhook::{Body, Message},
 };

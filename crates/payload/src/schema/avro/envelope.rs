@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use chrono::{DateTime, SecondsFormat};
+use rioni_model::subscription::SubscriptionCursor;
 use serde::Serialize;
 
 use super::{
-    AvroSchema, Message,
+    AvroError, AvroSchema, Message,
     binary::{Blocks, Input, put_array, put_bytes, put_long, put_optional},
     json::{self, JsonProgress},
 };
@@ -55,11 +56,11 @@ pub enum ReadBatchError {
 
 impl<'a> Envelope<'a> {
     /// Reads single-object encoding, of any version.
-    pub fn read(record: &'a [u8]) -> Result<Self, String> {
+    pub fn read(record: &'a [u8]) -> Result<Self, AvroError> {
         let (version, mut input) = Message::Envelope.open(record)?;
         let envelope =
-            Self::read_datum(&mut input, version).map_err(|cause| format!("#/{fault}"))?;
-        input.end()?;
+            Self::read_datum(&mut input, version).map_err(|cause| format!("#/{cause}"))?;
+        input.end().map_err(str::to_owned)?;
         Ok(envelope)
     }
 
@@ -117,7 +118,7 @@ impl<'a> Envelope<'a> {
     }
 
     /// One object on one line, with `metadata` last. A root that is no record goes under `value`.
-    pub fn to_json(&self, schema: &AvroSchema) -> Result<Vec<u8>, String> {
+    pub(crate) fn to_json(&self, schema: &AvroSchema) -> Result<Vec<u8>, String> {
         let mut out = Vec::with_capacity(self.payload.len() * 2 + 400);
         out.push(b'{');
         schema.write_members(
@@ -131,7 +132,7 @@ impl<'a> Envelope<'a> {
     }
 
     /// Checks the whole payload, but holds little more than `most_bytes` of its JSON form.
-    pub fn to_json_within(
+    pub(crate) fn to_json_within(
         &self,
         schema: &AvroSchema,
         most_bytes: usize,
@@ -259,7 +260,7 @@ pub fn read_batch(
             Ok(true) if index == most_events => Some(Err(ReadBatchError::TooMany)),
             Ok(true) => {
                 Some(Envelope::read_datum(&mut input, version).map_err(|cause| {
-                    ReadBatchError::Malformed(format!("#/events/{index}/{fault}"))
+                    ReadBatchError::Malformed(format!("#/events/{index}/{cause}"))
                 }))
             }
         }),
@@ -273,16 +274,23 @@ pub fn write_batch(envelopes: &[Envelope]) -> Vec<u8> {
     out
 }
 
-/// Appends a `ConsumptionBatch`. The cursor is partition, offset, event type and token; each event
-/// is an envelope's datum.
+/// Appends a `ConsumptionBatch`. Each event is an envelope's datum.
 pub fn write_consumption<'e>(
-    cursor: [&str; 4],
+    sent: &SubscriptionCursor,
     info: Option<&str>,
     events: impl ExactSizeIterator<Item = &'e [u8]>,
     out: &mut Vec<u8>,
 ) {
     out.extend_from_slice(Message::ConsumptionBatch.header());
-    cursor.iter().for_each(|part| put_bytes(part, out));
+    let at = &sent.cursor;
+    for part in [
+        &at.partition,
+        &at.offset,
+        &at.event_type,
+        &sent.cursor_token,
+    ] {
+        put_bytes(part, out);
+    }
     put_optional(info, out, put_bytes);
     put_array(events, out, |event, out| out.extend_from_slice(event));
 }

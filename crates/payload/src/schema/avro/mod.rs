@@ -11,6 +11,7 @@ mod json;
 mod outline;
 mod parsing;
 mod resolution;
+mod stored;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -24,6 +25,7 @@ pub use self::{
         Envelope, JsonForm, Metadata, ReadBatchError, read_batch, write_batch, write_consumption,
     },
     json::{JsonProgress, put_escaped},
+    stored::to_datum,
     wire::{Message, WIRE_VERSIONS},
 };
 use self::{
@@ -48,6 +50,17 @@ pub fn document(text: &str) -> Result<Value, SchemaError> {
     super::text::parse_value(text)
 }
 
+/// Why data is not valid Avro.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct AvroError(pub String);
+
+impl From<String> for AvroError {
+    fn from(cause: String) -> Self {
+        Self(cause)
+    }
+}
+
 #[derive(Debug)]
 pub struct AvroSchema {
     /// The root comes first.
@@ -65,16 +78,17 @@ impl AvroSchema {
 
     /// Checks the whole datum and appends it as JSON, or appends nothing. A leading header with
     /// this schema's fingerprint is skipped.
-    pub fn to_json(&self, payload: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
+    pub fn to_json(&self, payload: &[u8], out: &mut Vec<u8>) -> Result<(), AvroError> {
         let start = out.len();
         let written = JsonWriter::new(self, payload, Shape::Value, &mut JsonProgress::default())
             .write(out, usize::MAX);
-        written.map(drop).inspect_err(|_| out.truncate(start))
+        written.inspect_err(|_| out.truncate(start))?;
+        Ok(())
     }
 
     /// Appends more of the members that a checked payload has in its event's JSON form, until `out`
     /// has `enough_bytes`. Returns whether they are complete.
-    pub fn write_members(
+    pub(crate) fn write_members(
         &self,
         payload: &[u8],
         progress: &mut JsonProgress,

@@ -18,7 +18,8 @@ fn converted(of: &Value, payload: &[u8]) -> Result<String, String> {
     let mut out = Vec::new();
     let outcome = schema(of).to_json(payload, &mut out);
     assert_eq!(outcome.is_err(), out.is_empty());
-    outcome.map(|()| String::from_utf8(out).unwrap())
+    outcome.map_err(|error| error.0)?;
+    Ok(String::from_utf8(out).unwrap())
 }
 
 fn read_whole_batch(body: &[u8], most_events: usize) -> Result<Vec<Envelope<'_>>, ReadBatchError> {
@@ -160,10 +161,10 @@ fn bad_schemas_are_refused() {
             "255 bytes",
         ),
     ] {
-        let cause = AvroSchema::parse(&text.to_string())
+        let error = AvroSchema::parse(&text.to_string())
             .unwrap_err()
             .to_string();
-        assert!(cause.contains(cause), "{cause}");
+        assert!(error.contains(cause), "{error}");
     }
 }
 

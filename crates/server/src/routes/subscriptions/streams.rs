@@ -7,7 +7,7 @@ use axum::{
 use rioni_api::{FlowParameters, StreamParameters, StreamRequest};
 use rioni_bus::stream::{sink::Framing, sse};
 use rioni_model::{rights::Rights, subscription::SubscriptionCursor};
-use rioni_payload::schema::avro;
+use rioni_payload::PayloadFormat;
 use serde_json::json;
 use utoipa::ToSchema;
 
@@ -102,8 +102,7 @@ async fn open(
 ) -> Result<Response, Problem> {
     let framing = match event_source::is_preferred(headers) {
         true => Framing::ServerSentEvents,
-        false if accepts_only_avro(headers) => Framing::Avro,
-        false => Framing::Lines,
+        false => Framing::Batches(accepted_format(headers)),
     };
     let claims = request.partitions.unwrap_or_default();
     let applicant = (bus.subscriptions.sessions)
@@ -128,8 +127,13 @@ async fn open(
     Ok((header, response).into_response())
 }
 
-fn accepts_only_avro(headers: &HeaderMap) -> bool {
+/// JSON, unless the client accepts one other format and nothing else.
+fn accepted_format(headers: &HeaderMap) -> PayloadFormat {
     let entries = headers::entries(headers, "accept");
-    let mut types = entries.map(headers::without_parameters).peekable();
-    types.peek().is_some() && types.all(|name| name.eq_ignore_ascii_case(avro::MEDIA_TYPE))
+    let names = entries.map(|entry| entry.split(';').next().unwrap_or_default().trim());
+    let mut formats = names.map(PayloadFormat::of_media_type);
+    let only = formats
+        .next()
+        .filter(|first| formats.all(|other| other == *first));
+    only.unwrap_or(PayloadFormat::Json)
 }

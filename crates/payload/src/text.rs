@@ -4,8 +4,12 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use rioni_payload::schema::avro::{AvroSchema, Envelope, JsonForm, JsonProgress, put_escaped};
 use uuid::Uuid;
+
+use crate::{
+    cloud_events::{Origin, structured},
+    schema::avro::{AvroError, AvroSchema, Envelope, JsonForm, JsonProgress, put_escaped},
+};
 
 const PIECE_BYTES: usize = 16 * 1024;
 
@@ -30,11 +34,11 @@ pub struct Deferred {
 
 impl Text {
     /// `envelope` was read from `stored`.
-    pub(super) fn of_avro(
+    pub fn of_avro(
         stored: &Bytes,
         envelope: &Envelope,
         schema: &Arc<AvroSchema>,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, AvroError> {
         // Every usual event is within this, and is converted only once.
         let most_bytes = (8 * stored.len() + 1024).min(stored.len() + 64 * 1024);
         let members_bytes = match envelope.to_json_within(schema, most_bytes)? {
@@ -54,7 +58,9 @@ impl Text {
         })))
     }
 
-    /// Of a deferred text that is quoted, it leaves out the backslashes.
+    /// For a deferred text within a string, the backslashes of its escapes are not counted.
+    #[inline]
+    #[allow(clippy::len_without_is_empty, reason = "no event is empty")]
     pub fn len(&self) -> usize {
         match self {
             Self::Whole(text) => text.len(),
@@ -63,6 +69,7 @@ impl Text {
     }
 
     /// All of the text or, if it is deferred, all but the payload's members.
+    #[inline]
     pub fn outline(&self) -> &Bytes {
         match self {
             Self::Whole(text) => text,
@@ -87,6 +94,10 @@ impl Text {
             payload: old.payload.clone(),
             members_bytes: old.members_bytes,
         }))
+    }
+
+    pub fn to_cloud_event(&self, origin: &Origin) -> Self {
+        self.with_outline(structured(self.outline(), origin).into(), false)
     }
 
     /// This takes as much memory as the text is long.
@@ -124,7 +135,8 @@ impl Deferred {
     fn members(self: Arc<Self>) -> impl Iterator<Item = Bytes> + Send {
         let mut progress = Some(JsonProgress::default());
         std::iter::from_fn(move || {
-            let (so_far, mut piece) = (progress.as_mut()?, Vec::with_capacity(PIECE_BYTES + 1024));
+            let so_far = progress.as_mut()?;
+            let mut piece = Vec::with_capacity(PIECE_BYTES + 1024);
             let is_complete = (self.schema)
                 .write_members(&self.payload, so_far, &mut piece, PIECE_BYTES)
                 .expect("the payload has been checked");

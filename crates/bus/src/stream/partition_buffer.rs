@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::{fetch::Event, sink::Sink};
 
-pub(super) struct Lane {
+pub(super) struct PartitionBuffer {
     pub partition: u32,
     /// The cursor of the last line, counting one that is being written; or the start.
     pub sent: Position,
@@ -29,7 +29,7 @@ struct Failures {
     cause: String,
 }
 
-impl Lane {
+impl PartitionBuffer {
     pub fn new(
         partition: u32,
         start: Position,

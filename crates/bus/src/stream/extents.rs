@@ -1,4 +1,4 @@
-//! The extents of several partitions of one event type, from one question to the log.
+//! The extents of several partitions of one event type, from one request to the log.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,18 +6,18 @@ use rioni_model::cursor::{CursorError, Position, partition_number};
 
 use super::{
     StreamError, Streams,
-    extent::{Extent, extents},
+    extent::{self, Extent},
 };
 use crate::registry::{Loaded, RegistryError};
 
-pub struct Survey<'a> {
+pub struct Extents<'a> {
     extents: BTreeMap<u32, Extent<'a>>,
     partition_count: u32,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> Extents<'a> {
     /// In numeric order.
-    pub fn extents(&self) -> impl Iterator<Item = &Extent<'a>> {
+    pub fn iter(&self) -> impl Iterator<Item = &Extent<'a>> {
         self.extents.values()
     }
 
@@ -43,31 +43,31 @@ impl<'a> Survey<'a> {
 
 impl Streams {
     /// Covers the partitions that the items name.
-    pub async fn survey<'a, T: Sync>(
+    pub async fn extents_of<'a, T: Sync>(
         &'a self,
         loaded: &'a Loaded,
         items: &[T],
         partition_of: fn(&T) -> &str,
-    ) -> Result<Survey<'a>, StreamError> {
+    ) -> Result<Extents<'a>, StreamError> {
         let count = loaded.event_type.partition_count;
         let partitions: BTreeSet<u32> = items
             .iter()
             .map(|item| partition_number(partition_of(item), count))
             .collect::<Result<_, _>>()?;
-        self.survey_of(loaded, Vec::from_iter(partitions)).await
+        self.read_extents(loaded, Vec::from_iter(partitions)).await
     }
 
-    pub async fn survey_all<'a>(&'a self, loaded: &'a Loaded) -> Result<Survey<'a>, StreamError> {
-        self.survey_of(loaded, (0..loaded.event_type.partition_count).collect())
+    pub async fn all_extents<'a>(&'a self, loaded: &'a Loaded) -> Result<Extents<'a>, StreamError> {
+        self.read_extents(loaded, (0..loaded.event_type.partition_count).collect())
             .await
     }
 
-    async fn survey_of<'a>(
+    async fn read_extents<'a>(
         &'a self,
         loaded: &'a Loaded,
         partitions: Vec<u32>,
-    ) -> Result<Survey<'a>, StreamError> {
-        let extents = extents(&self.registry, &loaded.timelines, &partitions).await?;
+    ) -> Result<Extents<'a>, StreamError> {
+        let extents = extent::extents(&self.registry, &loaded.timelines, &partitions).await?;
         // Otherwise the timeline may have closed, and its topic's end lie past the seam.
         if !partitions.is_empty() && !self.registry.membership.holds_lease() {
             return Err(RegistryError::LeaseExpired.into());
@@ -79,7 +79,7 @@ impl Streams {
             .into_iter()
             .map(|extent| (extent.partition, extent))
             .collect();
-        Ok(Survey {
+        Ok(Extents {
             extents,
             partition_count: loaded.event_type.partition_count,
         })
