@@ -249,14 +249,15 @@ pub fn publish_error(error: ReplicateError) -> Result<PublishError, Problem> {
 /// The status of a bad cursor depends on the route.
 pub fn cursor_problem(status: StatusCode, error: CursorError) -> Problem {
     let problem = Problem::new(status, &error);
-    match error {
-        CursorError::Expired {
-            partition,
-            oldest_usable,
-            ..
-        } => problem.resumable_at(partition, oldest_usable),
-        _ => problem,
+    if let CursorError::Expired {
+        partition,
+        oldest_usable,
+        ..
+    } = error
+    {
+        return problem.resumable_at(partition, oldest_usable);
     }
+    problem
 }
 
 // The causes of the next two may hold addresses, so they go to the server's log and not to the client.

@@ -21,7 +21,7 @@ use crate::publish::Publisher;
 
 const MAX_PENDING: usize = 1024;
 const ATTEMPTS: u32 = 5;
-/// A request waits this long for its entry, so that entries keep their order while the log is well.
+/// A request waits this long for its entry, so that entries keep their order while the log is healthy.
 const TIMEOUT: Duration = Duration::from_secs(2);
 
 text_enum! {
@@ -107,7 +107,8 @@ impl Audit {
         let Ok(slot) = self.pending.clone().try_acquire_owned() else {
             return tracing::error!("too many audit events are waiting; this one is dropped");
         };
-        let (publisher, forms) = (self.publisher.clone(), self.event_forms(by.name(), entry));
+        let publisher = self.publisher.clone();
+        let forms = self.event_forms(by.name(), entry);
         let deliver = async move {
             let _slot = slot;
             for attempt in 1..=ATTEMPTS {

@@ -33,10 +33,7 @@ use crate::{
 
 /// One line of a stream.
 #[derive(ToSchema)]
-#[expect(
-    dead_code,
-    reason = "it describes lines that are written from stored bytes"
-)]
+#[expect(dead_code, reason = "it is only for the API document")]
 struct Batch {
     /// Names the last event of the batch, or a later one that the filter left out.
     cursor: Cursor,

@@ -24,10 +24,7 @@ pub const STREAM_ID: &str = "x-nakadi-streamid";
 
 /// One line of a subscription's stream.
 #[derive(ToSchema)]
-#[expect(
-    dead_code,
-    reason = "it describes lines that are written from stored bytes"
-)]
+#[expect(dead_code, reason = "it is only for the API document")]
 struct SubscriptionBatch {
     /// Commit it once the events are processed.
     cursor: SubscriptionCursor,
