@@ -10,14 +10,14 @@ from collections.abc import Callable
 from http.client import HTTPException
 from pathlib import Path
 
+from harness import CheckError, say
+
 from . import (
-    BenchError,
     chart,
     deliveries,
     fanout,
     latency,
     report,
-    say,
     scale,
     streams,
     throughput,
@@ -93,7 +93,7 @@ def allow_open_files(needed: int) -> None:
     """The nodes inherit the limit."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if hard < needed:
-        raise BenchError(f"{needed} open files are needed, but ulimit -Hn is {hard}")
+        raise CheckError(f"{needed} open files are needed, but ulimit -Hn is {hard}")
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, needed), hard))
 
 
@@ -102,7 +102,6 @@ def measure(flags: argparse.Namespace) -> None:
         binaries=flags.binaries.resolve(),
         brokers=os.environ["RIONI_TEST_KAFKA_BROKERS"],
         broker_pid=flags.broker_pid,
-        database_url=os.environ["RIONI_TEST_DATABASE_URL"],
         sizes=BRIEF if flags.brief else FULL,
         rounds=flags.rounds,
     )
@@ -115,7 +114,7 @@ def measure(flags: argparse.Namespace) -> None:
         say(f"== {name} (at {time.monotonic() - started:.0f}s)")
         try:
             measured = MEASURES[name](lab)
-        except (BenchError, OSError, EOFError, HTTPException) as error:
+        except (CheckError, OSError, EOFError, HTTPException) as error:
             # The other rows took minutes, and are still worth printing.
             say(f"{type(error).__name__}: {error}")
             failed.append(name)
@@ -129,7 +128,7 @@ def measure(flags: argparse.Namespace) -> None:
     if flags.chart and set(failed).isdisjoint(chart.NEEDS):
         flags.chart.write_text(chart.draw(rows))
     if failed:
-        raise BenchError(f"could not measure {', '.join(failed)}")
+        raise CheckError(f"could not measure {', '.join(failed)}")
 
 
 def interrupt_once(*_: object) -> None:
@@ -148,7 +147,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, interrupt_once)
     try:
         measure(flags)
-    except BenchError as error:
+    except CheckError as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
         sys.exit("error: interrupted")

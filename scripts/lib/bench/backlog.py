@@ -1,16 +1,17 @@
 """Numbered events for the loads that Python drives, and the check that each came back once."""
 
-import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from http.client import HTTPConnection
 from typing import Any
 from urllib.parse import urlencode
 
-from . import BenchError
-from .node import HOST, TIMEOUT_S, Node, encode
+from harness import TIMEOUT_S, CheckError
+from harness.client import JSON, Headers, begin_cursors, encode, exchange
+from harness.node import Node
+
 from .orders import Orders
 from .sizes import PARTITIONS, READ_BATCH
 
@@ -18,14 +19,13 @@ NAME = "modes"
 PATH = f"/event-types/{NAME}/events"
 BATCH = 100
 CONNECTIONS = 32
-JSON = {"Content-Type": "application/json"}
 # An eid is this, and then the event's number.
 EID = "00000000-0000-4000-8000-"
 NUMBER = re.compile(rb'"eid":"%s(\d{12})"' % EID.encode())
 
 Event = dict[str, Any]
 # A body and its headers.
-Post = tuple[bytes, dict[str, str]]
+Post = tuple[bytes, Headers]
 
 
 def batches(
@@ -43,27 +43,21 @@ def batches(
     return [b"[%s]" % b",".join(events[n : n + BATCH]) for n in range(0, count, BATCH)]
 
 
-def connect(node: Node) -> closing[HTTPConnection]:
-    return closing(HTTPConnection(HOST, node.port, timeout=TIMEOUT_S))
-
-
-def exchange(
-    connection: HTTPConnection, path: str, body: bytes | None, headers: dict[str, str]
+def fetch(
+    connection: HTTPConnection, path: str, body: bytes | None, headers: Headers = JSON
 ) -> bytes:
-    """A POST, or without a body a GET. The reply is not parsed."""
-    connection.request("POST" if body else "GET", path, body, headers)
-    reply = connection.getresponse()
-    text = reply.read()
+    """Sends a POST, or a GET if there is no body. Parsing the reply would slow the load."""
+    reply = exchange(connection, "POST" if body else "GET", path, body, headers)
     if reply.status != 200:
-        raise BenchError(f"{path}: {reply.status} {text[:500]!r}")
-    return text
+        raise CheckError(f"{path}: {reply.status} {reply.content[:500]!r}")
+    return reply.content
 
 
 def publish(node: Node, posts: list[Post]) -> None:
     def in_turn(first: int) -> None:
-        with connect(node) as connection:
+        with node.connect() as connection:
             for body, headers in posts[first::CONNECTIONS]:
-                exchange(connection, PATH, body, headers)
+                fetch(connection, PATH, body, headers)
 
     with ThreadPoolExecutor(CONNECTIONS) as pool:
         list(pool.map(in_turn, range(CONNECTIONS)))
@@ -71,12 +65,11 @@ def publish(node: Node, posts: list[Post]) -> None:
 
 def read(node: Node, count: int, accept: str = "*/*", **query: str) -> bytes:
     """The text of a low-level stream from the beginning, which ends after `count` events."""
-    cursors = [{"partition": str(n), "offset": "BEGIN"} for n in range(PARTITIONS)]
-    headers = {"X-Nakadi-Cursors": json.dumps(cursors), "Accept": accept}
+    headers = {"X-Nakadi-Cursors": begin_cursors(range(PARTITIONS)), "Accept": accept}
     limits = {"batch_limit": min(READ_BATCH, count), "stream_limit": count}
     path = f"{PATH}?{urlencode(limits | {'stream_timeout': TIMEOUT_S} | query)}"
-    with connect(node) as connection:
-        return exchange(connection, path, None, headers)
+    with node.connect() as connection:
+        return fetch(connection, path, None, headers)
 
 
 def require_once(texts: Iterable[bytes], numbers: Iterable[int]) -> None:
@@ -88,7 +81,7 @@ def require_once(texts: Iterable[bytes], numbers: Iterable[int]) -> None:
         "foreign": len(distinct - wanted),
     }
     if any(faults.values()):
-        raise BenchError(f"of {len(wanted)} events: {faults}")
+        raise CheckError(f"of {len(wanted)} events: {faults}")
 
 
 @contextmanager

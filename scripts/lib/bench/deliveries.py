@@ -5,21 +5,24 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 
-from . import BenchError, backlog
-from .backlog import BATCH, JSON, NAME
+from harness import HOST, TIMEOUT_S, CheckError
+from harness.client import encode
+from harness.node import Node
+from harness.raw_http import webhook_endpoint
+
+from . import backlog
+from .backlog import BATCH, NAME
 from .driver import Phase
 from .figures import Row, alternate
 from .lab import Lab
-from .node import HOST, TIMEOUT_S, Node, encode
 from .orders import sample, subscriptions
 from .stopwatch import Stopwatch, row
 
 WORKERS = 8
 RECEIPT = re.compile(rb'"receipt":("[^"]+")')
-LENGTH = re.compile(rb"\r\ncontent-length: *(\d+)", re.IGNORECASE)
 
 
 class Intake:
@@ -43,7 +46,7 @@ class Intake:
             while sum(self._sizes) < self.count or self._unconsumed(path):
                 if has_failed() or time.monotonic() > deadline:
                     stats = self.node.call("GET", f"{path}/stats")
-                    raise BenchError(
+                    raise CheckError(
                         f"{sum(self._sizes)} of {self.count} events came: {stats}"
                     )
                 time.sleep(0.02)
@@ -53,7 +56,7 @@ class Intake:
         phase = self._watch.stop(self.count)
         backlog.require_once(self._texts, range(self.count))
         if self.node.call("GET", f"{path}/dead-letters")["items"]:
-            raise BenchError("an accepted event was parked")
+            raise CheckError("an accepted event was parked")
         return phase
 
     def _unconsumed(self, path: str) -> bool:
@@ -67,18 +70,22 @@ def _subscription(node: Node, **delivery: object) -> Iterator[str]:
         yield paths[0]
 
 
+def _acks(receipts: list[bytes], action: str) -> bytes:
+    item = b'{"receipt":%s,"action":"' + action.encode() + b'"}'
+    return b'{"items":[%s]}' % b",".join(item % each for each in receipts)
+
+
 def _work(intake: Intake, path: str) -> None:
-    wish = encode({"max_events": BATCH, "wait_seconds": 1})
-    with backlog.connect(intake.node) as connection:
+    request = encode({"max_events": BATCH, "wait_seconds": 1})
+    with intake.node.connect() as connection:
         while not intake.is_over:
-            text = backlog.exchange(connection, f"{path}/receive", wish, JSON)
+            text = backlog.fetch(connection, f"{path}/receive", request)
             if receipts := RECEIPT.findall(text):
                 intake.add(text)
-                items = (b'{"receipt":%s,"action":"accept"}' % r for r in receipts)
-                acks = b'{"items":[%s]}' % b",".join(items)
-                results = backlog.exchange(connection, f"{path}/acks", acks, JSON)
+                acks = _acks(receipts, "accept")
+                results = backlog.fetch(connection, f"{path}/acks", acks)
                 if results.count(b'"done"') != len(receipts):
-                    raise BenchError(f"an accept was not done: {results[:500]!r}")
+                    raise CheckError(f"an accept was not done: {results[:500]!r}")
 
 
 def _lease(lab: Lab, node: Node) -> Phase:
@@ -102,15 +109,13 @@ def queue(lab: Lab) -> list[Row]:
 def _settle(node: Node, path: str, count: int, action: str) -> None:
     """Receives each of so many events once, and gives it the action."""
     request, texts, left = encode({"max_events": 1000, "wait_seconds": 30}), [], count
-    with backlog.connect(node) as connection:
+    with node.connect() as connection:
         while left > 0:
-            texts.append(backlog.exchange(connection, f"{path}/receive", request, JSON))
+            texts.append(backlog.fetch(connection, f"{path}/receive", request))
             receipts = RECEIPT.findall(texts[-1])
             if not receipts:
-                raise BenchError(f"{left} of {count} events did not come")
-            ack = b'{"receipt":%s,"action":"' + action.encode() + b'"}'
-            acks = b'{"items":[%s]}' % b",".join(ack % each for each in receipts)
-            backlog.exchange(connection, f"{path}/acks", acks, JSON)
+                raise CheckError(f"{left} of {count} events did not come")
+            backlog.fetch(connection, f"{path}/acks", _acks(receipts, action))
             left -= len(receipts)
     backlog.require_once(texts, range(count))
 
@@ -133,29 +138,14 @@ def replay(lab: Lab) -> list[Row]:
 
 
 async def _push(intake: Intake, delivery: dict[str, object]) -> Phase:
-    async def answer(
-        reader: asyncio.StreamReader, writer: asyncio.StreamWriter
-    ) -> None:
-        # The node keeps its connections until the loop's end cancels this.
-        with suppress(
-            asyncio.IncompleteReadError, asyncio.CancelledError, ConnectionError
-        ):
-            while length := LENGTH.search(await reader.readuntil(b"\r\n\r\n")):
-                intake.add(await reader.readexactly(int(length[1])))
-                writer.write(b"HTTP/1.1 204 No Content\r\n\r\n")
-        writer.close()
-
     def drain(url: str) -> Phase:
         with _subscription(intake.node, mode="webhook", url=url, **delivery) as path:
             return intake.finish(path)
 
-    server = await asyncio.start_server(answer, HOST, 0, limit=2**20)
-    try:
-        return await asyncio.to_thread(
-            drain, f"http://{HOST}:{server.sockets[0].getsockname()[1]}/"
-        )
-    finally:
-        server.close()
+    async with webhook_endpoint(
+        "204 No Content", lambda _, body: intake.add(body)
+    ) as url:
+        return await asyncio.to_thread(drain, f"{url}/")
 
 
 def webhook(lab: Lab) -> list[Row]:

@@ -8,10 +8,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from . import BenchError
+from harness import CheckError
+from harness.node import Node
+from harness.process import plain_environment
+from harness.usage import cpu_seconds
+
 from .lab import Lab
-from .node import Node, plain_environment
-from .process import cpu_seconds
 from .sizes import PARTITIONS, READ_BATCH
 
 TIMEOUT_S = 300
@@ -86,7 +88,7 @@ def _run(lab: Lab, command: list[str], load: Load, pids: dict[str, int]) -> Run:
         if status or not is_whole or any(summary[fault] for fault in faults):
             log.seek(0)
             tail = log.read()[-2000:].decode(errors="replace")
-            raise BenchError(f"{' '.join(command)}: status {status}, {summary}\n{tail}")
+            raise CheckError(f"{' '.join(command)}: status {status}, {summary}\n{tail}")
     return {
         name: Phase(
             phase["events_per_second"],

@@ -3,14 +3,16 @@
 import asyncio
 from contextlib import aclosing
 from functools import partial
+from urllib.parse import urlsplit
 
-from . import BenchError
+from harness import CheckError
+from harness.node import Node, serve
+from harness.usage import received_bytes
+
 from .figures import Row, alternate, figure, ratio
-from .lab import Cluster, Lab
+from .lab import Lab
 from .listeners import Listeners
-from .node import Node
 from .orders import sample
-from .process import received_bytes
 from .sizes import RATE
 
 BATCH = 10
@@ -18,12 +20,11 @@ PATH = "/event-types/tailed/events"
 
 
 async def _fetched(
-    cluster: Cluster, writer: Node, reader: Node, streams: int, batches: list[bytes]
+    writer: Node, reader: Node, streams: int, batches: list[bytes]
 ) -> float:
     """Counts from before the streams open. The reader publishes nothing, so it only fetches."""
-    sockets = partial(
-        received_bytes, reader.pid, {reader.port, cluster.database_port()}
-    )
+    database_port = urlsplit(reader.settings["RIONI_DATABASE_URL"]).port or 5432
+    sockets = partial(received_bytes, reader.pid, {reader.port, database_port})
     events = len(batches) * BATCH
     before = sockets()
     async with aclosing(Listeners(reader)) as listeners:
@@ -40,7 +41,7 @@ async def _fetched(
         await listeners.receive(events)
         latest |= sockets()
         if set(listeners.counts) != {events}:
-            raise BenchError(f"a stream got more than the {events} events published")
+            raise CheckError(f"a stream got more than the {events} events published")
     return sum(count - before.get(ends, 0) for ends, count in latest.items()) / 1024
 
 
@@ -48,11 +49,14 @@ def fanout(lab: Lab) -> list[Row]:
     orders = sample(lab)
     batches = [orders.batch(n, BATCH) for n in range(lab.sizes.tailed // BATCH)]
     many = lab.sizes.tailing_streams
-    with lab.cluster() as cluster, cluster.node() as writer:
+    with lab.kafka_node() as writer:
 
         def tail(streams: int) -> float:
-            with orders.event_type(writer, "tailed", 1), cluster.node() as reader:
-                return asyncio.run(_fetched(cluster, writer, reader, streams, batches))
+            with (
+                orders.event_type(writer, "tailed", 1),
+                serve(lab.rioni, writer.settings) as reader,
+            ):
+                return asyncio.run(_fetched(writer, reader, streams, batches))
 
         runs = alternate(
             lab.rounds,

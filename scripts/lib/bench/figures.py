@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from . import BenchError, say
+from harness import CheckError, say
 
 T = TypeVar("T")
 
@@ -40,13 +40,13 @@ def figure(values: Iterable[float | None], unit: str) -> Figure:
     given = list(values)
     known = [value for value in given if value is not None]
     if not known or len(known) < len(given):
-        raise BenchError(f"a figure in {unit} is missing")
+        raise CheckError(f"a figure in {unit} is missing")
     return Figure(statistics.median(known), min(known), max(known), unit)
 
 
 def ratio(above: Figure, below: Figure) -> float:
     if above.median <= 0 or below.median <= 0:
-        raise BenchError(f"cannot compare {above} with {below}")
+        raise CheckError(f"cannot compare {above} with {below}")
     return above.median / below.median
 
 

@@ -3,10 +3,12 @@
 from dataclasses import replace
 from functools import cache
 
+from harness import MIB
+from harness.usage import peak_resident_bytes
+
 from .driver import Load, Phase, bare, through
 from .figures import NO_PEER, Row, alternate, figure, ratio
 from .lab import Lab
-from .process import MIB, peak_resident_bytes
 from .sizes import RATE
 from .throughput import warm_broker
 

@@ -5,8 +5,9 @@ import time
 import zlib
 from collections.abc import Iterable
 
-from . import BenchError
-from .node import HOST, TIMEOUT_S, Node
+from harness import HOST, TIMEOUT_S, CheckError
+from harness.node import Node
+from harness.raw_http import request
 
 OPENING_AT_ONCE = 32
 
@@ -32,17 +33,13 @@ class Listeners:
     async def _open(self, path: str, body: bytes) -> None:
         reader, writer = await asyncio.open_connection(HOST, self._node.port)
         self._writers.append(writer)
-        head = [f"{'POST' if body else 'GET'} {path} HTTP/1.1", f"Host: {HOST}"]
-        if body:
-            head += ["Content-Type: application/json", f"Content-Length: {len(body)}"]
-        if self._gzip:
-            head.append("Accept-Encoding: gzip")
-        writer.write("\r\n".join([*head, "", ""]).encode() + body)
+        headers = ["Accept-Encoding: gzip"] if self._gzip else []
+        writer.write(request(f"{'POST' if body else 'GET'} {path}", body, *headers))
         reply = (await reader.readuntil(b"\r\n\r\n")).decode().lower()
         if not reply.startswith("http/1.1 200"):
-            raise BenchError(f"{path}: {reply}{await reader.read(500)!r}")
+            raise CheckError(f"{path}: {reply}{await reader.read(500)!r}")
         if ("content-encoding: gzip" in reply) != self._gzip:
-            raise BenchError(f"{path} has the wrong encoding: {reply}")
+            raise CheckError(f"{path} has the wrong encoding: {reply}")
         self._readers.append(asyncio.create_task(self._count(reader, len(self.counts))))
         self.counts.append(0)
 
@@ -64,11 +61,11 @@ class Listeners:
         deadline = time.monotonic() + TIMEOUT_S
         while True:
             if ended := sum(reader.done() for reader in self._readers):
-                raise BenchError(f"{ended} of {len(self.counts)} streams ended early")
+                raise CheckError(f"{ended} of {len(self.counts)} streams ended early")
             if not (short := sum(count < events for count in self.counts)):
                 return
             if time.monotonic() > deadline:
-                raise BenchError(f"{short} streams got fewer than {events} events")
+                raise CheckError(f"{short} streams got fewer than {events} events")
             await asyncio.sleep(0.05)
 
     async def aclose(self) -> None:

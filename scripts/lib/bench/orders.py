@@ -6,12 +6,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
-from urllib.request import ProxyHandler, Request, build_opener
 
-from . import BenchError, say
+from harness import CheckError, say
+from harness.client import encode
+from harness.node import Node
+
 from .driver import Load, through
 from .lab import Lab
-from .node import TIMEOUT_S, Node, encode
 
 SAMPLE_EVENTS = 200
 
@@ -45,7 +46,7 @@ def subscriptions(
 ) -> Iterator[list[str]]:
     """Yields their paths."""
     shared = {"owning_application": "bench", "event_types": [event_type]} | fields
-    bodies = (encode(shared | {"consumer_group": f"group-{n}"}) for n in range(count))
+    bodies = (shared | {"consumer_group": f"group-{n}"} for n in range(count))
     made = node.call_all([("POST", "/subscriptions", body) for body in bodies])
     paths = [f"/subscriptions/{subscription['id']}" for subscription in made]
     with _deleting(node, paths):
@@ -60,7 +61,7 @@ def _deleting(node: Node, paths: list[str]) -> Iterator[None]:
     finally:
         try:
             node.call_all([("DELETE", path, None) for path in paths])
-        except (BenchError, OSError) as error:
+        except (CheckError, OSError) as error:
             say(f"warning: cannot clean up: {error}")
 
 
@@ -70,15 +71,9 @@ def sample(lab: Lab) -> Orders:
     with lab.embedded_node() as node:
         through(lab, node, Load(SAMPLE_EVENTS), "--name=sample", "--keep")
         stored = node.call("GET", "/event-types/sample")
-        cursors = [
-            {"partition": each["partition"], "offset": "BEGIN"}
-            for each in node.call("GET", "/event-types/sample/partitions")
-        ]
-        request = Request(
-            f"{node.url}/event-types/sample/events?stream_limit={SAMPLE_EVENTS}",
-            headers={"X-Nakadi-Cursors": json.dumps(cursors)},
-        )
-        with build_opener(ProxyHandler({})).open(request, timeout=TIMEOUT_S) as lines:
+        listed = node.call("GET", "/event-types/sample/partitions")
+        path = f"/event-types/sample/events?stream_limit={SAMPLE_EVENTS}"
+        with node.stream(path, [each["partition"] for each in listed]) as lines:
             events = [e for line in lines for e in json.loads(line).get("events", [])]
         _require_real_work(node, events[0])
     for event in events:
@@ -91,12 +86,12 @@ def sample(lab: Lab) -> Orders:
 def _require_real_work(node: Node, event: dict[str, Any]) -> None:
     """The driver's event type must enrich and validate, or the figures would flatter."""
     if "received_at" not in event["metadata"]:
-        raise BenchError("the benchmark's events are not enriched")
+        raise CheckError("the benchmark's events are not enriched")
     sent = {key: event["metadata"][key] for key in ("eid", "occurred_at")}
-    invalid = encode([event | {"metadata": sent, "currency": "euros"}])
+    invalid = [event | {"metadata": sent, "currency": "euros"}]
     try:
         node.call("POST", "/event-types/sample/events", invalid)
-    except BenchError as refusal:
+    except CheckError as refusal:
         if "#/currency" in str(refusal):
             return
-    raise BenchError("the benchmark's events are not validated")
+    raise CheckError("the benchmark's events are not validated")

@@ -8,6 +8,8 @@ import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
+from harness.storage import sql
+
 from .figures import Figure, Row
 from .lab import Lab
 
@@ -26,8 +28,8 @@ def machine(lab: Lab) -> dict[str, object]:
         "memory_gib": round(memory / 2**30),
         "kernel": f"Linux {platform.release()}",
         "file_system": subprocess.check_output(disk, text=True).split()[-1],
-        "postgres": lab.sql("SHOW server_version").split()[0],
-        "postgres_fsync": lab.sql("SHOW fsync"),
+        "postgres": sql("SHOW server_version").split()[0],
+        "postgres_fsync": sql("SHOW fsync"),
         "rounds": lab.rounds,
     }
 

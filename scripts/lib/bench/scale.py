@@ -3,13 +3,16 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
-from . import say
+from harness import MIB, say
+from harness.client import Request
+from harness.node import Node, fresh_node
+from harness.storage import EMBEDDED, KAFKA
+from harness.usage import cpu_seconds, peak_resident_bytes
+
 from .driver import Load, Run, through
 from .figures import Row, alternate, figure, ratio
 from .lab import Lab
-from .node import Node, Request
 from .orders import sample, subscriptions
-from .process import MIB, cpu_seconds, peak_resident_bytes
 from .sizes import PARTITIONS
 from .throughput import warm_broker
 
@@ -62,20 +65,12 @@ def event_types(lab: Lab) -> list[Row]:
     size = lab.sizes.scaled_types
     # One small broker is not made for 10,000 topics.
     return [
-        *_event_types(
-            lab, "scale-types", size, lab.embedded_node, "the embedded store"
-        ),
-        *_event_types(lab, "scale-topics", max(size // 10, 1), lab.kafka_node, "Kafka"),
+        *_event_types(lab, "scale-types", size, EMBEDDED),
+        *_event_types(lab, "scale-topics", max(size // 10, 1), KAFKA),
     ]
 
 
-def _event_types(
-    lab: Lab,
-    name: str,
-    size: int,
-    fresh_node: Callable[[], AbstractContextManager[Node]],
-    place: str,
-) -> list[Row]:
+def _event_types(lab: Lab, name: str, size: int, backend: str) -> list[Row]:
     orders, batch = sample(lab), 10
     bodies = [orders.batch(n, batch) for n in range(len(orders.events) // batch)]
 
@@ -86,7 +81,7 @@ def _event_types(
             ("POST", f"/event-types/{names[n % count]}/events", bodies[n % len(bodies)])
             for n in range(lab.sizes.scaled_types * 10)
         ]
-        with fresh_node() as node:
+        with fresh_node(lab.rioni, backend) as node:
 
             def run() -> float:
                 before = cpu_seconds(node.pid)
@@ -99,9 +94,10 @@ def _event_types(
             # The first publish to a type is not like the others.
             node.call_all(load[:count])
             yield node, run
-            if fresh_node == lab.kafka_node:
+            if backend == KAFKA:
                 node.call_all([("DELETE", f"/event-types/{n}", None) for n in names])
 
+    place = "Kafka" if backend == KAFKA else "the embedded store"
     note = f"Publishing batches of {batch} to every type in turn, on {place}."
     return _tenfold(lab, name, "event types", size, prepare, note)
 

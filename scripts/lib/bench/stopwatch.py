@@ -3,11 +3,12 @@
 import os
 import time
 
+from harness.node import Node
+from harness.usage import cpu_seconds
+
 from .driver import Phase
 from .figures import Row, figure, ratio
 from .lab import Lab
-from .node import Node
-from .process import cpu_seconds
 
 # Python runs one thread at a time, so above this share of a core it sets the pace.
 PYTHON_BOUND = 0.7

@@ -4,14 +4,18 @@ import asyncio
 import time
 from contextlib import aclosing
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
-from . import say
+from harness import MIB, say
+from harness.client import encode
+from harness.node import Node
+from harness.storage import sql
+from harness.usage import resident_bytes, threads
+
 from .figures import Row, figure
-from .lab import Cluster, Lab
+from .lab import Lab
 from .listeners import Listeners
-from .node import Node, encode
 from .orders import sample, subscriptions
-from .process import MIB, resident_bytes, threads
 
 NAME = "watched"
 PATH = f"/event-types/{NAME}/events"
@@ -30,15 +34,21 @@ class Held:
     connections: int
 
 
+def _database_connections(node: Node) -> int:
+    name = urlsplit(node.settings["RIONI_DATABASE_URL"]).path[1:]
+    condition = f"datname = '{name}' AND backend_type = 'client backend'"
+    return int(sql(f"SELECT count(*) FROM pg_stat_activity WHERE {condition}"))
+
+
 async def _hold(
-    cluster: Cluster,
+    lab: Lab,
     node: Node,
     listeners: Listeners,
     requests: list[tuple[str, bytes]],
     batches: list[bytes],
 ) -> list[Held]:
     """Looks at the node with a few streams and with all, once each stream has had a batch."""
-    few = cluster.lab.sizes.few_streams
+    few = lab.sizes.few_streams
     seen = []
     async with aclosing(listeners):
         for more in (requests[:few], requests[few:]):
@@ -52,7 +62,7 @@ async def _hold(
                     len(listeners.counts),
                     resident_bytes(node.pid),
                     threads(node.pid),
-                    cluster.database_connections(),
+                    _database_connections(node),
                 )
             )
     return seen
@@ -92,14 +102,10 @@ def _low_level(lab: Lab, name: str, kind: str, *, gzip: bool) -> Row:
     say(f"  {kind}")
     orders = sample(lab)
     requests = [(f"{PATH}?batch_limit={BATCH}", b"")] * lab.sizes.many_streams
-    with (
-        lab.cluster() as cluster,
-        cluster.node() as node,
-        orders.event_type(node, NAME, 1),
-    ):
+    with lab.kafka_node() as node, orders.event_type(node, NAME, 1):
         listeners = Listeners(node, gzip=gzip)
         batches = [orders.batch(0, BATCH)]
-        seen = asyncio.run(_hold(cluster, node, listeners, requests, batches))
+        seen = asyncio.run(_hold(lab, node, listeners, requests, batches))
     return _row(name, kind, *seen)
 
 
@@ -122,11 +128,10 @@ def subscribed(lab: Lab) -> list[Row]:
     ]
     batches = [orders.batch(n, BATCH, partition=str(n)) for n in range(partitions)]
     with (
-        lab.cluster() as cluster,
-        cluster.node() as node,
+        lab.kafka_node() as node,
         orders.event_type(node, NAME, partitions, partition_strategy="user_defined"),
         subscriptions(node, NAME, count) as paths,
     ):
         requests = [(f"{path}/events", claim) for path in paths for claim in claims]
-        seen = asyncio.run(_hold(cluster, node, Listeners(node), requests, batches))
+        seen = asyncio.run(_hold(lab, node, Listeners(node), requests, batches))
     return [_row("subscription-streams", f"of {count:,} subscriptions", *seen)]

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from functools import cache
 
-from . import say
+from harness import say
+from harness.node import serve
+
 from .driver import Load, Run, bare, through
 from .figures import NO_PEER, Figure, Row, alternate, figure, ratio
 from .lab import Lab
@@ -113,7 +115,7 @@ def embedded(lab: Lab) -> list[Row]:
 def commits(lab: Lab) -> list[Row]:
     warm_broker(lab)
     load = Load(lab.sizes.default_stream)
-    with lab.cluster() as cluster, cluster.node() as node, cluster.node() as other:
+    with lab.kafka_node() as node, serve(lab.rioni, node.settings) as other:
         flags = ("--read=subscription", "--default-stream")
         elsewhere = f"--commit-url={other.url}"
         runs = alternate(

@@ -5,12 +5,15 @@ from collections.abc import Callable
 from functools import partial
 from uuid import uuid4
 
-from . import BenchError, backlog
-from .backlog import JSON, NAME, Event, Post
+from harness import CheckError
+from harness.client import JSON, Headers, exchange
+from harness.node import Node
+
+from . import backlog
+from .backlog import NAME, Event, Post
 from .driver import Phase
 from .figures import Row, alternate
 from .lab import Lab
-from .node import Node
 from .orders import sample
 from .sizes import PARTITIONS
 from .stopwatch import Stopwatch, row
@@ -43,12 +46,12 @@ def _publish(lab: Lab, node: Node, posts: list[Post]) -> Phase:
     return phase
 
 
-def _require_replay(node: Node, body: bytes, headers: dict[str, str]) -> None:
+def _require_replay(node: Node, body: bytes, headers: Headers) -> None:
     """A bus that ignored the keys would flatter the figure."""
-    with backlog.connect(node) as connection:
-        connection.request("POST", backlog.PATH, body, headers)
-        if connection.getresponse().getheader("Idempotent-Replayed") != "true":
-            raise BenchError("a repeated key was not recognised")
+    with node.connect() as connection:
+        reply = exchange(connection, "POST", backlog.PATH, body, headers)
+    if reply.headers["Idempotent-Replayed"] != "true":
+        raise CheckError("a repeated key was not recognised")
 
 
 def _beside_plain_publish(
@@ -103,7 +106,7 @@ def _read(
     phase = watch.stop(lab.sizes.variant)
     backlog.require_once([text], wanted)
     if (b"\ndata:" in b"\n" + text[:100_000]) != (accept == SSE):
-        raise BenchError(f"the stream does not suit Accept: {accept}: {text[:200]!r}")
+        raise CheckError(f"the stream does not suit Accept: {accept}: {text[:200]!r}")
     return phase
 
 

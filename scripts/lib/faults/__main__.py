@@ -10,7 +10,9 @@ from functools import partial
 from pathlib import Path
 from random import Random
 
-from . import CampaignError, campaign, cluster, embedded, say
+from harness import CheckError, say
+
+from . import campaign, cluster, embedded
 from .campaign import Result
 from .history import History
 from .kafka import Kafka
@@ -70,7 +72,7 @@ def run_seeds(flags: argparse.Namespace, work: Path, name: str, build: Build) ->
         if not (
             faults := {kind: f for kind, f in faults.items() if flags.kinds in kind}
         ):
-            raise CampaignError(f"no fault of {name} has {flags.kinds!r} in its name")
+            raise CheckError(f"no fault of {name} has {flags.kinds!r} in its name")
         result = campaign.run(world, faults, flags.faults)
         for violation in result.violations[:VIOLATIONS_SHOWN]:
             print(
@@ -113,6 +115,6 @@ def main() -> int:
 if __name__ == "__main__":
     try:
         sys.exit(main())
-    except (CampaignError, KeyboardInterrupt) as error:
+    except (CheckError, KeyboardInterrupt) as error:
         say(f"error: {error or 'interrupted'}")
         sys.exit(2)

@@ -5,7 +5,8 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from . import CampaignError, say, within
+from harness import CheckError, say, wait_until
+
 from .checker import RECOVERY_S, check, recovery_s
 from .cleanup_checks import evidence
 from .clients import Clients
@@ -44,7 +45,7 @@ def run(world: World, faults: dict[str, Fault], count: int | None) -> Result:
             node.start()
         clients = Clients(world.nodes, world.history, world.random)
         if not _recovers(world, "the start"):
-            raise CampaignError("there is no service before any fault")
+            raise CheckError("there is no service before any fault")
         for name in plan[: count or len(faults)]:
             result.faults[name] += 1
             if not _inject(world, name, faults[name], result.counts):
@@ -54,7 +55,7 @@ def run(world: World, faults: dict[str, Fault], count: int | None) -> Result:
         if clients:
             clients.close()
         for node in world.nodes:
-            node.kill()
+            node.process.kill()
         world.history.save()
     return _judge(world, result)
 
@@ -87,7 +88,7 @@ def _inject(world: World, name: str, fault: Fault, counts: Counter[str]) -> bool
     world.fault = name
     history.add("note", fault=name, change=change)
     with ThreadPoolExecutor(1) as pool:
-        changing = pool.submit(node.insist, *changes[change]) if change else None
+        changing = pool.submit(node.retry, *changes[change]) if change else None
         # So that the fault meets the change at any of its steps.
         time.sleep(random.uniform(0, 0.2))
         fault()
@@ -115,7 +116,7 @@ def _recovers(world: World, fault: str) -> bool:
         recent = Run(history.records[since:])
         return recovery_s(recent, recent.of["healed"][0]) is not None
 
-    return within(RECOVERY_S + 15, is_back)
+    return wait_until(RECOVERY_S + 15, is_back)
 
 
 def _judge(world: World, result: Result) -> Result:

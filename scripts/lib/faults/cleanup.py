@@ -11,10 +11,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from random import Random
 
-from . import CampaignError, within
+from harness import CheckError, wait_until
+from harness.client import Reply, event_type
+
 from .cleanup_checks import Evidence, evidence
 from .crew import Crew
-from .node import BROKEN, Reply, batches
+from .node import BROKEN, batches
 from .orders import outcomes
 from .run import Run, position
 
@@ -67,9 +69,9 @@ class Stock:
         finally:
             self.is_over.set()
         publishing.result()
-        self._insist("DELETE", self.path, None, (200, 404))
+        self._retry("DELETE", self.path, None, (200, 404))
 
-    def _insist(
+    def _retry(
         self, method: str, path: str, body: object, good: tuple[int, ...]
     ) -> list[Reply]:
         """On any node, since a fault may hold one for long."""
@@ -77,37 +79,34 @@ class Stock:
 
         def works() -> bool:
             node = self.random.choice(self.crew.nodes)
-            replies.append(self.crew.call(node, method, path, body, timeout=45))
+            replies.append(self.crew.attempt(node, method, path, body, timeout=45))
             return replies[-1].status in good or self.crew.stop.is_set()
 
-        if not within(150, works) or replies[-1].status not in good:
-            raise CampaignError(f"{method} {path} keeps failing: {replies[-1]}")
+        if not wait_until(150, works) or replies[-1].status not in good:
+            raise CheckError(f"{method} {path} keeps failing: {replies[-1]}")
         return replies
 
     def _define(self, method: str, path: str, policy: str, retention_ms: int) -> None:
         is_hashed = self.strategy == "hash"
-        definition = {
-            "name": self.name,
-            "owning_application": "faults",
-            "category": "business",
-            "enrichment_strategies": ["metadata_enrichment"],
-            "partition_strategy": self.strategy,
-            "partition_key_fields": ["item"] if is_hashed else [],
-            "partition_count": 2 if is_hashed else 1,
-            "cleanup_policy": policy,
-            "options": {"retention_time": retention_ms},
-            "schema": {
-                "type": "json_schema",
-                "schema": '{"properties": {"item": {"type": "string"}}}',
-            },
-        }
+        definition = event_type(
+            self.name,
+            {"properties": {"item": {"type": "string"}}},
+            category="business",
+            enrichment_strategies=["metadata_enrichment"],
+            partition_strategy=self.strategy,
+            partition_key_fields=["item"] if is_hashed else [],
+            partition_count=2 if is_hashed else 1,
+            cleanup_policy=policy,
+            options={"retention_time": retention_ms},
+        )
         history = self.crew.history
         sent_at = history.now()
-        replies = self._insist(
+        replies = self._retry(
             method, path, definition, (201, 409) if method == "POST" else (200,)
         )
         # After a failed attempt or this warning, the log may get the new retention only later.
-        is_in_force = len(replies) == 1 and "did not answer" not in replies[0].warnings
+        warnings = ", ".join(replies[0].headers.get_all("Warning", []))
+        is_in_force = len(replies) == 1 and "did not answer" not in warnings
         history.add(
             "retention",
             type=self.name,
@@ -130,7 +129,7 @@ class Stock:
                 {"metadata": metadata, "item": item, "n": number},
                 history.now(),
             )
-            reply = self.crew.call(
+            reply = self.crew.attempt(
                 random.choice(self.crew.nodes),
                 "POST",
                 f"{self.path}/events",
@@ -158,24 +157,23 @@ class Stock:
             own = [r for r in history.records[:] if r.get("type") == self.name]
             return is_enough(evidence(Run(own)))
 
-        within(CLEANER_S, lambda: self.crew.stop.is_set() or look())
+        wait_until(CLEANER_S, lambda: self.crew.stop.is_set() or look())
 
     def _read(self) -> list[int] | None:
         """All that the log has. None if the reading did not get to its end."""
         node = self.random.choice(self.crew.nodes)
-        listed = self.crew.call(node, "GET", f"{self.path}/partitions")
+        listed = self.crew.attempt(node, "GET", f"{self.path}/partitions")
         if listed.status != 200:
             return None
         ends = {
             each["partition"]: position(each["newest_available_offset"])
-            for each in listed.body
+            for each in listed.json()
         }
-        cursors = [{"partition": partition, "offset": "BEGIN"} for partition in ends]
         query = "batch_limit=1000&batch_flush_timeout=1&stream_timeout=6"
         events: list[int] = []
         with (
             suppress(*BROKEN),
-            node.stream(f"{self.path}/events?{query}", cursors) as reply,
+            node.stream(f"{self.path}/events?{query}", list(ends), 4) as reply,
         ):
             for batch in batches(reply):
                 events += [event["n"] for event in batch.get("events", [])]

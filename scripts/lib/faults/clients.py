@@ -8,7 +8,9 @@ from functools import partial
 from random import Random
 from typing import Any
 
-from . import within, workers
+from harness import wait_until
+
+from . import workers
 from .cleanup import change_cleanup
 from .crew import Crew
 from .history import History
@@ -28,7 +30,7 @@ DRAIN_S = 45
 class Clients(Crew):
     def __init__(self, nodes: list[Node], history: History, random: Random) -> None:
         super().__init__(nodes, history, random)
-        nodes[0].insist("POST", "/event-types", definition(NAME, 4), also=409)
+        nodes[0].retry("POST", "/event-types", definition(NAME, 4), also=409)
         self.path, self.receiver = self.subscribe(), Receiver(self, random)
         history.add("mode", name="keys", kind="keys")
         filtered = self.add_mode(FILTER, "stream", filtered=True)
@@ -54,9 +56,9 @@ class Clients(Crew):
         # What is still unsettled or undelivered after this, or cannot be read below, the checker reports.
         wait(self.publishers, DRAIN_S)
         paths = [self.path, *self.modes.values()]
-        within(DRAIN_S, lambda: all(map(self._is_drained, paths)))
+        wait_until(DRAIN_S, lambda: all(map(self._is_drained, paths)))
         for mode, path in self.modes.items():
-            drains = within(2, partial(self._is_drained, path))
+            drains = wait_until(2, partial(self._is_drained, path))
             self.history.add("probe", fault=mode, claim="its lag drains", holds=drains)
             self._record_dead_letters(mode, path)
         self._record_log()
@@ -71,15 +73,14 @@ class Clients(Crew):
         self.receiver.close()
 
     def _record_log(self) -> None:
-        listed = self.nodes[0].call("GET", f"{TYPE_PATH}/partitions", timeout=30)
+        listed = self.nodes[0].attempt("GET", f"{TYPE_PATH}/partitions", timeout=30)
         ends = {
             each["partition"]: each["newest_available_offset"]
-            for each in (listed.body if listed.status == 200 else [])
+            for each in (listed.json() if listed.status == 200 else [])
             if not each["newest_available_offset"].endswith("--1")
         }
-        cursors = [{"partition": partition, "offset": "BEGIN"} for partition in ends]
         path = f"{TYPE_PATH}/events?batch_flush_timeout=1&stream_keep_alive_limit=10"
-        with suppress(*BROKEN), self.nodes[0].stream(path, cursors, 30) as reply:
+        with suppress(*BROKEN), self.nodes[0].stream(path, list(ends), 30) as reply:
             for batch in batches(reply):
                 cursor = batch["cursor"]
                 end = ends.get(cursor["partition"])
@@ -96,7 +97,7 @@ class Clients(Crew):
     def _record_dead_letters(self, mode: str, path: str) -> None:
         for first in itertools.count(0, 100):
             page = f"{path}/dead-letters?limit=100&offset={first}"
-            letters = self.nodes[0].insist("GET", page)["items"]
+            letters = self.nodes[0].retry("GET", page)["items"]
             for letter in letters:
                 facts = {key: letter[key] for key in ("partition", "offset", "reason")}
                 self.history.add("parked", mode=mode, **facts)
@@ -104,9 +105,9 @@ class Clients(Crew):
                 return
 
     def _is_drained(self, path: str) -> bool:
-        reply = self.nodes[0].call("GET", f"{path}/stats")
+        reply = self.nodes[0].attempt("GET", f"{path}/stats")
         partitions = (
-            reply.body["items"][0]["partitions"] if reply.status == 200 else [{}]
+            reply.json()["items"][0]["partitions"] if reply.status == 200 else [{}]
         )
         return all(each.get("unconsumed_events") == 0 for each in partitions)
 
@@ -118,7 +119,7 @@ class Clients(Crew):
             for _ in range(ATTEMPTS):
                 events = [order(name, valid=name != invalid) for name in ids]
                 sent_at = self.history.now()
-                reply = self.call(
+                reply = self.attempt(
                     self.nodes[node], "POST", f"{TYPE_PATH}/events", events
                 )
                 told = outcomes(reply, len(ids))
@@ -134,7 +135,7 @@ class Clients(Crew):
         while not self.stop.wait(0.2):
             with (
                 suppress(*BROKEN),
-                self.nodes[node].stream(f"{path}/events?{STREAM}") as reply,
+                self.nodes[node].stream(f"{path}/events?{STREAM}", timeout=4) as reply,
             ):
                 stream = {"X-Nakadi-StreamId": reply.headers["X-Nakadi-StreamId"]}
                 for batch in batches(reply):
@@ -159,7 +160,7 @@ class Clients(Crew):
             )
         for node in random.sample(self.nodes, len(self.nodes)):
             body, sent_at = {"items": [batch["cursor"]]}, self.history.now()
-            reply = self.call(
+            reply = self.attempt(
                 node, "POST", f"{path}/cursors", body, headers=stream, timeout=2
             )
             accepted = reply.status in (200, 204)
@@ -172,9 +173,9 @@ class Clients(Crew):
     def _watch_cursors(self, random: Random) -> None:
         while not self.stop.wait(0.2):
             sent_at = self.history.now()
-            reply = self.call(
+            reply = self.attempt(
                 random.choice(self.nodes), "GET", f"{self.path}/cursors", timeout=1
             )
             if reply.status == 200:
-                offsets = {c["partition"]: c["offset"] for c in reply.body["items"]}
+                offsets = {c["partition"]: c["offset"] for c in reply.json()["items"]}
                 self.history.add("cursors", sent_at=sent_at, offsets=offsets)

@@ -1,19 +1,19 @@
 """Three nodes on three brokers and Postgres, and the faults of each and of the links between."""
 
-import signal
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from random import Random
 
-from . import HOST, require, within
+from harness import HOST, wait_or_fail, wait_until
+from harness.proxy import Link
+
 from .history import History
 from .kafka import BROKERS, Broker, Kafka
 from .node import LEASE_S, Node
 from .orders import TYPE_PATH
 from .postgres import Postgres
-from .proxy import Link
 from .world import (
     Fault,
     World,
@@ -83,12 +83,12 @@ class Faults:
         self.world, self.kafka, self.postgres = world, kafka, postgres
 
     def topic(self, path: str = TYPE_PATH) -> str:
-        return str(self.world.nodes[0].insist("GET", f"{path}/timelines")[-1]["topic"])
+        return str(self.world.nodes[0].retry("GET", f"{path}/timelines")[-1]["topic"])
 
     def await_replicas(self) -> str:
         """Losing a second broker before the first is back is outside what Kafka promises."""
         topic = self.topic()
-        require(
+        wait_or_fail(
             "three replicas in sync", 90, lambda: self.kafka.in_sync(topic) == {BROKERS}
         )
         return topic
@@ -100,24 +100,19 @@ class Faults:
     def kill_broker(self, choose: Callable[[], Broker]) -> None:
         self.await_replicas()
         broker = choose()
-        broker.kill()
+        broker.process.kill()
         broker.start()
 
     def pause_broker(self, choose: Callable[[], Broker]) -> None:
         self.await_replicas()
-        process = choose().process
-        assert process
-        process.send_signal(signal.SIGSTOP)
-        try:
+        with choose().process.paused():
             self.world.hold()
-        finally:
-            process.send_signal(signal.SIGCONT)
 
     def starve_replicas(self) -> None:
         topic = self.await_replicas()
         for broker in self.kafka.brokers:
             broker.peer_link.cut()
-        require("a leader to be alone", 60, lambda: 1 in self.kafka.in_sync(topic))
+        wait_or_fail("a leader to be alone", 60, lambda: 1 in self.kafka.in_sync(topic))
         self.world.hold()
         for broker in self.kafka.brokers:
             broker.peer_link.heal()
@@ -137,12 +132,12 @@ class Faults:
         world = self.world
         node = world.random.choice(world.nodes)
         with world.spare_type() as path:
-            node.insist("POST", f"{path}/events", [])
+            node.retry("POST", f"{path}/events", [])
             stop()
             try:
                 began = world.history.now()
                 serves = (
-                    node.call("POST", f"{path}/events", [{"id": "a"}]).status == 200
+                    node.attempt("POST", f"{path}/events", [{"id": "a"}]).status == 200
                 )
                 serves = serves and bool(read_spare(node, path))
                 # A slow machine may use the lease up before it gets to the probe.
@@ -179,15 +174,15 @@ class Faults:
     def poison_producer(self) -> None:
         number = self.world.random.randrange(NODES)
         node, links = self.world.nodes[number], self.kafka.links_of(number)
-        before = node.logged("failed for good")
+        before = node.process.count_in_log("failed for good")
 
         def is_replaced() -> bool:
             # The error is fatal only if it meets the oldest request in flight.
             for link in links:
                 link.is_poisoned = True
-            return node.logged("failed for good") > before
+            return node.process.count_in_log("failed for good") > before
 
-        replaced = within(30, is_replaced)
+        replaced = wait_until(30, is_replaced)
         self.world.probe("the producer is replaced", replaced)
         for link in links:
             link.heal()
@@ -196,18 +191,23 @@ class Faults:
         world = self.world
         node = world.random.choice(world.nodes)
         with world.spare_type() as path:
-            node.insist("POST", f"{path}/events", [{"id": "a"}])
+            node.retry("POST", f"{path}/events", [{"id": "a"}])
             topic = self.topic(path)
             self.kafka.delete_topic(topic)
-            require("the topic to go", 30, lambda: not self.kafka.partitions(topic))
+            wait_or_fail(
+                "the topic to go", 30, lambda: not self.kafka.partitions(topic)
+            )
 
             def is_refused() -> bool:
-                reply = node.call("POST", f"{path}/events", [{"id": "b"}], timeout=40)
+                reply = node.attempt(
+                    "POST", f"{path}/events", [{"id": "b"}], timeout=40
+                )
                 return (
-                    reply.status == 503 and "topic is missing" in reply.body["detail"]
+                    reply.status == 503 and "topic is missing" in reply.json()["detail"]
                 )
 
             world.probe(
-                "publishers are told that the topic is missing", within(30, is_refused)
+                "publishers are told that the topic is missing",
+                wait_until(30, is_refused),
             )
             world.probe("the topic is not made again", not self.kafka.partitions(topic))

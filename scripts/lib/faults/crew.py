@@ -6,8 +6,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from random import Random
 from typing import Any
 
+from harness.client import Reply, subscription
+
 from .history import History
-from .node import Node, Reply
+from .node import Node
 from .orders import LARGE, NAME
 
 
@@ -22,22 +24,19 @@ class Crew:
     def start(self, work: Callable[[Random], None]) -> Future[None]:
         return self._pool.submit(work, Random(self._random.random()))
 
-    def call(
+    def attempt(
         self, node: Node, method: str, path: str, body: object = None, **more: Any
     ) -> Reply:
-        reply = node.call(method, path, body, **more)
+        reply = node.attempt(method, path, body, **more)
         if reply.status == 500:
             self.history.add("probe", fault=path, claim="there is no 500", holds=False)
         return reply
 
     def subscribe(self, **fields: object) -> str:
         """Returns its path."""
-        wanted = {
-            "owning_application": "faults",
-            "event_types": [NAME],
-            "read_from": "begin",
-        }
-        made = self.nodes[0].insist("POST", "/subscriptions", wanted | fields)
+        made = self.nodes[0].retry(
+            "POST", "/subscriptions", subscription(NAME, **fields)
+        )
         return f"/subscriptions/{made['id']}"
 
     def add_mode(

@@ -5,7 +5,8 @@ from functools import partial
 from pathlib import Path
 from random import Random
 
-from . import require
+from harness import wait_or_fail
+
 from .disk import Disk
 from .history import History
 from .node import Node
@@ -27,7 +28,7 @@ def build(
         # So that the cut finds writes that wait for their sync.
         with disk.fault("stalled"):
             time.sleep(0.3)
-            node.kill()
+            node.process.kill()
         history.add("note", unsynced=disk.cut_power(random if tears else None))
         node.start()
 
@@ -40,7 +41,7 @@ def build(
         with disk.fault(fault):
             world.hold()
             if fault == "full":
-                require("a write to fail", 30, has_bitten)
+                wait_or_fail("a write to fail", 30, has_bitten)
 
     def fail_syncs() -> None:
         """What a failed sync has lost shows only after the cache is gone."""
@@ -60,6 +61,6 @@ def build(
             flip_bit,
             world,
             lambda: [disk.directory / f"log.sqlite{end}" for end in ("", "-wal")],
-            node.paused,
+            node.process.paused,
         ),
     }

@@ -5,13 +5,16 @@ import socket
 import struct
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from . import HOST, CampaignError, free_port, require
-from .proxy import Link
+from harness import HOST, CheckError, free_port, wait_or_fail
+from harness.process import Process, run
+from harness.proxy import Link
 
 BROKERS = 3
+CLUSTER_ID = "cmlvbmktdGVzdC1rYWZrYQ"
 STARTED = "Kafka Server started"
 LOGGING = """\
 appender.out.type=Console
@@ -59,7 +62,9 @@ class Broker:
             "-cp",
             classpath,
         ]
-        self.process: subprocess.Popen[bytes] | None = None
+        self.config = self.home / "server.properties"
+        command = [*self.java, "kafka.Kafka", str(self.config)]
+        self.process = Process(command, self.home / "log")
 
     def install(self, voters: str) -> None:
         links = {"PEERS": self.peer_link} | {
@@ -80,38 +85,18 @@ class Broker:
         }
         self.home.mkdir()
         (self.home / "log4j2.properties").write_text(LOGGING)
-        config = self.home / "server.properties"
-        config.write_text(SETTINGS + "".join(f"{k}={v}\n" for k, v in own.items()))
-        tool = [
-            "kafka.tools.StorageTool",
-            "format",
-            "-t",
-            "cmlvbmktdGVzdC1rYWZrYQ",
-            "-c",
-            str(config),
-        ]
-        subprocess.run(
-            [*self.java, *tool], capture_output=True, check=True, timeout=180
-        )
+        lines = (f"{key}={value}\n" for key, value in own.items())
+        self.config.write_text(SETTINGS + "".join(lines))
+        tool = [*self.java, "kafka.tools.StorageTool", "format"]
+        run(*tool, "-t", CLUSTER_ID, "-c", str(self.config), timeout=180)
 
     def start(self) -> None:
-        path = self.home / "log"
-        with path.open("ab") as log:
-            before = path.read_text().count(STARTED)
-            command = [*self.java, "kafka.Kafka", str(self.home / "server.properties")]
-            self.process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log
-            )
-        require(
-            f"the broker of {path}",
-            180,
-            lambda: path.read_text().count(STARTED) > before,
+        starts = partial(self.process.count_in_log, STARTED)
+        before = starts()
+        self.process.start()
+        wait_or_fail(
+            f"the broker of {self.process.log}", 180, lambda: starts() > before
         )
-
-    def kill(self) -> None:
-        if self.process:
-            self.process.kill()
-            self.process.wait()
 
 
 class Kafka:
@@ -128,7 +113,7 @@ class Kafka:
 
     def kill(self) -> None:
         for broker in self.brokers:
-            broker.kill()
+            broker.process.kill()
 
     def links_of(self, node: int) -> list[Link]:
         return [broker.client_links[node] for broker in self.brokers]
@@ -169,4 +154,4 @@ class Kafka:
             with link.makefile("rb") as answers:
                 answer = answers.read(int.from_bytes(answers.read(4)))
         if answer[-2:] != b"\0\0":
-            raise CampaignError(f"Kafka did not delete {topic}: {answer!r}")
+            raise CheckError(f"Kafka did not delete {topic}: {answer!r}")

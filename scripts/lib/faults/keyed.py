@@ -34,7 +34,7 @@ def _attempt(
     random: Random,
 ) -> bool:
     sent_at = crew.history.now()
-    reply = crew.call(
+    reply = crew.attempt(
         random.choice(crew.nodes),
         "POST",
         f"{TYPE_PATH}/events",

@@ -2,8 +2,10 @@
 
 from zlib import crc32
 
+from harness.client import Reply, event_type
+
 from .history import Outcome
-from .node import Reply
+from .node import NO_REPLY
 
 NAME = "orders"
 TYPE_PATH = f"/event-types/{NAME}"
@@ -18,18 +20,14 @@ def order(name: str, *, valid: bool = True, poison: bool = False) -> dict[str, o
 
 
 def definition(name: str, partitions: int | None) -> dict[str, object]:
-    return {
-        "name": name,
-        "owning_application": "faults",
-        "category": "undefined",
-        "partition_strategy": "hash",
-        "partition_key_fields": ["id"],
-        "partition_count": partitions,
-        "schema": {
-            "type": "json_schema",
-            "schema": '{"required": ["id"], "properties": {"id": {"type": "string"}, "valid": {"enum": [true]}}}',
-        },
-    }
+    properties = {"id": {"type": "string"}, "valid": {"enum": [True]}}
+    return event_type(
+        name,
+        {"required": ["id"], "properties": properties},
+        partition_strategy="hash",
+        partition_key_fields=["id"],
+        partition_count=partitions,
+    )
 
 
 def outcomes(reply: Reply, count: int) -> list[Outcome]:
@@ -44,8 +42,9 @@ def outcomes(reply: Reply, count: int) -> list[Outcome]:
         case 200:
             return ["acknowledged"] * count
         case 207:
-            return [of_item(item) for item in reply.body]
+            return [of_item(item) for item in reply.json()]
         case 422:
             return ["invalid"] * count
-    is_in_doubt = reply.status == 0 or "may have taken effect" in str(reply.body)
+    text = str(reply.json())
+    is_in_doubt = reply.status == NO_REPLY or "may have taken effect" in text
     return ["unknown" if is_in_doubt else "not stored"] * count

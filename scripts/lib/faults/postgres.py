@@ -9,8 +9,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from . import HOST, require
-from .proxy import Link
+from harness import HOST, wait_or_fail
+from harness.proxy import Link
+from harness.storage import sql
 
 
 class Postgres:
@@ -20,24 +21,7 @@ class Postgres:
         self.links = [Link(self.url.port or 0) for _ in range(clients)]
 
     def create_database(self, name: str) -> None:
-        command = [
-            "psql",
-            "-Xq",
-            "-h",
-            HOST,
-            "-p",
-            str(self.url.port),
-            "-U",
-            "rioni",
-            "postgres",
-        ]
-        secret = {"PGPASSWORD": self.url.password or ""}
-        subprocess.run(
-            [*command, "-c", f"CREATE DATABASE {name}"],
-            env=os.environ | secret,
-            check=True,
-            timeout=60,
-        )
+        sql(f"CREATE DATABASE {name}", self.url.geturl())
 
     def url_for(self, node: int, database: str) -> str:
         return f"postgres://rioni:{self.url.password}@{HOST}:{self.links[node].port}/{database}?sslmode=disable"
@@ -77,7 +61,7 @@ class Postgres:
             )
             return done.returncode == 0
 
-        require("Postgres to start", 60, starts)
+        wait_or_fail("Postgres to start", 60, starts)
 
 
 def _signal(pids: list[int], number: signal.Signals) -> None:

@@ -6,7 +6,8 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from random import Random
 
-from . import HOST
+from harness import HOST
+
 from .crew import Crew
 
 RETRIES = {

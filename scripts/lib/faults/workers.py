@@ -4,6 +4,7 @@ from random import Random
 from typing import Any
 
 from .crew import Crew
+from .node import NOT_SENT
 
 MODE = "queue"
 DELIVERY = {"mode": "queue", "lease_seconds": 2, "max_attempts": 5}
@@ -16,8 +17,8 @@ def work(crew: Crew, random: Random) -> None:
     while not crew.stop.wait(0.1):
         node, sent_at = random.choice(crew.nodes), crew.history.now()
         path = f"{crew.modes[MODE]}/receive"
-        reply = crew.call(node, "POST", path, RECEIVE, timeout=3)
-        leases: list[Lease] = reply.body["items"] if reply.status == 200 else []
+        reply = crew.attempt(node, "POST", path, RECEIVE, timeout=3)
+        leases: list[Lease] = reply.json()["items"] if reply.status == 200 else []
         for lease in leases:
             crew.history.add(
                 "delivery",
@@ -55,10 +56,10 @@ def _acknowledge(crew: Crew, actions: list[tuple[Lease, str]], random: Random) -
     items = [{"receipt": lease["receipt"], "action": act} for lease, act in actions]
     for node in random.sample(crew.nodes, len(crew.nodes)):
         path = f"{crew.modes[MODE]}/acks"
-        reply = crew.call(node, "POST", path, {"items": items}, timeout=2)
-        if reply.status == -1:
+        reply = crew.attempt(node, "POST", path, {"items": items}, timeout=2)
+        if reply.status == NOT_SENT:
             continue
-        answers = reply.body["items"] if reply.status == 200 else []
+        answers = reply.json()["items"] if reply.status == 200 else []
         results = {answer["receipt"]: answer["result"] for answer in answers}
         for lease, action in actions:
             result = results.get(lease["receipt"], "unknown")

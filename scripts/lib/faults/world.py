@@ -9,12 +9,11 @@ from datetime import datetime
 from pathlib import Path
 from random import Random
 
-from . import CampaignError, within
+from harness import CheckError, wait_until
+
 from .history import History
 from .node import BROKEN, LEASE_S, Node, batches
 from .orders import definition
-
-BEGIN = [{"partition": "0", "offset": "BEGIN"}]
 
 
 @dataclass
@@ -42,11 +41,11 @@ class World:
     def spare_type(self, maker: Node | None = None) -> Iterator[str]:
         """An event type for a fault that destroys events by its nature. Yields its path."""
         name = f"spare-x{self.random.getrandbits(32):x}"
-        (maker or self.nodes[0]).insist(
+        (maker or self.nodes[0]).retry(
             "POST", "/event-types", definition(name, 1), also=409
         )
         yield f"/event-types/{name}"
-        self.nodes[0].insist("DELETE", f"/event-types/{name}", also=404)
+        self.nodes[0].retry("DELETE", f"/event-types/{name}", also=404)
 
 
 # It returns once the fault is healed.
@@ -56,38 +55,39 @@ Fault = Callable[[], None]
 def read_spare(node: Node, path: str) -> list[dict[str, str]]:
     """Its first event, if that comes within a few seconds."""
     query = "stream_limit=1&batch_flush_timeout=5&stream_timeout=5"
-    with suppress(*BROKEN), node.stream(f"{path}/events?{query}", BEGIN, 8) as reply:
+    with suppress(*BROKEN), node.stream(f"{path}/events?{query}", [0], 8) as reply:
         return [event for batch in batches(reply) for event in batch.get("events", [])]
     return []
 
 
 def kill_node(world: World) -> None:
     node = world.random.choice(world.nodes)
-    node.kill()
+    node.process.kill()
     world.hold()
     node.start()
 
 
 def pause_node(world: World) -> None:
-    with world.random.choice(world.nodes).paused():
+    with world.random.choice(world.nodes).process.paused():
         world.hold()
 
 
 def wrong_clock(world: World) -> None:
     node = world.random.choice(world.nodes)
     skew_s = world.random.choice((-86_400, -3600, 3600, 86_400))
-    preload = f"{node.environment.get('LD_PRELOAD', '')} {world.shims / 'clock.so'}"
+    inherited = node.process.environment.get("LD_PRELOAD", "")
+    preload = f"{inherited} {world.shims / 'clock.so'}"
     began_at = world.history.now()
-    node.kill()
+    node.process.kill()
     node.start({"LD_PRELOAD": preload, "CLOCK_SKEW_S": str(skew_s)})
     with world.spare_type(node) as path:
-        node.insist("POST", f"{path}/events", [{"id": "now"}])
-        made = datetime.fromisoformat(node.insist("GET", path)["created_at"])
+        node.retry("POST", f"{path}/events", [{"id": "now"}])
+        made = datetime.fromisoformat(node.retry("GET", path)["created_at"])
         if abs(made.timestamp() - time.time() - skew_s) > 600:
-            raise CampaignError("the node's clock is not wrong")
-        world.probe("the node serves", within(20, lambda: read_spare(node, path)))
+            raise CheckError("the node's clock is not wrong")
+        world.probe("the node serves", wait_until(20, lambda: read_spare(node, path)))
     world.hold()
-    node.kill()
+    node.process.kill()
     node.start()
     if len(world.nodes) == 1:
         world.history.add("skew", began_at=began_at)
@@ -115,17 +115,19 @@ def flip_bit(
         return found
 
     with world.spare_type() as path:
-        node.insist("POST", f"{path}/events", [event])
-        reports = node.logged("damaged")
+        node.retry("POST", f"{path}/events", [event])
+        reports = node.process.count_in_log("damaged")
         if not replace(f"@{mark}", f"A{mark}"):
-            raise CampaignError("the event to damage is in no file")
+            raise CheckError("the event to damage is in no file")
         served: list[dict[str, str]] = []
 
         def is_reported() -> bool:
             served.extend(read_spare(node, path))
-            return bool(served) or node.logged("damaged") > reports
+            return bool(served) or node.process.count_in_log("damaged") > reports
 
-        world.probe("the damage is reported", within(20, is_reported) and not served)
+        world.probe(
+            "the damage is reported", wait_until(20, is_reported) and not served
+        )
         world.probe(
             "a damaged event is not served", f"A{mark}" not in json.dumps(served)
         )

@@ -5,21 +5,20 @@ import asyncio
 import os
 import resource
 import sys
-import tempfile
 import uuid
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from bench.node import Node, encode, serve
-from bench.process import MIB, peak_resident_bytes
+from harness import MIB, CheckError
+from harness.client import encode
+from harness.node import Node, fresh_node
+from harness.raw_http import request
+from harness.storage import EMBEDDED, KAFKA
+from harness.usage import peak_resident_bytes
 
-from bench import BenchError
-
-from . import flood, hogs, memory, neighbours
-from .backends import EMBEDDED, KAFKA
-from .client import publish_head
+from . import Finding, flood, hogs, memory, neighbours
 
 # The limits in docs/configuration.md that no flag is given for here: records waiting for the
 # log, the read cache, and read-ahead.
@@ -36,39 +35,33 @@ def _publish_request(size: int) -> bytes:
     items = [{"sku": f"article-{n:04}", "quantity": n} for n in range(10)]
     metadata = {"eid": str(uuid.uuid4()), "occurred_at": "2024-03-15T09:41:27Z"}
     body = encode([{"metadata": metadata, "items": items}] * size)
-    return publish_head("orders", len(body)) + body
+    return request("POST /event-types/orders/events", body)
 
 
 @contextmanager
 def _node_on_one_core(binary: Path, settings: dict[str, str]) -> Iterator[Node]:
     cores = os.sched_getaffinity(0)
     own = {max(cores)}
-    definition = {
-        "name": "orders",
-        "owning_application": "overload",
-        "category": "business",
-        "enrichment_strategies": ["metadata_enrichment"],
-        "partition_count": 1,
-        "schema": {"type": "json_schema", "schema": encode(SCHEMA).decode()},
-    }
     # The node inherits it.
     os.sched_setaffinity(0, own)
-    with (
-        tempfile.TemporaryDirectory(prefix="rioni-overload.") as directory,
-        serve(binary, settings | {"RIONI_DATA_DIR": directory}) as node,
-    ):
+    with fresh_node(binary, EMBEDDED, **settings) as node:
         os.sched_setaffinity(0, cores - own or cores)
-        node.call("POST", "/event-types", encode(definition))
+        node.create_event_type(
+            "orders",
+            SCHEMA,
+            category="business",
+            enrichment_strategies=["metadata_enrichment"],
+        )
         yield node
     os.sched_setaffinity(0, cores)
 
 
-def _memory(node: Node, budget_mib: int) -> flood.Finding:
+def _memory(node: Node, budget_mib: int) -> Finding:
     peak = peak_resident_bytes(node.pid) / MIB
     return f"peak memory: {peak:,.0f} MiB (at most {budget_mib})", peak <= budget_mib
 
 
-async def _flood(arguments: argparse.Namespace) -> AsyncIterator[flood.Finding]:
+async def _flood(arguments: argparse.Namespace) -> AsyncIterator[Finding]:
     size = arguments.batch
     yield f"one core, with batches of {size} events", True
     with _node_on_one_core(arguments.binary, {}) as node:
@@ -77,7 +70,7 @@ async def _flood(arguments: argparse.Namespace) -> AsyncIterator[flood.Finding]:
         yield _memory(node, OTHER_MIB + 256)
 
 
-async def _hogs(arguments: argparse.Namespace) -> AsyncIterator[flood.Finding]:
+async def _hogs(arguments: argparse.Namespace) -> AsyncIterator[Finding]:
     small_limits = {
         "RIONI_MAX_CONNECTIONS": str(hogs.CONNECTIONS),
         "RIONI_MAX_BYTES_IN_FLIGHT": str(hogs.BODY_BYTES),
@@ -89,18 +82,16 @@ async def _hogs(arguments: argparse.Namespace) -> AsyncIterator[flood.Finding]:
         yield _memory(node, OTHER_MIB + (hogs.BODY_BYTES + hogs.STREAM_BYTES) // MIB)
 
 
-def _neighbour(
-    name: str, arguments: argparse.Namespace
-) -> AsyncIterator[flood.Finding]:
+def _neighbour(name: str, arguments: argparse.Namespace) -> AsyncIterator[Finding]:
     return neighbours.run(name, arguments.binary, arguments.backend)
 
 
-def _budgets(arguments: argparse.Namespace) -> AsyncIterator[flood.Finding]:
+def _budgets(arguments: argparse.Namespace) -> AsyncIterator[Finding]:
     return memory.run(arguments.binary, arguments.backend, arguments.row)
 
 
 # Each part starts nodes of its own.
-PARTS: dict[str, Callable[[argparse.Namespace], AsyncIterator[flood.Finding]]] = {
+PARTS: dict[str, Callable[[argparse.Namespace], AsyncIterator[Finding]]] = {
     "flood": _flood,
     "hogs": _hogs,
     **{name: partial(_neighbour, name) for name in neighbours.NOISES},
@@ -165,7 +156,7 @@ def main() -> int:
     print(arguments.binary)
     try:
         return 0 if asyncio.run(_report(arguments)) else 1
-    except (BenchError, OSError) as error:
+    except (CheckError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
 

@@ -6,17 +6,17 @@ import math
 import time
 from collections import Counter
 from collections.abc import Coroutine, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
-from http.client import HTTPConnection
 from typing import Any
 
-from bench.node import HOST, TIMEOUT_S, Node, encode
+from harness import CheckError
+from harness.client import encode
+from harness.node import Node
+from harness.raw_http import head, request
 
-from bench import BenchError
-
-from .client import Answer, Client, head
-from .flood import Finding
+from . import Finding
+from .client import Answer, Client
 
 COMMITS_PER_SECOND = 20
 # Enough for ten minutes, after which the last cursor is sent again.
@@ -24,65 +24,35 @@ EVENTS = 12_000
 MOST_P99_S = 1.0
 
 
-def create_event_type(node: Node, name: str) -> None:
-    definition = {
-        "name": name,
-        "owning_application": "overload",
-        "category": "undefined",
-        "partition_count": 1,
-        "schema": {"type": "json_schema", "schema": "{}"},
-    }
-    node.call("POST", "/event-types", encode(definition))
-
-
 def publish(node: Node, name: str, count: int) -> None:
     for start in range(0, count, 1000):
         events = [{"n": n} for n in range(start, min(start + 1000, count))]
-        node.call("POST", f"/event-types/{name}/events", encode(events))
-
-
-def subscription(event_type: str, group: str, **members: object) -> bytes:
-    definition = {
-        "owning_application": "overload",
-        "event_types": [event_type],
-        "consumer_group": group,
-        "read_from": "begin",
-    }
-    return encode(definition | members)
-
-
-def request(line: str, body: bytes, *headers: str) -> bytes:
-    length = f"Content-Length: {len(body)}"
-    return head(line, "Content-Type: application/json", length, *headers) + body
+        node.call("POST", f"/event-types/{name}/events", events)
 
 
 @dataclass(frozen=True)
 class Consumer:
     """An open stream that has been sent all its events, and has committed none."""
 
-    id: str
+    path: str
     stream_id: str
     cursors: list[Any]
 
     def commit(self, number: int) -> bytes:
         body = encode({"items": [self.cursors[min(number, len(self.cursors) - 1)]]})
-        line = f"POST /subscriptions/{self.id}/cursors"
+        line = f"POST {self.path}/cursors"
         return request(line, body, f"X-Nakadi-StreamId: {self.stream_id}")
 
 
 @contextmanager
 def consumer(node: Node, name: str, events: int) -> Iterator[Consumer]:
-    create_event_type(node, name)
+    node.create_event_type(name)
     publish(node, name, events)
-    made = node.call("POST", "/subscriptions", subscription(name, name))
+    path = node.subscribe(name, consumer_group=name)
     query = f"max_uncommitted_events={events}&commit_timeout=3600"
-    with closing(HTTPConnection(HOST, node.port, timeout=TIMEOUT_S)) as connection:
-        connection.request("GET", f"/subscriptions/{made['id']}/events?{query}")
-        stream = connection.getresponse()
-        if stream.status != 200:
-            raise BenchError(f"the stream of {name}: {stream.status}")
+    with node.stream(f"{path}/events?{query}") as stream:
         cursors = [json.loads(stream.readline())["cursor"] for _ in range(events)]
-        yield Consumer(made["id"], stream.headers["X-Nakadi-StreamId"], cursors)
+        yield Consumer(path, stream.headers["X-Nakadi-StreamId"], cursors)
 
 
 def _judge(commits: list[Answer], probes: list[Answer]) -> list[Finding]:
@@ -127,5 +97,5 @@ async def beside(
     client.hang_up()
     try:
         return noisy.result() + judged
-    except (BenchError, OSError) as error:
+    except (CheckError, OSError) as error:
         return [(f"the neighbour's own work failed: {error}", False), *judged]

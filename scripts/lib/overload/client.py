@@ -1,11 +1,11 @@
 """A publisher that costs little enough to outrun a node."""
 
 import asyncio
-import re
 import time
 from dataclasses import dataclass
 
-from bench.node import HOST
+from harness import HOST
+from harness.raw_http import read_message
 
 # An acknowledgement that takes longer is of no use to its client.
 PATIENCE_S = 5.0
@@ -13,15 +13,6 @@ TIMEOUT_S = 30.0
 MAX_CONNECTIONS = 4000
 
 Link = tuple[asyncio.StreamReader, asyncio.StreamWriter]
-
-
-def head(line: str, *headers: str) -> bytes:
-    return "\r\n".join([f"{line} HTTP/1.1", f"Host: {HOST}", *headers, "", ""]).encode()
-
-
-def publish_head(event_type: str, length: int) -> bytes:
-    line = f"POST /event-types/{event_type}/events"
-    return head(line, "Content-Type: application/json", f"Content-Length: {length}")
 
 
 @dataclass(frozen=True)
@@ -62,9 +53,7 @@ class Client:
             reader, writer = spare or await asyncio.open_connection(HOST, self.port)
             try:
                 writer.write(request)
-                reply = (await reader.readuntil(b"\r\n\r\n")).lower()
-                length = re.search(rb"content-length: (\d+)", reply)
-                await reader.readexactly(int(length[1]) if length else 0)
+                reply = (await read_message(reader))[0].lower()
             except BaseException:
                 writer.close()
                 raise

@@ -4,8 +4,6 @@ import gzip
 import uuid
 from typing import Any
 
-from bench.node import encode
-
 # The marker of single-object encoding, and the fingerprint of the publishing batch.
 AVRO_HEADER = b"\xc3\x01" + (0x9C6B2AFA57662485).to_bytes(8, "big")
 FLAG = {"name": "f" * 48, "type": "boolean"}
@@ -16,18 +14,6 @@ FLAGS_SCHEMA = {
     "name": "Flags",
     "fields": [{"name": "flags", "type": FLAGS}],
 }
-
-
-def definition(name: str, kind: str, schema: object) -> bytes:
-    return encode(
-        {
-            "name": name,
-            "owning_application": "overload",
-            "category": "undefined",
-            "partition_count": 1,
-            "schema": {"type": kind, "schema": encode(schema).decode()},
-        }
-    )
 
 
 def _long(number: int) -> bytes:

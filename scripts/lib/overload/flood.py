@@ -5,10 +5,12 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator
 
-from bench.node import Node
-from bench.process import cpu_seconds
+from harness.node import Node
+from harness.raw_http import head
+from harness.usage import cpu_seconds
 
-from .client import PATIENCE_S, Client, head
+from . import Finding
+from .client import PATIENCE_S, Client
 
 FACTOR = 5
 PEAK_IN_FLIGHT = 16
@@ -17,9 +19,6 @@ FLOOD_S = 20.0
 RECOVERY_S = 10.0
 # The node has recovered once it acknowledges a batch this fast.
 PROMPT_S = 0.5
-
-# A finding, and whether it meets its target.
-Finding = tuple[str, bool]
 
 
 async def _peak(node: Node, client: Client, publish: bytes) -> tuple[float, float, int]:
@@ -91,9 +90,7 @@ async def run(node: Node, publish: bytes, size: int) -> AsyncIterator[Finding]:
         recovery <= RECOVERY_S,
     )
     acknowledged = (stored + statuses[200]) * size
-    partitions = node.call("GET", "/event-types/orders/partitions")
-    newest = (each["newest_available_offset"].split("-")[-1] for each in partitions)
-    logged = sum(int(offset) + 1 for offset in newest)
+    logged = sum(node.event_counts("orders"))
     yield (
         f"events acknowledged: {acknowledged:,}; in the log: {logged:,}",
         acknowledged == logged,

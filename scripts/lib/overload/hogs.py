@@ -1,18 +1,19 @@
 """An honest client beside slow senders, streams that nobody reads, and idle connections."""
 
 import asyncio
-import json
 import socket
 import time
 from collections.abc import AsyncIterator
-from contextlib import ExitStack, closing, suppress
-from http.client import HTTPConnection, HTTPException
+from contextlib import ExitStack, suppress
+from http.client import HTTPException
 
-from bench.node import HOST, Node, encode
-from bench.process import MIB
+from harness import HOST, MIB
+from harness.client import StatusError, begin_cursors, encode
+from harness.node import Node
+from harness.raw_http import head
 
-from .client import PATIENCE_S, Client, head, publish_head
-from .flood import Finding
+from . import Finding
+from .client import PATIENCE_S, Client
 
 CONNECTIONS = 500
 BODY_BYTES = 32 * MIB
@@ -23,14 +24,11 @@ BACKLOG_MIB = 24
 # Slow senders are told from others only after three seconds.
 SETTLE_S = 5.0
 ROUNDS = 20
-CURSORS = json.dumps([{"partition": "0", "offset": "BEGIN"}])
+FROM_BEGIN = f"X-Nakadi-Cursors: {begin_cursors([0])}"
 
 
 def _fill_backlog(node: Node) -> None:
-    schema = {"type": "json_schema", "schema": "{}"}
-    definition = {"name": "backlog", "owning_application": "overload"}
-    fields = {"category": "undefined", "partition_count": 1, "schema": schema}
-    node.call("POST", "/event-types", encode(definition | fields))
+    node.create_event_type("backlog")
     batch = encode([{"filling": "x" * (MIB // 32)}] * 32)
     for _ in range(BACKLOG_MIB):
         node.call("POST", "/event-types/backlog/events", batch)
@@ -46,21 +44,20 @@ def _hog(node: Node, sent: bytes) -> socket.socket:
 
 def _reads(node: Node) -> bool:
     start, path = time.monotonic(), "/event-types/backlog/events?stream_limit=32"
-    with closing(HTTPConnection(HOST, node.port, timeout=PATIENCE_S)) as connection:
-        try:
-            connection.request("GET", path, headers={"X-Nakadi-Cursors": CURSORS})
-            events = connection.getresponse().read().count(b"filling")
-        except (OSError, HTTPException):
-            return False
+    try:
+        with node.stream(path, [0], PATIENCE_S) as reply:
+            events = reply.read().count(b"filling")
+    except (OSError, HTTPException, StatusError):
+        return False
     return events == 32 and time.monotonic() - start <= PATIENCE_S
 
 
 async def run(node: Node, publish: bytes) -> AsyncIterator[Finding]:
     _fill_backlog(node)
     part = BODY_BYTES // SLOW_SENDERS
-    slow = publish_head("orders", part + 1) + b" " * part
+    slow = head("POST /event-types/orders/events", json_length=part + 1) + b" " * part
     line = "GET /event-types/backlog/events?batch_limit=1000"
-    stream = head(line, f"X-Nakadi-Cursors: {CURSORS}")
+    stream = head(line, FROM_BEGIN)
     idle = [b"", b"GET /health HTTP/1.1\r\nHo"] * (CONNECTIONS // 2)
     with ExitStack() as hogs:
         # Each kind stays while the next is added.

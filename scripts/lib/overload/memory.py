@@ -2,28 +2,24 @@
 
 import asyncio
 import gzip
-import json
 import socket
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import dataclass, field
-from http.client import HTTPConnection
 from pathlib import Path
-from typing import Any
 
-from bench.node import HOST, Node, encode, serve
-from bench.process import MIB, peak_resident_bytes, resident_bytes
+from harness import HOST, MIB, CheckError
+from harness.client import Reply, encode, exchange
+from harness.node import Node, serve
+from harness.raw_http import head
+from harness.storage import EMBEDDED, KAFKA, fresh_storage
+from harness.usage import peak_resident_bytes, resident_bytes
 
-from bench import BenchError
-
-from . import expanding
-from .backends import EMBEDDED, KAFKA, fresh_storage
-from .client import head
-from .flood import Finding
-from .hogs import CURSORS
+from . import Finding, expanding
+from .hogs import FROM_BEGIN
 
 TOLERANCE = 1.5
 TIMEOUT_S = 300.0
@@ -58,31 +54,18 @@ class Row:
     load: Callable[[Node], str]
 
 
-def _send(node: Node, request: Request) -> tuple[int, bytes]:
+def _send(node: Node, request: Request) -> Reply:
     method = "GET" if request.body is None else "POST"
-    headers = {"Content-Type": "application/json"} | request.headers
-    with closing(HTTPConnection(HOST, node.port, timeout=TIMEOUT_S)) as connection:
-        connection.request(method, request.path, request.body, headers)
-        reply = connection.getresponse()
-        return reply.status, reply.read()
+    with node.connect(TIMEOUT_S) as connection:
+        return exchange(connection, method, request.path, request.body, request.headers)
 
 
 def _at_once(node: Node, requests: list[Request], allowed: set[int]) -> str:
     with ThreadPoolExecutor(len(requests)) as pool:
-        statuses = Counter(pool.map(lambda each: _send(node, each)[0], requests))
+        statuses = Counter(pool.map(lambda each: _send(node, each).status, requests))
     if not statuses.keys() <= allowed:
-        raise BenchError(f"expected only {sorted(allowed)}: {dict(statuses)}")
+        raise CheckError(f"expected only {sorted(allowed)}: {dict(statuses)}")
     return f"replies: {dict(sorted(statuses.items()))}"
-
-
-def _create(node: Node, name: str, kind: str, schema: object) -> None:
-    node.call("POST", "/event-types", expanding.definition(name, kind, schema))
-
-
-def _subscribe(node: Node, event_type: str, **members: object) -> str:
-    wanted = {"owning_application": "overload", "read_from": "begin"}
-    body = encode(wanted | {"event_types": [event_type]} | members)
-    return f"/subscriptions/{node.call('POST', '/subscriptions', body)['id']}"
 
 
 def _settle_all(node: Node, queue: str, count: int, action: str) -> None:
@@ -90,16 +73,16 @@ def _settle_all(node: Node, queue: str, count: int, action: str) -> None:
     wanted = encode({"max_events": count, "wait_seconds": 5, "lease_seconds": 600})
     while count > 0:
         if time.monotonic() > deadline:
-            raise BenchError(f"{count} events of the queue did not come")
+            raise CheckError(f"{count} events of the queue did not come")
         if items := node.call("POST", f"{queue}/receive", wanted)["items"]:
             acks = [{"receipt": item["receipt"], "action": action} for item in items]
-            node.call("POST", f"{queue}/acks", encode({"items": acks}))
+            node.call("POST", f"{queue}/acks", {"items": acks})
             count -= len(items)
 
 
 def _create_types(node: Node) -> None:
-    _create(node, "orders", "json_schema", {"properties": {"n": {"type": "integer"}}})
-    _create(node, "flags", "avro_schema", expanding.FLAGS_SCHEMA)
+    node.create_event_type("orders", {"properties": {"n": {"type": "integer"}}})
+    node.create_event_type("flags", expanding.FLAGS_SCHEMA, kind="avro_schema")
 
 
 def _publish_flags(node: Node) -> None:
@@ -109,15 +92,13 @@ def _publish_flags(node: Node) -> None:
 
 
 def _unread_streams(node: Node) -> str:
-    plain, cursors = "GET /event-types/flags/events", f"X-Nakadi-Cursors: {CURSORS}"
+    plain = "GET /event-types/flags/events"
     kinds: list[Callable[[int], bytes]] = [
-        lambda _: head(plain, cursors),
-        lambda _: head(plain, cursors, "Accept: text/event-stream"),
-        lambda _: head(f"{plain}?event_format=cloudevents", cursors),
-        lambda _: head(f"{plain}?event_format=records", cursors),
-        lambda n: head(
-            f"GET {_subscribe(node, 'flags', consumer_group=f'g{n}')}/events"
-        ),
+        lambda _: head(plain, FROM_BEGIN),
+        lambda _: head(plain, FROM_BEGIN, "Accept: text/event-stream"),
+        lambda _: head(f"{plain}?event_format=cloudevents", FROM_BEGIN),
+        lambda _: head(f"{plain}?event_format=records", FROM_BEGIN),
+        lambda n: head(f"GET {node.subscribe('flags', consumer_group=f'g{n}')}/events"),
     ]
     openings = [kinds[n % len(kinds)](n) for n in range(STREAMS)]
     with ExitStack() as stack:
@@ -130,14 +111,14 @@ def _unread_streams(node: Node) -> str:
             start = b""
             while b'"events":[' not in start:
                 if not (more := link.recv(1024)):
-                    raise BenchError(f"a stream ended after {start!r}")
+                    raise CheckError(f"a stream ended after {start!r}")
                 start += more
         time.sleep(SETTLE_S)
     return "each began its first batch"
 
 
 def _queue(node: Node) -> str:
-    queue = _subscribe(node, "flags", delivery={"mode": "queue"})
+    queue = node.subscribe("flags", delivery={"mode": "queue"})
     time.sleep(SETTLE_S)
     _settle_all(node, queue, EVENTS, "accept")
     return "all were received and accepted"
@@ -200,7 +181,7 @@ def _park_letters(node: Node) -> None:
     batch = encode([{"filling": "x" * EVENT_BYTES}] * 10)
     for _ in range(LETTERS // 10):
         node.call("POST", "/event-types/orders/events", batch)
-    queue = _subscribe(node, "orders", delivery={"mode": "queue"})
+    queue = node.subscribe("orders", delivery={"mode": "queue"})
     _settle_all(node, queue, LETTERS, "reject")
 
 
@@ -208,20 +189,20 @@ def _listings(node: Node) -> str:
     (queue,) = node.call("GET", "/subscriptions")["items"]
     request = Request(f"/subscriptions/{queue['id']}/dead-letters?limit={LETTERS}")
 
-    def listed(_: int) -> Any:
-        status, body = _send(node, request)
-        return len(json.loads(body)["items"]) if status == 200 else status
+    def listed(_: int) -> int:
+        reply = _send(node, request)
+        return len(reply.json()["items"]) if reply.status == 200 else reply.status
 
     with ThreadPoolExecutor(LISTINGS) as pool:
         counts = list(pool.map(listed, range(LISTINGS)))
     if counts != [LETTERS] * LISTINGS:
-        raise BenchError(f"expected {LETTERS} letters in each listing: {counts}")
+        raise CheckError(f"expected {LETTERS} letters in each listing: {counts}")
     return "each listed them all"
 
 
 def _create_heavy_types(node: Node) -> None:
     for n in range(HEAVY_TYPES):
-        _create(node, f"heavy-{n}", "json_schema", expanding.heavy_schema())
+        node.create_event_type(f"heavy-{n}", expanding.heavy_schema())
 
 
 def _compile_schemas(node: Node) -> str:
@@ -285,5 +266,5 @@ async def run(
         for each in [backend] if backend else [EMBEDDED, KAFKA]:
             try:
                 yield await asyncio.to_thread(_measure, ROWS[name], binary, each)
-            except BenchError as error:
+            except CheckError as error:
                 yield f"{each}, {ROWS[name].title}: {error}", False

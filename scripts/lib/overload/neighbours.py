@@ -1,30 +1,23 @@
 """Tenants that make much work, or hold a lock, each beside a bystander that commits."""
 
 import asyncio
-import re
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from subprocess import PIPE, Popen
 from typing import Any
 
-from bench.node import HOST, Node, encode
+from harness import HOST, CheckError, wait_until
+from harness.client import encode, subscription
+from harness.node import Node, fresh_node
+from harness.raw_http import request, webhook_endpoint
+from harness.storage import EMBEDDED, KAFKA, psql
 
-from bench import BenchError
-
-from .backends import EMBEDDED, KAFKA, Bus, fresh_bus, psql
-from .bystander import (
-    beside,
-    consumer,
-    create_event_type,
-    publish,
-    request,
-    subscription,
-)
+from . import Finding
+from .bystander import beside, consumer, publish
 from .client import Client
-from .flood import Finding
 
 WEBHOOKS = 2000
 WEBHOOK_EVENTS = 20
@@ -43,42 +36,8 @@ SETTINGS = {
 }
 
 
-@dataclass
-class Endpoint:
-    url: str
-    # By path.
-    requests: Counter[bytes]
-
-
-@asynccontextmanager
-async def _endpoint(status: str) -> AsyncIterator[Endpoint]:
-    requests: Counter[bytes] = Counter()
-    writers = []
-
-    async def answer(
-        reader: asyncio.StreamReader, writer: asyncio.StreamWriter
-    ) -> None:
-        writers.append(writer)
-        with suppress(OSError, EOFError):
-            while head := await reader.readuntil(b"\r\n\r\n"):
-                length = re.search(rb"content-length: (\d+)", head)
-                await reader.readexactly(int(length[1]) if length else 0)
-                requests[head.split()[1]] += 1
-                writer.write(f"HTTP/1.1 {status}\r\nContent-Length: 0\r\n\r\n".encode())
-
-    server = await asyncio.start_server(answer, HOST, 0, backlog=4096)
-    try:
-        yield Endpoint(f"http://{HOST}:{server.sockets[0].getsockname()[1]}", requests)
-    finally:
-        server.close()
-        for writer in writers:
-            writer.close()
-
-
 async def _until(holds: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + STEP_S
-    while not await asyncio.to_thread(holds) and time.monotonic() < deadline:
-        await asyncio.sleep(0.5)
+    await asyncio.to_thread(wait_until, STEP_S, holds, 0.5)
 
 
 def _consumers(node: Node, name: str) -> int:
@@ -86,26 +45,29 @@ def _consumers(node: Node, name: str) -> int:
     return int(counters[f"nakadi.eventtypes.{name}.consumers"]["count"])
 
 
-async def _webhooks(bus: Bus) -> list[Finding]:
-    node, wanted = bus.node, WEBHOOKS * WEBHOOK_EVENTS
-    async with _endpoint("200 OK") as endpoint:
+async def _webhooks(node: Node) -> list[Finding]:
+    wanted = WEBHOOKS * WEBHOOK_EVENTS
+    requests: Counter[bytes] = Counter()
+    async with webhook_endpoint(
+        "200 OK", lambda path, _: requests.update([path])
+    ) as url:
         definitions = (
             subscription(
                 "noise",
-                f"g{n}",
-                delivery={"mode": "webhook", "url": f"{endpoint.url}/{n}"},
+                consumer_group=f"g{n}",
+                delivery={"mode": "webhook", "url": f"{url}/{n}"},
             )
             for n in range(WEBHOOKS)
         )
-        await asyncio.to_thread(create_event_type, node, "noise")
+        await asyncio.to_thread(node.create_event_type, "noise")
         await asyncio.to_thread(
             node.call_all, [("POST", "/subscriptions", each) for each in definitions]
         )
         await _until(lambda: _consumers(node, "noise") >= WEBHOOKS)
         start = time.monotonic()
         await asyncio.to_thread(publish, node, "noise", WEBHOOK_EVENTS)
-        await _until(lambda: sum(list(endpoint.requests.values())) >= wanted)
-        counts = list(endpoint.requests.values())
+        await _until(lambda: sum(list(requests.values())) >= wanted)
+        counts = list(requests.values())
     return [
         (
             (
@@ -118,13 +80,10 @@ async def _webhooks(bus: Bus) -> list[Finding]:
 
 
 def _queue(node: Node, name: str, events: int) -> str:
-    create_event_type(node, name)
+    node.create_event_type(name)
     publish(node, name, events)
     delivery = {"mode": "queue", "max_open_events": 10_000, "lease_seconds": 600}
-    made = node.call(
-        "POST", "/subscriptions", subscription(name, name, delivery=delivery)
-    )
-    return f"/subscriptions/{made['id']}"
+    return node.subscribe(name, consumer_group=name, delivery=delivery)
 
 
 def _reject(node: Node, queue: str, count: int) -> float:
@@ -132,11 +91,11 @@ def _reject(node: Node, queue: str, count: int) -> float:
     start, left = time.monotonic(), count
     while left:
         if time.monotonic() > start + STEP_S:
-            raise BenchError(f"{count - left:,} of {count:,} rejects in {STEP_S:.0f} s")
-        wish = encode({"max_events": min(left, 1000), "wait_seconds": 5})
-        leases = node.call("POST", f"{queue}/receive", wish)["items"]
+            raise CheckError(f"{count - left:,} of {count:,} rejects in {STEP_S:.0f} s")
+        body = {"max_events": min(left, 1000), "wait_seconds": 5}
+        leases = node.call("POST", f"{queue}/receive", body)["items"]
         acks = [{"receipt": each["receipt"], "action": "reject"} for each in leases]
-        results = node.call("POST", f"{queue}/acks", encode({"items": acks}))["items"]
+        results = node.call("POST", f"{queue}/acks", {"items": acks})["items"]
         left -= sum(each["result"] == "done" for each in results)
     return time.monotonic() - start
 
@@ -163,19 +122,22 @@ def _park_and_replay(node: Node) -> list[Finding]:
     ]
 
 
-async def _dead_letters(bus: Bus) -> list[Finding]:
-    return await asyncio.to_thread(_park_and_replay, bus.node)
+async def _dead_letters(node: Node) -> list[Finding]:
+    return await asyncio.to_thread(_park_and_replay, node)
 
 
-async def _letter_loop(bus: Bus) -> list[Finding]:
-    node = bus.node
-    async with _endpoint("500 Internal Server Error") as endpoint:
-        delivery = {"mode": "webhook", "url": endpoint.url, "max_attempts": 1}
-        failing = subscription("nakadi.dead.letter.queue", "alerts", delivery=delivery)
+async def _letter_loop(node: Node) -> list[Finding]:
+    bodies: list[bytes] = []
+    status = "500 Internal Server Error"
+    async with webhook_endpoint(status, lambda _, body: bodies.append(body)) as url:
+        delivery = {"mode": "webhook", "url": url, "max_attempts": 1}
+        failing = subscription(
+            "nakadi.dead.letter.queue", consumer_group="alerts", delivery=delivery
+        )
         await asyncio.to_thread(node.call, "POST", "/subscriptions", failing)
         await asyncio.to_thread(lambda: _reject(node, _queue(node, "noise", 1), 1))
         await asyncio.sleep(LETTER_LOOP_S)
-        announced = endpoint.requests.total()
+        announced = len(bodies)
     return [
         (
             (
@@ -187,19 +149,28 @@ async def _letter_loop(bus: Bus) -> list[Finding]:
     ]
 
 
-async def _locked_row(bus: Bus) -> list[Finding]:
-    assert bus.database_url
-    node, client = bus.node, Client(bus.node.port)
+@contextmanager
+def _row_lock(node: Node, subscription_id: str) -> Iterator[None]:
+    command, env = psql(node.settings["RIONI_DATABASE_URL"])
+    lock = (
+        f"BEGIN; SELECT id FROM subscriptions WHERE id = '{subscription_id}' FOR UPDATE"
+    )
+    with Popen(command, env=env, stdin=PIPE, stdout=PIPE, text=True) as session:
+        assert session.stdin and session.stdout
+        print(f"{lock};\n\\echo done", file=session.stdin, flush=True)
+        if "done\n" not in session.stdout:
+            raise CheckError(f"psql failed: {lock}")
+        yield
+
+
+async def _locked_row(node: Node) -> list[Finding]:
+    client = Client(node.port)
     with consumer(node, "noise", 2) as locked:
-        path = f"/subscriptions/{locked.id}"
-        update = request(f"PUT {path}", encode(node.call("GET", path)))
+        update = request(f"PUT {locked.path}", encode(node.call("GET", locked.path)))
         await client.send(locked.commit(1))
         # A commit of an outdated cursor needs the lock, as an update does.
         waiters = [locked.commit(0)] * (LOCK_WAITERS - 4) + [update] * 4
-        lock = (
-            f"BEGIN; SELECT id FROM subscriptions WHERE id = '{locked.id}' FOR UPDATE"
-        )
-        with psql(bus.database_url, lock):
+        with _row_lock(node, locked.path.rpartition("/")[2]):
             sent = [asyncio.create_task(client.send(each)) for each in waiters]
             await asyncio.sleep(LOCK_S)
             waiting = sum(not each.done() for each in sent)
@@ -216,7 +187,7 @@ async def _locked_row(bus: Bus) -> list[Finding]:
     ]
 
 
-Noise = Callable[[Bus], Coroutine[Any, Any, list[Finding]]]
+Noise = Callable[[Node], Coroutine[Any, Any, list[Finding]]]
 
 # With the back ends that each applies to. SQLite has no row locks.
 NOISES: dict[str, tuple[Noise, list[str]]] = {
@@ -231,7 +202,7 @@ async def run(name: str, binary: Path, only: str | None) -> AsyncIterator[Findin
     noise, backends = NOISES[name]
     for backend in backends:
         if only in (None, backend):
-            with fresh_bus(binary, backend, SETTINGS) as bus:
-                findings = await beside(bus.node, noise(bus))
+            with fresh_node(binary, backend, **SETTINGS) as node:
+                findings = await beside(node, noise(node))
             for text, met in findings:
                 yield f"{backend}: {text}", met

@@ -4,17 +4,15 @@ while it is cut and the relay is killed. Each copy must equal the source, byte f
 import argparse
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 
-from bench.node import HOST, Node, plain_environment, serve
-
-from bench import BenchError, say
+from harness import HOST, CheckError, say
+from harness.node import Node, fresh_node
+from harness.process import plain_environment
+from harness.storage import EMBEDDED
 
 from . import events
 from .link import DelayLine
@@ -72,18 +70,9 @@ class Relay:
             if (now := sum(events.counts(target))) > copied:
                 copied, since = now, time.monotonic()
             elif time.monotonic() - since > STALL_S:
-                raise BenchError(f"the relay has stalled after {copied:,} events")
+                raise CheckError(f"the relay has stalled after {copied:,} events")
         if self.process.returncode:
-            raise BenchError(f"the relay ended with {self.process.returncode}")
-
-
-@contextmanager
-def _node(binary: Path, settings: dict[str, str]) -> Iterator[Node]:
-    with (
-        tempfile.TemporaryDirectory(prefix="rioni-relay-link.") as directory,
-        serve(binary, settings | {"RIONI_DATA_DIR": directory}) as node,
-    ):
-        yield node
+            raise CheckError(f"the relay ended with {self.process.returncode}")
 
 
 def _target_settings(run: Run, count: int) -> dict[str, str]:
@@ -105,7 +94,7 @@ def _strike(run: Run, relay: Relay, link: DelayLine, target: Node, count: int) -
             relay.kill()
         copied = sum(events.counts(target))
         if not was_running or copied >= count:
-            raise BenchError(f"fault {number}, a {fault}, came after the last event")
+            raise CheckError(f"fault {number}, a {fault}, came after the last event")
         say(f"{fault} after {copied:,} events")
         if fault == "cut":
             link.heal()
@@ -130,21 +119,21 @@ def _copy(binary: Path, run: Run, source: Node, target: Node, count: int) -> flo
 
 
 def _check(binary: Path, count: int) -> None:
-    with _node(binary, {}) as source:
+    with fresh_node(binary, EMBEDDED) as source:
         events.fill(source, count)
         if sum(events.counts(source)) != count:
-            raise BenchError("the source was not filled")
+            raise CheckError("the source was not filled")
         originals = events.digests(source)
         for run in RUNS:
             settings = _target_settings(run, count)
-            with _node(binary, settings) as target:
+            with fresh_node(binary, EMBEDDED, **settings) as target:
                 seconds = _copy(binary, run, source, target, count)
                 pairs = enumerate(zip_longest(originals, events.digests(target)))
                 wrong = [
                     f"partition {n} has {b}, not {a}" for n, (a, b) in pairs if a != b
                 ]
                 if wrong:
-                    raise BenchError(
+                    raise CheckError(
                         "\n".join([f"{run.title}: the copy differs", *wrong])
                     )
             note = "".join(f", in batches of {limit}" for limit in settings.values())
@@ -174,7 +163,7 @@ def main() -> int:
     print(f"{arguments.events:,} events in {events.PARTITIONS} partitions", flush=True)
     try:
         _check(arguments.binary.absolute(), arguments.events)
-    except (BenchError, OSError) as error:
+    except (CheckError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
     return 0

@@ -4,12 +4,10 @@ import hashlib
 import random
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from http.client import HTTPConnection
 
-from bench.node import HOST, TIMEOUT_S, Node, encode
-
-from bench import BenchError
+from harness import CheckError
+from harness.client import encode
+from harness.node import Node
 
 PATH = "/event-types/orders"
 PARTITIONS = 8
@@ -38,16 +36,14 @@ def _event(number: int) -> str:
 
 
 def fill(node: Node, count: int) -> None:
-    definition = {
-        "name": "orders",
-        "owning_application": "relay-link",
-        "category": "business",
-        "enrichment_strategies": ["metadata_enrichment"],
-        "partition_strategy": "user_defined",
-        "partition_count": PARTITIONS,
-        "schema": {"type": "json_schema", "schema": encode(SCHEMA).decode()},
-    }
-    node.call("POST", "/event-types", encode(definition))
+    node.create_event_type(
+        "orders",
+        SCHEMA,
+        PARTITIONS,
+        category="business",
+        enrichment_strategies=["metadata_enrichment"],
+        partition_strategy="user_defined",
+    )
     for first in range(0, count, BATCH):
         events = ",".join(map(_event, range(first, min(first + BATCH, count))))
         node.call("POST", f"{PATH}/events", f"[{events}]".encode())
@@ -57,10 +53,7 @@ def counts(node: Node) -> list[int]:
     """Of each partition. There are none until the event type is made."""
     if not any(each["name"] == "orders" for each in node.call("GET", "/event-types")):
         return []
-    partitions = node.call("GET", f"{PATH}/partitions")
-    partitions.sort(key=lambda each: int(each["partition"]))
-    newest = (each["newest_available_offset"] for each in partitions)
-    return [int(offset.split("-", 2)[2]) + 1 for offset in newest]
+    return node.event_counts("orders")
 
 
 def _digest(node: Node, partition: int, count: int) -> str:
@@ -68,13 +61,7 @@ def _digest(node: Node, partition: int, count: int) -> str:
         return "no events"
     digest = hashlib.sha256()
     query = f"batch_limit={min(count, BATCH)}&stream_limit={count}"
-    cursors = encode([{"partition": str(partition), "offset": "BEGIN"}])
-    with closing(HTTPConnection(HOST, node.port, timeout=TIMEOUT_S)) as connection:
-        headers = {"X-Nakadi-Cursors": cursors}
-        connection.request("GET", f"{PATH}/events?{query}", headers=headers)
-        reply = connection.getresponse()
-        if reply.status != 200:
-            raise BenchError(f"cannot read: {reply.status} {reply.read(500)!r}")
+    with node.stream(f"{PATH}/events?{query}", [partition]) as reply:
         read = 0
         for line in reply:
             # Without the framing, since batches may end at other events.
@@ -83,7 +70,7 @@ def _digest(node: Node, partition: int, count: int) -> str:
                 digest.update(events + b",")
                 read += events.count(b'"signature":')
     if read != count:
-        raise BenchError(f"partition {partition} gave {read} events of {count}")
+        raise CheckError(f"partition {partition} gave {read} events of {count}")
     return f"{count} events with the SHA-256 {digest.hexdigest()}"
 
 

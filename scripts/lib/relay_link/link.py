@@ -4,7 +4,7 @@ import asyncio
 import time
 from contextlib import suppress
 
-from faults.proxy import Flow, Link
+from harness.proxy import Flow, Link
 
 CHUNK_BYTES = 1 << 20
 # For each direction of a connection: far more than a relay sends in a round trip.

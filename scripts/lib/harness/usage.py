@@ -1,11 +1,9 @@
-"""What Linux knows of a running process."""
+"""A running process's use of CPU, memory, threads and sockets, as Linux reports it."""
 
 import re
 import subprocess
 import time
 from pathlib import Path
-
-MIB = 1024 * 1024
 
 
 def cpu_seconds(pid: int) -> float:
