@@ -1,32 +1,22 @@
-"""Runs Helm, Compose and other commands, and reads what they print."""
+"""Runs Helm and Compose, and parses what they print."""
 
 import json
 import re
 import shutil
-import subprocess
 import tempfile
 from pathlib import Path
 from typing import Any
+
+from harness import CheckError
+from harness.process import run
 
 Json = dict[str, Any]
 CHART = "helm/rioni"
 
 
-class Failure(Exception):
-    pass
-
-
 def expect(holds: object, message: str) -> None:
     if not holds:
-        raise Failure(message)
-
-
-def run(*command: str, stdin: str = "") -> str:
-    done = subprocess.run(
-        command, input=stdin, capture_output=True, text=True, timeout=60, check=False
-    )
-    expect(done.returncode == 0, f"{command[0]}: {done.stdout}{done.stderr}")
-    return done.stdout
+        raise CheckError(message)
 
 
 def helm(*arguments: str, values: Json) -> str:
@@ -34,7 +24,7 @@ def helm(*arguments: str, values: Json) -> str:
 
 
 def parse_yaml(text: str) -> list[Json]:
-    """Python has no YAML parser, so a chart of one line lends us Helm's."""
+    """Python has no YAML parser, so this uses Helm's through a one-line chart."""
     with tempfile.TemporaryDirectory() as directory:
         chart = Path(directory)
         (chart / "Chart.yaml").write_text("apiVersion: v2\nname: parse\nversion: 1.0.0")

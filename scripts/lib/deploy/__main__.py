@@ -8,17 +8,20 @@ import tomllib
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from node import Node
-from surroundings import (
+from harness import CheckError
+from harness.process import run
+from harness.storage import fresh_database
+
+from .container import Container
+from .fixtures import (
     CLIENT_ID,
     CLIENT_SECRET,
     TOKEN,
     certificate,
-    database,
     mount_secret,
     provider,
 )
-from tools import CHART, Failure, Json, compose_services, expect, helm, render, run
+from .tools import CHART, Json, compose_services, expect, helm, render
 
 OPEN: Json = {"image": {"repository": "rioni"}, "auth": {"mode": "none"}}
 KAFKA: Json = {
@@ -63,17 +66,17 @@ def check_refusals() -> None:
     for values, message in REFUSED:
         try:
             helm("template", "rioni", CHART, values=OPEN | values)
-        except Failure as refusal:
+        except CheckError as refusal:
             expect(
                 message in str(refusal),
                 f"{values} is refused without {message!r}: {refusal}",
             )
         else:
-            raise Failure(f"the chart accepts {values}")
+            raise CheckError(f"the chart accepts {values}")
 
 
 def check_wiring(objects: list[Json], workload: Json, ports: dict[str, int]) -> None:
-    """Each object must find those that it refers to."""
+    """Every reference from one object to another must resolve."""
     labels = workload["spec"]["template"]["metadata"]["labels"].items()
     services = {it["metadata"]["name"]: it for it in objects if it["kind"] == "Service"}
     for item in objects:
@@ -127,7 +130,7 @@ def check_release(
         pod["enableServiceLinks"] is False, "service links would add RIONI_ variables"
     )
 
-    node = Node(binary, container["args"], {})
+    node = Container(binary, container["args"], {})
     for variable in container["env"]:
         key = variable.get("valueFrom", {}).get("secretKeyRef")
         value = secrets[key["name"]][key["key"]] if key else variable["value"]
@@ -281,7 +284,10 @@ def check_compose(binary: str, directory: Path, database_url: str) -> None:
     variables["RIONI_KAFKA_BROKERS"] = os.environ["RIONI_TEST_KAFKA_BROKERS"]
     variables["RIONI_DATABASE_URL"] = database_url
 
-    node, port = Node(binary, rioni["command"], variables), rioni["ports"][0]["target"]
+    node, port = (
+        Container(binary, rioni["command"], variables),
+        rioni["ports"][0]["target"],
+    )
     with node.running(directory, DRAIN_S), node.published(port):
         _, *test = rioni["healthcheck"]["test"]
         run(*(re.sub(rf"\b{port}\b", str(node.ports[port]), it) for it in test))
@@ -293,9 +299,9 @@ def main(binary: str) -> None:
     check_refusals()
     with tempfile.TemporaryDirectory() as directory, provider() as issuer:
         check_embedded(binary, Path(directory), issuer)
-        with database() as url:
+        with fresh_database() as url:
             check_kafka(binary, Path(directory), issuer, url)
-        with database() as url:
+        with fresh_database() as url:
             check_compose(binary, Path(directory), url)
     print("Passed. No image was built, and no container or cluster was started.")
 
@@ -303,5 +309,5 @@ def main(binary: str) -> None:
 if __name__ == "__main__":
     try:
         main(sys.argv[1])
-    except Failure as failure:
+    except CheckError as failure:
         sys.exit(f"error: {failure}")

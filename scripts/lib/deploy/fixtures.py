@@ -1,33 +1,22 @@
-"""What a deployment finds around it: a database, an identity provider and mounted Secrets."""
+"""What a deployment depends on: an identity provider, a certificate and mounted Secrets."""
 
 import base64
 import json
-import os
 import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import urlsplit
 
-from tools import run
+from harness import HOST
+from harness.process import run
 
 CLIENT_ID, CLIENT_SECRET, TOKEN = "rioni", uuid.uuid4().hex, uuid.uuid4().hex
 
 
-@contextmanager
-def database() -> Iterator[str]:
-    server, name = os.environ["RIONI_TEST_DATABASE_URL"], f"deploy_{uuid.uuid4().hex}"
-    run("psql", "-X", "-c", f"CREATE DATABASE {name}", server)
-    try:
-        yield urlsplit(server)._replace(path=name).geturl()
-    finally:
-        run("psql", "-X", "-c", f"DROP DATABASE {name} WITH (FORCE)", server)
-
-
 class Provider(BaseHTTPRequestHandler):
-    """Introspection for one client, and tokeninfo, which know one token. Spans get a 401."""
+    """Serves introspection (POST) and tokeninfo (GET) for one token. Trace exports get a 401."""
 
     def do_POST(self) -> None:
         form = self.rfile.read(int(self.headers["Content-Length"])).decode("latin-1")
@@ -56,9 +45,9 @@ class Provider(BaseHTTPRequestHandler):
 
 @contextmanager
 def provider() -> Iterator[str]:
-    with ThreadingHTTPServer(("127.0.0.1", 0), Provider) as server:
+    with ThreadingHTTPServer((HOST, 0), Provider) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
+        yield f"http://{HOST}:{server.server_port}"
         server.shutdown()
 
 

@@ -4,46 +4,42 @@ import json
 import re
 import socket
 import ssl
-import subprocess
-import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from http.client import HTTPConnection, HTTPSConnection
 from pathlib import Path
 
-from tools import Failure, expect, run
+from harness import HOST, CheckError, free_port
+from harness.client import Client, event_type, exchange
+from harness.process import Process, run
+
+from .tools import expect
 
 START_TIMEOUT_S = 30
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
-
-
 @dataclass
-class Node:
+class Container:
     binary: str
     arguments: list[str]
     variables: dict[str, str]
-    # From each mount path to the directory that stands for it.
+    # The local directory for each mount path.
     mounts: dict[str, Path] = field(default_factory=dict)
     certificate: Path | None = None
-    # From each port that it listens on in the container to the one that it has here.
+    # The local port for each port of the container.
     ports: dict[int, int] = field(default_factory=dict)
 
     def localize(self, value: str) -> str:
         if value.startswith("0.0.0.0:"):
             port = self.ports.setdefault(int(value.split(":")[1]), free_port())
-            return f"127.0.0.1:{port}"
+            return f"{HOST}:{port}"
         if not value.startswith("/"):
             return value
         for path, directory in self.mounts.items():
             if Path(value).is_relative_to(path):
                 return str(directory / Path(value).relative_to(path))
-        raise Failure(f"{value} is on no volume")
+        raise CheckError(f"{value} is on no volume")
 
     @contextmanager
     def running(self, directory: Path, grace_s: int) -> Iterator[None]:
@@ -51,37 +47,19 @@ class Node:
         unknown = set(self.variables) - set(known)
         expect(not unknown, f"serve --help does not know {sorted(unknown)}")
         variables = {name: self.localize(it) for name, it in self.variables.items()}
-        root, log = directory / "root", directory / "log"
+        root = directory / "root"
         root.mkdir()
-        with log.open("w") as output:
-            process = subprocess.Popen(
-                [self.binary, *self.arguments],
-                env=variables,
-                cwd=root,
-                stdout=output,
-                stderr=output,
-            )
-        try:
-            deadline = time.monotonic() + START_TIMEOUT_S
-            while not self.listens():
-                expect(process.poll() is None, "Rioni ended at its start")
-                expect(time.monotonic() < deadline, "Rioni does not listen")
-                time.sleep(0.05)
+        command = [self.binary, *self.arguments]
+        process = Process(command, directory / "log", variables, root)
+        with process.running(self.listens, START_TIMEOUT_S, print):
             yield
-            process.terminate()
-            expect(process.wait(grace_s) == 0, "Rioni did not stop cleanly")
+            expect(process.stop(grace_s) == 0, "Rioni did not stop cleanly")
             expect(not any(root.iterdir()), "Rioni wrote to its working directory")
-        except Exception:
-            print(log.read_text())
-            raise
-        finally:
-            process.kill()
-            process.wait()
 
     def listens(self) -> bool:
         with suppress(OSError):
             for port in self.ports.values():
-                socket.create_connection(("127.0.0.1", port), 1).close()
+                socket.create_connection((HOST, port), 1).close()
             return True
         return False
 
@@ -96,23 +74,17 @@ class Node:
         body: object = None,
     ) -> str:
         expect(port in self.ports, f"Rioni is not told to listen on port {port}")
-        connection = HTTPConnection("127.0.0.1", self.ports[port], timeout=30)
+        tls = None
         if scheme == "HTTPS":
-            context = ssl.create_default_context(cafile=self.certificate)
-            connection = HTTPSConnection(
-                "127.0.0.1", self.ports[port], timeout=30, context=context
-            )
+            tls = ssl.create_default_context(cafile=self.certificate)
         # A cluster's callers use a name that is not loopback's.
-        headers = {"Host": "rioni", "Content-Type": "application/json"}
+        headers = {"Host": "rioni"}
         if token:
             headers["Authorization"] = f"Bearer {token}"
         method, path = request.split()
-        connection.request(
-            method, path, None if body is None else json.dumps(body), headers
-        )
-        reply = connection.getresponse()
-        text = reply.read().decode()
-        connection.close()
+        with Client(self.ports[port], tls).connect(30) as connection:
+            reply = exchange(connection, method, path, body, headers)
+        text = reply.content.decode()
         expect(
             reply.status == status, f"{request}: {reply.status}, not {status}: {text}"
         )
@@ -122,7 +94,7 @@ class Node:
     def published(
         self, port: int, scheme: str = "HTTP", token: str = ""
     ) -> Iterator[str]:
-        """Publishes an event and sees that it is stored. Yields the name of its type."""
+        """Publishes an event, checks that it is stored, and yields the name of its type."""
 
         def call(request: str, status: int, body: object = None) -> str:
             return self.call(
@@ -130,13 +102,7 @@ class Node:
             )
 
         name, event = "deploy.check", {"mark": uuid.uuid4().hex}
-        definition = {
-            "name": name,
-            "owning_application": "deploy",
-            "category": "undefined",
-            "schema": {"type": "json_schema", "schema": "{}"},
-        }
-        call("POST /event-types", 201, definition)
+        call("POST /event-types", 201, event_type(name))
         call(f"POST /event-types/{name}/events", 200, [event])
         partition = json.loads(call(f"GET /event-types/{name}/partitions/0", 200))
         expect(

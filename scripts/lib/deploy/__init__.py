@@ -1,0 +1,1 @@
+"""The deployment check. Run it with scripts/check-deploy."""
