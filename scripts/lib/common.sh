@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Shared by the scripts: messages, the cache directory, and installing what is missing.
+# Shared by the scripts: messages, the cache directory, installing what is missing, and services.
 
 # Prints the directory for downloads that outlive a checkout.
 cache_dir() {
@@ -81,6 +81,25 @@ need_rust() {
     [[ -d /etc/ssl/certs ]] || install_packages ca-certificates
     curl --proto '=https' -sSf https://sh.rustup.rs | sh -s -- -y --no-modify-path >&2 || true
     have cargo || die "could not install Rust. See https://rustup.rs"
+}
+
+# Exports a new RIONI_SERVICES_DIR with NAME in it, so that services started by hand are left alone.
+new_services_dir() {
+    RIONI_SERVICES_DIR=$(mktemp -d "${TMPDIR:-/tmp}/rioni-$1.XXXXXX")
+    export RIONI_SERVICES_DIR
+    chmod 755 "$RIONI_SERVICES_DIR"
+}
+
+# Runs Postgres and Kafka in a new directory with NAME in it until the script exits, and exports
+# their RIONI_TEST_ variables. It replaces the EXIT trap.
+start_services() {
+    local exports
+    services_script=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)/services
+    new_services_dir "$1"
+    trap '"$services_script" down' EXIT
+    "$services_script" up >&2
+    exports=$("$services_script" env)
+    eval "$exports"
 }
 
 # Prints the directory of the OpenID provider that the tests run.
