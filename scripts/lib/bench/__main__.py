@@ -24,10 +24,10 @@ from . import (
     variants,
 )
 from .figures import Row
-from .lab import Lab
+from .setup import Setup
 from .sizes import BRIEF, FULL
 
-MEASURES: dict[str, Callable[[Lab], list[Row]]] = {
+MEASURES: dict[str, Callable[[Setup], list[Row]]] = {
     "publish": throughput.publish,
     "cpu": throughput.publish_cpu,
     "read": throughput.read,
@@ -98,7 +98,7 @@ def allow_open_files(needed: int) -> None:
 
 
 def measure(flags: argparse.Namespace) -> None:
-    lab = Lab(
+    setup = Setup(
         binaries=flags.binaries.resolve(),
         brokers=os.environ["RIONI_TEST_KAFKA_BROKERS"],
         broker_pid=flags.broker_pid,
@@ -106,14 +106,14 @@ def measure(flags: argparse.Namespace) -> None:
         rounds=flags.rounds,
     )
     if flags.only & {"streams", "subscription-streams"}:
-        allow_open_files(lab.sizes.many_streams + 1000)
-    facts = report.machine(lab)
+        allow_open_files(setup.sizes.many_streams + 1000)
+    facts = report.machine(setup)
     started = time.monotonic()
     rows, failed = [], []
     for name in filter(flags.only.__contains__, MEASURES):
         say(f"== {name} (at {time.monotonic() - started:.0f}s)")
         try:
-            measured = MEASURES[name](lab)
+            measured = MEASURES[name](setup)
         except (CheckError, OSError, EOFError, HTTPException) as error:
             # The other rows took minutes, and are still worth printing.
             say(f"{type(error).__name__}: {error}")

@@ -29,15 +29,17 @@ Post = tuple[bytes, Headers]
 
 
 def batches(
-    orders: Orders, count: int, form: Callable[[Event], Event] = lambda event: event
+    orders: Orders, count: int, convert: Callable[[Event], Event] = lambda event: event
 ) -> list[bytes]:
     """Made before any clock starts. Event n is the sample's event n, counting in a circle."""
-    halves = [
-        encode(form(e | {"metadata": e["metadata"] | {"eid": EID}})).split(EID.encode())
+    templates = [
+        encode(convert(e | {"metadata": e["metadata"] | {"eid": EID}})).split(
+            EID.encode()
+        )
         for e in orders.events
     ]
     events = [
-        (b"%s%012d" % (EID.encode(), n)).join(halves[n % len(halves)])
+        (b"%s%012d" % (EID.encode(), n)).join(templates[n % len(templates)])
         for n in range(count)
     ]
     return [b"[%s]" % b",".join(events[n : n + BATCH]) for n in range(0, count, BATCH)]
@@ -54,13 +56,13 @@ def fetch(
 
 
 def publish(node: Node, posts: list[Post]) -> None:
-    def in_turn(first: int) -> None:
+    def send_share(first: int) -> None:
         with node.connect() as connection:
             for body, headers in posts[first::CONNECTIONS]:
                 fetch(connection, PATH, body, headers)
 
     with ThreadPoolExecutor(CONNECTIONS) as pool:
-        list(pool.map(in_turn, range(CONNECTIONS)))
+        list(pool.map(send_share, range(CONNECTIONS)))
 
 
 def read(node: Node, count: int, accept: str = "*/*", **query: str) -> bytes:
@@ -75,13 +77,13 @@ def read(node: Node, count: int, accept: str = "*/*", **query: str) -> bytes:
 def require_once(texts: Iterable[bytes], numbers: Iterable[int]) -> None:
     found = [int(number) for text in texts for number in NUMBER.findall(text)]
     wanted, distinct = set(numbers), set(found)
-    faults = {
+    errors = {
         "lost": len(wanted - distinct),
         "duplicated": len(found) - len(distinct),
         "foreign": len(distinct - wanted),
     }
-    if any(faults.values()):
-        raise CheckError(f"of {len(wanted)} events: {faults}")
+    if any(errors.values()):
+        raise CheckError(f"of {len(wanted)} events: {errors}")
 
 
 @contextmanager

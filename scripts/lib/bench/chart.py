@@ -6,7 +6,7 @@ from .report import number
 NEEDS = ("publish", "read", "embedded")
 
 WIDTH, LEFT, LONGEST, BAR, STEP = 720, 170, 470, 20, 28
-INK, RIONI, LIMIT = "#768390", "#2f81f7", "#a8b1bb"
+TEXT, RIONI, LIMIT = "#768390", "#2f81f7", "#a8b1bb"
 TITLE = "Events a second: the median, with the least and the most"
 
 
@@ -49,6 +49,6 @@ def draw(rows: list[Row]) -> str:
             y += STEP
     opening = (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" viewBox="0 0 {WIDTH} {y}" '
-        f'role="img" font-family="system-ui, sans-serif" font-size="14" fill="{INK}">'
+        f'role="img" font-family="system-ui, sans-serif" font-size="14" fill="{TEXT}">'
     )
     return "\n  ".join([opening, *shapes]) + "\n</svg>\n"

@@ -17,26 +17,26 @@ from . import backlog
 from .backlog import BATCH, NAME
 from .driver import Phase
 from .figures import Row, alternate
-from .lab import Lab
 from .orders import sample, subscriptions
+from .setup import Setup
 from .stopwatch import Stopwatch, row
 
 WORKERS = 8
 RECEIPT = re.compile(rb'"receipt":("[^"]+")')
 
 
-class Intake:
+class Collector:
     """Keeps what is delivered, to be checked after the clock has stopped."""
 
-    def __init__(self, lab: Lab, node: Node, count: int) -> None:
-        self.lab, self.node, self.count = lab, node, count
+    def __init__(self, setup: Setup, node: Node, count: int) -> None:
+        self.setup, self.node, self.count = setup, node, count
         self._texts: list[bytes] = []
         self._sizes: list[int] = []
         self._watch: Stopwatch | None = None
-        self.is_over = False
+        self.is_finished = False
 
     def add(self, text: bytes) -> None:
-        self._watch = self._watch or Stopwatch(self.lab, self.node)
+        self._watch = self._watch or Stopwatch(self.setup, self.node)
         self._texts.append(text)
         self._sizes.append(text.count(b'"eid"'))
 
@@ -51,7 +51,7 @@ class Intake:
                     )
                 time.sleep(0.02)
         finally:
-            self.is_over = True
+            self.is_finished = True
         assert self._watch
         phase = self._watch.stop(self.count)
         backlog.require_once(self._texts, range(self.count))
@@ -75,33 +75,36 @@ def _acks(receipts: list[bytes], action: str) -> bytes:
     return b'{"items":[%s]}' % b",".join(item % each for each in receipts)
 
 
-def _work(intake: Intake, path: str) -> None:
+def _work(collector: Collector, path: str) -> None:
     request = encode({"max_events": BATCH, "wait_seconds": 1})
-    with intake.node.connect() as connection:
-        while not intake.is_over:
+    with collector.node.connect() as connection:
+        while not collector.is_finished:
             text = backlog.fetch(connection, f"{path}/receive", request)
             if receipts := RECEIPT.findall(text):
-                intake.add(text)
+                collector.add(text)
                 acks = _acks(receipts, "accept")
                 results = backlog.fetch(connection, f"{path}/acks", acks)
                 if results.count(b'"done"') != len(receipts):
                     raise CheckError(f"an accept was not done: {results[:500]!r}")
 
 
-def _lease(lab: Lab, node: Node) -> Phase:
-    intake = Intake(lab, node, lab.sizes.leased)
+def _lease(setup: Setup, node: Node) -> Phase:
+    collector = Collector(setup, node, setup.sizes.leased)
     with _subscription(node, mode="queue") as path, ThreadPoolExecutor(WORKERS) as pool:
-        workers = [pool.submit(_work, intake, path) for _ in range(WORKERS)]
+        workers = [pool.submit(_work, collector, path) for _ in range(WORKERS)]
         try:
-            return intake.finish(path, lambda: any(each.done() for each in workers))
+            return collector.finish(path, lambda: any(each.done() for each in workers))
         finally:
             for worker in workers:
                 worker.result()
 
 
-def queue(lab: Lab) -> list[Row]:
-    with lab.kafka_node() as node, backlog.filled(node, sample(lab), lab.sizes.leased):
-        runs = alternate(lab.rounds, {"queue": partial(_lease, lab, node)})
+def queue(setup: Setup) -> list[Row]:
+    with (
+        setup.kafka_node() as node,
+        backlog.filled(node, sample(setup), setup.sizes.leased),
+    ):
+        runs = alternate(setup.rounds, {"queue": partial(_lease, setup, node)})
     measure = f"Queue, {WORKERS} workers that receive and accept {BATCH} at a time"
     return [row("queue", measure, runs)]
 
@@ -120,49 +123,52 @@ def _settle(node: Node, path: str, count: int, action: str) -> None:
     backlog.require_once(texts, range(count))
 
 
-def _replay(lab: Lab, node: Node) -> Phase:
-    count = lab.sizes.leased
+def _replay(setup: Setup, node: Node) -> Phase:
+    count = setup.sizes.leased
     with _subscription(node, mode="queue") as path:
         _settle(node, path, count, "reject")
-        watch = Stopwatch(lab, node)
+        watch = Stopwatch(setup, node)
         node.call("POST", f"{path}/dead-letters/replay")
         phase = watch.stop(count)
         _settle(node, path, count, "accept")
         return phase
 
 
-def replay(lab: Lab) -> list[Row]:
-    with lab.kafka_node() as node, backlog.filled(node, sample(lab), lab.sizes.leased):
-        runs = alternate(lab.rounds, {"replay": partial(_replay, lab, node)})
+def replay(setup: Setup) -> list[Row]:
+    with (
+        setup.kafka_node() as node,
+        backlog.filled(node, sample(setup), setup.sizes.leased),
+    ):
+        runs = alternate(setup.rounds, {"replay": partial(_replay, setup, node)})
     return [row("replay", "Replaying all dead letters of a queue", runs)]
 
 
-async def _push(intake: Intake, delivery: dict[str, object]) -> Phase:
+async def _push(collector: Collector, delivery: dict[str, object]) -> Phase:
     def drain(url: str) -> Phase:
-        with _subscription(intake.node, mode="webhook", url=url, **delivery) as path:
-            return intake.finish(path)
+        with _subscription(collector.node, mode="webhook", url=url, **delivery) as path:
+            return collector.finish(path)
 
     async with webhook_endpoint(
-        "204 No Content", lambda _, body: intake.add(body)
+        "204 No Content", lambda _, body: collector.add(body)
     ) as url:
         return await asyncio.to_thread(drain, f"{url}/")
 
 
-def webhook(lab: Lab) -> list[Row]:
+def webhook(setup: Setup) -> list[Row]:
     def measure(name: str, how: str, count: int, **delivery: object) -> Row:
         def push() -> Phase:
-            return asyncio.run(_push(Intake(lab, node, count), delivery))
+            return asyncio.run(_push(Collector(setup, node, count), delivery))
 
-        with backlog.filled(node, sample(lab), count):
-            return row(name, f"Webhook, {how}", alternate(lab.rounds, {name: push}))
+        with backlog.filled(node, sample(setup), count):
+            return row(name, f"Webhook, {how}", alternate(setup.rounds, {name: push}))
 
-    sizes = lab.sizes
-    with lab.kafka_node(RIONI_WEBHOOK_ALLOW_NETWORK=f"{HOST}/32") as node:
+    sizes = setup.sizes
+    with setup.kafka_node(RIONI_WEBHOOK_ALLOW_NETWORK=f"{HOST}/32") as node:
         return [
             measure(
                 "webhook-1",
                 "single events in any order",
-                sizes.pushed_singly,
+                sizes.webhook_singles,
                 batch_limit=1,
                 ordering="none",
             ),

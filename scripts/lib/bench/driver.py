@@ -13,7 +13,7 @@ from harness.node import Node
 from harness.process import plain_environment
 from harness.usage import cpu_seconds
 
-from .lab import Lab
+from .setup import Setup
 from .sizes import PARTITIONS, READ_BATCH
 
 TIMEOUT_S = 300
@@ -51,22 +51,26 @@ class Phase:
 Run = dict[str, Phase]
 
 
-def through(lab: Lab, node: Node, load: Load, *flags: str) -> Run:
-    command = [str(lab.rioni), "bench", f"--url={node.url}", *flags]
+def run_rioni(setup: Setup, node: Node, load: Load, *flags: str) -> Run:
+    command = [str(setup.rioni), "bench", f"--url={node.url}", *flags]
     if "--default-stream" not in flags:
         command.append(f"--read-batch={READ_BATCH}")
-    return _run(lab, command, load, {"gateway": node.pid})
+    return _run(setup, command, load, {"gateway": node.pid})
 
 
-def bare(lab: Lab, load: Load) -> Run:
-    command = [str(lab.bare), f"--brokers={lab.brokers}", f"--read-batch={READ_BATCH}"]
-    return _run(lab, command, load, {})
+def run_bare(setup: Setup, load: Load) -> Run:
+    command = [
+        str(setup.bare),
+        f"--brokers={setup.brokers}",
+        f"--read-batch={READ_BATCH}",
+    ]
+    return _run(setup, command, load, {})
 
 
-def _run(lab: Lab, command: list[str], load: Load, pids: dict[str, int]) -> Run:
+def _run(setup: Setup, command: list[str], load: Load, pids: dict[str, int]) -> Run:
     command = [*command, *load.flags(), "--json"]
-    if lab.broker_pid:
-        pids = pids | {"broker": lab.broker_pid}
+    if setup.broker_pid:
+        pids = pids | {"broker": setup.broker_pid}
     with (
         tempfile.TemporaryFile() as log,
         subprocess.Popen(
@@ -76,16 +80,16 @@ def _run(lab: Lab, command: list[str], load: Load, pids: dict[str, int]) -> Run:
         watchdog = threading.Timer(TIMEOUT_S, process.kill)
         watchdog.start()
         try:
-            summary, spent = _follow(
+            summary, spent = _read_phases(
                 process.stdout or [], pids | {"driver": process.pid}
             )
             status = process.wait()
         finally:
             watchdog.cancel()
             process.kill()
-        faults = ("lost", "duplicated", "foreign", "retried")
-        is_whole = summary.get("events") == load.events
-        if status or not is_whole or any(summary[fault] for fault in faults):
+        errors = ("lost", "duplicated", "foreign", "retried")
+        is_complete = summary.get("events") == load.events
+        if status or not is_complete or any(summary[error] for error in errors):
             log.seek(0)
             tail = log.read()[-2000:].decode(errors="replace")
             raise CheckError(f"{' '.join(command)}: status {status}, {summary}\n{tail}")
@@ -101,7 +105,7 @@ def _run(lab: Lab, command: list[str], load: Load, pids: dict[str, int]) -> Run:
     }
 
 
-def _follow(
+def _read_phases(
     lines: Iterable[bytes], pids: dict[str, int]
 ) -> tuple[dict[str, Any], dict[str, dict[str, float]]]:
     """Returns the summary, and the CPU seconds of each process in each phase."""

@@ -9,10 +9,10 @@ from harness import CheckError
 from harness.node import Node, serve
 from harness.usage import received_bytes
 
+from .consumers import Consumers
 from .figures import Row, alternate, figure, ratio
-from .lab import Lab
-from .listeners import Listeners
 from .orders import sample
+from .setup import Setup
 from .sizes import RATE
 
 BATCH = 10
@@ -27,8 +27,8 @@ async def _fetched(
     sockets = partial(received_bytes, reader.pid, {reader.port, database_port})
     events = len(batches) * BATCH
     before = sockets()
-    async with aclosing(Listeners(reader)) as listeners:
-        await listeners.open([(f"{PATH}?batch_limit={BATCH}", b"")] * streams)
+    async with aclosing(Consumers(reader)) as consumers:
+        await consumers.open([(f"{PATH}?batch_limit={BATCH}", b"")] * streams)
         latest = before | sockets()
         for number, batch in enumerate(batches, 1):
             await asyncio.gather(
@@ -38,28 +38,28 @@ async def _fetched(
             # A socket that closes takes its count with it.
             if number % 50 == 0:
                 latest |= await asyncio.to_thread(sockets)
-        await listeners.receive(events)
+        await consumers.receive(events)
         latest |= sockets()
-        if set(listeners.counts) != {events}:
+        if set(consumers.counts) != {events}:
             raise CheckError(f"a stream got more than the {events} events published")
     return sum(count - before.get(ends, 0) for ends, count in latest.items()) / 1024
 
 
-def fanout(lab: Lab) -> list[Row]:
-    orders = sample(lab)
-    batches = [orders.batch(n, BATCH) for n in range(lab.sizes.tailed // BATCH)]
-    many = lab.sizes.tailing_streams
-    with lab.kafka_node() as writer:
+def fanout(setup: Setup) -> list[Row]:
+    orders = sample(setup)
+    batches = [orders.batch(n, BATCH) for n in range(setup.sizes.tailed // BATCH)]
+    many = setup.sizes.tailing_streams
+    with setup.kafka_node() as writer:
 
         def tail(streams: int) -> float:
             with (
                 orders.event_type(writer, "tailed", 1),
-                serve(lab.rioni, writer.settings) as reader,
+                serve(setup.rioni, writer.settings) as reader,
             ):
                 return asyncio.run(_fetched(writer, reader, streams, batches))
 
         runs = alternate(
-            lab.rounds,
+            setup.rounds,
             {f"{many} streams": partial(tail, many), "1 stream": partial(tail, 1)},
         )
     fetched = {who: figure(each, "KiB") for who, each in runs.items()}

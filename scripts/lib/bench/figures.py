@@ -44,19 +44,19 @@ def figure(values: Iterable[float | None], unit: str) -> Figure:
     return Figure(statistics.median(known), min(known), max(known), unit)
 
 
-def ratio(above: Figure, below: Figure) -> float:
-    if above.median <= 0 or below.median <= 0:
-        raise CheckError(f"cannot compare {above} with {below}")
-    return above.median / below.median
+def ratio(numerator: Figure, denominator: Figure) -> float:
+    if numerator.median <= 0 or denominator.median <= 0:
+        raise CheckError(f"cannot compare {numerator} with {denominator}")
+    return numerator.median / denominator.median
 
 
 def alternate(
-    rounds: int, contestants: Mapping[str, Callable[[], T]]
+    rounds: int, candidates: Mapping[str, Callable[[], T]]
 ) -> dict[str, list[T]]:
     """Runs each once a round. The order turns around, so that none always goes first."""
-    results: dict[str, list[T]] = {name: [] for name in contestants}
+    results: dict[str, list[T]] = {name: [] for name in candidates}
     for done in range(rounds):
         for name in reversed(results) if done % 2 else results:
             say(f"  round {done + 1} of {rounds}: {name}")
-            results[name].append(contestants[name]())
+            results[name].append(candidates[name]())
     return results

@@ -11,8 +11,8 @@ from harness import CheckError, say
 from harness.client import encode
 from harness.node import Node
 
-from .driver import Load, through
-from .lab import Lab
+from .driver import Load, run_rioni
+from .setup import Setup
 
 SAMPLE_EVENTS = 200
 
@@ -27,8 +27,8 @@ class Orders:
         return encode(self.template | own | fields)
 
     def batch(self, number: int, size: int, **metadata: str) -> bytes:
-        places = range(number * size, (number + 1) * size)
-        events = (self.events[place % len(self.events)] for place in places)
+        indexes = range(number * size, (number + 1) * size)
+        events = (self.events[index % len(self.events)] for index in indexes)
         return encode([e | {"metadata": e["metadata"] | metadata} for e in events])
 
     @contextmanager
@@ -47,8 +47,8 @@ def subscriptions(
     """Yields their paths."""
     shared = {"owning_application": "bench", "event_types": [event_type]} | fields
     bodies = (shared | {"consumer_group": f"group-{n}"} for n in range(count))
-    made = node.call_all([("POST", "/subscriptions", body) for body in bodies])
-    paths = [f"/subscriptions/{subscription['id']}" for subscription in made]
+    created = node.call_all([("POST", "/subscriptions", body) for body in bodies])
+    paths = [f"/subscriptions/{subscription['id']}" for subscription in created]
     with _deleting(node, paths):
         yield paths
 
@@ -66,16 +66,16 @@ def _deleting(node: Node, paths: list[str]) -> Iterator[None]:
 
 
 @cache
-def sample(lab: Lab) -> Orders:
+def sample(setup: Setup) -> Orders:
     """Reads back a short run, so that the schema and the events are written down only once."""
-    with lab.embedded_node() as node:
-        through(lab, node, Load(SAMPLE_EVENTS), "--name=sample", "--keep")
+    with setup.embedded_node() as node:
+        run_rioni(setup, node, Load(SAMPLE_EVENTS), "--name=sample", "--keep")
         stored = node.call("GET", "/event-types/sample")
         listed = node.call("GET", "/event-types/sample/partitions")
         path = f"/event-types/sample/events?stream_limit={SAMPLE_EVENTS}"
         with node.stream(path, [each["partition"] for each in listed]) as lines:
             events = [e for line in lines for e in json.loads(line).get("events", [])]
-        _require_real_work(node, events[0])
+        _require_enrichment_and_validation(node, events[0])
     for event in events:
         event["metadata"] = {k: event["metadata"][k] for k in ("eid", "occurred_at")}
     kept = ("owning_application", "category", "enrichment_strategies")
@@ -83,7 +83,7 @@ def sample(lab: Lab) -> Orders:
     return Orders({key: stored[key] for key in kept} | {"schema": schema}, events)
 
 
-def _require_real_work(node: Node, event: dict[str, Any]) -> None:
+def _require_enrichment_and_validation(node: Node, event: dict[str, Any]) -> None:
     """The driver's event type must enrich and validate, or the figures would flatter."""
     if "received_at" not in event["metadata"]:
         raise CheckError("the benchmark's events are not enriched")

@@ -11,12 +11,12 @@ from pathlib import Path
 from harness.storage import sql
 
 from .figures import Figure, Row
-from .lab import Lab
+from .setup import Setup
 
 VERDICTS = {True: "yes", False: "**no**", None: "not judged"}
 
 
-def machine(lab: Lab) -> dict[str, object]:
+def machine(setup: Setup) -> dict[str, object]:
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     models = (x.partition(":")[2].strip() for x in lines if x.startswith("model name"))
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
@@ -30,7 +30,7 @@ def machine(lab: Lab) -> dict[str, object]:
         "file_system": subprocess.check_output(disk, text=True).split()[-1],
         "postgres": sql("SHOW server_version").split()[0],
         "postgres_fsync": sql("SHOW fsync"),
-        "rounds": lab.rounds,
+        "rounds": setup.rounds,
     }
 
 

@@ -9,10 +9,10 @@ from harness.node import Node, fresh_node
 from harness.storage import EMBEDDED, KAFKA
 from harness.usage import cpu_seconds, peak_resident_bytes
 
-from .driver import Load, Run, through
+from .driver import Load, Run, run_rioni
 from .figures import Row, alternate, figure, ratio
-from .lab import Lab
 from .orders import sample, subscriptions
+from .setup import Setup
 from .sizes import PARTITIONS
 from .throughput import warm_broker
 
@@ -21,24 +21,24 @@ from .throughput import warm_broker
 BUDGET_MIB = 256 + 256 + 64 + 64 + 4 * 16
 
 # A node at one size, and a run on it that gives the gateway's microseconds for each event.
-Setting = tuple[Node, Callable[[], float]]
+Case = tuple[Node, Callable[[], float]]
 
 
 def _tenfold(
-    lab: Lab,
+    setup: Setup,
     name: str,
     what: str,
     size: int,
-    prepare: Callable[[int], AbstractContextManager[Setting]],
+    prepare: Callable[[int], AbstractContextManager[Case]],
     note: str,
 ) -> list[Row]:
     say(f"  preparing {what}")
     with prepare(size * 10) as large, prepare(size) as small:
-        settings = {f"{size * 10:,}": large, f"{size:,}": small}
-        runs = alternate(lab.rounds, {at: run for at, (_, run) in settings.items()})
+        cases = {f"{size * 10:,}": large, f"{size:,}": small}
+        runs = alternate(setup.rounds, {at: run for at, (_, run) in cases.items()})
         peaks = {
             f"peak memory at {at}": figure([peak_resident_bytes(node.pid) / MIB], "MiB")
-            for at, (node, _) in settings.items()
+            for at, (node, _) in cases.items()
         }
     costs = {f"at {at}": figure(each, "µs/event") for at, each in runs.items()}
     value = ratio(*costs.values())
@@ -61,27 +61,27 @@ def _cost(run: Run, *phases: str) -> float:
     return sum(run[phase].cpu_us["gateway"] for phase in phases)
 
 
-def event_types(lab: Lab) -> list[Row]:
-    size = lab.sizes.scaled_types
+def event_types(setup: Setup) -> list[Row]:
+    size = setup.sizes.scaled_types
     # One small broker is not made for 10,000 topics.
     return [
-        *_event_types(lab, "scale-types", size, EMBEDDED),
-        *_event_types(lab, "scale-topics", max(size // 10, 1), KAFKA),
+        *_event_types(setup, "scale-types", size, EMBEDDED),
+        *_event_types(setup, "scale-topics", max(size // 10, 1), KAFKA),
     ]
 
 
-def _event_types(lab: Lab, name: str, size: int, backend: str) -> list[Row]:
-    orders, batch = sample(lab), 10
+def _event_types(setup: Setup, name: str, size: int, backend: str) -> list[Row]:
+    orders, batch = sample(setup), 10
     bodies = [orders.batch(n, batch) for n in range(len(orders.events) // batch)]
 
     @contextmanager
-    def prepare(count: int) -> Iterator[Setting]:
+    def prepare(count: int) -> Iterator[Case]:
         names = [f"type-{n}" for n in range(count)]
         load: list[Request] = [
             ("POST", f"/event-types/{names[n % count]}/events", bodies[n % len(bodies)])
-            for n in range(lab.sizes.scaled_types * 10)
+            for n in range(setup.sizes.scaled_types * 10)
         ]
-        with fresh_node(lab.rioni, backend) as node:
+        with fresh_node(setup.rioni, backend) as node:
 
             def run() -> float:
                 before = cpu_seconds(node.pid)
@@ -99,49 +99,52 @@ def _event_types(lab: Lab, name: str, size: int, backend: str) -> list[Row]:
 
     place = "Kafka" if backend == KAFKA else "the embedded store"
     note = f"Publishing batches of {batch} to every type in turn, on {place}."
-    return _tenfold(lab, name, "event types", size, prepare, note)
+    return _tenfold(setup, name, "event types", size, prepare, note)
 
 
-def idle_subscriptions(lab: Lab) -> list[Row]:
-    warm_broker(lab)
-    load = Load(lab.sizes.scale_load)
+def idle_subscriptions(setup: Setup) -> list[Row]:
+    warm_broker(setup)
+    load = Load(setup.sizes.scale_load)
 
     @contextmanager
-    def prepare(count: int) -> Iterator[Setting]:
+    def prepare(count: int) -> Iterator[Case]:
         with (
-            lab.kafka_node() as node,
-            sample(lab).event_type(node, "popular", PARTITIONS),
+            setup.kafka_node() as node,
+            sample(setup).event_type(node, "popular", PARTITIONS),
             subscriptions(node, "popular", count),
         ):
             flag = "--name=popular"
-            yield node, lambda: _cost(through(lab, node, load, flag), "publish", "read")
+            yield (
+                node,
+                lambda: _cost(run_rioni(setup, node, load, flag), "publish", "read"),
+            )
 
-    size = lab.sizes.scaled_subscriptions
+    size = setup.sizes.scaled_subscriptions
     note = "Publishing to and reading a type whose other subscriptions are idle."
-    return _tenfold(lab, "scale-subscriptions", "subscriptions", size, prepare, note)
+    return _tenfold(setup, "scale-subscriptions", "subscriptions", size, prepare, note)
 
 
-def backlog(lab: Lab) -> list[Row]:
-    warm_broker(lab)
+def backlog(setup: Setup) -> list[Row]:
+    warm_broker(setup)
 
     @contextmanager
-    def prepare(events: int) -> Iterator[Setting]:
-        with lab.kafka_node() as node:
-            yield node, lambda: _cost(through(lab, node, Load(events)), "read")
+    def prepare(events: int) -> Iterator[Case]:
+        with setup.kafka_node() as node:
+            yield node, lambda: _cost(run_rioni(setup, node, Load(events)), "read")
 
-    size = lab.sizes.scaled_backlog
+    size = setup.sizes.scaled_backlog
     return _tenfold(
-        lab, "scale-backlog", "backlog", size, prepare, "Reading all of it."
+        setup, "scale-backlog", "backlog", size, prepare, "Reading all of it."
     )
 
 
-def batch_size(lab: Lab) -> list[Row]:
-    warm_broker(lab)
+def batch_size(setup: Setup) -> list[Row]:
+    warm_broker(setup)
 
     @contextmanager
-    def prepare(batch: int) -> Iterator[Setting]:
-        load = Load(lab.sizes.scale_load, batch=batch)
-        with lab.kafka_node() as node:
-            yield node, lambda: _cost(through(lab, node, load), "publish")
+    def prepare(batch: int) -> Iterator[Case]:
+        load = Load(setup.sizes.scale_load, batch=batch)
+        with setup.kafka_node() as node:
+            yield node, lambda: _cost(run_rioni(setup, node, load), "publish")
 
-    return _tenfold(lab, "scale-batch", "batch size", 100, prepare, "Publishing.")
+    return _tenfold(setup, "scale-batch", "batch size", 100, prepare, "Publishing.")

@@ -27,7 +27,7 @@ class Sizes:
     # How often a variant runs before its rounds.
     warm_ups: int
     leased: int
-    pushed_singly: int
+    webhook_singles: int
 
 
 FULL = Sizes(
@@ -46,7 +46,7 @@ FULL = Sizes(
     variant=150_000,
     warm_ups=1,
     leased=40_000,
-    pushed_singly=5000,
+    webhook_singles=5000,
 )
 
 BRIEF = Sizes(
@@ -65,5 +65,5 @@ BRIEF = Sizes(
     variant=400,
     warm_ups=0,
     leased=400,
-    pushed_singly=100,
+    webhook_singles=100,
 )

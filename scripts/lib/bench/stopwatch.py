@@ -8,17 +8,17 @@ from harness.usage import cpu_seconds
 
 from .driver import Phase
 from .figures import Row, figure, ratio
-from .lab import Lab
+from .setup import Setup
 
 # Python runs one thread at a time, so above this share of a core it sets the pace.
 PYTHON_BOUND = 0.7
 
 
 class Stopwatch:
-    def __init__(self, lab: Lab, node: Node) -> None:
+    def __init__(self, setup: Setup, node: Node) -> None:
         self._pids = {"gateway": node.pid, "driver": os.getpid()}
-        if lab.broker_pid:
-            self._pids["broker"] = lab.broker_pid
+        if setup.broker_pid:
+            self._pids["broker"] = setup.broker_pid
         self._cpu = {who: cpu_seconds(pid) for who, pid in self._pids.items()}
         self._started = time.monotonic()
 

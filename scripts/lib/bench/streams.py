@@ -12,22 +12,22 @@ from harness.node import Node
 from harness.storage import sql
 from harness.usage import resident_bytes, threads
 
+from .consumers import Consumers
 from .figures import Row, figure
-from .lab import Lab
-from .listeners import Listeners
 from .orders import sample, subscriptions
+from .setup import Setup
 
 NAME = "watched"
 PATH = f"/event-types/{NAME}/events"
 BATCH = 10
-MOST_KIB = 64
+MAX_KIB = 64
 # Two pools fill on demand, whatever the number of streams: --database-connections, and the
 # threads that ask Kafka for offsets while streams open.
 POOLED_CONNECTIONS, POOLED_THREADS = 10, 32
 
 
 @dataclass(frozen=True)
-class Held:
+class Usage:
     streams: int
     resident_bytes: int
     threads: int
@@ -40,26 +40,26 @@ def _database_connections(node: Node) -> int:
     return int(sql(f"SELECT count(*) FROM pg_stat_activity WHERE {condition}"))
 
 
-async def _hold(
-    lab: Lab,
+async def _measure_usage(
+    setup: Setup,
     node: Node,
-    listeners: Listeners,
+    consumers: Consumers,
     requests: list[tuple[str, bytes]],
     batches: list[bytes],
-) -> list[Held]:
+) -> list[Usage]:
     """Looks at the node with a few streams and with all, once each stream has had a batch."""
-    few = lab.sizes.few_streams
+    few = setup.sizes.few_streams
     seen = []
-    async with aclosing(listeners):
+    async with aclosing(consumers):
         for more in (requests[:few], requests[few:]):
             started = time.monotonic()
-            await listeners.open(more)
+            await consumers.open(more)
             say(f"  opened {len(more):,} in {time.monotonic() - started:.1f}s")
             await asyncio.to_thread(node.call_all, [("POST", PATH, b) for b in batches])
-            await listeners.receive(BATCH)
+            await consumers.receive(BATCH)
             seen.append(
-                Held(
-                    len(listeners.counts),
+                Usage(
+                    len(consumers.counts),
                     resident_bytes(node.pid),
                     threads(node.pid),
                     _database_connections(node),
@@ -68,7 +68,7 @@ async def _hold(
     return seen
 
 
-def _row(name: str, kind: str, few: Held, many: Held) -> Row:
+def _row(name: str, kind: str, few: Usage, many: Usage) -> Row:
     grown = many.resident_bytes - few.resident_bytes
     each = grown / (many.streams - few.streams) / 1024
     is_flat = (
@@ -76,21 +76,21 @@ def _row(name: str, kind: str, few: Held, many: Held) -> Row:
         and many.connections <= POOLED_CONNECTIONS
     )
     parts = {
-        f"{what} at {held.streams:,} streams": figure([value], unit)
-        for held in (few, many)
+        f"{what} at {usage.streams:,} streams": figure([value], unit)
+        for usage in (few, many)
         for what, value, unit in (
-            ("memory", held.resident_bytes / MIB, "MiB"),
-            ("threads", held.threads, ""),
-            ("database connections", held.connections, ""),
+            ("memory", usage.resident_bytes / MIB, "MiB"),
+            ("threads", usage.threads, ""),
+            ("database connections", usage.connections, ""),
         )
     }
     return Row(
         name,
         f"{many.streams:,} open streams on one node, {kind}",
-        f"at most {MOST_KIB} KiB each; threads and database connections do not grow with them",
+        f"at most {MAX_KIB} KiB each; threads and database connections do not grow with them",
         each,
         "KiB each",
-        each <= MOST_KIB and is_flat,
+        each <= MAX_KIB and is_flat,
         {},
         parts,
         f"One run. From {few.streams:,} streams, threads went from {few.threads} to "
@@ -98,29 +98,29 @@ def _row(name: str, kind: str, few: Held, many: Held) -> Row:
     )
 
 
-def _low_level(lab: Lab, name: str, kind: str, *, gzip: bool) -> Row:
+def _low_level(setup: Setup, name: str, kind: str, *, gzip: bool) -> Row:
     say(f"  {kind}")
-    orders = sample(lab)
-    requests = [(f"{PATH}?batch_limit={BATCH}", b"")] * lab.sizes.many_streams
-    with lab.kafka_node() as node, orders.event_type(node, NAME, 1):
-        listeners = Listeners(node, gzip=gzip)
+    orders = sample(setup)
+    requests = [(f"{PATH}?batch_limit={BATCH}", b"")] * setup.sizes.many_streams
+    with setup.kafka_node() as node, orders.event_type(node, NAME, 1):
+        consumers = Consumers(node, gzip=gzip)
         batches = [orders.batch(0, BATCH)]
-        seen = asyncio.run(_hold(lab, node, listeners, requests, batches))
+        seen = asyncio.run(_measure_usage(setup, node, consumers, requests, batches))
     return _row(name, kind, *seen)
 
 
-def low_level(lab: Lab) -> list[Row]:
+def low_level(setup: Setup) -> list[Row]:
     return [
-        _low_level(lab, "streams-plain", "without gzip", gzip=False),
-        _low_level(lab, "streams-gzip", "with gzip", gzip=True),
+        _low_level(setup, "streams-plain", "without gzip", gzip=False),
+        _low_level(setup, "streams-gzip", "with gzip", gzip=True),
     ]
 
 
-def subscribed(lab: Lab) -> list[Row]:
+def subscribed(setup: Setup) -> list[Row]:
     """Each stream claims one partition, and never commits the batch that it gets."""
-    orders = sample(lab)
+    orders = sample(setup)
     partitions = 4
-    count = lab.sizes.many_streams // partitions
+    count = setup.sizes.many_streams // partitions
     parameters = {"batch_limit": BATCH, "commit_timeout": 3600}
     claims = [
         encode(parameters | {"partitions": [{"event_type": NAME, "partition": str(n)}]})
@@ -128,10 +128,12 @@ def subscribed(lab: Lab) -> list[Row]:
     ]
     batches = [orders.batch(n, BATCH, partition=str(n)) for n in range(partitions)]
     with (
-        lab.kafka_node() as node,
+        setup.kafka_node() as node,
         orders.event_type(node, NAME, partitions, partition_strategy="user_defined"),
         subscriptions(node, NAME, count) as paths,
     ):
         requests = [(f"{path}/events", claim) for path in paths for claim in claims]
-        seen = asyncio.run(_hold(lab, node, Listeners(node), requests, batches))
+        seen = asyncio.run(
+            _measure_usage(setup, node, Consumers(node), requests, batches)
+        )
     return [_row("subscription-streams", f"of {count:,} subscriptions", *seen)]

@@ -6,39 +6,39 @@ from functools import cache
 from harness import say
 from harness.node import serve
 
-from .driver import Load, Run, bare, through
+from .driver import Load, Run, run_bare, run_rioni
 from .figures import NO_PEER, Figure, Row, alternate, figure, ratio
-from .lab import Lab
+from .setup import Setup
 
 
 @cache
-def warm_broker(lab: Lab) -> None:
+def warm_broker(setup: Setup) -> None:
     """The JVM compiles its paths for large and small requests only once they are used."""
     say("  warming the broker")
-    bare(lab, Load(lab.sizes.throughput))
-    bare(lab, Load(lab.sizes.singles, batch=1))
+    run_bare(setup, Load(setup.sizes.throughput))
+    run_bare(setup, Load(setup.sizes.singles, batch=1))
 
 
 @cache
-def _contest(lab: Lab) -> dict[str, list[Run]]:
-    warm_broker(lab)
-    load = Load(lab.sizes.throughput)
-    singles = Load(lab.sizes.singles, batch=1)
+def _run_rounds(setup: Setup) -> dict[str, list[Run]]:
+    warm_broker(setup)
+    load = Load(setup.sizes.throughput)
+    singles = Load(setup.sizes.singles, batch=1)
 
     def embedded() -> Run:
         # A new node each time gives the disk space back.
-        with lab.embedded_node() as fresh:
-            return through(lab, fresh, load)
+        with setup.embedded_node() as fresh:
+            return run_rioni(setup, fresh, load)
 
-    with lab.kafka_node() as node:
-        through(lab, node, Load(load.events // 4))
-        contestants: dict[str, Callable[[], Run]] = {
-            "Rioni": lambda: through(lab, node, load, "--read=subscription"),
-            "limit": lambda: bare(lab, load),
+    with setup.kafka_node() as node:
+        run_rioni(setup, node, Load(load.events // 4))
+        candidates: dict[str, Callable[[], Run]] = {
+            "Rioni": lambda: run_rioni(setup, node, load, "--read=subscription"),
+            "limit": lambda: run_bare(setup, load),
             "embedded": embedded,
-            "batches of 1": lambda: through(lab, node, singles),
+            "batches of 1": lambda: run_rioni(setup, node, singles),
         }
-        return alternate(lab.rounds, contestants)
+        return alternate(setup.rounds, candidates)
 
 
 def _rate(runs: list[Run], phase: str) -> Figure:
@@ -63,7 +63,7 @@ def _compare(
     return Row(name, measure, target, value, unit, value >= least, rates, costs)
 
 
-def _for_cpu(runs: list[Run], phase: str, name: str, measure: str) -> Row:
+def _cpu_row(runs: list[Run], phase: str, name: str, measure: str) -> Row:
     unit = "events/CPU-s"
     own = figure((1e6 / run[phase].cpu_us["gateway"] for run in runs), unit)
     return Row(
@@ -79,50 +79,50 @@ def _for_cpu(runs: list[Run], phase: str, name: str, measure: str) -> Row:
     )
 
 
-def _beside_limit(lab: Lab) -> dict[str, list[Run]]:
-    return {who: _contest(lab)[who] for who in ("Rioni", "limit")}
+def _rioni_and_limit(setup: Setup) -> dict[str, list[Run]]:
+    return {who: _run_rounds(setup)[who] for who in ("Rioni", "limit")}
 
 
-def publish(lab: Lab) -> list[Row]:
+def publish(setup: Setup) -> list[Row]:
     measure = "Publish, batches of 100: events a second"
-    return [_compare(_beside_limit(lab), "publish", "publish", measure, 0.7)]
+    return [_compare(_rioni_and_limit(setup), "publish", "publish", measure, 0.7)]
 
 
-def publish_cpu(lab: Lab) -> list[Row]:
-    runs = _contest(lab)
+def publish_cpu(setup: Setup) -> list[Row]:
+    runs = _run_rounds(setup)
     return [
-        _for_cpu(runs[who], "publish", f"cpu-{size}", f"Publish, batches of {size}")
+        _cpu_row(runs[who], "publish", f"cpu-{size}", f"Publish, batches of {size}")
         for who, size in (("Rioni", 100), ("batches of 1", 1))
     ]
 
 
-def read(lab: Lab) -> list[Row]:
-    runs = _beside_limit(lab)
+def read(setup: Setup) -> list[Row]:
+    runs = _rioni_and_limit(setup)
     measure = "Subscription read with commits, batches of 500"
     return [
         _compare(runs, "read", "read", f"{measure}: events a second", 0.9),
-        _for_cpu(runs["Rioni"], "read", "read-cpu", measure),
+        _cpu_row(runs["Rioni"], "read", "read-cpu", measure),
     ]
 
 
-def embedded(lab: Lab) -> list[Row]:
-    runs = _contest(lab)
+def embedded(setup: Setup) -> list[Row]:
+    runs = _run_rounds(setup)
     pair = {"embedded": runs["embedded"], "rate on Kafka": runs["Rioni"]}
     measure = "Embedded log with fsync, batches of 100: events a second"
     return [_compare(pair, "publish", "embedded", measure, 1)]
 
 
-def commits(lab: Lab) -> list[Row]:
-    warm_broker(lab)
-    load = Load(lab.sizes.default_stream)
-    with lab.kafka_node() as node, serve(lab.rioni, node.settings) as other:
+def commits(setup: Setup) -> list[Row]:
+    warm_broker(setup)
+    load = Load(setup.sizes.default_stream)
+    with setup.kafka_node() as node, serve(setup.rioni, node.settings) as other:
         flags = ("--read=subscription", "--default-stream")
         elsewhere = f"--commit-url={other.url}"
         runs = alternate(
-            lab.rounds,
+            setup.rounds,
             {
-                "two nodes": lambda: through(lab, node, load, *flags, elsewhere),
-                "rate on one node": lambda: through(lab, node, load, *flags),
+                "two nodes": lambda: run_rioni(setup, node, load, *flags, elsewhere),
+                "rate on one node": lambda: run_rioni(setup, node, load, *flags),
             },
         )
     measure = "Default stream parameters, commits sent to another node: events a second"

@@ -13,8 +13,8 @@ from . import backlog
 from .backlog import NAME, Event, Post
 from .driver import Phase
 from .figures import Row, alternate
-from .lab import Lab
 from .orders import sample
+from .setup import Setup
 from .sizes import PARTITIONS
 from .stopwatch import Stopwatch, row
 
@@ -22,22 +22,22 @@ SSE = "text/event-stream"
 KEY = "Idempotency-Key"
 
 
-def _contest(
-    lab: Lab,
+def _run_rounds(
+    setup: Setup,
     name: str,
     measure: str,
     own: Callable[[], Phase],
     plain: Callable[[], Phase],
 ) -> list[Row]:
-    for _ in range(lab.sizes.warm_ups):
+    for _ in range(setup.sizes.warm_ups):
         own()
-    return [row(name, measure, alternate(lab.rounds, {name: own, "plain": plain}))]
+    return [row(name, measure, alternate(setup.rounds, {name: own, "plain": plain}))]
 
 
-def _publish(lab: Lab, node: Node, posts: list[Post]) -> Phase:
-    count = lab.sizes.variant
-    with sample(lab).event_type(node, NAME, PARTITIONS):
-        watch = Stopwatch(lab, node)
+def _publish(setup: Setup, node: Node, posts: list[Post]) -> Phase:
+    count = setup.sizes.variant
+    with sample(setup).event_type(node, NAME, PARTITIONS):
+        watch = Stopwatch(setup, node)
         backlog.publish(node, posts)
         phase = watch.stop(count)
         backlog.require_once([backlog.read(node, count)], range(count))
@@ -54,28 +54,30 @@ def _require_replay(node: Node, body: bytes, headers: Headers) -> None:
         raise CheckError("a repeated key was not recognised")
 
 
-def _beside_plain_publish(
-    lab: Lab, name: str, measure: str, posts: Callable[[], list[Post]]
+def _compare_publish(
+    setup: Setup, name: str, measure: str, posts: Callable[[], list[Post]]
 ) -> list[Row]:
-    plain = [(body, JSON) for body in backlog.batches(sample(lab), lab.sizes.variant)]
-    with lab.kafka_node() as node:
-        return _contest(
-            lab,
+    plain = [
+        (body, JSON) for body in backlog.batches(sample(setup), setup.sizes.variant)
+    ]
+    with setup.kafka_node() as node:
+        return _run_rounds(
+            setup,
             name,
             measure,
-            lambda: _publish(lab, node, posts()),
-            partial(_publish, lab, node, plain),
+            lambda: _publish(setup, node, posts()),
+            partial(_publish, setup, node, plain),
         )
 
 
-def keyed(lab: Lab) -> list[Row]:
-    bodies = backlog.batches(sample(lab), lab.sizes.variant)
+def keyed(setup: Setup) -> list[Row]:
+    bodies = backlog.batches(sample(setup), setup.sizes.variant)
 
     def posts() -> list[Post]:
         return [(body, JSON | {KEY: str(uuid4())}) for body in bodies]
 
     measure = "Publish with an Idempotency-Key, batches of 100"
-    return _beside_plain_publish(lab, "keyed", measure, posts)
+    return _compare_publish(setup, "keyed", measure, posts)
 
 
 def _cloud_event(event: Event) -> Event:
@@ -89,50 +91,50 @@ def _cloud_event(event: Event) -> Event:
     }
 
 
-def cloudevents(lab: Lab) -> list[Row]:
+def cloudevents(setup: Setup) -> list[Row]:
     headers = {"Content-Type": "application/cloudevents-batch+json"}
-    bodies = backlog.batches(sample(lab), lab.sizes.variant, _cloud_event)
+    bodies = backlog.batches(sample(setup), setup.sizes.variant, _cloud_event)
     posts = [(body, headers) for body in bodies]
     measure = "Publish as CloudEvents, batches of 100"
-    return _beside_plain_publish(lab, "cloudevents", measure, lambda: posts)
+    return _compare_publish(setup, "cloudevents", measure, lambda: posts)
 
 
 def _read(
-    lab: Lab, node: Node, wanted: list[int], accept: str = "*/*", **query: str
+    setup: Setup, node: Node, wanted: list[int], accept: str = "*/*", **query: str
 ) -> Phase:
     """The rate counts the events in the log, whether or not they are wanted."""
-    watch = Stopwatch(lab, node)
+    watch = Stopwatch(setup, node)
     text = backlog.read(node, len(wanted), accept, **query)
-    phase = watch.stop(lab.sizes.variant)
+    phase = watch.stop(setup.sizes.variant)
     backlog.require_once([text], wanted)
     if (b"\ndata:" in b"\n" + text[:100_000]) != (accept == SSE):
         raise CheckError(f"the stream does not suit Accept: {accept}: {text[:200]!r}")
     return phase
 
 
-def _beside_plain_read(
-    lab: Lab, name: str, measure: str, wanted: list[int], **how: str
+def _compare_read(
+    setup: Setup, name: str, measure: str, wanted: list[int], **how: str
 ) -> list[Row]:
-    count = lab.sizes.variant
-    with lab.kafka_node() as node, backlog.filled(node, sample(lab), count):
-        own = partial(_read, lab, node, wanted, **how)
-        return _contest(
-            lab, name, measure, own, partial(_read, lab, node, list(range(count)))
+    count = setup.sizes.variant
+    with setup.kafka_node() as node, backlog.filled(node, sample(setup), count):
+        own = partial(_read, setup, node, wanted, **how)
+        return _run_rounds(
+            setup, name, measure, own, partial(_read, setup, node, list(range(count)))
         )
 
 
-def filtered(lab: Lab) -> list[Row]:
-    totals = [event["total_amount"] for event in sample(lab).events]
+def filtered(setup: Setup) -> list[Row]:
+    totals = [event["total_amount"] for event in sample(setup).events]
     middle = int(statistics.median(totals))
-    wanted = [n for n in range(lab.sizes.variant) if totals[n % len(totals)] > middle]
+    wanted = [n for n in range(setup.sizes.variant) if totals[n % len(totals)] > middle]
     measure = "Low-level read through a filter that passes half, counting all events"
-    return _beside_plain_read(
-        lab, "filter", measure, wanted, filter=f"event.total_amount > {middle}"
+    return _compare_read(
+        setup, "filter", measure, wanted, filter=f"event.total_amount > {middle}"
     )
 
 
-def server_sent(lab: Lab) -> list[Row]:
+def server_sent(setup: Setup) -> list[Row]:
     measure = "Low-level read as Server-Sent Events, batches of 500"
-    return _beside_plain_read(
-        lab, "sse", measure, list(range(lab.sizes.variant)), accept=SSE
+    return _compare_read(
+        setup, "sse", measure, list(range(setup.sizes.variant)), accept=SSE
     )

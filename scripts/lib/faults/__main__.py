@@ -17,10 +17,10 @@ from .campaign import Result
 from .history import History
 from .kafka import Kafka
 from .postgres import Postgres
-from .world import Fault, World
+from .testbed import Fault, Testbed
 
 VIOLATIONS_SHOWN = 10
-Build = Callable[[Path, History, Random], tuple[World, dict[str, Fault]]]
+Build = Callable[[Path, History, Random], tuple[Testbed, dict[str, Fault]]]
 
 
 def parse() -> argparse.Namespace:
@@ -68,12 +68,12 @@ def run_seeds(flags: argparse.Namespace, work: Path, name: str, build: Build) ->
         say(f"== {name}, seed {seed}")
         place = work / f"{name}-{seed}"
         place.mkdir()
-        world, faults = build(place, History(place / "history.jsonl"), Random(seed))
+        testbed, faults = build(place, History(place / "history.jsonl"), Random(seed))
         if not (
             faults := {kind: f for kind, f in faults.items() if flags.kinds in kind}
         ):
             raise CheckError(f"no fault of {name} has {flags.kinds!r} in its name")
-        result = campaign.run(world, faults, flags.faults)
+        result = campaign.run(testbed, faults, flags.faults)
         for violation in result.violations[:VIOLATIONS_SHOWN]:
             print(
                 f"{name}, seed {seed}: {violation.kind}: {violation.detail[:400]}",

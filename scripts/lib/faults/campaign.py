@@ -14,9 +14,9 @@ from .delivery_checks import subscriptions
 from .history import load
 from .orders import NAME, TYPE_PATH, definition
 from .run import Run, Violation
-from .world import Fault, World
+from .testbed import Fault, Testbed
 
-MOST_PARTITIONS = 12
+MAX_PARTITIONS = 12
 DAY_MS = 86_400_000
 
 
@@ -34,37 +34,37 @@ class Result:
         self.longest_recovery_s = max(self.longest_recovery_s, other.longest_recovery_s)
 
 
-def run(world: World, faults: dict[str, Fault], count: int | None) -> Result:
+def run(testbed: Testbed, faults: dict[str, Fault], count: int | None) -> Result:
     """With no count, injects each kind once."""
     plan: list[str] = []
     while len(plan) < (count or len(faults)):
-        plan += world.random.sample(sorted(faults), len(faults))
+        plan += testbed.random.sample(sorted(faults), len(faults))
     result, clients = Result(), None
     try:
-        for node in world.nodes:
+        for node in testbed.nodes:
             node.start()
-        clients = Clients(world.nodes, world.history, world.random)
-        if not _recovers(world, "the start"):
+        clients = Clients(testbed.nodes, testbed.history, testbed.random)
+        if not _recovers(testbed, "the start"):
             raise CheckError("there is no service before any fault")
         for name in plan[: count or len(faults)]:
             result.faults[name] += 1
-            if not _inject(world, name, faults[name], result.counts):
+            if not _inject(testbed, name, faults[name], result.counts):
                 break
         clients.finish()
     finally:
         if clients:
             clients.close()
-        for node in world.nodes:
+        for node in testbed.nodes:
             node.process.kill()
-        world.history.save()
-    return _judge(world, result)
+        testbed.history.save()
+    return _judge(testbed, result)
 
 
-def _inject(world: World, name: str, fault: Fault, counts: Counter[str]) -> bool:
+def _inject(testbed: Testbed, name: str, fault: Fault, counts: Counter[str]) -> bool:
     """False if service does not return."""
-    random, history = world.random, world.history
-    node, began = random.choice(world.nodes), history.now()
-    partitions = min(5 + counts["repartitionings"], MOST_PARTITIONS)
+    random, history = testbed.random, testbed.history
+    node, began = random.choice(testbed.nodes), history.now()
+    partitions = min(5 + counts["repartitionings"], MAX_PARTITIONS)
     # Longer than any wrong clock can make an event look old.
     retention = {"retention_time": random.randint(3 * DAY_MS, 4 * DAY_MS)}
     changes = {
@@ -85,7 +85,7 @@ def _inject(world: World, name: str, fault: Fault, counts: Counter[str]) -> bool
         ),
     }
     change = random.choice([*changes, None, None])
-    world.fault = name
+    testbed.fault = name
     history.add("note", fault=name, change=change)
     with ThreadPoolExecutor(1) as pool:
         changing = pool.submit(node.retry, *changes[change]) if change else None
@@ -93,10 +93,10 @@ def _inject(world: World, name: str, fault: Fault, counts: Counter[str]) -> bool
         time.sleep(random.uniform(0, 0.2))
         fault()
         lasted = history.now() - began
-        recovered = _recovers(world, name)
+        recovered = _recovers(testbed, name)
         if change and changing:
             counts[change] += 1
-            world.probe(
+            testbed.probe(
                 f"{change} finish when they are repeated", not changing.exception()
             )
     back = (
@@ -106,11 +106,11 @@ def _inject(world: World, name: str, fault: Fault, counts: Counter[str]) -> bool
     return recovered
 
 
-def _recovers(world: World, fault: str) -> bool:
-    history = world.history
+def _recovers(testbed: Testbed, fault: str) -> bool:
+    history = testbed.history
     since = len(history.records)
     modes = [record["name"] for record in history.records if record["is"] == "mode"]
-    history.add("healed", fault=fault, nodes=len(world.nodes), modes=modes)
+    history.add("healed", fault=fault, nodes=len(testbed.nodes), modes=modes)
 
     def is_back() -> bool:
         recent = Run(history.records[since:])
@@ -119,8 +119,8 @@ def _recovers(world: World, fault: str) -> bool:
     return wait_until(RECOVERY_S + 15, is_back)
 
 
-def _judge(world: World, result: Result) -> Result:
-    records = load(world.history.path)
+def _judge(testbed: Testbed, result: Result) -> Result:
+    records = load(testbed.history.path)
     result.violations = check(records)
     judged = Run(records)
     times = (recovery_s(judged, healed) for healed in judged.of["healed"])
@@ -138,10 +138,10 @@ def _count_modes(run: Run) -> Counter[str]:
     """Shows how much the modes' checks had to judge."""
     counts: Counter[str] = Counter()
     for outcome in ("acknowledged", "unknown"):
-        told = (zip(sent["events"], sent["outcomes"]) for sent in run.of["keyed"])
-        events = {event for pairs in told for event, said in pairs if said == outcome}
+        sent = (zip(each["events"], each["outcomes"]) for each in run.of["keyed"])
+        events = {event for pairs in sent for event, got in pairs if got == outcome}
         counts[f"keyed events once {outcome}"] = len(events)
-    keys = [sent["key"] for sent in run.of["keyed"]]
+    keys = [each["key"] for each in run.of["keyed"]]
     counts["keyed repeats"] = len(keys) - len(set(keys))
     for mode in subscriptions(run):
         counts[f"{mode.name} accepted"] = len(mode.accepted - mode.parked)

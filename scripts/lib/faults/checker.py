@@ -31,14 +31,14 @@ def check(records: list[Record]) -> list[Violation]:
 
 
 def _copies(run: Run) -> Iterator[Violation]:
-    told: dict[str, Counter[str]] = defaultdict(Counter)
+    reported: dict[str, Counter[str]] = defaultdict(Counter)
     for sent in run.of["publish"]:
         for event, outcome in zip(sent["events"], sent["outcomes"], strict=True):
-            told[event][outcome] += 1
+            reported[event][outcome] += 1
     copies = Counter(row["event"] for row in run.of["stored"])
     keyed = {event for sent in run.of["keyed"] for event in sent["events"]}
-    for event in sorted((told.keys() | copies.keys()) - keyed):
-        outcomes, found = told[event], copies[event]
+    for event in sorted((reported.keys() | copies.keys()) - keyed):
+        outcomes, found = reported[event], copies[event]
         detail = f"{event} is stored {found} times after {dict(outcomes)}"
         if found < outcomes["acknowledged"]:
             yield Violation("lost", detail)
@@ -61,25 +61,27 @@ def _order(run: Run) -> Iterator[Violation]:
         for event in sent["events"]:
             first_sent.setdefault(event, sent["sent_at"])
     # A retry across a repartitioning lands elsewhere, and a 200 does not say where.
-    homes = Counter(
+    spread = Counter(
         e for rows in run.log.values() for e in {event for _, event in rows}
     )
-    batch_of = {event: batch for event, batch in batch_of.items() if homes[event] == 1}
+    batch_of = {event: batch for event, batch in batch_of.items() if spread[event] == 1}
     for partition, rows in run.log.items():
         for (earlier, _), (later, _) in pairwise(rows):
             if later <= earlier:
                 yield Violation("order", f"{partition}: {later} follows {earlier}")
-        places: dict[str, list[int]] = defaultdict(list)
-        for place, (_, event) in enumerate(rows):
-            places[event].append(place)
-        acknowledged = sorted(places.keys() & batch_of.keys(), key=batch_of.__getitem__)
+        indexes: dict[str, list[int]] = defaultdict(list)
+        for index, (_, event) in enumerate(rows):
+            indexes[event].append(index)
+        acknowledged = sorted(
+            indexes.keys() & batch_of.keys(), key=batch_of.__getitem__
+        )
         for one, other in pairwise(acknowledged):
             # An earlier attempt may have stored the later event ahead.
             is_retried = first_sent[other] <= batch_of[one][1]
             is_same_publisher = batch_of[one][0] == batch_of[other][0]
             if (
                 is_same_publisher
-                and places[other][-1 if is_retried else 0] < places[one][0]
+                and indexes[other][-1 if is_retried else 0] < indexes[one][0]
             ):
                 yield Violation("order", f"{partition}: {other} is before {one}")
 
@@ -104,18 +106,18 @@ def _cursors(run: Run) -> Iterator[Violation]:
         for c in run.of["commit"]
         if c["accepted"]
     ]
-    for look in run.of["cursors"]:
-        known += [(look["at"], *pair) for pair in look["offsets"].items()]
+    for poll in run.of["cursors"]:
+        known += [(poll["at"], *pair) for pair in poll["offsets"].items()]
     known.sort(reverse=True)
     floor: dict[str, Position] = {}
-    for look in sorted(run.of["cursors"], key=lambda look: look["sent_at"]):
-        while known and known[-1][0] < look["sent_at"]:
+    for poll in sorted(run.of["cursors"], key=lambda poll: poll["sent_at"]):
+        while known and known[-1][0] < poll["sent_at"]:
             _, partition, offset = known.pop()
             floor[partition] = max(floor.get(partition, (0, 0)), position(offset))
         for partition, least in floor.items():
-            shown = look["offsets"].get(partition)
+            shown = poll["offsets"].get(partition)
             if shown is None or position(shown) < least:
-                detail = f"{partition} at {look['at']:.1f} s: {shown} after {least}"
+                detail = f"{partition} at {poll['at']:.1f} s: {shown} after {least}"
                 yield Violation("cursor moved back", detail)
 
 
@@ -124,20 +126,20 @@ def _skips(run: Run) -> Iterator[Violation]:
     delivered_at: dict[tuple[str, int], float] = {}
     for receipt in run.of["receipt"]:
         end = run.count_through(receipt["partition"], receipt["offset"])
-        for place in range(end - len(receipt["events"]), end):
-            delivered_at.setdefault((receipt["partition"], place), receipt["at"])
+        for index in range(end - len(receipt["events"]), end):
+            delivered_at.setdefault((receipt["partition"], index), receipt["at"])
     passed_at: dict[tuple[str, int], float] = {}
     reached: Counter[str] = Counter()
-    for look in run.of["cursors"]:
-        for partition, offset in look["offsets"].items():
+    for poll in run.of["cursors"]:
+        for partition, offset in poll["offsets"].items():
             end = run.count_through(partition, offset)
-            for place in range(reached[partition], end):
-                passed_at[partition, place] = look["at"]
+            for index in range(reached[partition], end):
+                passed_at[partition, index] = poll["at"]
             reached[partition] = max(reached[partition], end)
     for partition, rows in run.log.items():
-        for place, (at, event) in enumerate(rows):
-            when = delivered_at.get((partition, place))
-            if when is None or when > passed_at.get((partition, place), when):
+        for index, (at, event) in enumerate(rows):
+            when = delivered_at.get((partition, index))
+            if when is None or when > passed_at.get((partition, index), when):
                 yield Violation("skipped", f"{partition} at {at}: {event}")
 
 

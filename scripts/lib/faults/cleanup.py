@@ -15,74 +15,76 @@ from harness import CheckError, wait_until
 from harness.client import Reply, event_type
 
 from .cleanup_checks import Evidence, evidence
-from .crew import Crew
 from .node import BROKEN, batches
 from .orders import outcomes
 from .run import Run, position
+from .workload import Workload
 
 LONG_MS, SHORT_MS = 3_600_000, 4000
 # For the cleaner to show itself. A fault can outlast this, and the next event type starts over.
 CLEANER_S = 20
 # Each event type starts with one of these strategies and retentions.
-STARTS = (
+VARIANTS = (
     ("hash", LONG_MS),
     ("random", SHORT_MS),
     ("hash", SHORT_MS),
     ("random", LONG_MS),
 )
-SPARE_ROUNDS = 2
+EXTRA_ROUNDS = 2
 
 
-def change_cleanup(crew: Crew, random: Random) -> None:
+def change_cleanup(workload: Workload, random: Random) -> None:
     """After the last fault it goes on only if the cleaner has not been seen at work."""
-    spare_rounds = SPARE_ROUNDS
-    for number, (strategy, retention_ms) in enumerate(itertools.cycle(STARTS)):
-        if crew.stop_publishing.is_set():
-            seen = evidence(Run(crew.history.records[:]))
+    extra_rounds = EXTRA_ROUNDS
+    for number, (strategy, retention_ms) in enumerate(itertools.cycle(VARIANTS)):
+        if workload.stop_publishing.is_set():
+            seen = evidence(Run(workload.history.records[:]))
             if (
-                crew.stop.is_set()
-                or not spare_rounds
+                workload.stop.is_set()
+                or not extra_rounds
                 or (seen.compacted and seen.expired)
             ):
                 return
-            spare_rounds -= 1
-        Stock(crew, f"stock-x{number}", strategy, random).live(retention_ms)
+            extra_rounds -= 1
+        CleanupCycle(workload, f"stock-x{number}", strategy, random).run(retention_ms)
 
 
-class Stock:
-    def __init__(self, crew: Crew, name: str, strategy: str, random: Random) -> None:
-        self.crew, self.name, self.random = crew, name, random
+class CleanupCycle:
+    def __init__(
+        self, workload: Workload, name: str, strategy: str, random: Random
+    ) -> None:
+        self.workload, self.name, self.random = workload, name, random
         self.path, self.strategy = f"/event-types/{name}", strategy
-        self.is_over = threading.Event()
+        self.is_finished = threading.Event()
 
-    def live(self, retention_ms: int) -> None:
+    def run(self, retention_ms: int) -> None:
         self._define("POST", "/event-types", "delete", retention_ms)
-        publishing = self.crew.start(self._publish)
+        publishing = self.workload.start(self._publish)
         try:
             time.sleep(2)
             self._define("PUT", self.path, "compact_and_delete", LONG_MS)
             # Long enough for a short retention to take the earlier events, had it stayed in force.
             time.sleep(SHORT_MS / 1000)
-            self._look_until(lambda seen: seen.compacted > 0)
+            self._read_until(lambda seen: seen.compacted > 0)
             self._define("PUT", self.path, "compact_and_delete", SHORT_MS)
-            self._look_until(lambda seen: seen.expired > 0)
+            self._read_until(lambda seen: seen.expired > 0)
         finally:
-            self.is_over.set()
+            self.is_finished.set()
         publishing.result()
         self._retry("DELETE", self.path, None, (200, 404))
 
     def _retry(
-        self, method: str, path: str, body: object, good: tuple[int, ...]
+        self, method: str, path: str, body: object, statuses: tuple[int, ...]
     ) -> list[Reply]:
         """On any node, since a fault may hold one for long."""
         replies: list[Reply] = []
 
-        def works() -> bool:
-            node = self.random.choice(self.crew.nodes)
-            replies.append(self.crew.attempt(node, method, path, body, timeout=45))
-            return replies[-1].status in good or self.crew.stop.is_set()
+        def succeeds() -> bool:
+            node = self.random.choice(self.workload.nodes)
+            replies.append(self.workload.attempt(node, method, path, body, timeout=45))
+            return replies[-1].status in statuses or self.workload.stop.is_set()
 
-        if not wait_until(150, works) or replies[-1].status not in good:
+        if not wait_until(150, succeeds) or replies[-1].status not in statuses:
             raise CheckError(f"{method} {path} keeps failing: {replies[-1]}")
         return replies
 
@@ -99,7 +101,7 @@ class Stock:
             cleanup_policy=policy,
             options={"retention_time": retention_ms},
         )
-        history = self.crew.history
+        history = self.workload.history
         sent_at = history.now()
         replies = self._retry(
             method, path, definition, (201, 409) if method == "POST" else (200,)
@@ -117,20 +119,18 @@ class Stock:
 
     def _publish(self, random: Random) -> None:
         """Learns from a refusal that events need a compaction key now, or on this node do not yet."""
-        has_keys, history = False, self.crew.history
+        has_keys, history = False, self.workload.history
         for number in itertools.count():
-            if self.is_over.wait(0.1):
+            if self.is_finished.wait(0.1):
                 return
             item = f"item-{random.randrange(5)}"
             metadata = {"eid": str(uuid.uuid4()), "occurred_at": "2026-01-01T00:00:00Z"}
             if has_keys:
                 metadata["partition_compaction_key"] = item
-            event, sent_at = (
-                {"metadata": metadata, "item": item, "n": number},
-                history.now(),
-            )
-            reply = self.crew.attempt(
-                random.choice(self.crew.nodes),
+            event = {"metadata": metadata, "item": item, "n": number}
+            sent_at = history.now()
+            reply = self.workload.attempt(
+                random.choice(self.workload.nodes),
                 "POST",
                 f"{self.path}/events",
                 [event],
@@ -146,10 +146,10 @@ class Stock:
             )
             has_keys ^= reply.status == 422
 
-    def _look_until(self, is_enough: Callable[[Evidence], bool]) -> None:
-        history = self.crew.history
+    def _read_until(self, is_enough: Callable[[Evidence], bool]) -> None:
+        history = self.workload.history
 
-        def look() -> bool:
+        def read_and_judge() -> bool:
             sent_at = history.now()
             if (events := self._read()) is None:
                 return False
@@ -157,12 +157,12 @@ class Stock:
             own = [r for r in history.records[:] if r.get("type") == self.name]
             return is_enough(evidence(Run(own)))
 
-        wait_until(CLEANER_S, lambda: self.crew.stop.is_set() or look())
+        wait_until(CLEANER_S, lambda: self.workload.stop.is_set() or read_and_judge())
 
     def _read(self) -> list[int] | None:
         """All that the log has. None if the reading did not get to its end."""
-        node = self.random.choice(self.crew.nodes)
-        listed = self.crew.attempt(node, "GET", f"{self.path}/partitions")
+        node = self.random.choice(self.workload.nodes)
+        listed = self.workload.attempt(node, "GET", f"{self.path}/partitions")
         if listed.status != 200:
             return None
         ends = {

@@ -12,12 +12,12 @@ from harness import wait_until
 
 from . import workers
 from .cleanup import change_cleanup
-from .crew import Crew
 from .history import History
 from .keyed import publish_with_keys
 from .node import BROKEN, Node, batches
 from .orders import NAME, TYPE_PATH, definition, order, outcomes
 from .receiver import Receiver
+from .workload import Workload
 
 ATTEMPTS = 3
 STREAM = (
@@ -27,7 +27,7 @@ FILTER = "filter"
 DRAIN_S = 45
 
 
-class Clients(Crew):
+class Clients(Workload):
     def __init__(self, nodes: list[Node], history: History, random: Random) -> None:
         super().__init__(nodes, history, random)
         nodes[0].retry("POST", "/event-types", definition(NAME, 4), also=409)
@@ -99,8 +99,8 @@ class Clients(Crew):
             page = f"{path}/dead-letters?limit=100&offset={first}"
             letters = self.nodes[0].retry("GET", page)["items"]
             for letter in letters:
-                facts = {key: letter[key] for key in ("partition", "offset", "reason")}
-                self.history.add("parked", mode=mode, **facts)
+                fields = {key: letter[key] for key in ("partition", "offset", "reason")}
+                self.history.add("parked", mode=mode, **fields)
             if len(letters) < 100:
                 return
 
@@ -122,11 +122,11 @@ class Clients(Crew):
                 reply = self.attempt(
                     self.nodes[node], "POST", f"{TYPE_PATH}/events", events
                 )
-                told = outcomes(reply, len(ids))
+                reported = outcomes(reply, len(ids))
                 self.history.add(
-                    "publish", node=node, sent_at=sent_at, events=ids, outcomes=told
+                    "publish", node=node, sent_at=sent_at, events=ids, outcomes=reported
                 )
-                is_open = (outcome in ("unknown", "not stored") for outcome in told)
+                is_open = (outcome in ("unknown", "not stored") for outcome in reported)
                 if not (ids := list(itertools.compress(ids, is_open))):
                     break
                 time.sleep(0.1)

@@ -14,9 +14,9 @@ from .kafka import BROKERS, Broker, Kafka
 from .node import LEASE_S, Node
 from .orders import TYPE_PATH
 from .postgres import Postgres
-from .world import (
+from .testbed import (
     Fault,
-    World,
+    Testbed,
     flip_bit,
     kill_node,
     pause_node,
@@ -35,7 +35,7 @@ def build(
     work: Path,
     history: History,
     random: Random,
-) -> tuple[World, dict[str, Fault]]:
+) -> tuple[Testbed, dict[str, Fault]]:
     name = work.name.replace("-", "_")
     postgres.create_database(name)
 
@@ -50,14 +50,14 @@ def build(
         }
         return Node(binary, work / f"node-{number}.log", settings)
 
-    world = World([node(number) for number in range(NODES)], history, random, shims)
-    faults = Faults(world, kafka, postgres)
+    testbed = Testbed([node(number) for number in range(NODES)], history, random, shims)
+    faults = Faults(testbed, kafka, postgres)
     segments = f"broker-*/data/{work.name}.spare-*/*.log"
     links = {"Kafka": faults.links_to_kafka, "Postgres": faults.links_to_postgres}
-    return world, {
-        "kill node": partial(kill_node, world),
-        "pause node": partial(pause_node, world),
-        "wrong clock": partial(wrong_clock, world),
+    return testbed, {
+        "kill node": partial(kill_node, testbed),
+        "pause node": partial(pause_node, testbed),
+        "wrong clock": partial(wrong_clock, testbed),
         "kill leader": partial(faults.kill_broker, faults.leader),
         "pause leader": partial(faults.pause_broker, faults.leader),
         "kill controller": partial(faults.kill_broker, kafka.controller),
@@ -65,25 +65,25 @@ def build(
         "kill Postgres": faults.kill_postgres,
         "pause Postgres": faults.pause_postgres,
         **{
-            f"{harm} link to {what}": partial(faults.harm_links, harm, choose)
-            for harm in ("cut", "delay", "drop")
+            f"{fault} link to {what}": partial(faults.impair_links, fault, choose)
+            for fault in ("cut", "delay", "drop")
             for what, choose in links.items()
         },
-        "too few replicas": faults.starve_replicas,
+        "too few replicas": faults.isolate_replicas,
         "deleted topic": faults.delete_topic,
-        "fatal producer error": faults.poison_producer,
+        "fatal producer error": faults.fail_producer,
         "flipped bit": partial(
-            flip_bit, world, lambda: list(work.parent.glob(segments)), nullcontext
+            flip_bit, testbed, lambda: list(work.parent.glob(segments)), nullcontext
         ),
     }
 
 
 class Faults:
-    def __init__(self, world: World, kafka: Kafka, postgres: Postgres) -> None:
-        self.world, self.kafka, self.postgres = world, kafka, postgres
+    def __init__(self, testbed: Testbed, kafka: Kafka, postgres: Postgres) -> None:
+        self.testbed, self.kafka, self.postgres = testbed, kafka, postgres
 
     def topic(self, path: str = TYPE_PATH) -> str:
-        return str(self.world.nodes[0].retry("GET", f"{path}/timelines")[-1]["topic"])
+        return str(self.testbed.nodes[0].retry("GET", f"{path}/timelines")[-1]["topic"])
 
     def await_replicas(self) -> str:
         """Losing a second broker before the first is back is outside what Kafka promises."""
@@ -95,7 +95,7 @@ class Faults:
 
     def leader(self) -> Broker:
         partitions = self.kafka.partitions(self.await_replicas())
-        return self.kafka.brokers[int(self.world.random.choice(partitions)["leader"])]
+        return self.kafka.brokers[int(self.testbed.random.choice(partitions)["leader"])]
 
     def kill_broker(self, choose: Callable[[], Broker]) -> None:
         self.await_replicas()
@@ -106,14 +106,14 @@ class Faults:
     def pause_broker(self, choose: Callable[[], Broker]) -> None:
         self.await_replicas()
         with choose().process.paused():
-            self.world.hold()
+            self.testbed.wait_out_fault()
 
-    def starve_replicas(self) -> None:
+    def isolate_replicas(self) -> None:
         topic = self.await_replicas()
         for broker in self.kafka.brokers:
             broker.peer_link.cut()
         wait_or_fail("a leader to be alone", 60, lambda: 1 in self.kafka.in_sync(topic))
-        self.world.hold()
+        self.testbed.wait_out_fault()
         for broker in self.kafka.brokers:
             broker.peer_link.heal()
 
@@ -129,68 +129,70 @@ class Faults:
     def _without_postgres(
         self, stop: Callable[[], object], start: Callable[[], object]
     ) -> None:
-        world = self.world
-        node = world.random.choice(world.nodes)
-        with world.spare_type() as path:
+        testbed = self.testbed
+        node = testbed.random.choice(testbed.nodes)
+        with testbed.spare_type() as path:
             node.retry("POST", f"{path}/events", [])
             stop()
             try:
-                began = world.history.now()
+                began = testbed.history.now()
                 serves = (
                     node.attempt("POST", f"{path}/events", [{"id": "a"}]).status == 200
                 )
                 serves = serves and bool(read_spare(node, path))
                 # A slow machine may use the lease up before it gets to the probe.
-                if serves or world.history.now() - began < LEASE_S - 2:
-                    world.probe("publishing and reading go on within the lease", serves)
-                world.hold()
+                if serves or testbed.history.now() - began < LEASE_S - 2:
+                    testbed.probe(
+                        "publishing and reading go on within the lease", serves
+                    )
+                testbed.wait_out_fault()
             finally:
                 start()
 
     def links_to_kafka(self) -> list[Link]:
         """Those of one node, or those to one broker."""
-        random = self.world.random
+        random = self.testbed.random
         if random.random() < 0.5:
             return self.kafka.links_of(random.randrange(NODES))
         return random.choice(self.kafka.brokers).client_links
 
     def links_to_postgres(self) -> list[Link]:
-        random = self.world.random
+        random = self.testbed.random
         return random.sample(self.postgres.links, random.choice((1, NODES)))
 
-    def harm_links(self, harm: str, choose: Callable[[], list[Link]]) -> None:
+    def impair_links(self, fault: str, choose: Callable[[], list[Link]]) -> None:
         links = choose()
         for link in links:
-            if harm == "cut":
+            if fault == "cut":
                 link.cut()
-            elif harm == "drop":
+            elif fault == "drop":
                 link.drop()
             else:
-                link.delay_s = self.world.random.uniform(0.2, 1)
-        self.world.hold()
+                link.delay_s = self.testbed.random.uniform(0.2, 1)
+        self.testbed.wait_out_fault()
         for link in links:
             link.heal()
 
-    def poison_producer(self) -> None:
-        number = self.world.random.randrange(NODES)
-        node, links = self.world.nodes[number], self.kafka.links_of(number)
+    def fail_producer(self) -> None:
+        number = self.testbed.random.randrange(NODES)
+        node, links = self.testbed.nodes[number], self.kafka.links_of(number)
         before = node.process.count_in_log("failed for good")
 
         def is_replaced() -> bool:
             # The error is fatal only if it meets the oldest request in flight.
             for link in links:
-                link.is_poisoned = True
+                link.fails_next_produce = True
             return node.process.count_in_log("failed for good") > before
 
         replaced = wait_until(30, is_replaced)
-        self.world.probe("the producer is replaced", replaced)
+        self.testbed.probe("the producer is replaced", replaced)
         for link in links:
             link.heal()
 
     def delete_topic(self) -> None:
-        world = self.world
-        node = world.random.choice(world.nodes)
-        with world.spare_type() as path:
+        testbed = self.testbed
+        node = testbed.random.choice(testbed.nodes)
+        with testbed.spare_type() as path:
             node.retry("POST", f"{path}/events", [{"id": "a"}])
             topic = self.topic(path)
             self.kafka.delete_topic(topic)
@@ -206,8 +208,10 @@ class Faults:
                     reply.status == 503 and "topic is missing" in reply.json()["detail"]
                 )
 
-            world.probe(
+            testbed.probe(
                 "publishers are told that the topic is missing",
                 wait_until(30, is_refused),
             )
-            world.probe("the topic is not made again", not self.kafka.partitions(topic))
+            testbed.probe(
+                "the topic is not made again", not self.kafka.partitions(topic)
+            )

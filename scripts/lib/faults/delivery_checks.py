@@ -13,13 +13,13 @@ class Mode:
 
     def __init__(self, run: Run, mode: Record) -> None:
         self.name, self.kind, above = mode["name"], mode["kind"], mode["above"]
-        self.owed: dict[Place, str] = {
+        self.expected: dict[Place, str] = {
             place_of(row): row["event"]
             for row in run.of["stored"]
             if above is None or row["total"] > above
         }
         self.in_order: dict[str, list[Place]] = defaultdict(list)
-        for place in sorted(self.owed):
+        for place in sorted(self.expected):
             self.in_order[place[0]].append(place)
         self.deliveries = run.in_mode("delivery", self.name)
         self.acks = run.in_mode("ack", self.name)
@@ -28,9 +28,9 @@ class Mode:
 
     def places(self, delivery: Record) -> list[Place]:
         """A delivery is the stretch of the owed events that ends at its cursor."""
-        owed = self.in_order[delivery["partition"]]
-        end = bisect_right(owed, place_of(delivery))
-        return owed[max(end - len(delivery["events"]), 0) : end]
+        expected = self.in_order[delivery["partition"]]
+        end = bisect_right(expected, place_of(delivery))
+        return expected[max(end - len(delivery["events"]), 0) : end]
 
     def _accepted(self) -> set[Place]:
         if self.kind != "queue":
@@ -54,7 +54,7 @@ class Mode:
 
     def violation(self, kind: str, place: Place, text: str = "") -> Violation:
         where = f"{self.name}, {place[0]} at {place[1]}"
-        return Violation(kind, f"{where}: {text or self.owed.get(place)}")
+        return Violation(kind, f"{where}: {text or self.expected.get(place)}")
 
 
 def subscriptions(run: Run) -> list[Mode]:
@@ -64,8 +64,8 @@ def subscriptions(run: Run) -> list[Mode]:
 def check_deliveries(run: Run) -> Iterator[Violation]:
     for mode in subscriptions(run):
         yield from _contents(mode)
-        yield from _endings(mode)
-        yield from _work(mode, len(run.of["stored"]))
+        yield from _unsettled(mode)
+        yield from _activity(mode, len(run.of["stored"]))
         if mode.kind == "queue":
             yield from _settlements(mode)
         if mode.kind == "ordered webhook":
@@ -75,19 +75,19 @@ def check_deliveries(run: Run) -> Iterator[Violation]:
 def _contents(mode: Mode) -> Iterator[Violation]:
     for delivery in mode.deliveries:
         places, cursor = mode.places(delivery), place_of(delivery)
-        owed = [mode.owed[place] for place in places]
+        expected = [mode.expected[place] for place in places]
         # Only a stream's cursor runs on past what was filtered out.
         is_placed = mode.kind == "stream" or places[-1:] == [cursor]
-        if owed != delivery["events"] or not is_placed:
-            text = f"received {delivery['events']}, owed {owed}"
+        if expected != delivery["events"] or not is_placed:
+            text = f"received {delivery['events']}, owed {expected}"
             yield mode.violation("wrong events", cursor, text)
-    for place in sorted(mode.parked - mode.owed.keys()):
+    for place in sorted(mode.parked - mode.expected.keys()):
         yield mode.violation("wrong events", place, "parked, but not owed")
 
 
-def _endings(mode: Mode) -> Iterator[Violation]:
+def _unsettled(mode: Mode) -> Iterator[Violation]:
     kind = "skipped" if mode.kind == "stream" else "neither accepted nor parked"
-    for place in sorted(mode.owed.keys() - mode.accepted - mode.parked):
+    for place in sorted(mode.expected.keys() - mode.accepted - mode.parked):
         yield mode.violation(kind, place)
 
 
@@ -113,23 +113,25 @@ def _settlements(mode: Mode) -> Iterator[Violation]:
 def _order(mode: Mode) -> Iterator[Violation]:
     """No event is sent while an earlier one is open, so first deliveries keep their order too."""
     closed = set(mode.parked)
-    waiting = {partition: owed[::-1] for partition, owed in mode.in_order.items()}
+    waiting = {
+        partition: expected[::-1] for partition, expected in mode.in_order.items()
+    }
     for delivery in mode.deliveries:
         places, rest = mode.places(delivery), waiting.get(delivery["partition"], [])
         while rest and rest[-1] in closed:
             rest.pop()
         if places and rest and rest[-1] < places[0]:
-            text = f"{delivery['events']} overtook {mode.owed[rest[-1]]}"
+            text = f"{delivery['events']} overtook {mode.expected[rest[-1]]}"
             yield mode.violation("webhook order", places[0], text)
         if delivery["accepted"]:
             closed.update(places)
 
 
-def _work(mode: Mode, stored: int) -> Iterator[Violation]:
+def _activity(mode: Mode, stored: int) -> Iterator[Violation]:
     """The other rules hold of an empty log too, and of a bus that parks everything."""
     done = {"accepted": bool(mode.accepted)}
     if mode.kind == "stream":
-        done["filtered out"] = len(mode.owed) < stored
+        done["filtered out"] = len(mode.expected) < stored
     else:
         done["parked"] = bool(mode.parked)
         done["delivered again"] = any(each["attempt"] > 1 for each in mode.deliveries)

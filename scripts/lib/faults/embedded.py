@@ -10,19 +10,19 @@ from harness import wait_or_fail
 from .disk import Disk
 from .history import History
 from .node import Node
-from .world import Fault, World, flip_bit, kill_node, pause_node, wrong_clock
+from .testbed import Fault, Testbed, flip_bit, kill_node, pause_node, wrong_clock
 
 
 def build(
     binary: Path, shims: Path, work: Path, history: History, random: Random
-) -> tuple[World, dict[str, Fault]]:
+) -> tuple[Testbed, dict[str, Fault]]:
     disk = Disk(work)
     settings = {
         "RIONI_DATA_DIR": str(disk.directory),
         "LD_PRELOAD": str(shims / "disk.so"),
     }
     node = Node(binary, work / "node.log", settings | disk.settings())
-    world = World([node], history, random, shims)
+    testbed = Testbed([node], history, random, shims)
 
     def cut_power(*, tears: bool) -> None:
         # So that the cut finds writes that wait for their sync.
@@ -32,34 +32,34 @@ def build(
         history.add("note", unsynced=disk.cut_power(random if tears else None))
         node.start()
 
-    def refuse(fault: str) -> None:
-        def has_bitten() -> bool:
+    def fail_writes(fault: str) -> None:
+        def has_write_failed() -> bool:
             sent = (r for r in history.records[since:] if r["is"] == "publish")
             return any({"not stored", "unknown"} & set(r["outcomes"]) for r in sent)
 
         since = len(history.records)
         with disk.fault(fault):
-            world.hold()
+            testbed.wait_out_fault()
             if fault == "full":
-                wait_or_fail("a write to fail", 30, has_bitten)
+                wait_or_fail("a write to fail", 30, has_write_failed)
 
     def fail_syncs() -> None:
         """What a failed sync has lost shows only after the cache is gone."""
-        refuse("failing")
-        world.hold()
+        fail_writes("failing")
+        testbed.wait_out_fault()
         cut_power(tears=False)
 
-    return world, {
-        "kill node": partial(kill_node, world),
-        "pause node": partial(pause_node, world),
-        "wrong clock": partial(wrong_clock, world),
-        "full disk": partial(refuse, "full"),
+    return testbed, {
+        "kill node": partial(kill_node, testbed),
+        "pause node": partial(pause_node, testbed),
+        "wrong clock": partial(wrong_clock, testbed),
+        "full disk": partial(fail_writes, "full"),
         "failed fsync": fail_syncs,
         "power cut": partial(cut_power, tears=False),
         "torn write": partial(cut_power, tears=True),
         "flipped bit": partial(
             flip_bit,
-            world,
+            testbed,
             lambda: [disk.directory / f"log.sqlite{end}" for end in ("", "-wal")],
             node.process.paused,
         ),

@@ -7,12 +7,12 @@ from .run import Run, Violation
 
 
 def check_keys(run: Run) -> Iterator[Violation]:
-    told: dict[str, set[str]] = defaultdict(set)
+    reported: dict[str, set[str]] = defaultdict(set)
     for sent in run.of["keyed"]:
         for event, outcome in zip(sent["events"], sent["outcomes"], strict=True):
-            told[event].add(outcome)
+            reported[event].add(outcome)
     copies = Counter(row["event"] for row in run.of["stored"])
-    for event, outcomes in told.items():
+    for event, outcomes in reported.items():
         found = copies[event]
         detail = f"{event} is stored {found} times after {sorted(outcomes)}"
         if found > 1:
@@ -26,9 +26,9 @@ def check_keys(run: Run) -> Iterator[Violation]:
         yield Violation("key stuck", f"no repeat of {key} got a 200")
 
     attempts = Counter(sent["key"] for sent in run.of["keyed"])
-    has_worked = any(
+    has_repeated = any(
         attempts[sent["key"]] > 1 and "acknowledged" in sent["outcomes"]
         for sent in run.of["keyed"]
     )
-    if not has_worked and any(mode["kind"] == "keys" for mode in run.of["mode"]):
+    if not has_repeated and any(mode["kind"] == "keys" for mode in run.of["mode"]):
         yield Violation("idle mode", "no repeated key was acknowledged")

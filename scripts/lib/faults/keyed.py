@@ -3,17 +3,17 @@
 import itertools
 from random import Random
 
-from .crew import Crew
 from .orders import TYPE_PATH, order, outcomes
+from .workload import Workload
 
 POISON_EVERY = 250
 REPEAT_EVERY = 5
 
 
-def publish_with_keys(crew: Crew, publisher: str, random: Random) -> None:
+def publish_with_keys(workload: Workload, publisher: str, random: Random) -> None:
     numbers = itertools.count()
     for batch in itertools.count():
-        if crew.stop_publishing.wait(0.2):
+        if workload.stop_publishing.wait(0.2):
             return
         events = [
             order(f"{publisher}-{number}", poison=number % POISON_EVERY == 0)
@@ -21,21 +21,23 @@ def publish_with_keys(crew: Crew, publisher: str, random: Random) -> None:
         ]
         # As if the reply had been lost on its way back.
         for _ in range(2 if batch % REPEAT_EVERY == 0 else 1):
-            while not _attempt(crew, publisher, f"{publisher}-{batch}", events, random):
-                if crew.stop.wait(0.2):
+            while not _attempt(
+                workload, publisher, f"{publisher}-{batch}", events, random
+            ):
+                if workload.stop.wait(0.2):
                     return
 
 
 def _attempt(
-    crew: Crew,
+    workload: Workload,
     publisher: str,
     key: str,
     events: list[dict[str, object]],
     random: Random,
 ) -> bool:
-    sent_at = crew.history.now()
-    reply = crew.attempt(
-        random.choice(crew.nodes),
+    sent_at = workload.history.now()
+    reply = workload.attempt(
+        random.choice(workload.nodes),
         "POST",
         f"{TYPE_PATH}/events",
         events,
@@ -43,7 +45,7 @@ def _attempt(
         # Impatient, so that a repeat meets a first attempt that is under way, or frozen.
         timeout=0.005 if random.random() < 0.1 else 2,
     )
-    crew.history.add(
+    workload.history.add(
         "keyed",
         publisher=publisher,
         key=key,

@@ -32,16 +32,16 @@ class Postgres:
         master = int((self.data / "postmaster.pid").read_text().split()[0])
         os.kill(master, signal.SIGSTOP)
         children = Path(f"/proc/{master}/task/{master}/children").read_text().split()
-        everyone = [master, *map(int, children)]
-        _signal(everyone, signal.SIGSTOP)
+        pids = [master, *map(int, children)]
+        _signal(pids, signal.SIGSTOP)
         try:
-            yield everyone
+            yield pids
         finally:
-            _signal(everyone, signal.SIGCONT)
+            _signal(pids, signal.SIGCONT)
 
     def kill(self) -> None:
-        with self.paused() as everyone:
-            _signal(everyone, signal.SIGKILL)
+        with self.paused() as pids:
+            _signal(pids, signal.SIGKILL)
 
     def start(self) -> None:
         server = Path(shlex.split((self.data / "postmaster.opts").read_text())[0])

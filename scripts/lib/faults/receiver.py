@@ -8,7 +8,7 @@ from random import Random
 
 from harness import HOST
 
-from .crew import Crew
+from .workload import Workload
 
 RETRIES = {
     "max_attempts": 4,
@@ -22,9 +22,9 @@ FAILURE_SHARE = 0.05
 class Receiver(ThreadingHTTPServer):
     request_queue_size = 64
 
-    def __init__(self, crew: Crew, random: Random) -> None:
+    def __init__(self, workload: Workload, random: Random) -> None:
         super().__init__((HOST, 0), _Handler)
-        self.history, self.random = crew.history, Random(random.random())
+        self.history, self.random = workload.history, Random(random.random())
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
     def delivery(self, mode: str, **fields: object) -> dict[str, object]:
@@ -51,8 +51,8 @@ class _Handler(BaseHTTPRequestHandler):
             return
         body = json.loads(text)
         events = body if isinstance(body, list) else [body]
-        luck = self.server.random.random()
-        accepted = luck > FAILURE_SHARE and not any(e["poison"] for e in events)
+        draw = self.server.random.random()
+        accepted = draw > FAILURE_SHARE and not any(e["poison"] for e in events)
         # Before the reply, so that the history has the requests in their causal order.
         self.server.history.add(
             "delivery",
@@ -63,7 +63,7 @@ class _Handler(BaseHTTPRequestHandler):
             events=[event["id"] for event in events],
             accepted=accepted,
         )
-        if luck < FAILURE_SHARE / 3:
+        if draw < FAILURE_SHARE / 3:
             self.close_connection = True
             return
         self.send_response_only(204 if accepted else 500)

@@ -13,8 +13,8 @@ def at(offset: int, timeline: int = 1) -> str:
 
 
 def publish(time: float, outcome: str, *events: str) -> Record:
-    told = {"events": list(events), "outcomes": [outcome] * len(events)}
-    return {"is": "publish", "at": time + 0.1, "sent_at": time, "node": 0} | told
+    reported = {"events": list(events), "outcomes": [outcome] * len(events)}
+    return {"is": "publish", "at": time + 0.1, "sent_at": time, "node": 0} | reported
 
 
 def receipt(time: float, offset: str, *events: str) -> Record:
@@ -22,7 +22,7 @@ def receipt(time: float, offset: str, *events: str) -> Record:
     return {"is": "receipt", "at": time} | batch
 
 
-def look(time: float, offset: str) -> Record:
+def poll(time: float, offset: str) -> Record:
     return {
         "is": "cursors",
         "at": time + 0.1,
@@ -49,10 +49,10 @@ A, B = publish(1, ACK, "a"), publish(2, ACK, "b")
 COMMIT = {"is": "commit", "at": 10, "partition": "0", "offset": at(1), "accepted": True}
 HEALED = {"is": "healed", "at": 0, "fault": "kill", "nodes": 1, "modes": []}
 PROBE = {"is": "probe", "at": 0, "fault": "flip", "claim": "it is reported"}
-SEAM = stored("b")[0] | {"offset": at(0, timeline=2)}
+SWITCHED = stored("b")[0] | {"offset": at(0, timeline=2)}
 
 ALLOWED: dict[str, list[Record]] = {
-    "a plain run": [HEALED, A, B, *read("a", "b"), COMMIT, look(11, at(1))],
+    "a plain run": [HEALED, A, B, *read("a", "b"), COMMIT, poll(11, at(1))],
     "a retry's duplicate": [publish(0, "unknown", "a"), A, *read("a", "a")],
     "a write in doubt that is missing": [A, publish(2, "unknown", "b"), *read("a")],
     "a write in doubt that lands late": [
@@ -72,8 +72,14 @@ ALLOWED: dict[str, list[Record]] = {
         *(record | {"partition": "1"} for record in read("b")),
     ],
     "a redelivery": [A, receipt(5, at(0), "a"), *read("a")],
-    "a look that overlaps a commit": [A, B, *read("a", "b"), COMMIT, look(9.95, at(0))],
-    "a batch across a seam": [A, B, receipt(9, at(0, 2), "a", "b"), *stored("a"), SEAM],
+    "a poll that overlaps a commit": [A, B, *read("a", "b"), COMMIT, poll(9.95, at(0))],
+    "a batch across timelines": [
+        A,
+        B,
+        receipt(9, at(0, 2), "a", "b"),
+        *stored("a"),
+        SWITCHED,
+    ],
     "a probe that holds": [PROBE | {"holds": True}],
 }
 
@@ -88,10 +94,10 @@ CAUGHT: list[tuple[str, list[Record]]] = [
     ("order", [publish(1, ACK, "a", "b"), *read("b", "a")]),
     ("two contents", [A, B, receipt(5, at(0), "b"), *read("a", "b")]),
     ("two contents", [A, *read("a"), receipt(10, at(1), "a")]),
-    ("cursor moved back", [A, B, *read("a", "b"), COMMIT, look(11, at(0))]),
-    ("cursor moved back", [A, B, *read("a", "b"), look(11, at(1)), look(12, at(0))]),
+    ("cursor moved back", [A, B, *read("a", "b"), COMMIT, poll(11, at(0))]),
+    ("cursor moved back", [A, B, *read("a", "b"), poll(11, at(1)), poll(12, at(0))]),
     ("skipped", [A, B, receipt(9, at(1), "b"), *stored("a", "b")]),
-    ("skipped", [A, look(5, at(0)), *read("a")]),
+    ("skipped", [A, poll(5, at(0)), *read("a")]),
     ("no recovery", [A, *read("a"), HEALED | {"at": 5}]),
     ("no recovery", [HEALED, A, receipt(31, at(0), "a"), *stored("a")]),
     ("no recovery", [HEALED | {"nodes": 2}, A, *read("a")]),
@@ -264,22 +270,22 @@ CAUGHT += [
 
 def stocked(event: int, key: str | None, outcome: str = ACK) -> Record:
     """Its number is also the second in which it was sent."""
-    facts = {"type": "s", "event": event, "key": key, "outcome": outcome}
-    return {"is": "stocked", "at": event + 0.1, "sent_at": event} | facts
+    fields = {"type": "s", "event": event, "key": key, "outcome": outcome}
+    return {"is": "stocked", "at": event + 0.1, "sent_at": event} | fields
 
 
 def retention(time: float, seconds: int, *, in_force: bool = True) -> Record:
-    facts = {"type": "s", "ms": seconds * 1000, "in_force": in_force}
-    return {"is": "retention", "at": time + 0.1, "sent_at": time} | facts
+    fields = {"type": "s", "ms": seconds * 1000, "in_force": in_force}
+    return {"is": "retention", "at": time + 0.1, "sent_at": time} | fields
 
 
 def remaining(time: float, *events: int) -> Record:
-    facts = {"type": "s", "events": list(events)}
-    return {"is": "remaining", "at": time + 0.1, "sent_at": time} | facts
+    fields = {"type": "s", "events": list(events)}
+    return {"is": "remaining", "at": time + 0.1, "sent_at": time} | fields
 
 
 # Two events from before compaction, and three with keys. In the end all expire.
-STOCK = [
+EVENTS = [
     stocked(1, None),
     stocked(2, None),
     stocked(4, "a"),
@@ -287,7 +293,8 @@ STOCK = [
     stocked(6, "b"),
 ]
 EXPIRY = [retention(50, 1), remaining(60)]
-LONG, RAISED = [retention(0, 100), *STOCK], [retention(0, 4), retention(3, 100), *STOCK]
+LONG = [retention(0, 100), *EVENTS]
+RAISED = [retention(0, 4), retention(3, 100), *EVENTS]
 SKEW = {"is": "skew", "at": 3, "began_at": 2}
 
 ALLOWED |= {
@@ -296,7 +303,7 @@ ALLOWED |= {
     "a raise that was left for later": [
         retention(0, 4),
         retention(3, 100, in_force=False),
-        *STOCK,
+        *EVENTS,
         remaining(9, 6),
         *EXPIRY,
     ],

@@ -3,8 +3,8 @@
 from random import Random
 from typing import Any
 
-from .crew import Crew
 from .node import NOT_SENT
+from .workload import Workload
 
 MODE = "queue"
 DELIVERY = {"mode": "queue", "lease_seconds": 2, "max_attempts": 5}
@@ -13,31 +13,33 @@ RECEIVE = {"max_events": 20, "wait_seconds": 1}
 Lease = dict[str, Any]
 
 
-def work(crew: Crew, random: Random) -> None:
-    while not crew.stop.wait(0.1):
-        node, sent_at = random.choice(crew.nodes), crew.history.now()
-        path = f"{crew.modes[MODE]}/receive"
-        reply = crew.attempt(node, "POST", path, RECEIVE, timeout=3)
+def work(workload: Workload, random: Random) -> None:
+    while not workload.stop.wait(0.1):
+        node, sent_at = random.choice(workload.nodes), workload.history.now()
+        path = f"{workload.modes[MODE]}/receive"
+        reply = workload.attempt(node, "POST", path, RECEIVE, timeout=3)
         leases: list[Lease] = reply.json()["items"] if reply.status == 200 else []
         for lease in leases:
-            crew.history.add(
+            workload.history.add(
                 "delivery",
-                **_facts(lease),
+                **_lease_fields(lease),
                 sent_at=sent_at,
                 events=[lease["event"]["id"]],
             )
         # At the end, nobody should have to wait for a lease to run out.
-        is_careless = not crew.stop_publishing.is_set()
-        if is_careless and random.random() < 0.02:
+        is_unreliable = not workload.stop_publishing.is_set()
+        if is_unreliable and random.random() < 0.02:
             # So late that the events may be another worker's by now.
-            crew.stop_publishing.wait(random.uniform(2, 3))
+            workload.stop_publishing.wait(random.uniform(2, 3))
         elif random.random() < 0.1:
-            _acknowledge(crew, [(lease, "renew") for lease in leases], random)
-        kept = [each for each in leases if not is_careless or random.random() > 0.03]
-        _acknowledge(crew, [(lease, _action(lease, random)) for lease in kept], random)
+            _acknowledge(workload, [(lease, "renew") for lease in leases], random)
+        kept = [each for each in leases if not is_unreliable or random.random() > 0.03]
+        _acknowledge(
+            workload, [(lease, _action(lease, random)) for lease in kept], random
+        )
 
 
-def _facts(lease: Lease) -> dict[str, object]:
+def _lease_fields(lease: Lease) -> dict[str, object]:
     place = {key: lease["cursor"][key] for key in ("partition", "offset")}
     return {"mode": MODE, "attempt": lease["attempt"]} | place
 
@@ -49,20 +51,24 @@ def _action(lease: Lease, random: Random) -> str:
     return "release" if random.random() < 0.05 else "accept"
 
 
-def _acknowledge(crew: Crew, actions: list[tuple[Lease, str]], random: Random) -> None:
+def _acknowledge(
+    workload: Workload, actions: list[tuple[Lease, str]], random: Random
+) -> None:
     """Tries one node after another."""
     if not actions:
         return
     items = [{"receipt": lease["receipt"], "action": act} for lease, act in actions]
-    for node in random.sample(crew.nodes, len(crew.nodes)):
-        path = f"{crew.modes[MODE]}/acks"
-        reply = crew.attempt(node, "POST", path, {"items": items}, timeout=2)
+    for node in random.sample(workload.nodes, len(workload.nodes)):
+        path = f"{workload.modes[MODE]}/acks"
+        reply = workload.attempt(node, "POST", path, {"items": items}, timeout=2)
         if reply.status == NOT_SENT:
             continue
         answers = reply.json()["items"] if reply.status == 200 else []
         results = {answer["receipt"]: answer["result"] for answer in answers}
         for lease, action in actions:
             result = results.get(lease["receipt"], "unknown")
-            crew.history.add("ack", **_facts(lease), action=action, result=result)
+            workload.history.add(
+                "ack", **_lease_fields(lease), action=action, result=result
+            )
         if reply.status == 200:
             return

@@ -36,14 +36,11 @@ class Flow:
 
 class Link:
     def __init__(self, target_port: int, *, speaks_kafka: bool = False) -> None:
-        self.target_port, self.speaks_kafka, self.port = (
-            target_port,
-            speaks_kafka,
-            free_port(),
-        )
+        self.target_port, self.speaks_kafka = target_port, speaks_kafka
+        self.port = free_port()
         self.delay_s = 0.0
         # Whether the next answer to a produce request becomes an error that is fatal to a producer.
-        self.is_poisoned = False
+        self.fails_next_produce = False
         self._is_cut = self._is_dropping = False
         self._flows: set[Flow] = set()
         start = asyncio.start_server(self._serve, HOST, self.port)
@@ -60,14 +57,14 @@ class Link:
             flow.is_dead = True
 
     def heal(self) -> None:
-        self._is_cut = self._is_dropping = self.is_poisoned = False
+        self._is_cut = self._is_dropping = self.fails_next_produce = False
         self.delay_s = 0
 
     async def _serve(
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
         try:
-            answers, server = await asyncio.open_connection(HOST, self.target_port)
+            replies, server = await asyncio.open_connection(HOST, self.target_port)
         except OSError:
             writer.transport.abort()
             return
@@ -78,7 +75,7 @@ class Link:
             flow.abort()
         await asyncio.gather(
             self._pump(flow, reader, server, is_request=True),
-            self._pump(flow, answers, writer, is_request=False),
+            self._pump(flow, replies, writer, is_request=False),
         )
         flow.abort()
         self._flows.discard(flow)
@@ -117,8 +114,10 @@ class Link:
             key, version = struct.unpack_from(">hh", frame, 4)
             if key == PRODUCE:
                 flow.produces[frame[8:12]] = version
-        elif (version := flow.produces.pop(frame[4:8], None)) and self.is_poisoned:
-            self.is_poisoned = False
+        elif (
+            version := flow.produces.pop(frame[4:8], None)
+        ) and self.fails_next_produce:
+            self.fails_next_produce = False
             # Size, id, tags and count; the topic's id or short name; count and partition.
             at = 10 + (16 if version >= 13 else frame[10]) + 5
             return frame[:at] + OUT_OF_ORDER_SEQUENCE.to_bytes(2) + frame[at + 2 :]

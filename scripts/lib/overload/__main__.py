@@ -94,7 +94,7 @@ def _budgets(arguments: argparse.Namespace) -> AsyncIterator[Finding]:
 PARTS: dict[str, Callable[[argparse.Namespace], AsyncIterator[Finding]]] = {
     "flood": _flood,
     "hogs": _hogs,
-    **{name: partial(_neighbour, name) for name in neighbours.NOISES},
+    **{name: partial(_neighbour, name) for name in neighbours.NEIGHBOURS},
     "memory": _budgets,
 }
 
@@ -148,11 +148,13 @@ def main() -> int:
     parser.add_argument("--print-needs", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.print_needs:
-        on_both = {*neighbours.NOISES, "memory"}.intersection(arguments.only or PARTS)
+        on_both = {*neighbours.NEIGHBOURS, "memory"}.intersection(
+            arguments.only or PARTS
+        )
         print(KAFKA if on_both and arguments.backend != EMBEDDED else EMBEDDED)
         return 0
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    _, max_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max_files, max_files))
     print(arguments.binary)
     try:
         return 0 if asyncio.run(_report(arguments)) else 1

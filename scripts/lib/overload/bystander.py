@@ -16,12 +16,12 @@ from harness.node import Node
 from harness.raw_http import head, request
 
 from . import Finding
-from .client import Answer, Client
+from .client import LoadClient, Outcome
 
 COMMITS_PER_SECOND = 20
 # Enough for ten minutes, after which the last cursor is sent again.
 EVENTS = 12_000
-MOST_P99_S = 1.0
+MAX_P99_S = 1.0
 
 
 def publish(node: Node, name: str, count: int) -> None:
@@ -55,11 +55,11 @@ def consumer(node: Node, name: str, events: int) -> Iterator[Consumer]:
         yield Consumer(path, stream.headers["X-Nakadi-StreamId"], cursors)
 
 
-def _judge(commits: list[Answer], probes: list[Answer]) -> list[Finding]:
+def _judge(commits: list[Outcome], probes: list[Outcome]) -> list[Finding]:
     statuses = Counter(commit.status for commit in commits)
     times = sorted(commit.seconds for commit in commits)
     median, p99 = (times[math.ceil(len(times) * share) - 1] for share in (0.5, 0.99))
-    ready = sum(probe.useful for probe in probes)
+    ready = sum(probe.is_timely for probe in probes)
     return [
         (
             f"the bystander's commits by status (0 is none): {dict(sorted(statuses.items()))}",
@@ -69,24 +69,24 @@ def _judge(commits: list[Answer], probes: list[Answer]) -> list[Finding]:
         (
             (
                 f"their time: median {median * 1000:,.0f} ms, p99 {p99 * 1000:,.0f} ms "
-                f"(at most {MOST_P99_S * 1000:,.0f}), slowest {times[-1] * 1000:,.0f} ms"
+                f"(at most {MAX_P99_S * 1000:,.0f}), slowest {times[-1] * 1000:,.0f} ms"
             ),
-            p99 <= MOST_P99_S,
+            p99 <= MAX_P99_S,
         ),
         (f"/ready is 200 for {ready} of {len(probes)} probes", ready == len(probes)),
     ]
 
 
-async def beside(
-    node: Node, noise: Coroutine[Any, Any, list[Finding]]
+async def run_with_bystander(
+    node: Node, neighbour: Coroutine[Any, Any, list[Finding]]
 ) -> list[Finding]:
     """No commit waits for the one before it, so a stall counts for as long as it lasts."""
-    client = Client(node.port)
-    commits: list[asyncio.Task[Answer]] = []
-    probes: list[asyncio.Task[Answer]] = []
+    client = LoadClient(node.port)
+    commits: list[asyncio.Task[Outcome]] = []
+    probes: list[asyncio.Task[Outcome]] = []
     with consumer(node, "bystander", EVENTS) as bystander:
-        start, noisy = time.monotonic(), asyncio.create_task(noise)
-        while not noisy.done():
+        start, neighbour_task = time.monotonic(), asyncio.create_task(neighbour)
+        while not neighbour_task.done():
             if len(commits) % COMMITS_PER_SECOND == 0:
                 probes.append(asyncio.create_task(client.send(head("GET /ready"))))
             commit = bystander.commit(len(commits))
@@ -94,8 +94,8 @@ async def beside(
             due = start + len(commits) / COMMITS_PER_SECOND
             await asyncio.sleep(due - time.monotonic())
         judged = _judge(await asyncio.gather(*commits), await asyncio.gather(*probes))
-    client.hang_up()
+    client.close()
     try:
-        return noisy.result() + judged
+        return neighbour_task.result() + judged
     except (CheckError, OSError) as error:
         return [(f"the neighbour's own work failed: {error}", False), *judged]

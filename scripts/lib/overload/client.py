@@ -8,15 +8,15 @@ from harness import HOST
 from harness.raw_http import read_message
 
 # An acknowledgement that takes longer is of no use to its client.
-PATIENCE_S = 5.0
+DEADLINE_S = 5.0
 TIMEOUT_S = 30.0
 MAX_CONNECTIONS = 4000
 
-Link = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
 @dataclass(frozen=True)
-class Answer:
+class Outcome:
     # 0 if there was no reply.
     status: int
     retry_after: bool
@@ -28,29 +28,29 @@ class Answer:
         return self.ended_at - self.sent_at
 
     @property
-    def useful(self) -> bool:
-        return self.status == 200 and self.seconds <= PATIENCE_S
+    def is_timely(self) -> bool:
+        return self.status == 200 and self.seconds <= DEADLINE_S
 
 
-class Client:
+class LoadClient:
     def __init__(self, port: int) -> None:
         self.port = port
-        self.spare: list[Link] = []
-        self.room = asyncio.Semaphore(MAX_CONNECTIONS)
+        self.idle: list[Connection] = []
+        self.slots = asyncio.Semaphore(MAX_CONNECTIONS)
 
-    async def send(self, request: bytes) -> Answer:
+    async def send(self, request: bytes) -> Outcome:
         sent_at = time.monotonic()
         try:
             reply = await asyncio.wait_for(self._exchange(request), TIMEOUT_S)
         except (OSError, EOFError, TimeoutError):
-            return Answer(0, False, sent_at, time.monotonic())
+            return Outcome(0, False, sent_at, time.monotonic())
         retry_after = b"\r\nretry-after:" in reply
-        return Answer(int(reply[9:12]), retry_after, sent_at, time.monotonic())
+        return Outcome(int(reply[9:12]), retry_after, sent_at, time.monotonic())
 
     async def _exchange(self, request: bytes) -> bytes:
-        async with self.room:
-            spare = self.spare.pop() if self.spare else None
-            reader, writer = spare or await asyncio.open_connection(HOST, self.port)
+        async with self.slots:
+            idle = self.idle.pop() if self.idle else None
+            reader, writer = idle or await asyncio.open_connection(HOST, self.port)
             try:
                 writer.write(request)
                 reply = (await read_message(reader))[0].lower()
@@ -60,32 +60,32 @@ class Client:
             if b"connection: close" in reply:
                 writer.close()
             else:
-                self.spare.append((reader, writer))
+                self.idle.append((reader, writer))
             return reply
 
-    def hang_up(self) -> None:
-        while self.spare:
-            self.spare.pop()[1].close()
+    def close(self) -> None:
+        while self.idle:
+            self.idle.pop()[1].close()
 
     async def closed_loop(
         self, request: bytes, in_flight: int, seconds: float
-    ) -> list[Answer]:
+    ) -> list[Outcome]:
         end = time.monotonic() + seconds
-        answers = []
+        outcomes = []
 
         async def repeat() -> None:
             while time.monotonic() < end:
-                answers.append(await self.send(request))
+                outcomes.append(await self.send(request))
 
         await asyncio.gather(*(repeat() for _ in range(in_flight)))
-        return answers
+        return outcomes
 
     async def open_loop(
         self, request: bytes, rate: float, seconds: float
-    ) -> list[asyncio.Task[Answer]]:
+    ) -> list[asyncio.Task[Outcome]]:
         """Keeps to its pace whatever the node does, and does not wait for the answers."""
         start = time.monotonic()
-        sent: list[asyncio.Task[Answer]] = []
+        sent: list[asyncio.Task[Outcome]] = []
         while (elapsed := time.monotonic() - start) < seconds:
             due = int(elapsed * rate) + 1 - len(sent)
             sent += [asyncio.create_task(self.send(request)) for _ in range(due)]

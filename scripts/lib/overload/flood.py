@@ -10,7 +10,7 @@ from harness.raw_http import head
 from harness.usage import cpu_seconds
 
 from . import Finding
-from .client import PATIENCE_S, Client
+from .client import DEADLINE_S, LoadClient
 
 FACTOR = 5
 PEAK_IN_FLIGHT = 16
@@ -18,20 +18,22 @@ PEAK_S = 6.0
 FLOOD_S = 20.0
 RECOVERY_S = 10.0
 # The node has recovered once it acknowledges a batch this fast.
-PROMPT_S = 0.5
+RECOVERED_LATENCY_S = 0.5
 
 
-async def _peak(node: Node, client: Client, publish: bytes) -> tuple[float, float, int]:
+async def _peak(
+    node: Node, client: LoadClient, publish: bytes
+) -> tuple[float, float, int]:
     """Batches a second, batches a CPU-second, and batches."""
     start, cpu = time.monotonic(), cpu_seconds(node.pid)
-    answers = await client.closed_loop(publish, PEAK_IN_FLIGHT, PEAK_S)
-    stored = sum(answer.status == 200 for answer in answers)
+    outcomes = await client.closed_loop(publish, PEAK_IN_FLIGHT, PEAK_S)
+    stored = sum(outcome.status == 200 for outcome in outcomes)
     seconds, cpu = time.monotonic() - start, cpu_seconds(node.pid) - cpu
     return stored / seconds, stored / cpu, stored
 
 
 async def run(node: Node, publish: bytes, size: int) -> AsyncIterator[Finding]:
-    client, prober = Client(node.port), Client(node.port)
+    client, prober = LoadClient(node.port), LoadClient(node.port)
     peaks = [await _peak(node, client, publish) for _ in range(2)]
     peak, peak_by_cpu = max(each[0] for each in peaks), max(each[1] for each in peaks)
     yield (
@@ -47,23 +49,23 @@ async def run(node: Node, publish: bytes, size: int) -> AsyncIterator[Finding]:
     end, cpu = time.monotonic(), cpu_seconds(node.pid) - cpu
     stored = sum(each[2] for each in peaks)
     while time.monotonic() < end + 2 * RECOVERY_S:
-        answer = await prober.send(publish)
-        stored += answer.status == 200
-        if answer.status == 200 and answer.seconds <= PROMPT_S:
+        outcome = await prober.send(publish)
+        stored += outcome.status == 200
+        if outcome.status == 200 and outcome.seconds <= RECOVERED_LATENCY_S:
             break
         await asyncio.sleep(0.05)
     recovery = time.monotonic() - end
-    answers, health = await asyncio.gather(*sent), await asyncio.gather(*probes)
-    client.hang_up()
-    prober.hang_up()
+    outcomes, health = await asyncio.gather(*sent), await asyncio.gather(*probes)
+    client.close()
+    prober.close()
 
-    offered = len(answers) / (end - start) / peak
+    offered = len(outcomes) / (end - start) / peak
     yield (
         f"offered: {offered:.1f} times the peak for {FLOOD_S:.0f} s",
         offered >= 0.95 * FACTOR,
     )
-    statuses = Counter(answer.status for answer in answers)
-    refusals = [answer for answer in answers if answer.status != 200]
+    statuses = Counter(outcome.status for outcome in outcomes)
+    refusals = [outcome for outcome in outcomes if outcome.status != 200]
     proper = all(each.status in (429, 503) and each.retry_after for each in refusals)
     yield (
         (
@@ -72,19 +74,19 @@ async def run(node: Node, publish: bytes, size: int) -> AsyncIterator[Finding]:
         ),
         bool(refusals) and proper,
     )
-    useful = sum(answer.useful and answer.ended_at <= end for answer in answers)
-    share, share_by_cpu = useful / (end - start) / peak, useful / cpu / peak_by_cpu
+    timely = sum(outcome.is_timely and outcome.ended_at <= end for outcome in outcomes)
+    share, share_by_cpu = timely / (end - start) / peak, timely / cpu / peak_by_cpu
     # Other work on the machine changes the first figure, and hardly the second. A node that
     # sat idle would flatter the second, so the first has a floor too.
     yield (
         (
-            f"acknowledged within {PATIENCE_S:.0f} s: {share:.0%} of the peak per second "
+            f"acknowledged within {DEADLINE_S:.0f} s: {share:.0%} of the peak per second "
             f"(at least 80%), {share_by_cpu:.0%} per CPU-second"
         ),
         share >= 0.8,
     )
     slowest = max(probe.seconds for probe in health)
-    yield f"slowest /health: {slowest:.2f} s", all(probe.useful for probe in health)
+    yield f"slowest /health: {slowest:.2f} s", all(probe.is_timely for probe in health)
     yield (
         f"recovery: {recovery:.1f} s (at most {RECOVERY_S:.0f})",
         recovery <= RECOVERY_S,

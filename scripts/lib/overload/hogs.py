@@ -13,7 +13,7 @@ from harness.node import Node
 from harness.raw_http import head
 
 from . import Finding
-from .client import PATIENCE_S, Client
+from .client import DEADLINE_S, LoadClient
 
 CONNECTIONS = 500
 BODY_BYTES = 32 * MIB
@@ -35,7 +35,7 @@ def _fill_backlog(node: Node) -> None:
 
 
 def _hog(node: Node, sent: bytes) -> socket.socket:
-    hog = socket.create_connection((HOST, node.port), timeout=PATIENCE_S)
+    hog = socket.create_connection((HOST, node.port), timeout=DEADLINE_S)
     # The node is free to refuse it.
     with suppress(OSError):
         hog.sendall(sent)
@@ -45,11 +45,11 @@ def _hog(node: Node, sent: bytes) -> socket.socket:
 def _reads(node: Node) -> bool:
     start, path = time.monotonic(), "/event-types/backlog/events?stream_limit=32"
     try:
-        with node.stream(path, [0], PATIENCE_S) as reply:
+        with node.stream(path, [0], DEADLINE_S) as reply:
             events = reply.read().count(b"filling")
     except (OSError, HTTPException, StatusError):
         return False
-    return events == 32 and time.monotonic() - start <= PATIENCE_S
+    return events == 32 and time.monotonic() - start <= DEADLINE_S
 
 
 async def run(node: Node, publish: bytes) -> AsyncIterator[Finding]:
@@ -61,23 +61,23 @@ async def run(node: Node, publish: bytes) -> AsyncIterator[Finding]:
     idle = [b"", b"GET /health HTTP/1.1\r\nHo"] * (CONNECTIONS // 2)
     with ExitStack() as hogs:
         # Each kind stays while the next is added.
-        for name, openings in [
+        for name, requests in [
             ("streams that nobody reads", [stream] * NON_READERS),
             ("slow senders", [slow] * SLOW_SENDERS),
             ("idle connections", idle),
         ]:
-            for sent in openings:
+            for sent in requests:
                 hogs.enter_context(_hog(node, sent))
             await asyncio.sleep(SETTLE_S)
             published = read = 0
             for _ in range(ROUNDS):
-                client = Client(node.port)
-                published += (await client.send(publish)).useful
-                client.hang_up()
+                client = LoadClient(node.port)
+                published += (await client.send(publish)).is_timely
+                client.close()
                 read += _reads(node)
             yield (
                 (
-                    f"beside {len(openings)} {name}: {published} of {ROUNDS} publishes "
+                    f"beside {len(requests)} {name}: {published} of {ROUNDS} publishes "
                     f"and {read} of {ROUNDS} reads succeed, each on a new connection"
                 ),
                 published == read == ROUNDS,

@@ -70,11 +70,11 @@ def _at_once(node: Node, requests: list[Request], allowed: set[int]) -> str:
 
 def _settle_all(node: Node, queue: str, count: int, action: str) -> None:
     deadline = time.monotonic() + TIMEOUT_S
-    wanted = encode({"max_events": count, "wait_seconds": 5, "lease_seconds": 600})
+    body = encode({"max_events": count, "wait_seconds": 5, "lease_seconds": 600})
     while count > 0:
         if time.monotonic() > deadline:
             raise CheckError(f"{count} events of the queue did not come")
-        if items := node.call("POST", f"{queue}/receive", wanted)["items"]:
+        if items := node.call("POST", f"{queue}/receive", body)["items"]:
             acks = [{"receipt": item["receipt"], "action": action} for item in items]
             node.call("POST", f"{queue}/acks", {"items": acks})
             count -= len(items)
@@ -100,17 +100,17 @@ def _unread_streams(node: Node) -> str:
         lambda _: head(f"{plain}?event_format=records", FROM_BEGIN),
         lambda n: head(f"GET {node.subscribe('flags', consumer_group=f'g{n}')}/events"),
     ]
-    openings = [kinds[n % len(kinds)](n) for n in range(STREAMS)]
+    requests = [kinds[n % len(kinds)](n) for n in range(STREAMS)]
     with ExitStack() as stack:
-        links = []
-        for opening in openings:
-            link = socket.create_connection((HOST, node.port), timeout=TIMEOUT_S)
-            links.append(stack.enter_context(link))
-            link.sendall(opening)
-        for link in links:
+        connections = []
+        for request in requests:
+            connection = socket.create_connection((HOST, node.port), timeout=TIMEOUT_S)
+            connections.append(stack.enter_context(connection))
+            connection.sendall(request)
+        for connection in connections:
             start = b""
             while b'"events":[' not in start:
-                if not (more := link.recv(1024)):
+                if not (more := connection.recv(1024)):
                     raise CheckError(f"a stream ended after {start!r}")
                 start += more
         time.sleep(SETTLE_S)
@@ -139,10 +139,8 @@ def _compressed_bodies(node: Node) -> str:
 
 
 def _tiny_records(node: Node) -> str:
-    path, before = (
-        "/event-types/orders/replica",
-        b'{"source":"a","partition":0,"records":[',
-    )
+    path = "/event-types/orders/replica"
+    before = b'{"source":"a","partition":0,"records":['
     record = b'{"offset":"1"'
     bodies = [
         expanding.gzipped(before, record + b"}", 4_000_000, b"]}"),
@@ -158,10 +156,8 @@ def _tiny_records(node: Node) -> str:
 
 
 def _tiny_events(node: Node) -> str:
-    orders, flags = (
-        "/event-types/orders/events",
-        "/event-types/flags/events?dry_run=true",
-    )
+    orders = "/event-types/orders/events"
+    flags = "/event-types/flags/events?dry_run=true"
     cloud_event = b'{"specversion":"1.0","id":"1","source":"s","type":"t"}'
     refused = expanding.gzipped(b'[{"n":"bad"},', b"{}", 99_999, b"]")
     converted = expanding.gzipped(b"[", cloud_event, 100_001, b"]")
@@ -254,9 +250,9 @@ def _measure(row: Row, binary: Path, backend: str) -> Finding:
             at_rest = resident_bytes(node.pid) / MIB
             outcome = row.load(node)
             grown = peak_resident_bytes(node.pid) / MIB - at_rest
-    most = TOLERANCE * row.budget_mib
-    figures = f"{grown:,.0f} MiB above {at_rest:.0f} at rest (at most {most:,.0f})"
-    return f"{backend}, {row.title}: {figures}; {outcome}", grown <= most
+    limit = TOLERANCE * row.budget_mib
+    figures = f"{grown:,.0f} MiB above {at_rest:.0f} at rest (at most {limit:,.0f})"
+    return f"{backend}, {row.title}: {figures}; {outcome}", grown <= limit
 
 
 async def run(

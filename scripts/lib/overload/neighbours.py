@@ -16,14 +16,14 @@ from harness.raw_http import request, webhook_endpoint
 from harness.storage import EMBEDDED, KAFKA, psql
 
 from . import Finding
-from .bystander import beside, consumer, publish
-from .client import Client
+from .bystander import consumer, publish, run_with_bystander
+from .client import LoadClient
 
 WEBHOOKS = 2000
 WEBHOOK_EVENTS = 20
 LETTERS = 100_000
 LATE_REJECTS = 800
-LEAST_REPLAYS_PER_SECOND = 2000
+MIN_REPLAYS_PER_SECOND = 2000
 LETTER_LOOP_S = 10.0
 # Less than the ten seconds after which the locked subscription's own requests give up.
 LOCK_S = 8.0
@@ -115,9 +115,9 @@ def _park_and_replay(node: Node) -> list[Finding]:
         (
             (
                 f"{replayed:,} of {total:,} dead letters replayed, {rate:,.0f} a second "
-                f"(at least {LEAST_REPLAYS_PER_SECOND:,})"
+                f"(at least {MIN_REPLAYS_PER_SECOND:,})"
             ),
-            replayed == total and rate >= LEAST_REPLAYS_PER_SECOND,
+            replayed == total and rate >= MIN_REPLAYS_PER_SECOND,
         ),
     ]
 
@@ -164,7 +164,7 @@ def _row_lock(node: Node, subscription_id: str) -> Iterator[None]:
 
 
 async def _locked_row(node: Node) -> list[Finding]:
-    client = Client(node.port)
+    client = LoadClient(node.port)
     with consumer(node, "noise", 2) as locked:
         update = request(f"PUT {locked.path}", encode(node.call("GET", locked.path)))
         await client.send(locked.commit(1))
@@ -175,7 +175,7 @@ async def _locked_row(node: Node) -> list[Finding]:
             await asyncio.sleep(LOCK_S)
             waiting = sum(not each.done() for each in sent)
         served = sum(each.status in (200, 204) for each in await asyncio.gather(*sent))
-    client.hang_up()
+    client.close()
     return [
         (
             (
@@ -187,10 +187,10 @@ async def _locked_row(node: Node) -> list[Finding]:
     ]
 
 
-Noise = Callable[[Node], Coroutine[Any, Any, list[Finding]]]
+Neighbour = Callable[[Node], Coroutine[Any, Any, list[Finding]]]
 
 # With the back ends that each applies to. SQLite has no row locks.
-NOISES: dict[str, tuple[Noise, list[str]]] = {
+NEIGHBOURS: dict[str, tuple[Neighbour, list[str]]] = {
     "webhooks": (_webhooks, [EMBEDDED, KAFKA]),
     "dead-letters": (_dead_letters, [EMBEDDED, KAFKA]),
     "letter-loop": (_letter_loop, [EMBEDDED, KAFKA]),
@@ -199,10 +199,10 @@ NOISES: dict[str, tuple[Noise, list[str]]] = {
 
 
 async def run(name: str, binary: Path, only: str | None) -> AsyncIterator[Finding]:
-    noise, backends = NOISES[name]
+    neighbour, backends = NEIGHBOURS[name]
     for backend in backends:
         if only in (None, backend):
             with fresh_node(binary, backend, **SETTINGS) as node:
-                findings = await beside(node, noise(node))
+                findings = await run_with_bystander(node, neighbour(node))
             for text, met in findings:
                 yield f"{backend}: {text}", met

@@ -21,7 +21,7 @@ ROUND_TRIP_S = 0.1
 CUT_S = 0.5
 POLL_S = 0.05
 STALL_S = 120
-FEWEST_EVENTS = 2000
+MIN_EVENTS = 2000
 # So that a short run cannot pass two faults, or its end, in one round trip.
 ROUND_TRIPS_PER_FAULT = 4
 FULL_BATCH_EVENTS = 2000
@@ -62,7 +62,7 @@ class Relay:
         self.process.kill()
         self.process.wait()
 
-    def follow(self, target: Node, until: float) -> None:
+    def wait_for(self, target: Node, until: float) -> None:
         """Returns when the target has so many events, or the relay has finished."""
         copied, since = 0, time.monotonic()
         while copied < until and self.process.poll() is None:
@@ -82,10 +82,12 @@ def _target_settings(run: Run, count: int) -> dict[str, str]:
     return {"RIONI_MAX_BATCH_EVENTS": str(batch)} if is_short else {}
 
 
-def _strike(run: Run, relay: Relay, link: DelayLine, target: Node, count: int) -> None:
+def _inject_faults(
+    run: Run, relay: Relay, link: DelayLine, target: Node, count: int
+) -> None:
     copied = 0
     for number, fault in enumerate(run.faults, 1):
-        relay.follow(target, max(copied + 1, count * number / (len(run.faults) + 1)))
+        relay.wait_for(target, max(copied + 1, count * number / (len(run.faults) + 1)))
         was_running = relay.process.poll() is None
         if fault == "cut":
             link.cut()
@@ -109,10 +111,10 @@ def _copy(binary: Path, run: Run, source: Node, target: Node, count: int) -> flo
     started = time.monotonic()
     relay = Relay(binary, f"run-{RUNS.index(run)}", source, port)
     try:
-        _strike(run, relay, link, target, count)
-        relay.follow(target, count)
+        _inject_faults(run, relay, link, target, count)
+        relay.wait_for(target, count)
         seconds = time.monotonic() - started
-        relay.follow(target, float("inf"))
+        relay.wait_for(target, float("inf"))
         return seconds
     finally:
         relay.kill()
@@ -158,8 +160,8 @@ def main() -> int:
         help="each takes about 2 KB of temporary files (default: 1000000)",
     )
     arguments = parser.parse_args()
-    if arguments.events < FEWEST_EVENTS:
-        parser.error(f"the faults need at least {FEWEST_EVENTS} events")
+    if arguments.events < MIN_EVENTS:
+        parser.error(f"the faults need at least {MIN_EVENTS} events")
     print(f"{arguments.events:,} events in {events.PARTITIONS} partitions", flush=True)
     try:
         _check(arguments.binary.absolute(), arguments.events)

@@ -8,7 +8,7 @@ from harness.proxy import Flow, Link
 
 CHUNK_BYTES = 1 << 20
 # For each direction of a connection: far more than a relay sends in a round trip.
-CHUNKS_ON_THE_WAY = 1024
+MAX_CHUNKS_IN_FLIGHT = 1024
 
 
 class DelayLine(Link):
@@ -33,19 +33,19 @@ class DelayLine(Link):
         *,
         is_request: bool,
     ) -> None:
-        on_the_way = asyncio.Queue[tuple[float, bytes]](CHUNKS_ON_THE_WAY)
+        in_flight = asyncio.Queue[tuple[float, bytes]](MAX_CHUNKS_IN_FLIGHT)
 
         async def take() -> None:
             with suppress(OSError):
                 while data := await source.read(CHUNK_BYTES):
                     due = time.monotonic() + self.round_trip_s / 2
-                    await on_the_way.put((due, data))
-            await on_the_way.put((0, b""))
+                    await in_flight.put((due, data))
+            await in_flight.put((0, b""))
 
         taking = asyncio.create_task(take())
         with suppress(OSError):
             while True:
-                due, data = await on_the_way.get()
+                due, data = await in_flight.get()
                 await asyncio.sleep(due - time.monotonic())
                 if not data or sink.is_closing():
                     break

@@ -9,10 +9,10 @@ from harness import HOST, TIMEOUT_S, CheckError
 from harness.node import Node
 from harness.raw_http import request
 
-OPENING_AT_ONCE = 32
+CONCURRENT_OPENS = 32
 
 
-class Listeners:
+class Consumers:
     def __init__(self, node: Node, *, gzip: bool = False) -> None:
         self._node = node
         self._gzip = gzip
@@ -24,11 +24,11 @@ class Listeners:
         """Takes paths with bodies; an empty body makes a GET. Returns once all have a 200."""
         waiting = iter(requests)
 
-        async def in_turn() -> None:
+        async def open_next() -> None:
             for path, body in waiting:
                 await asyncio.wait_for(self._open(path, body), TIMEOUT_S)
 
-        await asyncio.gather(*(in_turn() for _ in range(OPENING_AT_ONCE)))
+        await asyncio.gather(*(open_next() for _ in range(CONCURRENT_OPENS)))
 
     async def _open(self, path: str, body: bytes) -> None:
         reader, writer = await asyncio.open_connection(HOST, self._node.port)
@@ -62,10 +62,10 @@ class Listeners:
         while True:
             if ended := sum(reader.done() for reader in self._readers):
                 raise CheckError(f"{ended} of {len(self.counts)} streams ended early")
-            if not (short := sum(count < events for count in self.counts)):
+            if not (behind := sum(count < events for count in self.counts)):
                 return
             if time.monotonic() > deadline:
-                raise CheckError(f"{short} streams got fewer than {events} events")
+                raise CheckError(f"{behind} streams got fewer than {events} events")
             await asyncio.sleep(0.05)
 
     async def aclose(self) -> None:

@@ -11,7 +11,7 @@ from .sizes import Sizes
 
 
 @dataclass(frozen=True)
-class Lab:
+class Setup:
     binaries: Path
     brokers: str
     broker_pid: int | None

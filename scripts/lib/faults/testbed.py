@@ -17,7 +17,7 @@ from .orders import definition
 
 
 @dataclass
-class World:
+class Testbed:
     nodes: list[Node]
     history: History
     random: Random
@@ -26,7 +26,7 @@ class World:
     # The fault under way.
     fault: str = ""
 
-    def hold(self) -> None:
+    def wait_out_fault(self) -> None:
         """Mostly a few seconds, and now and then longer than any lease."""
         if len(self.nodes) == 1:
             time.sleep(self.random.uniform(0.3, 1.5))
@@ -38,10 +38,10 @@ class World:
         self.history.add("probe", fault=self.fault, claim=claim, holds=bool(holds))
 
     @contextmanager
-    def spare_type(self, maker: Node | None = None) -> Iterator[str]:
+    def spare_type(self, creator: Node | None = None) -> Iterator[str]:
         """An event type for a fault that destroys events by its nature. Yields its path."""
         name = f"spare-x{self.random.getrandbits(32):x}"
-        (maker or self.nodes[0]).retry(
+        (creator or self.nodes[0]).retry(
             "POST", "/event-types", definition(name, 1), also=409
         )
         yield f"/event-types/{name}"
@@ -60,52 +60,55 @@ def read_spare(node: Node, path: str) -> list[dict[str, str]]:
     return []
 
 
-def kill_node(world: World) -> None:
-    node = world.random.choice(world.nodes)
+def kill_node(testbed: Testbed) -> None:
+    node = testbed.random.choice(testbed.nodes)
     node.process.kill()
-    world.hold()
+    testbed.wait_out_fault()
     node.start()
 
 
-def pause_node(world: World) -> None:
-    with world.random.choice(world.nodes).process.paused():
-        world.hold()
+def pause_node(testbed: Testbed) -> None:
+    with testbed.random.choice(testbed.nodes).process.paused():
+        testbed.wait_out_fault()
 
 
-def wrong_clock(world: World) -> None:
-    node = world.random.choice(world.nodes)
-    skew_s = world.random.choice((-86_400, -3600, 3600, 86_400))
+def wrong_clock(testbed: Testbed) -> None:
+    node = testbed.random.choice(testbed.nodes)
+    skew_s = testbed.random.choice((-86_400, -3600, 3600, 86_400))
     inherited = node.process.environment.get("LD_PRELOAD", "")
-    preload = f"{inherited} {world.shims / 'clock.so'}"
-    began_at = world.history.now()
+    preload = f"{inherited} {testbed.shims / 'clock.so'}"
+    began_at = testbed.history.now()
     node.process.kill()
     node.start({"LD_PRELOAD": preload, "CLOCK_SKEW_S": str(skew_s)})
-    with world.spare_type(node) as path:
+    with testbed.spare_type(node) as path:
         node.retry("POST", f"{path}/events", [{"id": "now"}])
-        made = datetime.fromisoformat(node.retry("GET", path)["created_at"])
-        if abs(made.timestamp() - time.time() - skew_s) > 600:
+        created = datetime.fromisoformat(node.retry("GET", path)["created_at"])
+        if abs(created.timestamp() - time.time() - skew_s) > 600:
             raise CheckError("the node's clock is not wrong")
-        world.probe("the node serves", wait_until(20, lambda: read_spare(node, path)))
-    world.hold()
+        testbed.probe("the node serves", wait_until(20, lambda: read_spare(node, path)))
+    testbed.wait_out_fault()
     node.process.kill()
     node.start()
-    if len(world.nodes) == 1:
-        world.history.add("skew", began_at=began_at)
+    if len(testbed.nodes) == 1:
+        testbed.history.add("skew", began_at=began_at)
 
 
 def flip_bit(
-    world: World,
+    testbed: Testbed,
     files: Callable[[], list[Path]],
-    still: Callable[[], AbstractContextManager[None]],
+    frozen: Callable[[], AbstractContextManager[None]],
 ) -> None:
     """`still` keeps the files from being rewritten while they are changed."""
-    node, mark = world.random.choice(world.nodes), f"{world.random.getrandbits(128):x}"
+    node, mark = (
+        testbed.random.choice(testbed.nodes),
+        f"{testbed.random.getrandbits(128):x}",
+    )
     # Long enough to have pages of its own, which no cache of a later write holds.
     event = {"id": "x" * 70_000 + f"@{mark}" + "x" * 70_000}
 
     def replace(old: str, new: str) -> int:
         found = 0
-        with still():
+        with frozen():
             for path in files():
                 with suppress(FileNotFoundError), path.open("r+b") as file:
                     content, at = file.read(), -1
@@ -114,7 +117,7 @@ def flip_bit(
                         found += bool(file.write(new.encode()))
         return found
 
-    with world.spare_type() as path:
+    with testbed.spare_type() as path:
         node.retry("POST", f"{path}/events", [event])
         reports = node.process.count_in_log("damaged")
         if not replace(f"@{mark}", f"A{mark}"):
@@ -125,10 +128,10 @@ def flip_bit(
             served.extend(read_spare(node, path))
             return bool(served) or node.process.count_in_log("damaged") > reports
 
-        world.probe(
+        testbed.probe(
             "the damage is reported", wait_until(20, is_reported) and not served
         )
-        world.probe(
+        testbed.probe(
             "a damaged event is not served", f"A{mark}" not in json.dumps(served)
         )
         replace(f"A{mark}", f"@{mark}")

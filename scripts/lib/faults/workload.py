@@ -13,7 +13,7 @@ from .node import Node
 from .orders import LARGE, NAME
 
 
-class Crew:
+class Workload:
     def __init__(self, nodes: list[Node], history: History, random: Random) -> None:
         self.nodes, self.history, self._random = nodes, history, random
         self.stop_publishing, self.stop = threading.Event(), threading.Event()
@@ -34,10 +34,10 @@ class Crew:
 
     def subscribe(self, **fields: object) -> str:
         """Returns its path."""
-        made = self.nodes[0].retry(
+        created = self.nodes[0].retry(
             "POST", "/subscriptions", subscription(NAME, **fields)
         )
-        return f"/subscriptions/{made['id']}"
+        return f"/subscriptions/{created['id']}"
 
     def add_mode(
         self, name: str, kind: str, *, filtered: bool = False, **fields: object
