@@ -7,7 +7,7 @@ from harness.node import Node
 from harness.usage import cpu_seconds
 
 from .driver import Phase
-from .figures import Row, figure, ratio
+from .figures import Figure, Row, figure, ratio
 from .setup import Setup
 
 # Python runs one thread at a time, so above this share of a core it sets the pace.
@@ -31,8 +31,9 @@ class Stopwatch:
         return Phase(rate, None, None, spent)
 
 
-def row(name: str, measure: str, runs: dict[str, list[Phase]]) -> Row:
-    """The first contestant's rate, beside the second's if there is one."""
+def rates_and_costs(
+    runs: dict[str, list[Phase]],
+) -> tuple[dict[str, Figure], dict[str, Figure]]:
     rates = {
         who: figure((phase.events_per_second for phase in phases), "events/s")
         for who, phases in runs.items()
@@ -44,6 +45,12 @@ def row(name: str, measure: str, runs: dict[str, list[Phase]]) -> Row:
         for who, phases in runs.items()
         for process in phases[0].cpu_us
     }
+    return rates, costs
+
+
+def row(name: str, measure: str, runs: dict[str, list[Phase]]) -> Row:
+    """Reports the first candidate's rate, and its share of the second's if there is one."""
+    rates, costs = rates_and_costs(runs)
     own, *others = rates.values()
     notes = [f"{ratio(own, plain):.2f} of the plain rate." for plain in others]
     for who, rate in rates.items():

@@ -9,6 +9,7 @@ from harness.node import serve
 from .driver import Load, Run, run_bare, run_rioni
 from .figures import NO_PEER, Figure, Row, alternate, figure, ratio
 from .setup import Setup
+from .stopwatch import rates_and_costs
 
 
 @cache
@@ -49,15 +50,9 @@ def _compare(
     runs: dict[str, list[Run]], phase: str, name: str, measure: str, least: float
 ) -> Row:
     """The first contestant's rate as a share of the second's."""
-    rates = {who: _rate(each, phase) for who, each in runs.items()}
+    phases = {who: [run[phase] for run in each] for who, each in runs.items()}
+    rates, costs = rates_and_costs(phases)
     value = ratio(*rates.values())
-    costs = {
-        f"{who}, CPU of the {process}": figure(
-            (run[phase].cpu_us[process] for run in each), "µs/event"
-        )
-        for who, each in runs.items()
-        for process in each[0][phase].cpu_us
-    }
     unit = f"of the {list(runs)[1]}"
     target = f"at least {least:g} {unit}"
     return Row(name, measure, target, value, unit, value >= least, rates, costs)

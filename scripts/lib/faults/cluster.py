@@ -14,15 +14,7 @@ from .kafka import BROKERS, Broker, Kafka
 from .node import LEASE_S, Node
 from .orders import TYPE_PATH
 from .postgres import Postgres
-from .testbed import (
-    Fault,
-    Testbed,
-    flip_bit,
-    kill_node,
-    pause_node,
-    read_spare,
-    wrong_clock,
-)
+from .testbed import Fault, Testbed, flip_bit, node_faults, read_spare
 
 NODES = 3
 
@@ -55,9 +47,7 @@ def build(
     segments = f"broker-*/data/{work.name}.spare-*/*.log"
     links = {"Kafka": faults.links_to_kafka, "Postgres": faults.links_to_postgres}
     return testbed, {
-        "kill node": partial(kill_node, testbed),
-        "pause node": partial(pause_node, testbed),
-        "wrong clock": partial(wrong_clock, testbed),
+        **node_faults(testbed),
         "kill leader": partial(faults.kill_broker, faults.leader),
         "pause leader": partial(faults.pause_broker, faults.leader),
         "kill controller": partial(faults.kill_broker, kafka.controller),

@@ -10,7 +10,7 @@ from harness import wait_or_fail
 from .disk import Disk
 from .history import History
 from .node import Node
-from .testbed import Fault, Testbed, flip_bit, kill_node, pause_node, wrong_clock
+from .testbed import Fault, Testbed, flip_bit, node_faults
 
 
 def build(
@@ -50,9 +50,7 @@ def build(
         cut_power(tears=False)
 
     return testbed, {
-        "kill node": partial(kill_node, testbed),
-        "pause node": partial(pause_node, testbed),
-        "wrong clock": partial(wrong_clock, testbed),
+        **node_faults(testbed),
         "full disk": partial(fail_writes, "full"),
         "failed fsync": fail_syncs,
         "power cut": partial(cut_power, tears=False),

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from random import Random
 
@@ -91,6 +92,14 @@ def wrong_clock(testbed: Testbed) -> None:
     node.start()
     if len(testbed.nodes) == 1:
         testbed.history.add("skew", began_at=began_at)
+
+
+def node_faults(testbed: Testbed) -> dict[str, Fault]:
+    return {
+        "kill node": partial(kill_node, testbed),
+        "pause node": partial(pause_node, testbed),
+        "wrong clock": partial(wrong_clock, testbed),
+    }
 
 
 def flip_bit(
