@@ -67,7 +67,7 @@ def parse() -> argparse.Namespace:
     add("--rounds", metavar="N", type=int, help="default: 3, or 1 with --brief")
     add("--binaries", metavar="DIR", type=Path, help="has rioni and examples/bare")
     add("--chart", metavar="FILE.svg", type=Path, help="also draw events a second")
-    # Between scripts/bench and this program.
+    # Only scripts/bench passes these.
     add("--print-build", action="store_true", help=argparse.SUPPRESS)
     add("--broker-pid", type=int, help=argparse.SUPPRESS)
     flags = parser.parse_args()
@@ -132,7 +132,7 @@ def measure(flags: argparse.Namespace) -> None:
 
 
 def interrupt_once(*_: object) -> None:
-    """Unwinding stops the nodes and drops the databases; a second signal would cut it short."""
+    """Ignores further SIGTERMs, which would interrupt the cleanup of nodes and databases."""
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     os.kill(os.getpid(), signal.SIGINT)
 

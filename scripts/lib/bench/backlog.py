@@ -19,7 +19,7 @@ NAME = "modes"
 PATH = f"/event-types/{NAME}/events"
 BATCH = 100
 CONNECTIONS = 32
-# An eid is this, and then the event's number.
+# An eid is this prefix followed by the event's number.
 EID = "00000000-0000-4000-8000-"
 NUMBER = re.compile(rb'"eid":"%s(\d{12})"' % EID.encode())
 
@@ -31,7 +31,7 @@ Post = tuple[bytes, Headers]
 def batches(
     orders: Orders, count: int, convert: Callable[[Event], Event] = lambda event: event
 ) -> list[bytes]:
-    """Made before any clock starts. Event n is the sample's event n, counting in a circle."""
+    """Encodes the batches ahead of the measurement, cycling through the sample's events."""
     templates = [
         encode(convert(e | {"metadata": e["metadata"] | {"eid": EID}})).split(
             EID.encode()
@@ -66,7 +66,7 @@ def publish(node: Node, posts: list[Post]) -> None:
 
 
 def read(node: Node, count: int, accept: str = "*/*", **query: str) -> bytes:
-    """The text of a low-level stream from the beginning, which ends after `count` events."""
+    """Returns the text of a low-level stream of the first `count` events."""
     headers = {"X-Nakadi-Cursors": begin_cursors(range(PARTITIONS)), "Accept": accept}
     limits = {"batch_limit": min(READ_BATCH, count), "stream_limit": count}
     path = f"{PATH}?{urlencode(limits | {'stream_timeout': TIMEOUT_S} | query)}"

@@ -21,7 +21,7 @@ class Consumers:
         self.counts: list[int] = []
 
     async def open(self, requests: Iterable[tuple[str, bytes]]) -> None:
-        """Takes paths with bodies; an empty body makes a GET. Returns once all have a 200."""
+        """Opens a stream for each path and body. An empty body makes the request a GET."""
         waiting = iter(requests)
 
         async def open_next() -> None:

@@ -1,4 +1,7 @@
-"""A backlog through a queue and through a webhook, timed from the first delivery until the bus has settled the last, and the replay of one that was rejected."""
+"""Measures queues, webhooks and the replay of dead letters.
+
+A delivery is timed from its first event until the node has settled the last.
+"""
 
 import asyncio
 import re
@@ -110,7 +113,7 @@ def queue(setup: Setup) -> list[Row]:
 
 
 def _settle(node: Node, path: str, count: int, action: str) -> None:
-    """Receives each of so many events once, and gives it the action."""
+    """Receives `count` events, each exactly once, and acknowledges them with `action`."""
     request, texts, left = encode({"max_events": 1000, "wait_seconds": 30}), [], count
     with node.connect() as connection:
         while left > 0:

@@ -1,4 +1,4 @@
-"""Runs `rioni bench` or the bare Kafka clients, and notes who spent CPU in each phase."""
+"""Runs `rioni bench` or the bare Kafka clients, and records each process's CPU time by phase."""
 
 import json
 import subprocess
@@ -47,7 +47,7 @@ class Phase:
     cpu_us: dict[str, float]
 
 
-# By name: publish and read, or live.
+# The phases by name: "publish" and "read", or "live".
 Run = dict[str, Phase]
 
 

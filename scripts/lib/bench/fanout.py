@@ -35,7 +35,7 @@ async def _fetched(
                 asyncio.to_thread(writer.call, "POST", PATH, batch),
                 asyncio.sleep(BATCH / RATE),
             )
-            # A socket that closes takes its count with it.
+            # A closed socket's count is lost, so the counts are sampled along the way.
             if number % 50 == 0:
                 latest |= await asyncio.to_thread(sockets)
         await consumers.receive(events)

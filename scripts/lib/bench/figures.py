@@ -1,4 +1,4 @@
-"""Rounds, their medians, and the rows that they become."""
+"""Runs rounds of a measurement, and summarises them as figures and rows."""
 
 import statistics
 from collections.abc import Callable, Iterable, Mapping
@@ -27,11 +27,11 @@ class Row:
     target: str
     value: float
     unit: str
-    # None where there is no target, or it needs a peer.
+    # None if there is no target, or if the target compares with a peer that was not run.
     holds: bool | None
     # The figures that the value is made of.
     spread: dict[str, Figure]
-    # Figures that explain it.
+    # Further figures, for the table of details.
     parts: dict[str, Figure] = field(default_factory=dict)
     note: str = ""
 
@@ -53,7 +53,7 @@ def ratio(numerator: Figure, denominator: Figure) -> float:
 def alternate(
     rounds: int, candidates: Mapping[str, Callable[[], T]]
 ) -> dict[str, list[T]]:
-    """Runs each once a round. The order turns around, so that none always goes first."""
+    """Runs each candidate once a round. The order alternates, so that none always goes first."""
     results: dict[str, list[T]] = {name: [] for name in candidates}
     for done in range(rounds):
         for name in reversed(results) if done % 2 else results:

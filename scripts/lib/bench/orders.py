@@ -1,4 +1,4 @@
-"""The driver's event type and events, for the loads that it cannot make itself."""
+"""The event type and events of `rioni bench`, for the loads that Python drives."""
 
 import json
 from collections.abc import Iterator
@@ -44,7 +44,7 @@ class Orders:
 def subscriptions(
     node: Node, event_type: str, count: int, **fields: object
 ) -> Iterator[list[str]]:
-    """Yields their paths."""
+    """Yields the paths of `count` new subscriptions."""
     shared = {"owning_application": "bench", "event_types": [event_type]} | fields
     bodies = (shared | {"consumer_group": f"group-{n}"} for n in range(count))
     created = node.call_all([("POST", "/subscriptions", body) for body in bodies])
@@ -55,7 +55,7 @@ def subscriptions(
 
 @contextmanager
 def _deleting(node: Node, paths: list[str]) -> Iterator[None]:
-    """Leaves no topic on a broker that outlives the run. A failure here hides no other."""
+    """Deletes the paths afterwards, since the broker may outlive the run."""
     try:
         yield
     finally:
@@ -67,7 +67,7 @@ def _deleting(node: Node, paths: list[str]) -> Iterator[None]:
 
 @cache
 def sample(setup: Setup) -> Orders:
-    """Reads back a short run, so that the schema and the events are written down only once."""
+    """Reads back a short run, so that only `rioni bench` defines the schema and the events."""
     with setup.embedded_node() as node:
         run_rioni(setup, node, Load(SAMPLE_EVENTS), "--name=sample", "--keep")
         stored = node.call("GET", "/event-types/sample")
@@ -84,7 +84,7 @@ def sample(setup: Setup) -> Orders:
 
 
 def _require_enrichment_and_validation(node: Node, event: dict[str, Any]) -> None:
-    """The driver's event type must enrich and validate, or the figures would flatter."""
+    """Without either, the figures would be too good."""
     if "received_at" not in event["metadata"]:
         raise CheckError("the benchmark's events are not enriched")
     sent = {key: event["metadata"][key] for key in ("eid", "occurred_at")}

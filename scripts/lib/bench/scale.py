@@ -20,7 +20,7 @@ from .throughput import warm_broker
 # the read cache, read-ahead, and four times the buffer of the one stream.
 BUDGET_MIB = 256 + 256 + 64 + 64 + 4 * 16
 
-# A node at one size, and a run on it that gives the gateway's microseconds for each event.
+# A node at one size, and a function that returns its CPU microseconds for each event.
 Case = tuple[Node, Callable[[], float]]
 
 
@@ -91,7 +91,7 @@ def _event_types(setup: Setup, name: str, size: int, backend: str) -> list[Row]:
             node.call_all(
                 [("POST", "/event-types", orders.definition(n, 1)) for n in names]
             )
-            # The first publish to a type is not like the others.
+            # The first publish to a type costs more, so it is not measured.
             node.call_all(load[:count])
             yield node, run
             if backend == KAFKA:

@@ -1,4 +1,4 @@
-"""What a run has to work with, and fresh buses made of it."""
+"""The programs, the broker and the sizes of a run."""
 
 from contextlib import AbstractContextManager
 from dataclasses import dataclass

@@ -47,7 +47,7 @@ async def _measure_usage(
     requests: list[tuple[str, bytes]],
     batches: list[bytes],
 ) -> list[Usage]:
-    """Looks at the node with a few streams and with all, once each stream has had a batch."""
+    """Measures the node with a few streams and with all, once each stream has had a batch."""
     few = setup.sizes.few_streams
     seen = []
     async with aclosing(consumers):

@@ -49,7 +49,7 @@ def _rate(runs: list[Run], phase: str) -> Figure:
 def _compare(
     runs: dict[str, list[Run]], phase: str, name: str, measure: str, least: float
 ) -> Row:
-    """The first contestant's rate as a share of the second's."""
+    """Reports the first candidate's rate as a share of the second's."""
     phases = {who: [run[phase] for run in each] for who, each in runs.items()}
     rates, costs = rates_and_costs(phases)
     value = ratio(*rates.values())

@@ -1,4 +1,4 @@
-"""Keys, CloudEvents, filters and Server-Sent Events, each beside the plain way under the same driver."""
+"""Compares keys, CloudEvents, filters and Server-Sent Events with plain publishing or reading."""
 
 import statistics
 from collections.abc import Callable
@@ -47,7 +47,7 @@ def _publish(setup: Setup, node: Node, posts: list[Post]) -> Phase:
 
 
 def _require_replay(node: Node, body: bytes, headers: Headers) -> None:
-    """A bus that ignored the keys would flatter the figure."""
+    """If the node ignored the keys, the figure would be too good."""
     with node.connect() as connection:
         reply = exchange(connection, "POST", backlog.PATH, body, headers)
     if reply.headers["Idempotent-Replayed"] != "true":

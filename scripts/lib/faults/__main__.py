@@ -92,7 +92,7 @@ def run_seeds(flags: argparse.Namespace, work: Path, name: str, build: Build) ->
 
 def main() -> int:
     flags, total = parse(), Result()
-    # scripts/faults has put the shims here, and has started Postgres.
+    # scripts/faults has built the preloaded libraries here, and has started Postgres.
     work = Path(os.environ["RIONI_SERVICES_DIR"])
     binary = (flags.binary or Path(os.environ["RIONI_FAULTS_BINARY"])).resolve()
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -1,4 +1,4 @@
-"""One seed on one back end: clients at work, fault after fault, and the verdict."""
+"""Runs one seed on one back end: starts the clients, injects the faults and checks the history."""
 
 import time
 from collections import Counter
@@ -61,7 +61,7 @@ def run(testbed: Testbed, faults: dict[str, Fault], count: int | None) -> Result
 
 
 def _inject(testbed: Testbed, name: str, fault: Fault, counts: Counter[str]) -> bool:
-    """False if service does not return."""
+    """Returns False if service does not recover."""
     random, history = testbed.random, testbed.history
     node, began = random.choice(testbed.nodes), history.now()
     partitions = min(5 + counts["repartitionings"], MAX_PARTITIONS)
@@ -89,7 +89,7 @@ def _inject(testbed: Testbed, name: str, fault: Fault, counts: Counter[str]) -> 
     history.add("note", fault=name, change=change)
     with ThreadPoolExecutor(1) as pool:
         changing = pool.submit(node.retry, *changes[change]) if change else None
-        # So that the fault meets the change at any of its steps.
+        # A random delay lets the fault hit any step of the change.
         time.sleep(random.uniform(0, 0.2))
         fault()
         lasted = history.now() - began
@@ -135,7 +135,7 @@ def _judge(testbed: Testbed, result: Result) -> Result:
 
 
 def _count_modes(run: Run) -> Counter[str]:
-    """Shows how much the modes' checks had to judge."""
+    """Counts the cases that each mode's checks covered."""
     counts: Counter[str] = Counter()
     for outcome in ("acknowledged", "unknown"):
         sent = (zip(each["events"], each["outcomes"]) for each in run.of["keyed"])

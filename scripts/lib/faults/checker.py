@@ -47,7 +47,7 @@ def _copies(run: Run) -> Iterator[Violation]:
 
 
 def _order(run: Run) -> Iterator[Violation]:
-    """An event that was sent after another was acknowledged, or after it in its batch, follows it."""
+    """A publisher's acknowledged events must be stored in the order in which it sent them."""
     attempts = [(str(sent["node"]), sent) for sent in run.of["publish"]]
     attempts += [(sent["publisher"], sent) for sent in run.of["keyed"]]
     batch_of = {
@@ -87,7 +87,7 @@ def _order(run: Run) -> Iterator[Violation]:
 
 
 def _contents(run: Run) -> Iterator[Violation]:
-    """A batch is the stretch of the log that ends at its cursor."""
+    """A batch must equal the events of the log that end at its cursor."""
     for receipt in run.of["receipt"]:
         partition, offset, events = (
             receipt[k] for k in ("partition", "offset", "events")
@@ -100,7 +100,7 @@ def _contents(run: Run) -> Iterator[Violation]:
 
 
 def _cursors(run: Run) -> Iterator[Violation]:
-    """A cursor is at least where a commit or a look had it before the question was sent."""
+    """A polled cursor must not be behind a commit or a poll that ended before it was asked for."""
     known = [
         (c["at"], c["partition"], c["offset"])
         for c in run.of["commit"]
@@ -122,7 +122,7 @@ def _cursors(run: Run) -> Iterator[Violation]:
 
 
 def _skips(run: Run) -> Iterator[Violation]:
-    """Every offset is delivered, and no later than a committed cursor is seen past it."""
+    """Every event must be delivered, and before a committed cursor is seen to pass it."""
     delivered_at: dict[tuple[str, int], float] = {}
     for receipt in run.of["receipt"]:
         end = run.count_through(receipt["partition"], receipt["offset"])
@@ -144,7 +144,7 @@ def _skips(run: Run) -> Iterator[Violation]:
 
 
 def recovery_s(run: Run, healed: Record) -> float | None:
-    """How long until every node had taken a batch, the subscription had delivered these, and each mode worked."""
+    """Returns the seconds until a new batch from each node was delivered and every mode worked."""
     since, times = healed["at"], []
     for node in range(healed["nodes"]):
         whole = (
@@ -166,7 +166,7 @@ def recovery_s(run: Run, healed: Record) -> float | None:
 
 
 def _resumed_at(run: Run, mode: str, since: float) -> float | None:
-    """When it first had an event that was sent after `since`."""
+    """Returns when the mode first handled an event that was sent after `since`."""
     new = [
         sent for sent in run.of["publish"] + run.of["keyed"] if sent["sent_at"] > since
     ]

@@ -21,7 +21,7 @@ from .run import Run, position
 from .workload import Workload
 
 LONG_MS, SHORT_MS = 3_600_000, 4000
-# For the cleaner to show itself. A fault can outlast this, and the next event type starts over.
+# How long to wait for the cleaner. If a fault outlasts this, the next event type tries again.
 CLEANER_S = 20
 # Each event type starts with one of these strategies and retentions.
 VARIANTS = (
@@ -34,7 +34,7 @@ EXTRA_ROUNDS = 2
 
 
 def change_cleanup(workload: Workload, random: Random) -> None:
-    """After the last fault it goes on only if the cleaner has not been seen at work."""
+    """Continues after the last fault only if no compaction or no expiry has been seen yet."""
     extra_rounds = EXTRA_ROUNDS
     for number, (strategy, retention_ms) in enumerate(itertools.cycle(VARIANTS)):
         if workload.stop_publishing.is_set():
@@ -63,7 +63,7 @@ class CleanupCycle:
         try:
             time.sleep(2)
             self._define("PUT", self.path, "compact_and_delete", LONG_MS)
-            # Long enough for a short retention to take the earlier events, had it stayed in force.
+            # A short retention that wrongly stayed in force would expire the earlier events now.
             time.sleep(SHORT_MS / 1000)
             self._read_until(lambda seen: seen.compacted > 0)
             self._define("PUT", self.path, "compact_and_delete", SHORT_MS)
@@ -76,7 +76,7 @@ class CleanupCycle:
     def _retry(
         self, method: str, path: str, body: object, statuses: tuple[int, ...]
     ) -> list[Reply]:
-        """On any node, since a fault may hold one for long."""
+        """Picks a node for each attempt, since a fault may block one for long."""
         replies: list[Reply] = []
 
         def succeeds() -> bool:
@@ -118,7 +118,7 @@ class CleanupCycle:
         )
 
     def _publish(self, random: Random) -> None:
-        """Learns from a refusal that events need a compaction key now, or on this node do not yet."""
+        """Toggles compaction keys after each 422, since nodes see the change at different times."""
         has_keys, history = False, self.workload.history
         for number in itertools.count():
             if self.is_finished.wait(0.1):
@@ -160,7 +160,7 @@ class CleanupCycle:
         wait_until(CLEANER_S, lambda: self.workload.stop.is_set() or read_and_judge())
 
     def _read(self) -> list[int] | None:
-        """All that the log has. None if the reading did not get to its end."""
+        """Returns the numbers of all events in the log, or None if the read was cut short."""
         node = self.random.choice(self.workload.nodes)
         listed = self.workload.attempt(node, "GET", f"{self.path}/partitions")
         if listed.status != 200:

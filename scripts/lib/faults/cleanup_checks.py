@@ -14,11 +14,11 @@ State = Literal["kept", "compacted", "expired", "lost"]
 
 @dataclass(frozen=True)
 class Evidence:
-    """How many events the checks had to judge."""
+    """How many events the checks covered."""
 
     compacted: int
     expired: int
-    # From before compaction was turned on, and still there when the cleaner had compacted others.
+    # Events from before compaction was turned on that remained after others were compacted.
     outlived_the_change: int
 
 
@@ -52,7 +52,7 @@ def evidence(run: Run) -> Evidence:
 
 
 def _reads(run: Run) -> Iterator[tuple[Record, list[tuple[Record, State]]]]:
-    """Each reading of a log, with the fate of each event that was acknowledged before it."""
+    """Yields each read of a log, with the state of each event that was acknowledged before it."""
     published: dict[str, list[Record]] = defaultdict(list)
     for sent in run.of["stocked"]:
         published[sent["type"]].append(sent)
@@ -79,7 +79,7 @@ def _reads(run: Run) -> Iterator[tuple[Record, list[tuple[Record, State]]]]:
 
 
 def _expiry_horizon(run: Run, read: Record) -> float:
-    """Events that were sent before this time may have expired when the reading ended."""
+    """Events that were sent before this time may have expired when the read ended."""
     changes = [each for each in run.of["retention"] if each["type"] == read["type"]]
     horizons = [-inf]
     for number, change in enumerate(changes):

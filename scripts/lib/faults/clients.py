@@ -1,4 +1,4 @@
-"""Publishers and subscribers that carry on through faults, and write down all that they see."""
+"""Publishers and subscribers that keep running through faults, and record what they see."""
 
 import itertools
 import time
@@ -53,7 +53,7 @@ class Clients(Workload):
     def finish(self) -> None:
         """Lets the subscriptions drain, and records the log and the dead letters."""
         self.stop_publishing.set()
-        # What is still unsettled or undelivered after this, or cannot be read below, the checker reports.
+        # Timeouts here are not errors: the checker reports whatever is then missing.
         wait(self.publishers, DRAIN_S)
         paths = [self.path, *self.modes.values()]
         wait_until(DRAIN_S, lambda: all(map(self._is_drained, paths)))
@@ -88,7 +88,7 @@ class Clients(Workload):
                     self.history.add(
                         "stored", **cursor, event=event["id"], total=event["total"]
                     )
-                # A transaction's marker takes an offset, which only a keep-alive names.
+                # The last offset may be a transaction marker, which only a keep-alive reports.
                 if end == cursor["offset"]:
                     del ends[cursor["partition"]]
                 if not ends:
@@ -147,7 +147,7 @@ class Clients(Workload):
     def _handle(
         self, path: str, batch: dict[str, Any], stream: dict[str, str], random: Random
     ) -> bool:
-        """Commits through any node. False if the stream is of no more use."""
+        """Commits through any node. Returns False if the stream must be reopened."""
         if "events" not in batch:
             return True
         place = {key: batch["cursor"][key] for key in ("partition", "offset")}

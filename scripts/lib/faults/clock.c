@@ -1,4 +1,4 @@
-// Preloaded into Rioni, it sets the time of day off by CLOCK_SKEW_S seconds.
+// Preloaded into Rioni, it shifts the time of day by CLOCK_SKEW_S seconds.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <pthread.h>

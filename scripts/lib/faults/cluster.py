@@ -1,4 +1,4 @@
-"""Three nodes on three brokers and Postgres, and the faults of each and of the links between."""
+"""Three nodes on three brokers and Postgres, with faults of the processes and their links."""
 
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -140,7 +140,7 @@ class Faults:
                 start()
 
     def links_to_kafka(self) -> list[Link]:
-        """Those of one node, or those to one broker."""
+        """Chooses either one node's links or the links to one broker."""
         random = self.testbed.random
         if random.random() < 0.5:
             return self.kafka.links_of(random.randrange(NODES))

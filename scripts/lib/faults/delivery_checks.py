@@ -9,7 +9,7 @@ from .run import Place, Run, Violation, place_of
 
 
 class Mode:
-    """One subscription: what it is owed, and what it got."""
+    """The events that one subscription should get, and those that it got."""
 
     def __init__(self, run: Run, mode: Record) -> None:
         self.name, self.kind, above = mode["name"], mode["kind"], mode["above"]
@@ -27,7 +27,7 @@ class Mode:
         self.accepted = self._accepted()
 
     def places(self, delivery: Record) -> list[Place]:
-        """A delivery is the stretch of the owed events that ends at its cursor."""
+        """Returns the places of the expected events that end at the delivery's cursor."""
         expected = self.in_order[delivery["partition"]]
         end = bisect_right(expected, place_of(delivery))
         return expected[max(end - len(delivery["events"]), 0) : end]
@@ -92,7 +92,7 @@ def _unsettled(mode: Mode) -> Iterator[Violation]:
 
 
 def _settlements(mode: Mode) -> Iterator[Violation]:
-    """An accept or a reject that was answered `done` is the end of its event."""
+    """An accept or a reject that was answered `done` settles its event for good."""
     settled: dict[Place, Record] = {}
     for ack in mode.acks:
         if ack["result"] == "done" and ack["action"] in ("accept", "reject"):
@@ -128,7 +128,7 @@ def _order(mode: Mode) -> Iterator[Violation]:
 
 
 def _activity(mode: Mode, stored: int) -> Iterator[Violation]:
-    """The other rules hold of an empty log too, and of a bus that parks everything."""
+    """Requires some activity, since an empty log or parking everything passes the other rules."""
     done = {"accepted": bool(mode.accepted)}
     if mode.kind == "stream":
         done["filtered out"] = len(mode.expected) < stored

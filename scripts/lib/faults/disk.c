@@ -1,6 +1,6 @@
-// Preloaded into Rioni, it stands for the disk under DISK_DIR. It keeps a journal of writes and
-// syncs, from which disk.py works out what a power cut leaves. While a file of its name is in
-// DISK_CONTROL, a fault is on: "full", "failing" or "stalled".
+// Preloaded into Rioni, it simulates the disk under DISK_DIR. It keeps a journal of writes and
+// syncs, from which disk.py works out what a power cut leaves. A fault is on while DISK_CONTROL
+// has a file named after it: "full", "failing" or "stalled".
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>

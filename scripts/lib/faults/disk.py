@@ -1,4 +1,4 @@
-"""The embedded store's disk, as the preloaded disk.c shows it."""
+"""Controls the preloaded disk.c, and simulates power cuts from its journal."""
 
 import struct
 from collections import defaultdict
@@ -10,7 +10,7 @@ from random import Random
 ENTRY = struct.Struct("=c31sqq")
 SECTOR = 512
 
-# An offset with the bytes written there, or a size to cut the file to.
+# An offset and the bytes written there, or a size and None for a truncation.
 Change = tuple[int, bytes | None]
 
 

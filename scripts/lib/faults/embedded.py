@@ -25,7 +25,7 @@ def build(
     testbed = Testbed([node], history, random, shims)
 
     def cut_power(*, tears: bool) -> None:
-        # So that the cut finds writes that wait for their sync.
+        # Stalling the disk leaves unsynced writes for the power cut to drop.
         with disk.fault("stalled"):
             time.sleep(0.3)
             node.process.kill()
@@ -44,7 +44,7 @@ def build(
                 wait_or_fail("a write to fail", 30, has_write_failed)
 
     def fail_syncs() -> None:
-        """What a failed sync has lost shows only after the cache is gone."""
+        """Ends with a power cut, since the page cache hides what a failed sync has lost."""
         fail_writes("failing")
         testbed.wait_out_fault()
         cut_power(tears=False)

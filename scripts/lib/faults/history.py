@@ -1,4 +1,4 @@
-"""What the clients sent, were told, received and committed: all that the checker may read."""
+"""The record of the clients' requests and replies, which is the checker's only input."""
 
 import json
 import threading
@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import Any, Literal
 
-# One line of the file. Its "is" is one of the following, and its "at" when it was written.
+# One line of the file. "at" is the time of writing, and "is" is one of these kinds:
 #   publish  node, sent_at, events, outcomes: one attempt at one batch
 #   keyed    publisher, key, sent_at, status, events, outcomes: the same, with a key
 #   receipt  partition, offset, events: the plain subscription's batch
@@ -22,8 +22,8 @@ from typing import Any, Literal
 #   remaining type, sent_at, events: its whole log
 #   skew     began_at: the embedded log's clock was wrong until now
 #   healed   fault, nodes, modes
-#   probe    fault, claim, holds: what one fault's own check saw
-#   note     anything, for people
+#   probe    fault, claim, holds: the result of a check that belongs to one fault
+#   note     free-form fields, which the checker ignores
 #   stored   partition, offset, event, total: the log, read at the end
 Record = dict[str, Any]
 

@@ -119,7 +119,7 @@ class Kafka:
         return [broker.client_links[node] for broker in self.brokers]
 
     def partitions(self, topic: str) -> list[dict[str, Any]]:
-        """Each with its `leader` and `isrs`. Empty if Kafka does not say."""
+        """Returns each partition's `leader` and `isrs`, or nothing if Kafka does not reply."""
         servers = ",".join(f"{HOST}:{broker.direct_port}" for broker in self.brokers)
         command = ["kcat", "-L", "-J", "-b", servers, "-t", topic]
         done = subprocess.run(command, capture_output=True, check=False, timeout=30)
@@ -130,7 +130,7 @@ class Kafka:
         )
 
     def in_sync(self, topic: str) -> set[int]:
-        """The numbers of in-sync replicas that occur among its partitions."""
+        """Returns the distinct counts of in-sync replicas among the topic's partitions."""
         return {len(partition["isrs"]) for partition in self.partitions(topic)}
 
     def controller(self) -> Broker:
@@ -144,7 +144,7 @@ class Kafka:
         return self.brokers[int(newest["leaderId"])]
 
     def delete_topic(self, topic: str) -> None:
-        """Version 1 of DeleteTopics, which spares starting a JVM."""
+        """Sends DeleteTopics version 1 directly, to avoid starting a JVM."""
         name = topic.encode()
         request = struct.pack(
             f">hhihih{len(name)}si", 20, 1, 0, -1, 1, len(name), name, 20_000

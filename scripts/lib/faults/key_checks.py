@@ -20,7 +20,7 @@ def check_keys(run: Run) -> Iterator[Violation]:
         elif not found and "acknowledged" in outcomes:
             yield Violation("lost", detail)
 
-    # Nothing expires in a run, so the bus has no excuse for not knowing.
+    # No key expires during a run, so each must get a 200 in the end.
     settled = {sent["key"] for sent in run.of["keyed"] if sent["status"] == 200}
     for key in sorted({sent["key"] for sent in run.of["keyed"]} - settled):
         yield Violation("key stuck", f"no repeat of {key} got a 200")

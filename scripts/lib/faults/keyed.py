@@ -19,7 +19,7 @@ def publish_with_keys(workload: Workload, publisher: str, random: Random) -> Non
             order(f"{publisher}-{number}", poison=number % POISON_EVERY == 0)
             for number in itertools.islice(numbers, random.randint(1, 8))
         ]
-        # As if the reply had been lost on its way back.
+        # Some batches are sent again after their 200, as if the reply had been lost.
         for _ in range(2 if batch % REPEAT_EVERY == 0 else 1):
             while not _attempt(
                 workload, publisher, f"{publisher}-{batch}", events, random
@@ -42,7 +42,7 @@ def _attempt(
         f"{TYPE_PATH}/events",
         events,
         headers={"Idempotency-Key": key},
-        # Impatient, so that a repeat meets a first attempt that is under way, or frozen.
+        # A short timeout makes the repeat overlap a first attempt that is running or paused.
         timeout=0.005 if random.random() < 0.1 else 2,
     )
     workload.history.add(
@@ -54,5 +54,5 @@ def _attempt(
         events=[event["id"] for event in events],
         outcomes=outcomes(reply, len(events)),
     )
-    # A 410 says that the bus cannot know, and no repeat will change that.
+    # A 410 means that the outcome is unknown for good, so a repeat is pointless.
     return reply.status in (200, 410)

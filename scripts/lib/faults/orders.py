@@ -1,4 +1,4 @@
-"""The event type that all clients share, its events, and what a reply says of them."""
+"""The event type that all clients share, its events, and the outcomes of publishing them."""
 
 from zlib import crc32
 
@@ -14,7 +14,7 @@ LARGE = 150
 
 
 def order(name: str, *, valid: bool = True, poison: bool = False) -> dict[str, object]:
-    """No consumer of a queue or a webhook accepts poison, and no filter keeps it out."""
+    """A poison event passes every filter, and no queue worker or webhook accepts it."""
     total = LARGE + 1 if poison else crc32(name.encode()) % 200
     return {"id": name, "valid": valid, "poison": poison, "total": total}
 
@@ -31,7 +31,7 @@ def definition(name: str, partitions: int | None) -> dict[str, object]:
 
 
 def outcomes(reply: Reply, count: int) -> list[Outcome]:
-    """Takes each reply at its word, so that one which denies a write is held to that."""
+    """Believes the reply, so that the checker reports a denied write that was stored."""
 
     def of_item(item: dict[str, str]) -> Outcome:
         if item["publishing_status"] == "submitted":

@@ -28,7 +28,7 @@ class Postgres:
 
     @contextmanager
     def paused(self) -> Iterator[list[int]]:
-        """The postmaster goes first, so that it starts nothing behind the others' backs."""
+        """Stops the postmaster first, so that it cannot start new children meanwhile."""
         master = int((self.data / "postmaster.pid").read_text().split()[0])
         os.kill(master, signal.SIGSTOP)
         children = Path(f"/proc/{master}/task/{master}/children").read_text().split()
@@ -49,7 +49,7 @@ class Postgres:
         command = [*owner, str(server.with_name("pg_ctl")), "start", "--wait"]
         command += ["--pgdata", str(self.data), "--log", str(self.home / "log")]
 
-        # It refuses for as long as a process of the killed server is left.
+        # pg_ctl fails while a process of the killed server remains.
         def starts() -> bool:
             done = subprocess.run(
                 command,

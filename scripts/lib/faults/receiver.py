@@ -1,4 +1,4 @@
-"""The webhooks' endpoint, on loopback. It fails now and then, and always for poison."""
+"""The webhooks' endpoint, on loopback. It fails at random, and for every poison event."""
 
 import json
 import threading
@@ -53,7 +53,7 @@ class _Handler(BaseHTTPRequestHandler):
         events = body if isinstance(body, list) else [body]
         draw = self.server.random.random()
         accepted = draw > FAILURE_SHARE and not any(e["poison"] for e in events)
-        # Before the reply, so that the history has the requests in their causal order.
+        # Recording before the reply keeps the requests in causal order.
         self.server.history.add(
             "delivery",
             mode=self.path.lstrip("/"),

@@ -1,4 +1,4 @@
-"""A history, sorted for the checker. An event is named "PUBLISHER-NUMBER"."""
+"""A history, indexed for the checker. An event is named "PUBLISHER-NUMBER"."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -32,7 +32,7 @@ class Run:
         self.of: dict[str, list[Record]] = defaultdict(list)
         for record in records:
             self.of[record["is"]].append(record)
-        # For each partition, in the order in which it was read.
+        # Each partition's events, in the order in which they were read.
         self.log: dict[str, list[tuple[Position, str]]] = defaultdict(list)
         for row in self.of["stored"]:
             self.log[row["partition"]].append((position(row["offset"]), row["event"]))

@@ -32,7 +32,7 @@ def poll(time: float, offset: str) -> Record:
 
 
 def stored(*events: str) -> list[Record]:
-    """Capitals pass a filter."""
+    """Events with upper-case names pass the filter."""
     return [
         {"is": "stored", "at": 99, "partition": "0", "offset": at(n), "event": event}
         | {"total": 200 if event.isupper() else 0}
@@ -317,7 +317,7 @@ ALLOWED |= {
 }
 
 CAUGHT += [
-    # Compaction reaches back: it drops records without a key, or goes by their partition keys.
+    # Compaction wrongly drops earlier events, for having no key or by their partition keys.
     ("lost", [*LONG, remaining(9, 5, 6), *EXPIRY]),
     ("lost", [*LONG, remaining(9, 2, 5, 6), *EXPIRY]),
     ("lost", [*LONG, remaining(9, 1, 2, 4, 6), *EXPIRY]),

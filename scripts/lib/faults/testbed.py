@@ -1,4 +1,4 @@
-"""What a fault has to work with, and the faults that both back ends share."""
+"""The nodes under test, and the faults that both back ends share."""
 
 import json
 import time
@@ -22,13 +22,13 @@ class Testbed:
     nodes: list[Node]
     history: History
     random: Random
-    # Has disk.so and clock.so.
+    # The directory of disk.so and clock.so.
     shims: Path
     # The fault under way.
     fault: str = ""
 
     def wait_out_fault(self) -> None:
-        """Mostly a few seconds, and now and then longer than any lease."""
+        """Sleeps while a fault lasts: usually a few seconds, sometimes longer than any lease."""
         if len(self.nodes) == 1:
             time.sleep(self.random.uniform(0.3, 1.5))
         else:
@@ -40,7 +40,7 @@ class Testbed:
 
     @contextmanager
     def spare_type(self, creator: Node | None = None) -> Iterator[str]:
-        """An event type for a fault that destroys events by its nature. Yields its path."""
+        """Yields the path of a temporary event type, for a fault that destroys events."""
         name = f"spare-x{self.random.getrandbits(32):x}"
         (creator or self.nodes[0]).retry(
             "POST", "/event-types", definition(name, 1), also=409
@@ -49,12 +49,12 @@ class Testbed:
         self.nodes[0].retry("DELETE", f"/event-types/{name}", also=404)
 
 
-# It returns once the fault is healed.
+# Injects a fault, and returns once it is healed.
 Fault = Callable[[], None]
 
 
 def read_spare(node: Node, path: str) -> list[dict[str, str]]:
-    """Its first event, if that comes within a few seconds."""
+    """Returns the event type's first event, if it arrives within a few seconds."""
     query = "stream_limit=1&batch_flush_timeout=5&stream_timeout=5"
     with suppress(*BROKEN), node.stream(f"{path}/events?{query}", [0], 8) as reply:
         return [event for batch in batches(reply) for event in batch.get("events", [])]
@@ -107,12 +107,12 @@ def flip_bit(
     files: Callable[[], list[Path]],
     frozen: Callable[[], AbstractContextManager[None]],
 ) -> None:
-    """`still` keeps the files from being rewritten while they are changed."""
+    """`frozen` keeps the files from being rewritten while they are changed."""
     node, mark = (
         testbed.random.choice(testbed.nodes),
         f"{testbed.random.getrandbits(128):x}",
     )
-    # Long enough to have pages of its own, which no cache of a later write holds.
+    # The event fills pages of its own, so that no later write has them cached.
     event = {"id": "x" * 70_000 + f"@{mark}" + "x" * 70_000}
 
     def replace(old: str, new: str) -> int:

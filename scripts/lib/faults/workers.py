@@ -26,10 +26,10 @@ def work(workload: Workload, random: Random) -> None:
                 sent_at=sent_at,
                 events=[lease["event"]["id"]],
             )
-        # At the end, nobody should have to wait for a lease to run out.
+        # No lease is abandoned at the end, so that the queue drains quickly.
         is_unreliable = not workload.stop_publishing.is_set()
         if is_unreliable and random.random() < 0.02:
-            # So late that the events may be another worker's by now.
+            # Outlasts the lease, so that another worker may have the events.
             workload.stop_publishing.wait(random.uniform(2, 3))
         elif random.random() < 0.1:
             _acknowledge(workload, [(lease, "renew") for lease in leases], random)

@@ -1,4 +1,4 @@
-"""What the clients of one run share."""
+"""The nodes, history, threads and subscriptions that the clients of one run share."""
 
 import threading
 from collections.abc import Callable
@@ -33,7 +33,7 @@ class Workload:
         return reply
 
     def subscribe(self, **fields: object) -> str:
-        """Returns its path."""
+        """Returns the subscription's path."""
         created = self.nodes[0].retry(
             "POST", "/subscriptions", subscription(NAME, **fields)
         )
@@ -42,7 +42,7 @@ class Workload:
     def add_mode(
         self, name: str, kind: str, *, filtered: bool = False, **fields: object
     ) -> str:
-        """A subscription that the checker judges by its kind. Returns its path."""
+        """Creates a subscription that the checker judges by `kind`, and returns its path."""
         if filtered:
             fields["filter"] = f"event.total > {LARGE}"
         self.modes[name] = self.subscribe(consumer_group=name, **fields)

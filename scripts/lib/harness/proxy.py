@@ -1,4 +1,4 @@
-"""Links on loopback that can be cut, delayed or made to drop everything in silence."""
+"""TCP proxies on loopback that can be cut, delayed or made to drop all traffic."""
 
 import asyncio
 import struct
@@ -24,7 +24,7 @@ class Flow:
 
     def __init__(self, *ends: asyncio.StreamWriter) -> None:
         self.ends = ends
-        # As behind a firewall that has forgotten it: nothing passes ever again, and nobody is told.
+        # As after a firewall has dropped its state: all data is lost, and neither end is told.
         self.is_dead = False
         # The version of each of Kafka's produce requests in flight, by its correlation id.
         self.produces: dict[bytes, int] = {}
@@ -99,7 +99,7 @@ class Link:
                         else data
                     )
                     await sink.drain()
-        # The server is let go in the end, but a client never hears that its peer has gone.
+        # A dead flow still closes towards the server, but never towards the client.
         if is_request or not flow.is_dead:
             sink.close()
 
@@ -118,7 +118,8 @@ class Link:
             version := flow.produces.pop(frame[4:8], None)
         ) and self.fails_next_produce:
             self.fails_next_produce = False
-            # Size, id, tags and count; the topic's id or short name; count and partition.
+            # The error code follows the size, id, tags and topic count (10 bytes), the topic's
+            # id or short name, and the partition count and index (5 bytes).
             at = 10 + (16 if version >= 13 else frame[10]) + 5
             return frame[:at] + OUT_OF_ORDER_SEQUENCE.to_bytes(2) + frame[at + 2 :]
         return frame

@@ -30,7 +30,7 @@ def threads(pid: int) -> int:
 
 
 def received_bytes(pid: int, except_ports: set[int]) -> dict[str, int]:
-    """The kernel's count for each open TCP socket that has none of these ports at either end."""
+    """Returns the bytes received on each open TCP socket that uses none of `except_ports`."""
     table = subprocess.check_output(["ss", "-tinpHO"], text=True, timeout=30)
     counts = {}
     for line in table.splitlines():

@@ -42,7 +42,7 @@ def _publish_request(size: int) -> bytes:
 def _node_on_one_core(binary: Path, settings: dict[str, str]) -> Iterator[Node]:
     cores = os.sched_getaffinity(0)
     own = {max(cores)}
-    # The node inherits it.
+    # The node inherits the affinity.
     os.sched_setaffinity(0, own)
     with fresh_node(binary, EMBEDDED, **settings) as node:
         os.sched_setaffinity(0, cores - own or cores)

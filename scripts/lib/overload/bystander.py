@@ -63,7 +63,7 @@ def _judge(commits: list[Outcome], probes: list[Outcome]) -> list[Finding]:
     return [
         (
             f"the bystander's commits by status (0 is none): {dict(sorted(statuses.items()))}",
-            # 200 is a commit that a later one has overtaken.
+            # 200 means that a later commit arrived first.
             statuses.keys() <= {200, 204},
         ),
         (

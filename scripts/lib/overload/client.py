@@ -1,4 +1,4 @@
-"""A publisher that costs little enough to outrun a node."""
+"""An HTTP client that is cheap enough to overload a node."""
 
 import asyncio
 import time
@@ -83,7 +83,7 @@ class LoadClient:
     async def open_loop(
         self, request: bytes, rate: float, seconds: float
     ) -> list[asyncio.Task[Outcome]]:
-        """Keeps to its pace whatever the node does, and does not wait for the answers."""
+        """Sends at a fixed rate, without waiting for the replies."""
         start = time.monotonic()
         sent: list[asyncio.Task[Outcome]] = []
         while (elapsed := time.monotonic() - start) < seconds:

@@ -61,6 +61,6 @@ def zstd_blanks(mib: int) -> bytes:
 
 
 def heavy_schema() -> dict[str, Any]:
-    """It has 75 KB, and takes about 60 MiB compiled: each keyword keeps its path."""
+    """Its 75 KB compile to about 60 MiB, because each keyword keeps its path."""
     inner = {str(n): {"minLength": 1} for n in range(600)}
     return {"properties": {"k" * 50_000: {"properties": inner}}}

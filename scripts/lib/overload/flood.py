@@ -1,4 +1,4 @@
-"""The peak, five times the peak, and the way back."""
+"""Measures a node's peak rate, offers it five times that, and times its recovery."""
 
 import asyncio
 import time
@@ -24,7 +24,7 @@ RECOVERED_LATENCY_S = 0.5
 async def _peak(
     node: Node, client: LoadClient, publish: bytes
 ) -> tuple[float, float, int]:
-    """Batches a second, batches a CPU-second, and batches."""
+    """Returns the batches stored per second, per CPU-second and in total."""
     start, cpu = time.monotonic(), cpu_seconds(node.pid)
     outcomes = await client.closed_loop(publish, PEAK_IN_FLIGHT, PEAK_S)
     stored = sum(outcome.status == 200 for outcome in outcomes)
@@ -76,8 +76,8 @@ async def run(node: Node, publish: bytes, size: int) -> AsyncIterator[Finding]:
     )
     timely = sum(outcome.is_timely and outcome.ended_at <= end for outcome in outcomes)
     share, share_by_cpu = timely / (end - start) / peak, timely / cpu / peak_by_cpu
-    # Other work on the machine changes the first figure, and hardly the second. A node that
-    # sat idle would flatter the second, so the first has a floor too.
+    # Other work on the machine changes the first figure, and hardly the second. An idle node
+    # would still score well on the second, so the target is on the first.
     yield (
         (
             f"acknowledged within {DEADLINE_S:.0f} s: {share:.0%} of the peak per second "

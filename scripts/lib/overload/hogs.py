@@ -1,4 +1,4 @@
-"""An honest client beside slow senders, streams that nobody reads, and idle connections."""
+"""A normal client beside slow senders, streams that nobody reads, and idle connections."""
 
 import asyncio
 import socket
@@ -21,7 +21,7 @@ STREAM_BYTES = 32 * MIB
 SLOW_SENDERS = 64
 NON_READERS = 50
 BACKLOG_MIB = 24
-# Slow senders are told from others only after three seconds.
+# A node takes three seconds to recognise a slow sender.
 SETTLE_S = 5.0
 ROUNDS = 20
 FROM_BEGIN = f"X-Nakadi-Cursors: {begin_cursors([0])}"

@@ -1,4 +1,4 @@
-"""Holds a node with default flags to its memory budgets, with input that grows in it."""
+"""Checks the default memory budgets with input that expands inside the node."""
 
 import asyncio
 import gzip
@@ -23,7 +23,7 @@ from .hogs import FROM_BEGIN
 
 TOLERANCE = 1.5
 TIMEOUT_S = 300.0
-# Time for a node to do what it does unasked, such as reading ahead.
+# Time for a node's background work, such as reading ahead.
 SETTLE_S = 3.0
 EVENTS = 8
 EVENT_BYTES = 900_000
@@ -126,7 +126,7 @@ def _queue(node: Node) -> str:
 
 def _compressed_bodies(node: Node) -> str:
     path, outcomes = "/event-types/orders/events", []
-    # One is past the limit on a batch, and one is within it but no batch.
+    # 100 MiB is above the limit on a batch. 60 MiB is within it, but is not a valid batch.
     for mib in (100, 60):
         for name, body in [
             ("gzip", gzip.compress(b" " * mib * MIB)),

@@ -189,7 +189,7 @@ async def _locked_row(node: Node) -> list[Finding]:
 
 Neighbour = Callable[[Node], Coroutine[Any, Any, list[Finding]]]
 
-# With the back ends that each applies to. SQLite has no row locks.
+# Each neighbour has the back ends that it applies to. SQLite has no row locks.
 NEIGHBOURS: dict[str, tuple[Neighbour, list[str]]] = {
     "webhooks": (_webhooks, [EMBEDDED, KAFKA]),
     "dead-letters": (_dead_letters, [EMBEDDED, KAFKA]),

@@ -22,7 +22,7 @@ CUT_S = 0.5
 POLL_S = 0.05
 STALL_S = 120
 MIN_EVENTS = 2000
-# So that a short run cannot pass two faults, or its end, in one round trip.
+# Keeps a short run from skipping a fault, or finishing, within one round trip.
 ROUND_TRIPS_PER_FAULT = 4
 FULL_BATCH_EVENTS = 2000
 
@@ -63,7 +63,7 @@ class Relay:
         self.process.wait()
 
     def wait_for(self, target: Node, until: float) -> None:
-        """Returns when the target has so many events, or the relay has finished."""
+        """Returns when the target has `until` events, or the relay has finished."""
         copied, since = 0, time.monotonic()
         while copied < until and self.process.poll() is None:
             time.sleep(POLL_S)

@@ -1,4 +1,4 @@
-"""The event type that is relayed: filling it, and reading what a node has of it."""
+"""Fills the relayed event type, and counts and hashes a node's copy of it."""
 
 import hashlib
 import random
@@ -50,7 +50,7 @@ def fill(node: Node, count: int) -> None:
 
 
 def counts(node: Node) -> list[int]:
-    """Of each partition. There are none until the event type is made."""
+    """Returns each partition's number of events, or nothing before the event type exists."""
     if not any(each["name"] == "orders" for each in node.call("GET", "/event-types")):
         return []
     return node.event_counts("orders")
@@ -64,7 +64,7 @@ def _digest(node: Node, partition: int, count: int) -> str:
     with node.stream(f"{PATH}/events?{query}", [partition]) as reply:
         read = 0
         for line in reply:
-            # Without the framing, since batches may end at other events.
+            # The framing is left out, since two nodes may split the batches differently.
             events = line.partition(EVENTS_MEMBER)[2].rpartition(b"]")[0]
             if events:
                 digest.update(events + b",")
@@ -75,7 +75,7 @@ def _digest(node: Node, partition: int, count: int) -> str:
 
 
 def digests(node: Node) -> list[str]:
-    """Of each partition's events, byte for byte and in order."""
+    """Returns a digest of each partition's events, byte for byte and in order."""
     with ThreadPoolExecutor(2) as pool:
         return list(
             pool.map(lambda each: _digest(node, *each), enumerate(counts(node)))

@@ -1,4 +1,4 @@
-"""A link that is long but not narrow."""
+"""A link with high latency and unlimited bandwidth."""
 
 import asyncio
 import time
@@ -21,7 +21,7 @@ class DelayLine(Link):
     async def _serve(
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
-        # TCP's handshake.
+        # The TCP handshake takes one round trip.
         await asyncio.sleep(self.round_trip_s)
         await super()._serve(reader, writer)
 
