@@ -6,7 +6,7 @@ use rioni_model::{
 };
 use rioni_payload::{
     batch::{BatchError, BatchKind, Context, Prepared, prepare},
-    schema::{Envelope, Schema, Validator},
+    schema::{Schema, TypeSettings, Validator},
 };
 use serde_json::json;
 
@@ -39,7 +39,7 @@ impl OpenType {
             "created_at": NOW, "updated_at": NOW,
         }))
         .unwrap();
-        let envelope = Envelope {
+        let envelope = TypeSettings {
             name: &definition.name,
             category: definition.category,
             mode: definition.compatibility_mode,

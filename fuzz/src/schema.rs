@@ -7,7 +7,7 @@ use rioni_model::{
 };
 use rioni_payload::{
     batch::check_syntax,
-    schema::{Envelope, Schema, evolve},
+    schema::{Schema, TypeSettings, evolve},
 };
 use serde_json::Value;
 
@@ -19,7 +19,7 @@ pub fn run(input: &[u8]) -> bool {
         return false;
     };
     let settings = usize::from(settings.bytes().next().unwrap_or(0));
-    let envelope = Envelope {
+    let envelope = TypeSettings {
         name: &"shop.order".parse().unwrap(),
         category: Category::ALL[settings % 3],
         mode: CompatibilityMode::ALL[settings / 3 % 3],
@@ -59,7 +59,7 @@ fn parsed(text: &str) -> Option<Schema> {
     Some(schema)
 }
 
-fn is_accepted(schema: &Schema, envelope: Envelope) -> bool {
+fn is_accepted(schema: &Schema, envelope: TypeSettings) -> bool {
     if schema.accept(envelope).is_err() {
         return false;
     }

@@ -2,7 +2,7 @@
 
 use clap::{Args, value_parser};
 use rioni_bus::admin::QuotaLimits;
-use rioni_model::{access::Attribute, rights::Charter};
+use rioni_model::{access::Attribute, rights::StaticRights};
 
 #[derive(Args)]
 #[command(next_help_heading = "Authorization")]
@@ -53,8 +53,8 @@ pub struct AccessFlags {
 }
 
 impl AccessFlags {
-    pub fn charter(&self) -> Charter {
-        Charter {
+    pub fn static_rights(&self) -> StaticRights {
+        StaticRights {
             admins: self.admin.clone(),
             all_data_readers: self.all_data_reader.clone(),
             replicators: self.replicator.clone(),

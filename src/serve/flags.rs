@@ -289,7 +289,7 @@ impl Flags {
                 publishing: self.times.lease,
                 streaming: self.times.stream_lease,
             },
-            charter: self.access.charter().into(),
+            static_rights: self.access.static_rights().into(),
         }
     }
 

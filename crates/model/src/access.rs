@@ -77,10 +77,8 @@ pub fn checked_list(
         };
         let attribute = Attribute { data_type, value };
         if !seen.insert(attribute.clone()) {
-            faults.add(
-                field,
-                format!("lists {} twice", quoted(&attribute.to_string())),
-            );
+            let name = quoted(&attribute.to_string());
+            faults.add(field, format!("lists {name} twice"));
         }
         attributes.push(attribute);
     }

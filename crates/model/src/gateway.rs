@@ -108,11 +108,8 @@ impl Gateway {
     /// Sorted.
     pub fn blocked(&self, kind: BlacklistKind) -> Vec<String> {
         let prefix = blacklist_entry(kind, "");
-        self.blacklist
-            .iter()
-            .filter_map(|entry| entry.strip_prefix(&prefix))
-            .map(str::to_owned)
-            .collect()
+        let names = (self.blacklist.iter()).filter_map(|entry| entry.strip_prefix(&prefix));
+        names.map(str::to_owned).collect()
     }
 
     pub fn set_blocked(

@@ -39,7 +39,7 @@ impl Caller {
 
 /// The rights that flags give, which no request can change.
 #[derive(Debug, Default)]
-pub struct Charter {
+pub struct StaticRights {
     /// On all three of the gateway's lists.
     pub admins: Vec<Attribute>,
     pub all_data_readers: Vec<Attribute>,
@@ -52,7 +52,7 @@ pub struct Charter {
 pub struct Rights {
     pub caller: Caller,
     pub gateway: Arc<Gateway>,
-    pub charter: Arc<Charter>,
+    pub static_rights: Arc<StaticRights>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -98,7 +98,7 @@ impl Rights {
 
     /// Whether the caller is on that list of the gateway.
     pub fn holds_on_gateway(&self, right: Right) -> bool {
-        self.is_among(&self.charter.admins) || self.is_granted(&self.gateway.admins, right)
+        self.is_among(&self.static_rights.admins) || self.is_granted(&self.gateway.admins, right)
     }
 
     /// An operator may pass some of the rules on changing an event type.
@@ -116,10 +116,8 @@ impl Rights {
         let allowed = match SystemType::named(&event_type.name) {
             Some(system_type) => self.holds_on_system_type(system_type, right),
             None => {
-                event_type
-                    .authorization
-                    .as_ref()
-                    .is_none_or(|section| self.is_granted(section, right))
+                let section = event_type.authorization.as_ref();
+                section.is_none_or(|section| self.is_granted(section, right))
                     || self.overrides(right)
             }
         };
@@ -142,7 +140,7 @@ impl Rights {
 
     /// A replicator reads every owner's events, and writes any metadata.
     pub fn to_replicate(&self) -> Result<(), Denied> {
-        match self.is_among(&self.charter.replicators) {
+        match self.is_among(&self.static_rights.replicators) {
             true => Ok(()),
             false => Err(Denied::NoReplicator(self.name().to_owned())),
         }
@@ -190,7 +188,7 @@ impl Rights {
 
     /// The flag, or the resource's feature, makes its `authorization` section mandatory.
     pub fn check_section<T>(&self, section: Option<&T>, feature: Feature) -> Result<(), Invalid> {
-        let demanded = self.charter.require_authorization || self.gateway.has(feature);
+        let demanded = self.static_rights.require_authorization || self.gateway.has(feature);
         let excused = !demanded || matches!(self.caller, Caller::Server);
         let mut faults = Faults::default();
         faults.require(
@@ -240,9 +238,10 @@ impl Rights {
     fn overrides(&self, right: Right) -> bool {
         match right {
             Right::View => {
-                self.holds_on_gateway(Right::Admin) || self.is_among(&self.charter.all_data_readers)
+                self.holds_on_gateway(Right::Admin)
+                    || self.is_among(&self.static_rights.all_data_readers)
             }
-            Right::Read => self.is_among(&self.charter.all_data_readers),
+            Right::Read => self.is_among(&self.static_rights.all_data_readers),
             Right::Write => false,
             Right::Admin => self.is_operator(),
         }

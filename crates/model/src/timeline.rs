@@ -29,10 +29,7 @@ pub struct Timelines(Vec<Timeline>);
 impl Timelines {
     /// `None` unless the orders run 1, 2, ...
     pub fn new(timelines: Vec<Timeline>) -> Option<Self> {
-        let in_order = timelines
-            .iter()
-            .zip(1..)
-            .all(|(timeline, order)| timeline.order == order);
+        let in_order = (timelines.iter().zip(1..)).all(|(it, order)| it.order == order);
         (in_order && !timelines.is_empty()).then_some(Self(timelines))
     }
 
@@ -95,12 +92,8 @@ impl Timelines {
             ));
         }
         let mut timeline = 1;
-        for last in self
-            .0
-            .iter()
-            .map_while(|closed| closed.last_offset(partition))
-            .map(i128::from)
-        {
+        let closed = self.all().map_while(|it| it.last_offset(partition));
+        for last in closed.map(i128::from) {
             // On a seam, a forward shift stays in the earlier timeline and a backward one in the later.
             if offset < last || (offset == last && shift > 0) {
                 break;
@@ -117,10 +110,7 @@ impl Timelines {
 
     fn absolute(&self, partition: u32, position: Position) -> Result<i128, CursorError> {
         self.of(position)?;
-        let earlier = self
-            .0
-            .iter()
-            .take_while(|timeline| timeline.order < position.timeline);
+        let earlier = self.all().take_while(|it| it.order < position.timeline);
         let before: i128 = earlier
             .filter_map(|timeline| timeline.last_offset(partition))
             .map(|last| i128::from(last) + 1)

@@ -12,6 +12,9 @@ mod text;
 
 pub use self::{format::PayloadFormat, text::Text};
 
+/// `serde_json` reads an object with this key as the JSON inside the key's value.
+const RESERVED_KEY: &str = "$serde_json::private::RawValue";
+
 /// A member's name as it stands in a JSON pointer.
 fn pointer_step(name: &str) -> String {
     name.replace('~', "~0").replace('/', "~1")

@@ -14,7 +14,7 @@ pub struct Event {
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}: {cause}")]
-pub struct Unreadable {
+pub struct SplitError {
     line: u64,
     cause: String,
 }
@@ -33,7 +33,7 @@ pub struct Splitter {
 
 impl Splitter {
     /// Adds the events that end within these bytes, also when it then meets an error.
-    pub fn feed(&mut self, bytes: &[u8], events: &mut Vec<Event>) -> Result<(), Unreadable> {
+    pub fn feed(&mut self, bytes: &[u8], events: &mut Vec<Event>) -> Result<(), SplitError> {
         for &byte in bytes {
             if self.depth == 0 {
                 self.between_events(byte)?;
@@ -47,7 +47,7 @@ impl Splitter {
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<(), Unreadable> {
+    pub fn finish(mut self) -> Result<(), SplitError> {
         if self.depth > 0 {
             self.take_event()?;
         }
@@ -57,7 +57,7 @@ impl Splitter {
         Ok(())
     }
 
-    fn between_events(&mut self, byte: u8) -> Result<(), Unreadable> {
+    fn between_events(&mut self, byte: u8) -> Result<(), SplitError> {
         // Beside white space: the mark of a file that was appended, and the separator of RFC 7464.
         const FILLER: &[u8] = b" \t\r\n,\xef\xbb\xbf\x1e";
         match byte {
@@ -78,9 +78,9 @@ impl Splitter {
     }
 
     /// True at the event's end, or where it cannot go on.
-    fn within_event(&mut self, byte: u8) -> Result<bool, Unreadable> {
+    fn within_event(&mut self, byte: u8) -> Result<bool, SplitError> {
         if self.event.len() == MAX_EVENT_BYTES {
-            let too_large = Unreadable {
+            let too_large = SplitError {
                 line: self.event_line,
                 cause: format!("the event is larger than {MAX_EVENT_BYTES} bytes"),
             };
@@ -103,9 +103,9 @@ impl Splitter {
         Ok(self.depth == 0)
     }
 
-    fn take_event(&mut self) -> Result<Event, Unreadable> {
+    fn take_event(&mut self) -> Result<Event, SplitError> {
         let line = self.event_line;
-        let not_utf8 = |_| Unreadable {
+        let not_utf8 = |_| SplitError {
             line,
             cause: "the event is not valid UTF-8; save the file as UTF-8".to_owned(),
         };
@@ -114,7 +114,7 @@ impl Splitter {
         Ok(Event { line, text })
     }
 
-    fn not_json(&self, error: &serde_json::Error) -> Unreadable {
+    fn not_json(&self, error: &serde_json::Error) -> SplitError {
         let message = error.to_string();
         let cause = message
             .rsplit_once(" at line ")
@@ -125,15 +125,15 @@ impl Splitter {
         } else {
             format!(" on line {noticed}")
         };
-        Unreadable {
+        SplitError {
             line: self.event_line,
             cause: format!("the event is not valid JSON: {cause}{place}"),
         }
     }
 
     /// An error at the line that is being read.
-    pub fn here(&self, cause: &str) -> Unreadable {
-        Unreadable {
+    pub fn here(&self, cause: &str) -> SplitError {
+        SplitError {
             line: self.lines_done + 1,
             cause: cause.to_owned(),
         }

@@ -2,7 +2,7 @@
 
 use axum::http::Method;
 use rioni_bus::publish::Item;
-use rioni_model::draft::Outcome;
+use rioni_model::draft::ChangeOutcome;
 use serde_json::{Value, json};
 use utoipa::{
     OpenApi,
@@ -37,8 +37,8 @@ const METHODS: [Method; 5] = [
                        Every route takes one trailing slash, and gzip or zstd bodies.",
         license(name = "MIT", identifier = "MIT"),
     ),
-    // No reply refers to `Outcome`: a generated client would demand it of the usual, empty one.
-    components(schemas(Problem, Outcome, Item))
+    // No reply refers to `ChangeOutcome`: a generated client would demand it of the usual, empty one.
+    components(schemas(Problem, ChangeOutcome, Item))
 )]
 struct Base;
 

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use rioni_model::{record::NewRecord, trace_context::TraceContext};
 use rioni_payload::{
     batch::{BatchError, check_syntax},
-    splitter::{Event, Splitter, Unreadable},
+    splitter::{Event, SplitError, Splitter},
 };
 use serde_json::{Value, json};
 
@@ -77,7 +77,7 @@ fn plain_parse(body: &[u8]) -> Option<Vec<Value>> {
     }
 }
 
-fn split(input: &[u8], read_bytes: usize) -> (Vec<Event>, Result<(), Unreadable>) {
+fn split(input: &[u8], read_bytes: usize) -> (Vec<Event>, Result<(), SplitError>) {
     let mut splitter = Splitter::default();
     let mut events = Vec::new();
     let mut reads = input.chunks(read_bytes);

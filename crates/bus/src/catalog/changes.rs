@@ -1,7 +1,7 @@
 //! Creating, updating and deleting event types.
 
 use rioni_model::{
-    draft::{EventTypeDraft, Outcome, SchemaText},
+    draft::{ChangeOutcome, EventTypeDraft, SchemaText},
     event_type::EventType,
     gateway::Feature,
     limits::RegistryLimits,
@@ -23,7 +23,7 @@ impl Catalog {
         draft: EventTypeDraft,
         rights: &Rights,
         dry_run: bool,
-    ) -> Result<Outcome, CatalogError> {
+    ) -> Result<ChangeOutcome, CatalogError> {
         rights.unless(Feature::DisableEventTypeCreation)?;
         rights.not_read_only()?;
         let outcome = self.review_new(draft, rights, self.settings).await?;
@@ -70,7 +70,7 @@ impl Catalog {
         draft: EventTypeDraft,
         rights: &Rights,
         settings: CatalogSettings,
-    ) -> Result<Outcome, CatalogError> {
+    ) -> Result<ChangeOutcome, CatalogError> {
         let fields = draft.checked()?;
         rights.to_create(&fields.name)?;
         let outcome = off_thread(move || review::creation(fields, &settings, clock::now())).await?;
@@ -106,7 +106,7 @@ impl Catalog {
         draft: EventTypeDraft,
         rights: &Rights,
         dry_run: bool,
-    ) -> Result<(EventType, Outcome), CatalogError> {
+    ) -> Result<(EventType, ChangeOutcome), CatalogError> {
         let fields = draft.checked()?;
         let author = rights.clone();
         let revise = move |old: &EventType, settings: &CatalogSettings| {
@@ -121,7 +121,7 @@ impl Catalog {
         name: &EventTypeName,
         sent: SchemaText,
         rights: &Rights,
-    ) -> Result<(EventType, Outcome), CatalogError> {
+    ) -> Result<(EventType, ChangeOutcome), CatalogError> {
         let revise = move |old: &EventType, settings: &CatalogSettings| {
             let outcome = review::new_schema(old, sent, settings, clock::now())?;
             Ok((outcome.event_type.schema.version != old.schema.version).then_some(outcome))
@@ -182,9 +182,9 @@ impl Catalog {
         rights: &Rights,
         dry_run: bool,
         revise: Revise,
-    ) -> Result<(EventType, Outcome), CatalogError>
+    ) -> Result<(EventType, ChangeOutcome), CatalogError>
     where
-        Revise: FnOnce(&EventType, &CatalogSettings) -> Result<Option<Outcome>, CatalogError>
+        Revise: FnOnce(&EventType, &CatalogSettings) -> Result<Option<ChangeOutcome>, CatalogError>
             + Clone
             + Send
             + 'static,
@@ -198,7 +198,7 @@ impl Catalog {
             let before = old.event_type.clone();
             let settings = self.settings;
             let Some(mut outcome) = off_thread(move || revise(&before, &settings)).await? else {
-                let unchanged = Outcome {
+                let unchanged = ChangeOutcome {
                     event_type: old.event_type.clone(),
                     warnings: Vec::new(),
                 };

@@ -1,7 +1,7 @@
 //! Checks a new or changed event type together with its schema. No I/O, but it may take long.
 
 use rioni_model::{
-    draft::{Fields, Outcome, SchemaText},
+    draft::{ChangeOutcome, CheckedDraft, SchemaText},
     event_type::{
         Category, CompatibilityMode, EventType, PartitionHash, PartitionStrategy, SelectorType,
     },
@@ -81,10 +81,10 @@ pub fn parse(sent: &SchemaText, settings: &CatalogSettings) -> Result<Parsed, In
 }
 
 pub fn creation(
-    fields: Fields,
+    fields: CheckedDraft,
     settings: &CatalogSettings,
     now: Timestamp,
-) -> Result<Outcome, Invalid> {
+) -> Result<ChangeOutcome, Invalid> {
     let schema = parse(&fields.schema, settings)?;
     let mut outcome = fields.create(&settings.limits, now)?;
     accept(&schema, &mut outcome)?;
@@ -93,11 +93,11 @@ pub fn creation(
 
 pub fn update(
     old: &EventType,
-    fields: Fields,
+    fields: CheckedDraft,
     rights: &Rights,
     settings: &CatalogSettings,
     now: Timestamp,
-) -> Result<Outcome, CatalogError> {
+) -> Result<ChangeOutcome, CatalogError> {
     let sent = fields.schema.clone();
     let outcome = fields.update(
         old,
@@ -116,14 +116,14 @@ pub fn new_schema(
     sent: SchemaText,
     settings: &CatalogSettings,
     now: Timestamp,
-) -> Result<Outcome, Invalid> {
+) -> Result<ChangeOutcome, Invalid> {
     let event_type = EventType {
         updated_at: now.after(old.updated_at),
         ..old.clone()
     };
     evolution(
         old,
-        Outcome {
+        ChangeOutcome {
             event_type,
             warnings: Vec::new(),
         },
@@ -135,10 +135,10 @@ pub fn new_schema(
 /// `outcome` comes with the old schema, and leaves with the sent one as its next version.
 fn evolution(
     old: &EventType,
-    mut outcome: Outcome,
+    mut outcome: ChangeOutcome,
     sent: SchemaText,
     settings: &CatalogSettings,
-) -> Result<Outcome, Invalid> {
+) -> Result<ChangeOutcome, Invalid> {
     let before = Parsed::stored(&old.schema)?;
     let after = parse(&sent, settings)?;
     accept(&after, &mut outcome)?;
@@ -166,8 +166,8 @@ fn evolution(
     Ok(outcome)
 }
 
-pub fn accept(schema: &Parsed, outcome: &mut Outcome) -> Result<(), Invalid> {
-    let Outcome {
+pub fn accept(schema: &Parsed, outcome: &mut ChangeOutcome) -> Result<(), Invalid> {
+    let ChangeOutcome {
         event_type,
         warnings,
     } = outcome;

@@ -3,7 +3,7 @@
 use derive_new::new;
 use rioni_api::Compatibility;
 use rioni_model::{
-    draft::{Outcome, SchemaDraft, SchemaText},
+    draft::{ChangeOutcome, SchemaDraft, SchemaText},
     event_type::EventType,
     faults::Invalid,
     name::EventTypeName,
@@ -95,7 +95,7 @@ impl Schemas {
             let new = review::parse(&sent, &settings)?;
             review::accept(
                 &new,
-                &mut Outcome {
+                &mut ChangeOutcome {
                     event_type: of,
                     warnings: Vec::new(),
                 },

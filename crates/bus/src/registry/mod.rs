@@ -18,7 +18,7 @@ use rioni_metrics::{Counters, OpenConsumer};
 use rioni_model::{
     faults::Invalid,
     name::EventTypeName,
-    rights::{Charter, Denied},
+    rights::{Denied, StaticRights},
 };
 use rioni_runtime::workers::Workers;
 use rioni_store::{Leases, Store, StoreError};
@@ -41,7 +41,7 @@ pub struct RegistrySettings {
     pub schema_cache_bytes: usize,
     pub storages: StorageSettings,
     pub leases: Leases,
-    pub charter: Arc<Charter>,
+    pub static_rights: Arc<StaticRights>,
 }
 
 pub struct Registry {
@@ -85,7 +85,7 @@ impl Registry {
         let membership = Arc::new(Membership::new(store.clone(), settings.leases));
         let cache = Arc::new(Cache::new(settings.schema_cache_bytes));
         let registry = Arc::new(Self {
-            policy: AccessPolicy::new(store.clone(), membership.clone(), settings.charter),
+            policy: AccessPolicy::new(store.clone(), membership.clone(), settings.static_rights),
             logs: Logs::new(store.clone(), settings.storages, log),
             validators: Validators::new(store.clone(), cache.clone()),
             cache: cache.clone(),

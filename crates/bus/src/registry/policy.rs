@@ -6,7 +6,7 @@ use derive_new::new;
 use rioni_model::{
     faults::Invalid,
     gateway::Gateway,
-    rights::{Caller, Charter, Denied, Right, Rights},
+    rights::{Caller, Denied, Right, Rights, StaticRights},
 };
 use rioni_store::{Store, StoreError};
 use tokio::sync::watch;
@@ -17,7 +17,7 @@ use super::{CHANGE_ATTEMPTS, Membership};
 pub struct AccessPolicy {
     store: Store,
     membership: Arc<Membership>,
-    charter: Arc<Charter>,
+    static_rights: Arc<StaticRights>,
     #[new(default)]
     gateway: watch::Sender<Arc<Gateway>>,
 }
@@ -39,7 +39,7 @@ impl AccessPolicy {
         Rights {
             caller,
             gateway: self.gateway.borrow().clone(),
-            charter: self.charter.clone(),
+            static_rights: self.static_rights.clone(),
         }
     }
 

@@ -9,7 +9,7 @@ use rioni_model::{
     schema_version::{SchemaType, SchemaVersion, Version},
 };
 use rioni_payload::schema::{
-    Envelope, Schema, SchemaError, Validator,
+    Schema, SchemaError, TypeSettings, Validator,
     avro::{self, AvroSchema},
 };
 use rioni_runtime::blocking::off_thread;
@@ -142,15 +142,15 @@ fn compile(loaded: &Loaded, text: &str, purpose: Purpose) -> Result<Compiled, Sc
     if purpose == Purpose::Avro {
         return Ok(Compiled::Avro(Arc::new(AvroSchema::parse(text)?)));
     }
-    let validator = Schema::parse(text)?.compile(Envelope {
+    let validator = Schema::parse(text)?.compile(TypeSettings {
         for_copies: purpose == Purpose::JsonCopies,
         ..envelope(&loaded.event_type)
     })?;
     Ok(Compiled::Json(Arc::new(validator)))
 }
 
-pub fn envelope(event_type: &EventType) -> Envelope<'_> {
-    Envelope {
+pub fn envelope(event_type: &EventType) -> TypeSettings<'_> {
+    TypeSettings {
         name: &event_type.name,
         category: event_type.category,
         mode: event_type.compatibility_mode,

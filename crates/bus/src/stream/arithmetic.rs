@@ -70,10 +70,8 @@ impl Streams {
         } in queries
         {
             if initial_cursor.partition != final_cursor.partition {
-                return Err(CursorError::Invalid(
-                    "the two cursors of a distance must name the same partition".to_owned(),
-                )
-                .into());
+                let cause = "the two cursors of a distance must name the same partition";
+                return Err(CursorError::Invalid(cause.to_owned()).into());
             }
             let (extent, from) = extents
                 .locate(&initial_cursor.partition, &initial_cursor.offset)
@@ -131,10 +129,7 @@ fn view(extent: &Extent) -> PartitionView {
 
 pub fn require_distinct(cursors: &[Cursor]) -> Result<(), CursorError> {
     let mut seen = BTreeSet::new();
-    match cursors
-        .iter()
-        .find(|cursor| !seen.insert(&cursor.partition))
-    {
+    match cursors.iter().find(|it| !seen.insert(&it.partition)) {
         Some(repeated) => Err(CursorError::Invalid(format!(
             "partition {} has more than one cursor",
             rioni_model::quoted(&repeated.partition)

@@ -144,11 +144,8 @@ impl Extent<'_> {
 
     pub fn readable(&self, position: Position) -> Result<Position, CursorError> {
         let partition = self.partition;
-        match self
-            .spans
-            .iter()
-            .find(|(timeline, _)| *timeline == position.timeline)
-        {
+        let mut spans = self.spans.iter();
+        match spans.find(|(timeline, _)| *timeline == position.timeline) {
             Some((_, bounds)) if position.offset >= bounds.end => Err(CursorError::Future {
                 partition,
                 position,
@@ -173,10 +170,8 @@ impl Extent<'_> {
 
     /// Offsets after the position that retention has taken.
     pub fn expired_after(&self, position: Position) -> Result<i64, CursorError> {
-        Ok(self
-            .timelines
-            .distance(self.partition, position, self.begin())?
-            .max(0))
+        let distance = (self.timelines).distance(self.partition, position, self.begin())?;
+        Ok(distance.max(0))
     }
 
     /// Offsets after the position; negative for one in the future.

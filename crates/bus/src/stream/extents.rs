@@ -22,9 +22,8 @@ impl<'a> Extents<'a> {
     }
 
     pub fn extent(&self, partition: &str) -> Result<&Extent<'a>, CursorError> {
-        let extent = self
-            .extents
-            .get(&partition_number(partition, self.partition_count)?);
+        let number = partition_number(partition, self.partition_count)?;
+        let extent = self.extents.get(&number);
         extent.ok_or_else(|| CursorError::NoSuchPartition {
             name: partition.to_owned(),
             count: self.partition_count,
@@ -72,13 +71,10 @@ impl Streams {
         if !partitions.is_empty() && !self.registry.membership.holds_lease() {
             return Err(RegistryError::LeaseExpired.into());
         }
-        extents
-            .iter()
-            .for_each(|extent| loaded.note_reached(extent.partition, extent.newest()));
-        let extents = extents
-            .into_iter()
-            .map(|extent| (extent.partition, extent))
-            .collect();
+        for extent in &extents {
+            loaded.note_reached(extent.partition, extent.newest());
+        }
+        let extents = extents.into_iter().map(|it| (it.partition, it)).collect();
         Ok(Extents {
             extents,
             partition_count: loaded.event_type.partition_count,

@@ -19,7 +19,7 @@ use rioni_model::{
 use rioni_payload::Text;
 
 use super::{
-    memory::{Account, Held},
+    memory::{Held, MemoryAccount},
     source::{Selected, Source},
 };
 
@@ -116,24 +116,17 @@ impl Fetched {
     }
 
     /// Every record, as the JSON that a relay reads.
-    pub(super) fn replicas(self) -> impl Iterator<Item = Event> {
+    pub(super) fn replicas(mut self) -> impl Iterator<Item = Event> {
         let timeline = self.through.timeline;
-        self.records.into_iter().map(move |record| {
+        for record in &mut self.records {
             let offset = record.offset;
             let position = Position { timeline, offset };
-            let appended_at_ms = record.appended_at_ms;
-            let content = [record.key, record.value];
-            let value = record_json(position, appended_at_ms, content, &record.headers);
-            Event {
-                position,
-                appended_at_ms,
-                value: Text::Whole(value),
-                original: None,
-                key: None,
-                headers: Vec::new(),
-                held: None,
-            }
-        })
+            let content = [record.key.take(), record.value.take()];
+            let headers = std::mem::take(&mut record.headers);
+            let json = record_json(position, record.appended_at_ms, content, &headers);
+            record.value = Some(json);
+        }
+        self.events()
     }
 }
 
@@ -177,7 +170,7 @@ impl<Key: Send + 'static> Fetches<Key> {
         key: Key,
         mut source: Source,
         partitions_in_stream: usize,
-        account: &Account,
+        account: &MemoryAccount,
     ) -> AbortHandle {
         let read_ahead = if account.is_memory_short() {
             FRUGAL_READ_AHEAD_BYTES

@@ -271,20 +271,13 @@ impl LowLevelStream {
                 self.buffers[index].last_line_at = now;
             }
         }
-        self.buffers
-            .iter()
-            .map(|buffer| buffer.last_line_at)
-            .min()
-            .unwrap_or(now)
-            + interval
+        let last_lines = self.buffers.iter().map(|buffer| buffer.last_line_at);
+        last_lines.min().unwrap_or(now) + interval
     }
 
     fn idle_too_long(&self) -> bool {
-        self.pace.keep_alive_limit.is_some_and(|limit| {
-            self.buffers
-                .iter()
-                .all(|buffer| buffer.keep_alives_in_a_row >= limit)
-        })
+        let mut counts = self.buffers.iter().map(|it| it.keep_alives_in_a_row);
+        (self.pace.keep_alive_limit).is_some_and(|limit| counts.all(|count| count >= limit))
     }
 }
 

@@ -41,7 +41,7 @@ struct NodeMemory {
 
 /// What one stream holds.
 #[derive(Clone)]
-pub struct Account(Arc<Balance>);
+pub struct MemoryAccount(Arc<Balance>);
 
 struct Balance {
     node: Arc<NodeMemory>,
@@ -54,7 +54,7 @@ struct Balance {
 
 /// A part of the count, given back on drop.
 pub struct Held {
-    account: Account,
+    account: MemoryAccount,
     bytes: usize,
 }
 
@@ -75,7 +75,7 @@ impl Memory {
     }
 
     /// Once `evicted` is cancelled, the stream must give back all that it holds.
-    pub fn account(&self, evicted: CancellationToken) -> Account {
+    pub fn account(&self, evicted: CancellationToken) -> MemoryAccount {
         let number = self.0.next_account.fetch_add(1, Relaxed);
         let balance = Arc::new(Balance {
             node: self.0.clone(),
@@ -85,7 +85,7 @@ impl Memory {
             evicted,
         });
         (self.0.accounts.lock()).insert(number, Arc::downgrade(&balance));
-        Account(balance)
+        MemoryAccount(balance)
     }
 }
 
@@ -124,7 +124,7 @@ impl NodeMemory {
     }
 }
 
-impl Account {
+impl MemoryAccount {
     /// Whether the node's streams are past their budget.
     pub fn is_memory_short(&self) -> bool {
         let node = &self.0.node;

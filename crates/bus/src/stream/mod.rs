@@ -25,7 +25,7 @@ use rioni_model::{cursor::CursorError, faults::Invalid, rights::Denied};
 use tokio_util::sync::CancellationToken;
 
 pub use self::low_level::LowLevelRequest;
-pub use self::memory::{Account, Memory};
+pub use self::memory::{Memory, MemoryAccount};
 pub use self::start::Start;
 use crate::registry::{Registry, RegistryError};
 

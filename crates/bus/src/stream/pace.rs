@@ -19,11 +19,8 @@ pub struct Pace {
 
 impl Pace {
     pub fn new(asked: StreamParameters, faults: &mut Faults) -> Self {
-        faults.require(
-            asked.batch_limit.is_none_or(|limit| limit >= 1),
-            "batch_limit",
-            "must be at least 1",
-        );
+        let batch_limit = asked.batch_limit.unwrap_or(1);
+        faults.require(batch_limit >= 1, "batch_limit", "must be at least 1");
         let flush_seconds = positive("batch_flush_timeout", asked.batch_flush_timeout, faults)
             .unwrap_or(DEFAULT_FLUSH_SECONDS);
         let timeout = asked
@@ -35,18 +32,13 @@ impl Pace {
         let stream_seconds = timeout
             .filter(|seconds| (1..=MAX_STREAM_SECONDS).contains(seconds))
             .unwrap_or_else(default);
+        let mut limit = |field, value| positive(field, value, faults).map(|limit| limit as usize);
         Self {
-            batch_limit: asked.batch_limit.unwrap_or(1).unsigned_abs() as usize,
-            stream_limit: positive("stream_limit", asked.stream_limit, faults)
-                .map(|limit| limit as usize),
+            batch_limit: batch_limit.unsigned_abs() as usize,
+            stream_limit: limit("stream_limit", asked.stream_limit),
             flush_timeout: Duration::from_secs(flush_seconds.into()),
             stream_timeout: Duration::from_secs(stream_seconds.into()),
-            keep_alive_limit: positive(
-                "stream_keep_alive_limit",
-                asked.stream_keep_alive_limit,
-                faults,
-            )
-            .map(|limit| limit as usize),
+            keep_alive_limit: limit("stream_keep_alive_limit", asked.stream_keep_alive_limit),
         }
     }
 
@@ -54,20 +46,14 @@ impl Pace {
     pub(super) fn low_level(asked: StreamParameters) -> Result<Self, Invalid> {
         let mut faults = Faults::default();
         let pace = Self::new(asked, &mut faults);
-        faults.require(
-            pace.stream_limit
-                .is_none_or(|limit| limit >= pace.batch_limit),
-            "stream_limit",
-            "must be 0 or at least batch_limit",
-        );
-        faults.require(
-            pace.stream_timeout >= pace.flush_timeout,
-            "stream_timeout",
-            format_args!(
-                "must be at least batch_flush_timeout, which is {} seconds",
-                pace.flush_timeout.as_secs()
-            ),
-        );
+        if (pace.stream_limit).is_some_and(|limit| limit < pace.batch_limit) {
+            faults.add("stream_limit", "must be 0 or at least batch_limit");
+        }
+        if pace.stream_timeout < pace.flush_timeout {
+            let least = pace.flush_timeout.as_secs();
+            let rule = format!("must be at least batch_flush_timeout, which is {least} seconds");
+            faults.add("stream_timeout", rule);
+        }
         faults.finish_with(Some(pace))
     }
 

@@ -10,7 +10,7 @@ use tokio::sync::{Semaphore, mpsc};
 
 use super::{
     fetch::Event,
-    memory::{Account, Held},
+    memory::{Held, MemoryAccount},
     sse,
 };
 
@@ -45,7 +45,7 @@ pub struct Sink {
     connection: mpsc::Sender<OutgoingChunk>,
     /// One permit is out for each chunk that the connection has yet to write.
     chunks: Arc<Semaphore>,
-    account: Account,
+    account: MemoryAccount,
     held_lines: Held,
 }
 
@@ -60,7 +60,7 @@ struct Gap {
 pub struct OutgoingChunk {
     lines: Bytes,
     gaps: Vec<Gap>,
-    account: Account,
+    account: MemoryAccount,
 }
 
 /// Bytes that count until the connection has written them.
@@ -107,7 +107,7 @@ impl OutgoingChunk {
 pub struct Disconnected;
 
 impl Sink {
-    pub fn new(account: Account, framing: Framing) -> (Self, mpsc::Receiver<OutgoingChunk>) {
+    pub fn new(account: MemoryAccount, framing: Framing) -> (Self, mpsc::Receiver<OutgoingChunk>) {
         let (connection, receiver) = mpsc::channel(1);
         let sink = Self {
             framing,
@@ -188,7 +188,7 @@ impl Sink {
         self.lines.len()
     }
 
-    pub fn account(&self) -> &Account {
+    pub fn account(&self) -> &MemoryAccount {
         &self.account
     }
 

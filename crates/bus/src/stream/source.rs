@@ -10,7 +10,7 @@ use super::{
     decoder::JsonDecoder,
     encoder::Encoder,
     fetch::{Event, Fetched},
-    memory::{Account, Held},
+    memory::{Held, MemoryAccount},
     reader::{PartitionReader, in_own_task},
     viewer::Viewer,
 };
@@ -48,7 +48,7 @@ impl Source {
     pub async fn next(
         &mut self,
         max_bytes: usize,
-        account: &Account,
+        account: &MemoryAccount,
     ) -> Result<Selected, LogError> {
         let start = self.reader.position();
         let mut held = account.hold(0);

@@ -13,7 +13,7 @@ use rioni_model::{
         window::{Entry, Receipt, Verdict},
     },
 };
-use rioni_payload::{Text, cloud_events};
+use rioni_payload::Text;
 use rioni_runtime::blocking::off_thread_if_large;
 use rioni_store::Store;
 use tokio::time::{Instant, timeout_at};

@@ -19,7 +19,7 @@ const MAX_PATHS: usize = 100;
 
 /// A draft whose fields are each valid. `None` means omitted.
 #[derive(Clone, Debug)]
-pub struct Fields {
+pub struct CheckedDraft {
     pub name: EventTypeName,
     pub schema: SchemaText,
     pub(super) owning_application: String,
@@ -51,13 +51,13 @@ pub struct SchemaText {
 }
 
 impl EventTypeDraft {
-    pub fn checked(self) -> Result<Fields, Invalid> {
+    pub fn checked(self) -> Result<CheckedDraft, Invalid> {
         let mut faults = Faults::default();
         let fields = self.fields(&mut faults);
         faults.finish_with(fields)
     }
 
-    fn fields(self, faults: &mut Faults) -> Option<Fields> {
+    fn fields(self, faults: &mut Faults) -> Option<CheckedDraft> {
         let name = faults.present("name", self.name).and_then(|name| {
             name.parse()
                 .map_err(|error| faults.add("name", format!("is wrong: {error}")))
@@ -94,7 +94,7 @@ impl EventTypeDraft {
                 format_args!("may list at most {MAX_PATHS} paths"),
             );
         }
-        Some(Fields {
+        Some(CheckedDraft {
             name: name?,
             schema: schema?,
             owning_application: owning_application?,
@@ -130,15 +130,11 @@ fn not_null<T>(field: &str, value: Option<Option<T>>, faults: &mut Faults) -> Op
 
 /// Unlike the other enums, this one is case-sensitive in Nakadi.
 fn strategy(name: &str, faults: &mut Faults) -> Option<PartitionStrategy> {
-    let strategy = name
-        .parse()
-        .ok()
-        .filter(|strategy: &PartitionStrategy| strategy.to_string() == name);
+    let parsed = name.parse::<PartitionStrategy>().ok();
+    let strategy = parsed.filter(|strategy| strategy.to_string() == name);
     if strategy.is_none() {
-        faults.add(
-            "partition_strategy",
-            format!("must be hash, user_defined or random, not {}", quoted(name)),
-        );
+        let rule = format!("must be hash, user_defined or random, not {}", quoted(name));
+        faults.add("partition_strategy", rule);
     }
     strategy
 }

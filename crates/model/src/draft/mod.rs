@@ -10,9 +10,9 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 pub use self::{
-    fields::{Fields, SchemaText},
+    fields::{CheckedDraft, SchemaText},
     placement::placement_warnings,
-    rules::Outcome,
+    rules::ChangeOutcome,
 };
 use super::{
     access::{Authorization, AuthorizationDraft},

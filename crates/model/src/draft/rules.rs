@@ -1,6 +1,6 @@
 //! The rules between fields, and what an update may change. The schema's own rules are in `schema`.
 
-use super::{Fields, placement_warnings, stored_events::stored_event_warnings};
+use super::{CheckedDraft, placement_warnings, stored_events::stored_event_warnings};
 use crate::{
     annotations,
     event_type::{
@@ -17,13 +17,13 @@ use crate::{
 /// An event type as a change leaves it, and what its author should know.
 #[derive(Clone, Debug, serde::Serialize, utoipa::ToSchema)]
 #[schema(as = UpdateVerdict)]
-pub struct Outcome {
+pub struct ChangeOutcome {
     pub event_type: EventType,
     pub warnings: Vec<String>,
 }
 
-impl Fields {
-    pub fn create(self, limits: &RegistryLimits, now: Timestamp) -> Result<Outcome, Invalid> {
+impl CheckedDraft {
+    pub fn create(self, limits: &RegistryLimits, now: Timestamp) -> Result<ChangeOutcome, Invalid> {
         let mut faults = Faults::default();
         let mut warnings = Vec::new();
         let partition_count = self.initial_partitions(limits, &mut faults, &mut warnings);
@@ -32,7 +32,7 @@ impl Fields {
         check_retention(&event_type, limits, &mut faults);
         annotations::check_data_lake(&event_type.annotations, &mut faults);
         warnings.extend(placement_warnings(None, &event_type));
-        faults.finish_with(Some(Outcome {
+        faults.finish_with(Some(ChangeOutcome {
             event_type,
             warnings,
         }))
@@ -45,7 +45,7 @@ impl Fields {
         old: &EventType,
         user_limits: Option<&RegistryLimits>,
         now: Timestamp,
-    ) -> Result<Outcome, Invalid> {
+    ) -> Result<ChangeOutcome, Invalid> {
         let mut faults = Faults::default();
         faults.require(
             self.partition_count
@@ -77,7 +77,7 @@ impl Fields {
         );
         let mut warnings = stored_event_warnings(old, &event_type);
         warnings.extend(placement_warnings(Some(old), &event_type));
-        faults.finish_with(Some(Outcome {
+        faults.finish_with(Some(ChangeOutcome {
             event_type,
             warnings,
         }))

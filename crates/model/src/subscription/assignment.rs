@@ -63,10 +63,8 @@ fn claimants(members: &[Member]) -> HashMap<&PartitionKey, Uuid> {
 }
 
 fn automatic(members: &[Member]) -> impl Iterator<Item = Uuid> {
-    members
-        .iter()
-        .filter(|member| member.claims.is_empty())
-        .map(|member| member.id)
+    let unclaiming = members.iter().filter(|member| member.claims.is_empty());
+    unclaiming.map(|member| member.id)
 }
 
 pub fn admit(members: &[Member], seats: &Seats, newcomer: &Member) -> Result<(), NoRoom> {

@@ -62,7 +62,7 @@ pub enum Verdict {
 }
 
 /// What one partition has in the window, and the sizes of the events that wait to get in.
-pub struct Applicant {
+pub struct PartitionLoad {
     pub open: usize,
     pub waiting: Vec<usize>,
 }
@@ -75,17 +75,17 @@ pub struct Room {
     pub is_empty: bool,
 }
 
-/// How many events of each applicant get in with one transaction. The one with the fewest open events goes first.
-pub fn share_room(mut room: Room, applicants: &[Applicant]) -> Vec<usize> {
-    let mut admitted = vec![0; applicants.len()];
+/// How many events of each partition get in with one transaction. The one with the fewest open events goes first.
+pub fn share_room(mut room: Room, partitions: &[PartitionLoad]) -> Vec<usize> {
+    let mut admitted = vec![0; partitions.len()];
     let mut admitted_bytes = 0;
-    let loads = applicants.iter().enumerate();
+    let loads = partitions.iter().enumerate();
     let mut by_load: std::collections::BTreeSet<_> =
         loads.map(|(index, one)| (one.open, index)).collect();
     while room.events > 0
         && let Some((open, index)) = by_load.pop_first()
     {
-        let next = applicants[index].waiting.get(admitted[index]);
+        let next = partitions[index].waiting.get(admitted[index]);
         let Some(&size) = next.filter(|_| open < room.events_per_partition) else {
             continue;
         };
@@ -152,7 +152,7 @@ mod tests {
 
     #[test]
     fn room_goes_to_the_partition_with_the_fewest_open_events() {
-        for ((events, bytes, events_per_partition, is_empty), applicants, expected) in [
+        for ((events, bytes, events_per_partition, is_empty), partitions, expected) in [
             (
                 (4, 99, 9, true),
                 vec![(0, vec![1; 9]), (0, vec![1; 9])],
@@ -188,10 +188,10 @@ mod tests {
                 events_per_partition,
                 is_empty,
             };
-            let applicants = applicants
+            let partitions = partitions
                 .into_iter()
-                .map(|(open, waiting)| Applicant { open, waiting });
-            assert_eq!(share_room(room, &Vec::from_iter(applicants)), expected);
+                .map(|(open, waiting)| PartitionLoad { open, waiting });
+            assert_eq!(share_room(room, &Vec::from_iter(partitions)), expected);
         }
     }
 

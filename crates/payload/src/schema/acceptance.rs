@@ -7,7 +7,7 @@ use rioni_model::{
 use serde_json::Value;
 
 use super::{
-    Envelope, SchemaError, closing, declared,
+    SchemaError, TypeSettings, closing, declared,
     dialect::{COMBINATORS, Dialect},
     effective, expansion,
     graph::{Graph, Node, NodeId},
@@ -66,14 +66,18 @@ const MODERN_COMPATIBLE_KEYWORDS: &[&str] = &[
     "contentMediaType",
 ];
 
-pub fn check(json: &Value, graph: &Graph, envelope: Envelope) -> Result<Vec<String>, SchemaError> {
+pub fn check(
+    json: &Value,
+    graph: &Graph,
+    settings: TypeSettings,
+) -> Result<Vec<String>, SchemaError> {
     if json.get("type").is_some_and(|kind| kind != "object") {
         let cause = "the root's type must be \"object\", or absent";
         return Err(SchemaError::at("#/type", cause));
     }
     expansion::check(graph)?;
     patterns::check(graph)?;
-    let is_closed = envelope.mode == CompatibilityMode::Compatible;
+    let is_closed = settings.mode == CompatibilityMode::Compatible;
     let mut warnings = Lines::default();
     for id in graph.used() {
         check_node(graph, id)?;
@@ -83,7 +87,7 @@ pub fn check(json: &Value, graph: &Graph, envelope: Envelope) -> Result<Vec<Stri
             warn_of_closing(graph, &graph.nodes[id], &mut warn);
         }
     }
-    if envelope.category == Category::Business && declared::in_schema(graph, &["metadata"]) {
+    if settings.category == Category::Business && declared::in_schema(graph, &["metadata"]) {
         let cause = "the property \"metadata\" is reserved in the business category, and must not be declared";
         return Err(SchemaError::at("#", cause));
     }
@@ -172,12 +176,8 @@ fn warn_of_closing(graph: &Graph, node: &Node, warn: &mut impl FnMut(&str)) {
     if is_closed && rest.is_some_and(|boolean| boolean != Some(false)) {
         warn("compatibility mode \"compatible\" overrides additionalProperties with false");
     }
-    let branches = node
-        .edges
-        .iter()
-        .filter(|edge| COMBINATORS.contains(&edge.keyword))
-        .count();
-    if !is_modern && (is_closed && branches > 0 || node.edges_of("allOf").count() > 1) {
+    let has_branches = (node.edges.iter()).any(|edge| COMBINATORS.contains(&edge.keyword));
+    if !is_modern && (is_closed && has_branches || node.edges_of("allOf").count() > 1) {
         warn(
             "compatibility mode \"compatible\" closes each branch on its own, so it refuses properties declared beside it",
         );

@@ -221,12 +221,8 @@ impl Comparison<'_> {
 
     fn dependent_names(&mut self, keyword: &str) {
         let lists = |node: &Node| -> BTreeMap<String, _> {
-            let lists = node
-                .rules
-                .get(keyword)
-                .and_then(Value::as_object)
-                .into_iter()
-                .flatten();
+            let lists = node.rules.get(keyword).and_then(Value::as_object);
+            let lists = lists.into_iter().flatten();
             lists
                 .map(|(name, list)| (name.clone(), as_set(Some(list))))
                 .collect()

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use rioni_model::event_type::Category;
 
 use super::{
-    Envelope,
+    TypeSettings,
     graph::{Graph, NodeId, ROOT, Slot},
     patterns::{MAX_COMPILED_BYTES, Pattern},
 };
@@ -15,9 +15,9 @@ use crate::cloud_events::KEPT;
 const MAX_SEGMENTS: usize = 128;
 
 /// Looks from the root of the effective schema.
-pub fn in_event(graph: &Graph, envelope: Envelope, dotted_path: &str) -> bool {
+pub fn in_event(graph: &Graph, settings: TypeSettings, dotted_path: &str) -> bool {
     let path: Vec<&str> = dotted_path.split('.').take(MAX_SEGMENTS + 1).collect();
-    match (envelope.category, path.as_slice()) {
+    match (settings.category, path.as_slice()) {
         _ if path.len() > MAX_SEGMENTS => false,
         (
             _,
@@ -29,7 +29,7 @@ pub fn in_event(graph: &Graph, envelope: Envelope, dotted_path: &str) -> bool {
         ) => true,
         (Category::Undefined, path) => in_schema(graph, path),
         (_, ["metadata"]) | (Category::Data, ["data_type" | "data_op"]) => true,
-        (_, ["metadata", member]) => envelope.metadata(graph.dialect)["properties"]
+        (_, ["metadata", member]) => settings.metadata(graph.dialect)["properties"]
             .get(member)
             .is_some(),
         (Category::Business, path) | (Category::Data, ["data", path @ ..]) => {

@@ -9,7 +9,7 @@ use rioni_model::event_type::{Category, CompatibilityMode};
 use serde_json::{Map, Value, json};
 
 use super::{
-    Envelope,
+    TypeSettings,
     closing::Closing,
     declared,
     dialect::Dialect,
@@ -20,25 +20,25 @@ use super::{
 
 const MAX_NAME_CHARS: usize = 100;
 
-pub fn document(graph: &Graph, envelope: Envelope) -> Value {
+pub fn document(graph: &Graph, settings: TypeSettings) -> Value {
     let dialect = graph.dialect;
-    let cloud_event = (envelope.category == Category::Undefined
-        && shuts_out_metadata(graph, envelope))
-    .then(|| envelope.metadata_of_cloud_event(dialect));
-    let beside_metadata = envelope.category == Category::Business || cloud_event.is_some();
+    let cloud_event = (settings.category == Category::Undefined
+        && shuts_out_metadata(graph, settings))
+    .then(|| settings.metadata_of_cloud_event(dialect));
+    let beside_metadata = settings.category == Category::Business || cloud_event.is_some();
     let mut writer = EffectiveWriter {
         graph,
         cloud_event,
-        closing: (envelope.mode == CompatibilityMode::Compatible).then(|| Closing::new(graph)),
+        closing: (settings.mode == CompatibilityMode::Compatible).then(|| Closing::new(graph)),
         names: HashMap::new(),
         taken: HashSet::new(),
         pending: VecDeque::new(),
     };
     let user = writer.root(beside_metadata);
-    let mut root = match envelope.category {
+    let mut root = match settings.category {
         Category::Undefined => user,
-        Category::Business => envelope.business(dialect, user),
-        Category::Data => envelope.data_change(dialect, user),
+        Category::Business => settings.business(dialect, user),
+        Category::Data => settings.data_change(dialect, user),
     };
     while let Some((usage, name)) = writer.pending.pop_front() {
         root[dialect.definitions_keyword()][name] = writer.node(usage);
@@ -50,7 +50,7 @@ pub fn document(graph: &Graph, envelope: Envelope) -> Value {
 }
 
 /// Whether the schema has rules for undeclared properties, and `metadata` is one of them.
-fn shuts_out_metadata(graph: &Graph, envelope: Envelope) -> bool {
+fn shuts_out_metadata(graph: &Graph, settings: TypeSettings) -> bool {
     const KEYWORDS: [&str; 3] = [
         "additionalProperties",
         "unevaluatedProperties",
@@ -66,7 +66,7 @@ fn shuts_out_metadata(graph: &Graph, envelope: Envelope) -> bool {
     };
     // An open branch evaluates any `metadata`, which a schema for it would start to refuse.
     let is_evaluated = any_has(&["unevaluatedProperties"]) && at_root.iter().skip(1).any(is_open);
-    (envelope.mode == CompatibilityMode::Compatible || any_has(&KEYWORDS) && !is_evaluated)
+    (settings.mode == CompatibilityMode::Compatible || any_has(&KEYWORDS) && !is_evaluated)
         && !declared::in_schema(graph, &["metadata"])
 }
 
@@ -180,19 +180,10 @@ impl EffectiveWriter<'_> {
 
 /// The node's own name, in characters that a pointer needs no escapes for.
 fn definition_name(node: &Node) -> String {
-    let name = node
-        .step
-        .rsplit('/')
-        .next()
-        .filter(|name| !name.is_empty())
-        .unwrap_or("root");
-    let plain = |c: char| {
-        if c.is_ascii_alphanumeric() || "-.".contains(c) {
-            c
-        } else {
-            '_'
-        }
-    };
+    let last_step = node.step.rsplit('/').next();
+    let name = last_step.filter(|name| !name.is_empty()).unwrap_or("root");
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-.".contains(c);
+    let plain = |c| if is_plain(c) { c } else { '_' };
     name.chars().take(MAX_NAME_CHARS).map(plain).collect()
 }
 

@@ -62,11 +62,9 @@ pub fn load(json: &Value) -> Result<Graph, SchemaError> {
         loader.link(from, keyword, reference)?;
     }
     if !loader.graph.dialect.is_modern() {
-        loader
-            .graph
-            .nodes
-            .iter_mut()
-            .for_each(re2::respell_patterns);
+        for node in &mut loader.graph.nodes {
+            re2::respell_patterns(node);
+        }
     }
     Ok(loader.graph)
 }

@@ -75,12 +75,8 @@ fn stop() -> ! {
 
 #[inline]
 fn spend(steps: usize) {
-    STEPS_LEFT.set(
-        STEPS_LEFT
-            .get()
-            .checked_sub(steps)
-            .unwrap_or_else(|| stop()),
-    );
+    let left = STEPS_LEFT.get().checked_sub(steps);
+    STEPS_LEFT.set(left.unwrap_or_else(|| stop()));
 }
 
 /// Called before each step into an array or object.

@@ -11,7 +11,6 @@ mod declared;
 mod dialect;
 mod effective;
 mod engine;
-mod envelope;
 mod evolution;
 mod expansion;
 mod formats;
@@ -24,6 +23,7 @@ mod patterns;
 mod portable;
 mod re2;
 mod report;
+mod settings;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -35,7 +35,7 @@ use rioni_model::faults::Invalid;
 use serde_json::Value;
 
 use self::graph::Graph;
-pub use self::{envelope::Envelope, evolution::evolve, outline::Outline, validator::Validator};
+pub use self::{evolution::evolve, outline::Outline, settings::TypeSettings, validator::Validator};
 
 /// Why a schema, or a change of schema, is refused.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -76,30 +76,30 @@ impl Schema {
     }
 
     /// Applies every rule for a newly sent schema, and returns warnings of one line each.
-    pub fn accept(&self, envelope: Envelope) -> Result<Vec<String>, SchemaError> {
-        let warnings = acceptance::check(&self.json, self.graph()?, envelope)?;
-        weight::check(&self.effective(envelope))?;
-        self.compile(envelope)?;
+    pub fn accept(&self, settings: TypeSettings) -> Result<Vec<String>, SchemaError> {
+        let warnings = acceptance::check(&self.json, self.graph()?, settings)?;
+        weight::check(&self.effective(settings))?;
+        self.compile(settings)?;
         Ok(warnings)
     }
 
     /// Skips the rules of `accept`, so that stored schemas keep working if those get stricter.
-    pub fn compile(&self, envelope: Envelope) -> Result<Validator, SchemaError> {
-        Validator::new(self.graph()?, envelope)
+    pub fn compile(&self, settings: TypeSettings) -> Result<Validator, SchemaError> {
+        Validator::new(self.graph()?, settings)
     }
 
     /// The self-contained document that events are checked against. A schema that does not load
     /// admits no event.
-    pub fn effective(&self, envelope: Envelope) -> Value {
+    pub fn effective(&self, settings: TypeSettings) -> Value {
         match &self.graph {
-            Ok(graph) => effective::document(graph, envelope),
+            Ok(graph) => effective::document(graph, settings),
             Err(error) => serde_json::json!({"description": error.0, "not": {}}),
         }
     }
 
     /// The effective schema in draft 7, to stand at the pointer `place` of another document.
-    pub fn portable(&self, envelope: Envelope, place: &str) -> Value {
-        let effective = self.effective(envelope);
+    pub fn portable(&self, settings: TypeSettings, place: &str) -> Value {
+        let effective = self.effective(settings);
         match &self.graph {
             Ok(graph) => portable::document(effective, graph.dialect, place),
             Err(_) => effective,
@@ -107,9 +107,9 @@ impl Schema {
     }
 
     /// Whether the effective schema declares a path such as `data.customer.id`.
-    pub fn declares(&self, envelope: Envelope, dotted_path: &str) -> bool {
+    pub fn declares(&self, settings: TypeSettings, dotted_path: &str) -> bool {
         self.graph()
-            .is_ok_and(|graph| declared::in_event(graph, envelope, dotted_path))
+            .is_ok_and(|graph| declared::in_event(graph, settings, dotted_path))
     }
 
     fn graph(&self) -> Result<&Graph, SchemaError> {

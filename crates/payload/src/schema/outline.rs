@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use rioni_model::{event_type::Category, spelling::nearest};
 use serde_json::{Map, Value, json};
 
-use super::{Envelope, Schema, patterns::Pattern};
+use super::{Schema, TypeSettings, patterns::Pattern};
 use crate::{
     cloud_events::KEPT,
     filter::{Declaration, Kinds, Step},
@@ -30,9 +30,9 @@ pub struct Outline {
 }
 
 impl Schema {
-    pub fn outline(&self, envelope: Envelope) -> Outline {
-        let mut outline = Outline::new(self.effective(envelope));
-        if envelope.category != Category::Undefined {
+    pub fn outline(&self, settings: TypeSettings) -> Outline {
+        let mut outline = Outline::new(self.effective(settings));
+        if settings.category != Category::Undefined {
             for name in ENRICHED {
                 outline.document["properties"]["metadata"]["properties"][name] =
                     json!({"type": "string"});

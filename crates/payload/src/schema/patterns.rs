@@ -49,10 +49,7 @@ pub fn check(graph: &Graph) -> Result<(), SchemaError> {
                 Slot::Name(pattern) => Some(pattern.as_str()),
                 _ => None,
             });
-        let own = node
-            .rules
-            .get("pattern")
-            .and_then(|pattern| pattern.as_str());
+        let own = node.rules.get("pattern").and_then(|it| it.as_str());
         for pattern in keys.chain(own).filter(|pattern| seen.insert(*pattern)) {
             let error = |cause| SchemaError::at(&graph.place(id), cause);
             total_bytes += compiled_bytes(pattern).map_err(error)?;

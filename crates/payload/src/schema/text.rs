@@ -7,11 +7,10 @@ use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visi
 use serde_json::{Map, Value};
 
 use super::SchemaError;
+use crate::RESERVED_KEY;
 
 /// Open arrays and objects. Leaves room for the envelope within the 128 that JSON readers allow.
 pub const MAX_NESTING: usize = 120;
-/// serde_json reads an object with this key as the JSON inside its string value.
-const RESERVED_KEY: &str = "$serde_json::private::RawValue";
 
 pub fn parse(text: &str) -> Result<Value, SchemaError> {
     let value = parse_value(text)?;
@@ -102,10 +101,8 @@ impl<'de> Visitor<'de> for Strict {
         let mut members = Map::new();
         while let Some(key) = input.next_key::<String>()? {
             if key == RESERVED_KEY {
-                return Err(Error::custom(format!(
-                    "the key {} is reserved",
-                    quoted(&key)
-                )));
+                let cause = format!("the key {} is reserved", quoted(&key));
+                return Err(Error::custom(cause));
             }
             if members.contains_key(&key) {
                 return Err(Error::custom(format!("duplicate key {}", quoted(&key))));

@@ -6,7 +6,7 @@ use jsonschema::{ValidationError, error::ValidationErrorKind, json::JsonTextNode
 use serde_json::Value;
 
 use super::{
-    Envelope, SchemaError,
+    SchemaError, TypeSettings,
     dialect::Dialect,
     effective, engine,
     graph::Graph,
@@ -46,8 +46,8 @@ impl fmt::Display for Violation {
 }
 
 impl Validator {
-    pub(super) fn new(graph: &Graph, envelope: Envelope) -> Result<Self, SchemaError> {
-        let document = effective::document(graph, envelope);
+    pub(super) fn new(graph: &Graph, settings: TypeSettings) -> Result<Self, SchemaError> {
+        let document = effective::document(graph, settings);
         let memory_bytes = weight::of_document(&document);
         let _lock = weight::lock_if_heavy(memory_bytes);
         let compiled = std::thread::scope(|scope| {

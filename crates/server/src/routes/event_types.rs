@@ -9,7 +9,7 @@ use rioni_api::{EventTypeQuery, PartitionCount};
 use rioni_bus::admin::{AuditEntry, Resource};
 use rioni_model::{
     access::Attribute,
-    draft::{EventTypeDraft, Outcome, placement_warnings},
+    draft::{ChangeOutcome, EventTypeDraft, placement_warnings},
     event_type::{EnrichmentStrategy, EventType, PartitionStrategy},
     gateway::Feature,
     rights::{Right, Rights},
@@ -74,12 +74,12 @@ pub async fn create_event_type(
     Ok((StatusCode::CREATED, changed(outcome, &rights)).into_response())
 }
 
-fn verdict(mut outcome: Outcome, unknown: &UnknownMembers) -> Response {
+fn verdict(mut outcome: ChangeOutcome, unknown: &UnknownMembers) -> Response {
     outcome.warnings.splice(..0, unknown.take());
     (Warnings(outcome.warnings.clone()), Json(outcome)).into_response()
 }
 
-fn changed(outcome: Outcome, rights: &Rights) -> Response {
+fn changed(outcome: ChangeOutcome, rights: &Rights) -> Response {
     let has_body = (rights.gateway).has(Feature::ReturnBodyOnCreateUpdateEventType);
     let warnings = Warnings(outcome.warnings);
     if has_body {

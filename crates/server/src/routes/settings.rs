@@ -42,8 +42,8 @@ async fn get_admins(rights: Rights) -> Result<Json<Authorization>, Problem> {
     rights.on_gateway(Right::Read)?;
     let mut lists = rights.gateway.admins.clone();
     for list in lists.lists_mut() {
-        list.retain(|listed| !rights.charter.admins.contains(listed));
-        list.extend(rights.charter.admins.iter().cloned());
+        list.retain(|listed| !rights.static_rights.admins.contains(listed));
+        list.extend(rights.static_rights.admins.iter().cloned());
     }
     Ok(Json(lists))
 }
@@ -72,7 +72,7 @@ async fn set_admins(
     faults.finish()?;
     // Sending back what GET showed must not make a flag's administrator outlive the flag.
     for list in lists.lists_mut() {
-        list.retain(|listed| !rights.charter.admins.contains(listed));
+        list.retain(|listed| !rights.static_rights.admins.contains(listed));
     }
     let old = bus
         .registry

@@ -4,7 +4,7 @@ use rioni_model::subscription::{
     PartitionKey,
     delivery::{Delivery, Ordering},
     ending::Ending,
-    window::{Applicant, MAX_WINDOW_BYTES, Room, share_room},
+    window::{MAX_WINDOW_BYTES, PartitionLoad, Room, share_room},
 };
 use rioni_payload::PayloadFormat;
 use rioni_store::Newcomer;
@@ -123,7 +123,7 @@ impl Session {
             let within_share = sizes.scan(held, |held, size| {
                 (std::mem::replace(held, *held + size) < MAX_WINDOW_BYTES / sharers).then_some(size)
             });
-            Applicant {
+            PartitionLoad {
                 open,
                 waiting: within_share.collect(),
             }

@@ -8,7 +8,7 @@ use rioni_model::subscription::PartitionKey;
 
 use super::schedule::Schedule;
 use crate::stream::{
-    Account,
+    MemoryAccount,
     fetch::Fetches,
     source::{Selected, Source},
 };
@@ -40,7 +40,7 @@ impl Sources {
     }
 
     /// Fetches for each partition whose next batch is not yet full, and that holds at most `partition_bytes`.
-    pub fn top_up(&mut self, schedule: &Schedule, partition_bytes: usize, account: &Account) {
+    pub fn top_up(&mut self, schedule: &Schedule, partition_bytes: usize, account: &MemoryAccount) {
         let wants_more = |key: &PartitionKey| {
             schedule.partitions.get(key).is_some_and(|partition| {
                 partition.wants_more(&schedule.rules) && partition.buffer_bytes <= partition_bytes

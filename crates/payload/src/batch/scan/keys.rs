@@ -5,9 +5,7 @@ use std::{borrow::Cow, collections::HashSet};
 use rioni_model::quoted;
 
 use super::{Scanned, SyntaxError};
-
-/// `serde_json` reads an object with this key as the JSON inside the key's value.
-const RESERVED: &str = "$serde_json::private::RawValue";
+use crate::RESERVED_KEY;
 
 /// Up to here, comparing all pairs is quicker than hashing.
 const FEW_KEYS: usize = 32;
@@ -29,8 +27,8 @@ impl<'a> Keys<'a> {
 
     #[inline]
     pub fn add(&mut self, name: Cow<'a, str>, at: usize) -> Scanned<()> {
-        if name == RESERVED {
-            let cause = format!("the key {RESERVED:?} is reserved");
+        if name == RESERVED_KEY {
+            let cause = format!("the key {RESERVED_KEY:?} is reserved");
             return Err(SyntaxError::new(at, cause));
         }
         self.0.push(Key { name, at });

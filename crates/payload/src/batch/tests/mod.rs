@@ -7,7 +7,7 @@ mod syntax;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::schema::{Envelope, Schema};
+use crate::schema::{Schema, TypeSettings};
 
 const EID: &str = "5d1c3a80-7b52-4f0e-8c69-2e4b9a7d1f03";
 const RECEIVED_AT: &str = "2025-02-03T04:05:06.070Z";
@@ -46,7 +46,7 @@ impl Target {
             definition[name] = value.clone();
         }
         let event_type: EventType = serde_json::from_value(definition).unwrap();
-        let envelope = Envelope {
+        let envelope = TypeSettings {
             name: &event_type.name,
             category: event_type.category,
             mode: event_type.compatibility_mode,

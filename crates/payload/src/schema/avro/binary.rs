@@ -61,11 +61,8 @@ pub struct Blocks {
 impl Blocks {
     pub fn has_next(&mut self, input: &mut Input) -> Result<bool, &'static str> {
         if self.items_left == 0 {
-            if self
-                .input_after
-                .take()
-                .is_some_and(|after| after != input.0.len())
-            {
+            let after = self.input_after.take();
+            if after.is_some_and(|after| after != input.0.len()) {
                 return Err("a block is not of the size that it gives");
             }
             let count = input.long()?;

@@ -299,10 +299,8 @@ impl<'a> JsonWriter<'a> {
     ) -> Result<(), String> {
         let step = &self.input.0[..left_bytes.min(STRING_STEP_BYTES)];
         let taken = if is_latin1 {
-            put_escaped(
-                &String::from_iter(step.iter().copied().map(char::from)),
-                out,
-            );
+            let text = String::from_iter(step.iter().copied().map(char::from));
+            put_escaped(&text, out);
             step.len()
         } else {
             // The step may end within a character.

@@ -4,7 +4,7 @@ use super::*;
 
 /// Each event, already in its envelope, must get its verdict from both validators.
 #[track_caller]
-fn check(schema: &Value, envelope: Envelope, events: &[(Value, bool)]) {
+fn check(schema: &Value, envelope: TypeSettings, events: &[(Value, bool)]) {
     let validator = accepted(schema, envelope);
     let document = parse(schema).effective(envelope);
     let standard = jsonschema::options()
@@ -143,7 +143,7 @@ fn metadata_is_checked_whatever_the_schema() {
         }
     }
     let keyed = |key| json!({"metadata": with("partition_compaction_key", key)});
-    let compacted = Envelope {
+    let compacted = TypeSettings {
         compacted: true,
         ..envelope(Business, Forward)
     };

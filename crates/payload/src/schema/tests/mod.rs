@@ -18,7 +18,7 @@ use rioni_model::{
 };
 use serde_json::{Value, json};
 
-use super::{Envelope, Schema, Validator, dialect::Dialect};
+use super::{Schema, TypeSettings, Validator, dialect::Dialect};
 
 const DRAFTS: [Dialect; 5] = [
     Dialect::Draft4,
@@ -28,9 +28,9 @@ const DRAFTS: [Dialect; 5] = [
     Dialect::Draft2020,
 ];
 
-fn envelope(category: Category, mode: CompatibilityMode) -> Envelope<'static> {
+fn envelope(category: Category, mode: CompatibilityMode) -> TypeSettings<'static> {
     static NAME: LazyLock<EventTypeName> = LazyLock::new(|| "order.placed".parse().unwrap());
-    Envelope {
+    TypeSettings {
         name: &NAME,
         category,
         mode,
@@ -39,7 +39,7 @@ fn envelope(category: Category, mode: CompatibilityMode) -> Envelope<'static> {
     }
 }
 
-fn plain() -> Envelope<'static> {
+fn plain() -> TypeSettings<'static> {
     envelope(Undefined, Forward)
 }
 
@@ -78,7 +78,7 @@ fn wrapped(category: Category, mut own: Value) -> Value {
 }
 
 #[track_caller]
-fn accepted(schema: &Value, envelope: Envelope) -> Validator {
+fn accepted(schema: &Value, envelope: TypeSettings) -> Validator {
     let parsed = parse(schema);
     if let Err(error) = parsed.accept(envelope) {
         panic!("{error}, for {schema} in {envelope:?}");
@@ -87,7 +87,7 @@ fn accepted(schema: &Value, envelope: Envelope) -> Validator {
 }
 
 #[track_caller]
-fn refusal(schema: &Value, envelope: Envelope) -> String {
+fn refusal(schema: &Value, envelope: TypeSettings) -> String {
     match parse(schema).accept(envelope) {
         Ok(_) => panic!("accepted {schema} in {envelope:?}"),
         Err(error) => error.to_string(),

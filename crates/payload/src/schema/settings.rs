@@ -1,4 +1,4 @@
-//! What an event type's category puts around the user's schema.
+//! An event type's settings, and the envelope that they put around the user's schema.
 
 use rioni_model::{
     event_type::{Category, CompatibilityMode},
@@ -17,7 +17,7 @@ const NARROWED_TIME: &str =
 
 /// The settings of an event type that shape its effective schema.
 #[derive(Clone, Copy, Debug)]
-pub struct Envelope<'a> {
+pub struct TypeSettings<'a> {
     pub name: &'a EventTypeName,
     pub category: Category,
     pub mode: CompatibilityMode,
@@ -26,7 +26,7 @@ pub struct Envelope<'a> {
     pub for_copies: bool,
 }
 
-impl Envelope<'_> {
+impl TypeSettings<'_> {
     pub(super) fn metadata(self, dialect: Dialect) -> Value {
         let mut occurred_at = json!({"type": "string", "format": "date-time"});
         if dialect.is_modern() {
