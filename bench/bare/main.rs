@@ -58,7 +58,7 @@ async fn main() -> anyhow::Result<()> {
 
     let topic = format!("rioni-bare.{:012x}", fastrand::u64(..1 << 48));
     let interrupt = Interrupt::catch();
-    let created = interrupt.hurries(create(&admin, &topic, plan.partitions, brokers));
+    let created = interrupt.with_grace(create(&admin, &topic, plan.partitions, brokers));
     created.await.context("interrupted")??;
     let measure = async {
         wait_for_leaders(&admin, &topic, plan.partitions).await?;
@@ -66,7 +66,7 @@ async fn main() -> anyhow::Result<()> {
         let reader = BareReader::new(config.clone(), &topic, plan).await?;
         load::run(plan, json, &publisher, &reader).await
     };
-    let outcome = interrupt.stops(measure).await;
+    let outcome = interrupt.unless_caught(measure).await;
     let deleted = admin.delete_topics(&[&topic], &options()).await;
     outcome.context("interrupted")??;
     accepted(deleted?).context("cannot delete the topic")

@@ -3,10 +3,10 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::Args;
-use rioni_client::Client;
+use rioni_client::{Client, views::EventType};
 use rioni_terminal::{
     exit::{BadInput, Usage},
-    input, output, values,
+    input, output, user_name, values,
 };
 use serde_json::{Value, json};
 
@@ -51,16 +51,10 @@ impl Definition {
     /// The event type's name, and the file's definition if there is one.
     pub fn read(&self) -> anyhow::Result<(String, Option<Value>)> {
         let file = self.file.as_deref().map(input::document).transpose()?;
-        let name = self
-            .name
-            .clone()
-            .or_else(|| values::name(file.as_ref()?["name"].as_str()?).ok());
-        Ok((
-            name.ok_or_else(|| {
-                BadInput("the file has no name; add it there, or give it as an argument".to_owned())
-            })?,
-            file,
-        ))
+        let name =
+            (self.name.clone()).or_else(|| values::name(file.as_ref()?["name"].as_str()?).ok());
+        let unnamed = "the file has no name; add it there, or give it as an argument";
+        Ok((name.ok_or_else(|| BadInput(unnamed.to_owned()))?, file))
     }
 
     /// Whether the flags or the file say how partitions are chosen.
@@ -71,7 +65,7 @@ impl Definition {
     }
 
     /// `base` is an object.
-    pub fn applied_to(&self, mut base: Value, name: &str) -> anyhow::Result<Value> {
+    pub fn applied_to(&self, mut base: Value, name: &str) -> anyhow::Result<EventType> {
         let schema = self.schema.as_deref().map(input::document).transpose()?;
         let keys = Some(&self.partition_key).filter(|keys| !keys.is_empty());
         let changes = json!({
@@ -86,67 +80,48 @@ impl Definition {
             "cleanup_policy": self.cleanup_policy,
             "options": self.retention.map(|time| json!({"retention_time": time.as_millis() as u64})),
         });
-        for (member, value) in changes
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(_, value)| !value.is_null())
-        {
-            base[member] = value.clone();
+        for (member, value) in changes.as_object().into_iter().flatten() {
+            if !value.is_null() {
+                base[member] = value.clone();
+            }
         }
         // The API asks for this, though the category decides it.
         if self.category.is_some() || base["enrichment_strategies"].is_null() {
             let has_metadata = base["category"]
                 .as_str()
                 .is_some_and(|category| !category.eq_ignore_ascii_case("undefined"));
-            base["enrichment_strategies"] = if has_metadata {
-                json!(["metadata_enrichment"])
-            } else {
-                json!([])
-            };
+            let strategy = has_metadata.then_some("metadata_enrichment");
+            base["enrichment_strategies"] = json!(strategy.as_slice());
         }
-        Ok(base)
+        Ok(EventType { json: base })
     }
 }
 
 /// What flags alone start from. A file gets no defaults, so that a misspelt member is an error.
 pub fn blank() -> Value {
     json!({
-        "owning_application": super::user_name(),
+        "owning_application": user_name(),
         "category": "undefined",
         "schema": {"type": "json_schema", "schema": "{}"},
     })
 }
 
-pub fn compacts(definition: &Value) -> bool {
-    let policy = definition["cleanup_policy"].as_str().unwrap_or_default();
-    policy.to_ascii_lowercase().starts_with("compact")
-}
-
 /// Compaction works within a partition, so under `random` old events would outlive their key's tombstone.
 pub async fn keep_keys_together(
     client: &Client,
-    definition: &mut Value,
+    definition: &mut EventType,
     partitions: u64,
 ) -> anyhow::Result<()> {
-    let is = |value: &Value, word: &str| {
-        value
-            .as_str()
-            .is_some_and(|it| it.eq_ignore_ascii_case(word))
-    };
+    let is_business = (definition.category()).is_some_and(|it| it.eq_ignore_ascii_case("business"));
+    let schema = definition.schema();
     if client.is_rioni().await? {
         // It hashes the compaction key whatever the fields name, so it serves `data` and Avro too.
-        definition["partition_hash"] = "murmur2".into();
-        if super::items(&definition["partition_key_fields"])
-            .next()
-            .is_none()
-        {
-            definition["partition_key_fields"] = json!([COMPACTION_KEY]);
+        definition.set("partition_hash", "murmur2");
+        if definition.partition_key_fields().is_empty() {
+            definition.set("partition_key_fields", [COMPACTION_KEY]);
         }
-    } else if is(&definition["category"], "business")
-        && is(&definition["schema"]["type"], "json_schema")
-    {
-        definition["partition_key_fields"] = json!([COMPACTION_KEY]);
+    } else if is_business && schema.kind().eq_ignore_ascii_case("json_schema") {
+        definition.set("partition_key_fields", [COMPACTION_KEY]);
     } else if partitions <= 1 {
         return Ok(());
     } else {
@@ -156,7 +131,7 @@ pub async fn keep_keys_together(
         )
         .into());
     }
-    definition["partition_strategy"] = "hash".into();
+    definition.set("partition_strategy", "hash");
     output::tell(
         "The partition is chosen by the hash of the compaction key, which keeps a key's events together.",
     );
@@ -164,9 +139,7 @@ pub async fn keep_keys_together(
 }
 
 /// How many partitions a new definition asks for.
-pub fn partitions(definition: &Value) -> u64 {
-    let parallelism = |member: &str| definition["default_statistic"][member].as_u64();
-    (definition["partition_count"].as_u64())
-        .or(parallelism("read_parallelism").max(parallelism("write_parallelism")))
-        .unwrap_or(1)
+pub fn partitions(definition: &EventType) -> u64 {
+    let parallelism = (definition.read_parallelism()).max(definition.write_parallelism());
+    definition.partition_count().or(parallelism).unwrap_or(1)
 }

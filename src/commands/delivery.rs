@@ -3,16 +3,12 @@
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
-use reqwest::Method;
-use rioni_client::Client;
+use rioni_client::{Client, views::Stats};
 use rioni_terminal::{
     output::{self, cell},
-    subscribing::ROOT,
     values,
 };
 use serde_json::{Value, json};
-
-use super::subscription::partitions;
 
 #[derive(Args)]
 #[command(next_help_heading = "Queues and webhooks")]
@@ -68,59 +64,45 @@ impl DeliveryFlags {
 
 fn setting(text: &str) -> Result<(String, Value), &'static str> {
     let (member, value) = text.split_once('=').ok_or("expected MEMBER=VALUE")?;
-    Ok((
-        member.to_owned(),
-        value
-            .parse::<i64>()
-            .map_or_else(|_| value.into(), Value::from),
-    ))
+    let value = value.parse::<i64>().map_or(value.into(), Value::from);
+    Ok((member.to_owned(), value))
 }
 
 pub async fn run(client: &Client, action: Action, json: bool) -> anyhow::Result<()> {
-    let post = |id: &str, route| client.request(Method::POST, &[ROOT, id, "webhook", route]);
-    let (result, text) = match action {
+    match action {
         Action::Pause { id } => {
-            client.call(post(&id, "pause")).await?;
-            (json!({"paused": id}), format!("Paused {id}"))
+            client.subscription(&id).pause_webhook().await?;
+            output::json_or_line(json, json!({"paused": id}), &format!("Paused {id}"))
         }
         Action::Resume { id, take_over } => {
-            client
-                .call(post(&id, "resume").query(&[("take_over", take_over)]))
-                .await?;
-            (json!({"resumed": id}), format!("Resumed {id}"))
+            client.subscription(&id).resume_webhook(take_over).await?;
+            output::json_or_line(json, json!({"resumed": id}), &format!("Resumed {id}"))
         }
         Action::RotateSecret { id, overlap } => {
-            let request = post(&id, "secret").json(&json!({"overlap_seconds": overlap.as_secs()}));
-            let reply = client.call(request).await?.body;
-            let secret = cell(&reply["secret"]);
-            (reply, secret)
+            let reply = client.subscription(&id).rotate_secret(overlap).await?;
+            output::json_or_line(json, &reply, &cell(reply.secret()))
         }
-    };
-    if json {
-        output::json(&result)
-    } else {
-        output::line(&text)
     }
 }
 
 /// What the stats say beyond their table.
-pub fn describe(stats: &Value) -> Vec<String> {
-    let (delivery, mut lines) = (&stats["delivery"], Vec::new());
-    if !delivery.is_null() {
-        let [open, leased] = ["open_events", "leased_events"].map(|member| cell(&delivery[member]));
+pub fn describe(stats: &Stats) -> Vec<String> {
+    let mut lines = Vec::new();
+    if let Some(delivery) = stats.delivery() {
+        let [open, leased] = [delivery.open_events(), delivery.leased_events()].map(cell);
         lines.push(format!("Open events: {open}, of which leased: {leased}"));
+        if let Some(reason) = delivery.paused() {
+            lines.push(format!("Paused: {}", cell(reason)));
+        }
+        if let Some(failure) = delivery.last_failure() {
+            let [at, cause] = [failure.at(), failure.cause()].map(cell);
+            let attempt = cell(failure.attempt());
+            lines.push(format!("Last failure: {at}, attempt {attempt}: {cause}"));
+        }
     }
-    if !delivery["paused"].is_null() {
-        lines.push(format!("Paused: {}", cell(&delivery["paused"])));
-    }
-    if let failure @ Value::Object(_) = &delivery["last_failure"] {
-        let [at, attempt, cause] = ["at", "attempt", "cause"].map(|member| cell(&failure[member]));
-        lines.push(format!("Last failure: {at}, attempt {attempt}: {cause}"));
-    }
-    for (event_type, found) in partitions(stats) {
-        if !found["filter_failures"].is_null() {
-            let [partition, count, last] = ["partition", "filter_failures", "last_filter_failure"]
-                .map(|member| cell(&found[member]));
+    for (event_type, found) in stats.partitions() {
+        if let Some(count) = found.filter_failures() {
+            let [partition, last] = [found.partition(), found.last_filter_failure()].map(cell);
             lines.push(format!("Filter failures in partition {partition} of {event_type}: {count}, the last at {last}"));
         }
     }

@@ -1,20 +1,18 @@
 //! `rioni event-type`.
 
+use anyhow::ensure;
 use clap::{Args, Subcommand};
-use reqwest::Method;
-use rioni_client::Client;
+use rioni_api::EventTypeQuery;
+use rioni_client::{Client, EventTypeClient, views::EventType};
 use rioni_terminal::{
     connection::Connection,
     exit::Usage,
-    items,
     output::{self, cell},
     values,
 };
 use serde_json::{Value, json};
 
 use super::definition::{self, Definition};
-
-const ROOT: &str = "event-types";
 
 #[derive(Args)]
 pub struct Arguments {
@@ -69,26 +67,15 @@ enum Action {
 
 pub async fn run(Arguments { action, connection }: Arguments) -> anyhow::Result<()> {
     let client = connection.client()?;
+    let json = connection.json;
     let (verb, event_type) = match action {
-        Action::List { owner } => return list(&client, owner, connection.json).await,
-        Action::Get { name } => {
-            let event_type = client.get(&[ROOT, &name], &[]).await?;
-            return if connection.json {
-                output::json(&event_type)
-            } else {
-                show(&event_type)
-            };
-        }
+        Action::List { owner } => return list(&client, owner, json).await,
+        Action::Get { name } => return show(&client.event_type(&name).get().await?, json),
         Action::Delete { name, yes } => {
             output::confirm(&format!("Delete {name} with all its events?"), yes)?;
-            client
-                .call(client.request(Method::DELETE, &[ROOT, &name]))
-                .await?;
-            return if connection.json {
-                output::json(&json!({"deleted": name}))
-            } else {
-                output::line(&format!("Deleted {name}"))
-            };
+            client.event_type(&name).delete().await?;
+            let text = format!("Deleted {name}");
+            return output::json_or_line(json, json!({"deleted": name}), &text);
         }
         Action::Create(definition) => ("Created", create(&client, &definition).await?),
         Action::Update {
@@ -99,138 +86,114 @@ pub async fn run(Arguments { action, connection }: Arguments) -> anyhow::Result<
             update(&client, &definition, dry_run).await?,
         ),
         Action::Repartition { name, count, yes } => {
-            output::confirm(
-                &format!(
-                    "Give {name} {count} partitions? That cannot be undone, and breaks the order of keys."
-                ),
-                yes,
-            )?;
-            let reply = client
-                .send(
-                    Method::PUT,
-                    &[ROOT, &name, "partition-count"],
-                    &json!({"partition_count": count}),
-                )
-                .await?;
-            reply.warnings.iter().for_each(|text| output::warn(text));
-            ("Repartitioned", client.get(&[ROOT, &name], &[]).await?)
+            let question = format!(
+                "Give {name} {count} partitions? That cannot be undone, and breaks the order of keys."
+            );
+            output::confirm(&question, yes)?;
+            let event_type = client.event_type(&name);
+            output::warn_all(&event_type.repartition(count).await?);
+            ("Repartitioned", event_type.get().await?)
         }
     };
-    if connection.json {
-        return output::json(&event_type);
-    }
-    let [name, version, partitions] = [
-        &event_type["name"],
-        &event_type["schema"]["version"],
-        &event_type["partition_count"],
-    ]
-    .map(cell);
-    output::line(&format!(
-        "{verb} {name} (schema: {version}, partitions: {partitions})"
-    ))
+    let name = cell(event_type.name());
+    let version = cell(event_type.schema().version());
+    let partitions = cell(event_type.partition_count());
+    let text = format!("{verb} {name} (schema: {version}, partitions: {partitions})");
+    output::json_or_line(json, event_type, &text)
 }
 
-async fn create(client: &Client, definition: &Definition) -> anyhow::Result<Value> {
+async fn create(client: &Client, definition: &Definition) -> anyhow::Result<EventType> {
     let (name, file) = definition.read()?;
+    let event_type = client.event_type(&name);
     let names_strategy = definition.names_strategy(file.as_ref());
     let mut sent = definition.applied_to(file.unwrap_or_else(definition::blank), &name)?;
-    if definition::compacts(&sent) && !names_strategy {
+    if sent.is_compacted() && !names_strategy {
         let partitions = definition::partitions(&sent);
         definition::keep_keys_together(client, &mut sent, partitions).await?;
     }
-    let count = sent["partition_count"].as_u64();
+    let count = sent.partition_count();
     client.adapt(&mut sent).await?;
-    let reply = client.send(Method::POST, &[ROOT], &sent).await?;
-    reply.warnings.iter().for_each(|text| output::warn(text));
+    output::warn_all(&client.create_event_type(&sent).await?);
     if let Some(count) = count {
-        client.confirm_partitions(&name, count).await?;
+        event_type.confirm_partitions(count).await?;
     }
-    Ok(current(client, &name, sent).await)
+    Ok(current(&event_type, sent).await)
 }
 
-async fn update(client: &Client, definition: &Definition, dry_run: bool) -> anyhow::Result<Value> {
+async fn update(
+    client: &Client,
+    definition: &Definition,
+    dry_run: bool,
+) -> anyhow::Result<EventType> {
     const KEEPS_PARTITIONS: Usage =
         Usage("an update keeps the partitions; `rioni event-type repartition` adds some");
     let (name, file) = definition.read()?;
+    let event_type = client.event_type(&name);
     if dry_run {
         client.require("a dry run").await?;
     }
     let names_strategy = definition.names_strategy(file.as_ref());
     let base = match file {
         Some(base) => base,
-        None => client.get(&[ROOT, &name], &[]).await?,
+        None => event_type.get().await?.json,
     };
-    anyhow::ensure!(base.is_object(), "the server's reply is not an event type");
+    ensure!(base.is_object(), "the server's reply is not an event type");
     let partitions = base["partition_count"].clone();
     let mut sent = definition.applied_to(base, &name)?;
-    anyhow::ensure!(
-        partitions.is_null() || sent["partition_count"] == partitions,
-        KEEPS_PARTITIONS
-    );
-    if definition::compacts(&sent) && !names_strategy {
-        let stored = client.get(&[ROOT, &name], &[]).await?;
-        if !definition::compacts(&stored) && stored["partition_strategy"] == "random" {
-            let partitions = client.ends(&name).await?.len() as u64;
+    let is_kept = partitions.is_null() || sent.json["partition_count"] == partitions;
+    ensure!(is_kept, KEEPS_PARTITIONS);
+    if sent.is_compacted() && !names_strategy {
+        let stored = event_type.get().await?;
+        if !stored.is_compacted() && stored.partition_strategy() == Some("random") {
+            let partitions = event_type.ends().await?.len() as u64;
             definition::keep_keys_together(client, &mut sent, partitions).await?;
-        } else if sent["partition_strategy"].is_null() {
+        } else if sent.partition_strategy().is_none() {
             // A Nakadi would go back to `random`, and so refuse the file that made the type.
             for member in ["partition_strategy", "partition_key_fields"] {
-                if sent[member].is_null() {
-                    sent[member] = stored[member].clone();
+                if sent.json[member].is_null() {
+                    sent.set(member, &stored.json[member]);
                 }
             }
         }
     }
     // A Nakadi would ignore another number.
     if !client.is_rioni().await?
-        && let Some(count) = sent
-            .get_mut("partition_count")
-            .and_then(|count| count.take().as_u64())
+        && let Some(count) = sent.json.get_mut("partition_count")
+        && let Some(count) = count.take().as_u64()
     {
-        anyhow::ensure!(
-            client.ends(&name).await?.len() as u64 == count,
-            KEEPS_PARTITIONS
-        );
+        let found = event_type.ends().await?.len() as u64;
+        ensure!(found == count, KEEPS_PARTITIONS);
     }
     client.adapt(&mut sent).await?;
-    let request = client
-        .request(Method::PUT, &[ROOT, &name])
-        .query(&[("dry_run", dry_run)])
-        .json(&sent);
-    let reply = client.call(request).await?;
-    reply.warnings.iter().for_each(|text| output::warn(text));
-    Ok(if dry_run {
-        reply.body["event_type"].clone()
-    } else {
-        current(client, &name, sent).await
+    let (planned, warnings) = event_type.update(&sent, dry_run).await?;
+    output::warn_all(&warnings);
+    Ok(match dry_run {
+        true => planned,
+        false => current(&event_type, sent).await,
     })
 }
 
 /// The change has been made, so it is no failure if its author may not view the result.
-async fn current(client: &Client, name: &str, sent: Value) -> Value {
-    client.get(&[ROOT, name], &[]).await.unwrap_or(sent)
+async fn current(event_type: &EventTypeClient, sent: EventType) -> EventType {
+    event_type.get().await.unwrap_or(sent)
 }
 
 async fn list(client: &Client, owner: Option<String>, json: bool) -> anyhow::Result<()> {
-    let all = client
-        .get(
-            &[ROOT],
-            &Vec::from_iter(owner.as_deref().map(|owner| ("owning_application", owner))),
-        )
-        .await?;
+    let query = EventTypeQuery {
+        owning_application: owner,
+        writer: None,
+    };
+    let all = client.list_event_types(&query).await?;
     if json {
-        return output::json(&all);
+        return output::json(all);
     }
-    let row = |found: &Value| {
-        let [name, owner, category, partitions] =
-            ["name", "owning_application", "category", "partition_count"]
-                .map(|member| cell(&found[member]));
+    let row = |found: &EventType| {
         [
-            name,
-            owner,
-            category,
-            partitions,
-            cell(&found["schema"]["version"]),
+            cell(found.name()),
+            cell(found.owning_application()),
+            cell(found.category()),
+            cell(found.partition_count()),
+            cell(found.schema().version()),
             retention(found),
         ]
     };
@@ -243,34 +206,33 @@ async fn list(client: &Client, owner: Option<String>, json: bool) -> anyhow::Res
             "SCHEMA",
             "RETENTION",
         ],
-        items(&all).map(row),
+        all.iter().map(row),
     )
 }
 
-fn show(event_type: &Value) -> anyhow::Result<()> {
+fn show(event_type: &EventType, json: bool) -> anyhow::Result<()> {
+    if json {
+        return output::json(event_type);
+    }
     let is_empty = |value: &Value| value.is_null() || *value == json!([]) || *value == json!({});
-    let members = event_type
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(_, value)| !is_empty(value));
+    let members = event_type.json.as_object().into_iter().flatten();
+    let members = members.filter(|(_, value)| !is_empty(value));
     let row = |(member, value): (&String, &Value)| match member.as_str() {
         "schema" => ["schema version".to_owned(), cell(&value["version"])],
         "options" => ["retention".to_owned(), retention(event_type)],
         _ => [member.replace('_', " "), cell(value)],
     };
     output::table(["FIELD", "VALUE"], members.map(row))?;
-    let text = event_type["schema"]["schema"].as_str().unwrap_or_default();
-    output::line(&format!(
-        "\n{}",
-        serde_json::from_str(text)
-            .map_or_else(|_| text.to_owned(), |schema: Value| format!("{schema:#}"))
-    ))
+    let schema = event_type.schema();
+    match serde_json::from_str::<Value>(schema.text()) {
+        Ok(parsed) => output::line(&format!("\n{parsed:#}")),
+        Err(_) => output::line(&format!("\n{}", schema.text())),
+    }
 }
 
-fn retention(event_type: &Value) -> String {
-    match event_type["options"]["retention_time"].as_u64() {
-        Some(millis) if event_type["cleanup_policy"] != "compact" => values::show_duration(millis),
+fn retention(event_type: &EventType) -> String {
+    match event_type.retention_ms() {
+        Some(millis) if event_type.cleanup_policy() != "compact" => values::show_duration(millis),
         _ => "-".to_owned(),
     }
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use clap::{Args, value_parser};
+use rioni_api::StreamParameters;
 use rioni_client::{Batch, Batches, ClientError};
 use rioni_runtime::blocking::off_thread;
 use rioni_terminal::{output, values};
@@ -12,7 +13,7 @@ use tokio::time::{Instant, timeout};
 const BACKLOG_INTERVAL: Duration = Duration::from_millis(300);
 
 #[derive(Args)]
-pub struct Until {
+pub struct PrintFlags {
     /// End after this many events
     #[arg(short = 'n', long, value_parser = value_parser!(u32).range(1..=i64::from(i32::MAX)), value_name = "N")]
     limit: Option<u32>,
@@ -25,7 +26,7 @@ pub struct Until {
 }
 
 pub struct Printer {
-    until: Until,
+    flags: PrintFlags,
     /// On open streams, since the last event. Time spent connecting is not idle.
     waited: Duration,
     /// How far `waited` may go.
@@ -34,20 +35,20 @@ pub struct Printer {
 }
 
 impl Printer {
-    pub fn new(until: Until) -> Self {
+    pub fn new(flags: PrintFlags) -> Self {
         Self {
-            allowed: until.idle,
-            until,
+            allowed: flags.idle,
+            flags,
             waited: Duration::ZERO,
             is_idle: false,
         }
     }
 
     pub fn is_done(&self) -> bool {
-        self.is_idle || self.until.limit == Some(0)
+        self.is_idle || self.flags.limit == Some(0)
     }
 
-    /// A server that is passing over a backlog sends no events either. So once the idle time is up,
+    /// A server that is filtering out a backlog sends no events either. So once the idle time is up,
     /// `is_behind` decides. Returns whether waiting goes on for that reason.
     pub async fn waits_for_backlog(
         &mut self,
@@ -62,12 +63,15 @@ impl Printer {
     }
 
     pub fn events_left(&self) -> Option<u32> {
-        self.until.limit
+        self.flags.limit
     }
 
     /// The server stops at the limit, so that nothing is sent which would not be printed.
-    pub fn stream_limit(&self) -> [(&'static str, u32); 1] {
-        [("stream_limit", self.until.limit.unwrap_or(0))]
+    pub fn parameters(&self) -> StreamParameters {
+        StreamParameters {
+            stream_limit: Some(self.flags.limit.unwrap_or(0).cast_signed()),
+            ..Default::default()
+        }
     }
 
     /// `None` once the stream has ended, or printing is done.
@@ -98,8 +102,9 @@ impl Printer {
         let (mut text, mut count) = (String::new(), 0);
         for batch in batches {
             for event in &batch.events {
-                match self.until.cursors {
-                    true => text += &format!("{{\"cursor\":{},\"event\":{event}}}\n", batch.cursor),
+                let cursor = &batch.cursor.json;
+                match self.flags.cursors {
+                    true => text += &format!("{{\"cursor\":{cursor},\"event\":{event}}}\n"),
                     false => text.extend([event.get(), "\n"]),
                 }
                 count += 1;
@@ -108,8 +113,8 @@ impl Printer {
         if count > 0 {
             off_thread(move || output::write(text.as_bytes())).await?;
             self.waited = Duration::ZERO;
-            self.until.limit = self.until.limit.map(|left| left.saturating_sub(count));
-            self.allowed = self.until.idle;
+            self.flags.limit = self.flags.limit.map(|left| left.saturating_sub(count));
+            self.allowed = self.flags.idle;
         }
         Ok(())
     }
@@ -124,7 +129,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn idle_time_adds_up_over_streams_and_leaves_out_connecting() {
         let minutes = |count: u64| Duration::from_secs(60 * count);
-        let mut printer = Printer::new(Until {
+        let mut printer = Printer::new(PrintFlags {
             limit: None,
             idle: Some(minutes(12)),
             cursors: false,

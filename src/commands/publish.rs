@@ -8,12 +8,12 @@ use std::{
 
 use clap::{Args, value_parser};
 use indicatif::{ProgressBar, ProgressStyle};
-use rioni_client::{Rejection, Retry, Sender};
+use rioni_client::{Producer, Rejection, Retry};
 use rioni_model::charset::Malformed;
 use rioni_payload::splitter::{Event, Splitter};
 use rioni_runtime::clock;
 use rioni_terminal::{
-    connection::{Connection, Patience},
+    connection::{Connection, RetryFlags},
     exit::{BadInput, Interrupted},
     input::{self, Source},
     output, values,
@@ -48,13 +48,13 @@ pub struct Arguments {
     #[arg(long)]
     no_idempotency_key: bool,
     #[command(flatten)]
-    patience: Patience,
+    retry: RetryFlags,
     #[command(flatten)]
     connection: Connection,
 }
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
-    let client = arguments.connection.client()?;
+    let event_type = arguments.connection.client()?.event_type(&arguments.name);
     let (source, size) = input::open(arguments.file.as_deref().unwrap_or("-".as_ref()))?;
     let typed = arguments.file.is_none() && io::stdin().is_terminal();
     if typed {
@@ -66,19 +66,19 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
         progress_bar(size)
     };
     let (pieces, receiver) = mpsc::channel(READS_AHEAD);
-    let (counted, fill) = (Box::new(bar.wrap_read(source)), arguments.fill_metadata);
+    let counted = Box::new(bar.wrap_read(source));
+    let fill = arguments.fill_metadata;
     // A thread of its own: a read from a pipe cannot be cancelled, and must not hold up the exit.
     std::thread::spawn(move || {
-        read_events(counted, fill, &pieces).or_else(|fault| pieces.blocking_send(Err(fault)))
+        read_events(counted, fill, &pieces).or_else(|error| pieces.blocking_send(Err(error)))
     });
 
     let quiet_bar = bar.clone();
-    let retry = Retry::new(arguments.patience.retry_for, move |text| {
+    let retry = Retry::new(arguments.retry.retry_for, move |text| {
         quiet_bar.suspend(|| output::warn(text))
     });
-    let mut sender = Sender::new(
-        &client,
-        &arguments.name,
+    let mut producer = Producer::new(
+        &event_type,
         arguments.dry_run,
         !arguments.no_idempotency_key,
         retry,
@@ -86,10 +86,10 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let outcome = tokio::select! {
         biased;
         Ok(()) = ctrl_c() => Err(Interrupted.into()),
-        sent = send_all(&mut sender, receiver, arguments.batch_size as usize, &bar) => sent,
+        sent = send_all(&mut producer, receiver, arguments.batch_size as usize, &bar) => sent,
     };
     bar.finish_and_clear();
-    let reported = summarise(&arguments, &sender, outcome.is_ok());
+    let reported = summarise(&arguments, &producer, outcome.is_ok());
     outcome.and(reported)
 }
 
@@ -120,23 +120,23 @@ fn read_events(
         if pieces.blocking_send(Ok(events)).is_err() {
             return Ok(());
         }
-        fed.map_err(|fault| BadInput(fault.to_string()))?;
+        fed.map_err(|error| BadInput(error.to_string()))?;
         if count == 0 {
             return splitter
                 .finish()
-                .map_err(|fault| BadInput(fault.to_string()));
+                .map_err(|error| BadInput(error.to_string()));
         }
     }
 }
 
 /// One request at a time, which keeps the order. A slow pipe's events go out as they come.
 async fn send_all(
-    sender: &mut Sender<'_>,
+    producer: &mut Producer<'_>,
     mut pieces: mpsc::Receiver<Piece>,
     batch_size: usize,
     bar: &ProgressBar,
 ) -> anyhow::Result<()> {
-    let (mut waiting, mut fault) = (VecDeque::<Event>::new(), None);
+    let (mut waiting, mut error) = (VecDeque::<Event>::new(), None);
     loop {
         let bytes: usize = waiting
             .iter()
@@ -150,12 +150,12 @@ async fn send_all(
         };
         match piece {
             Some(Ok(events)) => waiting.extend(events),
-            Some(Err(unreadable)) => fault = Some(unreadable),
-            None if waiting.is_empty() => return fault.map_or(Ok(()), |fault| Err(fault.into())),
+            Some(Err(unreadable)) => error = Some(unreadable),
+            None if waiting.is_empty() => return error.map_or(Ok(()), |error| Err(error.into())),
             None => {
                 let batch: Vec<_> = waiting.drain(..batch_size.min(waiting.len())).collect();
                 let texts: Vec<_> = batch.iter().map(|event| event.text.as_str()).collect();
-                if let Some(Rejection { index, cause }) = sender.send(&texts).await? {
+                if let Some(Rejection { index, cause }) = producer.send(&texts).await? {
                     let lacks_metadata = [
                         "\"metadata\" is a required",
                         "\"eid\" is a required",
@@ -172,21 +172,21 @@ async fn send_all(
                     ))
                     .into());
                 }
-                bar.set_message(format!("{} events", sender.stored));
+                bar.set_message(format!("{} events", producer.stored));
             }
         }
     }
 }
 
-fn summarise(arguments: &Arguments, sender: &Sender, complete: bool) -> anyhow::Result<()> {
-    let (count, name) = (sender.stored, &arguments.name);
-    if let Some(doubt) = sender.doubt() {
+fn summarise(arguments: &Arguments, producer: &Producer, complete: bool) -> anyhow::Result<()> {
+    let (count, name) = (producer.stored, &arguments.name);
+    if let Some(doubt) = producer.doubt() {
         output::warn(&doubt);
     }
     if arguments.connection.json {
         let counted = if arguments.dry_run { "valid" } else { "stored" };
         return output::json(
-            &json!({"event_type": name, counted: count, "in_doubt": sender.in_doubt, "complete": complete}),
+            &json!({"event_type": name, counted: count, "in_doubt": producer.in_doubt, "complete": complete}),
         );
     }
     let events = if count == 1 {

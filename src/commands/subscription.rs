@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 
 use clap::{Args, Subcommand};
-use reqwest::{Method, StatusCode};
-use rioni_client::{Client, Reply};
+use rioni_client::{
+    Client, NewSubscription, Start, SubscriptionClient,
+    views::{PartitionStats, Subscription},
+};
+use rioni_model::subscription::TypedCursor;
 use rioni_terminal::{
     connection::Connection,
     exit::BadInput,
-    items,
     output::{self, cell},
-    subscribing::{Membership, ROOT, create},
-    values::{self, Start},
+    user_name, values,
 };
 use serde_json::{Value, json};
 
@@ -32,7 +33,7 @@ enum Action {
         #[arg(required = true, value_name = "EVENT_TYPE")]
         event_types: Vec<String>,
         #[command(flatten)]
-        membership: Membership,
+        subscription_flags: SubscriptionFlags,
         #[command(flatten)]
         delivery: DeliveryFlags,
     },
@@ -76,132 +77,123 @@ enum Action {
     },
 }
 
+/// With its event types, what identifies a subscription, and where a new one starts.
+#[derive(Args)]
+pub struct SubscriptionFlags {
+    /// The owning application [default: your user name]
+    #[arg(long, visible_alias = "owning-application", value_name = "APPLICATION")]
+    owner: Option<String>,
+    /// The consumer group
+    #[arg(long, default_value = "default")]
+    group: String,
+    /// Where a new subscription starts: begin, end, a time in RFC 3339, or an age such as 10m [default: end]
+    #[arg(long, value_parser = values::start, value_name = "START")]
+    pub from: Option<Start>,
+    /// A CEL expression, such as 'event.total > 100'. Only events for which it is true are delivered
+    #[arg(long, value_name = "EXPRESSION")]
+    pub filter: Option<String>,
+    /// Keep the events on which the filter fails as dead letters, instead of skipping them
+    #[arg(long, requires = "filter")]
+    park_filter_failures: bool,
+}
+
+impl SubscriptionFlags {
+    pub async fn subscribe(
+        self,
+        client: &Client,
+        event_types: Vec<String>,
+        delivery: Option<Value>,
+    ) -> anyhow::Result<Subscription> {
+        let wanted = NewSubscription {
+            owning_application: self.owner.unwrap_or_else(user_name),
+            event_types,
+            consumer_group: self.group,
+            read_from: self.from.or(Some(Start::End)),
+            filter: self.filter,
+            delivery,
+            parks_filter_failures: self.park_filter_failures,
+        };
+        let (subscription, is_new) = client.subscribe(&wanted, output::warn).await?;
+        if !is_new && self.from.is_some() {
+            output::tell_subscription_exists();
+        }
+        Ok(subscription)
+    }
+}
+
 pub async fn run(Arguments { action, connection }: Arguments) -> anyhow::Result<()> {
-    let (client, json) = (connection.client()?, connection.json);
+    let client = connection.client()?;
+    let json = connection.json;
     match action {
         Action::Create {
             event_types,
-            membership,
+            subscription_flags,
             delivery,
         } => {
-            let subscription = create(&client, &event_types, membership, delivery.wanted()).await?;
-            if json {
-                output::json(&subscription)
-            } else {
-                output::line(&cell(&subscription["id"]))?;
-                subscription["secret"].as_str().map_or(Ok(()), output::line)
-            }
+            let subscription = subscription_flags
+                .subscribe(&client, event_types, delivery.wanted())
+                .await?;
+            output::json_or_line(json, &subscription, &cell(subscription.id()))?;
+            let secret = subscription.secret().filter(|_| !json);
+            secret.map_or(Ok(()), output::line)
         }
         Action::Webhook(action) => delivery::run(&client, action, json).await,
-        Action::List { owner, event_type } => list(&client, owner, event_type, json).await,
-        Action::Stats { id } => stats(&client, &id, json).await,
+        Action::List { owner, event_type } => {
+            let all = client.list_subscriptions(owner.as_deref(), event_type.as_deref());
+            list(all.await?, json)
+        }
+        Action::Stats { id } => stats(&client.subscription(&id), json).await,
         Action::Reset {
             id,
             to,
             event_type,
             partition,
         } => {
-            reset(&client, &id, to, event_type, partition).await?;
-            stats(&client, &id, json).await
+            let subscription = client.subscription(&id);
+            reset(&subscription, to, event_type, partition).await?;
+            stats(&subscription, json).await
         }
         Action::Delete { id, yes } => {
-            output::confirm(
-                &format!("Delete the subscription {id} with its positions?"),
-                yes,
-            )?;
-            client
-                .call(client.request(Method::DELETE, &[ROOT, &id]))
-                .await?;
-            if json {
-                output::json(&json!({"deleted": id}))
-            } else {
-                output::line(&format!("Deleted {id}"))
-            }
+            let question = format!("Delete the subscription {id} with its positions?");
+            output::confirm(&question, yes)?;
+            client.subscription(&id).delete().await?;
+            output::json_or_line(json, json!({"deleted": id}), &format!("Deleted {id}"))
         }
     }
 }
 
-async fn list(
-    client: &Client,
-    owner: Option<String>,
-    event_type: Option<String>,
-    json: bool,
-) -> anyhow::Result<()> {
-    let (mut all, mut token) = (Vec::new(), Some("new".to_owned()));
-    while let Some(from) = token {
-        let filters = [("owning_application", &owner), ("event_type", &event_type)];
-        let mut query: Vec<_> = filters
-            .iter()
-            .filter_map(|(name, value)| Some((*name, value.as_deref()?)))
-            .collect();
-        query.extend([("limit", "1000"), ("token", &from)]);
-        let page = client.get(&[ROOT], &query).await?;
-        all.extend(items(&page["items"]).cloned());
-        let next = page["_links"]["next"]["href"]
-            .as_str()
-            .and_then(|link| link.split_once('?'));
-        token = next
-            .and_then(|(_, query)| {
-                form_urlencoded::parse(query.as_bytes()).find(|(name, _)| name == "token")
-            })
-            .map(|(_, token)| token.into_owned());
-    }
-    all.sort_by_key(|subscription| cell(&subscription["created_at"]));
+fn list(mut all: Vec<Subscription>, json: bool) -> anyhow::Result<()> {
+    all.sort_by(|one, other| one.created_at().cmp(other.created_at()));
     if json {
-        return output::json(&all.into());
+        return output::json(all);
     }
-    let row = |found: &Value| {
+    let row = |found: &Subscription| {
         [
-            "id",
-            "owning_application",
-            "consumer_group",
-            "event_types",
-            "created_at",
+            cell(found.id()),
+            cell(found.owning_application()),
+            cell(found.consumer_group()),
+            cell(found.event_types()),
+            cell(found.created_at()),
         ]
-        .map(|member| cell(&found[member]))
     };
-    output::table(
-        ["ID", "OWNER", "GROUP", "EVENT TYPES", "CREATED"],
-        all.iter().map(row),
-    )
+    let head = ["ID", "OWNER", "GROUP", "EVENT TYPES", "CREATED"];
+    output::table(head, all.iter().map(row))
 }
 
-/// Each partition's stats, with its event type's name, in numeric order.
-pub fn partitions(stats: &Value) -> Vec<(String, &Value)> {
-    let mut all: Vec<_> = items(&stats["items"])
-        .flat_map(|of| {
-            items(&of["partitions"]).map(|partition| (cell(&of["event_type"]), partition))
-        })
-        .collect();
-    all.sort_by_key(|(event_type, partition)| {
-        (
-            event_type.clone(),
-            cell(&partition["partition"]).parse::<u32>().ok(),
-        )
-    });
-    all
-}
-
-async fn stats(client: &Client, id: &str, json: bool) -> anyhow::Result<()> {
-    let stats = client
-        .get(&[ROOT, id, "stats"], &[("show_time_lag", "true")])
-        .await?;
+async fn stats(subscription: &SubscriptionClient, json: bool) -> anyhow::Result<()> {
+    let stats = subscription.stats(true).await?;
     if json {
-        return output::json(&stats);
+        return output::json(stats);
     }
-    let row = |(event_type, found): (String, &Value)| {
-        let members = [
-            "partition",
-            "state",
-            "unconsumed_events",
-            "consumer_lag_seconds",
-            "lost_events",
-            "stream_id",
-        ];
-        let [partition, state, unconsumed, seconds, lost, stream] =
-            members.map(|member| cell(&found[member]));
+    let row = |(event_type, found): (String, PartitionStats)| {
         [
-            event_type, partition, state, unconsumed, seconds, lost, stream,
+            cell(event_type),
+            cell(found.partition()),
+            cell(found.state()),
+            cell(found.unconsumed_events()),
+            cell(found.consumer_lag_seconds()),
+            cell(found.lost_events()),
+            cell(found.stream_id()),
         ]
     };
     output::table(
@@ -214,7 +206,7 @@ async fn stats(client: &Client, id: &str, json: bool) -> anyhow::Result<()> {
             "LOST",
             "STREAM",
         ],
-        partitions(&stats).into_iter().map(row),
+        stats.partitions().into_iter().map(row),
     )?;
     delivery::describe(&stats)
         .iter()
@@ -222,51 +214,42 @@ async fn stats(client: &Client, id: &str, json: bool) -> anyhow::Result<()> {
 }
 
 async fn reset(
-    client: &Client,
-    id: &str,
+    subscription: &SubscriptionClient,
     to: Start,
     event_type: Option<String>,
     partition: Option<String>,
 ) -> anyhow::Result<()> {
-    let (subscription, stats) = (
-        client.get(&[ROOT, id], &[]).await?,
-        client.get(&[ROOT, id, "stats"], &[]).await?,
-    );
-    let chosen = partitions(&stats).into_iter().filter(|(name, found)| {
-        items(&subscription["event_types"]).any(|own| own == name)
+    let client = &subscription.client;
+    let definition = subscription.get().await?;
+    let mut chosen = subscription.stats(false).await?.partitions();
+    chosen.retain(|(name, found)| {
+        definition.event_types().contains(&name.as_str())
             && event_type.as_ref().is_none_or(|only| only == name)
-            && partition
-                .as_ref()
-                .is_none_or(|only| found["partition"] == *only)
+            && (partition.as_ref()).is_none_or(|only| only == found.partition())
     });
     if let Start::Time(_) = to {
         client.require("a reset to a time").await?;
     }
     let mut ends = BTreeMap::new();
     if to == Start::End && !client.is_rioni().await? {
-        for name in items(&subscription["event_types"]).map(cell) {
-            ends.insert(name.clone(), client.ends(&name).await?);
+        for name in definition.event_types() {
+            ends.insert(name.to_owned(), client.event_type(name).ends().await?);
         }
     }
-    let cursor = |(name, found): (String, &Value)| {
-        let end = ends
-            .get(&name)
-            .and_then(|all| all.get(&cell(&found["partition"])));
+    let cursor = |(event_type, found): (String, PartitionStats)| {
+        let partition = found.partition().to_owned();
+        let end = ends.get(&event_type).and_then(|all| all.get(&partition));
         let offset = end.cloned().unwrap_or_else(|| to.to_string());
-        json!({"event_type": name, "partition": found["partition"], "offset": offset})
+        TypedCursor {
+            partition,
+            offset,
+            event_type,
+        }
     };
-    let cursors = Vec::from_iter(chosen.map(cursor));
+    let cursors = Vec::from_iter(chosen.into_iter().map(cursor));
     if cursors.is_empty() {
-        return Err(
-            BadInput("the subscription has no such event type or partition".to_owned()).into(),
-        );
+        let text = "the subscription has no such event type or partition";
+        return Err(BadInput(text.to_owned()).into());
     }
-    client
-        .send(
-            Method::PATCH,
-            &[ROOT, id, "cursors"],
-            &json!({"items": cursors}),
-        )
-        .await?;
-    Ok(())
+    Ok(subscription.reset(cursors).await?)
 }

@@ -3,24 +3,23 @@
 use std::collections::BTreeMap;
 
 use clap::Args;
-use reqwest::Method;
-use rioni_client::{Client, ClientError, Retry};
+use rioni_api::{ShiftQuery, StreamParameters};
+use rioni_client::{Batch, ClientError, EventTypeClient, Retry, Start, views::StreamCursor};
+use rioni_model::cursor::Cursor;
 use rioni_terminal::{
-    connection::{Connection, Patience},
+    connection::{Connection, RetryFlags},
     exit::BadInput,
-    items,
     output::{self, cell},
-    values::{self, Start},
+    values,
 };
-use serde_json::{Value, json};
 
 use super::{
     backlog::Backlog,
-    printer::{Printer, Until},
+    printer::{PrintFlags, Printer},
 };
 
 /// Each reconnect picks up partitions that have been added.
-const STREAM_SECONDS: u32 = 300;
+const STREAM_SECONDS: i32 = 300;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -37,54 +36,38 @@ pub struct Arguments {
     #[arg(long, value_name = "CEL")]
     filter: Option<String>,
     #[command(flatten)]
-    until: Until,
+    flags: PrintFlags,
     #[command(flatten)]
-    patience: Patience,
+    retry: RetryFlags,
     #[command(flatten)]
     connection: Connection,
 }
 
 struct Tail {
-    client: Client,
-    name: String,
+    event_type: EventTypeClient,
     partition: Option<String>,
     filter: Option<String>,
     /// Those of the last stream, which a reconnect must not print again.
     warnings: Vec<String>,
     /// Where a partition without a cursor starts.
     from: Start,
-    cursors: BTreeMap<String, Value>,
+    cursors: BTreeMap<String, StreamCursor>,
     backlog: Backlog,
     printer: Printer,
     retry: Retry,
 }
 
-pub async fn run(
-    Arguments {
-        name,
-        from,
-        partition,
-        filter,
-        until,
-        patience,
-        connection,
-    }: Arguments,
-) -> anyhow::Result<()> {
-    let (printer, retry) = (
-        Printer::new(until),
-        Retry::new(patience.retry_for, output::warn),
-    );
+pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let mut tail = Tail {
-        client: connection.client()?,
-        name,
-        partition,
-        filter,
+        event_type: arguments.connection.client()?.event_type(&arguments.name),
+        partition: arguments.partition,
+        filter: arguments.filter,
         warnings: Vec::new(),
-        from,
+        from: arguments.from,
         cursors: BTreeMap::new(),
         backlog: Backlog::default(),
-        printer,
-        retry,
+        printer: Printer::new(arguments.flags),
+        retry: Retry::new(arguments.retry.retry_for, output::warn),
     };
     while !tail.printer.is_done() {
         if let Err(error) = tail.follow().await {
@@ -97,33 +80,27 @@ pub async fn run(
 impl Tail {
     async fn follow(&mut self) -> anyhow::Result<()> {
         if self.filter.is_some() {
-            self.client.require("a filter").await?;
+            self.event_type.client.require("a filter").await?;
         }
         self.cover_partitions().await?;
-        let request = self
-            .client
-            .request(Method::GET, &["event-types", &self.name, "events"]);
-        let mut request = request
-            .query(&self.printer.stream_limit())
-            .query(&[("stream_timeout", STREAM_SECONDS)]);
-        if let Some(filter) = &self.filter {
-            // Keep-alives bring word of failures, which a mistyped member should not wait long for.
-            request = request.query(&[("filter", filter.as_str()), ("batch_flush_timeout", "1")]);
-        }
-        let cursors = Value::from_iter(self.cursors.values().cloned());
-        let mut stream = self
-            .client
-            .stream(request.header("x-nakadi-cursors", cursors.to_string()))
-            .await?;
+        let parameters = StreamParameters {
+            stream_timeout: Some(STREAM_SECONDS),
+            // Keep-alives report a filter's failures, so a mistyped member shows within a second.
+            batch_flush_timeout: self.filter.as_ref().map(|_| 1),
+            ..self.printer.parameters()
+        };
+        let cursors = Vec::from_iter(self.cursors.values());
+        let filter = self.filter.as_deref();
+        let mut stream = self.event_type.stream(&cursors, parameters, filter).await?;
         if stream.warnings != self.warnings {
-            stream.warnings.iter().for_each(|text| output::warn(text));
+            output::warn_all(&stream.warnings);
             self.warnings.clone_from(&stream.warnings);
         }
         let mut heard = false;
         loop {
             let Some(batches) = self.printer.receive(&mut stream).await? else {
                 let cursors = Vec::from_iter(self.cursors.values());
-                let is_behind = self.backlog.lies_after(&self.client, &self.name, &cursors);
+                let is_behind = self.backlog.lies_after(&self.event_type, &cursors);
                 if !self.printer.waits_for_backlog(is_behind).await? {
                     break;
                 }
@@ -140,15 +117,13 @@ impl Tail {
             heard = true;
             self.retry.succeeded();
             self.printer.print(&batches).await?;
-            for batch in batches.iter().filter(|batch| !batch.info.is_null()) {
-                let (partition, note) = (&batch.cursor["partition"], &batch.info["debug"]);
-                output::warn(&format!("partition {}: {}", cell(partition), cell(note)));
+            for Batch { cursor, info, .. } in batches {
+                let partition = cursor.partition().to_owned();
+                if !info.is_null() {
+                    output::warn(&format!("partition {partition}: {}", cell(&info["debug"])));
+                }
+                self.cursors.insert(partition, cursor);
             }
-            self.cursors.extend(
-                batches
-                    .into_iter()
-                    .map(|batch| (cell(&batch.cursor["partition"]), batch.cursor)),
-            );
         }
         if !heard && !self.printer.is_done() {
             return Err(
@@ -161,36 +136,32 @@ impl Tail {
     /// Starts become fixed offsets at once, so that a reconnect misses nothing.
     async fn cover_partitions(&mut self) -> anyhow::Result<()> {
         if let Start::Time(_) = self.from {
-            self.client.require("starting at a time").await?;
+            self.event_type.client.require("starting at a time").await?;
         }
-        let ends = self.client.ends(&self.name).await?;
+        let ends = self.event_type.ends().await?;
         let new = ends.into_iter().filter(|(name, _)| {
             !self.cursors.contains_key(name)
                 && self.partition.as_ref().is_none_or(|only| only == name)
         });
-        let start = |(name, end): (String, String)| {
+        let start = |(partition, end): (String, String)| {
             let offset = match self.from {
                 Start::End => end,
                 other => other.to_string(),
             };
-            json!({"partition": name, "offset": offset, "shift": 0})
+            ShiftQuery {
+                cursor: Cursor { partition, offset },
+                shift: Some(0),
+            }
         };
         let starts = Vec::from_iter(new.map(start));
         if !starts.is_empty() {
-            let fixed = self
-                .client
-                .send(
-                    Method::POST,
-                    &["event-types", &self.name, "shifted-cursors"],
-                    &starts.into(),
-                )
-                .await?
-                .body;
-            self.cursors
-                .extend(items(&fixed).map(|cursor| (cell(&cursor["partition"]), cursor.clone())));
+            for cursor in self.event_type.shift_cursors(&starts).await? {
+                self.cursors.insert(cursor.partition().to_owned(), cursor);
+            }
         }
         if self.cursors.is_empty() {
-            return Err(BadInput(format!("{} has no such partition", self.name)).into());
+            let name = &self.event_type.name;
+            return Err(BadInput(format!("{name} has no such partition")).into());
         }
         self.from = Start::Begin;
         Ok(())

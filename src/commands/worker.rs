@@ -2,11 +2,9 @@
 
 use std::{convert::Infallible, pin::pin};
 
-use reqwest::{Method, RequestBuilder};
-use rioni_client::{Batch, Client};
-use rioni_terminal::subscribing::ROOT;
-use serde::Deserialize;
-use serde_json::{Value, json, value::RawValue};
+use rioni_api::{Ack, AckAction, ReceiveRequest};
+use rioni_client::{Batch, Lease, SubscriptionClient};
+use serde_json::Value;
 use tokio::time::{Duration, sleep};
 
 use super::{backlog::Backlog, printer::Printer};
@@ -16,33 +14,19 @@ const EVENTS_AT_ONCE: u32 = 100;
 const LEASE_SECONDS: u32 = 10;
 const RENEW_INTERVAL: Duration = Duration::from_secs(3);
 
-#[derive(Deserialize)]
-struct Leases {
-    items: Vec<Lease>,
-}
-
-#[derive(Deserialize)]
-struct Lease {
-    receipt: String,
-    cursor: Value,
-    event: Box<RawValue>,
-}
-
 pub async fn work_once(
-    client: &Client,
-    id: &str,
+    queue: &SubscriptionClient,
     printer: &mut Printer,
     backlog: &mut Backlog,
 ) -> anyhow::Result<()> {
-    let post = |route| client.request(Method::POST, &[ROOT, id, route]);
-    let most = printer
-        .events_left()
-        .unwrap_or(u32::MAX)
-        .min(EVENTS_AT_ONCE);
-    let request = post("receive")
-        .json(&json!({"max_events": most, "wait_seconds": 20, "lease_seconds": LEASE_SECONDS}));
+    let request = ReceiveRequest {
+        max_events: Some(EVENTS_AT_ONCE.min(printer.events_left().unwrap_or(u32::MAX))),
+        wait_seconds: Some(20),
+        lease_seconds: Some(LEASE_SECONDS),
+        event_format: None,
+    };
     // Kept open throughout, since a request that is dropped may already have leased events.
-    let mut receiving = pin!(client.parse::<Leases>(request));
+    let mut receiving = pin!(queue.receive(request));
     let mut has_caught_up = false;
     let leases = loop {
         if let Some(leases) = printer.wait_for(&mut receiving).await {
@@ -50,49 +34,48 @@ pub async fn work_once(
         }
         let is_behind = async {
             // The last events of the backlog may have entered the queue just now.
-            let is_behind = backlog.remains_in(client, id, None).await?;
+            let is_behind = backlog.remains_in(queue, None).await?;
             Ok(is_behind || !std::mem::replace(&mut has_caught_up, true))
         };
         if !printer.waits_for_backlog(is_behind).await? {
             return Ok(());
         }
     };
-    let split = |Lease {
-                     receipt,
-                     cursor,
-                     event,
-                 }| {
-        (
-            receipt,
-            Batch {
-                cursor,
-                events: vec![event],
-                info: Value::Null,
-            },
-        )
+    let split = |lease: Lease| {
+        let batch = Batch {
+            cursor: lease.cursor,
+            events: vec![lease.event],
+            info: Value::Null,
+        };
+        (lease.receipt, batch)
     };
-    let (receipts, batches): (Vec<_>, Vec<_>) = leases?.items.into_iter().map(split).unzip();
+    let (receipts, batches): (Vec<_>, Vec<_>) = leases?.into_iter().map(split).unzip();
     if receipts.is_empty() {
         return Ok(());
     }
     *backlog = Backlog::default();
-    let acks = |action: &str| {
-        let items = receipts
-            .iter()
-            .map(|receipt| json!({"receipt": receipt, "action": action, "seconds": LEASE_SECONDS}));
-        post("acks").json(&json!({"items": Value::from_iter(items)}))
-    };
     tokio::select! {
         printed = printer.print(&batches) => printed?,
-        never = renew(client, || acks("renew")) => match never {},
+        never = renew(queue, &receipts) => match never {},
     }
-    Ok(client.call(acks("accept")).await.map(drop)?)
+    let accepted = queue.acknowledge(acks(&receipts, AckAction::Accept));
+    Ok(accepted.await?)
 }
 
-async fn renew(client: &Client, request: impl Fn() -> RequestBuilder) -> Infallible {
+async fn renew(queue: &SubscriptionClient, receipts: &[String]) -> Infallible {
     loop {
         sleep(RENEW_INTERVAL).await;
         // At worst another worker prints the events too.
-        let _ = client.call(request()).await;
+        let _ = queue.acknowledge(acks(receipts, AckAction::Renew)).await;
     }
+}
+
+fn acks(receipts: &[String], action: AckAction) -> Vec<Ack> {
+    let ack = |receipt: &String| Ack {
+        receipt: receipt.clone(),
+        action,
+        seconds: Some(LEASE_SECONDS),
+        reason: None,
+    };
+    receipts.iter().map(ack).collect()
 }

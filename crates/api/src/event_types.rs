@@ -8,7 +8,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::Links;
 
-#[derive(Deserialize, IntoParams)]
+#[derive(Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct EventTypeQuery {
     /// Only those with this owner.
@@ -56,13 +56,14 @@ pub struct Compatibility {
 }
 
 /// What a partition holds.
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[schema(as = Partition)]
 pub struct PartitionView {
     #[schema(example = "0")]
     pub partition: String,
     /// The oldest retained event itself: used as a cursor, it skips that event.
-    #[schema(example = "001-0001-000000000000000000")]
+    #[serde(default)]
+    #[schema(required, example = "001-0001-000000000000000000")]
     pub oldest_available_offset: String,
     #[schema(example = "001-0001-000000000000000009")]
     pub newest_available_offset: String,
@@ -89,7 +90,7 @@ pub struct Distance {
 }
 
 /// A cursor, and by how many offsets to move it.
-#[derive(Debug, Deserialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct ShiftQuery {
     #[serde(flatten)]
     pub cursor: Cursor,

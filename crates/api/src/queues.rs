@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use crate::EventFormat;
 
-#[derive(Deserialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[serde(expecting = "an object")]
 pub struct ReceiveRequest {
     /// Default 10, at most 1000.
@@ -41,7 +41,7 @@ text_enum! {
     AckAction { Accept = "accept", Release = "release", Reject = "reject", Renew = "renew" }
 }
 
-#[derive(Deserialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[serde(expecting = "an acknowledgement object")]
 pub struct Ack {
     pub receipt: String,
@@ -69,7 +69,7 @@ pub struct LeasedEvents {
     pub items: Vec<LeasedEvent>,
 }
 
-#[derive(Deserialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct Acks {
     /// At most 1000.
     pub items: Vec<Ack>,

@@ -1,7 +1,7 @@
 //! Opening a stream.
 
 use rioni_model::{lenient::integer, text_enum};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 text_enum! {
@@ -11,7 +11,7 @@ text_enum! {
 }
 
 /// The parameters that both kinds of stream take.
-#[derive(Clone, Copy, Debug, Deserialize, IntoParams, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, IntoParams, ToSchema)]
 #[into_params(parameter_in = Query)]
 pub struct StreamParameters {
     /// The most events in one batch. Default 1.
@@ -42,7 +42,7 @@ impl StreamParameters {
 }
 
 /// The parameters that only a subscription's stream takes.
-#[derive(Clone, Copy, Debug, Deserialize, IntoParams, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, IntoParams, ToSchema)]
 #[into_params(parameter_in = Query)]
 pub struct FlowParameters {
     /// The stream pauses while this many events are uncommitted. Default 10; at most 1,000,000 take effect.

@@ -48,7 +48,7 @@ pub struct SubscriptionCursors {
     pub items: Vec<SubscriptionCursor>,
 }
 
-#[derive(ToSchema)]
+#[derive(Serialize, ToSchema)]
 pub struct CursorReset {
     pub items: Vec<TypedCursor>,
 }

@@ -4,7 +4,7 @@
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
-use super::{Client, ClientError, Result, broken};
+use crate::{Client, ClientError, Result, error::broken, views::EventType};
 
 impl Client {
     /// Every Rioni names itself in its API document. The answer is kept.
@@ -16,7 +16,7 @@ impl Client {
                 Err(error) => {
                     return match error.status() {
                         None | Some(StatusCode::UNAUTHORIZED) => Err(error),
-                        Some(_) if error.may_pass() => Err(error),
+                        Some(_) if error.is_transient() => Err(error),
                         Some(_) => Ok(false),
                     };
                 }
@@ -40,8 +40,8 @@ impl Client {
     }
 
     /// Fails unless that schema of the API document has the member. An earlier Rioni would ignore it.
-    pub async fn require_member(&self, schema: &str, member: &str) -> Result<()> {
-        let document = self.get(&["openapi.json"], &[]).await?;
+    pub(crate) async fn require_member(&self, schema: &str, member: &str) -> Result<()> {
+        let document = self.get(&["openapi.json"]).await?;
         match document["components"]["schemas"][schema]["properties"].get(member) {
             Some(_) => Ok(()),
             None => Err(ClientError::Unusable(format!(
@@ -52,14 +52,15 @@ impl Client {
     }
 
     /// Puts an event type's definition in terms that this server heeds, or fails if there are none.
-    pub async fn adapt(&self, definition: &mut Value) -> Result<()> {
+    pub async fn adapt(&self, definition: &mut EventType) -> Result<()> {
         if self.is_rioni().await? {
             return Ok(());
         }
-        let hash = definition["partition_hash"].as_str();
+        let hash = definition.partition_hash();
         if let Some(hash) = hash.filter(|hash| !hash.eq_ignore_ascii_case("nakadi")) {
             self.require(&format!("the partition_hash {hash}")).await?;
         }
+        let definition = &mut definition.json;
         if let Some(schema @ Value::Object(_)) = definition.pointer_mut("/schema/schema") {
             *schema = schema.to_string().into();
         }
@@ -74,18 +75,5 @@ impl Client {
             statistic["write_parallelism"] = count;
         }
         Ok(())
-    }
-
-    /// A Nakadi cuts the number to its own maximum without a word.
-    pub async fn confirm_partitions(&self, name: &str, wanted: u64) -> Result<()> {
-        if self.is_rioni().await? {
-            return Ok(());
-        }
-        match self.ends(name).await?.len() as u64 {
-            found if found == wanted => Ok(()),
-            found => Err(ClientError::Unusable(format!(
-                "{name} has been created, but the server gave it {found} partitions instead of {wanted}"
-            ))),
-        }
     }
 }

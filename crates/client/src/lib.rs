@@ -1,38 +1,53 @@
-//! A client of the API, for the command line.
+//! A client of Rioni's HTTP API. It works with a Nakadi too, and refuses what a Nakadi would ignore.
+//!
+//! [`Client::event_type`] and [`Client::subscription`] give the operations on one resource. Requests
+//! are the types of `rioni-api`. Most replies are [`views`], which keep the server's JSON.
+//! [`Producer`] publishes in order and through outages; nothing else tries again by itself.
 
+mod error;
+mod event_types;
 mod extensions;
+mod producer;
 mod publish;
 mod retry;
 mod stream;
+mod subscriptions;
+pub mod views;
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use reqwest::{Certificate, Method, RequestBuilder, Response, StatusCode, header, redirect};
 use rioni_model::root_cause;
 use rioni_runtime::secret_file;
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 use url::Url;
 
+use self::error::{broken, refusal, unexpected};
 pub use self::{
-    publish::{Published, Rejection, Sender},
+    error::{ClientError, Result},
+    event_types::EventTypeClient,
+    producer::{Producer, Rejection},
+    publish::{BatchKind, Published},
     retry::Retry,
     stream::{Batch, Batches},
+    subscriptions::{Lease, NewSubscription, Start, SubscriptionClient},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Repartitioning may wait out a lease and a grace.
 const READ_TIMEOUT: Duration = Duration::from_secs(150);
-/// Starts the text of a refusal that came without a problem, as those of proxies do.
-const UNEXPLAINED: &str = "the server answered";
 
+/// Clones share their connections.
 #[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,
     base: Url,
     token: Option<Token>,
     is_rioni: Arc<OnceCell<bool>>,
+    timeout: Option<Duration>,
+    gzip: bool,
 }
 
 #[derive(Clone)]
@@ -42,34 +57,18 @@ pub enum Token {
     File(PathBuf),
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum ClientError {
-    /// Nothing was sent.
-    #[error("cannot reach a server at {url}: {cause}")]
-    Unreachable { url: String, cause: String },
-    /// The request may have taken effect.
-    #[error("the connection broke: {0}")]
-    Broken(String),
-    #[error("{detail}")]
-    Refused {
-        status: StatusCode,
-        detail: String,
-        retry_after: Option<Duration>,
-    },
-    #[error("{0}")]
-    Unusable(String),
-}
+/// The texts of a reply's `Warning` headers.
+pub type Warnings = Vec<String>;
 
-type Result<T, E = ClientError> = std::result::Result<T, E>;
-
-pub struct Reply {
-    pub status: StatusCode,
+struct Reply {
+    status: StatusCode,
     /// Null if there was none.
-    pub body: Value,
-    pub warnings: Vec<String>,
+    body: Value,
+    warnings: Warnings,
 }
 
 impl Client {
+    /// With `authorities`, only those are trusted.
     pub fn new(
         base: Url,
         token: Option<Token>,
@@ -92,45 +91,47 @@ impl Client {
             base,
             token,
             is_rioni: Arc::default(),
+            timeout: None,
+            gzip: false,
         })
     }
 
-    pub async fn get(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Value> {
-        Ok(self
-            .call(self.request(Method::GET, path).query(query))
-            .await?
-            .body)
-    }
-
-    pub async fn send(&self, method: Method, path: &[&str], body: &Value) -> Result<Reply> {
-        self.call(self.request(method, path).json(body)).await
-    }
-
-    /// The newest offset of each partition, by the partition's name. Nakadi has no offset `END`.
-    pub async fn ends(&self, event_type: &str) -> Result<BTreeMap<String, String>> {
-        #[derive(serde::Deserialize)]
-        struct Partition {
-            partition: String,
-            newest_available_offset: String,
+    /// Limits each whole request, and so is not for streams.
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
+        Self {
+            timeout: Some(timeout),
+            ..self.clone()
         }
-        let request = self.request(Method::GET, &["event-types", event_type, "partitions"]);
-        let all: Vec<Partition> = self.parse(request).await?;
-        let ends = all
-            .into_iter()
-            .map(|it| (it.partition, it.newest_available_offset));
-        Ok(ends.collect())
+    }
+
+    /// Asks for subscriptions' streams in gzip, and sends [`EventTypeClient::publish`]'s batches so.
+    pub fn with_gzip(self) -> Self {
+        Self { gzip: true, ..self }
+    }
+
+    /// The JSON of any route, for one that has no method here.
+    pub async fn get(&self, path: &[&str]) -> Result<Value> {
+        Ok(self.call(self.request(Method::GET, path)).await?.body)
+    }
+
+    async fn send(&self, method: Method, path: &[&str], body: impl Serialize) -> Result<Reply> {
+        self.call(self.request(method, path).json(&body)).await
     }
 
     /// Each part of the path is escaped, so a name cannot become another route.
-    pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
+    fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
         let mut url = self.base.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(path);
         }
-        self.http.request(method, url)
+        let request = self.http.request(method, url);
+        match self.timeout {
+            Some(timeout) => request.timeout(timeout),
+            None => request,
+        }
     }
 
-    pub async fn call(&self, request: RequestBuilder) -> Result<Reply> {
+    async fn call(&self, request: RequestBuilder) -> Result<Reply> {
         let response = self.open(request).await?;
         let (status, warnings) = (response.status(), warnings(&response));
         let bytes = response.bytes().await.map_err(broken)?;
@@ -153,15 +154,13 @@ impl Client {
     }
 
     /// For replies that hold events, whose numbers a `Value` would round.
-    pub async fn parse<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
+    async fn parse<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
         let bytes = self.open(request).await?.bytes().await.map_err(broken)?;
-        serde_json::from_slice(&bytes).map_err(|cause| {
-            ClientError::Unusable(format!("the reply is not as expected: {cause}"))
-        })
+        serde_json::from_slice(&bytes).map_err(unexpected)
     }
 
     /// Fails unless the status is one of success.
-    pub async fn open(&self, request: RequestBuilder) -> Result<Response> {
+    async fn open(&self, request: RequestBuilder) -> Result<Response> {
         let response = self.exchange(request).await?;
         if response.status().is_success() {
             Ok(response)
@@ -203,47 +202,8 @@ impl Client {
     }
 }
 
-impl ClientError {
-    pub fn status(&self) -> Option<StatusCode> {
-        match self {
-            Self::Refused { status, .. } => Some(*status),
-            _ => None,
-        }
-    }
-
-    /// Whether the same request may work later.
-    pub fn may_pass(&self) -> bool {
-        match self {
-            Self::Unreachable { .. } | Self::Broken(_) => true,
-            Self::Refused { status, .. } => matches!(status.as_u16(), 408 | 429 | 500 | 502..=504),
-            Self::Unusable(_) => false,
-        }
-    }
-}
-
 fn warnings(response: &Response) -> Vec<String> {
     let values = response.headers().get_all(header::WARNING).iter();
     let texts = values.filter_map(|value| value.to_str().ok()?.split('"').nth(1));
     texts.map(str::to_owned).collect()
-}
-
-async fn refusal(response: Response) -> ClientError {
-    let status = response.status();
-    let seconds = response
-        .headers()
-        .get(header::RETRY_AFTER)
-        .and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
-    let problem: Value = response.json().await.unwrap_or_default();
-    let detail = problem["detail"]
-        .as_str()
-        .map_or_else(|| format!("{UNEXPLAINED} {status}"), str::to_owned);
-    ClientError::Refused {
-        status,
-        detail,
-        retry_after: seconds.map(|seconds| Duration::from_secs(seconds.into())),
-    }
-}
-
-fn broken(error: reqwest::Error) -> ClientError {
-    ClientError::Broken(root_cause(&error.without_url()))
 }

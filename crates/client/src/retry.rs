@@ -1,17 +1,17 @@
-//! Trying again, for a bounded time, after faults that may pass.
+//! Trying again, for a bounded time, after transient errors.
 
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::{ClientError, Result};
+use crate::{ClientError, Result};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 pub struct Retry {
-    patience: Duration,
-    /// Told of the first fault of each outage.
+    timeout: Duration,
+    /// Told of the first error of each outage.
     report: Box<dyn Fn(&str) + Send + Sync>,
     has_connected: bool,
     failing_since: Option<Instant>,
@@ -19,9 +19,9 @@ pub struct Retry {
 }
 
 impl Retry {
-    pub fn new(patience: Duration, report: impl Fn(&str) + Send + Sync + 'static) -> Self {
+    pub fn new(timeout: Duration, report: impl Fn(&str) + Send + Sync + 'static) -> Self {
         Self {
-            patience,
+            timeout,
             report: Box::new(report),
             has_connected: false,
             failing_since: None,
@@ -30,21 +30,23 @@ impl Retry {
     }
 
     pub fn succeeded(&mut self) {
-        (self.has_connected, self.failing_since, self.pause) = (true, None, FIRST_PAUSE);
+        self.has_connected = true;
+        self.failing_since = None;
+        self.pause = FIRST_PAUSE;
     }
 
     /// Waits for the next try, or gives the error back.
     pub async fn after(&mut self, error: ClientError) -> Result<()> {
         // A server that was never there is more likely a wrong URL than an outage.
         self.has_connected |= !matches!(error, ClientError::Unreachable { .. });
-        if !error.may_pass() || !self.has_connected {
+        if !error.is_transient() || !self.has_connected {
             return Err(error);
         }
-        self.wait_out(error).await
+        self.back_off(error).await
     }
 
-    /// Like [`Self::after`], for a refusal that the caller knows may pass.
-    pub async fn wait_out(&mut self, error: ClientError) -> Result<()> {
+    /// Like [`Self::after`], for a refusal that the caller knows to be transient.
+    pub async fn back_off(&mut self, error: ClientError) -> Result<()> {
         let pause = match error {
             ClientError::Refused {
                 retry_after: Some(asked),
@@ -52,20 +54,13 @@ impl Retry {
             } => asked,
             _ => self.pause.mul_f32(0.5 + fastrand::f32()),
         };
-        if self
-            .failing_since
-            .map_or(Duration::ZERO, |since| since.elapsed())
-            + pause
-            > self.patience
-        {
+        let failing_for = self.failing_since.map(|since| since.elapsed());
+        if failing_for.unwrap_or_default() + pause > self.timeout {
             return Err(error);
         }
         if self.failing_since.is_none() {
-            (self.report)(&format!(
-                "{} (trying again for up to {} s)",
-                error,
-                self.patience.as_secs()
-            ));
+            let seconds = self.timeout.as_secs();
+            (self.report)(&format!("{error} (trying again for up to {seconds} s)"));
             self.failing_since = Some(Instant::now());
         }
         sleep(pause).await;

@@ -7,15 +7,16 @@ use reqwest::{RequestBuilder, Response, header};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::{Client, ClientError, Result, broken, warnings};
+use crate::{Client, ClientError, Result, Warnings, error::broken, views::StreamCursor, warnings};
 
+pub(crate) const STREAM_ID: &str = "x-nakadi-streamid";
 /// Above the largest event that a server can be set to take.
 const MAX_LINE_BYTES: usize = 128 * 1024 * 1024;
 
 pub struct Batches {
     /// Empty on the low-level stream.
     pub stream_id: String,
-    pub warnings: Vec<String>,
+    pub warnings: Warnings,
     response: Response,
     /// If the request asked for gzip, and got it.
     decoder: Option<GzDecoder<Vec<u8>>>,
@@ -24,7 +25,7 @@ pub struct Batches {
 
 #[derive(Deserialize)]
 pub struct Batch {
-    pub cursor: Value,
+    pub cursor: StreamCursor,
     /// As they were stored, byte for byte.
     #[serde(default)]
     pub events: Vec<Box<RawValue>>,
@@ -33,11 +34,11 @@ pub struct Batch {
 }
 
 impl Client {
-    pub async fn stream(&self, request: RequestBuilder) -> Result<Batches> {
+    pub(crate) async fn stream(&self, request: RequestBuilder) -> Result<Batches> {
         let response = self.open(request).await?;
         let stream_id = response
             .headers()
-            .get("x-nakadi-streamid")
+            .get(STREAM_ID)
             .and_then(|id| id.to_str().ok())
             .unwrap_or_default()
             .to_owned();
@@ -54,6 +55,11 @@ impl Client {
 }
 
 impl Batches {
+    /// For a caller that splits the lines itself.
+    pub fn into_response(self) -> Response {
+        self.response
+    }
+
     /// All the batches that have arrived, or `None` at the end. Dropping the future loses nothing.
     pub async fn next(&mut self) -> Result<Option<Vec<Batch>>> {
         while let Some(mut chunk) = self.response.chunk().await.map_err(broken)? {

@@ -31,7 +31,7 @@ pub struct Connection {
 }
 
 #[derive(Args)]
-pub struct Patience {
+pub struct RetryFlags {
     /// How long to keep trying through an outage
     #[arg(long, default_value = "2m", value_parser = values::duration, value_name = "TIME")]
     pub retry_for: Duration,

@@ -25,10 +25,10 @@ pub struct Usage(pub &'static str);
 #[error("{0}")]
 pub struct Conflict(pub String);
 
-/// Context for a fault at one end of a command that has several: its flag, and its address.
+/// Context for an error at one endpoint of a command that has several: its flag, and its address.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("--{0} {1}")]
-pub struct AtEnd(pub &'static str, pub String);
+pub struct AtEndpoint(pub &'static str, pub String);
 
 #[derive(Debug, thiserror::Error)]
 #[error("interrupted")]
@@ -50,7 +50,7 @@ pub fn report(outcome: anyhow::Result<()>) -> ExitCode {
     };
     output::tell(&format!("error: {error:#}"));
     // The hints name flags that such a command does not have.
-    if let Some(hint) = hint.filter(|_| !error.is::<AtEnd>()) {
+    if let Some(hint) = hint.filter(|_| !error.is::<AtEndpoint>()) {
         output::tell(&format!("hint: {hint}"));
     }
     ExitCode::from(code)
@@ -73,7 +73,7 @@ fn classify(error: &ClientError) -> (u8, Option<&'static str>) {
         (_, Some(403)) => (5, None),
         (_, Some(404)) => (4, None),
         (_, Some(409)) => (7, None),
-        _ if error.may_pass() => (6, None),
+        _ if error.is_transient() => (6, None),
         (_, Some(400..500)) => (3, None),
         _ => (1, None),
     }

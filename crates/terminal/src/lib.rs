@@ -9,14 +9,7 @@ pub mod kafka_options;
 pub mod logging;
 pub mod output;
 pub mod signals;
-pub mod subscribing;
 pub mod values;
-
-use serde_json::Value;
-
-pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
 
 /// For an owner that nobody has named.
 pub fn user_name() -> String {

@@ -3,7 +3,8 @@
 use std::io::{self, BufRead, IsTerminal, Write};
 
 use anyhow::{Context, ensure};
-use serde_json::Value;
+use serde::Serialize;
+use serde_json::{Value, json};
 use tabwriter::TabWriter;
 
 /// The reader has gone, as `head` does. That is no failure.
@@ -24,8 +25,12 @@ pub fn line(text: &str) -> anyhow::Result<()> {
     write(format!("{}\n", harmless(text, &['\n'])).as_bytes())
 }
 
-pub fn json(value: &Value) -> anyhow::Result<()> {
-    write(format!("{value:#}\n").as_bytes())
+pub fn json(value: impl Serialize) -> anyhow::Result<()> {
+    write(format!("{:#}\n", json!(value)).as_bytes())
+}
+
+pub fn json_or_line(as_json: bool, value: impl Serialize, text: &str) -> anyhow::Result<()> {
+    if as_json { json(value) } else { line(text) }
 }
 
 pub fn table<const N: usize>(
@@ -40,11 +45,11 @@ pub fn table<const N: usize>(
     write(&table.into_inner()?)
 }
 
-/// A JSON value as a table shows it.
-pub fn cell(value: &Value) -> String {
-    let text = match value {
+/// A value as a table shows it.
+pub fn cell(value: impl Serialize) -> String {
+    let text = match json!(value) {
         Value::Null => String::new(),
-        Value::String(text) => text.clone(),
+        Value::String(text) => text,
         Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(","),
         other => other.to_string(),
     };
@@ -61,6 +66,14 @@ pub fn tell(text: &str) {
 
 pub fn warn(text: &str) {
     tell(&format!("warning: {text}"));
+}
+
+pub fn warn_all(texts: &[String]) {
+    texts.iter().for_each(|text| warn(text));
+}
+
+pub fn tell_subscription_exists() {
+    tell("The subscription exists, and keeps its position. `rioni subscription reset` moves it.");
 }
 
 /// Asks only where someone can answer.

@@ -1,7 +1,8 @@
 //! Times and starting points, as people type them.
 
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
+use rioni_client::Start;
 use rioni_model::timestamp::Timestamp;
 use rioni_runtime::clock;
 
@@ -42,14 +43,6 @@ pub fn show_duration(millis: u64) -> String {
     format!("{}{name}", millis / ms)
 }
 
-/// It is written as the API takes it, both as an offset and in `read_from`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Start {
-    Begin,
-    End,
-    Time(Timestamp),
-}
-
 pub fn start(text: &str) -> Result<Start, &'static str> {
     let ago = |time: Duration| {
         Timestamp::from_millis((clock::now().millis() - time.as_millis() as i64).max(0))
@@ -60,16 +53,6 @@ pub fn start(text: &str) -> Result<Start, &'static str> {
         _ => Timestamp::parse(text).or(duration(text).ok().map(ago)).map(Start::Time).ok_or(
             "expected begin, end, a time with its zone such as 2026-01-15T09:00:00Z, or an age such as 10m",
         ),
-    }
-}
-
-impl fmt::Display for Start {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Begin => f.write_str("begin"),
-            Self::End => f.write_str("end"),
-            Self::Time(time) => time.fmt(f),
-        }
     }
 }
 

@@ -5,9 +5,7 @@
 
 pub mod bench;
 pub mod data;
-mod end;
-mod end_flags;
+mod endpoint;
 pub mod lag;
 pub mod load;
-mod outlet;
 pub mod relay;

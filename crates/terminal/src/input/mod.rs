@@ -65,7 +65,7 @@ pub fn text(path: &Path) -> anyhow::Result<String> {
             "it is larger than {MAX_DOCUMENT_BYTES} bytes"
         );
         (decoder.feed(&bytes, true, &mut text))
-            .map_err(|fault| anyhow!("it is {fault}; save it as UTF-8"))?;
+            .map_err(|error| anyhow!("it is {error}; save it as UTF-8"))?;
         Ok(text)
     };
     read(open(path)?.0)
@@ -81,16 +81,11 @@ pub fn document(path: &Path) -> anyhow::Result<Value> {
     } else {
         yaml(&text)
     };
-    let object = parsed.and_then(|value: Value| {
-        if value.is_object() {
-            Ok(value)
-        } else {
-            Err("it must hold one object".to_owned())
-        }
+    let object = parsed.and_then(|value: Value| match value {
+        Value::Object(_) => Ok(value),
+        _ => Err("it must hold one object".to_owned()),
     });
-    object
-        .map_err(BadInput)
-        .with_context(|| format!("cannot read {}", path.display()))
+    (object.map_err(BadInput)).with_context(|| format!("cannot read {}", path.display()))
 }
 
 /// Only `true` and `false` are booleans, so that `enum: [NO, SE]` keeps its countries.

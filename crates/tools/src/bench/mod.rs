@@ -13,7 +13,7 @@ use rioni_terminal::{
 };
 use url::Url;
 
-use self::{publisher::HttpPublisher, reader::HttpReader, setup::Made};
+use self::{publisher::HttpPublisher, reader::HttpReader, setup::Created};
 use crate::load::{self, Interrupt, Plan};
 
 #[derive(Args)]
@@ -71,28 +71,28 @@ async fn bench(arguments: &Arguments) -> anyhow::Result<()> {
     let commit_client = commit_client
         .map(|url| connection.client_at(url))
         .transpose()?;
-    let (interrupt, mut made) = (Interrupt::catch(), Made::default());
+    let interrupt = Interrupt::catch();
+    let mut created = Created::default();
     let measure = async {
-        let stage = interrupt.hurries(setup::prepare(&client, arguments, &mut made));
-        let stage = stage.await.ok_or(Interrupted)??;
+        let setup = interrupt.with_grace(setup::prepare(&client, arguments, &mut created));
+        let setup = setup.await.ok_or(Interrupted)??;
         let publisher = HttpPublisher {
-            client: &client,
-            event_types: &stage.event_types,
+            event_types: &setup.event_types,
         };
         let reader = HttpReader {
             client: &client,
             commit_client: commit_client.as_ref().unwrap_or(&client),
-            stage: &stage,
+            setup: &setup,
             arguments,
         };
         let run = load::run(*plan, connection.json, &publisher, &reader);
-        interrupt.stops(run).await.ok_or(Interrupted)?
+        interrupt.unless_caught(run).await.ok_or(Interrupted)?
     };
     let outcome: anyhow::Result<()> = measure.await;
     if !arguments.keep {
-        interrupt.hurries(made.remove(&client)).await;
+        interrupt.with_grace(created.remove(&client)).await;
     }
-    for path in made.paths() {
+    for path in created.paths() {
         output::tell(&format!("Left on the server: {path}"));
     }
     outcome

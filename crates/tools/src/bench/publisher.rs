@@ -2,17 +2,16 @@
 
 use std::{ops::Range, time::Duration};
 
-use reqwest::{Method, StatusCode, header};
-use rioni_client::{Client, ClientError, Retry};
-use rioni_terminal::{items, output::cell};
+use reqwest::StatusCode;
+use rioni_client::{BatchKind, ClientError, EventTypeClient, Retry};
+use rioni_terminal::output::cell;
 
 use crate::load::{Events, Publisher};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct HttpPublisher<'a> {
-    pub client: &'a Client,
-    pub event_types: &'a [String],
+    pub event_types: &'a [EventTypeClient],
 }
 
 impl Publisher for HttpPublisher<'_> {
@@ -26,39 +25,33 @@ impl Publisher for HttpPublisher<'_> {
         events: &Events,
         numbers: Range<u32>,
     ) -> anyhow::Result<u64> {
-        let path = ["event-types", &self.event_types[destination], "events"];
-        let (mut pending, mut backoff) = (Vec::from_iter(numbers), Backoff::new());
+        let event_type = &self.event_types[destination];
+        let mut pending = Vec::from_iter(numbers);
+        let mut backoff = Backoff::new();
         loop {
-            let request = (self.client.request(Method::POST, &path))
-                .header(header::CONTENT_TYPE, "application/json")
-                .body(array(events, &pending));
-            let error = match self.client.call(request).await {
+            let body = array(events, &pending);
+            let error = match event_type.publish(BatchKind::Json, body).await {
+                Ok(reply) if reply.status == StatusCode::OK => return Ok(backoff.retries),
                 Ok(reply) if reply.status == StatusCode::MULTI_STATUS => {
-                    let mut stored =
-                        items(&reply.body).map(|item| item["publishing_status"] == "submitted");
-                    pending.retain(|_| stored.next() != Some(true));
-                    let failed =
-                        items(&reply.body).find(|item| item["publishing_status"] == "failed");
-                    let cause = failed.map(|item| cell(&item["detail"])).unwrap_or_default();
-                    ClientError::Refused {
-                        status: StatusCode::SERVICE_UNAVAILABLE,
-                        detail: format!("a batch was stored only in part: {cause}"),
-                        retry_after: None,
-                    }
+                    reply.remove_submitted(&mut pending);
+                    let cause = reply.first_failure().map(|(_, cause)| cell(cause));
+                    let cause = cause.unwrap_or_default();
+                    let detail = format!("a batch was stored only in part: {cause}");
+                    ClientError::refused(StatusCode::SERVICE_UNAVAILABLE, detail)
                 }
-                Ok(_) => return Ok(backoff.retries),
-                Err(error) if error.status() == Some(StatusCode::UNPROCESSABLE_ENTITY) => {
-                    let context = format!("{} does not take the benchmark's orders", path[1]);
-                    return Err(anyhow::Error::new(error).context(context));
-                }
+                Ok(reply) => ClientError::unexplained(reply.status),
                 Err(error) => error,
             };
+            if error.status() == Some(StatusCode::UNPROCESSABLE_ENTITY) {
+                let context = format!("{} does not take the benchmark's orders", event_type.name);
+                return Err(anyhow::Error::new(error).context(context));
+            }
             backoff.after(error).await?;
         }
     }
 }
 
-/// Waits out overload and quotas. Any other fault spoils the measurement, and so ends it.
+/// Waits out overload and quotas. Any other error spoils the measurement, and so ends it.
 pub struct Backoff {
     retry: Retry,
     retries: u64,
@@ -77,7 +70,7 @@ impl Backoff {
             return Err(error);
         }
         self.retries += 1;
-        self.retry.wait_out(error).await
+        self.retry.back_off(error).await
     }
 }
 

@@ -9,13 +9,15 @@ use std::{
 
 use anyhow::{Context, ensure};
 use futures_util::future::select_all;
-use reqwest::{Method, RequestBuilder, Response, header};
-use rioni_client::{Client, ClientError};
+use reqwest::Response;
+use rioni_api::{FlowParameters, StreamParameters};
+use rioni_client::{Client, ClientError, EventTypeClient, SubscriptionClient};
+use rioni_model::cursor::Cursor;
 use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
+use serde_json::value::RawValue;
 use tokio::{sync::Notify, time::timeout};
 
-use super::{Arguments, publisher::Backoff, setup::Stage};
+use super::{Arguments, publisher::Backoff, setup::Setup};
 use crate::load::{Ledger, Reader};
 
 /// Above the largest `--read-batch` of the benchmark's events.
@@ -23,14 +25,14 @@ const MAX_LINE_BYTES: usize = 256 * 1024 * 1024;
 /// Few enough that slow commits would hold the stream up.
 const UNCOMMITTED_BATCHES: u32 = 32;
 const LEAST_WINDOW: u32 = 1000;
-const LONGEST_STREAM_SECONDS: u32 = 4200;
+const LONGEST_STREAM_SECONDS: i32 = 4200;
 /// So that a slow trickle of events does not run into the commit timeout.
 const COMMIT_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct HttpReader<'a> {
     pub client: &'a Client,
     pub commit_client: &'a Client,
-    pub stage: &'a Stage,
+    pub setup: &'a Setup,
     pub arguments: &'a Arguments,
 }
 
@@ -51,16 +53,16 @@ struct Partition {
 
 impl Reader for HttpReader<'_> {
     fn held_back(&self) -> u64 {
-        let partitions: usize = self.stage.ends.iter().map(Vec::len).sum();
+        let partitions: usize = self.setup.ends.iter().map(Vec::len).sum();
         partitions as u64 * u64::from(self.batch_limit() - 1)
     }
 
     async fn read(&self, ledger: &Arc<Ledger>) -> anyhow::Result<()> {
-        if let Some(id) = &self.stage.subscription {
+        if let Some(id) = &self.setup.subscription {
             return self.read_subscription(id, ledger).await;
         }
-        let streams = self.stage.event_types.iter().zip(&self.stage.ends);
-        let streams = streams.map(|(name, ends)| Box::pin(self.read_stream(name, ends, ledger)));
+        let streams = self.setup.event_types.iter().zip(&self.setup.ends);
+        let streams = streams.map(|(one, ends)| Box::pin(self.read_stream(one, ends, ledger)));
         // The one that brings the last event ends them all.
         select_all(streams).await.0
     }
@@ -74,35 +76,43 @@ impl HttpReader<'_> {
         }
     }
 
-    fn request(&self, path: &[&str], more: &[(&str, u32)]) -> RequestBuilder {
-        let request = self.client.request(Method::GET, path);
+    fn parameters(&self) -> StreamParameters {
         if self.arguments.default_stream {
-            return request;
+            return StreamParameters::default();
         }
-        request.query(more).query(&[
-            ("batch_limit", self.batch_limit()),
-            ("batch_flush_timeout", 1),
-            ("stream_timeout", LONGEST_STREAM_SECONDS),
-        ])
+        StreamParameters {
+            batch_limit: Some(self.batch_limit().cast_signed()),
+            batch_flush_timeout: Some(1),
+            stream_timeout: Some(LONGEST_STREAM_SECONDS),
+            ..Default::default()
+        }
     }
 
-    async fn read_stream(&self, name: &str, ends: &[Value], ledger: &Ledger) -> anyhow::Result<()> {
-        let request = (self.request(&["event-types", name, "events"], &[]))
-            .header("x-nakadi-cursors", Value::from(ends).to_string());
+    async fn read_stream(
+        &self,
+        event_type: &EventTypeClient,
+        ends: &[Cursor],
+        ledger: &Ledger,
+    ) -> anyhow::Result<()> {
+        let stream = event_type.stream(ends, self.parameters(), None).await?;
         let each = |line: &[u8]| {
             ledger.record(line);
             Ok(())
         };
-        receive(&mut self.client.open(request).await?, ledger, each).await
+        receive(&mut stream.into_response(), ledger, each).await
     }
 
     async fn read_subscription(&self, id: &str, ledger: &Ledger) -> anyhow::Result<()> {
-        let window = (self.arguments.plan.read_batch).saturating_mul(UNCOMMITTED_BATCHES);
-        let window = [("max_uncommitted_events", window.max(LEAST_WINDOW))];
-        let request = self.request(&["subscriptions", id, "events"], &window);
-        let response = self.client.open(request).await?;
-        let stream_id = response.headers().get("x-nakadi-streamid").cloned();
-        let stream_id = stream_id.context("the stream has no id")?;
+        let mut flow = FlowParameters::default();
+        if !self.arguments.default_stream {
+            let window = self.arguments.plan.read_batch * UNCOMMITTED_BATCHES;
+            flow.max_uncommitted_events = Some(window.max(LEAST_WINDOW).cast_signed());
+        }
+        let subscription = self.client.subscription(id);
+        let stream = subscription.stream(self.parameters(), flow).await?;
+        let stream_id = stream.stream_id.clone();
+        ensure!(!stream_id.is_empty(), "the stream has no id");
+        let committer = self.commit_client.subscription(id);
         let commit_every = match self.arguments.default_stream {
             true => 1,
             false => self.arguments.plan.read_batch,
@@ -110,7 +120,7 @@ impl HttpReader<'_> {
         let uncommitted = Uncommitted::default();
         let each = |line: &[u8]| uncommitted.add(line, ledger.record(line), commit_every);
         let receiving = async {
-            let mut response = response;
+            let mut response = stream.into_response();
             receive(&mut response, ledger, each).await?;
             uncommitted.is_last.set(true);
             uncommitted.due.notify_one();
@@ -121,8 +131,9 @@ impl HttpReader<'_> {
             loop {
                 let _ = timeout(COMMIT_INTERVAL, uncommitted.due.notified()).await;
                 let is_last = uncommitted.is_last.get();
-                if let Some(body) = uncommitted.take() {
-                    let committed = self.commit(id, &stream_id, body).await;
+                let cursors = uncommitted.take();
+                if !cursors.is_empty() {
+                    let committed = commit(&committer, &stream_id, &cursors).await;
                     committed.context("a commit failed")?;
                 }
                 if is_last {
@@ -132,24 +143,18 @@ impl HttpReader<'_> {
         };
         tokio::try_join!(receiving, committing).map(drop)
     }
+}
 
-    async fn commit(
-        &self,
-        id: &str,
-        stream_id: &header::HeaderValue,
-        body: String,
-    ) -> Result<(), ClientError> {
-        let (client, mut backoff) = (self.commit_client, Backoff::new());
-        loop {
-            let request = (client.request(Method::POST, &["subscriptions", id, "cursors"]))
-                .header("x-nakadi-streamid", stream_id)
-                .header(header::CONTENT_TYPE, "application/json");
-            match client.call(request.body(body.clone())).await {
-                Ok(_) => return Ok(()),
-                Err(error) => backoff.after(error).await?,
-            }
-        }
+async fn commit(
+    subscription: &SubscriptionClient,
+    stream_id: &str,
+    cursors: &[Box<RawValue>],
+) -> Result<(), ClientError> {
+    let mut backoff = Backoff::new();
+    while let Err(error) = subscription.commit(stream_id, cursors).await {
+        backoff.after(error).await?;
     }
+    Ok(())
 }
 
 impl Uncommitted {
@@ -171,12 +176,10 @@ impl Uncommitted {
         Ok(())
     }
 
-    /// The body of a commit of each partition's newest cursor.
-    fn take(&self) -> Option<String> {
+    /// Each partition's newest cursor.
+    fn take(&self) -> Vec<Box<RawValue>> {
         self.events.set(0);
-        let cursors = self.cursors.take();
-        let items = Vec::from_iter(cursors.values().map(|cursor| cursor.get()));
-        (!items.is_empty()).then(|| format!(r#"{{"items":[{}]}}"#, items.join(",")))
+        self.cursors.take().into_values().collect()
     }
 }
 

@@ -1,89 +1,88 @@
 //! The event types and the subscription of a run.
 
-use reqwest::{Method, StatusCode};
-use rioni_client::Client;
-use rioni_terminal::{
-    items,
-    output::{self, cell},
-    user_name,
-};
-use serde_json::{Value, json};
+use reqwest::StatusCode;
+use rioni_api::PartitionView;
+use rioni_client::{Client, EventTypeClient, NewSubscription, views::EventType};
+use rioni_model::cursor::Cursor;
+use rioni_terminal::{output, user_name};
+use serde_json::json;
 
 use super::{Arguments, Read};
 
 const SCHEMA: &str = include_str!("../../../../bench/order-schema.json");
 
-pub struct Stage {
-    pub event_types: Vec<String>,
+pub struct Setup {
+    pub event_types: Vec<EventTypeClient>,
     /// For each event type, the cursors of its end before the run.
-    pub ends: Vec<Vec<Value>>,
+    pub ends: Vec<Vec<Cursor>>,
     pub subscription: Option<String>,
 }
 
-/// The collection and the name of each thing that this run has created.
+/// What this run has created on the server, in order.
 #[derive(Default)]
-pub struct Made(Vec<(&'static str, String)>);
+pub struct Created(Vec<Resource>);
+
+enum Resource {
+    EventType(String),
+    Subscription(String),
+}
 
 pub async fn prepare(
     client: &Client,
     arguments: &Arguments,
-    made: &mut Made,
-) -> anyhow::Result<Stage> {
+    created: &mut Created,
+) -> anyhow::Result<Setup> {
     let unique = format!("rioni-bench.{:012x}", fastrand::u64(..1 << 48));
     let name = arguments.name.as_ref().unwrap_or(&unique);
-    let event_types: Vec<_> = match arguments.event_types {
+    let names: Vec<_> = match arguments.event_types {
         1 => vec![name.clone()],
         count => (0..count).map(|n| format!("{name}.{n}")).collect(),
     };
+    let event_types = Vec::from_iter(names.iter().map(|name| client.event_type(name)));
+    let count = arguments.plan.partitions;
     let mut ends = Vec::new();
-    for name in &event_types {
-        let path = ["event-types", name, "partitions"];
-        let partitions = match client.get(&path, &[]).await {
+    for event_type in &event_types {
+        let partitions = match event_type.partitions().await {
             Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => {
-                let mut definition = definition(name, arguments.plan.partitions);
+                let mut definition = definition(&event_type.name, count);
                 client.adapt(&mut definition).await?;
-                client
-                    .send(Method::POST, &["event-types"], &definition)
-                    .await?;
-                made.0.push(("event-types", name.clone()));
-                client
-                    .confirm_partitions(name, arguments.plan.partitions.into())
-                    .await?;
-                client.get(&path, &[]).await?
+                client.create_event_type(&definition).await?;
+                created.0.push(Resource::EventType(event_type.name.clone()));
+                event_type.confirm_partitions(count.into()).await?;
+                event_type.partitions().await?
             }
             found => found?,
         };
-        let end = |found: &Value| json!({"partition": found["partition"], "offset": found["newest_available_offset"]});
-        ends.push(items(&partitions).map(end).collect());
+        let end = |found: PartitionView| Cursor {
+            partition: found.partition,
+            offset: found.newest_available_offset,
+        };
+        ends.push(partitions.into_iter().map(end).collect());
     }
     let mut subscription = None;
     if arguments.read == Read::Subscription {
-        let wanted = json!({
-            "owning_application": user_name(),
-            "event_types": event_types,
-            "consumer_group": unique.replace('.', "-"),
-        });
-        let created = client
-            .send(Method::POST, &["subscriptions"], &wanted)
-            .await?;
-        let id = cell(&created.body["id"]);
-        made.0.push(("subscriptions", id.clone()));
+        let wanted = NewSubscription {
+            owning_application: user_name(),
+            event_types: names,
+            consumer_group: unique.replace('.', "-"),
+            ..Default::default()
+        };
+        let (found, _) = client.create_subscription(&wanted, |_| {}).await?;
+        let id = found.id().to_owned();
+        created.0.push(Resource::Subscription(id.clone()));
         // Fixes the start at the present end.
-        let path = ["subscriptions", &id, "cursors"];
-        client
-            .send(Method::PATCH, &path, &json!({"items": []}))
-            .await?;
+        client.subscription(&id).reset(Vec::new()).await?;
         subscription = Some(id);
     }
-    Ok(Stage {
+    Ok(Setup {
         event_types,
         ends,
         subscription,
     })
 }
 
-fn definition(name: &str, partitions: u32) -> Value {
-    json!({
+fn definition(name: &str, partitions: u32) -> EventType {
+    let json = json!({
         "name": name,
         "owning_application": user_name(),
         "category": "business",
@@ -91,15 +90,19 @@ fn definition(name: &str, partitions: u32) -> Value {
         "partition_strategy": "random",
         "partition_count": partitions,
         "schema": {"type": "json_schema", "schema": SCHEMA},
-    })
+    });
+    EventType { json }
 }
 
-impl Made {
+impl Created {
     /// Last first, as an event type cannot go before its subscription.
     pub async fn remove(&mut self, client: &Client) {
-        while let Some((collection, name)) = self.0.last() {
-            let request = client.request(Method::DELETE, &[collection, name]);
-            match client.call(request).await {
+        while let Some(resource) = self.0.last() {
+            let deleted = match resource {
+                Resource::EventType(name) => client.event_type(name).delete().await,
+                Resource::Subscription(id) => client.subscription(id).delete().await,
+            };
+            match deleted {
                 Err(error) if error.status() != Some(StatusCode::NOT_FOUND) => {
                     return output::warn(&format!("cannot clean up: {error}"));
                 }
@@ -109,6 +112,9 @@ impl Made {
     }
 
     pub fn paths(&self) -> impl Iterator<Item = String> {
-        (self.0.iter()).map(|(collection, name)| format!("/{collection}/{name}"))
+        self.0.iter().map(|resource| match resource {
+            Resource::EventType(name) => format!("/event-types/{name}"),
+            Resource::Subscription(id) => format!("/subscriptions/{id}"),
+        })
     }
 }

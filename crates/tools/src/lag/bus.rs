@@ -3,30 +3,29 @@
 use anyhow::Context;
 use async_trait::async_trait;
 use bytes::Bytes;
-use reqwest::{Method, StatusCode};
-use rioni_client::{Batches, ClientError};
+use reqwest::StatusCode;
+use rioni_api::{EventFormat, ShiftQuery, StreamParameters};
+use rioni_client::{Batches, ClientError, EventTypeClient};
 use rioni_model::{
-    cursor::{Offset, Position},
+    cursor::{Cursor, Offset, Position},
     replica::Record,
     timestamp::Timestamp,
 };
-use rioni_terminal::items;
-use serde_json::{Value, json, value::RawValue};
+use serde_json::value::RawValue;
 
 use super::{
     feed::{Event, Feed, Partition, warn_of_expiry},
     fields::{plausible, received_at},
 };
-use crate::end::BusEnd;
 
-const BATCH_EVENTS: &str = "1000";
+const BATCH_EVENTS: i32 = 1000;
 /// A Nakadi's cursor stops before events that it does not show. After this many keep-alives, one
-/// a second, there is taken to be nothing else up to where the partition ended before them.
-const QUIET_SECONDS: usize = 10;
+/// a second, the partition counts as read up to where it ended before them.
+const QUIET_SECONDS: i32 = 10;
 
 #[derive(Clone)]
 pub struct BusFeed {
-    end: BusEnd,
+    bus: EventTypeClient,
     is_rioni: bool,
 }
 
@@ -34,57 +33,55 @@ struct BusPartition {
     feed: BusFeed,
     number: u32,
     /// As the server wrote it.
-    cursor: Value,
+    cursor: String,
     position: Position,
     stream: Option<Batches>,
     /// On a Nakadi, where the partition ended before the stream was opened, and the keep-alives since.
-    quiet: Option<(Position, usize)>,
+    quiet: Option<(Position, i32)>,
 }
 
 impl BusFeed {
-    pub async fn open(end: BusEnd) -> anyhow::Result<Self> {
-        let is_rioni = end.abilities().await?.is_some();
-        Ok(Self { end, is_rioni })
+    pub async fn open(bus: EventTypeClient) -> anyhow::Result<Self> {
+        let is_rioni = bus.abilities().await?.is_some();
+        Ok(Self { bus, is_rioni })
     }
 
-    async fn newest(&self, number: u32) -> Result<Value, ClientError> {
-        let request = (self.end).request(Method::GET, &["partitions", &number.to_string()]);
-        Ok(self.end.client.call(request).await?.body["newest_available_offset"].take())
+    async fn newest(&self, number: u32) -> Result<String, ClientError> {
+        Ok(self.bus.partition(number).await?.newest_available_offset)
     }
 
-    async fn shifted(&self, number: u32, offset: &Value, shift: i64) -> Result<Value, ClientError> {
-        let body = json!([{"partition": number.to_string(), "offset": offset, "shift": shift}]);
-        let request = self.end.request(Method::POST, &["shifted-cursors"]);
-        let reply = self.end.client.call(request.json(&body)).await?;
-        Ok(reply.body[0]["offset"].clone())
+    async fn shifted(&self, number: u32, offset: &str, shift: i64) -> Result<String, ClientError> {
+        let query = ShiftQuery {
+            cursor: cursor(number, offset),
+            shift: Some(shift),
+        };
+        let shifted = self.bus.shift_cursors(&[query]).await?;
+        Ok(shifted.first().map_or("", |it| it.offset()).to_owned())
     }
 
     async fn stream(
         &self,
         number: u32,
-        cursor: &Value,
-        query: &[(&str, &str)],
+        offset: &str,
+        mut parameters: StreamParameters,
     ) -> Result<Batches, ClientError> {
-        let cursors = json!([{"partition": number.to_string(), "offset": cursor}]);
-        let request = (self.end.request(Method::GET, &["events"]))
-            .query(&[("batch_flush_timeout", "1")])
-            .query(query)
-            .header("x-nakadi-cursors", cursors.to_string());
-        self.end.client.stream(request).await
+        parameters.batch_flush_timeout = Some(1);
+        let cursors = [cursor(number, offset)];
+        self.bus.stream(&cursors, parameters, None).await
     }
 
     /// A Nakadi finds no cursor by time, so this goes back in growing steps until it is early enough.
-    async fn search(&self, number: u32, time: i64) -> Result<Value, ClientError> {
+    async fn search(&self, number: u32, time: i64) -> Result<String, ClientError> {
         let newest = self.newest(number).await?;
+        let only_one = StreamParameters {
+            stream_limit: Some(1),
+            stream_keep_alive_limit: Some(2),
+            ..Default::default()
+        };
         for steps in (4..60).step_by(2) {
             let look = async {
                 let cursor = self.shifted(number, &newest, -(1 << steps)).await?;
-                let only_one = [("stream_limit", "1"), ("stream_keep_alive_limit", "2")];
-                let batches = self
-                    .stream(number, &cursor, &only_one)
-                    .await?
-                    .next()
-                    .await?;
+                let batches = self.stream(number, &cursor, only_one).await?.next().await?;
                 let mut events = batches.iter().flatten().flat_map(|batch| &batch.events);
                 let first = events.next().and_then(|event| received_at(event.get()));
                 Ok::<_, ClientError>(first.filter(|first| *first < time).map(|_| cursor))
@@ -119,20 +116,19 @@ impl BusFeed {
 #[async_trait]
 impl Feed for BusFeed {
     async fn ends(&self) -> anyhow::Result<Vec<Position>> {
-        let request = self.end.request(Method::GET, &["partitions"]);
-        let partitions = self.end.client.call(request).await?.body;
-        let mut partitions = Vec::from_iter(items(&partitions));
+        let mut partitions = self.bus.partitions().await?;
         anyhow::ensure!(!partitions.is_empty(), "the server names no partitions");
-        partitions.sort_by_key(|it| it["partition"].as_str()?.parse::<u32>().ok());
-        (partitions
-            .iter()
-            .map(|it| position(&it["newest_available_offset"])))
-        .collect()
+        partitions.sort_by_key(|it| it.partition.parse::<u32>().ok());
+        let ends = partitions.iter().map(|it| &it.newest_available_offset);
+        ends.map(|offset| position(offset)).collect()
     }
 
     async fn open(&self, number: u32, time: i64) -> anyhow::Result<Box<dyn Partition>> {
         let cursor = match self.is_rioni {
-            true => (self.shifted(number, &json!(Timestamp::from_millis(time)), 0)).await?,
+            true => {
+                let time = Timestamp::from_millis(time).to_string();
+                self.shifted(number, &time, 0).await?
+            }
             false => self.search(number, time).await?,
         };
         Ok(Box::new(BusPartition {
@@ -148,23 +144,25 @@ impl Feed for BusFeed {
 
 impl BusPartition {
     async fn connect(&mut self) -> anyhow::Result<Batches> {
-        let (feed, quiet_seconds) = (&self.feed, QUIET_SECONDS.to_string());
-        let kind = if feed.is_rioni {
-            ("event_format", "records")
-        } else {
+        let feed = &self.feed;
+        if !feed.is_rioni {
             self.quiet = Some((position(&feed.newest(self.number).await?)?, 0));
-            ("stream_keep_alive_limit", quiet_seconds.as_str())
+        }
+        let query = StreamParameters {
+            batch_limit: Some(BATCH_EVENTS),
+            event_format: feed.is_rioni.then_some(EventFormat::Records),
+            stream_keep_alive_limit: (!feed.is_rioni).then_some(QUIET_SECONDS),
+            ..Default::default()
         };
-        let query = [("batch_limit", BATCH_EVENTS), kind];
-        match feed.stream(self.number, &self.cursor, &query).await {
+        match feed.stream(self.number, &self.cursor, query).await {
             Err(error) if error.status() == Some(StatusCode::PRECONDITION_FAILED) => {
                 // The same status is given for a cursor in the future, which is not to be skipped.
                 if position(&feed.newest(self.number).await?)? < self.position {
                     return Err(error.into());
                 }
-                warn_of_expiry(&feed.end.name, self.number);
+                warn_of_expiry(&feed.bus.name, self.number);
                 self.cursor = "BEGIN".into();
-                Ok(feed.stream(self.number, &self.cursor, &query).await?)
+                Ok(feed.stream(self.number, &self.cursor, query).await?)
             }
             stream => Ok(stream?),
         }
@@ -184,22 +182,18 @@ impl Partition for BusPartition {
         };
         let Some(batches) = stream.next().await? else {
             let silent = ClientError::Broken("the stream ended before its first line".to_owned());
-            return if is_new {
-                Err(silent.into())
-            } else {
-                Ok(Vec::new())
-            };
+            anyhow::ensure!(!is_new, silent);
+            return Ok(Vec::new());
         };
         self.stream = Some(stream);
         let mut events = Vec::new();
         for batch in batches {
-            self.cursor = batch.cursor["offset"].clone();
+            self.cursor = batch.cursor.offset().to_owned();
             self.position = self.position.max(position(&self.cursor)?);
             if let Some((end, keep_alives)) = &mut self.quiet {
-                *keep_alives = if batch.events.is_empty() {
-                    *keep_alives + 1
-                } else {
-                    0
+                *keep_alives = match batch.events.is_empty() {
+                    true => *keep_alives + 1,
+                    false => 0,
                 };
                 if *keep_alives >= QUIET_SECONDS {
                     self.position = self.position.max(*end);
@@ -213,14 +207,21 @@ impl Partition for BusPartition {
     }
 }
 
-fn position(offset: &Value) -> anyhow::Result<Position> {
-    match offset.as_str().and_then(|text| text.parse().ok()) {
-        Some(Offset::At(position)) => Ok(position),
-        Some(Offset::Bare(offset)) => Ok(Position {
+fn cursor(number: u32, offset: &str) -> Cursor {
+    Cursor {
+        partition: number.to_string(),
+        offset: offset.to_owned(),
+    }
+}
+
+fn position(offset: &str) -> anyhow::Result<Position> {
+    match offset.parse() {
+        Ok(Offset::At(position)) => Ok(position),
+        Ok(Offset::Bare(offset)) => Ok(Position {
             timeline: 1,
             offset,
         }),
-        Some(Offset::Begin) => Ok(Position::start_of(1)),
-        _ => anyhow::bail!("the server gave {offset} as an offset"),
+        Ok(Offset::Begin) => Ok(Position::start_of(1)),
+        _ => anyhow::bail!("the server gave {offset:?} as an offset"),
     }
 }

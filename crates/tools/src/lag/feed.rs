@@ -1,4 +1,4 @@
-//! What the monitor needs from an end, and that for a plain topic.
+//! What the monitor needs from an endpoint, and that for a plain topic.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use rioni_model::cursor::Position;
 use rioni_terminal::output;
 
 use super::{bus::BusFeed, fields::plausible};
-use crate::end::End;
+use crate::endpoint::{Endpoint, position_before};
 
 const CHUNK_BYTES: usize = 256 * 1024;
 
@@ -39,13 +39,13 @@ pub trait Partition: Send {
     async fn next(&mut self) -> anyhow::Result<Vec<Event>>;
 }
 
-pub async fn open(end: End) -> anyhow::Result<Box<dyn Feed>> {
-    Ok(match end {
-        End::Bus(end) => Box::new(BusFeed::open(end).await?),
-        End::Topic(end) => Box::new(TopicFeed {
-            topic: PlainTopic::open(&end.settings, &end.topic).await?,
-            log: open_kafka(end.settings, LogSettings::default()).await?,
-            name: end.topic,
+pub async fn open(endpoint: Endpoint) -> anyhow::Result<Box<dyn Feed>> {
+    Ok(match endpoint {
+        Endpoint::Bus(endpoint) => Box::new(BusFeed::open(endpoint).await?),
+        Endpoint::Topic(endpoint) => Box::new(TopicFeed {
+            topic: PlainTopic::open(&endpoint.settings, &endpoint.topic).await?,
+            log: open_kafka(endpoint.settings, LogSettings::default()).await?,
+            name: endpoint.topic,
         }),
     })
 }
@@ -76,7 +76,10 @@ impl Feed for TopicFeed {
         let count = self.topic.partitions().await?;
         let numbers = Vec::from_iter(0..count.context("the topic does not exist")?);
         let bounds = self.log.bounds(&self.name, &numbers).await?;
-        Ok(bounds.iter().map(|bounds| before(bounds.end)).collect())
+        Ok(bounds
+            .iter()
+            .map(|bounds| position_before(bounds.end))
+            .collect())
     }
 
     async fn open(&self, number: u32, time: i64) -> anyhow::Result<Box<dyn Partition>> {
@@ -93,7 +96,7 @@ impl Feed for TopicFeed {
 #[async_trait]
 impl Partition for TopicPartition {
     fn position(&self) -> Position {
-        before(self.next)
+        position_before(self.next)
     }
 
     async fn next(&mut self) -> anyhow::Result<Vec<Event>> {
@@ -109,19 +112,13 @@ impl Partition for TopicPartition {
             }
             chunk => chunk?,
         };
-        (self.reader, self.next) = (Some(reader), chunk.next);
+        self.reader = Some(reader);
+        self.next = chunk.next;
         let events = chunk.records.into_iter().map(|record| Event {
             appended_at: plausible(record.appended_at_ms),
             key: record.key,
             value: record.value,
         });
         Ok(events.collect())
-    }
-}
-
-fn before(offset: i64) -> Position {
-    Position {
-        timeline: 1,
-        offset: offset - 1,
     }
 }

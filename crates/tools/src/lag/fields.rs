@@ -5,8 +5,10 @@ use std::sync::Arc;
 use rioni_model::{partitioning::KeyPath, timestamp::Timestamp};
 use rioni_payload::cloud_events::members::{each_member, is_key};
 
-use super::feed::Event;
-use crate::lag::monitor::{LATEST_TIME, Observation};
+use super::{
+    feed::Event,
+    monitor::{LATEST_TIME, Observation},
+};
 
 #[derive(Clone)]
 pub enum KeyField {

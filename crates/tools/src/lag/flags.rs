@@ -3,28 +3,22 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, value_parser};
+use rioni_client::Start;
 use rioni_model::partitioning::KeyPath;
 use rioni_runtime::clock;
-use rioni_terminal::{
-    connection::server_url,
-    exit::Usage,
-    values::{self, Start},
-};
+use rioni_terminal::{connection::server_url, exit::Usage, values};
 use url::Url;
 
-use super::fields::KeyField;
-use crate::{
-    end_flags::{self, Address, OutputAccess, SourceAccess, TargetAccess},
-    lag::monitor::Settings,
-};
+use super::{fields::KeyField, monitor::Settings};
+use crate::endpoint::flags::{Address, OutputAccess, SourceAccess, TargetAccess, address};
 
 #[derive(Args)]
 pub struct Arguments {
     /// Where events enter: http(s)://HOST/event-types/NAME or kafka://BROKERS/TOPIC
-    #[arg(long, value_parser = ends::address, value_name = "END")]
+    #[arg(long, value_parser = address, value_name = "END")]
     pub source: Address,
     /// Where they come out
-    #[arg(long, value_parser = ends::address, value_name = "END")]
+    #[arg(long, value_parser = address, value_name = "END")]
     pub target: Address,
     /// The member that pairs events, such as order.id, or @key for the record's key
     #[arg(long, value_parser = key_field, value_name = "PATH")]
@@ -95,10 +89,10 @@ pub struct OutputFlags {
     #[arg(long, requires = "json")]
     pub no_pairs: bool,
     /// Also write windows to this event type or topic, which is made if it is missing
-    #[arg(long, value_parser = ends::address, value_name = "END")]
+    #[arg(long, value_parser = address, value_name = "END")]
     pub output: Option<Address>,
     /// The same for pairs, with the credentials of --output
-    #[arg(long, value_parser = ends::address, value_name = "END")]
+    #[arg(long, value_parser = address, value_name = "END")]
     pub pairs_output: Option<Address>,
     /// Serve Prometheus's metrics at this address: plain HTTP, with no token
     #[arg(long, value_name = "ADDRESS")]

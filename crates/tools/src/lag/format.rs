@@ -66,7 +66,7 @@ impl SchemaRegistry {
         if let Some(known) = schemas.get(&id) {
             return Ok(known.clone());
         }
-        let schema = match (self.client.get(&["schemas", "ids", &id.to_string()], &[])).await {
+        let schema = match self.client.get(&["schemas", "ids", &id.to_string()]).await {
             Ok(reply) => match (reply["schemaType"].as_str(), reply["schema"].as_str()) {
                 (None | Some("AVRO"), Some(text)) => (AvroSchema::parse(text).map(Arc::new))
                     .map_err(|cause| format!("the registry's schema {id} is unusable: {cause}")),

@@ -25,19 +25,18 @@ pub use self::flags::Arguments;
 use self::{
     fields::Fields,
     format::Format,
+    monitor::{Monitor, Side},
     outputs::Outputs,
     side::{Message, SideReader},
 };
-use crate::{
-    end::End,
-    lag::monitor::{Monitor, Side},
-};
+use crate::endpoint::Endpoint;
 
 /// How long the last windows may take to reach their outputs after a signal.
 const LAST_WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub async fn run(arguments: Arguments, serve_sheet: ServeSheet) -> anyhow::Result<()> {
-    let (mut signals, stop) = (StopSignals::listen()?, CancellationToken::new());
+    let mut signals = StopSignals::listen()?;
+    let stop = CancellationToken::new();
     let signalled = async {
         signals.next().await;
         stop.cancel();
@@ -56,18 +55,17 @@ async fn watch(
     stop: &CancellationToken,
 ) -> anyhow::Result<()> {
     let settings = arguments.settings()?;
-    let ((announce, mut found), mut sides) = (mpsc::unbounded_channel(), JoinSet::new());
+    let (announce, mut found) = mpsc::unbounded_channel();
+    let mut sides = JoinSet::new();
     for side in [Side::Source, Side::Target] {
         let reader = open(side, &arguments).await?;
-        sides.spawn(
-            reader
-                .start(settings.first_time(), announce.clone())
-                .await?,
-        );
+        let reading = reader.start(settings.first_time(), announce.clone());
+        sides.spawn(reading.await?);
     }
     let mut outputs =
         Outputs::open(arguments.output, &arguments.output_access, serve_sheet).await?;
-    let (mut monitor, mut partitions) = (Monitor::new(settings), Vec::new());
+    let mut monitor = Monitor::new(settings);
+    let mut partitions = Vec::new();
     let is_stopped = loop {
         while let Ok((side, messages)) = found.try_recv() {
             monitor.add_partition(side);
@@ -107,10 +105,10 @@ async fn watch(
 
 async fn open(side: Side, flags: &Arguments) -> anyhow::Result<SideReader> {
     let avro = &flags.avro;
-    let (name, end, format, key, time) = match side {
+    let (name, endpoint, format, key, time) = match side {
         Side::Source => (
             format!("the source {}", flags.source),
-            flags.source_access.end(&flags.source)?,
+            flags.source_access.endpoint(&flags.source)?,
             Format::new(
                 avro.source_avro_schema.as_deref(),
                 avro.source_schema_registry.as_ref(),
@@ -120,7 +118,7 @@ async fn open(side: Side, flags: &Arguments) -> anyhow::Result<SideReader> {
         ),
         Side::Target => (
             format!("the target {}", flags.target),
-            flags.target_access.end(&flags.target)?,
+            flags.target_access.endpoint(&flags.target)?,
             Format::new(
                 avro.target_avro_schema.as_deref(),
                 avro.target_schema_registry.as_ref(),
@@ -129,7 +127,7 @@ async fn open(side: Side, flags: &Arguments) -> anyhow::Result<SideReader> {
             &flags.target_time,
         ),
     };
-    if matches!(end, End::Bus(_)) && !matches!(format, Format::Json) {
+    if matches!(endpoint, Endpoint::Bus(_)) && !matches!(format, Format::Json) {
         return Err(Usage(
             "an Avro schema or registry is only for a topic: an event type has its own",
         )
@@ -137,7 +135,7 @@ async fn open(side: Side, flags: &Arguments) -> anyhow::Result<SideReader> {
     }
     Ok(SideReader {
         side,
-        feed: feed::open(end).await.context(name.clone())?,
+        feed: feed::open(endpoint).await.context(name.clone())?,
         name,
         format,
         fields: Fields {

@@ -10,11 +10,14 @@ use rioni_terminal::output;
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{flags::OutputFlags, side::Warnings};
-use crate::{
-    end_flags::{Address, OutputAccess},
-    lag::monitor::{Counts, Finding, Monitor, Window},
-    outlet::Outlet,
+use super::{
+    flags::OutputFlags,
+    monitor::{Counts, Finding, Monitor, WindowReport},
+    side::Warnings,
+};
+use crate::endpoint::{
+    flags::{Address, OutputAccess},
+    writer::JsonWriter,
 };
 
 const HEAD: [&str; 11] = [
@@ -33,8 +36,8 @@ const HEAD: [&str; 11] = [
 
 pub struct Outputs {
     flags: OutputFlags,
-    windows: Option<Outlet>,
-    pairs: Option<Outlet>,
+    windows: Option<JsonWriter>,
+    pairs: Option<JsonWriter>,
     state: Arc<Mutex<State>>,
     drops: Warnings,
     _metrics: Option<AbortOnDropHandle<()>>,
@@ -46,7 +49,7 @@ struct State {
     time: i64,
     memory_bytes: usize,
     /// The latest one that has pairs.
-    window: Option<Window>,
+    window: Option<WindowReport>,
 }
 
 impl Outputs {
@@ -71,8 +74,8 @@ impl Outputs {
             ));
         }
         let outputs = Self {
-            windows: outlet(flags.output.as_ref(), access).await?,
-            pairs: outlet(flags.pairs_output.as_ref(), access).await?,
+            windows: writer(flags.output.as_ref(), access).await?,
+            pairs: writer(flags.pairs_output.as_ref(), access).await?,
             flags,
             state,
             drops: Warnings::default(),
@@ -105,9 +108,9 @@ impl Outputs {
             }
             lines.push(line);
         }
-        for (outlet, lines) in [(&mut self.pairs, pairs), (&mut self.windows, windows)] {
-            if let Some(outlet) = outlet {
-                outlet
+        for (writer, lines) in [(&mut self.pairs, pairs), (&mut self.windows, windows)] {
+            if let Some(writer) = writer {
+                writer
                     .send(&lines)
                     .await
                     .context("cannot write the output")?;
@@ -174,7 +177,7 @@ impl State {
         );
         let help = "What counts against --memory-mib";
         sheet.value("rioni_lag_memory_bytes", help, self.memory_bytes as f64);
-        let Some(Window {
+        let Some(WindowReport {
             window_end, lags, ..
         }) = &self.window
         else {
@@ -201,25 +204,19 @@ impl State {
     }
 }
 
-async fn outlet(
+async fn writer(
     address: Option<&Address>,
     access: &OutputAccess,
-) -> anyhow::Result<Option<Outlet>> {
+) -> anyhow::Result<Option<JsonWriter>> {
     let Some(address) = address else {
         return Ok(None);
     };
-    let outlet = Outlet::open(access.end(address)?).await;
-    (outlet.map(Some)).with_context(|| format!("the output {address}"))
+    let writer = JsonWriter::open(access.endpoint(address)?).await;
+    (writer.map(Some)).with_context(|| format!("the output {address}"))
 }
 
-fn window_row(
-    Window {
-        window_start,
-        lags,
-        counts,
-        ..
-    }: &Window,
-) -> String {
+fn window_row(window: &WindowReport) -> String {
+    let WindowReport { lags, counts, .. } = window;
     let whole = |lag: Option<i64>| lag.map_or("-".to_owned(), |lag| lag.to_string());
     let rounded = |lag: Option<f64>| lag.map_or("-".to_owned(), |lag| format!("{lag:.1}"));
     let cells = [
@@ -236,11 +233,8 @@ fn window_row(
         counts.duplicated.to_string(),
     ];
     let other = listed(counts.named()[4..].iter().filter(|it| it.1 > 0));
-    row(
-        &Timestamp::from_millis(*window_start).to_string(),
-        cells,
-        &other,
-    )
+    let start = Timestamp::from_millis(window.window_start);
+    row(&start.to_string(), cells, &other)
 }
 
 /// The widths are fixed, since rows are printed as they come.

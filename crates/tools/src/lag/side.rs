@@ -19,10 +19,10 @@ use super::{
     feed::{Event, Feed},
     fields::Fields,
     format::Format,
+    monitor::{Observation, Side},
 };
-use crate::lag::monitor::{Observation, Side};
 
-const SURVEY_PAUSE: Duration = Duration::from_millis(500);
+const SNAPSHOT_PAUSE: Duration = Duration::from_millis(500);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const WARNING_PAUSE: Duration = Duration::from_secs(60);
 /// For each partition.
@@ -53,7 +53,7 @@ pub struct SideReader {
 
 /// Where the partitions ended, no earlier than `at`.
 #[derive(Clone)]
-struct Survey {
+struct Snapshot {
     at: i64,
     ends: Arc<[Position]>,
 }
@@ -80,30 +80,32 @@ impl SideReader {
         found: mpsc::UnboundedSender<Found>,
     ) -> anyhow::Result<impl Future<Output = anyhow::Error> + use<>> {
         let reader = Arc::new(self);
-        let surveys = watch::Sender::new(reader.survey().await.context(reader.name.clone())?);
-        let (mut tasks, name) = (JoinSet::new(), reader.name.clone());
-        let (for_tasks, heard) = (reader.clone(), surveys.subscribe());
+        let snapshots = watch::Sender::new(reader.snapshot().await.context(reader.name.clone())?);
+        let mut tasks = JoinSet::new();
+        let name = reader.name.clone();
+        let for_tasks = reader.clone();
+        let subscribed = snapshots.subscribe();
         let cover = move |tasks: &mut JoinSet<_>, count: usize, time: i64| {
             for number in tasks.len()..count {
                 let (messages, receiver) = mpsc::channel(QUEUED_MESSAGES);
                 let _ = found.send((for_tasks.side, receiver));
-                tasks.spawn((for_tasks.clone()).follow(number, time, heard.clone(), messages));
+                tasks.spawn((for_tasks.clone()).follow(number, time, subscribed.clone(), messages));
             }
         };
-        cover(&mut tasks, surveys.borrow().ends.len(), first_time);
+        cover(&mut tasks, snapshots.borrow().ends.len(), first_time);
         let watch = async move {
             loop {
                 tokio::select! {
                     Some(ended) = tasks.join_next() => return ended?,
-                    () = sleep(SURVEY_PAUSE) => {}
+                    () = sleep(SNAPSHOT_PAUSE) => {}
                 }
-                match reader.survey().await {
-                    Ok(survey) => {
+                match reader.snapshot().await {
+                    Ok(snapshot) => {
                         // New partitions are made known first, so that time cannot pass them by.
-                        cover(&mut tasks, survey.ends.len(), first_time);
-                        surveys.send_replace(survey);
+                        cover(&mut tasks, snapshot.ends.len(), first_time);
+                        snapshots.send_replace(snapshot);
                     }
-                    Err(error) => reader.wait_out(error).await?,
+                    Err(error) => reader.back_off(error).await?,
                 }
             }
         };
@@ -116,26 +118,26 @@ impl SideReader {
         })
     }
 
-    async fn survey(&self) -> anyhow::Result<Survey> {
+    async fn snapshot(&self) -> anyhow::Result<Snapshot> {
         let at = clock::now().millis();
         let ends = self.feed.ends().await?.into();
-        Ok(Survey { at, ends })
+        Ok(Snapshot { at, ends })
     }
 
     async fn follow(
         self: Arc<Self>,
         number: usize,
         time: i64,
-        mut surveys: watch::Receiver<Survey>,
+        mut snapshots: watch::Receiver<Snapshot>,
         messages: mpsc::Sender<Message>,
     ) -> anyhow::Result<()> {
         let mut partition = loop {
             match self.feed.open(number as u32, time).await {
                 Ok(partition) => break partition,
-                Err(error) => self.wait_out(error).await?,
+                Err(error) => self.back_off(error).await?,
             }
         };
-        surveys.mark_changed();
+        snapshots.mark_changed();
         // It is kept until it is reached, since a busy partition may never reach the newest one.
         let mut goal: Option<(i64, Position)> = None;
         loop {
@@ -147,9 +149,9 @@ impl SideReader {
                 }
                 tokio::select! {
                     biased;
-                    Ok(()) = surveys.changed(), if goal.is_none() => {
-                        let survey = surveys.borrow_and_update();
-                        goal = survey.ends.get(number).map(|end| (survey.at, *end));
+                    Ok(()) = snapshots.changed(), if goal.is_none() => {
+                        let snapshot = snapshots.borrow_and_update();
+                        goal = snapshot.ends.get(number).map(|end| (snapshot.at, *end));
                     }
                     read = &mut next => break read,
                 }
@@ -157,7 +159,7 @@ impl SideReader {
             match read {
                 Ok(events) if events.is_empty() => {}
                 Ok(events) => messages.send(self.observe(events).await?).await?,
-                Err(error) => self.wait_out(error).await?,
+                Err(error) => self.back_off(error).await?,
             }
         }
     }
@@ -171,7 +173,7 @@ impl SideReader {
                 Some(value) => loop {
                     match self.format.json(value).await {
                         Ok(json) => break json,
-                        Err(error) => self.wait_out(error).await?,
+                        Err(error) => self.back_off(error).await?,
                     }
                 },
             };
@@ -191,10 +193,10 @@ impl SideReader {
     }
 
     /// Meanwhile the partition's time stands still, so an outage makes no loss.
-    async fn wait_out(&self, error: anyhow::Error) -> anyhow::Result<()> {
-        let may_pass = error.downcast_ref().is_some_and(ClientError::may_pass)
+    async fn back_off(&self, error: anyhow::Error) -> anyhow::Result<()> {
+        let is_transient = error.downcast_ref().is_some_and(ClientError::is_transient)
             || matches!(error.downcast_ref(), Some(LogError::Unavailable(_)));
-        if !may_pass {
+        if !is_transient {
             return Err(error);
         }
         (self.outages).give(|| format!("{}: {error:#} (trying again)", self.name));

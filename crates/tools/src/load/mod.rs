@@ -1,6 +1,6 @@
 //! The benchmark's load: its events, pace and clocks, and the check that every event came back.
 //!
-//! `bench/bare.rs` includes this module by its path, so it uses nothing else of the crate.
+//! `rioni bench` drives it over HTTP, and `bench/bare` straight against Kafka.
 
 mod events;
 mod ledger;
@@ -17,8 +17,9 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::{events::Events, ledger::Ledger, phases::run, plan::Plan};
 
+#[expect(async_fn_in_trait, reason = "a run stays on one thread")]
 pub trait Publisher {
-    /// How many event types or topics the batches take turns at.
+    /// How many event types or topics the batches are spread over.
     fn destinations(&self) -> usize;
 
     /// Returns once the events are acknowledged, with how many times it had to try again.
@@ -30,6 +31,7 @@ pub trait Publisher {
     ) -> anyhow::Result<u64>;
 }
 
+#[expect(async_fn_in_trait, reason = "a run stays on one thread")]
 pub trait Reader {
     /// The most events that may wait for a flush timeout, in batches that are not full.
     fn held_back(&self) -> u64;
@@ -54,12 +56,12 @@ impl Interrupt {
     }
 
     /// `None` if Ctrl-C came first.
-    pub async fn stops<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+    pub async fn unless_caught<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         self.0.run_until_cancelled(work).await
     }
 
-    /// The same, with some time to finish: what is created unheard of cannot be removed.
-    pub async fn hurries<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+    /// The same, with some time to finish: a resource cannot be removed if the reply to its creation is lost.
+    pub async fn with_grace<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         let overdue = async {
             self.0.cancelled().await;
             tokio::time::sleep(Duration::from_secs(10)).await;

@@ -1,11 +1,12 @@
-//! How far an end had come at some time, by which it is told from one that has lost events since.
+//! An endpoint's newest positions at some time. A later checkpoint shows whether it has lost events.
 
 use reqwest::StatusCode;
 use rioni_log::PlainTopic;
 use rioni_model::{cursor::Position, replica::position, sha256_hex};
 use serde::{Deserialize, Serialize};
 
-use super::site::Site;
+use super::peer::Peer;
+use crate::endpoint::position_before;
 
 /// Partitions beyond these share an entry, so that a checkpoint fits a subscription's annotation.
 const MAX_ENTRIES: usize = 32;
@@ -19,7 +20,7 @@ pub struct Checkpoint {
     sample: Option<(u32, i64, String)>,
 }
 
-/// What became of an end.
+/// What became of an endpoint.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Loss {
     #[error("has been deleted")]
@@ -31,15 +32,15 @@ pub enum Loss {
 }
 
 impl Checkpoint {
-    /// Takes a new one, unless the end no longer has what it had at the `earlier` one.
-    pub async fn take(site: &Site, earlier: Option<&Self>) -> anyhow::Result<Result<Self, Loss>> {
-        let Some(identity) = site.identity().await? else {
+    /// Takes a new one, unless the endpoint no longer has what it had at the `earlier` one.
+    pub async fn take(peer: &Peer, earlier: Option<&Self>) -> anyhow::Result<Result<Self, Loss>> {
+        let Some(identity) = peer.identity().await? else {
             return Ok(Err(Loss::Deleted));
         };
         if earlier.is_some_and(|earlier| earlier.identity != identity) {
             return Ok(Err(Loss::Replaced));
         }
-        let Some(newest) = newest(site).await? else {
+        let Some(newest) = newest(peer).await? else {
             return Ok(Err(Loss::Deleted));
         };
         let mut now = Self {
@@ -50,7 +51,7 @@ impl Checkpoint {
         if earlier.is_some_and(|earlier| now.is_behind(earlier)) {
             return Ok(Err(Loss::Behind));
         }
-        let Site::Topic(topic) = site else {
+        let Peer::Topic(topic) = peer else {
             return Ok(Ok(now));
         };
         if !topic.has_all_appended().await? {
@@ -90,11 +91,11 @@ impl Checkpoint {
     }
 }
 
-/// Each partition with its last position. `None` if the end does not exist.
-async fn newest(site: &Site) -> anyhow::Result<Option<Vec<(u32, Position)>>> {
-    match site {
-        Site::Bus(end, _) => {
-            let ends = match end.client.ends(&end.name).await {
+/// Each partition with its last position. `None` if the endpoint does not exist.
+async fn newest(peer: &Peer) -> anyhow::Result<Option<Vec<(u32, Position)>>> {
+    match peer {
+        Peer::Bus(bus, _) => {
+            let ends = match bus.ends().await {
                 Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => return Ok(None),
                 ends => ends?,
             };
@@ -102,16 +103,9 @@ async fn newest(site: &Site) -> anyhow::Result<Option<Vec<(u32, Position)>>> {
                 (ends.iter()).filter_map(|(name, last)| name.parse().ok().zip(position(last)));
             Ok(Some(each.collect()))
         }
-        Site::Topic(topic) => {
-            let each = (0..).zip(topic.bounds().await?).map(|(partition, bounds)| {
-                (
-                    partition,
-                    Position {
-                        timeline: 1,
-                        offset: bounds.end - 1,
-                    },
-                )
-            });
+        Peer::Topic(topic) => {
+            let bounds = topic.bounds().await?.into_iter();
+            let each = (0..).zip(bounds.map(|bounds| position_before(bounds.end)));
             Ok(Some(each.collect()))
         }
     }

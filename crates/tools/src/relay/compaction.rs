@@ -2,11 +2,12 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use rioni_client::views::EventType;
 use rioni_model::replica::{Blob, Record};
 use rioni_payload::schema::avro::{Envelope, is_single_object};
 use serde_json::Value;
 
-use super::site::Site;
+use super::peer::Peer;
 
 #[derive(Default)]
 pub struct Compaction {
@@ -16,22 +17,20 @@ pub struct Compaction {
 }
 
 impl Compaction {
-    /// `source` is the definition of an event type.
-    pub async fn compare(&self, source: &Value, target: &Site) -> anyhow::Result<()> {
-        if source["cleanup_policy"] != "compact_and_delete" {
+    pub async fn compare(&self, source: &EventType, target: &Peer) -> anyhow::Result<()> {
+        if source.cleanup_policy() != "compact_and_delete" {
             return Ok(());
         }
         let policy = match target {
-            Site::Bus(end, _) => (end.definition().await?)
-                .and_then(|found| found["cleanup_policy"].as_str().map(str::to_owned)),
+            Peer::Bus(bus, _) => (bus.find().await?).map(|it| it.cleanup_policy().to_owned()),
             // A caller may write to a topic whose settings it may not read.
-            Site::Topic(topic) => match topic.policy().await {
+            Peer::Topic(topic) => match topic.policy().await {
                 Ok(mut settings) => settings.remove("cleanup.policy"),
                 Err(_) => return Ok(()),
             },
         };
         let compacts = policy.is_some_and(|policy| policy.contains("compact"));
-        let is_topic = matches!(target, Site::Topic(_));
+        let is_topic = matches!(target, Peer::Topic(_));
         self.needs_keys.store(compacts && is_topic, Relaxed);
         if !compacts && !self.has_warned.swap(true, Relaxed) {
             tracing::warn!(

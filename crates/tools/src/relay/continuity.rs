@@ -1,5 +1,5 @@
-//! A relay's position is worth something only while both ends are the ones that it was reached with.
-//! This checks them at the start, all along, after an outage and at the end.
+//! A relay's position is valid only while neither endpoint has been replaced or has lost events.
+//! This checks both at the start, at intervals, after an outage and at the end.
 
 use std::{
     convert::Infallible,
@@ -15,8 +15,8 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     checkpoint::{Checkpoint, Loss},
-    feed::Feed,
-    site::{Site, may_pass},
+    peer::{Peer, is_transient},
+    reader::SourceReader,
 };
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(5);
@@ -30,15 +30,15 @@ const CHECK_TIMEOUT: Duration = Duration::from_secs(45);
 /// It is stored as JSON, beside the position.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Checkpoints {
-    /// Only of a topic: a subscription shares the fate of its event type.
+    /// Only of a topic: a subscription is deleted with its event type.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     source: Option<Checkpoint>,
     target: Option<Checkpoint>,
 }
 
 pub struct Continuity {
-    source: Site,
-    target: Site,
+    source: Peer,
+    target: Peer,
     /// Names the subscription or the consumer group.
     position: String,
     latest: Mutex<Checkpoints>,
@@ -49,18 +49,18 @@ pub struct Continuity {
 impl Continuity {
     /// `copies_all` says that the relay started at the beginning, so that all it has passed is at the target.
     pub async fn open(
-        source: Site,
-        target: Site,
-        feed: &Feed,
+        source: Peer,
+        target: Peer,
+        reader: &SourceReader,
         copies_all: bool,
     ) -> anyhow::Result<Self> {
-        let has_progress = feed.has_progress().await?;
-        let note = feed.note().await?;
+        let has_progress = reader.has_progress().await?;
+        let note = reader.note().await?;
         let saved = note.and_then(|text| serde_json::from_str::<Checkpoints>(&text).ok());
         let this = Self {
             source,
             target,
-            position: feed.describe(),
+            position: reader.describe(),
             // A relay that stands before the source's oldest event gives any target all there is.
             latest: Mutex::new(saved.clone().filter(|_| has_progress).unwrap_or_default()),
             saved: Mutex::default(),
@@ -72,35 +72,33 @@ impl Continuity {
             return Err(this.conflict("target", &Loss::Behind));
         }
         if saved.is_some() || has_progress {
-            this.save(feed).await;
+            this.save(reader).await;
         }
         Ok(this)
     }
 
-    pub async fn keep_checking(&self, feed: &Feed) -> anyhow::Result<Infallible> {
+    pub async fn keep_checking(&self, reader: &SourceReader) -> anyhow::Result<Infallible> {
         loop {
-            // The first events are noted soon.
+            // So that the first events soon get a checkpoint.
             let was_empty = self.is_target_empty();
-            sleep(if was_empty {
-                RETRY_PAUSE
-            } else {
-                CHECK_INTERVAL
-            })
-            .await;
+            match was_empty {
+                true => sleep(RETRY_PAUSE).await,
+                false => sleep(CHECK_INTERVAL).await,
+            }
             match self.check().await {
-                Ok(()) if self.is_save_due(was_empty) => self.save(feed).await,
+                Ok(()) if self.is_save_due(was_empty) => self.save(reader).await,
                 Ok(()) => {}
-                Err(error) if may_pass(&error) => {}
+                Err(error) if is_transient(&error) => {}
                 Err(error) => return Err(error),
             }
         }
     }
 
     /// The last check of a run, which waits out an outage.
-    pub async fn conclude(&self, feed: &Feed) -> anyhow::Result<()> {
+    pub async fn conclude(&self, reader: &SourceReader) -> anyhow::Result<()> {
         let mut has_warned = false;
         while let Err(error) = self.check().await {
-            if !may_pass(&error) {
+            if !is_transient(&error) {
                 return Err(error);
             }
             if !std::mem::replace(&mut has_warned, true) {
@@ -108,7 +106,7 @@ impl Continuity {
             }
             sleep(RETRY_PAUSE).await;
         }
-        self.save(feed).await;
+        self.save(reader).await;
         Ok(())
     }
 
@@ -126,7 +124,7 @@ impl Continuity {
 
     async fn check(&self) -> anyhow::Result<()> {
         self.check_target().await?;
-        if let Site::Topic(_) = self.source {
+        if let Peer::Topic(_) = self.source {
             let earlier = self.latest.lock().source.clone();
             let now = self.look("source", &self.source, earlier).await?;
             self.latest.lock().source = Some(now);
@@ -142,28 +140,28 @@ impl Continuity {
         Ok(())
     }
 
-    /// Looks twice before it believes a loss, since a broker that has just started may be ill informed.
+    /// Looks twice before it believes a loss, since a broker that has just started may have stale metadata.
     async fn look(
         &self,
-        end: &str,
-        site: &Site,
+        endpoint: &str,
+        peer: &Peer,
         earlier: Option<Checkpoint>,
     ) -> anyhow::Result<Checkpoint> {
         let earlier = earlier.as_ref();
         let look = async {
-            if let Ok(now) = Checkpoint::take(site, earlier).await? {
+            if let Ok(now) = Checkpoint::take(peer, earlier).await? {
                 return Ok(now);
             }
             sleep(RETRY_PAUSE).await;
-            (Checkpoint::take(site, earlier).await?).map_err(|loss| self.conflict(end, &loss))
+            (Checkpoint::take(peer, earlier).await?).map_err(|loss| self.conflict(endpoint, &loss))
         };
-        let silent = |_| ClientError::Broken(format!("the {end} does not answer"));
+        let silent = |_| ClientError::Broken(format!("the {endpoint} does not answer"));
         timeout(CHECK_TIMEOUT, look).await.map_err(silent)?
     }
 
-    fn conflict(&self, end: &str, loss: &Loss) -> anyhow::Error {
+    fn conflict(&self, endpoint: &str, loss: &Loss) -> anyhow::Error {
         Conflict(format!(
-            "the {end} {loss}, and the relay's position no longer says what the target holds\n\
+            "the {endpoint} {loss}, and the relay's position no longer says what the target holds\n\
              To copy everything again, give the relay a new --name, or rewind {} to the beginning",
             self.position
         ))
@@ -185,9 +183,12 @@ impl Continuity {
     }
 
     /// Copying goes on without it, since a caller may read a subscription that it may not change.
-    async fn save(&self, feed: &Feed) {
+    async fn save(&self, reader: &SourceReader) {
         let latest = self.latest.lock().clone();
-        if let Err(error) = feed.save_note(serde_json::json!(latest).to_string()).await {
+        if let Err(error) = reader
+            .save_note(serde_json::json!(latest).to_string())
+            .await
+        {
             tracing::warn!(
                 cause = format!("{error:#}"),
                 "cannot save how far the target has come, so a later run may miss that it has lost events"

@@ -3,56 +3,50 @@
 use std::{convert::Infallible, time::Duration};
 
 use anyhow::{Context, ensure};
-use reqwest::{Method, StatusCode};
-use rioni_client::ClientError;
-use rioni_terminal::{exit::BadInput, items};
+use rioni_client::{ClientError, EventTypeClient, views::Schema};
+use rioni_terminal::exit::BadInput;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use super::{
     compaction::Compaction,
-    site::{Site, may_pass},
+    peer::{Peer, is_transient},
 };
-use crate::end::BusEnd;
+use crate::endpoint::{create_event_type, open_definition};
 
 const FOLLOW_INTERVAL: Duration = Duration::from_secs(10);
-const PAGE: usize = 100;
 
 pub struct Mirror {
-    source: Site,
-    target: Site,
+    source: Peer,
+    target: Peer,
     may_change: bool,
     /// The source's latest schema when they were last compared. The lock keeps changes in order.
-    compared: Mutex<Value>,
+    compared: Mutex<Schema>,
     pub compaction: Compaction,
 }
 
-pub async fn create(source: &Site, target: &Site) -> anyhow::Result<()> {
+pub async fn create(source: &Peer, target: &Peer) -> anyhow::Result<()> {
     let partitions = source.partitions().await?;
     match (source, target) {
-        (Site::Topic(source), Site::Topic(target)) => {
+        (Peer::Topic(source), Peer::Topic(target)) => {
             target.create(partitions, source.policy().await?).await?
         }
-        (Site::Bus(source, _), Site::Topic(target)) => {
-            let policy = match definition(source).await?["cleanup_policy"].as_str() {
-                Some("compact") => "compact",
-                Some("compact_and_delete") => "compact,delete",
+        (Peer::Bus(source, _), Peer::Topic(target)) => {
+            let policy = match source.get().await?.cleanup_policy() {
+                "compact" => "compact",
+                "compact_and_delete" => "compact,delete",
                 _ => "delete",
             };
-            target
-                .create(
-                    partitions,
-                    [("cleanup.policy".to_owned(), policy.to_owned())].into(),
-                )
-                .await?;
+            let settings = [("cleanup.policy".to_owned(), policy.to_owned())];
+            target.create(partitions, settings.into()).await?;
         }
-        (Site::Topic(_), Site::Bus(target, _)) => {
-            let mut wanted = BusEnd::open_definition(&target.name);
-            wanted["partition_count"] = partitions.into();
+        (Peer::Topic(_), Peer::Bus(target, _)) => {
+            let mut wanted = open_definition(&target.name);
+            wanted.set("partition_count", partitions);
             target.client.adapt(&mut wanted).await?;
-            target.create(&wanted).await?;
+            create_event_type(target, &wanted).await?;
         }
-        (Site::Bus(source, _), Site::Bus(target, _)) => {
+        (Peer::Bus(source, _), Peer::Bus(target, _)) => {
             copy_event_type(source, target, partitions).await?
         }
     }
@@ -61,40 +55,40 @@ pub async fn create(source: &Site, target: &Site) -> anyhow::Result<()> {
 }
 
 /// Goes through the source's versions in order, so that they get the same numbers.
-async fn copy_event_type(source: &BusEnd, target: &BusEnd, partitions: u32) -> anyhow::Result<()> {
-    let (mut wanted, versions) = (definition(source).await?, schemas(source).await?);
+async fn copy_event_type(
+    source: &EventTypeClient,
+    target: &EventTypeClient,
+    partitions: u32,
+) -> anyhow::Result<()> {
+    let mut wanted = source.get().await?;
+    let versions = source.schemas().await?;
     let (first, later) = versions.split_first().context("the source has no schema")?;
-    wanted["name"] = target.name.as_str().into();
-    wanted["partition_count"] = partitions.into();
+    wanted.set("name", &target.name);
+    wanted.set("partition_count", partitions);
     (target.client.adapt(&mut wanted).await).context("cannot make it like the source")?;
-    let (mut start, mode) = (wanted.clone(), wanted["compatibility_mode"].take());
-    start["schema"] = first.clone();
-    // Its mode may have been laxer when its schema changed.
-    start["compatibility_mode"] = if later.is_empty() {
-        mode.clone()
-    } else {
-        "none".into()
-    };
-    if !target.create(&start).await? || later.is_empty() {
+    let mode = wanted.json["compatibility_mode"].clone();
+    wanted.set("schema", first);
+    if !later.is_empty() {
+        // Its mode may have been laxer when its schema changed.
+        wanted.set("compatibility_mode", "none");
+    }
+    if !create_event_type(target, &wanted).await? || later.is_empty() {
         return Ok(());
     }
     add_schemas(target, later).await?;
-    wanted["schema"] = later.last().cloned().unwrap_or_default();
+    wanted.set("schema", later.last());
     // Nakadi tightens the mode only by one step at a time.
     let steps = ["none", "forward", "compatible"];
     let count = steps.iter().position(|step| mode == *step).unwrap_or(0);
     for step in &steps[1..=count] {
-        wanted["compatibility_mode"] = (*step).into();
-        target
-            .client
-            .call(target.request(Method::PUT, &[]).json(&wanted))
-            .await?;
+        wanted.set("compatibility_mode", step);
+        target.update(&wanted, false).await?;
     }
     Ok(())
 }
 
 impl Mirror {
-    pub fn new(source: Site, target: Site, may_change: bool) -> Self {
+    pub fn new(source: Peer, target: Peer, may_change: bool) -> Self {
         Self {
             source,
             target,
@@ -108,7 +102,7 @@ impl Mirror {
         loop {
             tokio::time::sleep(FOLLOW_INTERVAL).await;
             match self.follow().await {
-                Err(error) if !may_pass(&error) => return Err(error),
+                Err(error) if !is_transient(&error) => return Err(error),
                 _ => {}
             }
         }
@@ -116,11 +110,11 @@ impl Mirror {
 
     pub async fn follow(&self) -> anyhow::Result<()> {
         let mut compared = self.compared.lock().await;
-        if let Site::Bus(source, _) = &self.source {
-            let mut current = definition(source).await?;
+        if let Peer::Bus(source, _) = &self.source {
+            let current = source.get().await?;
             self.compaction.compare(&current, &self.target).await?;
-            let latest = current["schema"].take();
-            if let Site::Bus(target, _) = &self.target
+            let latest = current.schema();
+            if let Peer::Bus(target, _) = &self.target
                 && latest != *compared
             {
                 self.follow_schemas(source, target).await?;
@@ -134,7 +128,7 @@ impl Mirror {
         let is_grown = self.may_change && unless_refused(self.grow(wanted).await, "partitions")?;
         // Without replication a bus chooses the partition itself.
         ensure!(
-            is_grown || matches!(self.target, Site::Bus(_, None)),
+            is_grown || matches!(self.target, Peer::Bus(_, None)),
             BadInput(format!(
                 "the source has {wanted} partitions, and the target only {found}"
             ))
@@ -144,32 +138,26 @@ impl Mirror {
 
     async fn grow(&self, partitions: u32) -> anyhow::Result<()> {
         match &self.target {
-            Site::Bus(end, _) => {
-                let request = end.request(Method::PUT, &["partition-count"]);
-                end.client
-                    .call(request.json(&json!({"partition_count": partitions})))
-                    .await?;
-            }
-            Site::Topic(topic) => topic.grow(partitions).await?,
+            Peer::Bus(bus, _) => _ = bus.repartition(partitions).await?,
+            Peer::Topic(topic) => topic.grow(partitions).await?,
         }
         tracing::info!(partitions, "added partitions to the target");
         Ok(())
     }
 
-    async fn follow_schemas(&self, source: &BusEnd, target: &BusEnd) -> anyhow::Result<()> {
-        let (ours, theirs) = tokio::try_join!(schemas(source), schemas(target))?;
-        for version in ours
-            .iter()
-            .filter(|version| version["type"] == "avro_schema")
-        {
-            let namesake = theirs
-                .iter()
-                .find(|other| other["version"] == version["version"]);
+    async fn follow_schemas(
+        &self,
+        source: &EventTypeClient,
+        target: &EventTypeClient,
+    ) -> anyhow::Result<()> {
+        let (ours, theirs) = tokio::try_join!(source.schemas(), target.schemas())?;
+        for version in ours.iter().filter(|it| it.kind() == "avro_schema") {
+            let namesake = theirs.iter().find(|it| it.version() == version.version());
             ensure!(
                 namesake.is_none_or(|other| is_same(version, other)),
                 BadInput(format!(
                     "version {} is another schema at the target, which would misread its events",
-                    version["version"]
+                    json!(version.version())
                 ))
             );
         }
@@ -191,14 +179,10 @@ impl Mirror {
 
 /// A target that will not change may still take the events.
 fn unless_refused(change: anyhow::Result<()>, what: &str) -> anyhow::Result<bool> {
-    let status = |error: &anyhow::Error| error.downcast_ref().and_then(ClientError::status);
+    let status =
+        |error: &anyhow::Error| Some(error.downcast_ref::<ClientError>()?.status()?.as_u16());
     match change {
-        Err(error)
-            if matches!(
-                status(&error),
-                Some(StatusCode::FORBIDDEN | StatusCode::UNPROCESSABLE_ENTITY)
-            ) =>
-        {
+        Err(error) if matches!(status(&error), Some(403 | 422)) => {
             tracing::warn!(%error, "the target does not follow the source's {what}");
             Ok(false)
         }
@@ -206,39 +190,15 @@ fn unless_refused(change: anyhow::Result<()>, what: &str) -> anyhow::Result<bool
     }
 }
 
-fn is_same(one: &Value, other: &Value) -> bool {
-    let parsed = |version: &Value| serde_json::from_str::<Value>(version["schema"].as_str()?).ok();
-    one["type"] == other["type"] && parsed(one) == parsed(other)
+fn is_same(one: &Schema, other: &Schema) -> bool {
+    let parsed = |version: &Schema| serde_json::from_str::<Value>(version.text()).ok();
+    one.kind() == other.kind() && parsed(one) == parsed(other)
 }
 
-async fn add_schemas(target: &BusEnd, versions: &[Value]) -> anyhow::Result<()> {
+async fn add_schemas(target: &EventTypeClient, versions: &[Schema]) -> anyhow::Result<()> {
     for version in versions {
-        let body = json!({"type": version["type"], "schema": version["schema"]});
-        target
-            .client
-            .call(target.request(Method::POST, &["schemas"]).json(&body))
-            .await?;
-        tracing::info!(version = %version["version"], "gave the target a schema of the source");
+        target.add_schema(version).await?;
+        tracing::info!(version = %json!(version.version()), "gave the target a schema of the source");
     }
     Ok(())
-}
-
-async fn definition(end: &BusEnd) -> Result<Value, ClientError> {
-    end.client.parse(end.request(Method::GET, &[])).await
-}
-
-/// Oldest first.
-async fn schemas(end: &BusEnd) -> Result<Vec<Value>, ClientError> {
-    let mut all = Vec::new();
-    loop {
-        let request = end
-            .request(Method::GET, &["schemas"])
-            .query(&[("offset", all.len()), ("limit", PAGE)]);
-        let (page, before): (Value, _) = (end.client.parse(request).await?, all.len());
-        all.extend(items(&page["items"]).cloned());
-        if all.len() - before < PAGE {
-            all.reverse();
-            return Ok(all);
-        }
-    }
 }

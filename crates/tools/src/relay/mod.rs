@@ -3,38 +3,37 @@
 mod checkpoint;
 mod compaction;
 mod continuity;
-mod courier;
-mod feed;
-mod gauges;
+mod metrics;
 mod mirror;
 mod nakadi;
 mod parking;
-mod pump;
-mod site;
+mod peer;
+mod reader;
+mod scheduler;
 mod target;
+mod writer;
 
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
 use reqwest::StatusCode;
-use rioni_client::{ClientError, Retry};
+use rioni_client::{ClientError, Retry, Start};
 use rioni_metrics::{ServeSheet, listen_for_scrapes};
 use rioni_model::sha256_hex;
 use rioni_terminal::{
-    exit::{AtEnd, Usage},
+    exit::{AtEndpoint, Usage},
     logging::{LogFormat, start as start_logging},
     signals::StopSignals,
-    values::{self, Start},
+    values,
 };
-use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
 use self::{
-    continuity::Continuity, courier::Courier, feed::Feed, gauges::Gauges, mirror::Mirror,
-    parking::Parking, site::Site,
+    continuity::Continuity, metrics::Metrics, mirror::Mirror, parking::Parking, peer::Peer,
+    reader::SourceReader, writer::TargetWriter,
 };
-use crate::end_flags::{self, Address, FromAccess, ToAccess};
+use crate::endpoint::flags::{Address, FromAccess, ToAccess, address};
 
 const START_TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -47,10 +46,10 @@ enum Side {
 #[derive(Args)]
 pub struct Arguments {
     /// The source: http(s)://HOST/event-types/NAME or kafka://BROKERS/TOPIC
-    #[arg(long, value_parser = ends::address, value_name = "END")]
+    #[arg(long, value_parser = address, value_name = "END")]
     from: Address,
     /// The target, in the same form
-    #[arg(long, value_parser = ends::address, value_name = "END")]
+    #[arg(long, value_parser = address, value_name = "END")]
     to: Address,
     /// Make a missing target like the source
     #[arg(long)]
@@ -87,21 +86,21 @@ pub struct Arguments {
 
 pub async fn run(arguments: Arguments, serve_sheet: ServeSheet) -> anyhow::Result<()> {
     start_logging(LogFormat::Auto);
-    let gauges = Arc::new(Gauges::default());
-    let (listener, shown) = (
-        listen_for_scrapes(arguments.metrics_listen.as_deref()).await?,
-        gauges.clone(),
-    );
-    let _metrics =
+    let metrics = Arc::new(Metrics::default());
+    let listener = listen_for_scrapes(arguments.metrics_listen.as_deref()).await?;
+    let shown = metrics.clone();
+    let _server =
         listener.map(|port| serve_sheet(port, Box::new(move |sheet| shown.report(sheet))));
     let mut retry = Retry::new(START_TIMEOUT, |cause| tracing::warn!("{cause}"));
-    let (feed, courier) = loop {
-        match arguments.connect(&gauges).await {
+    let (reader, writer) = loop {
+        match arguments.connect(&metrics).await {
             Ok(parts) => break parts,
-            Err(error) if error.downcast_ref().is_some_and(ClientError::may_pass) => {
-                let end = error.downcast_ref::<AtEnd>().cloned();
+            Err(error) if error.downcast_ref().is_some_and(ClientError::is_transient) => {
+                let endpoint = error.downcast_ref::<AtEndpoint>().cloned();
                 if let Err(error) = retry.after(error.downcast()?).await {
-                    return Err(end.into_iter().fold(error.into(), anyhow::Error::context));
+                    return Err(endpoint
+                        .into_iter()
+                        .fold(error.into(), anyhow::Error::context));
                 }
             }
             Err(error) => return Err(error),
@@ -109,17 +108,20 @@ pub async fn run(arguments: Arguments, serve_sheet: ServeSheet) -> anyhow::Resul
     };
     let signals = StopSignals::listen()?;
     tracing::info!(from = %arguments.from, to = %arguments.to, "relaying");
-    let outcome = pump::run(feed, courier, signals, arguments.once).await;
-    tracing::info!("{}", gauges.summary());
+    let outcome = scheduler::run(reader, writer, signals, arguments.once).await;
+    tracing::info!("{}", metrics.summary());
     outcome
 }
 
 impl Arguments {
-    async fn connect(&self, gauges: &Arc<Gauges>) -> anyhow::Result<(Feed, Courier)> {
-        let at_source = || AtEnd("from", self.from.to_string());
-        let at_target = || AtEnd("to", self.to.to_string());
-        let (source, source_id) = self.reach_source().await.with_context(at_source)?;
-        let (target, target_id) = self.reach_target(&source).await.with_context(at_target)?;
+    async fn connect(
+        &self,
+        metrics: &Arc<Metrics>,
+    ) -> anyhow::Result<(SourceReader, TargetWriter)> {
+        let at_source = || AtEndpoint("from", self.from.to_string());
+        let at_target = || AtEndpoint("to", self.to.to_string());
+        let (source, source_id) = self.connect_source().await.with_context(at_source)?;
+        let (target, target_id) = self.connect_target(&source).await.with_context(at_target)?;
         ensure!(
             source_id != target_id,
             Usage("--from and --to are the same")
@@ -133,19 +135,19 @@ impl Arguments {
         };
         let name = &sha256_hex(&self.name)[..8];
         let group = format!("{source_id}-{target_id}-{name}");
-        let feed = Feed::open(
+        let reader = SourceReader::open(
             source.clone(),
             &group,
             name,
             self.start,
             self.subscription,
-            gauges.clone(),
+            metrics.clone(),
         )
         .await
         .with_context(at_source)?;
         let copies_all = self.start == Start::Begin && self.subscription.is_none();
-        let continuity = Continuity::open(source, target.clone(), &feed, copies_all).await?;
-        let courier = Courier {
+        let continuity = Continuity::open(source, target.clone(), &reader, copies_all).await?;
+        let writer = TargetWriter {
             continuity,
             position_name: format!("{source_id}-{name}"),
             source_id,
@@ -153,14 +155,14 @@ impl Arguments {
             target,
             mirror,
             parking,
-            gauges: gauges.clone(),
+            metrics: metrics.clone(),
         };
-        Ok((feed, courier))
+        Ok((reader, writer))
     }
 
     /// With its identity.
-    async fn reach_source(&self) -> anyhow::Result<(Site, String)> {
-        let mut source = Site::reach(self.from_access.end(&self.from)?).await?;
+    async fn connect_source(&self) -> anyhow::Result<(Peer, String)> {
+        let mut source = Peer::connect(self.from_access.endpoint(&self.from)?).await?;
         let id = source
             .identity()
             .await?
@@ -171,8 +173,8 @@ impl Arguments {
         Ok((source, id))
     }
 
-    async fn reach_target(&self, source: &Site) -> anyhow::Result<(Site, String)> {
-        let mut target = Site::reach(self.to_access.end(&self.to)?).await?;
+    async fn connect_target(&self, source: &Peer) -> anyhow::Result<(Peer, String)> {
+        let mut target = Peer::connect(self.to_access.endpoint(&self.to)?).await?;
         if self.create && target.identity().await?.is_none() {
             mirror::create(source, &target).await?;
         }
@@ -188,9 +190,5 @@ impl Arguments {
 }
 
 fn missing(detail: &str) -> ClientError {
-    ClientError::Refused {
-        status: StatusCode::NOT_FOUND,
-        detail: detail.to_owned(),
-        retry_after: None,
-    }
+    ClientError::refused(StatusCode::NOT_FOUND, detail)
 }

@@ -1,9 +1,10 @@
-//! Records as plain events, for an end that does not replicate.
+//! Records as plain events, for an endpoint that does not replicate.
 
 use std::collections::BTreeMap;
 
 use anyhow::Context;
 use bytes::Bytes;
+use rioni_client::BatchKind;
 use rioni_model::{
     record_headers::{ADDRESSEE, ORIGIN},
     replica::{self, Blob, Record},
@@ -15,7 +16,7 @@ use rioni_payload::{
 };
 use serde_json::{Value, json};
 
-use super::target::Setback;
+use super::target::WriteError;
 
 /// A member of `span_ctx`, the one place in `metadata` that takes any text.
 const ORIGIN_MEMBER: &str = "rioni_origin";
@@ -23,20 +24,12 @@ const ORIGIN_MEMBER: &str = "rioni_origin";
 const ENRICHED: [&str; 4] = ["received_at", "version", "published_by", "event_type"];
 
 /// Consecutive records that go into one request.
-pub struct Run {
-    pub route: &'static str,
-    pub media_type: &'static str,
+pub struct PlainBatch {
+    pub kind: BatchKind,
     pub body: Vec<u8>,
     /// The places of the records in the body. The others are omitted.
     pub indexes: Vec<usize>,
     pub length: usize,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Kind {
-    Json,
-    Avro,
-    Tombstone,
 }
 
 pub fn record(event: &str, offset: &str) -> anyhow::Result<Record> {
@@ -61,16 +54,20 @@ pub fn record(event: &str, offset: &str) -> anyhow::Result<Record> {
     })
 }
 
-pub fn next_run(name: &str, partition: u32, records: &[Record]) -> Result<Run, Setback> {
+pub fn next_batch(
+    name: &str,
+    partition: u32,
+    records: &[Record],
+) -> Result<PlainBatch, WriteError> {
     let kind_of = |record: &Record| match &record.value {
-        Some(value) if avro::is_single_object(&value.0) => Kind::Avro,
-        Some(_) => Kind::Json,
-        None => Kind::Tombstone,
+        Some(value) if avro::is_single_object(&value.0) => BatchKind::Avro,
+        Some(_) => BatchKind::Json,
+        None => BatchKind::Tombstones,
     };
     let kind = records
         .iter()
         .find(|record| !record.omitted)
-        .map_or(Kind::Json, kind_of);
+        .map_or(BatchKind::Json, kind_of);
     let length = records
         .iter()
         .take_while(|record| record.omitted || kind_of(record) == kind)
@@ -78,9 +75,8 @@ pub fn next_run(name: &str, partition: u32, records: &[Record]) -> Result<Run, S
     let indexes = Vec::from_iter((0..length).filter(|index| !records[*index].omitted));
     let (mut texts, mut envelopes) = (Vec::new(), Vec::new());
     for &index in &indexes {
-        let (record, refuse) = (&records[index], |cause: String| {
-            Setback::refusal(Some(index), cause)
-        });
+        let record = &records[index];
+        let refuse = |cause: String| WriteError::refusal(Some(index), cause);
         if record.header(ADDRESSEE).is_some() {
             return Err(refuse(
                 "it is for one subscription, and all of the target's readers would get it"
@@ -88,7 +84,7 @@ pub fn next_run(name: &str, partition: u32, records: &[Record]) -> Result<Run, S
             ));
         }
         match &record.value {
-            Some(value) if kind == Kind::Avro => {
+            Some(value) if kind == BatchKind::Avro => {
                 let mut envelope = Envelope::read(&value.0).map_err(|error| refuse(error.0))?;
                 name.clone_into(&mut envelope.metadata.event_type);
                 envelopes.push(envelope);
@@ -107,18 +103,12 @@ pub fn next_run(name: &str, partition: u32, records: &[Record]) -> Result<Run, S
             }
         }
     }
-    let (media_type, body) = match kind {
-        Kind::Avro => (avro::MEDIA_TYPE, avro::write_batch(&envelopes)),
-        _ => ("application/json", format!("[{}]", texts.join(",")).into()),
+    let body = match kind {
+        BatchKind::Avro => avro::write_batch(&envelopes),
+        _ => format!("[{}]", texts.join(",")).into(),
     };
-    let route = if kind == Kind::Tombstone {
-        "deleted-events"
-    } else {
-        "events"
-    };
-    Ok(Run {
-        route,
-        media_type,
+    Ok(PlainBatch {
+        kind,
         body,
         indexes,
         length,

@@ -6,22 +6,24 @@ use rioni_terminal::exit::Usage;
 use serde_json::json;
 use tokio::{fs::File, io::AsyncWriteExt, sync::Mutex};
 
-use crate::{
-    end_flags::{self, ToAccess},
-    outlet::Outlet,
+use crate::endpoint::{
+    flags::{ToAccess, address},
+    writer::JsonWriter,
 };
 
 pub struct Parking(Mutex<Place>);
 
 enum Place {
     File(File),
-    End(Outlet),
+    Endpoint(JsonWriter),
 }
 
 impl Parking {
     pub async fn open(place: &str, access: &ToAccess) -> anyhow::Result<Self> {
         let place = if place.contains("://") {
-            Place::End(Outlet::open(access.end(&ends::address(place).map_err(Usage)?)?).await?)
+            Place::Endpoint(
+                JsonWriter::open(access.endpoint(&address(place).map_err(Usage)?)?).await?,
+            )
         } else {
             let file = File::options().create(true).append(true).open(place).await;
             Place::File(file.with_context(|| format!("cannot open --park {place}"))?)
@@ -40,7 +42,7 @@ impl Parking {
                     file.flush().await?;
                     Ok(file.sync_data().await?)
                 }
-                Place::End(outlet) => outlet.send(&[line]).await,
+                Place::Endpoint(writer) => writer.send(&[line]).await,
             }
         };
         (parked.await).with_context(|| {

@@ -1,33 +1,29 @@
 //! One attempt to write one partition's records.
 
-use std::{io::Write, time::Duration};
+use std::time::Duration;
 
-use anyhow::anyhow;
-use flate2::{Compression, write::GzEncoder};
-use reqwest::{Method, StatusCode, header};
-use rioni_client::{ClientError, Published};
-use rioni_log::{LogError, Shortfall};
-use rioni_model::replica::{Record, Replicated, Shipment};
-use rioni_runtime::blocking::off_thread;
-use serde_json::Value;
+use reqwest::StatusCode;
+use rioni_api::PublishingStatus;
+use rioni_client::{ClientError, EventTypeClient, Published};
+use rioni_log::LogError;
+use rioni_model::replica::{Record, Shipment};
+use serde_json::json;
 
-use super::{nakadi, site::Site};
-use crate::end::BusEnd;
+use super::{nakadi, peer::Peer};
 
 const BATCH_BYTES: usize = 2 << 20;
 const BATCH_EVENTS: usize = 10_000;
-/// A link that drops packets in silence must not hold a partition for long.
+/// A link that silently drops packets must not hold a partition for long.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(45);
-const ZSTD_LEVEL: i32 = 1;
 
-pub struct Setback {
+pub struct WriteError {
     /// How many of the first records are stored.
     pub stored: usize,
-    pub why: Why,
+    pub kind: WriteErrorKind,
 }
 
-pub enum Why {
-    /// One of the other records is at fault: this one among them, if the target says.
+pub enum WriteErrorKind {
+    /// The target refuses one of the remaining records. `culprit` is its index among them, if known.
     Refused {
         culprit: Option<usize>,
         cause: String,
@@ -35,11 +31,11 @@ pub enum Why {
     Other(anyhow::Error),
 }
 
-impl Setback {
+impl WriteError {
     pub fn refusal(culprit: Option<usize>, cause: impl ToString) -> Self {
         Self {
             stored: 0,
-            why: Why::Refused {
+            kind: WriteErrorKind::Refused {
                 culprit,
                 cause: cause.to_string(),
             },
@@ -49,12 +45,17 @@ impl Setback {
     pub fn other(error: impl Into<anyhow::Error>) -> Self {
         Self {
             stored: 0,
-            why: Why::Other(error.into()),
+            kind: WriteErrorKind::Other(error.into()),
         }
+    }
+
+    fn after(mut self, stored: usize) -> Self {
+        self.stored += stored;
+        self
     }
 }
 
-impl Site {
+impl Peer {
     /// Bytes and events.
     pub fn batch_limits(&self) -> (usize, usize) {
         match self {
@@ -73,122 +74,88 @@ impl Site {
         source: &str,
         partition: u32,
         records: &[Record],
-    ) -> Result<usize, Setback> {
+    ) -> Result<usize, WriteError> {
         match self {
-            Self::Bus(end, Some(_)) => {
+            Self::Bus(bus, Some(_)) => {
                 let shipment = Shipment {
                     source: source.to_owned(),
                     partition,
                     records: records.to_vec(),
                 };
-                replicate(end, shipment)
-                    .await
-                    .map(|known| known.min(records.len()))
+                let sent = with_timeout(bus).replicate(shipment).await;
+                match sent.map_err(request_error)? {
+                    Ok(replicated) => Ok(replicated.known.min(records.len())),
+                    Err(reply) => Err(refusal_in(&reply, Some)),
+                }
             }
-            Self::Bus(end, None) => publish(end, partition, records).await.map(|()| 0),
-            Self::Topic(topic) => topic.append(partition, records).await.map(|()| 0).map_err(
-                |Shortfall {
-                     stored,
-                     is_refusal,
-                     cause,
-                 }| match is_refusal {
-                    true => Setback {
-                        stored,
-                        ..Setback::refusal(None, cause)
-                    },
-                    false => Setback {
-                        stored,
-                        ..Setback::other(LogError::Unavailable(cause))
-                    },
-                },
-            ),
+            Self::Bus(bus, None) => {
+                let mut stored = 0;
+                while stored < records.len() {
+                    let published = publish(bus, partition, &records[stored..]).await;
+                    stored += published.map_err(|error| error.after(stored))?;
+                }
+                Ok(0)
+            }
+            Self::Topic(topic) => match topic.append(partition, records).await {
+                Ok(()) => Ok(0),
+                Err(error) => Err(match error.is_refusal {
+                    true => WriteError::refusal(None, error.cause),
+                    false => WriteError::other(LogError::Unavailable(error.cause)),
+                }
+                .after(error.stored)),
+            },
         }
     }
 }
 
-async fn replicate(end: &BusEnd, shipment: Shipment) -> Result<usize, Setback> {
-    let pack = move || zstd::bulk::compress(&serde_json::to_vec(&shipment)?, ZSTD_LEVEL);
-    let body = off_thread(pack).await.map_err(Setback::other)?;
-    let reply = post(end, "replica", ("application/json", "zstd"), body).await?;
-    if reply.status != StatusCode::OK {
-        return Err(refusal_among(&reply.body, Some));
+/// An ordinary publish takes one kind of record. Returns how many of the first records are done.
+async fn publish(
+    bus: &EventTypeClient,
+    partition: u32,
+    records: &[Record],
+) -> Result<usize, WriteError> {
+    let batch = nakadi::next_batch(&bus.name, partition, records)?;
+    if batch.indexes.is_empty() {
+        return Ok(batch.length);
     }
-    let Replicated { known } = serde_json::from_value(reply.body).map_err(Setback::other)?;
-    Ok(known)
-}
-
-/// An ordinary publish takes one kind of record, so this may be several.
-async fn publish(end: &BusEnd, partition: u32, records: &[Record]) -> Result<(), Setback> {
-    let mut stored = 0;
-    while stored < records.len() {
-        let after = |setback: Setback| Setback {
-            stored: stored + setback.stored,
-            ..setback
-        };
-        let run = nakadi::next_run(&end.name, partition, &records[stored..]).map_err(after)?;
-        if !run.indexes.is_empty() {
-            let mut packer = GzEncoder::new(Vec::new(), Compression::fast());
-            let body = packer.write_all(&run.body).and_then(|()| packer.finish());
-            let body = body.map_err(|error| after(Setback::other(error)))?;
-            let reply = post(end, run.route, (run.media_type, "gzip"), body)
-                .await
-                .map_err(after)?;
-            judge(&reply, &run.indexes).map_err(after)?;
-        }
-        stored += run.length;
-    }
-    Ok(())
-}
-
-fn judge(reply: &Published, indexes: &[usize]) -> Result<(), Setback> {
+    let sent = with_timeout(bus).publish(batch.kind, batch.body).await;
+    let reply = sent.map_err(request_error)?;
+    let place = |index: usize| batch.indexes.get(index).copied();
     match reply.status {
-        StatusCode::OK => Ok(()),
+        StatusCode::OK => Ok(batch.length),
         StatusCode::MULTI_STATUS => {
-            let items = reply.body.as_array().map_or(&[][..], Vec::as_slice);
-            let first = items
-                .iter()
-                .position(|item| item["publishing_status"] != "submitted")
+            let outcomes = reply.outcomes();
+            let first = (outcomes.iter())
+                .position(|it| it.status() != Some(PublishingStatus::Submitted))
                 .unwrap_or(0);
-            let cause = format!(
-                "the target stored only a part of a batch: {}",
-                reply.body[first]["detail"]
-            );
-            Err(Setback {
-                stored: indexes.get(first).copied().unwrap_or(0),
-                ..Setback::other(ClientError::Broken(cause))
-            })
+            let detail = json!(outcomes.get(first).and_then(|it| it.detail()));
+            let cause = format!("the target stored only a part of a batch: {detail}");
+            Err(WriteError::other(ClientError::Broken(cause)).after(place(first).unwrap_or(0)))
         }
-        _ => Err(refusal_among(&reply.body, |index| {
-            indexes.get(index).copied()
-        })),
+        _ => Err(refusal_in(&reply, place)),
     }
 }
 
-fn refusal_among(items: &Value, place: impl Fn(usize) -> Option<usize>) -> Setback {
-    let failed =
-        rioni_terminal::items(items).position(|item| item["publishing_status"] == "failed");
-    let detail = items[failed.unwrap_or(0)]["detail"]
-        .as_str()
-        .filter(|text| !text.is_empty());
-    Setback::refusal(
+/// `place` turns an index in the request into one among the records.
+fn refusal_in(reply: &Published, place: impl Fn(usize) -> Option<usize>) -> WriteError {
+    let failed = reply.first_failure().map(|(index, _)| index);
+    let outcomes = reply.outcomes();
+    let detail = outcomes.get(failed.unwrap_or(0)).and_then(|it| it.detail());
+    let detail = detail.filter(|text| !text.is_empty());
+    WriteError::refusal(
         failed.and_then(place),
         detail.unwrap_or("the server gave no reason"),
     )
 }
 
-async fn post(
-    end: &BusEnd,
-    route: &str,
-    (media_type, encoding): (&str, &str),
-    body: Vec<u8>,
-) -> Result<Published, Setback> {
-    let request = (end.request(Method::POST, &[route]).timeout(REQUEST_TIMEOUT))
-        .header(header::CONTENT_TYPE, media_type)
-        .header(header::CONTENT_ENCODING, encoding);
-    (end.client.publish(request.body(body)).await).map_err(|error| match error.status() {
-        Some(StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE) => {
-            Setback::refusal(None, error)
-        }
-        _ => Setback::other(anyhow!(error)),
-    })
+fn with_timeout(bus: &EventTypeClient) -> EventTypeClient {
+    let client = bus.client.with_timeout(REQUEST_TIMEOUT);
+    client.event_type(&bus.name)
+}
+
+fn request_error(error: ClientError) -> WriteError {
+    match error.status().map(u16::from) {
+        Some(400 | 413) => WriteError::refusal(None, error),
+        _ => WriteError::other(error),
+    }
 }

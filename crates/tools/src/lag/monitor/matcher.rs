@@ -74,14 +74,14 @@ impl Matcher {
             && deadline < time
         {
             self.windows.advance(deadline);
-            self.let_go(Cause::Time);
+            self.expire_oldest(Cause::Time);
         }
         self.windows.advance(time);
     }
 
     pub fn take(&mut self, side: Side, key: Key, time: i64) {
         let mut held = self.keys.remove(&key).unwrap_or_default();
-        let (event, patience) = match side {
+        let (event, wait) = match side {
             Side::Source => {
                 let counts = self.windows.admit(time);
                 (Event::Source { time, counts }, self.settings.lost_after)
@@ -109,18 +109,18 @@ impl Matcher {
                     self.windows.settle(from);
                 }
             }
-            _ => (held.waiting).push_back((self.hold(&key, time + patience), event)),
+            _ => (held.waiting).push_back((self.hold(&key, time + wait), event)),
         }
         self.keys.insert(key, held);
     }
 
     /// False if nothing is held.
     pub fn drop_oldest(&mut self) -> bool {
-        self.let_go(Cause::Memory)
+        self.expire_oldest(Cause::Memory)
     }
 
     pub fn finish(&mut self) {
-        while self.let_go(Cause::End) {}
+        while self.expire_oldest(Cause::End) {}
         while self.windows.close_oldest() {}
     }
 
@@ -131,7 +131,7 @@ impl Matcher {
         (until, self.issued)
     }
 
-    fn let_go(&mut self, cause: Cause) -> bool {
+    fn expire_oldest(&mut self, cause: Cause) -> bool {
         let Some(expired) = self.take_oldest() else {
             return false;
         };

@@ -10,7 +10,7 @@ mod windows;
 
 use std::{cmp::Reverse, collections::BinaryHeap, sync::Arc};
 
-pub use self::report::{Counts, Finding, Pair, Window};
+pub use self::report::{Counts, Finding, Pair, WindowReport};
 use self::{matcher::Matcher, progress::Progress};
 
 /// The year 9999. Sums of such times and of the settings cannot overflow.

@@ -8,7 +8,7 @@ use serde::Serialize;
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Finding {
     Pair(Pair),
-    Window(Box<Window>),
+    Window(Box<WindowReport>),
 }
 
 #[derive(Debug, PartialEq, Serialize)]
@@ -22,7 +22,7 @@ pub struct Pair {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Window {
+pub struct WindowReport {
     pub window_start: i64,
     pub window_end: i64,
     #[serde(flatten)]

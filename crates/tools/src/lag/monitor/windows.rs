@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, mem};
 
-use super::{Counts, Finding, Pair, Settings, Window, report::Statistics};
+use super::{Counts, Finding, Pair, Settings, WindowReport, report::Statistics};
 
 const WINDOW_BYTES: usize = 512;
 /// For each distinct lag of a window.
@@ -153,7 +153,7 @@ impl Windows {
     fn close(&mut self, start: i64) {
         if let Some(Open { counts, lags, .. }) = self.open.remove(&start) {
             self.distinct_lags -= lags.len();
-            self.findings.push(Finding::Window(Box::new(Window {
+            self.findings.push(Finding::Window(Box::new(WindowReport {
                 window_start: start,
                 window_end: start + self.settings.window,
                 lags: Statistics::of(&lags),

@@ -8,44 +8,44 @@ use tokio::time::sleep;
 
 use super::{
     continuity::Continuity,
-    gauges::Gauges,
+    metrics::Metrics,
     mirror::Mirror,
     parking::Parking,
-    site::{Site, may_pass},
-    target::{Setback, Why},
+    peer::{Peer, is_transient},
+    target::{WriteError, WriteErrorKind},
 };
 
-pub struct Courier {
+pub struct TargetWriter {
     pub source_id: String,
     pub target_id: String,
     /// Under which the target keeps this relay's position.
     pub position_name: String,
-    pub target: Site,
+    pub target: Peer,
     pub mirror: Mirror,
     pub continuity: Continuity,
     pub parking: Option<Parking>,
-    pub gauges: Arc<Gauges>,
+    pub metrics: Arc<Metrics>,
 }
 
-pub struct Carried {
+pub struct Written {
     /// The target has everything up to here.
     pub through: Option<Position>,
     pub outcome: anyhow::Result<()>,
 }
 
-type CalledOff<'a> = &'a (dyn Fn() -> bool + Sync);
+type IsCancelled<'a> = &'a (dyn Fn() -> bool + Sync);
 
-impl Courier {
-    /// Stops short of the whole batch only with an error, or once it is called off.
-    pub async fn carry(
+impl TargetWriter {
+    /// Stops short of the whole batch only with an error, or once it is cancelled.
+    pub async fn write(
         &self,
         partition: u32,
         mut batch: Vec<Record>,
-        is_called_off: CalledOff<'_>,
-    ) -> Carried {
+        is_cancelled: IsCancelled<'_>,
+    ) -> Written {
         for record in batch.iter_mut().filter(|record| !record.omitted) {
             if record.has_been_in(&self.target_id) {
-                self.gauges.looped.fetch_add(1, Relaxed);
+                self.metrics.looped.fetch_add(1, Relaxed);
                 omit(record);
             } else {
                 record.note_origin(&self.source_id);
@@ -54,23 +54,25 @@ impl Courier {
         self.mirror.compaction.give_keys(&mut batch);
         let mut done = 0;
         let outcome = self
-            .insist(partition, &mut batch, &mut done, is_called_off)
+            .write_all(partition, &mut batch, &mut done, is_cancelled)
             .await;
-        Carried {
+        Written {
             through: batch[..done].last().map(|record| record.offset),
             outcome,
         }
     }
 
-    async fn insist(
+    async fn write_all(
         &self,
         partition: u32,
         batch: &mut [Record],
         done: &mut usize,
-        is_called_off: CalledOff<'_>,
+        is_cancelled: IsCancelled<'_>,
     ) -> anyhow::Result<()> {
-        let (mut most, mut failures, mut has_followed) = (batch.len(), 0, false);
-        while *done < batch.len() && !is_called_off() {
+        let mut most = batch.len();
+        let mut failures = 0;
+        let mut has_followed = false;
+        while *done < batch.len() && !is_cancelled() {
             let part = &batch[*done..batch.len().min(*done + most)];
             let outcome = match self.continuity.before_write().await {
                 Ok(()) => {
@@ -78,55 +80,51 @@ impl Courier {
                         .write(&self.position_name, partition, part)
                         .await
                 }
-                Err(error) if may_pass(&error) => Err(Setback::other(error)),
+                Err(error) if is_transient(&error) => Err(WriteError::other(error)),
                 Err(error) => return Err(error),
             };
             let (known, stored) = match &outcome {
                 Ok(known) => (*known, part.len()),
-                Err(setback) => (0, setback.stored),
+                Err(error) => (0, error.stored),
             };
             for (counter, records) in [
-                (&self.gauges.known, &part[..known]),
-                (&self.gauges.copied, &part[known..stored]),
+                (&self.metrics.known, &part[..known]),
+                (&self.metrics.copied, &part[known..stored]),
             ] {
-                counter.fetch_add(
-                    records.iter().filter(|record| !record.omitted).count() as u64,
-                    Relaxed,
-                );
+                let count = records.iter().filter(|record| !record.omitted).count();
+                counter.fetch_add(count as u64, Relaxed);
             }
             *done += stored;
             let left = part.len() - stored;
-            let error = match outcome {
+            let error = match outcome.map_err(|error| error.kind) {
                 Ok(_) => {
-                    self.gauges.target.answered("target");
-                    (most, failures) = (batch.len().min(most * 2), 0);
+                    self.metrics.target.answered("target");
+                    most = batch.len().min(most * 2);
+                    failures = 0;
                     continue;
                 }
-                Err(Setback {
-                    why: Why::Other(error),
-                    ..
-                }) if may_pass(&error) => error,
+                Err(WriteErrorKind::Other(error)) if is_transient(&error) => error,
                 // The source may have a new schema or partition.
                 Err(_) if !has_followed => match self.mirror.follow().await {
                     Ok(()) => {
                         has_followed = true;
                         continue;
                     }
-                    Err(error) if may_pass(&error) => error,
+                    Err(error) if is_transient(&error) => error,
                     Err(error) => return Err(error),
                 },
-                Err(Setback {
-                    why: Why::Other(error),
-                    ..
-                }) => return Err(error.context("cannot write to the target")),
-                Err(Setback {
-                    why: Why::Refused { culprit, cause },
-                    ..
-                }) => {
+                Err(WriteErrorKind::Other(error)) => {
+                    return Err(error.context("cannot write to the target"));
+                }
+                Err(WriteErrorKind::Refused { culprit, cause }) => {
                     match culprit.filter(|index| *index < left) {
-                        Some(0) => self.give_up(partition, &mut batch[*done], &cause).await?,
+                        Some(0) => {
+                            self.park_or_fail(partition, &mut batch[*done], &cause)
+                                .await?
+                        }
                         None if left == 1 => {
-                            self.give_up(partition, &mut batch[*done], &cause).await?
+                            self.park_or_fail(partition, &mut batch[*done], &cause)
+                                .await?
                         }
                         found => most = found.unwrap_or(left / 2),
                     }
@@ -134,17 +132,16 @@ impl Courier {
                 }
             };
             self.continuity.note_outage();
-            let pause = self
-                .gauges
-                .target
-                .failed("target", &format!("{error:#}"), failures);
-            (failures, has_followed) = (failures + 1, false);
+            let cause = format!("{error:#}");
+            let pause = self.metrics.target.failed("target", &cause, failures);
+            failures += 1;
+            has_followed = false;
             sleep(pause).await;
         }
         Ok(())
     }
 
-    async fn give_up(
+    async fn park_or_fail(
         &self,
         partition: u32,
         record: &mut Record,
@@ -159,13 +156,13 @@ impl Courier {
         };
         parking.park(partition, record, cause).await?;
         tracing::warn!(partition, %offset, cause, "parked an event that the target refuses");
-        self.gauges.parked.fetch_add(1, Relaxed);
+        self.metrics.parked.fetch_add(1, Relaxed);
         omit(record);
         Ok(())
     }
 }
 
-/// Its time stays, by which the target tells a repeat from a reused offset.
+/// The time is kept: the target uses it to tell a repeat from a reused offset.
 fn omit(record: &mut Record) {
     *record = Record {
         time_ms: record.time_ms,

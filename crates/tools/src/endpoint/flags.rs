@@ -1,4 +1,4 @@
-//! The ends of `rioni relay` and `rioni lag`, each with its own credentials.
+//! The endpoints of `rioni relay` and `rioni lag`, each with its own credentials.
 
 use std::{fmt, path::PathBuf, time::Duration};
 
@@ -7,7 +7,7 @@ use rioni_log::KafkaSettings;
 use rioni_terminal::{connection, kafka_options::read_kafka_options, values};
 use url::Url;
 
-use crate::end::{BusEnd, End, TopicEnd};
+use super::{Endpoint, TopicEndpoint};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_TOPIC_BYTES: usize = 249;
@@ -53,10 +53,8 @@ impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Bus { base, name } => {
-                let (origin, path) = (
-                    base.origin().ascii_serialization(),
-                    base.path().trim_end_matches('/'),
-                );
+                let origin = base.origin().ascii_serialization();
+                let path = base.path().trim_end_matches('/');
                 write!(f, "{origin}{path}/event-types/{name}")
             }
             Self::Topic { brokers, topic } => write!(f, "kafka://{brokers}/{topic}"),
@@ -64,8 +62,8 @@ impl fmt::Display for Address {
     }
 }
 
-fn topic_end(brokers: &str, topic: &str, options: Vec<(String, String)>) -> End {
-    End::Topic(TopicEnd {
+fn topic_endpoint(brokers: &str, topic: &str, options: Vec<(String, String)>) -> Endpoint {
+    Endpoint::Topic(TopicEndpoint {
         topic: topic.to_owned(),
         settings: KafkaSettings {
             brokers: brokers.to_owned(),
@@ -102,18 +100,18 @@ macro_rules! access_flags {
         }
 
         impl $name {
-            pub fn end(&self, address: &Address) -> anyhow::Result<End> {
+            pub fn endpoint(&self, address: &Address) -> anyhow::Result<Endpoint> {
                 match address {
-                    Address::Bus { base, name } => Ok(End::Bus(BusEnd {
-                        client: connection::client(base, &self.token, &self.token_file, &self.ca_file)?,
-                        name: name.clone(),
-                    })),
+                    Address::Bus { base, name } => {
+                        let client = connection::client(base, &self.token, &self.token_file, &self.ca_file)?;
+                        Ok(Endpoint::Bus(client.event_type(name)))
+                    }
                     Address::Topic { brokers, topic } => {
                         let file = self.kafka_options_file.as_deref();
                         let mut options = read_kafka_options(concat!("--", $flag, "-"), file, &self.kafka_options)?;
                         let authorities = self.ca_file.iter().map(|path| path.display().to_string());
                         options.extend(authorities.map(|path| ("ssl.ca.location".to_owned(), path)));
-                        Ok(topic_end(brokers, topic, options))
+                        Ok(topic_endpoint(brokers, topic, options))
                     }
                 }
             }

@@ -1,15 +1,15 @@
-//! What a relay counts, and the state of its ends.
+//! What a relay counts, and the state of its endpoints.
 
 use std::{
     sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed},
     time::Duration,
 };
 
-use rioni_metrics::{self as metrics, Sheet};
+use rioni_metrics::{Sheet, process};
 use rioni_runtime::clock;
 
 #[derive(Default)]
-pub struct Gauges {
+pub struct Metrics {
     pub copied: AtomicU64,
     pub known: AtomicU64,
     pub looped: AtomicU64,
@@ -27,23 +27,23 @@ pub struct Health {
 }
 
 impl Health {
-    pub fn answered(&self, end: &str) {
+    pub fn answered(&self, endpoint: &str) {
         if self.is_down.swap(false, Relaxed) {
-            tracing::info!("the {end} answers again");
+            tracing::info!("the {endpoint} answers again");
         }
     }
 
-    /// Tells of an outage once, and returns the pause before the next try.
-    pub fn failed(&self, end: &str, cause: &str, failures_in_a_row: u32) -> Duration {
+    /// Logs an outage once, and returns the pause before the next try.
+    pub fn failed(&self, endpoint: &str, cause: &str, failures_in_a_row: u32) -> Duration {
         if !self.is_down.swap(true, Relaxed) {
-            tracing::warn!(cause, "waiting for the {end}");
+            tracing::warn!(cause, "waiting for the {endpoint}");
         }
         let longest = Duration::from_millis(100 << failures_in_a_row.min(5));
         longest.mul_f32(0.5 + fastrand::f32() / 2.0)
     }
 }
 
-impl Gauges {
+impl Metrics {
     fn outcomes(&self) -> [(&'static str, u64); 4] {
         [
             ("copied", &self.copied),
@@ -85,13 +85,13 @@ impl Gauges {
             "The age of the oldest event on its way",
             lag_ms as f64 / 1000.0,
         );
-        let ends = [("from", &self.source), ("to", &self.target)].map(|(end, health)| {
+        let ends = [("from", &self.source), ("to", &self.target)].map(|(endpoint, health)| {
             (
-                vec![("end", end.to_owned())],
+                vec![("end", endpoint.to_owned())],
                 f64::from(!health.is_down.load(Relaxed)),
             )
         });
         sheet.gauges("rioni_relay_end_up", "1 while the end answers", ends);
-        metrics::process::report(sheet);
+        process::report(sheet);
     }
 }

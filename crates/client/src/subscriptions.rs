@@ -1,0 +1,243 @@
+//! Subscriptions, with their cursors, streams, queues and webhooks.
+
+use std::{fmt, time::Duration};
+
+use reqwest::{Method, RequestBuilder, StatusCode, header};
+use rioni_api::{Ack, Acks, CursorReset, FlowParameters, ReceiveRequest, StreamParameters};
+use rioni_model::{subscription::TypedCursor, timestamp::Timestamp};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json, value::RawValue};
+
+use crate::{
+    Batches, Client, Result,
+    stream::STREAM_ID,
+    views::{Stats, StreamCursor, Subscription, WebhookSecret, read},
+};
+
+const ROOT: &str = "subscriptions";
+
+/// The operations on one subscription.
+#[derive(Clone)]
+pub struct SubscriptionClient {
+    pub client: Client,
+    pub id: String,
+}
+
+/// Where reading starts. It is written as the API takes it, both as an offset and in `read_from`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    Begin,
+    End,
+    Time(Timestamp),
+}
+
+impl fmt::Display for Start {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Begin => f.write_str("begin"),
+            Self::End => f.write_str("end"),
+            Self::Time(time) => time.fmt(f),
+        }
+    }
+}
+
+#[derive(Default, Serialize)]
+pub struct NewSubscription {
+    pub owning_application: String,
+    pub event_types: Vec<String>,
+    pub consumer_group: String,
+    /// By default, the end.
+    #[serde(skip)]
+    pub read_from: Option<Start>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub filter: Option<String>,
+    /// Makes it a queue or a webhook.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delivery: Option<Value>,
+    #[serde(skip)]
+    pub parks_filter_failures: bool,
+}
+
+/// A queue's event, with the receipt that acknowledges it.
+#[derive(Deserialize)]
+pub struct Lease {
+    pub receipt: String,
+    pub cursor: StreamCursor,
+    pub event: Box<RawValue>,
+}
+
+/// Keeps `RawValue`s as they are, which `json!` and `Value` would not.
+#[derive(Serialize, Deserialize)]
+struct Items<T> {
+    items: T,
+}
+
+impl Client {
+    pub fn subscription(&self, id: &str) -> SubscriptionClient {
+        SubscriptionClient {
+            client: self.clone(),
+            id: id.to_owned(),
+        }
+    }
+
+    /// Goes through all pages.
+    pub async fn list_subscriptions(
+        &self,
+        owner: Option<&str>,
+        event_type: Option<&str>,
+    ) -> Result<Vec<Subscription>> {
+        let mut all = Vec::new();
+        let mut token = Some("new".to_owned());
+        while let Some(from) = token {
+            let request = (self.request(Method::GET, &[ROOT]))
+                .query(&[("owning_application", owner), ("event_type", event_type)])
+                .query(&[("limit", "1000"), ("token", &from)]);
+            let page = self.call(request).await?.body;
+            all.extend(read::<Vec<Subscription>>(&page["items"]));
+            let next: &str = read(&page["_links"]["next"]["href"]);
+            let (_, query) = next.split_once('?').unwrap_or_default();
+            token = form_urlencoded::parse(query.as_bytes())
+                .find(|(name, _)| name == "token")
+                .map(|(_, token)| token.into_owned());
+        }
+        Ok(all)
+    }
+
+    /// Creates the subscription or finds it, and says whether it is new.
+    /// A new one that starts at the end does so at its first read; [`Self::subscribe`] does not wait.
+    pub async fn create_subscription(
+        &self,
+        wanted: &NewSubscription,
+        warn: impl Fn(&str),
+    ) -> Result<(Subscription, bool)> {
+        let mut body = json!(wanted);
+        if let Some(start) = wanted.read_from {
+            body["read_from"] = start.to_string().into();
+        }
+        if let Some(Start::Time(_)) = wanted.read_from {
+            self.require("starting at a time").await?;
+        }
+        for member in ["filter", "delivery"] {
+            if !body[member].is_null() {
+                self.require(&format!("a subscription's {member}")).await?;
+            }
+        }
+        if wanted.parks_filter_failures {
+            let member = "on_filter_failure";
+            self.require_member("SubscriptionInput", member).await?;
+            body[member] = "park".into();
+        }
+        let reply = self.send(Method::POST, &[ROOT], body).await?;
+        reply.warnings.iter().for_each(|text| warn(text));
+        Ok((read(&reply.body), reply.status == StatusCode::CREATED))
+    }
+
+    /// Like [`Self::create_subscription`], and fixes a new one's start, so that no later event is missed.
+    pub async fn subscribe(
+        &self,
+        wanted: &NewSubscription,
+        warn: impl Fn(&str),
+    ) -> Result<(Subscription, bool)> {
+        let (found, is_new) = self.create_subscription(wanted, warn).await?;
+        if is_new && found.delivery_mode().is_none() {
+            self.subscription(found.id()).reset(Vec::new()).await?;
+        }
+        Ok((found, is_new))
+    }
+}
+
+impl SubscriptionClient {
+    pub async fn get(&self) -> Result<Subscription> {
+        Ok(read(&self.client.get(&[ROOT, &self.id]).await?))
+    }
+
+    pub async fn update(&self, definition: &Subscription) -> Result<()> {
+        let request = self.request(Method::PUT, &[]);
+        self.run(request.json(definition)).await
+    }
+
+    pub async fn delete(&self) -> Result<()> {
+        self.run(self.request(Method::DELETE, &[])).await
+    }
+
+    pub async fn stats(&self, show_time_lag: bool) -> Result<Stats> {
+        let request = self.request(Method::GET, &["stats"]);
+        let request = request.query(&[("show_time_lag", show_time_lag.then_some(true))]);
+        Ok(read(&self.client.call(request).await?.body))
+    }
+
+    /// The committed ones.
+    pub async fn cursors(&self) -> Result<Vec<StreamCursor>> {
+        let reply = self.client.get(&[ROOT, &self.id, "cursors"]).await?;
+        Ok(read(&reply["items"]))
+    }
+
+    /// Without cursors, it only fixes the start of a new subscription.
+    pub async fn reset(&self, items: Vec<TypedCursor>) -> Result<()> {
+        let request = self.request(Method::PATCH, &["cursors"]);
+        self.run(request.json(&CursorReset { items })).await
+    }
+
+    pub async fn stream(
+        &self,
+        parameters: StreamParameters,
+        flow: FlowParameters,
+    ) -> Result<Batches> {
+        let mut request = self.request(Method::GET, &["events"]);
+        if self.client.gzip {
+            request = request.header(header::ACCEPT_ENCODING, "gzip");
+        }
+        let request = request.query(&parameters).query(&flow);
+        self.client.stream(request).await
+    }
+
+    pub async fn commit(&self, stream_id: &str, cursors: &[impl Serialize]) -> Result<()> {
+        let request = self.request(Method::POST, &["cursors"]);
+        let request = request.json(&Items { items: cursors });
+        self.run(request.header(STREAM_ID, stream_id)).await
+    }
+
+    /// Keeps a stream that does not commit from timing out. A Nakadi has no heartbeats.
+    pub async fn heartbeat(&self, stream_id: &str) -> Result<()> {
+        let request = self.request(Method::POST, &["heartbeat"]);
+        self.run(request.header(STREAM_ID, stream_id)).await
+    }
+
+    pub async fn receive(&self, wanted: ReceiveRequest) -> Result<Vec<Lease>> {
+        let request = self.request(Method::POST, &["receive"]).json(&wanted);
+        Ok(self.client.parse::<Items<_>>(request).await?.items)
+    }
+
+    pub async fn acknowledge(&self, items: Vec<Ack>) -> Result<()> {
+        let request = self.request(Method::POST, &["acks"]);
+        self.run(request.json(&Acks { items })).await
+    }
+
+    pub async fn pause_webhook(&self) -> Result<()> {
+        let request = self.request(Method::POST, &["webhook", "pause"]);
+        self.run(request).await
+    }
+
+    /// With `take_over`, it delivers with this caller's rights from now on.
+    pub async fn resume_webhook(&self, take_over: bool) -> Result<()> {
+        let request = self.request(Method::POST, &["webhook", "resume"]);
+        self.run(request.query(&[("take_over", take_over)])).await
+    }
+
+    /// The older secrets sign too during the `overlap`.
+    pub async fn rotate_secret(&self, overlap: Duration) -> Result<WebhookSecret> {
+        let request = self.request(Method::POST, &["webhook", "secret"]);
+        let request = request.json(&json!({"overlap_seconds": overlap.as_secs()}));
+        Ok(read(&self.client.call(request).await?.body))
+    }
+
+    /// `rest` follows the subscription's own path.
+    fn request(&self, method: Method, rest: &[&str]) -> RequestBuilder {
+        let path = [&[ROOT, &self.id], rest].concat();
+        self.client.request(method, &path)
+    }
+
+    async fn run(&self, request: RequestBuilder) -> Result<()> {
+        self.client.call(request).await.map(drop)
+    }
+}

@@ -1,0 +1,138 @@
+//! Replies as the server sent them, with typed access to their members.
+//!
+//! A Nakadi, or a Rioni of another release, may lack a member, add one, or use an enum value that is
+//! unknown here. So a view keeps the whole JSON, and a member that is absent or of another type
+//! reads as empty.
+
+use rioni_api::PublishingStatus;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub(crate) fn read<'a, T: Deserialize<'a> + Default>(json: &'a Value) -> T {
+    T::deserialize(json).unwrap_or_default()
+}
+
+macro_rules! views {
+    ($($(#[$doc:meta])* $name:ident { $($member:ident: $kind:ty = $([$key:literal])+,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+        #[serde(transparent)]
+        pub struct $name {
+            pub json: Value,
+        }
+
+        impl $name {
+            $(pub fn $member(&self) -> $kind {
+                read(&self.json$([$key])+)
+            })*
+        }
+    )*};
+}
+
+views! {
+    /// An event type's definition. It can be edited and sent back without losing a member.
+    EventType {
+        name: &str = ["name"],
+        owning_application: &str = ["owning_application"],
+        category: Option<&str> = ["category"],
+        schema: Schema = ["schema"],
+        partition_count: Option<u64> = ["partition_count"],
+        partition_strategy: Option<&str> = ["partition_strategy"],
+        partition_key_fields: Vec<Value> = ["partition_key_fields"],
+        partition_hash: Option<&str> = ["partition_hash"],
+        read_parallelism: Option<u64> = ["default_statistic"]["read_parallelism"],
+        write_parallelism: Option<u64> = ["default_statistic"]["write_parallelism"],
+        cleanup_policy: &str = ["cleanup_policy"],
+        retention_ms: Option<u64> = ["options"]["retention_time"],
+        created_at: Option<&str> = ["created_at"],
+    }
+    /// One version of an event type's schema.
+    Schema {
+        kind: &str = ["type"],
+        version: Option<&str> = ["version"],
+        text: &str = ["schema"],
+    }
+    /// What became of one event of a batch.
+    EventOutcome {
+        status: Option<PublishingStatus> = ["publishing_status"],
+        detail: Option<&str> = ["detail"],
+    }
+    /// A cursor that the server gave, and that goes back to it unchanged.
+    StreamCursor {
+        event_type: &str = ["event_type"],
+        partition: &str = ["partition"],
+        offset: &str = ["offset"],
+    }
+    /// A subscription's definition. Only a webhook that has just been created shows its secret.
+    Subscription {
+        id: &str = ["id"],
+        owning_application: &str = ["owning_application"],
+        consumer_group: &str = ["consumer_group"],
+        event_types: Vec<&str> = ["event_types"],
+        delivery_mode: Option<&str> = ["delivery"]["mode"],
+        secret: Option<&str> = ["secret"],
+        created_at: &str = ["created_at"],
+    }
+    WebhookSecret {
+        secret: &str = ["secret"],
+    }
+    /// A subscription's stats. Only a queue or a webhook has `delivery`.
+    Stats {
+        event_types: Vec<EventTypeStats> = ["items"],
+        delivery: Option<DeliveryStats> = ["delivery"],
+    }
+    EventTypeStats {
+        event_type: &str = ["event_type"],
+        partitions: Vec<PartitionStats> = ["partitions"],
+    }
+    PartitionStats {
+        partition: &str = ["partition"],
+        state: &str = ["state"],
+        stream_id: &str = ["stream_id"],
+        unconsumed_events: Option<i64> = ["unconsumed_events"],
+        consumer_lag_seconds: Option<i64> = ["consumer_lag_seconds"],
+        lost_events: Option<i64> = ["lost_events"],
+        filter_failures: Option<i64> = ["filter_failures"],
+        last_filter_failure: &str = ["last_filter_failure"],
+    }
+    DeliveryStats {
+        open_events: Option<u64> = ["open_events"],
+        leased_events: Option<u64> = ["leased_events"],
+        paused: Option<&str> = ["paused"],
+        last_failure: Option<DeliveryFailure> = ["last_failure"],
+    }
+    DeliveryFailure {
+        at: &str = ["at"],
+        attempt: Option<u32> = ["attempt"],
+        cause: &str = ["cause"],
+    }
+}
+
+impl EventType {
+    pub fn set(&mut self, member: &str, value: impl Serialize) {
+        self.json[member] = json!(value);
+    }
+
+    pub fn is_compacted(&self) -> bool {
+        let policy = self.cleanup_policy().to_ascii_lowercase();
+        policy.starts_with("compact")
+    }
+}
+
+impl Subscription {
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.json["annotations"][key].as_str()
+    }
+}
+
+impl Stats {
+    /// Each partition with its event type's name, in numeric order.
+    pub fn partitions(&self) -> Vec<(String, PartitionStats)> {
+        let mut all = Vec::new();
+        for of in self.event_types() {
+            all.extend(std::iter::repeat(of.event_type().to_owned()).zip(of.partitions()));
+        }
+        all.sort_by_key(|(name, stats)| (name.clone(), stats.partition().parse::<u32>().ok()));
+        all
+    }
+}
