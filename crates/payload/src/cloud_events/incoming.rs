@@ -20,7 +20,7 @@ const BASE64: &str = "data_base64";
 #[derive(Clone, Debug)]
 pub enum Form {
     Structured,
-    BatchWriter,
+    Batch,
     Binary {
         /// The attributes' names, without the prefix, and their values as sent.
         headers: Vec<(String, Vec<u8>)>,
@@ -72,7 +72,7 @@ pub fn to_batch(
         Form::Structured => utf8(body)
             .and_then(|event| batch.add_structured(event))
             .map_err(the_event)?,
-        Form::BatchWriter => batch.add_all(body)?,
+        Form::Batch => batch.add_all(body)?,
         Form::Binary {
             headers,
             content_type,
