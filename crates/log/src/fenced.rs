@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use uuid::Uuid;
 
-use super::{LogError, NewRecord, WriteFailure};
+use super::{NewRecord, Result, WriteFailure};
 
 #[async_trait]
 pub trait FencedWriter: Send + Sync {
@@ -11,11 +11,7 @@ pub trait FencedWriter: Send + Sync {
     fn name(&self) -> &str;
 
     /// Like [`super::Log::append`], but it stores all of the records or none.
-    async fn append(
-        &mut self,
-        topic: &str,
-        records: Vec<NewRecord>,
-    ) -> Result<Vec<WriteFailure>, LogError>;
+    async fn append(&mut self, topic: &str, records: Vec<NewRecord>) -> Result<Vec<WriteFailure>>;
 
     /// Says that nobody will fence it, so that it may serve again. A dropped writer never does.
     fn release(self: Box<Self>) {}

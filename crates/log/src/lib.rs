@@ -2,15 +2,16 @@
 //!
 //! Part of the `rioni` program. Its items are not public API.
 
+mod background;
 mod embedded;
 mod fenced;
 mod kafka;
 mod readers;
 mod renumbered;
-mod room;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod write_budget;
 
 use std::time::Duration;
 
@@ -41,12 +42,12 @@ pub struct Bounds {
     pub end: i64,
 }
 
-/// Why a copy of one partition's records stopped short.
+/// Why only some of one partition's records were copied.
 #[derive(Debug)]
 pub struct Shortfall {
     /// How many of the first records are stored.
     pub stored: usize,
-    /// Whether one of the others is at fault, so that sending the same again cannot help.
+    /// Whether one of the others was refused, so that sending the same again cannot help.
     pub is_refusal: bool,
     pub cause: String,
 }
@@ -70,6 +71,15 @@ pub struct Chunk {
     pub next: i64,
 }
 
+impl Chunk {
+    fn gap_until(next: i64) -> Self {
+        let records = Vec::new();
+        Self { records, next }
+    }
+}
+
+type Result<T, E = LogError> = std::result::Result<T, E>;
+
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum LogError {
     #[error("topic {0} does not exist in the log")]
@@ -89,51 +99,42 @@ pub enum LogError {
 #[async_trait]
 pub trait Log: Send + Sync + 'static {
     /// Returns once the topic takes writes. Creating it again is no error.
-    async fn create_topic(
-        &self,
-        topic: &str,
-        partitions: u32,
-        policy: TopicPolicy,
-    ) -> Result<(), LogError>;
+    async fn create_topic(&self, topic: &str, partitions: u32, policy: TopicPolicy) -> Result<()>;
 
     /// Raises the partition count to at least `partitions`, and returns once all take writes.
-    async fn grow_topic(&self, topic: &str, partitions: u32) -> Result<(), LogError>;
+    async fn grow_topic(&self, topic: &str, partitions: u32) -> Result<()>;
 
-    async fn configure_topic(&self, topic: &str, policy: TopicPolicy) -> Result<(), LogError>;
+    async fn configure_topic(&self, topic: &str, policy: TopicPolicy) -> Result<()>;
 
     /// Deleting a topic that does not exist is no error.
-    async fn delete_topic(&self, topic: &str) -> Result<(), LogError>;
+    async fn delete_topic(&self, topic: &str) -> Result<()>;
 
     /// Writes the records, in order within each partition, and returns those that failed, by index.
     /// All others are durable, and in each partition they are a prefix of what was given.
     /// `Err` means that nothing was written. Callers must not drop the future.
-    async fn append(
-        &self,
-        topic: &str,
-        records: Vec<NewRecord>,
-    ) -> Result<Vec<WriteFailure>, LogError>;
+    async fn append(&self, topic: &str, records: Vec<NewRecord>) -> Result<Vec<WriteFailure>>;
 
     /// A writer for the caller alone. It waits briefly if all are in use.
-    async fn fenced_writer(&self) -> Result<Box<dyn FencedWriter>, LogError>;
+    async fn fenced_writer(&self) -> Result<Box<dyn FencedWriter>>;
 
     /// Once this returns, all that the named writer, of any node, will ever store is within
     /// [`Self::bounds`].
-    async fn fence(&self, writer: &str) -> Result<(), LogError>;
+    async fn fence(&self, writer: &str) -> Result<()>;
 
     /// How long the topic's records are safe from compaction.
-    async fn compaction_lag(&self, topic: &str) -> Result<Duration, LogError>;
+    async fn compaction_lag(&self, topic: &str) -> Result<Duration>;
 
     /// Asks the log itself, never a cache. The answers are in the order of `partitions`.
-    async fn bounds(&self, topic: &str, partitions: &[u32]) -> Result<Vec<Bounds>, LogError>;
+    async fn bounds(&self, topic: &str, partitions: &[u32]) -> Result<Vec<Bounds>>;
 
     /// The first offset appended at or after the time, or the partition's end if there is none.
-    async fn offset_at(&self, topic: &str, partition: u32, time_ms: i64) -> Result<i64, LogError>;
+    async fn offset_at(&self, topic: &str, partition: u32, time_ms: i64) -> Result<i64>;
 
     /// Reads from offset `from`. A reader is cheap: it owns no thread and no socket.
     fn reader(&self, topic: &str, partition: u32, from: i64) -> Box<dyn Reader>;
 
-    /// The cheapest question that shows that the log answers.
-    async fn ping(&self) -> Result<(), LogError>;
+    /// The cheapest request that shows that the log answers.
+    async fn ping(&self) -> Result<()>;
 
     /// Stops the log's background work. Appends have finished by then.
     async fn close(&self);
@@ -143,5 +144,5 @@ pub trait Log: Send + Sync + 'static {
 pub trait Reader: Send {
     /// Waits, without polling, until the position can move, and moves it. The chunk holds at most
     /// `max_bytes` of records, or one record if that is larger. Dropping the future loses nothing.
-    async fn next(&mut self, max_bytes: usize) -> Result<Chunk, LogError>;
+    async fn next(&mut self, max_bytes: usize) -> Result<Chunk>;
 }

@@ -6,7 +6,8 @@ use async_trait::async_trait;
 use rioni_model::renumbering::Renumbering;
 
 use super::{
-    Bounds, Chunk, FencedWriter, Log, LogError, NewRecord, Reader, TopicPolicy, WriteFailure,
+    Bounds, Chunk, FencedWriter, Log, LogError, NewRecord, Reader, Result, TopicPolicy,
+    WriteFailure,
 };
 
 struct Renumbered {
@@ -34,48 +35,39 @@ impl Renumbered {
 
 #[async_trait]
 impl Log for Renumbered {
-    async fn create_topic(
-        &self,
-        topic: &str,
-        partitions: u32,
-        policy: TopicPolicy,
-    ) -> Result<(), LogError> {
+    async fn create_topic(&self, topic: &str, partitions: u32, policy: TopicPolicy) -> Result<()> {
         self.log.create_topic(topic, partitions, policy).await
     }
 
-    async fn grow_topic(&self, topic: &str, partitions: u32) -> Result<(), LogError> {
+    async fn grow_topic(&self, topic: &str, partitions: u32) -> Result<()> {
         self.log.grow_topic(topic, partitions).await
     }
 
-    async fn configure_topic(&self, topic: &str, policy: TopicPolicy) -> Result<(), LogError> {
+    async fn configure_topic(&self, topic: &str, policy: TopicPolicy) -> Result<()> {
         self.log.configure_topic(topic, policy).await
     }
 
-    async fn delete_topic(&self, topic: &str) -> Result<(), LogError> {
+    async fn delete_topic(&self, topic: &str) -> Result<()> {
         self.log.delete_topic(topic).await
     }
 
-    async fn append(
-        &self,
-        topic: &str,
-        records: Vec<NewRecord>,
-    ) -> Result<Vec<WriteFailure>, LogError> {
+    async fn append(&self, topic: &str, records: Vec<NewRecord>) -> Result<Vec<WriteFailure>> {
         self.log.append(topic, records).await
     }
 
-    async fn fenced_writer(&self) -> Result<Box<dyn FencedWriter>, LogError> {
+    async fn fenced_writer(&self) -> Result<Box<dyn FencedWriter>> {
         self.log.fenced_writer().await
     }
 
-    async fn fence(&self, writer: &str) -> Result<(), LogError> {
+    async fn fence(&self, writer: &str) -> Result<()> {
         self.log.fence(writer).await
     }
 
-    async fn compaction_lag(&self, topic: &str) -> Result<Duration, LogError> {
+    async fn compaction_lag(&self, topic: &str) -> Result<Duration> {
         self.log.compaction_lag(topic).await
     }
 
-    async fn bounds(&self, topic: &str, partitions: &[u32]) -> Result<Vec<Bounds>, LogError> {
+    async fn bounds(&self, topic: &str, partitions: &[u32]) -> Result<Vec<Bounds>> {
         let mut all = self.log.bounds(topic, partitions).await?;
         for (bounds, &partition) in all.iter_mut().zip(partitions) {
             if let Some(map) = self.map(topic, partition) {
@@ -86,7 +78,7 @@ impl Log for Renumbered {
         Ok(all)
     }
 
-    async fn offset_at(&self, topic: &str, partition: u32, time_ms: i64) -> Result<i64, LogError> {
+    async fn offset_at(&self, topic: &str, partition: u32, time_ms: i64) -> Result<i64> {
         let place = self.log.offset_at(topic, partition, time_ms).await?;
         Ok((self.map(topic, partition)).map_or(place, |map| map.offset_of(place)))
     }
@@ -102,7 +94,7 @@ impl Log for Renumbered {
         }
     }
 
-    async fn ping(&self) -> Result<(), LogError> {
+    async fn ping(&self) -> Result<()> {
         self.log.ping().await
     }
 
@@ -119,15 +111,14 @@ struct RenumberedReader {
 
 #[async_trait]
 impl Reader for RenumberedReader {
-    async fn next(&mut self, max_bytes: usize) -> Result<Chunk, LogError> {
+    async fn next(&mut self, max_bytes: usize) -> Result<Chunk> {
         if self.position < self.map.first_offset(0) {
             return Err(LogError::OutOfRange(self.position));
         }
         // The copy has no such gap, so its reader would wait for the next record.
         if let Some(next) = self.map.end_of_last_gap(self.position) {
             self.position = next;
-            let records = Vec::new();
-            return Ok(Chunk { records, next });
+            return Ok(Chunk::gap_until(next));
         }
         let mut chunk = match self.reader.next(max_bytes).await {
             Err(LogError::OutOfRange(_)) => return Err(LogError::OutOfRange(self.position)),

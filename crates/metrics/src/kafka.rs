@@ -13,7 +13,7 @@ use super::{Labels, Sheet};
 /// The bootstrap servers and the role.
 type GroupKey = (String, &'static str);
 
-static GROUPS: Mutex<BTreeMap<GroupKey, Group>> = Mutex::new(BTreeMap::new());
+static GROUPS: Mutex<BTreeMap<GroupKey, ClientGroup>> = Mutex::new(BTreeMap::new());
 static NEXT_CLIENT: AtomicU64 = AtomicU64::new(0);
 
 /// Names and help, in the order of [`Broker::counts`].
@@ -25,7 +25,7 @@ const COUNTERS: [(&str, &str); 4] = [
 ];
 
 #[derive(Default)]
-struct Group {
+struct ClientGroup {
     latest: BTreeMap<u64, Statistics>,
     /// By broker. They outlive a client that is replaced, since a counter must not fall.
     totals: BTreeMap<String, [u64; COUNTERS.len()]>,
@@ -53,13 +53,13 @@ struct Broker {
     req_timeouts: u64,
     txerrs: u64,
     rxerrs: u64,
-    rtt: Window,
+    rtt: Percentiles,
 }
 
 /// In microseconds, since the report before.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Window {
+struct Percentiles {
     p99: i64,
 }
 
@@ -70,7 +70,7 @@ impl Broker {
     }
 }
 
-impl Group {
+impl ClientGroup {
     fn take(&mut self, client: u64, mut new: Statistics) {
         // The others stand for bootstrap addresses and coordinators.
         (new.brokers).retain(|_, broker| broker.nodeid >= 0 && !broker.nodename.is_empty());
@@ -184,7 +184,7 @@ mod tests {
 
     #[test]
     fn retries_add_up_over_clients_and_never_fall() {
-        let mut group = Group::default();
+        let mut group = ClientGroup::default();
         for (client, retries, total) in [(0, 3, 3), (0, 5, 5), (1, 4, 9), (0, 5, 9), (0, 1, 10)] {
             let statistics = json!({"topics": {"orders": {}}, "brokers": {
                 "a:9092/1": {"nodeid": 1, "nodename": "a:9092", "txretries": retries},

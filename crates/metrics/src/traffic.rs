@@ -118,7 +118,8 @@ impl Traffic {
     }
 
     pub fn report(&self, sheet: &mut Sheet) {
-        let (mut counts, mut durations) = (Vec::new(), Vec::new());
+        let mut counts = Vec::new();
+        let mut durations = Vec::new();
         for (route, method, operation) in self.operations() {
             let labels = vec![("route", route), ("method", method.to_owned())];
             for (status, count) in operation.by_status {
@@ -143,7 +144,8 @@ impl Traffic {
             "Requests not done, or only in part",
             refusals,
         );
-        let (connections, streams) = (self.connections.get() as f64, self.streams.get() as f64);
+        let connections = self.connections.get() as f64;
+        let streams = self.streams.get() as f64;
         sheet.value("rioni_open_connections", "Open connections", connections);
         sheet.value("rioni_open_streams", "Open streams of both kinds", streams);
     }

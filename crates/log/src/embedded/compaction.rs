@@ -7,8 +7,8 @@ use rioni_runtime::clock;
 
 use super::{database::Database, read::Batch, row};
 use crate::{
-    LogError, LogSettings, Record,
-    readers::{Place, Tails},
+    LogSettings, Record, Result,
+    readers::{Tails, TopicPartition},
     settings::millis,
 };
 
@@ -16,6 +16,14 @@ use crate::{
 const STEP_BYTES: usize = 1 << 20;
 const KEY_MAP_BYTES: usize = if cfg!(test) { 16 << 10 } else { 32 << 20 };
 const KEY_OVERHEAD_BYTES: usize = 64;
+
+#[derive(sqlx::FromRow)]
+struct DuePartition {
+    id: i64,
+    #[sqlx(flatten)]
+    place: TopicPartition,
+    compacted_until: i64,
+}
 
 struct Round<'a> {
     database: &'a Database,
@@ -28,16 +36,12 @@ struct Round<'a> {
     until: i64,
 }
 
-pub async fn pass(
-    database: &Database,
-    tails: &Tails,
-    settings: &LogSettings,
-) -> Result<(), LogError> {
+pub async fn pass(database: &Database, tails: &Tails, settings: &LogSettings) -> Result<()> {
     let cutoff_ms = clock::now()
         .millis()
         .saturating_sub(millis(settings.compaction_lag));
     let tombstone_cutoff_ms = cutoff_ms.saturating_sub(millis(settings.tombstone_retention));
-    let due: Vec<(i64, String, u32, i64)> = sqlx::query_as(
+    let due: Vec<DuePartition> = sqlx::query_as(
         "SELECT id, topic, number, compacted_until FROM partitions JOIN topics ON name = topic
          WHERE compact AND (oldest_tombstone_ms < $2 OR $1 > (
              SELECT appended_at_ms FROM batches
@@ -47,20 +51,20 @@ pub async fn pass(
     .bind(tombstone_cutoff_ms)
     .fetch_all(&database.readers)
     .await?;
-    for (partition_id, topic, partition, until) in due {
+    for row in due {
         let mut round = Round {
             database,
-            partition_id,
+            partition_id: row.id,
             cutoff_ms,
             tombstone_cutoff_ms,
             last_offsets: HashMap::new(),
-            until,
+            until: row.compacted_until,
         };
         if let Err(error) = round.repeat().await {
-            tracing::error!(topic, partition, %error, "compaction failed");
+            let TopicPartition { topic, partition } = &row.place;
+            tracing::error!(topic = &**topic, partition, %error, "compaction failed");
         }
-        let topic = topic.into();
-        if let Some(tail) = tails.get(&Place { topic, partition }) {
+        if let Some(tail) = tails.get(&row.place) {
             tail.forget_before(round.until);
         }
     }
@@ -68,7 +72,7 @@ pub async fn pass(
 }
 
 impl Round<'_> {
-    async fn repeat(&mut self) -> Result<(), LogError> {
+    async fn repeat(&mut self) -> Result<()> {
         loop {
             let is_last = self.note_keys().await?;
             self.sweep().await?;
@@ -79,7 +83,7 @@ impl Round<'_> {
     }
 
     /// Returns false if memory ran out before the records did.
-    async fn note_keys(&mut self) -> Result<bool, LogError> {
+    async fn note_keys(&mut self) -> Result<bool> {
         self.last_offsets.clear();
         let mut bytes = 0;
         while bytes < KEY_MAP_BYTES {
@@ -105,8 +109,9 @@ impl Round<'_> {
     }
 
     /// Goes from old to new, so that a crash never leaves a value whose tombstone is gone.
-    async fn sweep(&self) -> Result<(), LogError> {
-        let (mut from, mut oldest_tombstone_ms) = (0, None);
+    async fn sweep(&self) -> Result<()> {
+        let mut from = 0;
+        let mut oldest_tombstone_ms = None;
         while from < self.until {
             let mut batches = self.step(from, self.until).await?;
             batches.retain(|batch| batch.head.end_offset <= self.until);
@@ -134,11 +139,9 @@ impl Round<'_> {
         Ok(())
     }
 
-    async fn step(&self, from: i64, until: i64) -> Result<Vec<Batch>, LogError> {
-        (self
-            .database
-            .batches(self.partition_id, from, until, STEP_BYTES))
-        .await
+    async fn step(&self, from: i64, until: i64) -> Result<Vec<Batch>> {
+        let id = self.partition_id;
+        self.database.batches(id, from, until, STEP_BYTES).await
     }
 
     fn keeps(&self, record: &Record) -> bool {

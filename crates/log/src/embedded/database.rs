@@ -11,7 +11,7 @@ use sqlx::{
     },
 };
 
-use crate::LogError;
+use crate::{LogError, Result};
 
 pub static MIGRATIONS: Migrator = sqlx::migrate!("../../migrations/log");
 pub const FILE_NAME: &str = "log.sqlite";
@@ -25,13 +25,13 @@ const ROWS_AHEAD: usize = 8;
 
 #[derive(Clone)]
 pub struct Database {
-    /// A pool of one, which serves those who wait in order.
+    /// A pool of one, which serves waiting writers in order.
     pub writer: SqlitePool,
     pub readers: SqlitePool,
 }
 
 impl Database {
-    pub async fn open(data_dir: &Path, timeout: Duration) -> Result<Self, LogError> {
+    pub async fn open(data_dir: &Path, timeout: Duration) -> Result<Self> {
         let path = data_dir.join(FILE_NAME);
         let cannot_open = |reason: String| {
             LogError::Unavailable(format!("cannot open the log {}: {reason}", path.display()))

@@ -8,7 +8,7 @@ use sqlx::{
 };
 
 use super::database::{Database, FILE_NAME, MIGRATIONS};
-use crate::{Bounds, LogError, Record, TopicPolicy, readers::Source};
+use crate::{Bounds, Record, Result, TopicPolicy, readers::Source};
 
 const READ_BYTES: usize = 4 << 20;
 
@@ -18,6 +18,14 @@ pub struct StoredTopic {
     pub name: String,
     pub policy: TopicPolicy,
     pub partitions: Vec<Bounds>,
+}
+
+#[derive(sqlx::FromRow)]
+struct TopicRow {
+    name: String,
+    retention_ms: Option<i64>,
+    compact: bool,
+    count: u32,
 }
 
 impl LogFile {
@@ -46,7 +54,7 @@ impl LogFile {
     }
 
     /// 0 if it has no tables yet.
-    pub async fn format(&self) -> Result<i64, LogError> {
+    pub async fn format(&self) -> Result<i64> {
         let table = sqlx::query("SELECT 1 FROM sqlite_schema WHERE name = '_sqlx_migrations'");
         if table.fetch_optional(&self.0.readers).await?.is_none() {
             return Ok(0);
@@ -56,7 +64,7 @@ impl LogFile {
     }
 
     /// Writes the log as of one moment, which holds only synced commits, into another directory.
-    pub async fn snapshot(&self, directory: &Path) -> Result<(), LogError> {
+    pub async fn snapshot(&self, directory: &Path) -> Result<()> {
         let target = directory.join(FILE_NAME);
         let copy = sqlx::query("VACUUM INTO CAST($1 AS TEXT)");
         let copy = copy.bind(target.as_os_str().as_encoded_bytes());
@@ -64,32 +72,33 @@ impl LogFile {
         Ok(())
     }
 
-    pub async fn topics(&self) -> Result<Vec<StoredTopic>, LogError> {
-        let rows: Vec<(String, Option<i64>, bool, u32)> = sqlx::query_as(
-            "SELECT name, retention_ms, compact, (SELECT count(*) FROM partitions WHERE topic = name)
+    pub async fn topics(&self) -> Result<Vec<StoredTopic>> {
+        let rows: Vec<TopicRow> = sqlx::query_as(
+            "SELECT name, retention_ms, compact, (SELECT count(*) FROM partitions WHERE topic = name) AS count
              FROM topics ORDER BY name",
         )
         .fetch_all(&self.0.readers)
         .await?;
         let mut topics = Vec::new();
-        for (name, retention_ms, compact, count) in rows {
-            let retention = retention_ms.map(|ms| Duration::from_millis(ms.unsigned_abs()));
+        for row in rows {
+            let retention = row.retention_ms.map(i64::unsigned_abs);
             topics.push(StoredTopic {
-                partitions: self.0.bounds(&name, &Vec::from_iter(0..count)).await?,
-                policy: TopicPolicy { retention, compact },
-                name,
+                partitions: self
+                    .0
+                    .bounds(&row.name, &Vec::from_iter(0..row.count))
+                    .await?,
+                policy: TopicPolicy {
+                    retention: retention.map(Duration::from_millis),
+                    compact: row.compact,
+                },
+                name: row.name,
             });
         }
         Ok(topics)
     }
 
-    /// The next few megabytes of records from the offset on. None means that there are no more.
-    pub async fn read(
-        &self,
-        topic: &str,
-        partition: u32,
-        mut from: i64,
-    ) -> Result<Vec<Record>, LogError> {
+    /// The next few megabytes of records from the offset on. Empty if there are no more.
+    pub async fn read(&self, topic: &str, partition: u32, mut from: i64) -> Result<Vec<Record>> {
         let (id, bounds) = self.0.partition(topic, partition).await?;
         loop {
             let batches = self.0.batches(id, from, bounds.end, READ_BYTES).await?;

@@ -10,28 +10,24 @@ mod row;
 mod topics;
 mod writer;
 
-use std::path::Path;
-use std::sync::Arc;
-use std::time::Duration;
+pub use self::file::{LogFile, StoredTopic};
+
+use std::{path::Path, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use tokio::sync::mpsc;
-use tokio::task::JoinSet;
-use tokio::time::Instant;
+use tokio::{sync::mpsc, task::JoinSet, time::Instant};
 
-use self::database::Database;
-pub use self::file::{LogFile, StoredTopic};
-use self::queue::Queue;
-use super::readers::{self, Readers, Source, Tails};
-
+use self::{database::Database, queue::AppendQueue};
 use super::{
-    Bounds, FencedWriter, Log, LogError, LogSettings, NewRecord, Reader, TopicPolicy, WriteFailure,
+    Bounds, FencedWriter, Log, LogSettings, NewRecord, Reader, Result, TopicPolicy, WriteFailure,
+    background::named,
+    readers::{self, Readers, Source, Tails},
 };
 
 struct EmbeddedLog {
     database: Database,
-    queue: Arc<Queue>,
+    queue: Arc<AppendQueue>,
     compaction_lag: Duration,
     tails: Arc<Tails>,
     readers: Readers,
@@ -39,27 +35,22 @@ struct EmbeddedLog {
 }
 
 /// Opens `log.sqlite` in a directory that the caller has created and locked.
-pub async fn open_embedded(
-    data_dir: &Path,
-    settings: LogSettings,
-) -> Result<Arc<dyn Log>, LogError> {
+pub async fn open_embedded(data_dir: &Path, settings: LogSettings) -> Result<Arc<dyn Log>> {
     let database = Database::open(data_dir, settings.write_timeout).await?;
     let tails = Tails::new(settings.read_cache_bytes);
     let (queue, appends) = mpsc::unbounded_channel();
     let mut tasks = JoinSet::new();
-    tasks.spawn(writer::run(database.clone(), Arc::clone(&tails), appends));
-    let interval = settings.cleanup_interval;
-    tasks.spawn(expire(database.clone(), Arc::clone(&tails), interval));
-    tasks.spawn(compact(
-        database.clone(),
-        Arc::clone(&tails),
-        settings.clone(),
-    ));
+    let writing = writer::run(database.clone(), tails.clone(), appends);
+    let expiring = expire(database.clone(), tails.clone(), settings.cleanup_interval);
+    let compacting = compact(database.clone(), tails.clone(), settings.clone());
+    tasks.spawn(named("log writer", writing));
+    tasks.spawn(named("retention", expiring));
+    tasks.spawn(named("compaction", compacting));
     let source = Arc::new(database.clone());
     Ok(Arc::new(EmbeddedLog {
         readers: Readers::start(source, Arc::clone(&tails), settings.read_cache_bytes),
         database,
-        queue: Queue::new(queue, settings.write_timeout),
+        queue: AppendQueue::new(queue, settings.write_timeout),
         compaction_lag: settings.compaction_lag,
         tails,
         tasks: Mutex::new(tasks),
@@ -88,54 +79,45 @@ async fn compact(database: Database, tails: Arc<Tails>, settings: LogSettings) {
 
 #[async_trait]
 impl Log for EmbeddedLog {
-    async fn create_topic(
-        &self,
-        topic: &str,
-        partitions: u32,
-        policy: TopicPolicy,
-    ) -> Result<(), LogError> {
+    async fn create_topic(&self, topic: &str, partitions: u32, policy: TopicPolicy) -> Result<()> {
         topics::create(&self.database, topic, partitions, policy).await
     }
 
-    async fn grow_topic(&self, topic: &str, partitions: u32) -> Result<(), LogError> {
+    async fn grow_topic(&self, topic: &str, partitions: u32) -> Result<()> {
         topics::grow(&self.database, topic, partitions).await
     }
 
-    async fn configure_topic(&self, topic: &str, policy: TopicPolicy) -> Result<(), LogError> {
+    async fn configure_topic(&self, topic: &str, policy: TopicPolicy) -> Result<()> {
         topics::configure(&self.database, topic, policy).await
     }
 
-    async fn delete_topic(&self, topic: &str) -> Result<(), LogError> {
+    async fn delete_topic(&self, topic: &str) -> Result<()> {
         topics::delete(&self.database, topic).await?;
         self.tails.end_topic(topic);
         Ok(())
     }
 
-    async fn append(
-        &self,
-        topic: &str,
-        records: Vec<NewRecord>,
-    ) -> Result<Vec<WriteFailure>, LogError> {
+    async fn append(&self, topic: &str, records: Vec<NewRecord>) -> Result<Vec<WriteFailure>> {
         self.queue.append(topic, records, None).await
     }
 
-    async fn fenced_writer(&self) -> Result<Box<dyn FencedWriter>, LogError> {
+    async fn fenced_writer(&self) -> Result<Box<dyn FencedWriter>> {
         Ok(self.queue.fenced_writer())
     }
 
-    async fn fence(&self, writer: &str) -> Result<(), LogError> {
+    async fn fence(&self, writer: &str) -> Result<()> {
         self.queue.fence(writer).await
     }
 
-    async fn compaction_lag(&self, _topic: &str) -> Result<Duration, LogError> {
+    async fn compaction_lag(&self, _topic: &str) -> Result<Duration> {
         Ok(self.compaction_lag)
     }
 
-    async fn bounds(&self, topic: &str, partitions: &[u32]) -> Result<Vec<Bounds>, LogError> {
+    async fn bounds(&self, topic: &str, partitions: &[u32]) -> Result<Vec<Bounds>> {
         self.database.bounds(topic, partitions).await
     }
 
-    async fn offset_at(&self, topic: &str, partition: u32, time_ms: i64) -> Result<i64, LogError> {
+    async fn offset_at(&self, topic: &str, partition: u32, time_ms: i64) -> Result<i64> {
         self.database.offset_at(topic, partition, time_ms).await
     }
 
@@ -143,12 +125,12 @@ impl Log for EmbeddedLog {
         self.readers.reader(topic, partition, from)
     }
 
-    async fn ping(&self) -> Result<(), LogError> {
+    async fn ping(&self) -> Result<()> {
         if self.queue.is_closed() {
             return Err(readers::closed());
         }
-        let question = sqlx::query("SELECT 1 FROM partitions LIMIT 1");
-        question.fetch_optional(&self.database.readers).await?;
+        let query = sqlx::query("SELECT 1 FROM partitions LIMIT 1");
+        query.fetch_optional(&self.database.readers).await?;
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! The way to the writing task, and the fences on it.
+//! Queues appends for the writing task, and refuses those of fenced writers.
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
@@ -6,23 +6,24 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
-use super::writer::{Append, Outcome};
+use super::writer::{Append, AppendOutcome};
 use crate::{
-    FencedWriter, LogError, NewRecord, WriteFailure, fenced, readers::closed, room::WriteRoom,
+    FencedWriter, LogError, NewRecord, Result, WriteFailure, fenced, readers::closed,
+    write_budget::WriteBudget,
 };
 
-pub struct Queue {
-    room: WriteRoom,
+pub struct AppendQueue {
+    budget: WriteBudget,
     appends: mpsc::UnboundedSender<Append>,
     write_timeout: Duration,
     /// The fenced writers that may still append. Those of an earlier process have ended with it.
     admitted: Mutex<HashSet<String>>,
 }
 
-impl Queue {
+impl AppendQueue {
     pub fn new(appends: mpsc::UnboundedSender<Append>, write_timeout: Duration) -> Arc<Self> {
         Arc::new(Self {
-            room: WriteRoom::new(),
+            budget: WriteBudget::new(),
             appends,
             write_timeout,
             admitted: Mutex::default(),
@@ -38,44 +39,45 @@ impl Queue {
         topic: &str,
         records: Vec<NewRecord>,
         writer: Option<&str>,
-    ) -> Result<Vec<WriteFailure>, LogError> {
+    ) -> Result<Vec<WriteFailure>> {
         let count = records.len();
         if count == 0 {
             return Ok(Vec::new());
         }
-        match self.pass(topic, records, writer).await? {
-            Outcome::Stored => Ok(Vec::new()),
-            Outcome::NotStored(error) => Err(error),
-            Outcome::Unknown(cause) => Ok(WriteFailure::of_all(count, &cause, true)),
+        match self.submit(topic, records, writer).await? {
+            AppendOutcome::Stored => Ok(Vec::new()),
+            AppendOutcome::NotStored(error) => Err(error),
+            AppendOutcome::Unknown(cause) => Ok(WriteFailure::of_all(count, &cause, true)),
         }
     }
 
     pub fn fenced_writer(self: &Arc<Self>) -> Box<dyn FencedWriter> {
-        let (queue, name) = (Arc::clone(self), fenced::new_name());
+        let queue = Arc::clone(self);
+        let name = fenced::new_name();
         self.admitted.lock().insert(name.clone());
-        Box::new(Admitted { queue, name })
+        Box::new(EmbeddedWriter { queue, name })
     }
 
-    pub async fn fence(&self, writer: &str) -> Result<(), LogError> {
+    pub async fn fence(&self, writer: &str) -> Result<()> {
         self.admitted.lock().remove(writer);
         // An empty append is answered only after all that was queued before it.
-        match self.pass("", Vec::new(), None).await? {
-            Outcome::Stored => Ok(()),
-            Outcome::NotStored(error) => Err(error),
-            Outcome::Unknown(cause) => Err(LogError::Unavailable(cause)),
+        match self.submit("", Vec::new(), None).await? {
+            AppendOutcome::Stored => Ok(()),
+            AppendOutcome::NotStored(error) => Err(error),
+            AppendOutcome::Unknown(cause) => Err(LogError::Unavailable(cause)),
         }
     }
 
-    async fn pass(
+    async fn submit(
         &self,
         topic: &str,
         records: Vec<NewRecord>,
         writer: Option<&str>,
-    ) -> Result<Outcome, LogError> {
+    ) -> Result<AppendOutcome> {
         let (reply, outcome) = oneshot::channel();
         let append = Append {
             topic: topic.into(),
-            room: self.room.reserve(&records)?,
+            permit: self.budget.reserve(&records)?,
             records,
             reply,
         };
@@ -85,10 +87,10 @@ impl Queue {
             Ok(Err(_)) => closed().to_string(),
             Err(_) => "the write to disk timed out".to_owned(),
         };
-        Ok(Outcome::Unknown(cause))
+        Ok(AppendOutcome::Unknown(cause))
     }
 
-    fn enqueue(&self, append: Append, writer: Option<&str>) -> Result<(), LogError> {
+    fn enqueue(&self, append: Append, writer: Option<&str>) -> Result<()> {
         // Held while queueing, so that a fence comes either before the check or after the append.
         let admitted = writer.map(|name| (self.admitted.lock(), name));
         if (admitted.as_ref()).is_some_and(|(names, name)| !names.contains(*name)) {
@@ -98,27 +100,23 @@ impl Queue {
     }
 }
 
-struct Admitted {
-    queue: Arc<Queue>,
+struct EmbeddedWriter {
+    queue: Arc<AppendQueue>,
     name: String,
 }
 
 #[async_trait]
-impl FencedWriter for Admitted {
+impl FencedWriter for EmbeddedWriter {
     fn name(&self) -> &str {
         &self.name
     }
 
-    async fn append(
-        &mut self,
-        topic: &str,
-        records: Vec<NewRecord>,
-    ) -> Result<Vec<WriteFailure>, LogError> {
+    async fn append(&mut self, topic: &str, records: Vec<NewRecord>) -> Result<Vec<WriteFailure>> {
         self.queue.append(topic, records, Some(&self.name)).await
     }
 }
 
-impl Drop for Admitted {
+impl Drop for EmbeddedWriter {
     fn drop(&mut self) {
         self.queue.admitted.lock().remove(&self.name);
     }

@@ -10,8 +10,8 @@ use super::{
     row::{self, RowHead},
 };
 use crate::{
-    Bounds, Chunk, LogError, Record,
-    readers::{Fetch, Source, Tail, memory_bytes},
+    Bounds, Chunk, LogError, Record, Result,
+    readers::{Fetch, Source, Tail, TopicPartition, memory_bytes},
 };
 
 pub struct Batch {
@@ -21,7 +21,7 @@ pub struct Batch {
 
 #[async_trait]
 impl Source for Database {
-    async fn bounds(&self, topic: &str, partitions: &[u32]) -> Result<Vec<Bounds>, LogError> {
+    async fn bounds(&self, topic: &str, partitions: &[u32]) -> Result<Vec<Bounds>> {
         let lowest = partitions.iter().copied().min().unwrap_or(0);
         let rows: Vec<(i64, i64)> = sqlx::query_as(
             "SELECT first_offset, next_offset FROM partitions
@@ -42,8 +42,11 @@ impl Source for Database {
     /// The writer feeds every tail that exists.
     fn follow(&self, _: Arc<Tail>, _: i64) {}
 
-    async fn fetch(&self, fetch: &Fetch) -> Result<Chunk, LogError> {
-        let (topic, partition) = (&fetch.place.topic, fetch.place.partition);
+    async fn fetch(&self, fetch: &Fetch) -> Result<Chunk> {
+        let TopicPartition {
+            ref topic,
+            partition,
+        } = fetch.place;
         let (id, _) = self.partition(topic, partition).await?;
         let batches = (self.batches(id, fetch.from, fetch.until, fetch.enough_bytes)).await?;
         // Checked afterwards, so that what retention took meanwhile is not mistaken for a gap.
@@ -65,7 +68,7 @@ impl Database {
         from: i64,
         until: i64,
         enough_bytes: usize,
-    ) -> Result<Vec<Batch>, LogError> {
+    ) -> Result<Vec<Batch>> {
         // The limit, judged by the first row, keeps SQLite from reading large rows ahead in vain.
         let mut rows = sqlx::query_as::<_, (i64, i64, Vec<u8>)>(
             "SELECT end_offset, appended_at_ms, data FROM batches
@@ -77,7 +80,8 @@ impl Database {
         .bind(from)
         .bind(enough_bytes as i64)
         .fetch(&self.readers);
-        let (mut batches, mut bytes) = (Vec::new(), 0);
+        let mut batches = Vec::new();
+        let mut bytes = 0;
         while let Some((end_offset, appended_at_ms, data)) = rows.try_next().await? {
             let head = RowHead {
                 partition_id,
@@ -99,12 +103,7 @@ impl Database {
         Ok(batches)
     }
 
-    pub async fn offset_at(
-        &self,
-        topic: &str,
-        partition: u32,
-        time_ms: i64,
-    ) -> Result<i64, LogError> {
+    pub async fn offset_at(&self, topic: &str, partition: u32, time_ms: i64) -> Result<i64> {
         let (id, bounds) = self.partition(topic, partition).await?;
         // Append times never go back, so a binary search saves every write a second index.
         let (mut low, mut high) = (bounds.first, bounds.end);
@@ -120,27 +119,16 @@ impl Database {
         Ok(first.map_or(bounds.end, |record| record.offset.min(bounds.end)))
     }
 
-    pub async fn batch_after(
-        &self,
-        partition_id: i64,
-        offset: i64,
-    ) -> Result<Option<RowHead>, LogError> {
-        let row: Option<(i64, i64)> = sqlx::query_as(
-            "SELECT end_offset, appended_at_ms FROM batches
+    async fn batch_after(&self, partition_id: i64, offset: i64) -> Result<Option<RowHead>> {
+        let query = sqlx::query_as(
+            "SELECT partition_id, end_offset, appended_at_ms FROM batches
              WHERE partition_id = $1 AND end_offset > $2 ORDER BY end_offset LIMIT 1",
-        )
-        .bind(partition_id)
-        .bind(offset)
-        .fetch_optional(&self.readers)
-        .await?;
-        Ok(row.map(|(end_offset, appended_at_ms)| RowHead {
-            partition_id,
-            end_offset,
-            appended_at_ms,
-        }))
+        );
+        let query = query.bind(partition_id).bind(offset);
+        Ok(query.fetch_optional(&self.readers).await?)
     }
 
-    pub async fn partition(&self, topic: &str, partition: u32) -> Result<(i64, Bounds), LogError> {
+    pub async fn partition(&self, topic: &str, partition: u32) -> Result<(i64, Bounds)> {
         let (id, first, end) = sqlx::query_as(
             "SELECT id, first_offset, next_offset FROM partitions WHERE topic = $1 AND number = $2",
         )

@@ -1,11 +1,13 @@
 //! Removes expired records and those of deleted topics, and gives their space back.
 
+use std::sync::Arc;
+
 use rioni_runtime::clock;
 
 use super::database::Database;
 use crate::{
-    LogError,
-    readers::{Place, Tails},
+    Result,
+    readers::{Tails, TopicPartition},
 };
 
 /// Each step is one transaction, and writes go on between steps.
@@ -14,8 +16,17 @@ const STEP_BYTES: i64 = 4 << 20;
 /// Free pages that stay in the file, since new records would soon take them again.
 const SPARE_PAGES: i64 = 32;
 
-pub async fn pass(database: &Database, tails: &Tails) -> Result<(), LogError> {
-    let due: Vec<(i64, Option<String>, u32, i64)> = sqlx::query_as(
+#[derive(sqlx::FromRow)]
+struct DuePartition {
+    id: i64,
+    /// `None` once the topic is deleted.
+    topic: Option<Arc<str>>,
+    number: u32,
+    cutoff_ms: i64,
+}
+
+pub async fn pass(database: &Database, tails: &Tails) -> Result<()> {
+    let due: Vec<DuePartition> = sqlx::query_as(
         "SELECT id, topic, number, iif(topic IS NULL, $2, $1 - retention_ms) AS cutoff_ms
          FROM partitions LEFT JOIN topics ON name = topic
          WHERE topic IS NULL OR cutoff_ms > (
@@ -25,18 +36,18 @@ pub async fn pass(database: &Database, tails: &Tails) -> Result<(), LogError> {
     .bind(i64::MAX)
     .fetch_all(&database.readers)
     .await?;
-    for (id, topic, partition, cutoff_ms) in due {
-        let place = topic.map(|topic| Place {
-            topic: topic.into(),
-            partition,
+    for row in due {
+        let place = row.topic.map(|topic| TopicPartition {
+            topic,
+            partition: row.number,
         });
-        while let Some(first) = expire_step(database, id, cutoff_ms).await? {
+        while let Some(first) = expire_step(database, row.id, row.cutoff_ms).await? {
             if let Some(tail) = place.as_ref().and_then(|place| tails.get(place)) {
                 tail.forget_before(first);
             }
         }
         if place.is_none() {
-            let query = sqlx::query("DELETE FROM partitions WHERE id = $1").bind(id);
+            let query = sqlx::query("DELETE FROM partitions WHERE id = $1").bind(row.id);
             query.execute(&database.writer).await?;
         }
     }
@@ -48,7 +59,7 @@ async fn expire_step(
     database: &Database,
     partition_id: i64,
     cutoff_ms: i64,
-) -> Result<Option<i64>, LogError> {
+) -> Result<Option<i64>> {
     let first: Option<i64> = sqlx::query_scalar(
         "SELECT max(end_offset) FROM (
              SELECT end_offset, appended_at_ms, sum(bytes) OVER (ORDER BY end_offset) - bytes AS before
@@ -75,7 +86,7 @@ async fn expire_step(
     Ok(Some(first))
 }
 
-async fn shrink_file(database: &Database) -> Result<(), LogError> {
+async fn shrink_file(database: &Database) -> Result<()> {
     let mut shrunk = false;
     loop {
         let free_pages: i64 = sqlx::query_scalar("PRAGMA freelist_count")

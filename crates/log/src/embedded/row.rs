@@ -10,7 +10,7 @@
 
 use bytes::{Buf, BufMut, Bytes};
 
-use crate::{Header, LogError, Record};
+use crate::{Header, LogError, Record, Result};
 
 const FORMAT: u8 = 1;
 const NULL: u32 = u32::MAX;
@@ -19,7 +19,7 @@ const CRC_BYTES: usize = 4;
 pub const RECORD_FRAME_BYTES: usize = 16;
 
 /// The columns beside the data.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, sqlx::FromRow)]
 pub struct RowHead {
     pub partition_id: i64,
     pub end_offset: i64,
@@ -45,10 +45,10 @@ pub fn encode(head: RowHead, records: &[Record]) -> Bytes {
 }
 
 /// The records share the memory of `data`.
-pub fn decode(head: RowHead, mut data: Bytes) -> Result<Vec<Record>, LogError> {
-    let damaged = |fault: &str| {
+pub fn decode(head: RowHead, mut data: Bytes) -> Result<Vec<Record>> {
+    let damaged = |reason: &str| {
         LogError::Damaged(format!(
-            "the batch before offset {} (partition_id {} in log.sqlite) {fault}",
+            "the batch before offset {} (partition_id {} in log.sqlite) {reason}",
             head.end_offset, head.partition_id
         ))
     };
@@ -85,10 +85,12 @@ fn put_field(data: &mut Vec<u8>, field: Option<&[u8]>) {
 
 fn take_record(head: RowHead, data: &mut Bytes) -> Option<Record> {
     let offset = head.end_offset - i64::from(data.try_get_u32_le().ok()?);
-    let (key, value) = (take_field(data)?, take_field(data)?);
+    let key = take_field(data)?;
+    let value = take_field(data)?;
     let headers = (0..data.try_get_u32_le().ok()?)
         .map(|_| {
-            let (name, value) = (take_field(data)??, take_field(data)??);
+            let name = take_field(data)??;
+            let value = take_field(data)??;
             Some(Header { name, value })
         })
         .collect::<Option<_>>()?;

@@ -3,14 +3,14 @@
 use sqlx::SqliteConnection;
 
 use super::database::Database;
-use crate::{LogError, TopicPolicy, settings::millis};
+use crate::{LogError, Result, TopicPolicy, settings::millis};
 
 pub async fn create(
     database: &Database,
     topic: &str,
     partitions: u32,
     policy: TopicPolicy,
-) -> Result<(), LogError> {
+) -> Result<()> {
     let mut transaction = database.begin().await?;
     sqlx::query("INSERT INTO topics VALUES ($1, $2, $3) ON CONFLICT DO NOTHING")
         .bind(topic)
@@ -22,7 +22,7 @@ pub async fn create(
     Ok(transaction.commit().await?)
 }
 
-pub async fn grow(database: &Database, topic: &str, partitions: u32) -> Result<(), LogError> {
+pub async fn grow(database: &Database, topic: &str, partitions: u32) -> Result<()> {
     let mut transaction = database.begin().await?;
     sqlx::query("SELECT 1 FROM topics WHERE name = $1")
         .bind(topic)
@@ -33,11 +33,7 @@ pub async fn grow(database: &Database, topic: &str, partitions: u32) -> Result<(
     Ok(transaction.commit().await?)
 }
 
-pub async fn configure(
-    database: &Database,
-    topic: &str,
-    policy: TopicPolicy,
-) -> Result<(), LogError> {
+pub async fn configure(database: &Database, topic: &str, policy: TopicPolicy) -> Result<()> {
     let outcome = sqlx::query("UPDATE topics SET retention_ms = $2, compact = $3 WHERE name = $1")
         .bind(topic)
         .bind(policy.retention.map(millis))
@@ -51,7 +47,7 @@ pub async fn configure(
 }
 
 /// Leaves the records to the retention pass, which removes them without stalling writes.
-pub async fn delete(database: &Database, topic: &str) -> Result<(), LogError> {
+pub async fn delete(database: &Database, topic: &str) -> Result<()> {
     let mut transaction = database.begin().await?;
     for statement in [
         "DELETE FROM topics WHERE name = $1",

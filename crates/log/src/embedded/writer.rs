@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     Chunk, LogError, NewRecord, Record,
-    readers::{Place, Tails},
+    readers::{Tails, TopicPartition},
 };
 
 /// A row ends with the record that takes it past this size.
@@ -30,51 +30,59 @@ const ROWS_PER_INSERT: usize = 16;
 pub struct Append {
     pub topic: Arc<str>,
     pub records: Vec<NewRecord>,
-    pub room: OwnedSemaphorePermit,
-    pub reply: oneshot::Sender<Outcome>,
+    pub permit: OwnedSemaphorePermit,
+    pub reply: oneshot::Sender<AppendOutcome>,
 }
 
 #[derive(Clone)]
-pub enum Outcome {
+pub enum AppendOutcome {
     Stored,
     NotStored(LogError),
     /// The commit failed, but recovery after a crash might still find it.
     Unknown(String),
 }
 
+#[derive(sqlx::FromRow)]
+struct PartitionEnd {
+    #[sqlx(flatten)]
+    place: TopicPartition,
+    #[sqlx(flatten)]
+    last: RowHead,
+}
+
 struct WrittenRow {
-    place: Place,
+    place: TopicPartition,
     from: i64,
     head: RowHead,
     data: Bytes,
 }
 
-/// The channel needs no bound of its own, since each append holds its room.
+/// The channel needs no bound of its own, since each append holds a part of the write budget.
 pub async fn run(
     database: Database,
     tails: Arc<Tails>,
     mut queue: mpsc::UnboundedReceiver<Append>,
 ) {
     while let Some(first) = queue.recv().await {
-        let mut bytes = first.room.num_permits();
+        let mut bytes = first.permit.num_permits();
         let mut group = vec![first];
         while bytes < GROUP_BYTES
             && let Ok(append) = queue.try_recv()
         {
-            bytes += append.room.num_permits();
+            bytes += append.permit.num_permits();
             group.push(append);
         }
         // Their callers have timed out.
         group.retain(|append| !append.reply.is_closed());
         let outcome = commit(&database, &tails, &mut group).await;
         for append in group {
-            drop(append.room);
+            drop(append.permit);
             let _ = append.reply.send(outcome.clone());
         }
     }
 }
 
-async fn commit(database: &Database, tails: &Tails, group: &mut Vec<Append>) -> Outcome {
+async fn commit(database: &Database, tails: &Tails, group: &mut Vec<Append>) -> AppendOutcome {
     let written = async {
         let mut transaction = database.begin().await?;
         refuse_unknown_partitions(&mut transaction, group).await?;
@@ -86,10 +94,10 @@ async fn commit(database: &Database, tails: &Tails, group: &mut Vec<Append>) -> 
     };
     let (transaction, rows) = match written.await {
         Ok(written) => written,
-        Err(error) => return Outcome::NotStored(error.into()),
+        Err(error) => return AppendOutcome::NotStored(error.into()),
     };
     if let Err(error) = transaction.commit().await {
-        return Outcome::Unknown(LogError::from(error).to_string());
+        return AppendOutcome::Unknown(LogError::from(error).to_string());
     }
     for row in rows {
         // Decoded from the row, so that the cache does not keep whole requests alive.
@@ -100,7 +108,7 @@ async fn commit(database: &Database, tails: &Tails, group: &mut Vec<Append>) -> 
             tail.feed(row.from, Chunk { records, next });
         }
     }
-    Outcome::Stored
+    AppendOutcome::Stored
 }
 
 /// Answers such appends at once, so that they do not fail the others.
@@ -124,12 +132,12 @@ async fn refuse_unknown_partitions(
     };
     for append in group.extract_if(.., is_unknown) {
         let error = LogError::NoSuchTopic(append.topic.to_string());
-        let _ = append.reply.send(Outcome::NotStored(error));
+        let _ = append.reply.send(AppendOutcome::NotStored(error));
     }
     Ok(())
 }
 
-fn by_partition(group: &mut [Append]) -> HashMap<Place, Vec<NewRecord>> {
+fn by_partition(group: &mut [Append]) -> HashMap<TopicPartition, Vec<NewRecord>> {
     let mut topics: BTreeMap<Arc<str>, BTreeMap<u32, Vec<NewRecord>>> = BTreeMap::new();
     for append in group {
         let partitions = topics.entry(Arc::clone(&append.topic)).or_default();
@@ -141,7 +149,7 @@ fn by_partition(group: &mut [Append]) -> HashMap<Place, Vec<NewRecord>> {
     for (topic, partitions) in topics {
         for (partition, records) in partitions {
             let topic = Arc::clone(&topic);
-            places.insert(Place { topic, partition }, records);
+            places.insert(TopicPartition { topic, partition }, records);
         }
     }
     places
@@ -151,16 +159,16 @@ fn by_partition(group: &mut [Append]) -> HashMap<Place, Vec<NewRecord>> {
 /// which on a busy node takes longer than the work.
 async fn make_rows(
     connection: &mut SqliteConnection,
-    mut partitions: HashMap<Place, Vec<NewRecord>>,
+    mut partitions: HashMap<TopicPartition, Vec<NewRecord>>,
 ) -> Result<Vec<WrittenRow>, sqlx::Error> {
     let counts: Vec<_> = (partitions.iter())
         .map(|(place, records)| json!([&*place.topic, place.partition, records.len()]))
         .collect();
-    let ends: Vec<(String, u32, i64, i64, i64)> = sqlx::query_as(
+    let ends: Vec<PartitionEnd> = sqlx::query_as(
         "UPDATE partitions
          SET next_offset = next_offset + (value ->> 2), appended_at_ms = max(appended_at_ms, $2)
          FROM json_each($1) WHERE topic = value ->> 0 AND number = value ->> 1
-         RETURNING topic, number, id, next_offset, appended_at_ms",
+         RETURNING topic, number, id AS partition_id, next_offset AS end_offset, appended_at_ms",
     )
     .bind(json!(counts).to_string())
     .bind(clock::now().millis())
@@ -168,15 +176,8 @@ async fn make_rows(
     .await?;
 
     let mut rows = Vec::new();
-    for (topic, partition, partition_id, end_offset, appended_at_ms) in ends {
-        let topic = topic.into();
-        let found = partitions.remove_entry(&Place { topic, partition });
-        let (place, records) = found.ok_or(sqlx::Error::RowNotFound)?;
-        let last = RowHead {
-            partition_id,
-            end_offset,
-            appended_at_ms,
-        };
+    for PartitionEnd { place, last } in ends {
+        let records = partitions.remove(&place).ok_or(sqlx::Error::RowNotFound)?;
         encode_rows(&place, last, records, &mut rows);
     }
     if !partitions.is_empty() {
@@ -186,7 +187,12 @@ async fn make_rows(
 }
 
 /// `last` is the head of the partition's last row.
-fn encode_rows(place: &Place, last: RowHead, records: Vec<NewRecord>, rows: &mut Vec<WrittenRow>) {
+fn encode_rows(
+    place: &TopicPartition,
+    last: RowHead,
+    records: Vec<NewRecord>,
+    rows: &mut Vec<WrittenRow>,
+) {
     let mut from = last.end_offset - records.len() as i64;
     let mut records = (records.into_iter().zip(from..)).map(|(record, offset)| Record {
         offset,
@@ -210,7 +216,8 @@ fn encode_rows(place: &Place, last: RowHead, records: Vec<NewRecord>, rows: &mut
 }
 
 fn take_row(records: &mut impl Iterator<Item = Record>) -> Vec<Record> {
-    let (mut batch, mut bytes) = (Vec::new(), 0);
+    let mut batch = Vec::new();
+    let mut bytes = 0;
     while bytes < ROW_BYTES
         && let Some(record) = records.next()
     {

@@ -19,10 +19,11 @@ use tokio::time::Instant;
 
 use super::{
     client::{Client, Context, REQUEST_TIMEOUT, RETRY_PAUSE},
+    config::{Config, Role},
     query::Query,
     topic_config::{self, TopicConfig},
 };
-use crate::{KafkaSettings, LogError, LogSettings, TopicPolicy};
+use crate::{KafkaSettings, LogError, LogSettings, Result, TopicPolicy};
 
 const OPERATION_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -36,7 +37,7 @@ pub struct Admin {
 }
 
 /// The replication factor and the minimum of in-sync replicas.
-pub fn replication(kafka: &KafkaSettings, brokers: usize) -> Result<(u16, u16), LogError> {
+pub fn replication(kafka: &KafkaSettings, brokers: usize) -> Result<(u16, u16)> {
     let factor = (kafka.replication_factor).unwrap_or(brokers.clamp(1, 3) as u16);
     let in_sync = (kafka.min_insync_replicas).unwrap_or(if factor >= 3 { 2 } else { 1 });
     if !(1..=factor).contains(&in_sync) {
@@ -49,12 +50,25 @@ pub fn replication(kafka: &KafkaSettings, brokers: usize) -> Result<(u16, u16), 
 }
 
 impl Admin {
-    pub async fn create(
-        &self,
-        topic: &str,
-        partitions: u32,
-        policy: TopicPolicy,
-    ) -> Result<(), LogError> {
+    pub async fn connect(
+        config: &Arc<Config>,
+        kafka: KafkaSettings,
+        settings: LogSettings,
+    ) -> Result<Self> {
+        let query = Arc::new(Query::new(Client::create(config, Role::Query).await?));
+        let brokers = (query.live_brokers(kafka.connect_timeout).await).map_err(|reason| {
+            LogError::Unavailable(format!("cannot reach Kafka at {}: {reason}", kafka.brokers))
+        })?;
+        Ok(Self {
+            client: Client::create(config, Role::Admin).await?,
+            query,
+            kafka,
+            settings,
+            brokers: brokers.into(),
+        })
+    }
+
+    pub async fn create(&self, topic: &str, partitions: u32, policy: TopicPolicy) -> Result<()> {
         let config = topic_config::apply(TopicConfig::new(), policy, &self.settings);
         self.create_with(topic, partitions, config).await
     }
@@ -64,7 +78,7 @@ impl Admin {
         topic: &str,
         partitions: u32,
         config: TopicConfig,
-    ) -> Result<(), LogError> {
+    ) -> Result<()> {
         let live = self.query.live_brokers(REQUEST_TIMEOUT).await;
         let live = live.map_err(|why| LogError::Unavailable(format!("Kafka failed: {why}")))?;
         let brokers = self.brokers.fetch_max(live, Ordering::Relaxed).max(live);
@@ -85,11 +99,11 @@ impl Admin {
         }
     }
 
-    pub async fn grow(&self, topic: &str, partitions: u32) -> Result<(), LogError> {
+    pub async fn grow(&self, topic: &str, partitions: u32) -> Result<()> {
         let new = NewPartitions::new(topic, partitions as usize);
         let results = self.client.native().create_partitions([&new], &options());
         match refusal(results.await?) {
-            // The second means that it has at least that many.
+            // `InvalidPartitions` means that it already has at least that many.
             None | Some(Code::InvalidPartitions) => self.wait_for_leaders(topic, partitions).await,
             Some(Code::UnknownTopicOrPartition) => Err(LogError::NoSuchTopic(topic.to_owned())),
             Some(code) => Err(refused("grow", topic, code)),
@@ -97,7 +111,7 @@ impl Admin {
     }
 
     /// The client can only replace all of a topic's settings, so they are read and written back.
-    pub async fn configure(&self, topic: &str, policy: TopicPolicy) -> Result<(), LogError> {
+    pub async fn configure(&self, topic: &str, policy: TopicPolicy) -> Result<()> {
         let current = self.describe(topic).await?;
         let wanted = topic_config::apply(current.clone(), policy, &self.settings);
         if wanted == current {
@@ -122,7 +136,7 @@ impl Admin {
         Ok(())
     }
 
-    pub async fn delete(&self, topic: &str) -> Result<(), LogError> {
+    pub async fn delete(&self, topic: &str) -> Result<()> {
         let results = self.client.native().delete_topics(&[topic], &options());
         match refusal(results.await?) {
             None | Some(Code::UnknownTopicOrPartition) => Ok(()),
@@ -131,14 +145,14 @@ impl Admin {
     }
 
     /// The topic's own, which an operator may have changed.
-    pub async fn compaction_lag(&self, topic: &str) -> Result<Duration, LogError> {
+    pub async fn compaction_lag(&self, topic: &str) -> Result<Duration> {
         let settings = self.describe(topic).await?;
         let lag_ms = (settings.get("min.compaction.lag.ms")).and_then(|text| text.parse().ok());
         Ok(Duration::from_millis(lag_ms.unwrap_or(0)))
     }
 
     /// The settings made on the topic itself.
-    pub async fn describe(&self, topic: &str) -> Result<TopicConfig, LogError> {
+    pub async fn describe(&self, topic: &str) -> Result<TopicConfig> {
         let resource = ResourceSpecifier::Topic(topic);
         let results = (self.client.native()).describe_configs([&resource], &options());
         let entries = results.await?.into_iter().flatten().flat_map(|r| r.entries);
@@ -146,7 +160,7 @@ impl Admin {
         // Here too a refusal is dropped, and shows only as an empty answer.
         if entries.is_empty() {
             self.query.client.forget(topic);
-            self.query.client.learn(topic, 0).await?;
+            self.query.client.await_partition(topic, 0).await?;
             return Err(LogError::Unavailable(format!(
                 "Kafka did not show the settings of topic {topic}; \
                  check the DescribeConfigs permission"
@@ -157,8 +171,9 @@ impl Admin {
     }
 
     /// A leader that answers for its offsets also takes writes.
-    async fn wait_for_leaders(&self, topic: &str, partitions: u32) -> Result<(), LogError> {
-        let (partitions, started) = (Vec::from_iter(0..partitions), Instant::now());
+    async fn wait_for_leaders(&self, topic: &str, partitions: u32) -> Result<()> {
+        let partitions = Vec::from_iter(0..partitions);
+        let started = Instant::now();
         loop {
             match self.query.bounds(topic, &partitions).await {
                 Ok(_) => return Ok(()),

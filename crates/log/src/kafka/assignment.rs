@@ -11,7 +11,7 @@ use rdkafka::{
     Message, Offset, TopicPartitionList,
     consumer::{Consumer as _, base_consumer::PartitionQueue},
     error::{KafkaError, KafkaResult, RDKafkaErrorCode},
-    message::{BorrowedHeaders, BorrowedMessage, Headers},
+    message::{BorrowedMessage, Headers},
 };
 
 use super::{
@@ -20,16 +20,16 @@ use super::{
 };
 use crate::{
     Chunk, Header, Record,
-    readers::{Place, memory_bytes},
+    readers::{TopicPartition, memory_bytes},
 };
 
 /// Why a read stopped.
-pub enum Stop {
+pub enum StopReason {
     Enough,
     Drained,
     /// The consumer was at the partition's end when it fetched this.
     End,
-    /// The assignment is of no more use: librdkafka may have passed records.
+    /// The assignment must be dropped, since librdkafka may have skipped records.
     Failed(KafkaError),
 }
 
@@ -37,13 +37,13 @@ pub enum Stop {
 pub struct Assignment {
     consumer: Arc<Consumer>,
     pub queue: PartitionQueue<Context>,
-    pub place: Place,
+    pub place: TopicPartition,
     /// Everything before it has been read.
     pub next: i64,
 }
 
 impl Assignment {
-    pub fn new(consumer: &Arc<Consumer>, place: &Place, from: i64) -> KafkaResult<Self> {
+    pub fn new(consumer: &Arc<Consumer>, place: &TopicPartition, from: i64) -> KafkaResult<Self> {
         let queue = consumer.split_partition_queue(&place.topic, place.partition as i32);
         let queue = queue.ok_or(KafkaError::Global(RDKafkaErrorCode::UnknownPartition))?;
         let mut list = TopicPartitionList::new();
@@ -57,14 +57,21 @@ impl Assignment {
         })
     }
 
-    /// Waits up to `patience` for the first record, and only briefly for each further one.
-    pub fn read(&mut self, until: i64, enough_bytes: usize, patience: Duration) -> (Chunk, Stop) {
-        let (mut records, mut bytes, mut wait) = (Vec::new(), 0, patience);
+    /// Waits up to `max_wait` for the first record, and only briefly for each further one.
+    pub fn read(
+        &mut self,
+        until: i64,
+        enough_bytes: usize,
+        max_wait: Duration,
+    ) -> (Chunk, StopReason) {
+        let mut records = Vec::new();
+        let mut bytes = 0;
+        let mut wait = max_wait;
         let stop = loop {
             match self.queue.poll(wait) {
-                None => break Stop::Drained,
-                Some(Err(KafkaError::PartitionEOF(_))) => break Stop::End,
-                Some(Err(error)) => break Stop::Failed(error),
+                None => break StopReason::Drained,
+                Some(Err(KafkaError::PartitionEOF(_))) => break StopReason::End,
+                Some(Err(error)) => break StopReason::Failed(error),
                 Some(Ok(message)) if message.offset() < self.next => {}
                 Some(Ok(message)) => {
                     let record = record(&message);
@@ -72,9 +79,9 @@ impl Assignment {
                     bytes += memory_bytes(&record);
                     records.push(record);
                     if bytes >= enough_bytes || self.next >= until {
-                        break Stop::Enough;
+                        break StopReason::Enough;
                     }
-                    wait = patience / 100;
+                    wait = max_wait / 100;
                 }
             }
         };
@@ -83,7 +90,7 @@ impl Assignment {
     }
 
     /// Passes transaction markers, which take offsets but are never delivered. Call it only after
-    /// [`Stop::End`]: before that, a position may be left over from an earlier assignment.
+    /// [`StopReason::End`]: before that, a position may be left over from an earlier assignment.
     pub fn pass_markers(&mut self, positions: &TopicPartitionList) {
         let position = positions.find_partition(&self.place.topic, self.place.partition as i32);
         if let Some(Offset::Offset(position)) = position.map(|element| element.offset()) {
@@ -103,24 +110,25 @@ impl Drop for Assignment {
 }
 
 fn record(message: &BorrowedMessage<'_>) -> Record {
+    let headers = headers(message).filter(|header| header.key != TOPIC_HEADER);
+    let headers = headers.map(|header| Header {
+        name: Bytes::copy_from_slice(header.key.as_bytes()),
+        value: Bytes::copy_from_slice(header.value.unwrap_or_default()),
+    });
     Record {
         offset: message.offset(),
         appended_at_ms: message.timestamp().to_millis().unwrap_or(0),
         key: message.key().map(Bytes::copy_from_slice),
         value: message.payload().map(Bytes::copy_from_slice),
-        headers: message.headers().map(headers).unwrap_or_default(),
+        headers: headers.collect(),
     }
 }
 
-fn headers(headers: &BorrowedHeaders) -> Vec<Header> {
+pub fn headers<'a>(
+    message: &'a BorrowedMessage,
+) -> impl Iterator<Item = rdkafka::message::Header<'a, &'a [u8]>> {
+    let all = message.headers();
     // rdkafka panics on a name that is not UTF-8, which another producer may have written.
-    let get = |index| catch_unwind(AssertUnwindSafe(|| headers.try_get(index))).ok()?;
-    (0..headers.count())
-        .filter_map(get)
-        .filter(|header| header.key != TOPIC_HEADER)
-        .map(|header| Header {
-            name: Bytes::copy_from_slice(header.key.as_bytes()),
-            value: Bytes::copy_from_slice(header.value.unwrap_or_default()),
-        })
-        .collect()
+    let get = move |index| catch_unwind(AssertUnwindSafe(|| all?.try_get(index))).ok()?;
+    (0..all.map_or(0, Headers::count)).filter_map(get)
 }

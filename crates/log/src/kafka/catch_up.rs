@@ -1,4 +1,4 @@
-//! Reading behind the tail, one fetch at a time on a borrowed consumer.
+//! Reading behind the tail, one fetch at a time on a consumer from the pool.
 
 use std::{sync::Arc, time::Duration};
 
@@ -8,42 +8,41 @@ use rdkafka::{
 };
 
 use super::{
-    assignment::{Assignment, Stop},
+    assignment::{Assignment, StopReason},
     client::blocking,
-    loans::{Lender, Loan},
+    consumer_pool::{ConsumerPool, PooledConsumer},
     query::Query,
 };
 use crate::{
-    Chunk, LogError,
-    readers::{Fetch, Place},
+    Chunk, LogError, Result,
+    readers::{Fetch, TopicPartition},
 };
 
-/// How long a turn waits for its first record.
+/// How long a fetch waits for its first record.
 const TIMEOUT: Duration = Duration::from_secs(3);
 
-enum Turn {
+enum FetchOutcome {
     Moved(Chunk),
     /// Kafka says that the partition ends without another record.
     Nothing,
 }
 
 pub struct CatchUp {
-    pub lender: Arc<Lender>,
+    pub pool: Arc<ConsumerPool>,
     pub query: Arc<Query>,
 }
 
 impl CatchUp {
-    pub async fn fetch(&self, fetch: &Fetch) -> Result<Chunk, LogError> {
-        let Place { topic, partition } = &fetch.place;
+    pub async fn fetch(&self, fetch: &Fetch) -> Result<Chunk> {
+        let TopicPartition { topic, partition } = &fetch.place;
         let mut end_confirmed = false;
         loop {
-            let error = match self.take_turn(fetch).await? {
-                Ok(Turn::Moved(chunk)) => return Ok(chunk),
-                Ok(Turn::Nothing) if end_confirmed => {
-                    let (records, next) = (Vec::new(), fetch.until);
-                    return Ok(Chunk { records, next });
+            let error = match self.fetch_once(fetch).await? {
+                Ok(FetchOutcome::Moved(chunk)) => return Ok(chunk),
+                Ok(FetchOutcome::Nothing) if end_confirmed => {
+                    return Ok(Chunk::gap_until(fetch.until));
                 }
-                Ok(Turn::Nothing) => None,
+                Ok(FetchOutcome::Nothing) => None,
                 Err(error) => Some(error),
             };
             let bounds = self.query.bounds(topic, &[*partition]).await?[0];
@@ -57,45 +56,44 @@ impl CatchUp {
                 let reason = format!("partition {partition} of {topic} has become shorter");
                 return Err(LogError::Unavailable(reason));
             }
-            // A new leader shows an early end to fetches for a moment, but not to this question.
+            // A new leader shows an early end to fetches for a moment, but not to this query.
             // So a gap is believed only if it is still there afterwards.
             end_confirmed = true;
         }
     }
 
-    async fn take_turn(&self, fetch: &Fetch) -> Result<KafkaResult<Turn>, LogError> {
-        let mut loan = self.lender.lend(&fetch.place, fetch.from).await?;
-        (loan
-            .client()
-            .learn(&fetch.place.topic, fetch.place.partition))
-        .await?;
+    async fn fetch_once(&self, fetch: &Fetch) -> Result<KafkaResult<FetchOutcome>> {
+        let mut pooled = self.pool.acquire(&fetch.place, fetch.from).await?;
+        let TopicPartition { topic, partition } = &fetch.place;
+        pooled.client().await_partition(topic, *partition).await?;
         let fetch = fetch.clone();
-        blocking(move || read(&mut loan, &fetch)).await
+        blocking(move || read(&mut pooled, &fetch)).await
     }
 }
 
-fn read(loan: &mut Loan, fetch: &Fetch) -> KafkaResult<Turn> {
-    let client = loan.client();
+fn read(pooled: &mut PooledConsumer, fetch: &Fetch) -> KafkaResult<FetchOutcome> {
+    let client = pooled.client();
     let consumer = client.native();
-    let resumed = (loan.assignment.take()).filter(|assignment| assignment.next == fetch.from);
+    let resumed = (pooled.assignment.take()).filter(|assignment| assignment.next == fetch.from);
     let is_fresh = resumed.is_none();
     let mut assignment = match resumed {
         Some(assignment) => assignment,
         None => Assignment::new(consumer, &fetch.place, fetch.from)?,
     };
     let (mut chunk, stop) = assignment.read(fetch.until, fetch.enough_bytes, TIMEOUT);
-    if matches!(stop, Stop::End) {
+    if matches!(stop, StopReason::End) {
         assignment.pass_markers(&consumer.position()?);
         chunk.next = assignment.next;
     }
-    let goes_on = matches!(stop, Stop::Enough | Stop::Drained) && chunk.next < fetch.until;
-    loan.assignment = (goes_on && loan.may_keep()).then_some(assignment);
+    let goes_on =
+        matches!(stop, StopReason::Enough | StopReason::Drained) && chunk.next < fetch.until;
+    pooled.assignment = (goes_on && pooled.may_keep()).then_some(assignment);
     match stop {
-        _ if chunk.next > fetch.from => Ok(Turn::Moved(chunk)),
-        Stop::End if is_fresh => Ok(Turn::Nothing),
+        _ if chunk.next > fetch.from => Ok(FetchOutcome::Moved(chunk)),
+        StopReason::End if is_fresh => Ok(FetchOutcome::Nothing),
         // That end was prefetched, and the partition may have grown since.
-        Stop::End => read(loan, fetch),
-        Stop::Failed(error) => {
+        StopReason::End => read(pooled, fetch),
+        StopReason::Failed(error) => {
             client.forget(&fetch.place.topic);
             Err(error)
         }
@@ -106,7 +104,8 @@ fn read(loan: &mut Loan, fetch: &Fetch) -> KafkaResult<Turn> {
 fn explain(error: KafkaError, fetch: &Fetch) -> LogError {
     match error.rdkafka_error_code() {
         Some(code @ (Code::BadMessage | Code::BadCompression | Code::InvalidMessage)) => {
-            let (Place { topic, partition }, from) = (&fetch.place, fetch.from);
+            let TopicPartition { topic, partition } = &fetch.place;
+            let from = fetch.from;
             LogError::Damaged(format!(
                 "offset {from} in partition {partition} of {topic}: {code}"
             ))

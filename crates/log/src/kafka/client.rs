@@ -22,12 +22,12 @@ use rioni_metrics::kafka::Reporter;
 use tokio::time::Instant;
 
 use super::config::{Config, Role};
-use crate::{LogError, readers::closed};
+use crate::{LogError, Result, readers::closed};
 
 /// For one request to a broker.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
-/// For one question, with its retries and its wait for a turn.
-pub const QUESTION_TIMEOUT: Duration = Duration::from_secs(10);
+/// For one query, with its retries and its wait for a permit.
+pub const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
 pub const RETRY_PAUSE: Duration = Duration::from_millis(50);
 /// How long a broker may take to hear of a topic that another one already serves.
 const PROPAGATION_TIME: Duration = Duration::from_secs(1);
@@ -135,12 +135,12 @@ pub struct Client<T: Send + Sync + 'static> {
     native: Option<Arc<T>>,
     /// The partition counts that this client has seen. Each client has its own metadata.
     seen: Mutex<HashMap<String, u32>>,
-    /// Lets many who miss the same topic ask only once.
+    /// Makes callers that miss the same topic share one request.
     refreshing: tokio::sync::Mutex<()>,
 }
 
 impl<T: Send + Sync + 'static> Client<T> {
-    pub async fn create(config: &Arc<Config>, role: Role) -> Result<Arc<Self>, LogError>
+    pub async fn create(config: &Arc<Config>, role: Role) -> Result<Arc<Self>>
     where
         T: FromClientConfigAndContext<Context>,
     {
@@ -175,12 +175,12 @@ impl<T: Send + Sync + 'static> Client<T> {
     pub async fn call<R: Send + 'static>(
         &self,
         call: impl FnOnce(&T) -> R + Send + 'static,
-    ) -> Result<R, LogError> {
+    ) -> Result<R> {
         let native = Arc::clone(self.native());
         blocking(move || call(&native)).await
     }
 
-    /// Makes the next [`Self::learn`] ask Kafka.
+    /// Makes the next [`Self::await_partition`] ask Kafka.
     pub fn forget(&self, topic: &str) {
         self.seen.lock().remove(topic);
     }
@@ -188,7 +188,7 @@ impl<T: Send + Sync + 'static> Client<T> {
 
 impl<T: HasMetadata + Send + Sync + 'static> Client<T> {
     /// Makes sure that this client knows the partition, which another node may just have made.
-    pub async fn learn(&self, topic: &str, partition: u32) -> Result<(), LogError> {
+    pub async fn await_partition(&self, topic: &str, partition: u32) -> Result<()> {
         if self.knows(topic, partition) {
             return Ok(());
         }
@@ -212,7 +212,7 @@ impl<T: HasMetadata + Send + Sync + 'static> Client<T> {
         (self.seen.lock().get(topic)).is_some_and(|&count| partition < count)
     }
 
-    async fn refresh(&self, topic: &str, partition: u32) -> Result<(), LogError> {
+    async fn refresh(&self, topic: &str, partition: u32) -> Result<()> {
         let _alone = self.refreshing.lock().await;
         if self.knows(topic, partition) {
             return Ok(());
@@ -229,10 +229,14 @@ impl<T: HasMetadata + Send + Sync + 'static> Client<T> {
 
 impl<T: Send + Sync + 'static> Drop for Client<T> {
     fn drop(&mut self) {
-        let native = self.native.take();
-        // If no thread can be had, the closure is dropped here, which merely blocks.
-        let _ = std::thread::Builder::new().spawn(move || drop(native));
+        drop_off_thread(self.native.take());
     }
+}
+
+/// For a value whose drop blocks. If no thread can be had, it is dropped here.
+pub fn drop_off_thread(value: impl Send + 'static) {
+    let thread = std::thread::Builder::new().name("kafka-close".to_owned());
+    let _ = thread.spawn(move || drop(value));
 }
 
 /// Zero for a topic that does not exist.
@@ -247,17 +251,13 @@ pub fn partition_count(metadata: &Metadata) -> KafkaResult<u32> {
     }
 }
 
-pub async fn blocking<R: Send + 'static>(
-    call: impl FnOnce() -> R + Send + 'static,
-) -> Result<R, LogError> {
+pub async fn blocking<R: Send + 'static>(call: impl FnOnce() -> R + Send + 'static) -> Result<R> {
     (tokio::task::spawn_blocking(call).await).map_err(|_| closed())
 }
 
-pub async fn in_time<R>(
-    question: impl Future<Output = Result<R, LogError>>,
-) -> Result<R, LogError> {
+pub async fn in_time<R>(request: impl Future<Output = Result<R>>) -> Result<R> {
     let late = |_| LogError::Unavailable("Kafka did not answer in time".to_owned());
-    (tokio::time::timeout(QUESTION_TIMEOUT, question).await).map_err(late)?
+    (tokio::time::timeout(QUERY_TIMEOUT, request).await).map_err(late)?
 }
 
 /// Handles a consumer's pending reports, which would otherwise pile up. It blocks briefly.
@@ -283,8 +283,10 @@ mod tests {
 
     #[test]
     fn a_lasting_error_is_told_now_and_then_and_hides_no_other() {
-        let (throttle, start) = (Throttle::default(), Instant::now());
-        let (down, soon) = (Some(BrokerTransportFailure), start + WARNING_PAUSE / 2);
+        let throttle = Throttle::default();
+        let start = Instant::now();
+        let down = Some(BrokerTransportFailure);
+        let soon = start + WARNING_PAUSE / 2;
         assert!(throttle.admits(down, start));
         assert!(!throttle.admits(down, soon));
         assert!(throttle.admits(Some(Authentication), soon));

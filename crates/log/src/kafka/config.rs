@@ -3,7 +3,7 @@
 use rdkafka::{ClientConfig, config::RDKafkaLogLevel, error::KafkaError, types::RDKafkaConfRes};
 use rioni_metrics::kafka::Reporter;
 
-use crate::{KafkaSettings, LogError, LogSettings, settings::millis};
+use crate::{KafkaSettings, LogError, LogSettings, Result, settings::millis};
 
 type Options<'a> = &'a [(&'a str, &'a str)];
 
@@ -26,7 +26,7 @@ const FIXED_FOR_CONSUMERS: Options = &[
     ("enable.auto.offset.store", "false"),
     ("enable.partition.eof", "true"),
 ];
-/// Never the operator's, and why.
+/// What an operator may not set, and why.
 const RESERVED: Options = &[
     ("bootstrap.servers", "it follows from --kafka-brokers"),
     ("message.max.bytes", "it follows from the event size limit"),
@@ -110,7 +110,7 @@ pub struct Config {
 }
 
 impl Config {
-    pub fn new(kafka: &KafkaSettings, settings: &LogSettings) -> Result<Self, LogError> {
+    pub fn new(kafka: &KafkaSettings, settings: &LogSettings) -> Result<Self> {
         for (name, value) in &kafka.options {
             check_option(name, value).map_err(|reason| {
                 LogError::Unavailable(format!("the Kafka option {name:?} {reason}"))
@@ -143,35 +143,31 @@ impl Config {
             Role::Producer | Role::Transactional(_) => (DEFAULTS_FOR_PRODUCER, FIXED_FOR_PRODUCER),
             _ => (DEFAULTS_FOR_CONSUMERS, FIXED_FOR_CONSUMERS),
         };
-        for (name, value) in DEFAULTS_FOR_ALL.iter().chain(defaults) {
-            config.set(*name, *value);
-        }
+        set_all(&mut config, DEFAULTS_FOR_ALL);
+        set_all(&mut config, defaults);
         if self.trusts_system {
             // The built-in OpenSSL would look only in /usr/local/ssl, where no system has them.
             config.set("ssl.ca.location", "probe");
         }
         // A partition that joins a consumer waits for the fetch in flight.
         match role {
-            Role::Tail => config.set("fetch.wait.max.ms", "50"),
-            Role::CatchUp => config.set("fetch.wait.max.ms", "5"),
-            Role::Group(_) => (DEFAULTS_FOR_GROUPS.iter())
-                .fold(&mut config, |config, (name, value)| {
-                    config.set(*name, *value)
-                }),
-            _ => &mut config,
-        };
+            Role::Tail => set_all(&mut config, &[("fetch.wait.max.ms", "50")]),
+            Role::CatchUp => set_all(&mut config, &[("fetch.wait.max.ms", "5")]),
+            Role::Group(_) => set_all(&mut config, DEFAULTS_FOR_GROUPS),
+            _ => {}
+        }
         for (name, value) in &self.options {
             config.set(name, value);
         }
-        for (name, value) in FIXED_FOR_ALL.iter().chain(fixed) {
-            config.set(*name, *value);
-        }
+        set_all(&mut config, FIXED_FOR_ALL);
+        set_all(&mut config, fixed);
         config.set("bootstrap.servers", &self.brokers);
         config.set("message.max.bytes", self.max_message_bytes.to_string());
         config.set_log_level(match config.get("debug") {
             Some(_) => RDKafkaLogLevel::Debug,
             None => RDKafkaLogLevel::Warning,
         });
+        let in_transaction_ms = self.write_timeout_ms.min(TRANSACTION_TIMEOUT_MS);
         match role {
             Role::Producer => {
                 if self.is_gapless {
@@ -186,12 +182,7 @@ impl Config {
             Role::Transactional(id) => (config.remove("socket.timeout.ms"))
                 .set("transactional.id", id)
                 .set("transaction.timeout.ms", TRANSACTION_TIMEOUT_MS.to_string())
-                .set(
-                    "message.timeout.ms",
-                    self.write_timeout_ms
-                        .min(TRANSACTION_TIMEOUT_MS)
-                        .to_string(),
-                ),
+                .set("message.timeout.ms", in_transaction_ms.to_string()),
             // Acknowledged records may lie past another writer's open transaction.
             Role::Query => (config.remove("group.id")).set("isolation.level", "read_uncommitted"),
             Role::ReadableQuery => config.remove("group.id"),
@@ -243,6 +234,12 @@ fn names_authorities(options: &[(String, String)], has_variable: fn(&str) -> boo
             .any(has_variable)
 }
 
+fn set_all(config: &mut ClientConfig, options: Options) {
+    for (name, value) in options {
+        config.set(*name, *value);
+    }
+}
+
 fn canonical(name: &str) -> &str {
     // librdkafka takes a topic's settings with this prefix too.
     let name = match name.strip_prefix("topic.") {
@@ -257,27 +254,37 @@ fn find<'a>(options: Options<'a>, name: &str) -> Option<&'a str> {
     found.map(|(_, value)| *value)
 }
 
-/// The error goes on from "the option".
-pub fn check_option(name: &str, value: &str) -> Result<(), String> {
+/// Its text goes on from "the option".
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum KafkaOptionError {
+    #[error("cannot be set: {0}")]
+    Reserved(&'static str),
+    #[error("cannot be changed: Rioni's guarantees rest on {0}={1}")]
+    Fixed(String, &'static str),
+    #[error("is not a setting of librdkafka")]
+    Unknown,
+    #[error("has a value that this build of librdkafka does not take")]
+    BadValue,
+}
+
+pub fn check_option(name: &str, value: &str) -> Result<(), KafkaOptionError> {
     let name = canonical(name);
     if let Some(reason) = find(RESERVED, name) {
-        return Err(format!("cannot be set: {reason}"));
+        return Err(KafkaOptionError::Reserved(reason));
     }
     let fixed = [FIXED_FOR_ALL, FIXED_FOR_PRODUCER, FIXED_FOR_CONSUMERS];
     if let Some(fixed) = fixed.into_iter().find_map(|options| find(options, name))
         && fixed != value
     {
-        return Err(format!(
-            "cannot be changed: Rioni's guarantees rest on {name}={fixed}"
-        ));
+        return Err(KafkaOptionError::Fixed(name.to_owned(), fixed));
     }
     // librdkafka's own message would quote the value.
     match ClientConfig::new().set(name, value).create_native_config() {
         Ok(_) => Ok(()),
         Err(KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, ..)) => {
-            Err("is not a setting of librdkafka".to_owned())
+            Err(KafkaOptionError::Unknown)
         }
-        Err(_) => Err("has a value that this build of librdkafka does not take".to_owned()),
+        Err(_) => Err(KafkaOptionError::BadValue),
     }
 }
 
@@ -322,7 +329,7 @@ mod tests {
             ("no.such.thing", "1", "is not a setting"),
             ("linger.ms", "soon", "has a value"),
         ] {
-            let reason = check_option(name, value).unwrap_err();
+            let reason = check_option(name, value).unwrap_err().to_string();
             assert!(reason.starts_with(verdict), "{name}: {reason}");
         }
         for (name, value) in [

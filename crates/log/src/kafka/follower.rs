@@ -9,21 +9,21 @@ use std::{
 use rdkafka::consumer::Consumer as _;
 
 use super::{
-    assignment::{Assignment, Stop},
+    assignment::{Assignment, StopReason},
     client::{Client, Consumer, drain_reports},
 };
 use crate::{
-    Chunk, LogError,
-    readers::{Place, Tail, Tails},
+    Chunk, LogError, Result,
+    readers::{Tail, Tails, TopicPartition},
 };
 
-/// How much one partition gets before the next has its turn.
-const TURN_BYTES: usize = 256 << 10;
-const CHORE_INTERVAL: Duration = Duration::from_millis(250);
+/// How much one partition gets before the next one is read.
+const READ_BYTES: usize = 256 << 10;
+const HOUSEKEEPING_INTERVAL: Duration = Duration::from_millis(250);
 
 enum Command {
     Follow(Arc<Tail>, i64),
-    Read(Place),
+    Read(TopicPartition),
     Stop,
 }
 
@@ -36,7 +36,7 @@ pub struct Follower {
 }
 
 impl Follower {
-    pub fn start(client: Arc<Client<Consumer>>, tails: Arc<Tails>) -> Result<Self, LogError> {
+    pub fn start(client: Arc<Client<Consumer>>, tails: Arc<Tails>) -> Result<Self> {
         let (commands, inbox) = mpsc::channel();
         let follower = Self {
             client,
@@ -56,8 +56,8 @@ impl Follower {
     }
 
     pub async fn follow(self, tail: Arc<Tail>, from: i64) {
-        let Place { topic, partition } = &tail.place;
-        match self.client.learn(topic, *partition).await {
+        let TopicPartition { topic, partition } = &tail.place;
+        match self.client.await_partition(topic, *partition).await {
             Ok(()) => _ = self.commands.send(Command::Follow(tail, from)),
             Err(_) => self.tails.restart(tail),
         }
@@ -70,26 +70,26 @@ impl Follower {
 
 struct Worker {
     follower: Follower,
-    followed: HashMap<Place, (Arc<Tail>, Assignment)>,
-    /// Those that reached their end since the last chores.
-    at_end: HashSet<Place>,
-    /// Restarted with the next chores, so that a lasting error does not spin.
+    followed: HashMap<TopicPartition, (Arc<Tail>, Assignment)>,
+    /// Those that reached their end since the last housekeeping.
+    at_end: HashSet<TopicPartition>,
+    /// Restarted with the next housekeeping, so that a lasting error does not spin.
     lost: Vec<Arc<Tail>>,
 }
 
 impl Worker {
     fn run(mut self, inbox: &mpsc::Receiver<Command>) {
-        let mut last_chores = Instant::now();
+        let mut last_done = Instant::now();
         loop {
-            match inbox.recv_timeout(CHORE_INTERVAL.saturating_sub(last_chores.elapsed())) {
+            match inbox.recv_timeout(HOUSEKEEPING_INTERVAL.saturating_sub(last_done.elapsed())) {
                 Ok(Command::Follow(tail, from)) => self.follow(tail, from),
                 Ok(Command::Read(place)) => self.read(place),
                 Ok(Command::Stop) => return,
                 Err(_) => {}
             }
-            if last_chores.elapsed() >= CHORE_INTERVAL {
-                self.do_chores();
-                last_chores = Instant::now();
+            if last_done.elapsed() >= HOUSEKEEPING_INTERVAL {
+                self.do_housekeeping();
+                last_done = Instant::now();
             }
         }
     }
@@ -103,7 +103,8 @@ impl Worker {
         self.at_end.remove(&place);
         match Assignment::new(self.follower.client.native(), &place, from) {
             Ok(mut assignment) => {
-                let (commands, ready) = (self.follower.commands.clone(), place.clone());
+                let commands = self.follower.commands.clone();
+                let ready = place.clone();
                 let wake = move || _ = commands.send(Command::Read(ready.clone()));
                 assignment.queue.set_nonempty_callback(wake);
                 self.followed.insert(place.clone(), (tail, assignment));
@@ -114,43 +115,43 @@ impl Worker {
         }
     }
 
-    fn read(&mut self, place: Place) {
+    fn read(&mut self, place: TopicPartition) {
         let Some((tail, assignment)) = self.followed.get_mut(&place) else {
             return;
         };
         let from = assignment.next;
-        let (chunk, stop) = assignment.read(i64::MAX, TURN_BYTES, Duration::ZERO);
+        let (chunk, stop) = assignment.read(i64::MAX, READ_BYTES, Duration::ZERO);
         if chunk.next > from {
             tail.feed(from, chunk);
         }
         match stop {
-            Stop::Drained => return,
-            Stop::Failed(error) => {
+            StopReason::Drained => return,
+            StopReason::Failed(error) => {
                 let tail = Arc::clone(tail);
                 return self.lose(tail, &error);
             }
-            Stop::End => _ = self.at_end.insert(place.clone()),
-            Stop::Enough => {}
+            StopReason::End => _ = self.at_end.insert(place.clone()),
+            StopReason::Enough => {}
         }
         let _ = self.follower.commands.send(Command::Read(place));
     }
 
     fn lose(&mut self, tail: Arc<Tail>, error: &dyn std::error::Error) {
-        let Place { topic, partition } = &tail.place;
+        let TopicPartition { topic, partition } = &tail.place;
         tracing::warn!(topic = &**topic, partition, %error, "lost a partition's tail");
         self.follower.client.forget(topic);
         self.followed.remove(&tail.place);
         self.lost.push(tail);
     }
 
-    fn do_chores(&mut self) {
+    fn do_housekeeping(&mut self) {
         let consumer = self.follower.client.native();
         drain_reports(consumer);
         self.followed.retain(|_, (tail, _)| !tail.is_ended());
         for tail in self.lost.drain(..) {
             self.follower.tails.restart(tail);
         }
-        // Positions come only for all partitions at once, which is too dear for every fetch.
+        // Positions come only for all partitions at once, which is too costly for every fetch.
         if !self.at_end.is_empty()
             && let Ok(positions) = consumer.position()
         {
@@ -161,8 +162,7 @@ impl Worker {
                 let from = assignment.next;
                 assignment.pass_markers(&positions);
                 if assignment.next > from {
-                    let (records, next) = (Vec::new(), assignment.next);
-                    tail.feed(from, Chunk { records, next });
+                    tail.feed(from, Chunk::gap_until(assignment.next));
                 }
             }
         }

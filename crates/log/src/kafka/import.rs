@@ -13,7 +13,7 @@ use super::{
     producers::Producer,
     topic_config, writer,
 };
-use crate::{KafkaSettings, Log, LogError, LogSettings, NewRecord, Record, TopicPolicy};
+use crate::{KafkaSettings, Log, LogError, LogSettings, NewRecord, Record, Result, TopicPolicy};
 
 pub struct KafkaImport {
     log: KafkaLog,
@@ -21,7 +21,7 @@ pub struct KafkaImport {
 }
 
 impl KafkaImport {
-    pub async fn open(kafka: KafkaSettings, settings: LogSettings) -> Result<Self, LogError> {
+    pub async fn open(kafka: KafkaSettings, settings: LogSettings) -> Result<Self> {
         let config = Arc::new(Config::new(&kafka, &settings)?);
         Ok(Self {
             log: connect(kafka, settings).await?,
@@ -33,7 +33,7 @@ impl KafkaImport {
         &self.log
     }
 
-    pub async fn topics(&self) -> Result<HashSet<String>, LogError> {
+    pub async fn topics(&self) -> Result<HashSet<String>> {
         let client = Arc::clone(&self.log.admin.client);
         off_thread(move || {
             let all = (client.native().inner()).fetch_metadata(None, REQUEST_TIMEOUT)?;
@@ -43,7 +43,7 @@ impl KafkaImport {
     }
 
     /// Returns once Kafka no longer lists them, so that their names can be used again.
-    pub async fn remove(&self, topics: &[String]) -> Result<(), LogError> {
+    pub async fn remove(&self, topics: &[String]) -> Result<()> {
         for topic in topics {
             self.log.delete_topic(topic).await?;
         }
@@ -53,8 +53,8 @@ impl KafkaImport {
             match topics.iter().find(|topic| listed.contains(*topic)) {
                 None => return Ok(()),
                 Some(topic) if started.elapsed() > REQUEST_TIMEOUT => {
-                    let fault = format!("Kafka has not deleted topic {topic}");
-                    return Err(LogError::Unavailable(fault));
+                    let reason = format!("Kafka has not deleted topic {topic}");
+                    return Err(LogError::Unavailable(reason));
                 }
                 Some(_) => sleep(RETRY_PAUSE).await,
             }
@@ -62,21 +62,19 @@ impl KafkaImport {
     }
 
     /// The topic keeps every record, and takes the writer's times, until it is given its policy.
-    pub async fn create(&self, topic: &str, partitions: u32) -> Result<(), LogError> {
-        let (admin, retention, compact) = (&self.log.admin, None, false);
-        let keep_all = TopicPolicy { retention, compact };
+    pub async fn create(&self, topic: &str, partitions: u32) -> Result<()> {
+        let admin = &self.log.admin;
+        let keep_all = TopicPolicy {
+            retention: None,
+            compact: false,
+        };
         let mut config = topic_config::apply(Default::default(), keep_all, &admin.settings);
         config.insert("message.timestamp.type".into(), "CreateTime".into());
         admin.create_with(topic, partitions, config).await
     }
 
-    pub async fn append(
-        &self,
-        topic: &str,
-        partition: u32,
-        records: Vec<Record>,
-    ) -> Result<(), LogError> {
-        self.producer.learn(topic, partition).await?;
+    pub async fn append(&self, topic: &str, partition: u32, records: Vec<Record>) -> Result<()> {
+        self.producer.await_partition(topic, partition).await?;
         let mut reports = Vec::with_capacity(records.len());
         for record in records {
             let time = Some(record.appended_at_ms);

@@ -15,15 +15,14 @@ use rioni_model::replica::{Blob, Record};
 use super::{
     admin::Admin,
     client::{
-        Client, Consumer, HasMetadata, QUESTION_TIMEOUT, REQUEST_TIMEOUT, RETRY_PAUSE,
-        partition_count,
+        Client, Consumer, HasMetadata, QUERY_TIMEOUT, REQUEST_TIMEOUT, RETRY_PAUSE, partition_count,
     },
     config::{Config, Role},
     producers::Producers,
     query::Query,
     topic_config::TopicConfig,
 };
-use crate::{Bounds, KafkaSettings, LogError, LogSettings, Shortfall};
+use crate::{Bounds, KafkaSettings, LogError, LogSettings, Result, Shortfall};
 
 /// The brokers' own limits are usually far lower, and they say so.
 const MAX_VALUE_BYTES: usize = 16 << 20;
@@ -62,34 +61,25 @@ impl Appended {
 }
 
 impl PlainTopic {
-    pub async fn open(kafka: &KafkaSettings, name: &str) -> Result<Self, LogError> {
+    pub async fn open(kafka: &KafkaSettings, name: &str) -> Result<Self> {
         let settings = LogSettings {
             max_event_bytes: MAX_VALUE_BYTES,
             ..LogSettings::default()
         };
         let config = Arc::new(Config::new(kafka, &settings)?.gapless());
-        let (query, brokers) = Query::connect(&config, kafka).await?;
-        let client = Client::create(&config, Role::Admin).await?;
         Ok(Self {
             name: name.to_owned(),
-            admin: Admin {
-                client,
-                query,
-                kafka: kafka.clone(),
-                settings,
-                brokers: brokers.into(),
-            },
+            admin: Admin::connect(&config, kafka.clone(), settings).await?,
             config,
             producers: Default::default(),
             appended: Default::default(),
         })
     }
 
-    /// The same through any broker.
-    pub async fn identity(&self) -> Result<String, LogError> {
+    /// The cluster's id and the topic's name, which are the same through any broker.
+    pub async fn identity(&self) -> Result<String> {
         let ask = self
-            .admin
-            .query
+            .query()
             .client
             .call(|consumer| consumer.client().fetch_cluster_id(REQUEST_TIMEOUT));
         let unknown = || LogError::Unavailable("Kafka did not give its cluster's id".to_owned());
@@ -97,70 +87,63 @@ impl PlainTopic {
     }
 
     /// `None` if the topic does not exist.
-    pub async fn partitions(&self) -> Result<Option<u32>, LogError> {
+    pub async fn partitions(&self) -> Result<Option<u32>> {
         let name = self.name.clone();
         let count = self
-            .admin
-            .query
+            .query()
             .client
             .call(move |consumer| partition_count(&consumer.metadata(&name)?));
         Ok(Some(count.await??).filter(|count| *count > 0))
     }
 
     /// The topic's own settings for what it keeps.
-    pub async fn policy(&self) -> Result<TopicConfig, LogError> {
+    pub async fn policy(&self) -> Result<TopicConfig> {
         let mut settings = self.admin.describe(&self.name).await?;
         settings.retain(|name, _| COPIED_SETTINGS.contains(&name.as_str()));
         Ok(settings)
     }
 
     /// The topic takes the writer's timestamps.
-    pub async fn create(&self, partitions: u32, mut policy: TopicConfig) -> Result<(), LogError> {
+    pub async fn create(&self, partitions: u32, mut policy: TopicConfig) -> Result<()> {
         policy.insert("message.timestamp.type".into(), "CreateTime".into());
         self.admin.create_with(&self.name, partitions, policy).await
     }
 
-    pub async fn grow(&self, partitions: u32) -> Result<(), LogError> {
+    pub async fn grow(&self, partitions: u32) -> Result<()> {
         self.admin.grow(&self.name, partitions).await
     }
 
     /// Of every partition.
-    pub async fn bounds(&self) -> Result<Vec<Bounds>, LogError> {
+    pub async fn bounds(&self) -> Result<Vec<Bounds>> {
         let count = self.partitions().await?;
         let count = count.ok_or_else(|| LogError::NoSuchTopic(self.name.clone()))?;
-        self.admin
-            .query
+        self.query()
             .bounds(&self.name, &Vec::from_iter(0..count))
             .await
     }
 
     /// False if the topic has been made again or truncated since this writer appended to it.
-    pub async fn has_all_appended(&self) -> Result<bool, LogError> {
-        let Appended {
-            last_offsets,
-            has_gone_back,
-        } = self.appended.lock().clone();
-        if has_gone_back || last_offsets.is_empty() {
-            return Ok(!has_gone_back);
+    pub async fn has_all_appended(&self) -> Result<bool> {
+        let appended = self.appended.lock().clone();
+        if appended.has_gone_back || appended.last_offsets.is_empty() {
+            return Ok(!appended.has_gone_back);
         }
         let bounds = self.bounds().await?;
-        Ok(last_offsets.into_iter().all(|(partition, last)| {
-            bounds
-                .get(partition as usize)
-                .is_some_and(|bounds| last < bounds.end)
-        }))
+        let end = |partition: u32| bounds.get(partition as usize).map(|bounds| bounds.end);
+        let mut lasts = appended.last_offsets.into_iter();
+        Ok(lasts.all(|(partition, last)| Some(last) < end(partition)))
     }
 
     /// `None` if no record has that offset, or the caller may not read the topic.
-    pub async fn record_at(&self, partition: u32, offset: i64) -> Result<Option<Record>, LogError> {
+    pub async fn record_at(&self, partition: u32, offset: i64) -> Result<Option<Record>> {
         let mut start = TopicPartitionList::new();
         start.add_partition_offset(&self.name, partition as i32, Offset::Offset(offset))?;
         // A client of its own, which remembers nothing of an earlier topic of this name.
         let client = Client::<Consumer>::create(&self.config, Role::CatchUp).await?;
-        let read = move |consumer: &Consumer| -> Result<Option<Record>, LogError> {
+        let read = move |consumer: &Consumer| -> Result<Option<Record>> {
             consumer.assign(&start)?;
             let started = Instant::now();
-            while started.elapsed() < QUESTION_TIMEOUT {
+            while started.elapsed() < QUERY_TIMEOUT {
                 match consumer.poll(RETRY_PAUSE) {
                     Some(Ok(message)) => return Ok(Some(super::group::record(&message))),
                     Some(Err(error)) if leaves_nothing_to_read(&error) => return Ok(None),
@@ -175,31 +158,19 @@ impl PlainTopic {
         Ok(first.filter(|record| record.offset.offset == offset))
     }
 
-    pub(super) async fn offset_at(&self, partition: u32, time_ms: i64) -> Result<i64, LogError> {
-        self.admin
-            .query
-            .offset_at(&self.name, partition, time_ms)
-            .await
+    pub(super) async fn offset_at(&self, partition: u32, time_ms: i64) -> Result<i64> {
+        self.query().offset_at(&self.name, partition, time_ms).await
     }
 
     pub async fn append(&self, partition: u32, records: &[Record]) -> Result<(), Shortfall> {
         let start = || Producers::new(Arc::clone(&self.config));
-        let producer = self
-            .producers
-            .get_or_try_init(start)
-            .await?
-            .for_topic(&self.name)
-            .await?;
-        producer.learn(&self.name, partition).await?;
+        let producers = self.producers.get_or_try_init(start).await?;
+        let producer = producers.for_topic(&self.name).await?;
+        producer.await_partition(&self.name, partition).await?;
         let mut reports = Vec::with_capacity(records.len());
-        for (index, record) in records
-            .iter()
-            .enumerate()
-            .filter(|(_, record)| !record.omitted)
-        {
-            let report = producer
-                .native()
-                .send_result(self.message(partition, record));
+        for (index, record) in records.iter().enumerate().filter(|(_, it)| !it.omitted) {
+            let message = self.message(partition, record);
+            let report = producer.native().send_result(message);
             let is_queued = report.is_ok();
             reports.push((index, report.map_err(|(error, _)| error)));
             if !is_queued {
@@ -209,26 +180,29 @@ impl PlainTopic {
         let mut shortfall = None;
         // All are awaited, so that none is still on its way when the caller tries again.
         for (stored, report) in reports {
-            let error = match report {
+            let delivery = match report {
                 Ok(report) => match report.await {
-                    Ok(Ok(delivery)) => {
-                        self.appended.lock().note(partition, delivery.offset);
-                        None
-                    }
-                    Ok(Err((error, _))) => Some(error),
-                    Err(_) => Some(KafkaError::Canceled),
+                    Ok(delivery) => delivery.map_err(|(error, _)| error),
+                    Err(_) => Err(KafkaError::Canceled),
                 },
-                Err(error) => Some(error),
+                Err(error) => Err(error),
             };
-            if let Some(error) = error {
-                shortfall.get_or_insert_with(|| Shortfall {
-                    stored,
-                    is_refusal: is_refusal(&error),
-                    cause: error.to_string(),
-                });
+            match delivery {
+                Ok(delivery) => self.appended.lock().note(partition, delivery.offset),
+                Err(error) => {
+                    shortfall.get_or_insert_with(|| Shortfall {
+                        stored,
+                        is_refusal: is_refusal(&error),
+                        cause: error.to_string(),
+                    });
+                }
             }
         }
         shortfall.map_or(Ok(()), Err)
+    }
+
+    fn query(&self) -> &Query {
+        &self.admin.query
     }
 
     fn message<'a>(&'a self, partition: u32, record: &'a Record) -> FutureRecord<'a, [u8], [u8]> {
@@ -251,7 +225,7 @@ impl PlainTopic {
     }
 }
 
-/// Whether a record is at fault. A broker blames its whole batch.
+/// Whether a record was the cause. A broker then refuses its whole batch.
 fn is_refusal(error: &KafkaError) -> bool {
     matches!(
         error.rdkafka_error_code(),

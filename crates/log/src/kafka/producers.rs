@@ -10,7 +10,7 @@ use super::{
     client::{Client, Context},
     config::{Config, Role},
 };
-use crate::LogError;
+use crate::Result;
 
 const TOPICS_PER_PRODUCER: usize = 128;
 /// Each has a thread and a connection for every broker. Past this, they take more topics.
@@ -20,26 +20,26 @@ pub type Producer = Client<FutureProducer<Context>>;
 
 pub struct Producers {
     config: Arc<Config>,
-    seating: parking_lot::Mutex<Seating>,
+    topics: parking_lot::Mutex<TopicSlots>,
     /// Each starts on first use.
     slots: Vec<Mutex<Option<Arc<Producer>>>>,
 }
 
 /// A topic keeps its producer, which keeps its records in order.
 #[derive(Default)]
-struct Seating {
+struct TopicSlots {
     slots: HashMap<String, usize>,
     /// Deleted topics count too, since librdkafka keeps them in its list.
-    ever_seated: usize,
+    ever_assigned: usize,
 }
 
-impl Seating {
+impl TopicSlots {
     fn slot_of(&mut self, topic: &str) -> usize {
         if let Some(&slot) = self.slots.get(topic) {
             return slot;
         }
-        let slot = self.ever_seated / TOPICS_PER_PRODUCER % MAX_PRODUCERS;
-        self.ever_seated += 1;
+        let slot = self.ever_assigned / TOPICS_PER_PRODUCER % MAX_PRODUCERS;
+        self.ever_assigned += 1;
         self.slots.insert(topic.to_owned(), slot);
         slot
     }
@@ -47,19 +47,19 @@ impl Seating {
 
 impl Producers {
     /// Starts the first at once, so that a wrong setting stops the node's start.
-    pub async fn new(config: Arc<Config>) -> Result<Self, LogError> {
+    pub async fn new(config: Arc<Config>) -> Result<Self> {
         let mut first = Some(Client::create(&config, Role::Producer).await?);
         Ok(Self {
             config,
-            seating: parking_lot::Mutex::default(),
+            topics: parking_lot::Mutex::default(),
             slots: (0..MAX_PRODUCERS).map(|_| first.take().into()).collect(),
         })
     }
 
     /// Replaces a producer that has failed for good. Appends that still wait on it keep it alive
     /// until they have their reports.
-    pub async fn for_topic(&self, topic: &str) -> Result<Arc<Producer>, LogError> {
-        let slot = self.seating.lock().slot_of(topic);
+    pub async fn for_topic(&self, topic: &str) -> Result<Arc<Producer>> {
+        let slot = self.topics.lock().slot_of(topic);
         let mut slot = self.slots[slot].lock().await;
         if let Some(producer) = &*slot {
             let Some((code, reason)) = producer.native().client().fatal_error() else {
@@ -77,7 +77,7 @@ impl Producers {
 
     /// For a topic that has been deleted.
     pub async fn forget(&self, topic: &str) {
-        let slot = self.seating.lock().slots.remove(topic);
+        let slot = self.topics.lock().slots.remove(topic);
         if let Some(slot) = slot
             && let Some(producer) = &*self.slots[slot].lock().await
         {
@@ -92,14 +92,14 @@ mod tests {
 
     #[test]
     fn topics_fill_one_producer_after_another_and_stay_with_it() {
-        let mut seating = Seating::default();
-        let mut seat_all = || -> Vec<usize> {
-            let topics = 0..=TOPICS_PER_PRODUCER * MAX_PRODUCERS;
-            topics.map(|n| seating.slot_of(&n.to_string())).collect()
+        let mut topics = TopicSlots::default();
+        let mut assign_all = || -> Vec<usize> {
+            let numbers = 0..=TOPICS_PER_PRODUCER * MAX_PRODUCERS;
+            numbers.map(|n| topics.slot_of(&n.to_string())).collect()
         };
-        let slots = seat_all();
+        let slots = assign_all();
         assert_eq!(slots[TOPICS_PER_PRODUCER - 1..][..2], [0, 1]);
         assert_eq!(slots[slots.len() - 2..], [MAX_PRODUCERS - 1, 0]);
-        assert_eq!(seat_all(), slots);
+        assert_eq!(assign_all(), slots);
     }
 }

@@ -1,4 +1,4 @@
-//! Questions about offsets, asked on a client that fetches nothing and so answers at once.
+//! Queries for offsets, on a client that fetches nothing and so answers at once.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -9,54 +9,39 @@ use std::{
 use rdkafka::{Offset, TopicPartitionList, consumer::Consumer as _, error::KafkaResult};
 use tokio::{sync::Semaphore, time::Instant};
 
-use super::{
-    client::{Client, Consumer, REQUEST_TIMEOUT, RETRY_PAUSE, drain_reports, in_time},
-    config::{Config, Role},
-};
-use crate::{Bounds, KafkaSettings, LogError, readers::closed};
+use super::client::{Client, Consumer, REQUEST_TIMEOUT, RETRY_PAUSE, drain_reports, in_time};
+use crate::{Bounds, LogError, Result, readers::closed};
 
-/// Each question holds a thread while it waits.
-const CONCURRENT_QUESTIONS: usize = 32;
+/// Each query holds a thread while it waits.
+const CONCURRENT_QUERIES: usize = 32;
 /// Any name will do: the answer lists the brokers, and no topic is created.
 pub const PROBE_TOPIC: &str = "rioni.probe";
 
 pub struct Query {
     pub client: Arc<Client<Consumer>>,
-    turns: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
 }
 
 impl Query {
     pub fn new(client: Arc<Client<Consumer>>) -> Self {
-        let turns = Arc::new(Semaphore::new(CONCURRENT_QUESTIONS));
-        Self { client, turns }
-    }
-
-    /// Returns how many brokers there are, too.
-    pub async fn connect(
-        config: &Arc<Config>,
-        kafka: &KafkaSettings,
-    ) -> Result<(Arc<Self>, usize), LogError> {
-        let query = Arc::new(Self::new(Client::create(config, Role::Query).await?));
-        let brokers = (query.live_brokers(kafka.connect_timeout).await).map_err(|reason| {
-            LogError::Unavailable(format!("cannot reach Kafka at {}: {reason}", kafka.brokers))
-        })?;
-        Ok((query, brokers))
+        let permits = Arc::new(Semaphore::new(CONCURRENT_QUERIES));
+        Self { client, permits }
     }
 
     /// The error is librdkafka's last reason.
-    pub async fn live_brokers(&self, timeout: Duration) -> Result<usize, String> {
+    pub async fn live_brokers(&self, timeout: Duration) -> Result<usize> {
         let ask = move |consumer: &Consumer| {
             let answer = consumer.fetch_metadata(Some(PROBE_TOPIC), timeout);
             answer.map(|all| all.brokers().len()).map_err(|error| {
                 drain_reports(consumer);
                 let reason = consumer.context().last_reason();
-                reason.unwrap_or_else(|| error.to_string())
+                LogError::Unavailable(reason.unwrap_or_else(|| error.to_string()))
             })
         };
-        (self.client.call(ask).await).map_err(|error| error.to_string())?
+        self.client.call(ask).await?
     }
 
-    pub async fn bounds(&self, topic: &str, partitions: &[u32]) -> Result<Vec<Bounds>, LogError> {
+    pub async fn bounds(&self, topic: &str, partitions: &[u32]) -> Result<Vec<Bounds>> {
         // Kafka takes a partition only once in a request, so these are two, sent together.
         let (firsts, ends) = tokio::try_join!(
             self.offsets(topic, partitions, Offset::Beginning),
@@ -74,13 +59,8 @@ impl Query {
         partitions.iter().map(bounds).collect()
     }
 
-    pub async fn offset_at(
-        &self,
-        topic: &str,
-        partition: u32,
-        time_ms: i64,
-    ) -> Result<i64, LogError> {
-        // The end is asked first, or a record that came between the questions would be passed.
+    pub async fn offset_at(&self, topic: &str, partition: u32, time_ms: i64) -> Result<i64> {
+        // The end is asked first, or a record that came between the requests would be passed.
         let end = self.bounds(topic, &[partition]).await?[0].end;
         let time = Offset::Offset(time_ms.max(0));
         let found = self.offsets(topic, &[partition], time).await?;
@@ -93,7 +73,7 @@ impl Query {
         topic: &str,
         partitions: &[u32],
         at: Offset,
-    ) -> Result<BTreeMap<u32, i64>, LogError> {
+    ) -> Result<BTreeMap<u32, i64>> {
         let partitions: BTreeSet<u32> = partitions.iter().copied().collect();
         let Some(&highest) = partitions.last() else {
             return Ok(BTreeMap::new());
@@ -101,12 +81,13 @@ impl Query {
         let started = Instant::now();
         in_time(async {
             loop {
-                self.client.learn(topic, highest).await?;
-                let turn = Arc::clone(&self.turns).acquire_owned().await;
-                let turn = turn.map_err(|_| closed())?;
-                let (name, partitions) = (topic.to_owned(), partitions.clone());
+                self.client.await_partition(topic, highest).await?;
+                let permit = Arc::clone(&self.permits).acquire_owned().await;
+                let permit = permit.map_err(|_| closed())?;
+                let name = topic.to_owned();
+                let partitions = partitions.clone();
                 let answer = self.client.call(move |consumer| {
-                    let _turn = turn;
+                    let _permit = permit;
                     list_offsets(consumer, &name, &partitions, at)
                 });
                 let error = match answer.await? {
@@ -115,7 +96,7 @@ impl Query {
                 };
                 // A leader has moved, or the topic is gone.
                 self.client.forget(topic);
-                self.client.learn(topic, highest).await?;
+                self.client.await_partition(topic, highest).await?;
                 if started.elapsed() > REQUEST_TIMEOUT {
                     return Err(error.into());
                 }
@@ -132,11 +113,11 @@ fn list_offsets(
     partitions: &BTreeSet<u32>,
     at: Offset,
 ) -> KafkaResult<BTreeMap<u32, i64>> {
-    let mut question = TopicPartitionList::new();
+    let mut request = TopicPartitionList::new();
     for &partition in partitions {
-        (question.add_partition(topic, partition as i32)).set_offset(at)?;
+        (request.add_partition(topic, partition as i32)).set_offset(at)?;
     }
-    let answer = consumer.offsets_for_times(question, REQUEST_TIMEOUT)?;
+    let answer = consumer.offsets_for_times(request, REQUEST_TIMEOUT)?;
     let mut offsets = BTreeMap::new();
     for element in answer.elements() {
         element.error()?;

@@ -13,12 +13,13 @@ use super::{
     catch_up::CatchUp,
     client::{Client, drain_reports},
     config::{Config, Role},
+    consumer_pool::ConsumerPool,
     follower::Follower,
-    loans::Lender,
     query::Query,
 };
 use crate::{
-    Bounds, Chunk, KafkaSettings, LogError,
+    Bounds, Chunk, KafkaSettings, Result,
+    background::named,
     readers::{Fetch, Source, Tail, Tails},
 };
 
@@ -38,23 +39,22 @@ impl Consumers {
         kafka: &KafkaSettings,
         query: Arc<Query>,
         tails: &Arc<Tails>,
-    ) -> Result<Self, LogError> {
+    ) -> Result<Self> {
         let mut clients = Vec::new();
         for _ in 0..kafka.catch_up_consumers.max(1) {
             clients.push(Client::create(config, Role::CatchUp).await?);
         }
-        let lender = Lender::new(clients);
-        let readable = Arc::new(Query::new(
-            Client::create(config, Role::ReadableQuery).await?,
-        ));
+        let pool = ConsumerPool::new(clients);
+        let readable = Client::create(config, Role::ReadableQuery).await?;
+        let readable = Arc::new(Query::new(readable));
         let queries = [Arc::clone(&query), Arc::clone(&readable)];
-        let tidying = tokio::spawn(keep_tidy(Arc::clone(&lender), queries));
+        let tidying = tokio::spawn(named("idle consumers", keep_tidy(pool.clone(), queries)));
         let mut consumers = Self {
             query,
             followers: Vec::new(),
             spread: RandomState::new(),
             catch_up: CatchUp {
-                lender,
+                pool,
                 query: readable,
             },
             tidying: AbortOnDropHandle::new(tidying),
@@ -74,7 +74,7 @@ impl Consumers {
     pub fn close(&self) {
         self.tidying.abort();
         self.followers.iter().for_each(Follower::stop);
-        self.catch_up.lender.close();
+        self.catch_up.pool.close();
     }
 }
 
@@ -84,10 +84,10 @@ impl Drop for Consumers {
     }
 }
 
-async fn keep_tidy(lender: Arc<Lender>, queries: [Arc<Query>; 2]) {
+async fn keep_tidy(pool: Arc<ConsumerPool>, queries: [Arc<Query>; 2]) {
     loop {
         tokio::time::sleep(TIDY_INTERVAL).await;
-        lender.tidy().await;
+        pool.tidy().await;
         for query in &queries {
             let _ = query.client.call(drain_reports).await;
         }
@@ -96,15 +96,11 @@ async fn keep_tidy(lender: Arc<Lender>, queries: [Arc<Query>; 2]) {
 
 #[async_trait]
 impl Source for Consumers {
-    async fn bounds(&self, topic: &str, partitions: &[u32]) -> Result<Vec<Bounds>, LogError> {
+    async fn bounds(&self, topic: &str, partitions: &[u32]) -> Result<Vec<Bounds>> {
         self.query.bounds(topic, partitions).await
     }
 
-    async fn readable_bounds(
-        &self,
-        topic: &str,
-        partitions: &[u32],
-    ) -> Result<Vec<Bounds>, LogError> {
+    async fn readable_bounds(&self, topic: &str, partitions: &[u32]) -> Result<Vec<Bounds>> {
         self.catch_up.query.bounds(topic, partitions).await
     }
 
@@ -113,7 +109,7 @@ impl Source for Consumers {
         tokio::spawn(self.followers[index].clone().follow(tail, from));
     }
 
-    async fn fetch(&self, fetch: &Fetch) -> Result<Chunk, LogError> {
+    async fn fetch(&self, fetch: &Fetch) -> Result<Chunk> {
         self.catch_up.fetch(fetch).await
     }
 }

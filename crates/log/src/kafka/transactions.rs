@@ -15,12 +15,14 @@ use rdkafka::{
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{
-    client::{Client, Context, QUESTION_TIMEOUT, REQUEST_TIMEOUT},
+    client::{Client, Context, QUERY_TIMEOUT, REQUEST_TIMEOUT},
     config::{Config, Role},
     producers::Producer,
     writer::deliver,
 };
-use crate::{FencedWriter, LogError, NewRecord, WriteFailure, fenced, room::WriteRoom};
+use crate::{
+    FencedWriter, LogError, NewRecord, Result, WriteFailure, fenced, write_budget::WriteBudget,
+};
 
 /// Each has a thread and a connection for every broker, and starts only when the others are busy.
 const MAX_WRITERS: usize = 16;
@@ -29,76 +31,80 @@ const MAX_FENCES: usize = 4;
 /// librdkafka never forgets a topic, and walks their list for each record.
 const TOPICS_PER_WRITER: usize = 1024;
 /// Kafka forgets a transactional id that is not used, by default after a week.
-const LONGEST_REST: Duration = Duration::from_mins(10);
+const MAX_IDLE_TIME: Duration = Duration::from_mins(10);
 
 pub struct Transactions {
     config: Arc<Config>,
-    room: Arc<WriteRoom>,
+    budget: Arc<WriteBudget>,
     write_timeout: Duration,
     writers: Arc<Semaphore>,
     fences: Arc<Semaphore>,
-    /// Longest rested first: Kafka refuses a transaction while it still closes the one before.
-    resting: Mutex<VecDeque<(Instant, Member)>>,
+    /// Oldest first, since Kafka refuses a transaction while it still closes the one before.
+    idle: Mutex<VecDeque<(Instant, NamedProducer)>>,
 }
 
-struct Member {
+struct NamedProducer {
     name: String,
     producer: Arc<Producer>,
     topics: HashSet<String>,
 }
 
 impl Transactions {
-    pub fn new(config: Arc<Config>, room: Arc<WriteRoom>, write_timeout: Duration) -> Arc<Self> {
+    pub fn new(
+        config: Arc<Config>,
+        budget: Arc<WriteBudget>,
+        write_timeout: Duration,
+    ) -> Arc<Self> {
         Arc::new(Self {
             config,
-            room,
+            budget,
             write_timeout,
             writers: Arc::new(Semaphore::new(MAX_WRITERS)),
             fences: Arc::new(Semaphore::new(MAX_FENCES)),
-            resting: Mutex::default(),
+            idle: Mutex::default(),
         })
     }
 
-    pub async fn writer(self: &Arc<Self>) -> Result<Box<dyn FencedWriter>, LogError> {
-        let turn = turn_at(&self.writers).await?;
-        let member = match self.wake() {
+    pub async fn writer(self: &Arc<Self>) -> Result<Box<dyn FencedWriter>> {
+        let permit = permit_from(&self.writers).await?;
+        let member = match self.take_idle() {
             Some(member) => member,
             None => {
                 let name = fenced::new_name();
-                Member {
-                    producer: self.take_name(&name).await?,
+                NamedProducer {
+                    producer: self.start_producer(&name).await?,
                     name,
                     topics: HashSet::new(),
                 }
             }
         };
-        Ok(Box::new(Lent {
+        Ok(Box::new(TransactionalWriter {
             pool: Arc::clone(self),
             member,
-            is_sound: true,
-            _turn: turn,
+            is_reusable: true,
+            _permit: permit,
         }))
     }
 
-    pub async fn fence(&self, name: &str) -> Result<(), LogError> {
-        let _turn = turn_at(&self.fences).await?;
-        self.take_name(name).await.map(drop)
+    pub async fn fence(&self, name: &str) -> Result<()> {
+        let _permit = permit_from(&self.fences).await?;
+        self.start_producer(name).await.map(drop)
     }
 
-    fn wake(&self) -> Option<Member> {
-        let mut resting = self.resting.lock();
-        resting.retain(|(since, _)| since.elapsed() < LONGEST_REST);
-        resting.pop_front().map(|(_, member)| member)
+    fn take_idle(&self) -> Option<NamedProducer> {
+        let mut idle = self.idle.lock();
+        idle.retain(|(since, _)| since.elapsed() < MAX_IDLE_TIME);
+        idle.pop_front().map(|(_, member)| member)
     }
 
     /// Kafka answers once it has ended the last holder's transaction, and refuses that from then on.
-    async fn take_name(&self, name: &str) -> Result<Arc<Producer>, LogError> {
+    async fn start_producer(&self, name: &str) -> Result<Arc<Producer>> {
         let role = Role::Transactional(name.to_owned());
         let producer: Arc<Producer> = Client::create(&self.config, role).await?;
         let started = producer.call(|native| {
             // Without a connection, librdkafka would look for the coordinator only half a second on.
             (native.client()).fetch_metadata(Some(super::query::PROBE_TOPIC), REQUEST_TIMEOUT)?;
-            native.init_transactions(QUESTION_TIMEOUT)
+            native.init_transactions(QUERY_TIMEOUT)
         });
         started.await?.map_err(|error| {
             let reason = self.config.redact(&error.to_string());
@@ -108,33 +114,30 @@ impl Transactions {
     }
 }
 
-async fn turn_at(turns: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit, LogError> {
-    let turn = tokio::time::timeout(REQUEST_TIMEOUT, Arc::clone(turns).acquire_owned()).await;
-    turn.ok().and_then(Result::ok).ok_or(LogError::Overloaded)
+async fn permit_from(permits: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit> {
+    let permit = tokio::time::timeout(REQUEST_TIMEOUT, Arc::clone(permits).acquire_owned()).await;
+    permit.ok().and_then(Result::ok).ok_or(LogError::Overloaded)
 }
 
-struct Lent {
+struct TransactionalWriter {
     pool: Arc<Transactions>,
-    member: Member,
+    member: NamedProducer,
     /// False unless its last transaction was committed.
-    is_sound: bool,
-    _turn: OwnedSemaphorePermit,
+    is_reusable: bool,
+    _permit: OwnedSemaphorePermit,
 }
 
 #[async_trait]
-impl FencedWriter for Lent {
+impl FencedWriter for TransactionalWriter {
     fn name(&self) -> &str {
         &self.member.name
     }
 
-    async fn append(
-        &mut self,
-        topic: &str,
-        records: Vec<NewRecord>,
-    ) -> Result<Vec<WriteFailure>, LogError> {
-        let (count, producer) = (records.len(), &self.member.producer);
-        let _room = self.pool.room.reserve(&records)?;
-        self.is_sound = false;
+    async fn append(&mut self, topic: &str, records: Vec<NewRecord>) -> Result<Vec<WriteFailure>> {
+        let count = records.len();
+        let producer = &self.member.producer;
+        let _permit = self.pool.budget.reserve(&records)?;
+        self.is_reusable = false;
         self.member.topics.insert(topic.to_owned());
         producer.call(|native| native.begin_transaction()).await??;
         let failures = deliver(producer, topic, records, self.pool.write_timeout).await?;
@@ -142,7 +145,7 @@ impl FencedWriter for Lent {
             Some(failure) => (failure.cause, false),
             None => match producer.call(commit).await {
                 Ok(Ok(())) => {
-                    self.is_sound = true;
+                    self.is_reusable = true;
                     return Ok(Vec::new());
                 }
                 Ok(Err(error)) => (format!("Kafka: {error}"), true),
@@ -156,8 +159,8 @@ impl FencedWriter for Lent {
     }
 
     fn release(self: Box<Self>) {
-        if self.is_sound && self.member.topics.len() < TOPICS_PER_WRITER {
-            (self.pool.resting.lock()).push_back((Instant::now(), self.member));
+        if self.is_reusable && self.member.topics.len() < TOPICS_PER_WRITER {
+            (self.pool.idle.lock()).push_back((Instant::now(), self.member));
         }
     }
 }
@@ -168,5 +171,5 @@ fn commit(producer: &FutureProducer<Context>) -> KafkaResult<()> {
     while producer.in_flight_count() > 0 && started.elapsed() < Duration::from_millis(100) {
         std::thread::sleep(Duration::from_micros(50));
     }
-    producer.commit_transaction(QUESTION_TIMEOUT)
+    producer.commit_transaction(QUERY_TIMEOUT)
 }

@@ -1,6 +1,6 @@
 //! Appending: records are queued in order, and their reports gathered.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{collections::HashSet, time::Duration};
 
 use rdkafka::{
     error::{KafkaError, RDKafkaErrorCode as Code},
@@ -12,48 +12,13 @@ use tokio::time::Instant;
 use super::{
     TOPIC_HEADER,
     client::REQUEST_TIMEOUT,
-    config::Config,
-    prefix::{self, AFTER_FAILURE, Fate},
-    producers::{Producer, Producers},
+    prefix::{self, AFTER_FAILURE, RecordOutcome},
+    producers::Producer,
 };
-use crate::{LogError, NewRecord, WriteFailure, room::WriteRoom};
+use crate::{NewRecord, Result, WriteFailure};
 
 /// A record's partition, and its coming report or why it was not queued.
 type Queued = (u32, Result<DeliveryFuture, String>);
-
-pub struct Writer {
-    producers: Producers,
-    room: Arc<WriteRoom>,
-    write_timeout: Duration,
-}
-
-impl Writer {
-    pub async fn new(
-        config: Arc<Config>,
-        room: Arc<WriteRoom>,
-        write_timeout: Duration,
-    ) -> Result<Self, LogError> {
-        Ok(Self {
-            producers: Producers::new(config).await?,
-            room,
-            write_timeout,
-        })
-    }
-
-    pub async fn append(
-        &self,
-        topic: &str,
-        records: Vec<NewRecord>,
-    ) -> Result<Vec<WriteFailure>, LogError> {
-        let _room = self.room.reserve(&records)?;
-        let producer = self.producers.for_topic(topic).await?;
-        deliver(&producer, topic, records, self.write_timeout).await
-    }
-
-    pub async fn forget(&self, topic: &str) {
-        self.producers.forget(topic).await;
-    }
-}
 
 /// `Err` means that nothing was sent.
 pub async fn deliver(
@@ -61,21 +26,21 @@ pub async fn deliver(
     topic: &str,
     records: Vec<NewRecord>,
     write_timeout: Duration,
-) -> Result<Vec<WriteFailure>, LogError> {
+) -> Result<Vec<WriteFailure>> {
     let Some(highest) = records.iter().map(|record| record.partition).max() else {
         return Ok(Vec::new());
     };
-    producer.learn(topic, highest).await?;
+    producer.await_partition(topic, highest).await?;
 
     let queued = queue(producer, topic, records).await;
     // librdkafka times records out by itself, and says why. This only backs it up.
     let deadline = Instant::now() + write_timeout + REQUEST_TIMEOUT;
-    let mut fates = vec![(0, Fate::Stored); queued.len()];
+    let mut outcomes = vec![(0, RecordOutcome::Stored); queued.len()];
     // Last first: by the time it is reported most others are, which saves a wake-up for each.
-    for (slot, (partition, report)) in fates.iter_mut().zip(queued).rev() {
-        *slot = (partition, fate(report, deadline).await);
+    for (slot, (partition, report)) in outcomes.iter_mut().zip(queued).rev() {
+        *slot = (partition, outcome(report, deadline).await);
     }
-    let failures = prefix::failures(fates);
+    let failures = prefix::failures(outcomes);
     if !failures.is_empty() {
         // The topic may be gone, which the next append then finds out before it writes.
         producer.forget(topic);
@@ -131,21 +96,23 @@ pub fn send(
     (producer.native().send_result(message)).map_err(|(error, _)| error)
 }
 
-async fn fate(report: Result<DeliveryFuture, String>, deadline: Instant) -> Fate {
+async fn outcome(report: Result<DeliveryFuture, String>, deadline: Instant) -> RecordOutcome {
     let report = match report {
         Ok(report) => report,
-        Err(cause) => return Fate::NotStored(cause),
+        Err(cause) => return RecordOutcome::NotStored(cause),
     };
     match tokio::time::timeout_at(deadline, report).await {
-        Ok(Ok(Ok(_))) => Fate::Stored,
+        Ok(Ok(Ok(_))) => RecordOutcome::Stored,
         Ok(Ok(Err((error, _)))) => match error.rdkafka_error_code() {
-            // These would have met every attempt. Any other may follow one that was stored.
+            // Every attempt would get these errors. Any other may follow an attempt that was stored.
             Some(Code::MessageSizeTooLarge | Code::MessageBatchTooLarge | Code::InvalidRecord) => {
-                Fate::NotStored(cause(&error))
+                RecordOutcome::NotStored(cause(&error))
             }
-            _ => Fate::Unknown(cause(&error)),
+            _ => RecordOutcome::Unknown(cause(&error)),
         },
-        Ok(Err(_)) | Err(_) => Fate::Unknown("Kafka did not confirm the write in time".to_owned()),
+        Ok(Err(_)) | Err(_) => {
+            RecordOutcome::Unknown("Kafka did not confirm the write in time".to_owned())
+        }
     }
 }
 

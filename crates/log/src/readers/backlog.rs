@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{
-    budget::{Budget, Ticket},
-    window::{Window, memory_bytes},
+    budget::{Budget, EntryId},
+    range::{RecordRange, memory_bytes},
 };
 use crate::Chunk;
 
@@ -21,10 +21,10 @@ const STARTS_BYTES: usize = 32 << 20;
 
 pub struct Backlog {
     limit_bytes: usize,
-    windows: Mutex<Budget<Arc<Window>>>,
+    ranges: Mutex<Budget<Arc<RecordRange>>>,
     /// The start of each fetch, until its reader has come for it. It is apart from the rest, so that
     /// a fetch moves every reader that is waiting for it.
-    starts: Mutex<Budget<Window>>,
+    starts: Mutex<Budget<RecordRange>>,
     holders: AtomicUsize,
 }
 
@@ -34,7 +34,7 @@ impl Backlog {
         let limit_bytes = limit_bytes.max(MAX_FETCH_BYTES);
         Arc::new(Self {
             limit_bytes,
-            windows: Mutex::new(Budget::new(limit_bytes)),
+            ranges: Mutex::new(Budget::new(limit_bytes)),
             starts: Mutex::new(Budget::new(STARTS_BYTES)),
             holders: AtomicUsize::new(0),
         })
@@ -50,31 +50,32 @@ impl Backlog {
     /// Splits a fetch into the reader's next chunk and the rest.
     pub fn keep(self: &Arc<Self>, from: i64, chunk: Chunk, max_bytes: usize) -> ReadAhead {
         let bytes = chunk.records.iter().map(memory_bytes).sum();
-        let mut window = Window::empty_at(from);
-        window.extend(from, chunk);
-        let (mut first, mut first_bytes) = (Window::empty_at(from), 0);
-        if let Some(chunk) = window.read(from, max_bytes) {
+        let mut range = RecordRange::empty_at(from);
+        range.extend(from, chunk);
+        let mut first = RecordRange::empty_at(from);
+        let mut first_bytes = 0;
+        if let Some(chunk) = range.read(from, max_bytes) {
             first_bytes = chunk.records.iter().map(memory_bytes).sum();
             first.extend(from, chunk);
         }
         // However large the flags let a record be, it must not evict itself.
         let first_bytes = first_bytes.min(STARTS_BYTES / 8);
         let first = self.starts.lock().add(first, first_bytes, Instant::now());
-        let end = window.end();
-        let ticket = (self.windows.lock()).add(Arc::new(window), bytes, Instant::now());
+        let end = range.end();
+        let id = (self.ranges.lock()).add(Arc::new(range), bytes, Instant::now());
         self.holders.fetch_add(1, Ordering::Relaxed);
         self.trim();
         ReadAhead {
             backlog: Arc::clone(self),
             first: Some(first),
-            ticket,
+            id,
             end,
             bytes,
         }
     }
 
     pub fn trim(&self) {
-        let evicted = self.windows.lock().evict(Instant::now());
+        let evicted = self.ranges.lock().evict(Instant::now());
         let starts = self.starts.lock().evict(Instant::now());
         drop((evicted, starts));
     }
@@ -83,8 +84,8 @@ impl Backlog {
 /// One reader's claim on a fetch.
 pub struct ReadAhead {
     backlog: Arc<Backlog>,
-    first: Option<Ticket>,
-    ticket: Ticket,
+    first: Option<EntryId>,
+    id: EntryId,
     pub end: i64,
     pub bytes: usize,
 }
@@ -95,20 +96,20 @@ impl ReadAhead {
         if let Some(first) = self.take_first() {
             return first.read(from, max_bytes);
         }
-        let window = self.backlog.windows.lock().get(self.ticket).cloned()?;
-        window.read(from, max_bytes)
+        let range = self.backlog.ranges.lock().get(self.id).cloned()?;
+        range.read(from, max_bytes)
     }
 
-    fn take_first(&mut self) -> Option<Window> {
-        let ticket = self.first.take()?;
-        self.backlog.starts.lock().remove(ticket)
+    fn take_first(&mut self) -> Option<RecordRange> {
+        let id = self.first.take()?;
+        self.backlog.starts.lock().remove(id)
     }
 }
 
 impl Drop for ReadAhead {
     fn drop(&mut self) {
         self.backlog.holders.fetch_sub(1, Ordering::Relaxed);
-        let window = self.backlog.windows.lock().remove(self.ticket);
-        drop((window, self.take_first()));
+        let range = self.backlog.ranges.lock().remove(self.id);
+        drop((range, self.take_first()));
     }
 }

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 pub const MAX_AGE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy)]
-pub struct Ticket(u64);
+pub struct EntryId(u64);
 
 struct Entry<T> {
     item: T,
@@ -20,7 +20,7 @@ struct Entry<T> {
 pub struct Budget<T> {
     limit_bytes: usize,
     used_bytes: usize,
-    next_ticket: u64,
+    next_id: u64,
     entries: BTreeMap<u64, Entry<T>>,
 }
 
@@ -29,27 +29,27 @@ impl<T> Budget<T> {
         Self {
             limit_bytes,
             used_bytes: 0,
-            next_ticket: 0,
+            next_id: 0,
             entries: BTreeMap::new(),
         }
     }
 
     /// Follow it with [`Self::evict`].
-    pub fn add(&mut self, item: T, bytes: usize, added: Instant) -> Ticket {
+    pub fn add(&mut self, item: T, bytes: usize, added: Instant) -> EntryId {
         let bytes = bytes + size_of::<Entry<T>>();
         self.used_bytes += bytes;
-        self.next_ticket += 1;
+        self.next_id += 1;
         self.entries
-            .insert(self.next_ticket, Entry { item, bytes, added });
-        Ticket(self.next_ticket)
+            .insert(self.next_id, Entry { item, bytes, added });
+        EntryId(self.next_id)
     }
 
-    pub fn get(&self, ticket: Ticket) -> Option<&T> {
-        self.entries.get(&ticket.0).map(|entry| &entry.item)
+    pub fn get(&self, id: EntryId) -> Option<&T> {
+        self.entries.get(&id.0).map(|entry| &entry.item)
     }
 
-    pub fn remove(&mut self, ticket: Ticket) -> Option<T> {
-        let entry = self.entries.remove(&ticket.0)?;
+    pub fn remove(&mut self, id: EntryId) -> Option<T> {
+        let entry = self.entries.remove(&id.0)?;
         self.used_bytes -= entry.bytes;
         Some(entry.item)
     }
@@ -57,10 +57,10 @@ impl<T> Budget<T> {
     /// Hands out what is too much or too old, for the caller to free outside its lock.
     pub fn evict(&mut self, now: Instant) -> Vec<T> {
         let mut evicted = Vec::new();
-        while let Some((&ticket, oldest)) = self.entries.first_key_value()
+        while let Some((&id, oldest)) = self.entries.first_key_value()
             && (self.used_bytes > self.limit_bytes || now >= oldest.added + MAX_AGE)
         {
-            evicted.extend(self.remove(Ticket(ticket)));
+            evicted.extend(self.remove(EntryId(id)));
         }
         evicted
     }
@@ -89,13 +89,13 @@ mod tests {
     fn what_is_kept_never_exceeds_the_limit() {
         let (mut rng, now) = (fastrand::Rng::with_seed(1), Instant::now());
         let mut budget = Budget::new(10_000);
-        let mut tickets = Vec::new();
+        let mut ids = Vec::new();
         for _ in 0..2000 {
             let bytes = rng.usize(..12_000) >> rng.usize(..6);
-            tickets.push(budget.add(bytes, bytes, now));
-            budget.remove(tickets[rng.usize(..tickets.len())]);
+            ids.push(budget.add(bytes, bytes, now));
+            budget.remove(ids[rng.usize(..ids.len())]);
             budget.evict(now);
-            let kept: usize = tickets.iter().filter_map(|t| budget.get(*t)).sum();
+            let kept: usize = ids.iter().filter_map(|t| budget.get(*t)).sum();
             assert!(kept <= budget.used_bytes && budget.used_bytes <= 10_000);
         }
     }

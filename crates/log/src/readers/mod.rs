@@ -1,26 +1,23 @@
-//! Pooled readers, for both logs: shared tails in memory, and turns at the log for those behind.
+//! Pooled readers, for both logs: shared tails in memory, and queued fetches for readers behind them.
 
 mod backlog;
 mod budget;
+mod range;
 mod reader;
 mod tail;
 mod tails;
-mod window;
 
-use std::collections::HashMap;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use self::backlog::Backlog;
-use self::reader::PooledReader;
-pub use self::tail::{Place, Tail};
+pub use self::range::memory_bytes;
+pub use self::tail::{Tail, TopicPartition};
 pub use self::tails::Tails;
-pub use self::window::memory_bytes;
-use super::{Bounds, Chunk, LogError, Reader};
+use self::{backlog::Backlog, reader::PooledReader};
+use super::{Bounds, Chunk, LogError, Reader, Result, background::named};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 const FIRST_RETRY_PAUSE: Duration = Duration::from_millis(50);
@@ -29,7 +26,7 @@ const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(2);
 /// A read behind the tail.
 #[derive(Clone, Debug)]
 pub struct Fetch {
-    pub place: Place,
+    pub place: TopicPartition,
     pub from: i64,
     /// The log is known to reach this far, and the tail takes over here.
     pub until: i64,
@@ -40,22 +37,18 @@ pub struct Fetch {
 /// What readers need from a log.
 #[async_trait]
 pub trait Source: Send + Sync + 'static {
-    async fn bounds(&self, topic: &str, partitions: &[u32]) -> Result<Vec<Bounds>, LogError>;
+    async fn bounds(&self, topic: &str, partitions: &[u32]) -> Result<Vec<Bounds>>;
 
     /// Ends before the first open transaction, past which nothing can be fetched yet.
-    async fn readable_bounds(
-        &self,
-        topic: &str,
-        partitions: &[u32],
-    ) -> Result<Vec<Bounds>, LogError> {
+    async fn readable_bounds(&self, topic: &str, partitions: &[u32]) -> Result<Vec<Bounds>> {
         self.bounds(topic, partitions).await
     }
 
     /// Feeds the tail from offset `from` on, until it has ended.
     fn follow(&self, tail: Arc<Tail>, from: i64);
 
-    /// Waits for its turn, first come first served. The chunk's `next` is past `fetch.from`.
-    async fn fetch(&self, fetch: &Fetch) -> Result<Chunk, LogError>;
+    /// Fetches are served in the order in which they come. The chunk's `next` is past `fetch.from`.
+    async fn fetch(&self, fetch: &Fetch) -> Result<Chunk>;
 }
 
 struct Shared {
@@ -76,13 +69,14 @@ impl Readers {
             stop: CancellationToken::new(),
         });
         let stop = shared.stop.clone();
-        tokio::spawn(stop.run_until_cancelled_owned(keep_tails(Arc::clone(&shared))));
+        let work = named("tails", keep_tails(Arc::clone(&shared)));
+        tokio::spawn(stop.run_until_cancelled_owned(work));
         Self(shared)
     }
 
     pub fn reader(&self, topic: &str, partition: u32, from: i64) -> Box<dyn Reader> {
         let topic = topic.into();
-        let tail = self.0.tails.join(Place { topic, partition });
+        let tail = self.0.tails.join(TopicPartition { topic, partition });
         Box::new(PooledReader::new(Arc::clone(&self.0), tail, from))
     }
 
@@ -125,7 +119,7 @@ async fn keep_tails(shared: Arc<Shared>) {
     }
 }
 
-/// Starts tails of one topic at their partitions' ends, with one question to the log.
+/// Starts tails of one topic at their partitions' ends, with one request to the log.
 async fn start_tails(source: Arc<dyn Source>, topic: Arc<str>, tails: Vec<Arc<Tail>>) {
     let mut groups = vec![&tails[..]];
     while let Some(tails) = groups.pop() {
@@ -136,7 +130,7 @@ async fn start_tails(source: Arc<dyn Source>, topic: Arc<str>, tails: Vec<Arc<Ta
             }
             source.readable_bounds(&topic, &partitions).await
         };
-        match ride_out(ask).await {
+        match retry_in_outage(ask).await {
             Ok(bounds) => {
                 for (tail, bounds) in tails.iter().zip(bounds) {
                     tail.start_at(bounds.end);
@@ -153,9 +147,9 @@ async fn start_tails(source: Arc<dyn Source>, topic: Arc<str>, tails: Vec<Arc<Ta
 }
 
 /// Tries again for as long as the log is unavailable, so that readers outlast a restart.
-async fn ride_out<T, F>(attempt: impl Fn() -> F) -> Result<T, LogError>
+async fn retry_in_outage<T, F>(attempt: impl Fn() -> F) -> Result<T>
 where
-    F: Future<Output = Result<T, LogError>>,
+    F: Future<Output = Result<T>>,
 {
     let mut pause = FIRST_RETRY_PAUSE;
     loop {

@@ -8,13 +8,13 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     Fetch, Shared,
     backlog::ReadAhead,
-    ride_out,
+    retry_in_outage,
     tail::{Lookup, Tail},
 };
-use crate::{Chunk, LogError, Reader};
+use crate::{Chunk, LogError, Reader, Result};
 
-/// A task of its own, so that a reader which is not polled neither loses it nor holds a turn.
-type FetchTask = AbortOnDropHandle<Result<Option<ReadAhead>, LogError>>;
+/// A task of its own, so that a reader which is not polled neither loses it nor holds a consumer.
+type FetchTask = AbortOnDropHandle<Result<Option<ReadAhead>>>;
 
 pub struct PooledReader {
     shared: Arc<Shared>,
@@ -22,7 +22,7 @@ pub struct PooledReader {
     position: i64,
     /// Whether the log has had this position, so that a tail short of it merely lags.
     position_exists: bool,
-    errand: Option<FetchTask>,
+    fetch_task: Option<FetchTask>,
     read_ahead: Option<ReadAhead>,
     /// The size of the last fetch, if all of it was used.
     used_bytes: usize,
@@ -35,7 +35,7 @@ impl PooledReader {
             tail,
             position,
             position_exists: false,
-            errand: None,
+            fetch_task: None,
             read_ahead: None,
             used_bytes: 0,
         }
@@ -50,17 +50,19 @@ impl PooledReader {
             enough_bytes: shared.backlog.fetch_bytes(self.used_bytes),
         };
         AbortOnDropHandle::new(tokio::spawn(async move {
-            let chunk = ride_out(|| shared.source.fetch(&fetch)).await?;
+            let chunk = retry_in_outage(|| shared.source.fetch(&fetch)).await?;
             Ok(Some(shared.backlog.keep(fetch.from, chunk, max_bytes)))
         }))
     }
 
     fn check_position(&self) -> FetchTask {
-        let (shared, place) = (Arc::clone(&self.shared), self.tail.place.clone());
+        let shared = Arc::clone(&self.shared);
+        let place = self.tail.place.clone();
         let position = self.position;
         AbortOnDropHandle::new(tokio::spawn(async move {
             let partitions = [place.partition];
-            let bounds = ride_out(|| shared.source.bounds(&place.topic, &partitions)).await?;
+            let bounds =
+                retry_in_outage(|| shared.source.bounds(&place.topic, &partitions)).await?;
             if bounds.iter().any(|bounds| position > bounds.end) {
                 return Err(LogError::OutOfRange(position));
             }
@@ -80,19 +82,19 @@ impl PooledReader {
         Some(chunk)
     }
 
-    async fn find(&mut self, max_bytes: usize) -> Result<Chunk, LogError> {
+    async fn find(&mut self, max_bytes: usize) -> Result<Chunk> {
         let tail = Arc::clone(&self.tail);
         loop {
             let changed = tail.changed();
             if tail.is_ended() {
-                (self.errand, self.read_ahead) = (None, None);
+                (self.fetch_task, self.read_ahead) = (None, None);
             }
-            if let Some(errand) = &mut self.errand {
+            if let Some(fetch_task) = &mut self.fetch_task {
                 let outcome = tokio::select! {
-                    outcome = errand => outcome,
+                    outcome = fetch_task => outcome,
                     () = changed => continue,
                 };
-                self.errand = None;
+                self.fetch_task = None;
                 self.read_ahead = outcome.map_err(|_| super::closed())??;
                 self.position_exists = true;
                 continue;
@@ -103,8 +105,10 @@ impl PooledReader {
             match tail.look(self.position, max_bytes) {
                 Lookup::Found(chunk) => return Ok(chunk),
                 Lookup::Failed(error) => return Err(error),
-                Lookup::Behind { until } => self.errand = Some(self.fetch(until, max_bytes)),
-                Lookup::Ahead if !self.position_exists => self.errand = Some(self.check_position()),
+                Lookup::Behind { until } => self.fetch_task = Some(self.fetch(until, max_bytes)),
+                Lookup::Ahead if !self.position_exists => {
+                    self.fetch_task = Some(self.check_position())
+                }
                 Lookup::Ahead | Lookup::Wait => changed.await,
             }
         }
@@ -113,7 +117,7 @@ impl PooledReader {
 
 #[async_trait]
 impl Reader for PooledReader {
-    async fn next(&mut self, max_bytes: usize) -> Result<Chunk, LogError> {
+    async fn next(&mut self, max_bytes: usize) -> Result<Chunk> {
         if self.shared.stop.is_cancelled() {
             return Err(super::closed());
         }

@@ -10,13 +10,14 @@ use tokio::{
 
 use super::{
     budget::Budget,
-    window::{Window, memory_bytes},
+    range::{RecordRange, memory_bytes},
 };
 use crate::{Chunk, LogError};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Place {
+#[derive(Clone, Debug, PartialEq, Eq, Hash, sqlx::FromRow)]
+pub struct TopicPartition {
     pub topic: Arc<str>,
+    #[sqlx(rename = "number")]
     pub partition: u32,
 }
 
@@ -38,19 +39,19 @@ pub enum Lookup {
 
 enum State {
     Starting,
-    Following(Window),
+    Following(RecordRange),
     Ended(LogError),
 }
 
 pub struct Tail {
-    pub place: Place,
+    pub place: TopicPartition,
     state: RwLock<State>,
     changed: Notify,
     budget: Arc<TailBudget>,
 }
 
 impl Tail {
-    pub(super) fn new(place: Place, budget: Arc<TailBudget>) -> Self {
+    pub(super) fn new(place: TopicPartition, budget: Arc<TailBudget>) -> Self {
         Self {
             place,
             state: RwLock::new(State::Starting),
@@ -66,12 +67,12 @@ impl Tail {
         {
             let mut state = self.state.write();
             if matches!(*state, State::Starting) {
-                *state = State::Following(Window::empty_at(from));
+                *state = State::Following(RecordRange::empty_at(from));
             }
-            let State::Following(window) = &mut *state else {
+            let State::Following(range) = &mut *state else {
                 return;
             };
-            window.extend(from, chunk);
+            range.extend(from, chunk);
         }
         if bytes > 0 {
             self.budget.lock().add(entry, bytes, Instant::now());
@@ -82,8 +83,8 @@ impl Tail {
 
     /// Sends the readers of earlier offsets to the log itself.
     pub fn forget_before(&self, offset: i64) {
-        if let State::Following(window) = &mut *self.state.write() {
-            window.forget_before(offset);
+        if let State::Following(range) = &mut *self.state.write() {
+            range.forget_before(offset);
         }
     }
 
@@ -95,7 +96,7 @@ impl Tail {
     pub(super) fn start_at(&self, end: i64) {
         let mut state = self.state.write();
         if matches!(*state, State::Starting) {
-            *state = State::Following(Window::empty_at(end));
+            *state = State::Following(RecordRange::empty_at(end));
             self.changed.notify_waiters();
         }
     }
@@ -122,12 +123,12 @@ impl Tail {
         match &*self.state.read() {
             State::Starting => Lookup::Wait,
             State::Ended(error) => Lookup::Failed(error.clone()),
-            State::Following(window) => match window.read(position, max_bytes) {
+            State::Following(range) => match range.read(position, max_bytes) {
                 Some(chunk) => Lookup::Found(chunk),
-                None if position < window.start() => Lookup::Behind {
-                    until: window.start(),
+                None if position < range.start() => Lookup::Behind {
+                    until: range.start(),
                 },
-                None if position > window.end() => Lookup::Ahead,
+                None if position > range.end() => Lookup::Ahead,
                 None => Lookup::Wait,
             },
         }

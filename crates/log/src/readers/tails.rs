@@ -7,7 +7,7 @@ use tokio::{sync::Notify, time::Instant};
 
 use super::{
     budget::Budget,
-    tail::{self, Place, Tail, TailBudget},
+    tail::{self, Tail, TailBudget, TopicPartition},
 };
 use crate::LogError;
 
@@ -21,7 +21,7 @@ struct Entry {
 }
 
 pub struct Tails {
-    entries: Mutex<HashMap<Place, Entry>>,
+    entries: Mutex<HashMap<TopicPartition, Entry>>,
     budget: Arc<TailBudget>,
     unstarted: Mutex<Vec<Arc<Tail>>>,
     has_unstarted: Notify,
@@ -37,7 +37,7 @@ impl Tails {
         })
     }
 
-    pub fn get(&self, place: &Place) -> Option<Arc<Tail>> {
+    pub fn get(&self, place: &TopicPartition) -> Option<Arc<Tail>> {
         let entries = self.entries.lock();
         entries.get(place).map(|entry| Arc::clone(&entry.tail))
     }
@@ -61,7 +61,7 @@ impl Tails {
         }
     }
 
-    pub(super) fn join(&self, place: Place) -> Arc<Tail> {
+    pub(super) fn join(&self, place: TopicPartition) -> Arc<Tail> {
         let mut entries = self.entries.lock();
         if let Some(entry) = entries.get_mut(&place).filter(|e| !e.tail.is_ended()) {
             entry.readers += 1;
@@ -118,9 +118,9 @@ mod tests {
     use super::*;
     use crate::{Chunk, Record};
 
-    fn place(partition: u32) -> Place {
+    fn place(partition: u32) -> TopicPartition {
         let topic = "orders".into();
-        Place { topic, partition }
+        TopicPartition { topic, partition }
     }
 
     fn feed_kilobyte(tail: &Arc<Tail>, offset: i64) {

@@ -6,13 +6,13 @@ use crate::{Chunk, Header, Record};
 
 /// Holds every record that exists in `start..end`, so a missing offset in there is a true gap.
 #[derive(Debug)]
-pub struct Window {
+pub struct RecordRange {
     start: i64,
     end: i64,
     records: VecDeque<Record>,
 }
 
-impl Window {
+impl RecordRange {
     pub fn empty_at(offset: i64) -> Self {
         Self {
             start: offset,
@@ -49,7 +49,7 @@ impl Window {
         }
     }
 
-    /// `None` if the window does not cover `from`.
+    /// `None` if the range does not cover `from`.
     pub fn read(&self, from: i64, max_bytes: usize) -> Option<Chunk> {
         if !(self.start..self.end).contains(&from) {
             return None;
@@ -95,20 +95,20 @@ mod tests {
 
     #[test]
     fn an_evicted_offset_is_a_miss_and_a_gap_is_passed() {
-        let mut window = Window::empty_at(0);
+        let mut range = RecordRange::empty_at(0);
         let records = vec![record(0), record(4)];
-        window.extend(0, Chunk { records, next: 7 });
-        window.forget_before(2);
+        range.extend(0, Chunk { records, next: 7 });
+        range.forget_before(2);
 
-        assert!(window.read(1, 100).is_none());
-        assert_eq!(window.read(2, 100).unwrap().records, [record(4)]);
-        let gap = window.read(5, 100).unwrap();
+        assert!(range.read(1, 100).is_none());
+        assert_eq!(range.read(2, 100).unwrap().records, [record(4)]);
+        let gap = range.read(5, 100).unwrap();
         assert_eq!((gap.records.len(), gap.next), (0, 7));
-        assert!(window.read(7, 100).is_none());
+        assert!(range.read(7, 100).is_none());
     }
 
     #[test]
-    fn whatever_a_window_answers_is_exactly_what_the_log_holds() {
+    fn whatever_a_range_answers_is_exactly_what_the_log_holds() {
         let mut hits = 0;
         for seed in 0..200 {
             let mut rng = fastrand::Rng::with_seed(seed);
@@ -117,18 +117,18 @@ mod tests {
                 let wanted = |record: &&Record| (from..next).contains(&record.offset);
                 log.iter().filter(wanted).cloned().collect()
             };
-            let mut window = Window::empty_at(0);
+            let mut range = RecordRange::empty_at(0);
             for _ in 0..40 {
                 // Feeds overlap, follow on and jump ahead.
-                let from = window.end() + [-5, 0, 0, 0, 0, 3][rng.usize(..6)];
+                let from = range.end() + [-5, 0, 0, 0, 0, 3][rng.usize(..6)];
                 let next = from + rng.i64(0..30);
                 let records = between(from, next);
-                window.extend(from, Chunk { records, next });
-                window.forget_before(window.start() + rng.i64(-5..15));
+                range.extend(from, Chunk { records, next });
+                range.forget_before(range.start() + rng.i64(-5..15));
 
-                let (from, max_bytes) = (window.end() - rng.i64(0..40), rng.usize(..100));
-                let Some(chunk) = window.read(from, max_bytes) else {
-                    assert!(from < window.start() || from == window.end(), "seed {seed}");
+                let (from, max_bytes) = (range.end() - rng.i64(0..40), rng.usize(..100));
+                let Some(chunk) = range.read(from, max_bytes) else {
+                    assert!(from < range.start() || from == range.end(), "seed {seed}");
                     continue;
                 };
                 hits += 1;

@@ -4,21 +4,21 @@ use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::{LogError, NewRecord};
+use super::{LogError, NewRecord, Result};
 
 const QUEUE_BYTES: usize = 256 << 20;
 /// About what a queued record costs beside its content.
 const RECORD_OVERHEAD_BYTES: usize = 256;
 
-pub struct WriteRoom(Arc<Semaphore>);
+pub struct WriteBudget(Arc<Semaphore>);
 
-impl WriteRoom {
+impl WriteBudget {
     pub fn new() -> Self {
         Self(Arc::new(Semaphore::new(QUEUE_BYTES)))
     }
 
     /// Reserves room for all the records or none. An append larger than the queue needs it empty.
-    pub fn reserve(&self, records: &[NewRecord]) -> Result<OwnedSemaphorePermit, LogError> {
+    pub fn reserve(&self, records: &[NewRecord]) -> Result<OwnedSemaphorePermit> {
         let cost = |record: &NewRecord| record.size_bytes() + RECORD_OVERHEAD_BYTES;
         let bytes = records.iter().map(cost).sum::<usize>().min(QUEUE_BYTES);
         Arc::clone(&self.0)
@@ -39,12 +39,12 @@ mod tests {
             value: Some(vec![0; 1 << 20].into()),
             headers: Vec::new(),
         };
-        let room = WriteRoom::new();
-        let held = room.reserve(&vec![record.clone(); 200]).unwrap();
+        let budget = WriteBudget::new();
+        let held = budget.reserve(&vec![record.clone(); 200]).unwrap();
         let huge = vec![record.clone(); 300];
-        assert!(matches!(room.reserve(&huge), Err(LogError::Overloaded)));
-        assert!(room.reserve(&[record]).is_ok());
+        assert!(matches!(budget.reserve(&huge), Err(LogError::Overloaded)));
+        assert!(budget.reserve(&[record]).is_ok());
         drop(held);
-        assert!(room.reserve(&huge).is_ok());
+        assert!(budget.reserve(&huge).is_ok());
     }
 }

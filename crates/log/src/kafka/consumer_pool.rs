@@ -1,4 +1,4 @@
-//! Lends the catch-up consumers out, a partition at a time and in order of asking. A reader that
+//! The pool of catch-up consumers. Each fetch gets one, in the order of asking. A reader that
 //! comes back soon finds its partition still assigned, with the next records fetched meanwhile.
 
 use std::{
@@ -12,51 +12,51 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{
     assignment::Assignment,
-    client::{Client, Consumer, blocking, drain_reports},
+    client::{Client, Consumer, blocking, drain_reports, drop_off_thread},
 };
 use crate::{
-    LogError,
-    readers::{Place, closed},
+    Result,
+    readers::{TopicPartition, closed},
 };
 
 /// How long a consumer keeps what it has prefetched for a reader.
 const IDLE_TIME: Duration = Duration::from_secs(2);
-/// Each holds a few megabytes. Past this, readers get their partition assigned anew for each turn.
+/// Each holds a few megabytes. Past this, readers get their partition assigned anew for each fetch.
 const KEPT_PER_CONSUMER: usize = 4;
 
-pub struct Lender {
+pub struct ConsumerPool {
     clients: Vec<Arc<Client<Consumer>>>,
     /// One for each consumer.
-    turns: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     state: Mutex<State>,
 }
 
 struct State {
-    /// What each consumer has on loan or kept: it can hold a partition only once.
-    held: Vec<HashSet<Place>>,
-    kept: Vec<Kept>,
+    /// The partitions of each consumer, in use or idle. It can hold a partition only once.
+    held: Vec<HashSet<TopicPartition>>,
+    kept: Vec<IdleAssignment>,
 }
 
-struct Kept {
+struct IdleAssignment {
     consumer: usize,
     assignment: Assignment,
     since: Instant,
 }
 
-/// One partition on one consumer. It is given back however the turn ends.
-pub struct Loan {
-    lender: Arc<Lender>,
+/// One partition on one consumer. It goes back to the pool when it is dropped.
+pub struct PooledConsumer {
+    pool: Arc<ConsumerPool>,
     consumer: usize,
-    place: Place,
-    /// Perhaps at another offset. What is left here is kept for the next turn.
+    place: TopicPartition,
+    /// Perhaps at another offset. What is left here is kept for the next fetch.
     pub assignment: Option<Assignment>,
-    _turn: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
-impl Lender {
+impl ConsumerPool {
     pub fn new(clients: Vec<Arc<Client<Consumer>>>) -> Arc<Self> {
         Arc::new(Self {
-            turns: Arc::new(Semaphore::new(clients.len())),
+            permits: Arc::new(Semaphore::new(clients.len())),
             state: Mutex::new(State {
                 held: vec![HashSet::new(); clients.len()],
                 kept: Vec::new(),
@@ -65,81 +65,88 @@ impl Lender {
         })
     }
 
-    pub async fn lend(self: &Arc<Self>, place: &Place, from: i64) -> Result<Loan, LogError> {
-        let turn = Arc::clone(&self.turns).acquire_owned().await;
-        let turn = turn.map_err(|_| closed())?;
+    pub async fn acquire(
+        self: &Arc<Self>,
+        place: &TopicPartition,
+        from: i64,
+    ) -> Result<PooledConsumer> {
+        let permit = Arc::clone(&self.permits).acquire_owned().await;
+        let permit = permit.map_err(|_| closed())?;
         let State { held, kept } = &mut *self.state.lock();
-        let is_here = |kept: &Kept| kept.assignment.place == *place;
+        let is_here = |kept: &IdleAssignment| kept.assignment.place == *place;
         let resumed = (kept.iter()).position(|kept| is_here(kept) && kept.assignment.next == from);
         let free = (0..held.len())
             .filter(|&consumer| !held[consumer].contains(place))
             .min_by_key(|&consumer| held[consumer].len());
         if let (None, Some(consumer)) = (resumed, free) {
             held[consumer].insert(place.clone());
-            return Ok(Loan {
-                lender: Arc::clone(self),
+            return Ok(PooledConsumer {
+                pool: Arc::clone(self),
                 consumer,
                 place: place.clone(),
                 assignment: None,
-                _turn: turn,
+                _permit: permit,
             });
         }
-        // The other turns are fewer than the consumers, so one of them only keeps this partition.
+        // Fewer fetches run than there are consumers, so one of them holds this partition idle.
         let index = resumed.or_else(|| kept.iter().position(is_here));
-        Ok(self.lend_kept(kept.remove(index.ok_or_else(closed)?), turn))
+        Ok(self.acquire_idle(kept.remove(index.ok_or_else(closed)?), permit))
     }
 
     /// Frees what has been kept for readers that did not come back.
     pub async fn tidy(self: &Arc<Self>) {
-        let is_stale = |kept: &mut Kept| kept.since.elapsed() >= IDLE_TIME;
+        let is_stale = |kept: &mut IdleAssignment| kept.since.elapsed() >= IDLE_TIME;
         while self.state.lock().kept.iter_mut().any(is_stale)
-            && let Ok(turn) = Arc::clone(&self.turns).acquire_owned().await
+            && let Ok(permit) = Arc::clone(&self.permits).acquire_owned().await
         {
             let Some(kept) = self.state.lock().kept.extract_if(.., is_stale).next() else {
                 break;
             };
-            let mut loan = self.lend_kept(kept, turn);
-            let _ = blocking(move || drop((loan.assignment.take(), loan))).await;
+            let mut pooled = self.acquire_idle(kept, permit);
+            let _ = blocking(move || drop((pooled.assignment.take(), pooled))).await;
         }
         for client in &self.clients {
             let _ = client.call(drain_reports).await;
         }
     }
 
-    /// Releasing a partition blocks, so that is left to another thread.
     pub fn close(&self) {
-        self.turns.close();
+        self.permits.close();
         let kept = std::mem::take(&mut self.state.lock().kept);
-        let _ = std::thread::Builder::new().spawn(move || drop(kept));
+        drop_off_thread(kept);
     }
 
-    fn lend_kept(self: &Arc<Self>, kept: Kept, turn: OwnedSemaphorePermit) -> Loan {
-        Loan {
-            lender: Arc::clone(self),
+    fn acquire_idle(
+        self: &Arc<Self>,
+        kept: IdleAssignment,
+        permit: OwnedSemaphorePermit,
+    ) -> PooledConsumer {
+        PooledConsumer {
+            pool: Arc::clone(self),
             consumer: kept.consumer,
             place: kept.assignment.place.clone(),
             assignment: Some(kept.assignment),
-            _turn: turn,
+            _permit: permit,
         }
     }
 }
 
-impl Loan {
+impl PooledConsumer {
     pub fn client(&self) -> Arc<Client<Consumer>> {
-        Arc::clone(&self.lender.clients[self.consumer])
+        Arc::clone(&self.pool.clients[self.consumer])
     }
 
     pub fn may_keep(&self) -> bool {
-        self.lender.state.lock().kept.len() < KEPT_PER_CONSUMER * self.lender.clients.len()
+        self.pool.state.lock().kept.len() < KEPT_PER_CONSUMER * self.pool.clients.len()
     }
 }
 
-impl Drop for Loan {
+impl Drop for PooledConsumer {
     fn drop(&mut self) {
-        let mut state = self.lender.state.lock();
-        let is_open = !self.lender.turns.is_closed();
+        let mut state = self.pool.state.lock();
+        let is_open = !self.pool.permits.is_closed();
         match self.assignment.take_if(|_| is_open) {
-            Some(assignment) => state.kept.push(Kept {
+            Some(assignment) => state.kept.push(IdleAssignment {
                 consumer: self.consumer,
                 assignment,
                 since: Instant::now(),
