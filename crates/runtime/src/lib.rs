@@ -4,5 +4,6 @@
 
 pub mod blocking;
 pub mod clock;
+pub mod memory;
 pub mod secret_file;
 pub mod workers;

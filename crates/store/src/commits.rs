@@ -1,4 +1,4 @@
-//! Commits, many at a time. Each applies whole or not at all, on its own merits.
+//! Commits, many at a time. Each applies whole or not at all, whatever happens to the others.
 //! A group waits for no lock, since one locked subscription would then hold up all the others.
 
 use std::collections::{HashMap, HashSet};
@@ -11,12 +11,13 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
-    Store, StoreError,
+    Result, Store, StreamKey,
     locks::{TRY_LOCK, exists},
-    parse,
-    positions::{self, advance, advance_if_free},
+    positions::{advance, advance_if_free},
+    row::columns,
     sql::{Sql, params},
-    streams, to_json,
+    stored::to_json,
+    streams,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,6 +25,15 @@ pub struct Commit {
     pub subscription: Uuid,
     pub stream: Uuid,
     pub cursors: Vec<(PartitionKey, Position)>,
+}
+
+impl Commit {
+    fn stream_key(&self) -> StreamKey {
+        StreamKey {
+            subscription: self.subscription,
+            id: self.stream,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -36,30 +46,27 @@ pub enum CommitVerdict {
 }
 
 impl Store {
-    /// The verdicts are in the order of the commits. One that met a lock has none, and has changed
-    /// nothing: it is for [`Self::commit_when_free`].
-    pub async fn commit(
-        &self,
-        commits: &[Commit],
-    ) -> Result<Vec<Option<CommitVerdict>>, StoreError> {
-        let applied = apply_plain(&mut self.database.write(), commits).await?;
+    /// The verdicts are in the order of the commits. A commit that met a lock has no verdict and
+    /// has changed nothing. Pass it to [`Self::commit_when_free`].
+    pub async fn commit(&self, commits: &[Commit]) -> Result<Vec<Option<CommitVerdict>>> {
+        let applied = apply_plain(&mut self.write(), commits).await?;
         let all_moved = |commit: &Commit| CommitVerdict::Applied(vec![true; commit.cursors.len()]);
         let mut verdicts: Vec<_> = commits.iter().map(all_moved).map(Some).collect();
         if applied.len() == commits.len() {
             return Ok(verdicts);
         }
-        let mut by_holder: HashMap<_, Vec<_>> = HashMap::new();
+        let mut by_stream: HashMap<_, Vec<_>> = HashMap::new();
         for (index, commit) in commits.iter().enumerate() {
             if !applied.contains(&index) {
-                let holder = (commit.subscription, commit.stream);
-                by_holder.entry(holder).or_default().push(index);
+                let stream = commit.stream_key();
+                by_stream.entry(stream).or_default().push(index);
                 verdicts[index] = None;
             }
         }
-        let mut sql = self.database.begin().await?;
-        for (holder, indexes) in by_holder {
-            if lock_if_free(&mut sql, holder).await? {
-                let mut owned = Owned::lock(&mut sql, holder).await?;
+        let mut sql = self.begin().await?;
+        for (stream, indexes) in by_stream {
+            if lock_if_free(&mut sql, stream).await? {
+                let mut owned = OwnedPositions::lock(&mut sql, stream).await?;
                 for index in indexes {
                     verdicts[index] = Some(owned.apply(&mut sql, &commits[index]).await?);
                 }
@@ -71,11 +78,11 @@ impl Store {
     }
 
     /// Waits for the subscription's lock, on its own.
-    pub async fn commit_when_free(&self, commit: &Commit) -> Result<CommitVerdict, StoreError> {
+    pub async fn commit_when_free(&self, commit: &Commit) -> Result<CommitVerdict> {
         let Some(mut locked) = self.lock_subscription(commit.subscription).await? else {
             return Ok(CommitVerdict::NoStream(None));
         };
-        let mut owned = Owned::lock(&mut locked.sql, (commit.subscription, commit.stream)).await?;
+        let mut owned = OwnedPositions::lock(&mut locked.sql, commit.stream_key()).await?;
         let verdict = owned.apply(&mut locked.sql, commit).await?;
         owned.save(&mut locked.sql).await?;
         locked.sql.commit().await?;
@@ -84,26 +91,20 @@ impl Store {
 }
 
 /// Locks the subscription and the stream's positions. False if another holds any of them.
-async fn lock_if_free(
-    sql: &mut Sql,
-    (subscription, stream): (Uuid, Uuid),
-) -> Result<bool, StoreError> {
+async fn lock_if_free(sql: &mut Sql, stream: StreamKey) -> Result<bool> {
     const HELD_BY_OTHERS: &str = "
         SELECT (SELECT count(*) FROM positions WHERE subscription_id = $1 AND owner = $2) - count(*)
         FROM (SELECT 1 FROM positions WHERE subscription_id = $1 AND owner = $2 {lock if free}) AS locked";
-    let row: Option<(i64,)> = sql.optional(TRY_LOCK, params![subscription]).await?;
-    if row.is_none() {
-        return Ok(!exists(sql, subscription).await?);
+    if !sql.has_row(TRY_LOCK, params![stream.subscription]).await? {
+        return Ok(!exists(sql, stream.subscription).await?);
     }
-    Ok(sql
-        .integer(HELD_BY_OTHERS, params![subscription, stream])
-        .await?
-        == 0)
+    let values = params![stream.subscription, stream.id];
+    Ok(sql.integer(HELD_BY_OTHERS, values).await? == 0)
 }
 
 /// Applies, in one round trip, the commits whose every cursor is owned, is not locked and moves
 /// forward, which is nearly all of them. Returns their indexes, and leaves the others untouched.
-async fn apply_plain(sql: &mut Sql, commits: &[Commit]) -> Result<HashSet<usize>, StoreError> {
+async fn apply_plain(sql: &mut Sql, commits: &[Commit]) -> Result<HashSet<usize>> {
     // The limit tells Postgres how few rows there are, or it would scan whole tables.
     const ADVANCE_ALL: &str = "
         WITH wanted AS MATERIALIZED (
@@ -124,7 +125,7 @@ async fn apply_plain(sql: &mut Sql, commits: &[Commit]) -> Result<HashSet<usize>
     if let [commit] = commits
         && let [(key, to)] = &commit.cursors[..]
     {
-        let moved = advance_if_free(sql, (commit.subscription, commit.stream), key, *to, 0).await?;
+        let moved = advance_if_free(sql, commit.stream_key(), key, *to, 0).await?;
         return Ok(moved.then_some(0).into_iter().collect());
     }
     // A statement can change a row only once, so a partition's second cursor has to wait.
@@ -132,79 +133,76 @@ async fn apply_plain(sql: &mut Sql, commits: &[Commit]) -> Result<HashSet<usize>
     let distinct: Vec<_> = (commits.iter().enumerate())
         .filter(|(_, commit)| rows_of(commit).all(|row| named.insert(row)))
         .collect();
-    let wanted: Vec<_> = (distinct.iter())
-        .flat_map(|&(index, commit)| {
-            commit.cursors.iter().map(move |(key, to)| {
-                let (id, stream, count) =
-                    (commit.subscription, commit.stream, commit.cursors.len());
-                let (name, number) = (&key.event_type, key.partition);
-                (
-                    id,
-                    stream,
-                    name,
-                    number,
-                    to.timeline,
-                    to.offset,
-                    index,
-                    count,
-                )
-            })
-        })
-        .collect();
-    let rows: Vec<(String, String, i64)> = sql
-        .all(ADVANCE_ALL, params![&to_json(&wanted), wanted.len() as i64])
-        .await?;
+    let mut wanted = Vec::new();
+    for &(index, commit) in &distinct {
+        for (key, to) in &commit.cursors {
+            wanted.push((
+                commit.subscription,
+                commit.stream,
+                &key.event_type,
+                key.partition,
+                to.timeline,
+                to.offset,
+                index,
+                commit.cursors.len(),
+            ));
+        }
+    }
+    let list = to_json(&wanted);
+    let values = params![&list, wanted.len() as i64];
+    let rows: Vec<MovedRow> = sql.all(ADVANCE_ALL, values).await?;
     let moved: HashSet<_> = (rows.iter())
-        .map(|(id, name, number)| Ok((parse(id)?, name.as_str(), *number as u32)))
-        .collect::<Result<_, StoreError>>()?;
+        .map(|row| (row.subscription, row.event_type.as_str(), row.partition))
+        .collect();
     Ok((distinct.into_iter())
         .filter(|(_, commit)| rows_of(commit).any(|row| moved.contains(&row)))
         .map(|(index, _)| index)
         .collect())
 }
 
+struct MovedRow {
+    subscription: Uuid,
+    event_type: String,
+    partition: u32,
+}
+
+columns!(MovedRow: subscription, event_type, partition);
+
 fn rows_of(commit: &Commit) -> impl Iterator<Item = (Uuid, &str, u32)> {
     let keys = commit.cursors.iter().map(|(key, _)| key);
     keys.map(|key| (commit.subscription, key.event_type.as_str(), key.partition))
 }
 
-/// One stream's positions. Its commits are judged here, so that many cost no more queries than
-/// one: otherwise a client that does not wait for replies would, once behind, fall ever further.
-struct Owned {
-    holder: (Uuid, Uuid),
+/// One stream's positions. Its commits are checked in memory, so that many cost no more queries
+/// than one. Otherwise a client that does not wait for replies would fall ever further behind.
+struct OwnedPositions {
+    stream: StreamKey,
     positions: HashMap<PartitionKey, Position>,
     moved: HashSet<PartitionKey>,
 }
 
-impl Owned {
+impl OwnedPositions {
     /// The caller holds the subscription's lock.
-    async fn lock(sql: &mut Sql, holder: (Uuid, Uuid)) -> Result<Self, StoreError> {
+    async fn lock(sql: &mut Sql, stream: StreamKey) -> Result<Self> {
         const SELECT: &str = "
             SELECT event_type, partition_number, timeline, committed FROM positions
             WHERE subscription_id = $1 AND owner = $2 {lock}";
-        let rows: Vec<(String, i64, i64, i64)> =
-            sql.all(SELECT, params![holder.0, holder.1]).await?;
-        let mut owned = HashMap::new();
-        for (name, partition, timeline, offset) in rows {
-            owned.insert(
-                positions::key(&name, partition)?,
-                positions::position(timeline, offset)?,
-            );
-        }
+        let values = params![stream.subscription, stream.id];
+        let rows: Vec<(PartitionKey, Position)> = sql.all(SELECT, values).await?;
         Ok(Self {
-            holder,
-            positions: owned,
+            stream,
+            positions: rows.into_iter().collect(),
             moved: HashSet::new(),
         })
     }
 
-    async fn apply(&mut self, sql: &mut Sql, commit: &Commit) -> Result<CommitVerdict, StoreError> {
+    async fn apply(&mut self, sql: &mut Sql, commit: &Commit) -> Result<CommitVerdict> {
         let foreign = commit
             .cursors
             .iter()
             .find(|(key, _)| !self.positions.contains_key(key));
         if let Some((key, _)) = foreign {
-            return Ok(match streams::require_open(sql, self.holder).await? {
+            return Ok(match streams::require_open(sql, self.stream).await? {
                 Ok(()) => CommitVerdict::NotOwned(key.clone()),
                 Err(ending) => CommitVerdict::NoStream(ending),
             });
@@ -221,9 +219,9 @@ impl Owned {
         Ok(CommitVerdict::Applied(results))
     }
 
-    async fn save(self, sql: &mut Sql) -> Result<(), StoreError> {
+    async fn save(self, sql: &mut Sql) -> Result<()> {
         for key in &self.moved {
-            advance(sql, self.holder, key, self.positions[key], 0).await?;
+            advance(sql, self.stream, key, self.positions[key], 0).await?;
         }
         Ok(())
     }

@@ -12,11 +12,10 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
-    Store, StoreError, from_json,
-    positions::{key, position},
+    Result, Store,
+    row::{Columns, FromColumns, columns},
     sql::{Sql, params},
-    streams::ids,
-    to_json,
+    stored::{Stored, from_json, to_json},
 };
 
 pub struct DeliveryState {
@@ -47,17 +46,29 @@ pub struct FilterFailures {
     pub cause: String,
 }
 
+columns!(DeliveryState: principal, secrets, paused, last_failure);
+
+impl FromColumns for FilterFailures {
+    fn read(columns: &mut Columns) -> Result<Self> {
+        Ok(Self {
+            count: columns.read()?,
+            last: columns.read()?,
+            cause: from_json(columns.decode()?)?,
+        })
+    }
+}
+
 impl Store {
-    pub async fn delivery_state(&self, id: Uuid) -> Result<Option<DeliveryState>, StoreError> {
-        state(&mut self.database.read(), id).await
+    pub async fn delivery_state(&self, id: Uuid) -> Result<Option<DeliveryState>> {
+        state(&mut self.read(), id).await
     }
 
     /// The queues and webhooks that should be running, and that no node has taken.
-    pub async fn unattended_deliveries(&self) -> Result<Vec<Uuid>, StoreError> {
+    pub async fn unattended_deliveries(&self) -> Result<Vec<Uuid>> {
         const SELECT: &str = "
             SELECT subscription_id FROM deliveries d WHERE paused IS NULL
             AND NOT EXISTS (SELECT 1 FROM streams s WHERE s.subscription_id = d.subscription_id AND s.ended_at IS NULL)";
-        ids(self.database.read().all(SELECT, &[]).await?)
+        self.read().all(SELECT, &[]).await
     }
 
     /// Counts those of the events, which are in order, that it has not counted before.
@@ -66,7 +77,7 @@ impl Store {
         id: Uuid,
         key: &PartitionKey,
         failures: &[(Position, String)],
-    ) -> Result<(), StoreError> {
+    ) -> Result<()> {
         const COUNT: &str = "
             INSERT INTO filter_failures AS f (subscription_id, event_type, partition_number, failures, timeline, event_offset, cause)
             SELECT id, $3, $4, $5, $6, $7, $8 FROM subscriptions WHERE id = $2
@@ -79,13 +90,14 @@ impl Store {
             return Ok(());
         };
         let all = Vec::from_iter(failures.iter().map(|(at, _)| (at.timeline, at.offset)));
-        let (count, all, cause) = (all.len() as i64, to_json(&all), to_json(cause));
+        let all = to_json(&all);
+        let cause = to_json(cause);
         let values = params![
             &all,
             id,
             &key.event_type,
             key.partition,
-            count,
+            failures.len() as i64,
             last.timeline,
             last.offset,
             &cause
@@ -94,64 +106,32 @@ impl Store {
         let Some(mut locked) = self.lock_subscription(id).await? else {
             return Ok(());
         };
-        locked.sql.execute(COUNT, values).await?;
+        locked.sql.run(COUNT, values).await?;
         locked.sql.commit().await
     }
 
-    pub async fn filter_failures(
-        &self,
-        id: Uuid,
-    ) -> Result<HashMap<PartitionKey, FilterFailures>, StoreError> {
+    pub async fn filter_failures(&self, id: Uuid) -> Result<HashMap<PartitionKey, FilterFailures>> {
         const SELECT: &str = "
             SELECT event_type, partition_number, failures, timeline, event_offset, cause FROM filter_failures WHERE subscription_id = $1";
-        let rows = self.database.read().all(SELECT, params![id]).await?;
-        let entry = |(name, partition, count, timeline, offset, cause): (
-            String,
-            i64,
-            i64,
-            i64,
-            i64,
-            String,
-        )| {
-            let (last, cause) = (position(timeline, offset)?, from_json(&cause)?);
-            Ok((
-                key(&name, partition)?,
-                FilterFailures { count, last, cause },
-            ))
-        };
-        rows.into_iter().map(entry).collect()
+        let rows: Vec<(PartitionKey, FilterFailures)> =
+            self.read().all(SELECT, params![id]).await?;
+        Ok(rows.into_iter().collect())
     }
 }
 
-async fn state(sql: &mut Sql, id: Uuid) -> Result<Option<DeliveryState>, StoreError> {
+async fn state(sql: &mut Sql, id: Uuid) -> Result<Option<DeliveryState>> {
     const SELECT: &str = "SELECT principal, secrets, paused, last_failure FROM deliveries WHERE subscription_id = $1";
-    type Text = Option<String>;
-    let row: Option<(Text, Text, Text, Text)> = sql.optional(SELECT, params![id]).await?;
-    let state = |(principal, secrets, paused, last_failure): (Text, Text, Text, Text)| {
-        Ok(DeliveryState {
-            principal: principal.as_deref().map(from_json).transpose()?,
-            secrets,
-            paused,
-            last_failure: last_failure.as_deref().map(from_json).transpose()?,
-        })
-    };
-    row.map(state).transpose()
+    sql.optional(SELECT, params![id]).await
 }
 
-pub(super) async fn save_state(
-    sql: &mut Sql,
-    id: Uuid,
-    state: &DeliveryState,
-) -> Result<(), StoreError> {
+pub(super) async fn save_state(sql: &mut Sql, id: Uuid, state: &DeliveryState) -> Result<()> {
     const SAVE: &str = "
         INSERT INTO deliveries (subscription_id, principal, secrets, paused, last_failure) VALUES ($1, $2, $3, $4, $5)
         ON CONFLICT (subscription_id) DO UPDATE SET principal = $2, secrets = $3, paused = $4, last_failure = $5";
-    let (principal, failure) = (
-        state.principal.as_ref().map(to_json),
-        state.last_failure.as_ref().map(to_json),
-    );
+    let principal = state.principal.as_ref().map(Stored::encode);
+    let failure = state.last_failure.as_ref().map(Stored::encode);
     let values = params![id, &principal, &state.secrets, &state.paused, &failure];
-    sql.execute(SAVE, values).await.map(drop)
+    sql.run(SAVE, values).await
 }
 
 /// The caller holds the subscription's lock. One that is neither a queue nor a webhook has no state to change.
@@ -159,7 +139,7 @@ pub(super) async fn change_state(
     sql: &mut Sql,
     id: Uuid,
     change: impl FnOnce(&mut DeliveryState),
-) -> Result<(), StoreError> {
+) -> Result<()> {
     let Some(mut state) = state(sql, id).await? else {
         return Ok(());
     };

@@ -10,12 +10,15 @@ use rioni_model::{
     system_types::SystemType,
     timeline::{Timeline, Timelines},
 };
+use rioni_runtime::blocking::off_thread;
 use uuid::Uuid;
 
 use super::{
-    Intent, Store, StoreError, TopicJob, damaged, from_json, jobs,
+    Intent, Result, Store, TopicJob, damaged,
+    row::columns,
     sql::{Sql, params},
-    subscriptions, timelines, to_json,
+    stored::Stored,
+    subscriptions, timelines, topic_jobs,
 };
 
 /// An event type as the store holds it.
@@ -25,7 +28,7 @@ pub struct Registered {
     pub timelines: Timelines,
     /// The registry's revision at its last change.
     pub revision: i64,
-    /// Whether a switch of timeline is holding it up.
+    /// Whether a switch of timeline has paused publishing to it.
     pub is_held: bool,
 }
 
@@ -43,47 +46,36 @@ pub enum Deletion {
     Subscribed(Vec<Uuid>),
 }
 
+/// One timeline, beside its event type.
+struct TimelineRow {
+    definition: String,
+    revision: i64,
+    holds: Option<i64>,
+    timeline: Timeline,
+}
+
+columns!(TimelineRow: definition, revision, holds, timeline);
+columns!(Timeline: order, storage, topic, last_offsets, cleaned_up);
+
 impl Store {
-    pub async fn event_type(&self, name: &EventTypeName) -> Result<Option<Registered>, StoreError> {
+    pub async fn event_type(&self, name: &EventTypeName) -> Result<Option<Registered>> {
         const SELECT: &str = "
             SELECT e.definition, e.revision, (SELECT holds FROM switches WHERE event_type = e.name),
-                   t.ordinal, t.storage_id, t.topic, t.last_offsets, t.cleaned_up
+                   t.ordinal, t.storage_id, t.topic, t.last_offsets, t.cleaned_up <> 0
             FROM event_types e JOIN timelines t ON t.event_type = e.name WHERE e.name = $1 ORDER BY t.ordinal";
-        type Row = (
-            String,
-            i64,
-            Option<i64>,
-            i64,
-            String,
-            String,
-            Option<String>,
-            i64,
-        );
-        let rows: Vec<Row> = self.database.read().all(SELECT, params![name]).await?;
-        let Some((definition, revision, holds, ..)) = rows.first() else {
+        let rows: Vec<TimelineRow> = self.read().all(SELECT, params![name]).await?;
+        let Some(first) = rows.first() else {
             return Ok(None);
         };
-        let event_type: EventType = from_json(definition)?;
-        // Whoever deletes or changes what this returns must never get hold of another's.
+        let event_type = EventType::decode(&first.definition)?;
+        // The caller may delete or change what this returns, so it must be the right event type.
         if event_type.name != *name {
-            return Err(damaged(format!(
-                "asked for {name}, and got {}",
-                event_type.name
-            )));
+            let found = event_type.name;
+            return Err(damaged(format!("asked for {name}, and got {found}")));
         }
-        let (revision, is_held) = (*revision, *holds == Some(1));
-        let timelines =
-            rows.into_iter()
-                .map(|(.., order, storage, topic, last_offsets, cleaned_up)| {
-                    Ok(Timeline {
-                        order: order.try_into().map_err(damaged)?,
-                        storage,
-                        topic,
-                        last_offsets: last_offsets.as_deref().map(from_json).transpose()?,
-                        cleaned_up: cleaned_up != 0,
-                    })
-                });
-        let timelines = Timelines::new(timelines.collect::<Result<_, StoreError>>()?)
+        let revision = first.revision;
+        let is_held = first.holds == Some(1);
+        let timelines = Timelines::new(rows.into_iter().map(|row| row.timeline).collect())
             .ok_or_else(|| damaged(format!("the timelines of {name} have a gap")))?;
         Ok(Some(Registered {
             event_type,
@@ -94,39 +86,24 @@ impl Store {
     }
 
     /// Sorted by name, here and not in SQL, where the order depends on the database's locale.
-    pub async fn event_types(&self) -> Result<Vec<EventType>, StoreError> {
-        let mut all: Vec<EventType> = definitions(
-            self.database
-                .read()
-                .all("SELECT definition FROM event_types", &[])
-                .await?,
-        )?;
+    pub async fn event_types(&self) -> Result<Vec<EventType>> {
+        const SELECT: &str = "SELECT definition FROM event_types";
+        let mut all: Vec<EventType> = self.read().all(SELECT, &[]).await?;
         all.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         Ok(all)
     }
 
     /// A page, in the database's order of names.
-    pub async fn event_types_after(
-        &self,
-        name: &str,
-        limit: i64,
-    ) -> Result<Vec<EventType>, StoreError> {
+    pub async fn event_types_after(&self, name: &str, limit: i64) -> Result<Vec<EventType>> {
         const SELECT: &str =
             "SELECT definition FROM event_types WHERE name > $1 ORDER BY name LIMIT $2";
-        let rows = self
-            .database
-            .read()
-            .all(SELECT, params![name, limit])
-            .await?;
-        rioni_runtime::blocking::off_thread(move || definitions(rows)).await
+        let rows: Vec<String> = self.read().all(SELECT, params![name, limit]).await?;
+        off_thread(move || rows.iter().map(|text| EventType::decode(text)).collect()).await
     }
 
-    pub async fn event_type_revisions(&self) -> Result<HashMap<String, i64>, StoreError> {
-        let rows = self
-            .database
-            .read()
-            .all("SELECT name, revision FROM event_types", &[])
-            .await?;
+    pub async fn event_type_revisions(&self) -> Result<HashMap<String, i64>> {
+        const SELECT: &str = "SELECT name, revision FROM event_types";
+        let rows: Vec<(String, i64)> = self.read().all(SELECT, &[]).await?;
         Ok(rows.into_iter().collect())
     }
 
@@ -136,54 +113,31 @@ impl Store {
         name: &EventTypeName,
         offset: i64,
         limit: i64,
-    ) -> Result<Vec<SchemaVersion>, StoreError> {
+    ) -> Result<Vec<SchemaVersion>> {
         const SELECT: &str = "SELECT definition FROM schema_versions WHERE event_type = $1 ORDER BY revision DESC LIMIT $2 OFFSET $3";
-        definitions(
-            self.database
-                .read()
-                .all(SELECT, params![name, limit, offset])
-                .await?,
-        )
+        self.read().all(SELECT, params![name, limit, offset]).await
     }
 
     pub async fn schema_version(
         &self,
         name: &EventTypeName,
         version: Version,
-    ) -> Result<Option<SchemaVersion>, StoreError> {
+    ) -> Result<Option<SchemaVersion>> {
         const SELECT: &str =
             "SELECT definition FROM schema_versions WHERE event_type = $1 AND version = $2";
-        Ok(definitions(
-            self.database
-                .read()
-                .all(SELECT, params![name, &version.to_string()])
-                .await?,
-        )?
-        .pop())
+        let version = version.to_string();
+        self.read().optional(SELECT, params![name, &version]).await
     }
 
-    /// Adopts the chore's topic. False if the name is taken, or the topic cannot be adopted.
-    pub async fn insert_event_type(
-        &self,
-        event_type: &EventType,
-        job: &TopicJob,
-    ) -> Result<bool, StoreError> {
+    /// Adopts the job's topic. False if the name is taken, or the topic cannot be adopted.
+    pub async fn insert_event_type(&self, event_type: &EventType, job: &TopicJob) -> Result<bool> {
         const INSERT: &str = "INSERT INTO event_types (name, revision, partition_count, definition) VALUES ($1, $2, $3, $4)
             ON CONFLICT (name) DO NOTHING";
         let name = &event_type.name;
         let (mut sql, revision) = self.begin_revision().await?;
-        if sql
-            .execute(
-                INSERT,
-                params![
-                    name,
-                    revision,
-                    event_type.partition_count,
-                    &to_json(event_type)
-                ],
-            )
-            .await?
-            == 0
+        let definition = event_type.encode();
+        let values = params![name, revision, event_type.partition_count, &definition];
+        if sql.execute(INSERT, values).await? == 0
             || !timelines::adopt(&mut sql, name, 1, Uuid::new_v4(), job).await?
         {
             return Ok(false);
@@ -198,7 +152,7 @@ impl Store {
         &self,
         old: &Registered,
         new: &EventType,
-    ) -> Result<Option<Change>, StoreError> {
+    ) -> Result<Option<Change>> {
         let (mut sql, revision) = self.begin_revision().await?;
         let Some(jobs) = redefine(&mut sql, old, new, revision).await? else {
             return Ok(None);
@@ -212,7 +166,7 @@ impl Store {
         &self,
         old: &Registered,
         dispensable: fn(&Subscription) -> bool,
-    ) -> Result<Deletion, StoreError> {
+    ) -> Result<Deletion> {
         const DELETE: &str = "DELETE FROM event_types WHERE name = $1 AND revision = $2";
         let name = &old.event_type.name;
         let (mut sql, revision) = self.begin_revision().await?;
@@ -234,7 +188,7 @@ impl Store {
         }
         // The redrive type has positions in subscriptions that do not name it.
         if SystemType::Redrive.is(name) {
-            sql.execute("DELETE FROM positions WHERE event_type = $1", params![name])
+            sql.run("DELETE FROM positions WHERE event_type = $1", params![name])
                 .await?;
         }
         let jobs = plan_topic_jobs(&mut sql, old, Intent::Remove).await?;
@@ -243,14 +197,10 @@ impl Store {
     }
 
     /// The counter's row lock makes revisions commit in order.
-    pub(super) async fn begin_revision(&self) -> Result<(Sql, i64), StoreError> {
-        let mut sql = self.database.begin().await?;
-        let revision = sql
-            .integer(
-                "UPDATE registry SET revision = revision + 1 RETURNING revision",
-                &[],
-            )
-            .await?;
+    pub(super) async fn begin_revision(&self) -> Result<(Sql, i64)> {
+        const NEXT: &str = "UPDATE registry SET revision = revision + 1 RETURNING revision";
+        let mut sql = self.begin().await?;
+        let revision = sql.integer(NEXT, &[]).await?;
         Ok((sql, revision))
     }
 }
@@ -261,16 +211,11 @@ pub(super) async fn redefine(
     old: &Registered,
     new: &EventType,
     revision: i64,
-) -> Result<Option<Vec<TopicJob>>, StoreError> {
+) -> Result<Option<Vec<TopicJob>>> {
     const UPDATE: &str = "UPDATE event_types SET revision = $3, partition_count = $4, definition = $5 WHERE name = $1 AND revision = $2";
-    let definition = to_json(new);
-    let values = params![
-        &new.name,
-        old.revision,
-        revision,
-        new.partition_count,
-        &definition
-    ];
+    let definition = new.encode();
+    let count = new.partition_count;
+    let values = params![&new.name, old.revision, revision, count, &definition];
     if sql.execute(UPDATE, values).await? == 0 {
         return Ok(None);
     }
@@ -283,42 +228,18 @@ pub(super) async fn redefine(
     plan_topic_jobs(sql, old, Intent::Configure).await.map(Some)
 }
 
-async fn insert_schema(
-    sql: &mut Sql,
-    event_type: &EventType,
-    revision: i64,
-) -> Result<(), StoreError> {
+async fn insert_schema(sql: &mut Sql, event_type: &EventType, revision: i64) -> Result<()> {
     const INSERT: &str = "INSERT INTO schema_versions (event_type, revision, version, definition) VALUES ($1, $2, $3, $4)";
-    let schema = &event_type.schema;
-    sql.execute(
-        INSERT,
-        params![
-            &event_type.name,
-            revision,
-            &schema.version.to_string(),
-            &to_json(schema)
-        ],
-    )
-    .await
-    .map(drop)
+    let version = event_type.schema.version.to_string();
+    let definition = event_type.schema.encode();
+    let values = params![&event_type.name, revision, &version, &definition];
+    sql.run(INSERT, values).await
 }
 
-async fn plan_topic_jobs(
-    sql: &mut Sql,
-    of: &Registered,
-    intent: Intent,
-) -> Result<Vec<TopicJob>, StoreError> {
+async fn plan_topic_jobs(sql: &mut Sql, of: &Registered, intent: Intent) -> Result<Vec<TopicJob>> {
     let mut planned = Vec::new();
     for timeline in of.timelines.live() {
         planned.push(topic_jobs::plan(sql, &timeline.storage, &timeline.topic, intent).await?);
     }
     Ok(planned)
-}
-
-pub(super) fn definitions<T: serde::de::DeserializeOwned>(
-    rows: Vec<(String,)>,
-) -> Result<Vec<T>, StoreError> {
-    rows.iter()
-        .map(|(definition,)| from_json(definition))
-        .collect()
 }

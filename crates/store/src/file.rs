@@ -7,7 +7,7 @@ use sqlx::{
     sqlite::{SqliteConnectOptions, SqlitePoolOptions},
 };
 
-use super::{StoreError, open::MIGRATIONS};
+use super::{Result, open::MIGRATIONS};
 
 pub struct StoreFile(pub(super) SqlitePool);
 
@@ -36,7 +36,7 @@ impl StoreFile {
     }
 
     /// 0 if it has no tables yet.
-    pub async fn format(&self) -> Result<i64, StoreError> {
+    pub async fn format(&self) -> Result<i64> {
         let table = sqlx::query("SELECT 1 FROM sqlite_schema WHERE name = '_sqlx_migrations'");
         if table.fetch_optional(&self.0).await?.is_none() {
             return Ok(0);
@@ -46,7 +46,7 @@ impl StoreFile {
     }
 
     /// Writes the store as of one moment, which holds only synced commits, into another directory.
-    pub async fn snapshot(&self, directory: &Path) -> Result<(), StoreError> {
+    pub async fn snapshot(&self, directory: &Path) -> Result<()> {
         let target = directory.join(Self::NAME);
         let copy = sqlx::query("VACUUM INTO CAST($1 AS TEXT)");
         let copy = copy.bind(target.as_os_str().as_encoded_bytes());
@@ -55,7 +55,7 @@ impl StoreFile {
     }
 
     /// The topics that the embedded log must have, each with its event type's revision.
-    pub async fn topics(&self) -> Result<BTreeSet<(String, i64)>, StoreError> {
+    pub async fn topics(&self) -> Result<BTreeSet<(String, i64)>> {
         let topics = sqlx::query_as(
             "SELECT topic, event_types.revision FROM timelines JOIN event_types ON name = event_type
              WHERE timelines.storage_id = 'default' AND cleaned_up = 0",
@@ -64,10 +64,10 @@ impl StoreFile {
     }
 
     /// Has the first server on a snapshot delete the topics.
-    pub async fn plan_removals(snapshot: &Path, topics: &[String]) -> Result<(), StoreError> {
+    pub async fn plan_removals(snapshot: &Path, topics: &[String]) -> Result<()> {
         const PLAN: &str = "INSERT OR IGNORE INTO topic_chores (topic, due_at) VALUES ($1, 0)";
         const REMOVE: &str = "UPDATE topic_chores SET intent = 'remove' WHERE topic = $1";
-        // In an earlier format a chore has no intent, and gets this one when it is brought up to date.
+        // In an earlier format a job has no intent, and gets this one when it is brought up to date.
         const HAS_INTENTS: &str =
             "SELECT count(*) > 0 FROM pragma_table_info('topic_chores') WHERE name = 'intent'";
         // A topic on a Kafka storage is the original's too, which may have adopted it since.

@@ -2,38 +2,24 @@
 
 use rioni_model::gateway::Gateway;
 
-use super::{
-    Store, StoreError, from_json,
-    sql::{Sql, params},
-    to_json,
-};
+use super::{Result, Store, sql::params, stored::Stored};
+
+const SELECT: &str = "SELECT gateway FROM registry";
 
 impl Store {
-    pub async fn gateway(&self) -> Result<Gateway, StoreError> {
-        read(&mut self.database.read()).await
+    pub async fn gateway(&self) -> Result<Gateway> {
+        self.read().one(SELECT, &[]).await
     }
 
     /// Returns the new revision, or `None` if the settings have changed since `old` was read.
-    pub async fn replace_gateway(
-        &self,
-        old: &Gateway,
-        new: &Gateway,
-    ) -> Result<Option<i64>, StoreError> {
+    pub async fn replace_gateway(&self, old: &Gateway, new: &Gateway) -> Result<Option<i64>> {
         let (mut sql, revision) = self.begin_revision().await?;
-        if read(&mut sql).await? != *old {
+        if sql.one::<Gateway>(SELECT, &[]).await? != *old {
             return Ok(None);
         }
-        sql.execute("UPDATE registry SET gateway = $1", params![&to_json(new)])
+        sql.run("UPDATE registry SET gateway = $1", params![&new.encode()])
             .await?;
         sql.commit().await?;
         Ok(Some(revision))
     }
-}
-
-async fn read(sql: &mut Sql) -> Result<Gateway, StoreError> {
-    let (text,): (String,) = sql
-        .optional("SELECT gateway FROM registry", &[])
-        .await?
-        .ok_or(sqlx::Error::RowNotFound)?;
-    from_json(&text)
 }

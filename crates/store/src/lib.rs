@@ -2,69 +2,72 @@
 //!
 //! Part of the `rioni` program. Its items are not public API.
 
-mod arrival;
 mod assignment_tx;
-mod borrowed;
-mod census;
 mod commits;
 mod dead_letters;
 mod deliveries;
 mod event_types;
 mod file;
 mod gateway;
+mod keyed_mutex;
 mod locks;
+mod migration;
 mod nodes;
 mod occupancy;
 mod open;
+mod overview;
+mod pooled;
 mod positions;
 mod priority;
 mod publish_keys;
+mod queue_tx;
+mod row;
 mod signals;
 mod sql;
 mod storages;
+mod stored;
 mod streams;
 mod subscriptions;
 mod tables;
 mod timelines;
 mod topic_jobs;
-mod turns;
-mod window;
 
 use std::time::Duration;
 
-use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::broadcast;
 
 pub use self::{
-    arrival::Arrival,
     assignment_tx::AssignmentTx,
-    census::{Census, Standing},
     commits::{Commit, CommitVerdict},
     dead_letters::Parking,
     deliveries::{DeliveryState, StoredFailure},
     event_types::{Change, Deletion, Registered},
     file::StoreFile,
+    migration::Arrival,
     nodes::{Ability, Awaited, Leases},
     occupancy::Occupancy,
+    overview::{Census, Standing},
     positions::Progress,
     priority::Priority,
     publish_keys::KeyClaim,
+    queue_tx::{Newcomer, Window},
     signals::Signal,
     storages::{StorageChange, StorageRefusal},
-    streams::{Holding, Pulse},
+    streams::{Holding, Pulse, StreamKey},
     subscriptions::{Insertion, PageStart, SubscriptionFilter},
     timelines::SWITCH_LEASE,
     topic_jobs::{Intent, TopicJob, TopicOwner},
-    window::{Newcomer, Window},
 };
-use self::{sql::Database, turns::Turns};
+use self::{keyed_mutex::KeyedMutex, sql::Database};
 
 #[derive(Clone)]
 pub struct Store {
     database: Database,
     signals: broadcast::Sender<Signal>,
-    turns: Turns,
+    local_locks: KeyedMutex,
 }
+
+type Result<T, E = StoreError> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -78,18 +81,16 @@ pub enum StoreError {
     Damaged(String),
 }
 
-fn to_json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("stored types have only string keys")
-}
-
-fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, StoreError> {
-    serde_json::from_str(text).map_err(damaged)
+impl Store {
+    fn new(database: Database) -> Self {
+        Self {
+            database,
+            signals: signals::channel(),
+            local_locks: KeyedMutex::default(),
+        }
+    }
 }
 
 fn damaged(cause: impl ToString) -> StoreError {
     StoreError::Damaged(cause.to_string())
-}
-
-fn parse<T: std::str::FromStr<Err: ToString>>(text: &str) -> Result<T, StoreError> {
-    text.parse().map_err(damaged)
 }

@@ -1,5 +1,5 @@
-//! Takes a subscription's row lock. Anyone may hold it for any time, such as a frozen node or a
-//! person in psql, so those who wait for it do so mostly without a connection.
+//! Takes a subscription's row lock. A frozen node or a person in psql may hold it for any time,
+//! so a task that waits for it gives its connection back between tries.
 
 use std::time::Duration;
 
@@ -7,9 +7,10 @@ use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
 use super::{
-    Priority, Store, StoreError,
-    sql::{Database, Row, Sql, params},
-    turns::Turn,
+    Priority, Result, Store, StoreError,
+    keyed_mutex::KeyedGuard,
+    row::FromColumns,
+    sql::{Database, Sql, params},
 };
 
 /// Outlasts the locks of a frozen node.
@@ -22,31 +23,32 @@ const LOCK_NOT_AVAILABLE: &str = "55P03";
 pub const TRY_LOCK: &str = "SELECT revision FROM subscriptions WHERE id = $1 {lock if free}";
 
 /// A transaction in which no partition of the subscription changes its owner.
-pub struct Locked {
+pub struct LockedTx {
     pub sql: Sql,
-    pub turn: Turn,
+    pub guard: KeyedGuard,
 }
 
 impl Store {
     /// `None` if the subscription does not exist.
-    pub(super) async fn lock_subscription(&self, id: Uuid) -> Result<Option<Locked>, StoreError> {
-        let locked = self.lock_and_read::<(i64,)>(id, TRY_LOCK, LOCK_TIMEOUT);
+    pub(super) async fn lock_subscription(&self, id: Uuid) -> Result<Option<LockedTx>> {
+        let locked = self.lock_and_read::<i64>(id, TRY_LOCK, LOCK_TIMEOUT);
         Ok(locked.await?.map(|(locked, _)| locked))
     }
 
     /// `select` reads the row of the subscription `$1`, and has `{lock if free}`.
-    pub(super) async fn lock_and_read<T: Row>(
+    pub(super) async fn lock_and_read<T: FromColumns>(
         &self,
         id: Uuid,
         select: &'static str,
         most: Duration,
-    ) -> Result<Option<(Locked, T)>, StoreError> {
+    ) -> Result<Option<(LockedTx, T)>> {
         // This node's own changes may take a while to drain, though none of them is stuck.
-        let turn = self.turns.take_within(id, most * 3).await?;
+        let guard = self.local_locks.lock_within(id, most * 3).await?;
         let priority = Priority::current().min(Priority::Request);
-        let (mut deadline, mut pause) = (None, FIRST_PAUSE);
+        let mut deadline = None;
+        let mut pause = FIRST_PAUSE;
         loop {
-            let mut sql = priority.scope(self.database.begin()).await?;
+            let mut sql = priority.scope(self.begin()).await?;
             let mut row = sql.optional(select, params![id]).await?;
             if row.is_none() && !self.has_lock_or_row_is_gone(&mut sql, id).await? {
                 drop(sql);
@@ -60,13 +62,13 @@ impl Store {
             if row.is_none() {
                 row = sql.optional(select, params![id]).await?;
             }
-            return Ok(row.map(|row| (Locked { sql, turn }, row)));
+            return Ok(row.map(|row| (LockedTx { sql, guard }, row)));
         }
     }
 
     /// Waits briefly in Postgres's own queue, which is fair among nodes, unless too many do that
-    /// already. After false, the transaction is of no more use.
-    async fn has_lock_or_row_is_gone(&self, sql: &mut Sql, id: Uuid) -> Result<bool, StoreError> {
+    /// already. After false, the transaction must be dropped.
+    async fn has_lock_or_row_is_gone(&self, sql: &mut Sql, id: Uuid) -> Result<bool> {
         let Database::Postgres { lock_waiters, .. } = &self.database else {
             return Ok(true);
         };
@@ -81,7 +83,7 @@ impl Store {
 }
 
 /// For a transaction that cannot start again. It keeps its connection while it waits.
-pub async fn lock_within(sql: &mut Sql, id: Uuid, most: Duration) -> Result<(), StoreError> {
+pub async fn lock_within(sql: &mut Sql, id: Uuid, most: Duration) -> Result<()> {
     const LIMIT: &str = "
         SELECT current_setting('lock_timeout'), set_config('lock_timeout', CAST($1 AS TEXT), true)";
     const LOCK: &str = "
@@ -91,11 +93,10 @@ pub async fn lock_within(sql: &mut Sql, id: Uuid, most: Duration) -> Result<(), 
     if !matches!(sql, Sql::PostgresTransaction(_)) {
         return Ok(());
     }
-    let limits: Option<(String, String)> = sql.optional(LIMIT, params![most]).await?;
-    let (usual, _) = limits.ok_or(sqlx::Error::RowNotFound)?;
+    let usual: String = sql.one(LIMIT, params![most]).await?;
     match sql.execute(LOCK, params![id, &usual]).await {
-        Err(StoreError::Database(sqlx::Error::Database(refusal)))
-            if refusal.code().as_deref() == Some(LOCK_NOT_AVAILABLE) =>
+        Err(StoreError::Database(sqlx::Error::Database(error)))
+            if error.code().as_deref() == Some(LOCK_NOT_AVAILABLE) =>
         {
             Err(StoreError::Locked(id))
         }
@@ -103,7 +104,7 @@ pub async fn lock_within(sql: &mut Sql, id: Uuid, most: Duration) -> Result<(), 
     }
 }
 
-pub async fn exists(sql: &mut Sql, id: Uuid) -> Result<bool, StoreError> {
+pub async fn exists(sql: &mut Sql, id: Uuid) -> Result<bool> {
     const COUNT: &str = "SELECT count(*) FROM subscriptions WHERE id = $1";
     Ok(sql.integer(COUNT, params![id]).await? > 0)
 }

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use super::{Store, StoreError, sql::params};
+use super::{Result, Store, sql::params};
+
+const REVISION: &str = "SELECT revision FROM registry";
 
 /// Which nodes a change waits for.
 #[derive(Clone, Copy, Debug)]
@@ -31,44 +33,24 @@ pub struct Leases {
 impl Store {
     /// Returns the registry's revision as of after the renewal. That order matters: a change that
     /// found the lease expired, and so did not wait for this node, is then sure to be seen.
-    pub async fn renew_leases(
-        &self,
-        node: &str,
-        leases: Leases,
-        confirmed_revision: i64,
-    ) -> Result<i64, StoreError> {
+    pub async fn renew_leases(&self, node: &str, leases: Leases, confirmed: i64) -> Result<i64> {
         const RENEW: &str = "
             INSERT INTO nodes (id, seen_at, publish_lease_end, stream_lease_end, confirmed_revision, knows_storages, spares_closed_timelines)
             VALUES ($1, {now}, {now} + $2, {now} + $3, $4, 1, 1)
             ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at, stream_lease_end = excluded.stream_lease_end,
                 publish_lease_end = excluded.publish_lease_end, confirmed_revision = excluded.confirmed_revision";
-        self.database
-            .write()
-            .execute(
-                RENEW,
-                params![
-                    node,
-                    leases.publishing,
-                    leases.streaming,
-                    confirmed_revision
-                ],
-            )
-            .await?;
-        self.database
-            .read()
-            .integer("SELECT revision FROM registry", &[])
-            .await
+        let values = params![node, leases.publishing, leases.streaming, confirmed];
+        self.write().run(RENEW, values).await?;
+        self.read().integer(REVISION, &[]).await
     }
 
-    /// The cheapest question that shows that the store answers.
-    pub async fn ping(&self) -> Result<(), StoreError> {
-        let mut sql = self.database.read();
-        sql.integer("SELECT revision FROM registry", &[]).await?;
-        Ok(())
+    /// The cheapest query that shows that the store answers.
+    pub async fn ping(&self) -> Result<()> {
+        self.read().integer(REVISION, &[]).await.map(drop)
     }
 
     /// How many of the awaited nodes have yet to confirm the revision.
-    pub async fn nodes_behind(&self, revision: i64, awaited: Awaited) -> Result<i64, StoreError> {
+    pub async fn nodes_behind(&self, revision: i64, awaited: Awaited) -> Result<i64> {
         const BEHIND: &str = "
             SELECT count(*) FROM nodes
             WHERE confirmed_revision < $1 AND publish_lease_end > {now} AND seen_at > {now} - $2";
@@ -76,14 +58,11 @@ impl Store {
             Awaited::SeenWithin(time) => time.as_millis() as i64,
             Awaited::Leased => i64::MAX / 2,
         };
-        self.database
-            .read()
-            .integer(BEHIND, params![revision, within])
-            .await
+        self.read().integer(BEHIND, params![revision, within]).await
     }
 
     /// Whether a node of a release without the ability may still be running.
-    pub async fn has_nodes_without(&self, ability: Ability) -> Result<bool, StoreError> {
+    pub async fn has_nodes_without(&self, ability: Ability) -> Result<bool> {
         let count = match ability {
             Ability::Storages => {
                 "SELECT count(*) FROM nodes WHERE knows_storages = 0 AND publish_lease_end > {now}"
@@ -92,39 +71,34 @@ impl Store {
                 "SELECT count(*) FROM nodes WHERE spares_closed_timelines = 0 AND publish_lease_end > {now}"
             }
         };
-        Ok(self.database.read().integer(count, &[]).await? > 0)
+        Ok(self.read().integer(count, &[]).await? > 0)
     }
 
-    pub async fn remove_node(&self, node: &str) -> Result<(), StoreError> {
-        self.database
-            .write()
-            .execute("DELETE FROM nodes WHERE id = $1", params![node])
+    pub async fn remove_node(&self, node: &str) -> Result<()> {
+        self.write()
+            .run("DELETE FROM nodes WHERE id = $1", params![node])
             .await
-            .map(drop)
     }
 
-    pub async fn remove_expired_nodes(&self) -> Result<(), StoreError> {
-        self.database
-            .write()
-            .execute(
+    pub async fn remove_expired_nodes(&self) -> Result<()> {
+        self.write()
+            .run(
                 "DELETE FROM nodes WHERE publish_lease_end < {now} AND stream_lease_end < {now}",
                 &[],
             )
             .await
-            .map(drop)
     }
 
-    pub(super) async fn remove_all_nodes(&self) -> Result<(), StoreError> {
+    pub(super) async fn remove_all_nodes(&self) -> Result<()> {
         // If the clock has been set back since the last node ran, leases and delays go back with it.
         const FOLLOW_CLOCK: &str = "
             UPDATE open_events SET due_at = due_at - ((SELECT max(seen_at) FROM nodes) - {now})
             WHERE due_at > {now} AND (SELECT max(seen_at) FROM nodes) > {now}";
-        let mut sql = self.database.begin().await?;
-        sql.execute(FOLLOW_CLOCK, &[]).await?;
+        let mut sql = self.begin().await?;
+        sql.run(FOLLOW_CLOCK, &[]).await?;
         // Their times may be those of a wrong clock.
-        sql.execute("UPDATE switches SET expires_at = 0", &[])
-            .await?;
-        sql.execute("DELETE FROM nodes", &[]).await?;
+        sql.run("UPDATE switches SET expires_at = 0", &[]).await?;
+        sql.run("DELETE FROM nodes", &[]).await?;
         sql.commit().await
     }
 }

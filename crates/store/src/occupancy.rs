@@ -5,11 +5,7 @@ use std::collections::HashMap;
 use rioni_model::{cursor::Position, subscription::PartitionKey};
 use uuid::Uuid;
 
-use super::{
-    Store, StoreError, parse,
-    positions::{key, position},
-    sql::params,
-};
+use super::{Result, Store, row::columns, sql::params};
 
 /// The open events of one partition, of which there is at least one.
 pub struct Occupancy {
@@ -33,62 +29,33 @@ macro_rules! occupancy {
     };
 }
 
-type Row = (String, String, i64, i64, i64, i64, i64, i64, i64);
+columns!(Occupancy: events, bytes, leased, oldest, oldest_appended_at_ms);
+
+/// A partition of a subscription.
+type Partition = (Uuid, PartitionKey);
 
 impl Store {
-    pub async fn occupancy(
-        &self,
-        id: Uuid,
-    ) -> Result<HashMap<PartitionKey, Occupancy>, StoreError> {
-        let rows = self
-            .database
-            .read()
-            .all(occupancy!("subscription_id = $1"), params![id])
-            .await?;
-        let by_key = |row| read(row).map(|((_, key), occupancy)| (key, occupancy));
-        rows.into_iter().map(by_key).collect()
+    pub async fn occupancy(&self, id: Uuid) -> Result<HashMap<PartitionKey, Occupancy>> {
+        const SELECT: &str = occupancy!("subscription_id = $1");
+        let rows: Vec<(Partition, Occupancy)> = self.read().all(SELECT, params![id]).await?;
+        let by_key = rows.into_iter().map(|((_, key), open)| (key, open));
+        Ok(by_key.collect())
     }
 
     pub(super) async fn occupancy_of_newest(
         &self,
         limit: i64,
-    ) -> Result<HashMap<(Uuid, PartitionKey), Occupancy>, StoreError> {
+    ) -> Result<HashMap<Partition, Occupancy>> {
         const SELECT: &str = occupancy!(
             "subscription_id IN (SELECT id FROM subscriptions WHERE deleted = 0 ORDER BY created_at DESC, id LIMIT $1)"
         );
-        self.database
-            .read()
-            .all(SELECT, params![limit])
-            .await?
-            .into_iter()
-            .map(read)
-            .collect()
+        let rows: Vec<(Partition, Occupancy)> = self.read().all(SELECT, params![limit]).await?;
+        Ok(rows.into_iter().collect())
     }
 
     /// It takes no lock, so idle workers cost the database no write.
-    pub async fn has_due_events(&self, id: Uuid) -> Result<bool, StoreError> {
+    pub async fn has_due_events(&self, id: Uuid) -> Result<bool> {
         const SELECT: &str = "SELECT number FROM open_events WHERE subscription_id = $1 AND due_at <= {now} ORDER BY number LIMIT 1";
-        Ok(self
-            .database
-            .read()
-            .optional::<(i64,)>(SELECT, params![id])
-            .await?
-            .is_some())
+        self.read().has_row(SELECT, params![id]).await
     }
-}
-
-fn read(
-    (id, name, partition, events, bytes, leased, timeline, offset, oldest_appended_at_ms): Row,
-) -> Result<((Uuid, PartitionKey), Occupancy), StoreError> {
-    let oldest = position(timeline, offset)?;
-    Ok((
-        (parse(&id)?, key(&name, partition)?),
-        Occupancy {
-            events,
-            bytes,
-            leased,
-            oldest,
-            oldest_appended_at_ms,
-        },
-    ))
 }

@@ -14,7 +14,7 @@ use tokio::{
     time::{Instant, sleep, timeout, timeout_at},
 };
 
-use super::{Store, StoreFile, borrowed::PING_TIMEOUT, signals, sql::Database, turns::Turns};
+use super::{Store, StoreFile, pooled::PING_TIMEOUT, sql::Database};
 
 pub(super) static MIGRATIONS: Migrator = sqlx::migrate!("../../migrations/store");
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -45,14 +45,10 @@ impl Store {
             .with_context(|| format!("cannot open {}", file.display()))?;
         MIGRATIONS.run(&writer).await.map_err(explain)?;
         let readers = pool(SQLITE_READERS).connect_lazy_with(options);
-        let store = Self {
-            database: Database::Sqlite {
-                writer: writer.into(),
-                readers: readers.into(),
-            },
-            signals: signals::channel(),
-            turns: Turns::default(),
-        };
+        let store = Self::new(Database::Sqlite {
+            writer: writer.into(),
+            readers: readers.into(),
+        });
         // The lock proves that whoever held a lease here is gone.
         store.remove_all_nodes().await?;
         Ok(store)
@@ -61,9 +57,9 @@ impl Store {
     pub async fn open_postgres(
         url: &str,
         connections: u32,
-        patience: Duration,
+        max_wait: Duration,
     ) -> anyhow::Result<Self> {
-        let (mut connection, options) = connect_to(url, patience).await?;
+        let (mut connection, options) = connect_to(url, max_wait).await?;
         // Nodes that start together queue on the migrator's advisory lock.
         MIGRATIONS.run(&mut connection).await.map_err(explain)?;
         connection.close().await?;
@@ -83,14 +79,10 @@ impl Store {
                 })
             })
             .connect_lazy_with(options);
-        Ok(Self {
-            database: Database::Postgres {
-                pool: pool.into(),
-                lock_waiters: Arc::new(Semaphore::new((connections as usize / 4).max(1))),
-            },
-            signals: signals::channel(),
-            turns: Turns::default(),
-        })
+        Ok(Self::new(Database::Postgres {
+            pool: pool.into(),
+            lock_waiters: Arc::new(Semaphore::new((connections as usize / 4).max(1))),
+        }))
     }
 
     pub async fn close(&self) {
@@ -106,7 +98,7 @@ impl Store {
 
 pub(super) async fn connect_to(
     url: &str,
-    patience: Duration,
+    max_wait: Duration,
 ) -> anyhow::Result<(PgConnection, PgConnectOptions)> {
     // The parser's own message may quote the URL, and so the password.
     let options = url
@@ -124,7 +116,7 @@ pub(super) async fn connect_to(
          parameter, and connect to Postgres itself"
     );
     let options = options.disable_statement_logging();
-    let connection = connect(&options, patience).await.with_context(|| {
+    let connection = connect(&options, max_wait).await.with_context(|| {
         format!(
             "cannot connect to Postgres at {}:{}",
             options.get_host(),
@@ -142,18 +134,18 @@ fn turns_off_statement_cache(url: &str) -> bool {
 }
 
 /// Waits for a server that is still starting, but not for one that has said no.
-async fn connect(options: &PgConnectOptions, patience: Duration) -> anyhow::Result<PgConnection> {
+async fn connect(options: &PgConnectOptions, max_wait: Duration) -> anyhow::Result<PgConnection> {
     const STARTING_UP: &str = "57P03";
-    let deadline = Instant::now() + patience;
+    let deadline = Instant::now() + max_wait;
     loop {
         let error = match timeout_at(deadline, options.connect()).await {
             Ok(Ok(connection)) => return Ok(connection),
             Ok(Err(error)) => error,
-            Err(_) => bail!("no answer within {patience:?}"),
+            Err(_) => bail!("no answer within {max_wait:?}"),
         };
         let may_pass = match &error {
             sqlx::Error::Io(_) => true,
-            sqlx::Error::Database(refusal) => refusal.code().as_deref() == Some(STARTING_UP),
+            sqlx::Error::Database(error) => error.code().as_deref() == Some(STARTING_UP),
             _ => false,
         };
         if !may_pass || Instant::now() + CONNECT_PAUSE * 2 >= deadline {

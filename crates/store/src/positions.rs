@@ -4,7 +4,8 @@ use rioni_model::{cursor::Position, subscription::PartitionKey};
 use uuid::Uuid;
 
 use super::{
-    Store, StoreError, damaged, parse,
+    Result, Store, StreamKey,
+    row::columns,
     sql::{Sql, params},
 };
 
@@ -13,7 +14,7 @@ pub struct Progress {
     pub key: PartitionKey,
     pub committed: Position,
     pub lost_events: i64,
-    /// Only a living one.
+    /// Only a stream whose node is alive.
     pub owner: Option<Owner>,
 }
 
@@ -23,44 +24,18 @@ pub struct Owner {
     pub handing_over: bool,
 }
 
+columns!(Progress: key, committed, lost_events, owner);
+columns!(Owner: stream, claimed, handing_over);
+
 impl Store {
     /// Sorted. Empty until the start is fixed.
-    pub async fn progress(&self, subscription: Uuid) -> Result<Vec<Progress>, StoreError> {
+    pub async fn progress(&self, subscription: Uuid) -> Result<Vec<Progress>> {
         const SELECT: &str = "
-            SELECT p.event_type, p.partition_number, p.timeline, p.committed, p.lost_events, s.id, s.claims <> '[]', p.heir
+            SELECT p.event_type, p.partition_number, p.timeline, p.committed, p.lost_events, s.id, s.claims <> '[]', p.heir IS NOT NULL
             FROM positions p LEFT JOIN streams s ON s.id = p.owner
                 AND EXISTS (SELECT 1 FROM nodes n WHERE n.id = s.node_id AND n.stream_lease_end > {now})
             WHERE p.subscription_id = $1";
-        type Row = (
-            String,
-            i64,
-            i64,
-            i64,
-            i64,
-            Option<String>,
-            Option<bool>,
-            Option<String>,
-        );
-        let mut all = Vec::new();
-        for (event_type, partition, timeline, offset, lost_events, owner, claimed, heir) in self
-            .database
-            .read()
-            .all::<Row>(SELECT, params![subscription])
-            .await?
-        {
-            let stream = owner.as_deref().map(parse).transpose()?;
-            let owner = stream.map(|stream| Owner {
-                stream,
-                claimed: claimed == Some(true),
-                handing_over: heir.is_some(),
-            });
-            all.push(Progress {
-                key: key(&event_type, partition)?,
-                committed: position(timeline, offset)?,
-                lost_events,
-                owner,
-            });
-        }
+        let mut all: Vec<Progress> = self.read().all(SELECT, params![subscription]).await?;
         all.sort_by(|a, b| a.key.cmp(&b.key));
         Ok(all)
     }
@@ -68,18 +43,18 @@ impl Store {
     /// Moves a position past events that the stream will never send, `lost_events` of them expired.
     pub async fn skip(
         &self,
-        holder: (Uuid, Uuid),
+        stream: StreamKey,
         key: &PartitionKey,
         to: Position,
         lost_events: i64,
-    ) -> Result<bool, StoreError> {
-        if advance_if_free(&mut self.database.write(), holder, key, to, lost_events).await? {
+    ) -> Result<bool> {
+        if advance_if_free(&mut self.write(), stream, key, to, lost_events).await? {
             return Ok(true);
         }
-        let Some(mut locked) = self.lock_subscription(holder.0).await? else {
+        let Some(mut locked) = self.lock_subscription(stream.subscription).await? else {
             return Ok(false);
         };
-        let moved = advance(&mut locked.sql, holder, key, to, lost_events).await?;
+        let moved = advance(&mut locked.sql, stream, key, to, lost_events).await?;
         locked.sql.commit().await?;
         Ok(moved)
     }
@@ -90,7 +65,7 @@ pub(super) async fn insert(
     subscription: Uuid,
     key: &PartitionKey,
     start: Position,
-) -> Result<(), StoreError> {
+) -> Result<()> {
     const INSERT: &str = "
         INSERT INTO positions (subscription_id, event_type, partition_number, timeline, committed) VALUES ($1, $2, $3, $4, $5)";
     let values = params![
@@ -100,70 +75,56 @@ pub(super) async fn insert(
         start.timeline,
         start.offset
     ];
-    sql.execute(INSERT, values).await.map(drop)
+    sql.run(INSERT, values).await
 }
 
 /// Moves nothing unless the stream still owns the partition and the cursor goes forward.
 pub(super) async fn advance(
     sql: &mut Sql,
-    holder: (Uuid, Uuid),
+    stream: StreamKey,
     key: &PartitionKey,
     to: Position,
     lost_events: i64,
-) -> Result<bool, StoreError> {
+) -> Result<bool> {
     const ADVANCE: &str = "
         UPDATE positions SET timeline = $5, committed = $6, lost_events = lost_events + $7
         WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3 AND owner = $4
           AND (timeline, committed) < ($5, $6)";
-    update(sql, ADVANCE, holder, key, to, lost_events).await
+    update(sql, ADVANCE, stream, key, to, lost_events).await
 }
 
 /// Like [`advance`], but it does not wait for a position that is locked, and leaves it alone.
 pub(super) async fn advance_if_free(
     sql: &mut Sql,
-    holder: (Uuid, Uuid),
+    stream: StreamKey,
     key: &PartitionKey,
     to: Position,
     lost_events: i64,
-) -> Result<bool, StoreError> {
+) -> Result<bool> {
     const ADVANCE: &str = "
         UPDATE positions SET timeline = $5, committed = $6, lost_events = lost_events + $7
         WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3 AND $4 = (
             SELECT owner FROM positions WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3
               AND owner = $4 AND (timeline, committed) < ($5, $6) {lock if free})";
-    update(sql, ADVANCE, holder, key, to, lost_events).await
+    update(sql, ADVANCE, stream, key, to, lost_events).await
 }
 
 async fn update(
     sql: &mut Sql,
     text: &'static str,
-    (subscription, stream): (Uuid, Uuid),
+    stream: StreamKey,
     key: &PartitionKey,
     to: Position,
     lost_events: i64,
-) -> Result<bool, StoreError> {
+) -> Result<bool> {
     let values = params![
-        subscription,
+        stream.subscription,
         &key.event_type,
         key.partition,
-        stream,
+        stream.id,
         to.timeline,
         to.offset,
         lost_events
     ];
     Ok(sql.execute(text, values).await? == 1)
-}
-
-pub(super) fn key(event_type: &str, partition: i64) -> Result<PartitionKey, StoreError> {
-    Ok(PartitionKey {
-        event_type: parse(event_type)?,
-        partition: partition.try_into().map_err(damaged)?,
-    })
-}
-
-pub(super) fn position(timeline: i64, offset: i64) -> Result<Position, StoreError> {
-    Ok(Position {
-        timeline: timeline.try_into().map_err(damaged)?,
-        offset,
-    })
 }

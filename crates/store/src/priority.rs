@@ -8,7 +8,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::StoreError;
+use super::{Result, StoreError};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 const DELIVERY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -20,7 +20,7 @@ pub enum Priority {
     Webhook,
     /// Also the announcements of dead letters.
     Queue,
-    /// Whatever has no other.
+    /// The default.
     Request,
     /// Work at this priority or above must never wait for a subscription's locks.
     Commit,
@@ -45,23 +45,24 @@ impl Priority {
 
 /// For each priority, a limit on the connections that it and all lower ones hold together.
 ///
-/// A query passes its own limit and then each higher one, in fair queues. So the crowd waits at
-/// its own limit, where nothing more urgent has to pass, and yet no priority starves. Even on a
+/// A query passes its own limit and then each higher one, in fair queues. So bulk work waits at
+/// its own limit, which nothing more urgent has to pass, and yet no priority starves. Even on a
 /// single connection, at most one less urgent transaction comes first.
-pub struct Shares([Arc<Semaphore>; LIMITS]);
+pub struct ConnectionLimits([Arc<Semaphore>; LIMITS]);
 
 /// The right to one connection.
-pub struct Share {
+pub struct ConnectionPermit {
     _permits: [Option<OwnedSemaphorePermit>; LIMITS],
 }
 
-impl Shares {
+impl ConnectionLimits {
     pub fn of(connections: u32) -> Self {
         Self(limits(connections).map(|limit| Arc::new(Semaphore::new(limit as usize))))
     }
 
-    pub async fn take(&self) -> Result<Share, StoreError> {
-        let (priority, mut permits) = (Priority::current(), [const { None }; LIMITS]);
+    pub async fn take(&self) -> Result<ConnectionPermit> {
+        let priority = Priority::current();
+        let mut permits = [const { None }; LIMITS];
         let mut steps = self.0.iter().zip(&mut permits).skip(priority as usize);
         // No client waits for a webhook, and one that gave up would only start again, at more cost.
         if priority == Priority::Webhook
@@ -79,7 +80,7 @@ impl Shares {
             }
         };
         (timeout(most, pass).await).map_err(|_| StoreError::TimedOut(most))?;
-        Ok(Share { _permits: permits })
+        Ok(ConnectionPermit { _permits: permits })
     }
 }
 
@@ -114,11 +115,12 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn on_one_connection_urgent_work_passes_a_crowd() {
-        let (shares, order) = (Shares::of(1), parking_lot::Mutex::new(Vec::new()));
+        let limits = ConnectionLimits::of(1);
+        let order = parking_lot::Mutex::new(Vec::new());
         let work = |priority: Priority| {
-            let (shares, order) = (&shares, &order);
+            let (limits, order) = (&limits, &order);
             priority.scope(async move {
-                let _share = shares.take().await.unwrap();
+                let _permit = limits.take().await.unwrap();
                 order.lock().push(priority);
                 tokio::time::sleep(Duration::from_millis(10)).await;
             })
@@ -133,15 +135,16 @@ mod tests {
 
     #[tokio::test]
     async fn deliveries_cannot_take_what_is_kept_for_others() {
-        let (shares, mut held) = (Shares::of(9), Vec::new());
+        let limits = ConnectionLimits::of(9);
+        let mut held = Vec::new();
         for (priority, expected) in [
             (Priority::Webhook, 5),
             (Priority::Queue, 6),
             (Priority::Request, 7),
             (Priority::Commit, 8),
         ] {
-            while let Some(share) = priority.scope(shares.take()).now_or_never() {
-                held.push(share.unwrap());
+            while let Some(permit) = priority.scope(limits.take()).now_or_never() {
+                held.push(permit.unwrap());
             }
             assert_eq!(held.len(), expected, "with {priority:?}");
         }

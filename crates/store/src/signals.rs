@@ -9,14 +9,13 @@ use sqlx::{
     postgres::{PgListener, PgPoolOptions},
 };
 use tokio::{sync::broadcast, time::timeout};
-
 use uuid::Uuid;
 
 use super::{
     Commit, Store,
-    borrowed::PING_TIMEOUT,
+    pooled::PING_TIMEOUT,
     sql::{Database, params},
-    to_json,
+    stored::Stored,
 };
 
 const CHANNEL: &str = "rioni";
@@ -34,7 +33,7 @@ pub enum Signal {
     Commits(Vec<Commit>),
     /// A stream that the sending node does not hold has had a heartbeat.
     Heartbeat(Uuid),
-    /// These windows have events to lease, and those have room.
+    /// The queues or webhooks in `work` have events to lease, and those in `room` have room.
     Windows { work: Vec<Uuid>, room: Vec<Uuid> },
 }
 
@@ -49,11 +48,10 @@ impl Store {
 
     /// Call it after the transaction: one with NOTIFY commits under a server-wide lock.
     pub async fn signal(&self, signal: Signal) {
-        let payload = to_json(&signal);
+        let payload = signal.encode();
         let _ = self.signals.send(signal);
         if let Database::Postgres { .. } = self.database
             && let Err(error) = self
-                .database
                 .write()
                 .execute("SELECT pg_notify($1, $2)", params![CHANNEL, &payload])
                 .await
@@ -90,7 +88,7 @@ impl Store {
             };
             let notification = notification?.ok_or(sqlx::Error::PoolClosed)?;
             // A newer node may send a signal that this one does not know.
-            if let Ok(signal) = serde_json::from_str(notification.payload()) {
+            if let Ok(signal) = Signal::decode(notification.payload()) {
                 let _ = self.signals.send(signal);
             }
         }

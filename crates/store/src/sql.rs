@@ -3,34 +3,37 @@
 use std::{sync::Arc, time::Duration};
 
 use rioni_model::name::EventTypeName;
-use sqlx::{
-    AssertSqlSafe, FromRow, PgPool, Sqlite, SqlitePool, Transaction, postgres::PgRow,
-    sqlite::SqliteRow,
-};
+use sqlx::{AssertSqlSafe, PgPool, Sqlite, SqlitePool, Transaction};
 use tokio::sync::Semaphore;
 use uuid::Uuid;
 
 use super::{
-    StoreError,
-    borrowed::Borrowed,
-    priority::{Share, Shares},
+    Result, Store, StoreError, damaged,
+    pooled::PooledConnection,
+    priority::{ConnectionLimits, ConnectionPermit},
+    row::{Columns, DriverRow, FromColumns},
 };
 
 /// A link that drops packets silently must not hold a request for ever.
 const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// A query. It is a literal, as are the replacements in it, so no user's text can reach the SQL.
+type Text = &'static str;
+
 #[derive(Clone)]
 pub struct Pool<Connections> {
     pub connections: Connections,
-    shares: Arc<Shares>,
+    limits: Arc<ConnectionLimits>,
 }
 
 impl<Driver: sqlx::Database> From<sqlx::Pool<Driver>> for Pool<sqlx::Pool<Driver>> {
     fn from(connections: sqlx::Pool<Driver>) -> Self {
-        let shares = Arc::new(Shares::of(connections.options().get_max_connections()));
+        let limits = Arc::new(ConnectionLimits::of(
+            connections.options().get_max_connections(),
+        ));
         Self {
             connections,
-            shares,
+            limits,
         }
     }
 }
@@ -52,10 +55,10 @@ pub enum Database {
 pub enum Sql {
     Postgres(Pool<PgPool>),
     Sqlite(Pool<SqlitePool>),
-    PostgresTransaction(Borrowed),
+    PostgresTransaction(PooledConnection),
     SqliteTransaction {
         transaction: Transaction<'static, Sqlite>,
-        _share: Share,
+        _permit: ConnectionPermit,
     },
 }
 
@@ -87,147 +90,170 @@ param_from! {
     &'a String => |text| Self::Text(Some(text)),
     &'a Option<String> => |text| Self::Text(text.as_deref()),
     &'a EventTypeName => |name| Self::Text(Some(name.as_str())),
-    Uuid => |id| Self::Id(Some(id)),
-    Option<Uuid> => Self::Id,
 }
+
+/// Lets types that convert to and from `Uuid` be parameters and columns.
+macro_rules! ids {
+    ($($id:ty),+) => {$(
+        param_from! {
+            $id => |id| Self::Id(Some(id.into())),
+            Option<$id> => |id| Self::Id(id.map(Into::into)),
+        }
+
+        impl FromColumns for $id {
+            fn read(columns: &mut Columns) -> Result<Self> {
+                let id = columns.decode::<&str>()?.parse::<Uuid>();
+                id.map(Into::into).map_err(damaged)
+            }
+        }
+    )+};
+}
+
+ids!(Uuid);
 
 macro_rules! params {
     ($($value:expr),* $(,)?) => { &[$($crate::sql::Param::from($value)),*] };
 }
 pub(super) use params;
 
-pub trait Row: for<'r> FromRow<'r, PgRow> + for<'r> FromRow<'r, SqliteRow> + Send + Unpin {}
-impl<T: for<'r> FromRow<'r, PgRow> + for<'r> FromRow<'r, SqliteRow> + Send + Unpin> Row for T {}
-
-impl Database {
-    pub fn read(&self) -> Sql {
-        match self {
-            Self::Postgres { pool, .. } => Sql::Postgres(pool.clone()),
-            Self::Sqlite { readers, .. } => Sql::Sqlite(readers.clone()),
+impl Store {
+    pub(super) fn read(&self) -> Sql {
+        match &self.database {
+            Database::Postgres { pool, .. } => Sql::Postgres(pool.clone()),
+            Database::Sqlite { readers, .. } => Sql::Sqlite(readers.clone()),
         }
     }
 
     /// For single statements that commit on their own.
-    pub fn write(&self) -> Sql {
-        match self {
-            Self::Postgres { pool, .. } => Sql::Postgres(pool.clone()),
-            Self::Sqlite { writer, .. } => Sql::Sqlite(writer.clone()),
+    pub(super) fn write(&self) -> Sql {
+        match &self.database {
+            Database::Postgres { pool, .. } => Sql::Postgres(pool.clone()),
+            Database::Sqlite { writer, .. } => Sql::Sqlite(writer.clone()),
         }
     }
 
     /// Dropping the transaction rolls it back.
-    pub async fn begin(&self) -> Result<Sql, StoreError> {
-        match self {
-            Self::Postgres { pool, .. } => {
-                let share = pool.shares.take().await?;
-                let begun = timed(Borrowed::in_transaction(&pool.connections, share));
+    pub(super) async fn begin(&self) -> Result<Sql> {
+        match &self.database {
+            Database::Postgres { pool, .. } => {
+                let permit = pool.limits.take().await?;
+                let begun = timed(PooledConnection::in_transaction(&pool.connections, permit));
                 begun.await.map(Sql::PostgresTransaction)
             }
-            Self::Sqlite { writer, .. } => {
-                let _share = writer.shares.take().await?;
+            Database::Sqlite { writer, .. } => {
+                let _permit = writer.limits.take().await?;
                 let transaction = timed(writer.connections.begin_with("BEGIN IMMEDIATE")).await?;
                 Ok(Sql::SqliteTransaction {
                     transaction,
-                    _share,
+                    _permit,
                 })
             }
         }
     }
 }
 
-/// Expands `$run` once for each kind of link, with `$query` bound and `$executor` to run it on.
-macro_rules! on_link {
-    ($sql:ident, $text:ident, $params:ident, $make:expr, |$query:ident, $executor:ident| $run:expr) => {{
+/// Expands `$run` once for each kind of connection, with `$query` bound, `$executor` to run it on,
+/// and `$wrap` to make a `DriverRow` of each of its rows.
+macro_rules! on_connection {
+    ($sql:ident, $text:ident, $params:ident, |$query:ident, $executor:ident, $wrap:pat_param| $run:expr) => {{
         let text = $sql.dialect($text);
         macro_rules! run_on {
-            ($link:expr) => {{
+            ($link:expr, $variant:expr) => {{
                 let $query = $params
                     .iter()
-                    .fold($make(text), |query, param| match *param {
+                    .fold(sqlx::query(text), |query, param| match *param {
                         Param::Integer(value) => query.bind(value),
                         Param::Text(value) => query.bind(value),
                         Param::Id(id) => query.bind(id.map(String::from)),
                     });
                 let $executor = $link;
+                let $wrap = $variant;
                 $run
             }};
         }
         match $sql {
             Sql::Postgres(pool) => {
-                let share = pool.shares.take().await?;
-                let mut borrowed = Borrowed::from(&pool.connections, share).await?;
-                run_on!(borrowed.connection())
+                let permit = pool.limits.take().await?;
+                let mut pooled = PooledConnection::acquire(&pool.connections, permit).await?;
+                run_on!(pooled.connection(), DriverRow::Postgres)
             }
             Sql::Sqlite(pool) => {
-                let _share = pool.shares.take().await?;
-                run_on!(&pool.connections)
+                let _permit = pool.limits.take().await?;
+                run_on!(&pool.connections, DriverRow::Sqlite)
             }
-            Sql::PostgresTransaction(transaction) => run_on!(transaction.connection()),
-            Sql::SqliteTransaction { transaction, .. } => run_on!(&mut **transaction),
+            Sql::PostgresTransaction(transaction) => {
+                run_on!(transaction.connection(), DriverRow::Postgres)
+            }
+            Sql::SqliteTransaction { transaction, .. } => {
+                run_on!(&mut **transaction, DriverRow::Sqlite)
+            }
         }
     }};
 }
 
 impl Sql {
     /// Returns how many rows changed.
-    pub async fn execute(
-        &mut self,
-        text: &'static str,
-        params: &[Param<'_>],
-    ) -> Result<u64, StoreError> {
-        on_link!(self, text, params, sqlx::query, |query, executor| Ok(
-            timed(query.execute(executor)).await?.rows_affected()
-        ))
+    pub async fn execute(&mut self, text: Text, params: &[Param<'_>]) -> Result<u64> {
+        on_connection!(self, text, params, |query, executor, _| {
+            Ok(timed(query.execute(executor)).await?.rows_affected())
+        })
     }
 
-    pub async fn all<T: Row>(
-        &mut self,
-        text: &'static str,
-        params: &[Param<'_>],
-    ) -> Result<Vec<T>, StoreError> {
-        on_link!(
-            self,
-            text,
-            params,
-            sqlx::query_as::<_, T>,
-            |query, executor| timed(query.fetch_all(executor)).await
-        )
+    pub async fn run(&mut self, text: Text, params: &[Param<'_>]) -> Result<()> {
+        self.execute(text, params).await.map(drop)
     }
 
-    pub async fn optional<T: Row>(
+    pub async fn all<T: FromColumns>(
         &mut self,
-        text: &'static str,
+        text: Text,
         params: &[Param<'_>],
-    ) -> Result<Option<T>, StoreError> {
-        // Fetching all makes SQLite finish, and so commit, a statement with RETURNING before it answers.
-        Ok(self.all(text, params).await?.into_iter().next())
+    ) -> Result<Vec<T>> {
+        let rows = self.fetch(text, params).await?;
+        rows.into_iter().map(DriverRow::read).collect()
     }
 
-    pub async fn integer(
+    pub async fn optional<T: FromColumns>(
         &mut self,
-        text: &'static str,
+        text: Text,
         params: &[Param<'_>],
-    ) -> Result<i64, StoreError> {
-        let (value,) = self
-            .optional(text, params)
-            .await?
-            .ok_or(sqlx::Error::RowNotFound)?;
-        Ok(value)
+    ) -> Result<Option<T>> {
+        let rows = self.fetch(text, params).await?;
+        rows.into_iter().next().map(DriverRow::read).transpose()
     }
 
-    pub async fn commit(self) -> Result<(), StoreError> {
+    pub async fn one<T: FromColumns>(&mut self, text: Text, params: &[Param<'_>]) -> Result<T> {
+        let row = self.optional(text, params).await?;
+        Ok(row.ok_or(sqlx::Error::RowNotFound)?)
+    }
+
+    pub async fn integer(&mut self, text: Text, params: &[Param<'_>]) -> Result<i64> {
+        self.one(text, params).await
+    }
+
+    /// For a query whose first column is an integer.
+    pub async fn has_row(&mut self, text: Text, params: &[Param<'_>]) -> Result<bool> {
+        Ok(self.optional::<i64>(text, params).await?.is_some())
+    }
+
+    /// Fetching all makes SQLite finish, and so commit, a statement with RETURNING before it answers.
+    async fn fetch(&mut self, text: Text, params: &[Param<'_>]) -> Result<Vec<DriverRow>> {
+        on_connection!(self, text, params, |query, executor, wrap| {
+            timed(query.map(wrap).fetch_all(executor)).await
+        })
+    }
+
+    pub async fn commit(self) -> Result<()> {
         match self {
             Self::PostgresTransaction(transaction) => timed(transaction.commit()).await,
             Self::SqliteTransaction {
                 transaction,
-                _share,
+                _permit,
             } => timed(transaction.commit()).await,
             Self::Postgres(_) | Self::Sqlite(_) => Ok(()),
         }
     }
 
-    /// The text is a literal and so are the replacements: no user's text can reach the SQL.
-    fn dialect(&self, text: &'static str) -> AssertSqlSafe<String> {
+    fn dialect(&self, text: Text) -> AssertSqlSafe<String> {
         let (now, lock, lock_if_free, elements) = match self {
             // `now()` is the transaction's start, which is stale after a wait for a lock.
             Self::Postgres(_) | Self::PostgresTransaction(_) => (
@@ -249,7 +275,7 @@ impl Sql {
     }
 }
 
-async fn timed<T>(work: impl Future<Output = sqlx::Result<T>>) -> Result<T, StoreError> {
+async fn timed<T>(work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
     let outcome = tokio::time::timeout(QUERY_TIMEOUT, work).await;
     Ok(outcome.map_err(|_| StoreError::TimedOut(QUERY_TIMEOUT))??)
 }

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use rioni_model::storage::{KafkaConfiguration, MAX_STORAGES, OWN_STORAGE};
 
 use super::{
-    Store, StoreError, from_json,
+    Result, Store,
     sql::{Sql, params},
-    to_json,
+    stored::Stored,
 };
 
 /// A change that was made, with the registry's new revision, or why not.
@@ -23,16 +23,14 @@ pub enum StorageRefusal {
 }
 
 impl Store {
-    pub async fn storages(&self) -> Result<BTreeMap<String, KafkaConfiguration>, StoreError> {
+    pub async fn storages(&self) -> Result<BTreeMap<String, KafkaConfiguration>> {
         const SELECT: &str = "SELECT id, definition FROM storages";
-        let rows: Vec<(String, String)> = self.database.read().all(SELECT, &[]).await?;
-        (rows.into_iter())
-            .map(|(id, definition)| Ok((id, from_json(&definition)?)))
-            .collect()
+        let rows: Vec<(String, KafkaConfiguration)> = self.read().all(SELECT, &[]).await?;
+        Ok(rows.into_iter().collect())
     }
 
-    pub async fn default_storage(&self) -> Result<String, StoreError> {
-        default_storage(&mut self.database.read()).await
+    pub async fn default_storage(&self) -> Result<String> {
+        default_storage(&mut self.read()).await
     }
 
     pub async fn insert_storage(
@@ -40,7 +38,7 @@ impl Store {
         id: &str,
         kafka: &KafkaConfiguration,
         as_default: bool,
-    ) -> Result<StorageChange, StoreError> {
+    ) -> Result<StorageChange> {
         const INSERT: &str = "INSERT INTO storages (id, definition) VALUES ($1, $2)";
         let (mut sql, revision) = self.begin_revision().await?;
         if exists(&mut sql, id).await? {
@@ -49,7 +47,7 @@ impl Store {
         if sql.integer("SELECT count(*) FROM storages", &[]).await? >= MAX_STORAGES {
             return Ok(Err(StorageRefusal::TooMany));
         }
-        sql.execute(INSERT, params![id, &to_json(kafka)]).await?;
+        sql.run(INSERT, params![id, &kafka.encode()]).await?;
         if as_default {
             make_default(&mut sql, id).await?;
         }
@@ -57,7 +55,7 @@ impl Store {
         Ok(Ok(revision))
     }
 
-    pub async fn set_default_storage(&self, id: &str) -> Result<StorageChange, StoreError> {
+    pub async fn set_default_storage(&self, id: &str) -> Result<StorageChange> {
         let (mut sql, revision) = self.begin_revision().await?;
         if !exists(&mut sql, id).await? {
             return Ok(Err(StorageRefusal::Unknown));
@@ -67,9 +65,11 @@ impl Store {
         Ok(Ok(revision))
     }
 
-    pub async fn delete_storage(&self, id: &str) -> Result<StorageChange, StoreError> {
+    pub async fn delete_storage(&self, id: &str) -> Result<StorageChange> {
         const TIMELINES: &str =
             "SELECT count(*) FROM timelines WHERE storage_id = $1 AND cleaned_up = 0";
+        const DELETE: &str = "DELETE FROM storages WHERE id = $1";
+        const DELETE_JOBS: &str = "DELETE FROM topic_chores WHERE storage_id = $1";
         let (mut sql, revision) = self.begin_revision().await?;
         if id == OWN_STORAGE || id == default_storage(&mut sql).await? {
             return Ok(Err(StorageRefusal::IsDefault));
@@ -77,39 +77,27 @@ impl Store {
         if sql.integer(TIMELINES, params![id]).await? > 0 {
             return Ok(Err(StorageRefusal::InUse));
         }
-        if sql
-            .execute("DELETE FROM storages WHERE id = $1", params![id])
-            .await?
-            == 0
-        {
+        if sql.execute(DELETE, params![id]).await? == 0 {
             return Ok(Err(StorageRefusal::Unknown));
         }
-        // A cluster that is gone for good could never be rid of them. Without its chore, a topic
+        // Jobs on a cluster that is gone for good could never finish. Without its job, a topic
         // that is being made there cannot be adopted.
-        sql.execute(
-            "DELETE FROM topic_chores WHERE storage_id = $1",
-            params![id],
-        )
-        .await?;
+        sql.run(DELETE_JOBS, params![id]).await?;
         sql.commit().await?;
         Ok(Ok(revision))
     }
 }
 
-pub(super) async fn exists(sql: &mut Sql, id: &str) -> Result<bool, StoreError> {
+pub(super) async fn exists(sql: &mut Sql, id: &str) -> Result<bool> {
     const COUNT: &str = "SELECT count(*) FROM storages WHERE id = $1";
     Ok(id == OWN_STORAGE || sql.integer(COUNT, params![id]).await? > 0)
 }
 
-async fn default_storage(sql: &mut Sql) -> Result<String, StoreError> {
-    let row = sql
-        .optional("SELECT default_storage FROM registry", &[])
-        .await?;
-    let (id,): (String,) = row.ok_or(sqlx::Error::RowNotFound)?;
-    Ok(id)
+async fn default_storage(sql: &mut Sql) -> Result<String> {
+    sql.one("SELECT default_storage FROM registry", &[]).await
 }
 
-async fn make_default(sql: &mut Sql, id: &str) -> Result<(), StoreError> {
+async fn make_default(sql: &mut Sql, id: &str) -> Result<()> {
     const UPDATE: &str = "UPDATE registry SET default_storage = $1";
-    sql.execute(UPDATE, params![id]).await.map(drop)
+    sql.run(UPDATE, params![id]).await
 }

@@ -9,10 +9,17 @@ use rioni_model::{
 use uuid::Uuid;
 
 use super::{
-    Store, StoreError, from_json, parse,
-    positions::{key, position},
+    Result, Store,
+    row::columns,
     sql::{Sql, params},
 };
+
+/// A stream, and the subscription that it reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct StreamKey {
+    pub subscription: Uuid,
+    pub id: Uuid,
+}
 
 /// One stream's rows, read at one moment.
 pub struct StreamView {
@@ -21,7 +28,7 @@ pub struct StreamView {
     /// Why it has ended, or is asked to.
     pub ending: Option<Ending>,
     pub ended: bool,
-    /// Whether a partition is on its way to it.
+    /// Whether another stream is handing a partition over to it.
     pub promised: bool,
     pub holdings: Vec<Holding>,
 }
@@ -57,169 +64,104 @@ impl Pulse {
 }
 
 /// `Err` holds the reason for the stream's end, if that is still known.
-pub type Openness = Result<(), Option<Ending>>;
+pub type StreamLiveness = Result<(), Option<Ending>>;
+
+/// A stream, beside one partition that it owns or is to take over.
+struct PartitionRow {
+    view: StreamView,
+    is_owner: Option<bool>,
+    partition: Option<Holding>,
+}
+
+columns!(PartitionRow: view, is_owner, partition);
+columns!(StreamView: revision, heartbeats, ending, ended; promised = false; holdings = Vec::new());
+columns!(Holding: key, committed, handing_over, strikes);
+columns!(StreamKey: id, subscription);
+columns!(Pulse: revision, heartbeats, checksum);
 
 impl Store {
     /// `None` if the subscription is gone.
-    pub async fn stream_view(&self, stream: Uuid) -> Result<Option<StreamView>, StoreError> {
+    pub async fn stream_view(&self, stream: Uuid) -> Result<Option<StreamView>> {
         const SELECT: &str = "
-            SELECT u.revision, s.heartbeats, s.ending, s.ended_at,
-                   p.event_type, p.partition_number, p.timeline, p.committed, p.owner = s.id, p.heir, p.strikes
+            SELECT u.revision, s.heartbeats, s.ending, s.ended_at IS NOT NULL, p.owner = s.id,
+                   p.event_type, p.partition_number, p.timeline, p.committed, p.heir IS NOT NULL, p.strikes
             FROM streams s JOIN subscriptions u ON u.id = s.subscription_id
             LEFT JOIN positions p ON p.subscription_id = u.id AND (p.owner = s.id OR p.heir = s.id) WHERE s.id = $1";
-        type Text = Option<String>;
-        type Number = Option<i64>;
-        type Row = (
-            i64,
-            i64,
-            Text,
-            Number,
-            Text,
-            Number,
-            Number,
-            Number,
-            Option<bool>,
-            Text,
-            Text,
-        );
-        let rows: Vec<Row> = self.database.read().all(SELECT, params![stream]).await?;
-        let Some((revision, heartbeats, ending, ended_at, ..)) = rows.first().cloned() else {
-            return Ok(None);
-        };
-        let ending = ending.as_deref().map(known_ending);
-        let mut view = StreamView {
-            revision,
-            heartbeats,
-            ending,
-            ended: ended_at.is_some(),
-            promised: false,
-            holdings: Vec::new(),
-        };
+        let rows: Vec<PartitionRow> = self.read().all(SELECT, params![stream]).await?;
+        let mut view = None;
         for row in rows {
-            match row {
-                (
-                    ..,
-                    Some(event_type),
-                    Some(partition),
-                    Some(timeline),
-                    Some(offset),
-                    Some(true),
-                    heir,
-                    strikes,
-                ) => view.holdings.push(Holding {
-                    key: key(&event_type, partition)?,
-                    committed: position(timeline, offset)?,
-                    handing_over: heir.is_some(),
-                    strikes: strikes.as_deref().map(from_json).transpose()?,
-                }),
-                (.., heir, _) => view.promised |= heir.is_some(),
+            let view = view.get_or_insert(row.view);
+            match row.partition {
+                Some(partition) if row.is_owner == Some(true) => view.holdings.push(partition),
+                Some(partition) => view.promised |= partition.handing_over,
+                None => {}
             }
         }
-        Ok(Some(view))
+        Ok(view)
     }
 
-    /// For each open stream of the node: its id, its subscription and its pulse.
-    pub async fn pulses(&self, node: &str) -> Result<Vec<(Uuid, Uuid, Pulse)>, StoreError> {
+    /// Of each open stream of the node.
+    pub async fn pulses(&self, node: &str) -> Result<Vec<(StreamKey, Pulse)>> {
         const SELECT: &str = "
             SELECT s.id, u.id, u.revision, s.heartbeats,
                    (SELECT CAST(coalesce(sum(committed % 1000000007 + timeline * 4000000000), 0) AS BIGINT)
                     FROM positions WHERE owner = s.id)
             FROM streams s JOIN subscriptions u ON u.id = s.subscription_id WHERE s.ended_at IS NULL AND s.node_id = $1";
-        let rows: Vec<(String, String, i64, i64, i64)> =
-            self.database.read().all(SELECT, params![node]).await?;
-        let pulse =
-            |(stream, subscription, revision, heartbeats, checksum): (String, String, _, _, _)| {
-                Ok((
-                    parse(&stream)?,
-                    parse(&subscription)?,
-                    Pulse {
-                        revision,
-                        heartbeats,
-                        checksum,
-                    },
-                ))
-            };
-        rows.into_iter().map(pulse).collect()
+        self.read().all(SELECT, params![node]).await
     }
 
     /// The subscriptions in which a dead node still has streams.
-    pub async fn subscriptions_with_orphans(&self) -> Result<Vec<Uuid>, StoreError> {
+    pub async fn subscriptions_with_orphans(&self) -> Result<Vec<Uuid>> {
         const SELECT: &str = "
             SELECT DISTINCT subscription_id FROM streams s WHERE ended_at IS NULL
             AND NOT EXISTS (SELECT 1 FROM nodes n WHERE n.id = s.node_id AND n.stream_lease_end > {now})";
-        ids(self.database.read().all(SELECT, &[]).await?)
+        self.read().all(SELECT, &[]).await
     }
 
-    pub async fn open_streams(&self, subscription: Uuid) -> Result<Vec<Uuid>, StoreError> {
+    pub async fn open_streams(&self, subscription: Uuid) -> Result<Vec<Uuid>> {
         const SELECT: &str =
             "SELECT id FROM streams WHERE subscription_id = $1 AND ended_at IS NULL";
-        ids(self
-            .database
-            .read()
-            .all(SELECT, params![subscription])
-            .await?)
+        self.read().all(SELECT, params![subscription]).await
     }
 
-    pub async fn heartbeat(
-        &self,
-        subscription: Uuid,
-        stream: Uuid,
-    ) -> Result<Openness, StoreError> {
+    pub async fn heartbeat(&self, subscription: Uuid, stream: Uuid) -> Result<StreamLiveness> {
         const BEAT_IF_FREE: &str = "
             UPDATE streams SET heartbeats = heartbeats + 1 WHERE id = (
                 SELECT id FROM streams WHERE subscription_id = $1 AND id = $2 AND ended_at IS NULL {lock if free})";
         const BEAT: &str = "UPDATE streams SET heartbeats = heartbeats + 1 WHERE subscription_id = $1 AND id = $2 AND ended_at IS NULL";
-        let (holder, values) = ((subscription, stream), params![subscription, stream]);
-        if self.database.write().execute(BEAT_IF_FREE, values).await? == 1 {
+        let values = params![subscription, stream];
+        let stream = StreamKey {
+            subscription,
+            id: stream,
+        };
+        if self.write().execute(BEAT_IF_FREE, values).await? == 1 {
             return Ok(Ok(()));
         }
-        if let Err(ending) = require_open(&mut self.database.read(), holder).await? {
+        if let Err(ending) = require_open(&mut self.read(), stream).await? {
             return Ok(Err(ending));
         }
         let Some(mut locked) = self.lock_subscription(subscription).await? else {
             return Ok(Err(None));
         };
-        locked.sql.execute(BEAT, values).await?;
-        let openness = require_open(&mut locked.sql, holder).await?;
+        locked.sql.run(BEAT, values).await?;
+        let liveness = require_open(&mut locked.sql, stream).await?;
         locked.sql.commit().await?;
-        Ok(openness)
+        Ok(liveness)
     }
 
-    pub async fn forget_ended_streams(&self, older_than: Duration) -> Result<(), StoreError> {
-        self.database
-            .write()
-            .execute(
-                "DELETE FROM streams WHERE id IN (SELECT id FROM streams WHERE ended_at < (SELECT {now} - $1) {lock if free})",
-                params![older_than],
-            )
-            .await
-            .map(drop)
+    pub async fn forget_ended_streams(&self, older_than: Duration) -> Result<()> {
+        const DELETE: &str = "DELETE FROM streams WHERE id IN (SELECT id FROM streams WHERE ended_at < (SELECT {now} - $1) {lock if free})";
+        self.write().run(DELETE, params![older_than]).await
     }
 }
 
-pub(super) async fn require_open(
-    sql: &mut Sql,
-    (subscription, stream): (Uuid, Uuid),
-) -> Result<Openness, StoreError> {
+pub(super) async fn require_open(sql: &mut Sql, stream: StreamKey) -> Result<StreamLiveness> {
     const SELECT: &str =
-        "SELECT ending, ended_at FROM streams WHERE subscription_id = $1 AND id = $2";
-    Ok(
-        match sql
-            .optional::<(Option<String>, Option<i64>)>(SELECT, params![subscription, stream])
-            .await?
-        {
-            Some((_, None)) => Ok(()),
-            Some((ending, Some(_))) => Err(ending.as_deref().map(known_ending)),
-            None => Err(None),
-        },
-    )
-}
-
-/// During an upgrade, a newer node may write a reason that this one does not know.
-fn known_ending(name: &str) -> Ending {
-    name.parse().unwrap_or(Ending::NodeLost)
-}
-
-pub(super) fn ids(rows: Vec<(String,)>) -> Result<Vec<Uuid>, StoreError> {
-    rows.iter().map(|(id,)| parse(id)).collect()
+        "SELECT ending, ended_at IS NOT NULL FROM streams WHERE subscription_id = $1 AND id = $2";
+    let values = params![stream.subscription, stream.id];
+    Ok(match sql.optional(SELECT, values).await? {
+        Some((_, false)) => Ok(()),
+        Some((ending, true)) => Err(ending),
+        None => Err(None),
+    })
 }

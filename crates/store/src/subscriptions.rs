@@ -6,18 +6,16 @@ use rioni_model::{
     access::{Attribute, Identity},
     cursor::Position,
     name::EventTypeName,
-    sha256_hex,
     subscription::{PartitionKey, Subscription, delivery::Mode},
 };
 use uuid::Uuid;
 
 use super::{
-    DeliveryState, Store, StoreError, deliveries,
-    event_types::definitions,
-    locks::{self, LOCK_TIMEOUT, Locked},
+    DeliveryState, Result, Store, deliveries,
+    locks::{self, LOCK_TIMEOUT},
     positions,
     sql::{Param, Sql, params},
-    to_json,
+    stored::{Stored, identity, readers, to_json},
 };
 
 #[derive(Default)]
@@ -71,24 +69,16 @@ macro_rules! filtered {
 }
 
 impl Store {
-    pub async fn subscription(&self, id: Uuid) -> Result<Option<Subscription>, StoreError> {
+    pub async fn subscription(&self, id: Uuid) -> Result<Option<Subscription>> {
         const SELECT: &str = "SELECT definition FROM subscriptions WHERE id = $1 AND deleted = 0";
-        Ok(definitions(self.database.read().all(SELECT, params![id]).await?)?.pop())
+        self.read().optional(SELECT, params![id]).await
     }
 
     /// The stored one with the same owner, group and event types.
-    pub async fn subscription_like(
-        &self,
-        other: &Subscription,
-    ) -> Result<Option<Subscription>, StoreError> {
+    pub async fn subscription_like(&self, other: &Subscription) -> Result<Option<Subscription>> {
         const SELECT: &str = "SELECT definition FROM subscriptions WHERE identity = $1";
-        Ok(definitions(
-            self.database
-                .read()
-                .all(SELECT, params![&identity(other)])
-                .await?,
-        )?
-        .pop())
+        let identity = identity(other);
+        self.read().optional(SELECT, params![&identity]).await
     }
 
     pub async fn subscriptions(
@@ -96,7 +86,7 @@ impl Store {
         filter: &SubscriptionFilter,
         start: PageStart,
         limit: i64,
-    ) -> Result<Vec<Subscription>, StoreError> {
+    ) -> Result<Vec<Subscription>> {
         let (text, from) = match start {
             PageStart::Offset(offset) => (
                 filtered!(filter, "ORDER BY created_at DESC, id LIMIT $5 OFFSET $6"),
@@ -111,10 +101,8 @@ impl Store {
                 Param::from(id),
             ),
         };
-        let (owner, reader) = (
-            filter.owning_application.as_ref().map(to_json),
-            filter.reader.as_ref().map(to_json),
-        );
+        let owner = filter.owning_application.as_ref().map(to_json);
+        let reader = filter.reader.as_ref().map(Stored::encode);
         let names: String = filter
             .event_types
             .iter()
@@ -122,22 +110,12 @@ impl Store {
             .collect();
         let count = filter.event_types.len() as i64;
         let first = filter.event_types.first().map_or("", |name| name.as_str());
-        definitions(
-            self.database
-                .read()
-                .all(
-                    text,
-                    params![&owner, &reader, &names, count, limit, from, first],
-                )
-                .await?,
-        )
+        let values = params![&owner, &reader, &names, count, limit, from, first];
+        self.read().all(text, values).await
     }
 
-    pub async fn subscriptions_to(
-        &self,
-        event_type: &EventTypeName,
-    ) -> Result<Vec<Subscription>, StoreError> {
-        subscribers(&mut self.database.read(), event_type).await
+    pub async fn subscriptions_to(&self, event_type: &EventTypeName) -> Result<Vec<Subscription>> {
+        subscribers(&mut self.read(), event_type).await
     }
 
     /// Without `starts`, the start is fixed later.
@@ -146,38 +124,29 @@ impl Store {
         new: &Subscription,
         starts: &[(PartitionKey, Position)],
         state: Option<&DeliveryState>,
-    ) -> Result<Insertion, StoreError> {
+    ) -> Result<Insertion> {
         const INSERT: &str = "
             INSERT INTO subscriptions (id, identity, created_at, owning_application, readers, definition)
             VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (identity) DO NOTHING";
         const LINK: &str =
             "INSERT INTO subscribed_event_types (subscription_id, event_type) VALUES ($1, $2)";
-        let mut sql = self.database.begin().await?;
+        let mut sql = self.begin().await?;
         for name in &new.event_types {
             if !lock_event_type(&mut sql, name).await? {
                 return Ok(Insertion::EventTypeGone(name.clone()));
             }
         }
-        let (owner, created_at) = (to_json(&new.owning_application), new.created_at.millis());
-        if sql
-            .execute(
-                INSERT,
-                params![
-                    new.id,
-                    &identity(new),
-                    created_at,
-                    &owner,
-                    &readers(new),
-                    &to_json(new)
-                ],
-            )
-            .await?
-            == 0
-        {
+        let identity = identity(new);
+        let created_at = new.created_at.millis();
+        let owner = to_json(&new.owning_application);
+        let readers = readers(new);
+        let definition = new.encode();
+        let values = params![new.id, &identity, created_at, &owner, &readers, &definition];
+        if sql.execute(INSERT, values).await? == 0 {
             return Ok(Insertion::Exists);
         }
         for name in &new.event_types {
-            sql.execute(LINK, params![new.id, name]).await?;
+            sql.run(LINK, params![new.id, name]).await?;
         }
         for (key, start) in starts {
             positions::insert(&mut sql, new.id, key, *start).await?;
@@ -195,41 +164,28 @@ impl Store {
         old: &Subscription,
         new: &Subscription,
         by: Option<&Arc<Identity>>,
-    ) -> Result<bool, StoreError> {
+    ) -> Result<bool> {
         const LOCK: &str = "SELECT definition FROM subscriptions WHERE id = $1 {lock if free}";
         const UPDATE: &str = "UPDATE subscriptions SET readers = $2, definition = $3, revision = revision + 1 WHERE id = $1";
-        let locked = self.lock_and_read(old.id, LOCK, LOCK_TIMEOUT).await?;
-        let Some((
-            Locked {
-                mut sql,
-                turn: _turn,
-            },
-            row,
-        )) = locked
-        else {
+        const FORGET: &str = "DELETE FROM filter_failures WHERE subscription_id = $1";
+        let row = self.lock_and_read::<Subscription>(old.id, LOCK, LOCK_TIMEOUT);
+        let Some((mut locked, _)) = row.await?.filter(|(_, stored)| stored == old) else {
             return Ok(false);
         };
-        if definitions::<Subscription>(vec![row])?.first() != Some(old) {
-            return Ok(false);
-        }
-        sql.execute(UPDATE, params![new.id, &readers(new), &to_json(new)])
+        let sql = &mut locked.sql;
+        sql.run(UPDATE, params![new.id, &readers(new), &new.encode()])
             .await?;
         if !new.filters_like(old) {
-            sql.execute(
-                "DELETE FROM filter_failures WHERE subscription_id = $1",
-                params![new.id],
-            )
-            .await?;
+            sql.run(FORGET, params![new.id]).await?;
         }
         if new.mode() == Mode::Webhook && !new.delivers_like(old) {
-            deliveries::change_state(&mut sql, new.id, |state| state.principal = by.cloned())
-                .await?;
+            deliveries::change_state(sql, new.id, |state| state.principal = by.cloned()).await?;
         }
-        sql.commit().await?;
+        locked.sql.commit().await?;
         Ok(true)
     }
 
-    pub async fn delete_subscription(&self, id: Uuid) -> Result<(), StoreError> {
+    pub async fn delete_subscription(&self, id: Uuid) -> Result<()> {
         let Some(mut locked) = self.lock_subscription(id).await? else {
             return Ok(());
         };
@@ -239,40 +195,32 @@ impl Store {
 }
 
 /// Keeps an event type from being deleted and subscribed to at once. False if it does not exist.
-pub(super) async fn lock_event_type(
-    sql: &mut Sql,
-    name: &EventTypeName,
-) -> Result<bool, StoreError> {
-    let row: Option<(i64,)> = sql
-        .optional(
-            "SELECT revision FROM event_types WHERE name = $1 {lock}",
-            params![name],
-        )
-        .await?;
-    Ok(row.is_some())
+pub(super) async fn lock_event_type(sql: &mut Sql, name: &EventTypeName) -> Result<bool> {
+    const LOCK: &str = "SELECT revision FROM event_types WHERE name = $1 {lock}";
+    sql.has_row(LOCK, params![name]).await
 }
 
 pub(super) async fn subscribers(
     sql: &mut Sql,
     event_type: &EventTypeName,
-) -> Result<Vec<Subscription>, StoreError> {
+) -> Result<Vec<Subscription>> {
     const SELECT: &str = "
         SELECT s.definition FROM subscriptions s JOIN subscribed_event_types t ON t.subscription_id = s.id
         WHERE t.event_type = $1";
-    let mut found: Vec<Subscription> = definitions(sql.all(SELECT, params![event_type]).await?)?;
-    // Whoever locks several subscriptions does so in this order.
+    let mut found: Vec<Subscription> = sql.all(SELECT, params![event_type]).await?;
+    // Several subscriptions are always locked in this order, so that there is no deadlock.
     found.sort_by_key(|subscription| subscription.id);
     Ok(found)
 }
 
 /// For the deletion of its event type, which holds up all changes to the registry while it waits.
-pub(super) async fn delete(sql: &mut Sql, id: Uuid) -> Result<(), StoreError> {
+pub(super) async fn delete(sql: &mut Sql, id: Uuid) -> Result<()> {
     locks::lock_within(sql, id, Duration::from_millis(500)).await?;
     remove(sql, id).await
 }
 
 /// Dead letters may be many, so a row that has some is only emptied and marked, and they go later.
-async fn remove(sql: &mut Sql, id: Uuid) -> Result<(), StoreError> {
+async fn remove(sql: &mut Sql, id: Uuid) -> Result<()> {
     const DELETE: &str = "
         DELETE FROM subscriptions WHERE id = $1
         AND (SELECT id FROM dead_letters WHERE subscription_id = $1 ORDER BY parked_at LIMIT 1) IS NULL";
@@ -287,25 +235,7 @@ async fn remove(sql: &mut Sql, id: Uuid) -> Result<(), StoreError> {
         "DELETE FROM deliveries WHERE subscription_id = $1",
         "DELETE FROM open_events WHERE subscription_id = $1",
     ] {
-        sql.execute(statement, params![id]).await?;
+        sql.run(statement, params![id]).await?;
     }
     Ok(())
-}
-
-fn identity(subscription: &Subscription) -> String {
-    let key = to_json(&(
-        &subscription.owning_application,
-        &subscription.consumer_group,
-        &subscription.event_types,
-    ));
-    sha256_hex(&key)
-}
-
-fn readers(subscription: &Subscription) -> String {
-    to_json(
-        &subscription
-            .authorization
-            .as_ref()
-            .map(|section| &section.readers),
-    )
 }

@@ -22,12 +22,12 @@ const INSERT_BYTES: usize = 1 << 20;
 
 /// Of a table's rows, in any order.
 #[derive(Default, PartialEq)]
-struct Tally {
+struct Checksum {
     rows: u64,
     sum: u64,
 }
 
-impl Tally {
+impl Checksum {
     fn add(&mut self, row: &str) -> anyhow::Result<()> {
         let mut row: Value = serde_json::from_str(row)?;
         row.sort_all_objects();
@@ -87,7 +87,7 @@ async fn send(
     source: &SqlitePool,
     target: &mut PgConnection,
     table: &str,
-) -> anyhow::Result<Tally> {
+) -> anyhow::Result<Checksum> {
     let columns = sqlx::query_scalar("SELECT name FROM pragma_table_info($1)").bind(table);
     let columns: Vec<String> = columns.fetch_all(source).await?;
     let member = |column: &String| {
@@ -100,9 +100,9 @@ async fn send(
     let members = columns.iter().map(member).collect::<Vec<_>>().join(", ");
     let select = format!("SELECT json_object({members}) FROM {}", quoted(table));
     let mut rows = sqlx::query_scalar::<_, String>(AssertSqlSafe(select)).fetch(source);
-    let (mut tally, mut pending, mut bytes) = (Tally::default(), Vec::new(), 0);
+    let (mut checksum, mut pending, mut bytes) = (Checksum::default(), Vec::new(), 0);
     while let Some(row) = rows.try_next().await? {
-        tally.add(&row)?;
+        checksum.add(&row)?;
         bytes += row.len();
         pending.push(row);
         if bytes >= INSERT_BYTES {
@@ -111,7 +111,7 @@ async fn send(
         }
     }
     insert(target, table, &pending).await?;
-    Ok(tally)
+    Ok(checksum)
 }
 
 async fn insert(target: &mut PgConnection, table: &str, rows: &[String]) -> sqlx::Result<()> {
@@ -123,12 +123,12 @@ async fn insert(target: &mut PgConnection, table: &str, rows: &[String]) -> sqlx
     insert.execute(target).await.map(drop)
 }
 
-async fn read_back(target: &mut PgConnection, table: &str) -> anyhow::Result<Tally> {
+async fn read_back(target: &mut PgConnection, table: &str) -> anyhow::Result<Checksum> {
     let select = format!("SELECT row_to_json(t.*)::text FROM {} AS t", quoted(table));
     let mut rows = sqlx::query_scalar::<_, String>(AssertSqlSafe(select)).fetch(target);
-    let mut tally = Tally::default();
+    let mut checksum = Checksum::default();
     while let Some(row) = rows.try_next().await? {
-        tally.add(&row)?;
+        checksum.add(&row)?;
     }
-    Ok(tally)
+    Ok(checksum)
 }

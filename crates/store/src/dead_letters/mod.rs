@@ -1,11 +1,11 @@
 //! Parked events. Whoever adds, replays or deletes one holds the subscription's lock, and keeps its counts.
 //!
-//! Two habits keep Postgres to the indexes while its statistics lag behind a flood of letters. A limit is
+//! Two things make Postgres use the indexes even when its statistics lag behind many new letters. A limit is
 //! a subquery, so that it never chooses to sort. Beside a list of ids, a condition is wrapped in
 //! `coalesce`, so that it never chooses to scan a partial index.
 
+mod maintenance;
 mod reading;
-mod upkeep;
 
 use rioni_model::{
     cursor::Position,
@@ -20,12 +20,10 @@ use rioni_model::{
 use uuid::Uuid;
 
 use super::{
-    Store, StoreError, damaged,
-    locks::Locked,
-    positions,
+    Result, Store, StreamKey, damaged, positions,
     sql::{Param, Sql, params},
-    to_json,
 };
+use crate::stored::{Stored, to_json};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Parking {
@@ -39,27 +37,23 @@ impl Store {
     /// Keeps all of the letters and moves the stream's cursor to `at`, or does neither.
     pub async fn park(
         &self,
-        (subscription, stream): (Uuid, Uuid),
+        stream: StreamKey,
         key: &PartitionKey,
         at: Position,
         letters: Vec<DeadLetter>,
         most: i64,
-    ) -> Result<Parking, StoreError> {
-        let Some(Locked {
-            mut sql,
-            turn: _turn,
-        }) = self.lock_subscription(subscription).await?
-        else {
+    ) -> Result<Parking> {
+        let Some(mut locked) = self.lock_subscription(stream.subscription).await? else {
             return Ok(Parking::NotDue);
         };
-        if !positions::advance(&mut sql, (subscription, stream), key, at, 0).await? {
+        if !positions::advance(&mut locked.sql, stream, key, at, 0).await? {
             return Ok(Parking::NotDue);
         }
         let count = letters.len();
-        if insert(&mut sql, subscription, letters, most).await? < count {
+        if insert(&mut locked.sql, stream.subscription, letters, most).await? < count {
             return Ok(Parking::Full);
         }
-        sql.commit().await?;
+        locked.sql.commit().await?;
         Ok(Parking::Parked)
     }
 
@@ -69,16 +63,12 @@ impl Store {
         subscription: Uuid,
         letters: Vec<DeadLetter>,
         most: i64,
-    ) -> Result<usize, StoreError> {
-        let Some(Locked {
-            mut sql,
-            turn: _turn,
-        }) = self.lock_subscription(subscription).await?
-        else {
+    ) -> Result<usize> {
+        let Some(mut locked) = self.lock_subscription(subscription).await? else {
             return Ok(0);
         };
-        let count = insert(&mut sql, subscription, letters, most).await?;
-        sql.commit().await?;
+        let count = insert(&mut locked.sql, subscription, letters, most).await?;
+        locked.sql.commit().await?;
         Ok(count)
     }
 
@@ -87,44 +77,41 @@ impl Store {
         subscription: Uuid,
         ids: &[Uuid],
         at: Timestamp,
-    ) -> Result<(), StoreError> {
+    ) -> Result<()> {
         const FIRST_TIME: &str = "
             UPDATE dead_letters SET replayed_at = $2
             WHERE id IN (SELECT value ->> 0 FROM {elements of $1}) AND coalesce(replayed_at, 0) = 0";
         const AGAIN: &str = "UPDATE dead_letters SET replayed_at = $2 WHERE id IN (SELECT value ->> 0 FROM {elements of $1})";
         let list = listed(ids);
-        let Some(Locked {
-            mut sql,
-            turn: _turn,
-        }) = self.lock_subscription(subscription).await?
-        else {
+        let Some(mut locked) = self.lock_subscription(subscription).await? else {
             return Ok(());
         };
-        let marked = sql.execute(FIRST_TIME, params![&list, at.millis()]).await?;
+        let marked = locked
+            .sql
+            .execute(FIRST_TIME, params![&list, at.millis()])
+            .await?;
         if marked < ids.len() as u64 {
-            sql.execute(AGAIN, params![&list, at.millis()]).await?;
+            locked.sql.run(AGAIN, params![&list, at.millis()]).await?;
         }
-        add_to_counts(&mut sql, subscription, 0, -(marked as i64)).await?;
-        sql.commit().await
+        add_to_counts(&mut locked.sql, subscription, 0, -(marked as i64)).await?;
+        locked.sql.commit().await
     }
 
-    pub async fn delete_dead_letter(&self, subscription: Uuid, id: Uuid) -> Result<(), StoreError> {
+    pub async fn delete_dead_letter(&self, subscription: Uuid, id: Uuid) -> Result<()> {
         const DELETE: &str =
             "DELETE FROM dead_letters WHERE id = $2 AND subscription_id = $1 RETURNING replayed_at";
-        let Some(Locked {
-            mut sql,
-            turn: _turn,
-        }) = self.lock_subscription(subscription).await?
-        else {
+        let Some(mut locked) = self.lock_subscription(subscription).await? else {
             return Ok(());
         };
-        let deleted: Option<(Option<i64>,)> =
-            sql.optional(DELETE, params![subscription, id]).await?;
-        if let Some((replayed_at,)) = deleted {
+        let deleted: Option<Option<i64>> = locked
+            .sql
+            .optional(DELETE, params![subscription, id])
+            .await?;
+        if let Some(replayed_at) = deleted {
             let unreplayed = i64::from(replayed_at.is_none());
-            add_to_counts(&mut sql, subscription, -1, -unreplayed).await?;
+            add_to_counts(&mut locked.sql, subscription, -1, -unreplayed).await?;
         }
-        sql.commit().await
+        locked.sql.commit().await
     }
 }
 
@@ -135,7 +122,7 @@ pub(super) async fn insert(
     subscription: Uuid,
     mut letters: Vec<DeadLetter>,
     most: i64,
-) -> Result<usize, StoreError> {
+) -> Result<usize> {
     const COUNT: &str = "SELECT letters FROM subscriptions WHERE id = $1";
     const DROP_REPLAYED: &str = "
         DELETE FROM dead_letters WHERE id IN (SELECT id FROM dead_letters
@@ -164,7 +151,7 @@ pub(super) async fn insert(
     let row = |(letter, id): (DeadLetter, Uuid)| {
         let announce_at = (!SystemType::DeadLetterQueue.is(&letter.event_type)).then_some(0);
         let parked_at = letter.parked_at.millis();
-        let definition = to_json(&DeadLetter { id, ..letter });
+        let definition = DeadLetter { id, ..letter }.encode();
         (id, parked_at, announce_at, definition)
     };
     let rows = Vec::from_iter(letters.into_iter().zip(ids).map(row));
@@ -177,7 +164,7 @@ pub(super) async fn insert(
             _ => (to_json(&batch), None),
         };
         let values = params![&list, subscription, Param::Text(beside)];
-        // The caller lets go of the events on the strength of this.
+        // The caller drops the events next, so every letter must have been stored.
         if sql.execute(INSERT, values).await? != batch.len() as u64 {
             return Err(damaged("not all dead letters were stored"));
         }
@@ -191,10 +178,10 @@ async fn add_to_counts(
     subscription: Uuid,
     letters: i64,
     unreplayed: i64,
-) -> Result<(), StoreError> {
+) -> Result<()> {
     const ADD: &str = "UPDATE subscriptions SET letters = letters + $2, unreplayed_letters = unreplayed_letters + $3 WHERE id = $1";
     let values = params![subscription, letters, unreplayed];
-    sql.execute(ADD, values).await.map(drop)
+    sql.run(ADD, values).await
 }
 
 /// For `{elements of $1}`.

@@ -3,7 +3,7 @@
 use rioni_model::subscription::{PartitionKey, dead_letter::DeadLetter, kept::Kept};
 use rioni_payload::PayloadFormat;
 use rioni_runtime::clock;
-use rioni_store::Parking;
+use rioni_store::{Parking, StreamKey};
 
 use super::Session;
 use crate::{stream::fetch::Event, subscription::Result};
@@ -39,11 +39,12 @@ impl Session {
         let reason = format!("Sent on its own {sends} times and never committed");
         let letters = vec![self.letter(key, event, reason)];
         let most = self.sessions.max_dead_letters;
-        let parking = self
-            .sessions
-            .store
-            .park((subscription, self.id), key, position, letters, most)
-            .await?;
+        let stream = StreamKey {
+            subscription,
+            id: self.id,
+        };
+        let store = &self.sessions.store;
+        let parking = store.park(stream, key, position, letters, most).await?;
         match parking {
             Parking::Parked => {
                 tracing::warn!(%subscription, %key, offset = %position, "parked an event that was never committed");

@@ -8,7 +8,7 @@ use rioni_model::{
     cursor::Position,
     subscription::{PartitionKey, ending::Ending},
 };
-use rioni_store::{Holding, Pulse};
+use rioni_store::{Holding, Pulse, StreamKey};
 use tokio::time::Instant;
 
 use super::{Session, partition::AssignedPartition};
@@ -172,10 +172,12 @@ impl Session {
         to: Position,
         lost_events: i64,
     ) -> Result<()> {
-        self.sessions
-            .store
-            .skip((self.subscription, self.id), key, to, lost_events)
-            .await?;
+        let stream = StreamKey {
+            subscription: self.subscription,
+            id: self.id,
+        };
+        let store = &self.sessions.store;
+        store.skip(stream, key, to, lost_events).await?;
         self.schedule.commit(key, to);
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use futures_util::{StreamExt, stream};
 use rioni_model::subscription::ending::Ending;
 use rioni_runtime::workers::{LogFailure, Workers};
-use rioni_store::Signal;
+use rioni_store::{Signal, StreamKey};
 use tokio::{sync::watch, time::sleep};
 use uuid::Uuid;
 
@@ -58,7 +58,7 @@ impl Sessions {
     }
 
     /// One poll for the whole node. It finds every change, and signals only make that sooner.
-    async fn poll_streams(self: Arc<Self>, abandoned: watch::Sender<Vec<(Uuid, Uuid)>>) {
+    async fn poll_streams(self: Arc<Self>, abandoned: watch::Sender<Vec<StreamKey>>) {
         loop {
             sleep(POLL_INTERVAL).await;
             match self.poll_once().await.or_log("poll streams") {
@@ -68,30 +68,29 @@ impl Sessions {
         }
     }
 
-    /// Returns the streams that have ended here without being able to say so, with their subscriptions.
-    async fn poll_once(&self) -> Result<Vec<(Uuid, Uuid)>> {
+    /// Returns the streams that have ended here without being able to say so.
+    async fn poll_once(&self) -> Result<Vec<StreamKey>> {
         let pulses = self
             .store
             .pulses(self.streams.registry.membership.node())
             .await?
             .into_iter();
         let mut pulses: HashMap<_, _> = pulses
-            .map(|(stream, subscription, pulse)| (stream, (subscription, pulse)))
+            .map(|(stream, pulse)| (stream.id, (stream, pulse)))
             .collect();
         self.mailboxes.distribute(&mut pulses);
-        let left = pulses.into_iter();
-        Ok(left.map(|(stream, (id, _))| (stream, id)).collect())
+        Ok(pulses.into_values().map(|(stream, _)| stream).collect())
     }
 
     /// Ends these streams and those of dead nodes. What fails is found again by the next poll.
-    async fn free_slots(&self, abandoned: Vec<(Uuid, Uuid)>) {
+    async fn free_slots(&self, abandoned: Vec<StreamKey>) {
         let orphaned = self.store.subscriptions_with_orphans().await;
         let orphaned = orphaned.or_log("find the streams of dead nodes");
         let mut due: HashMap<Uuid, Vec<Uuid>> = (orphaned.unwrap_or_default().into_iter())
             .map(|id| (id, Vec::new()))
             .collect();
-        for (stream, id) in abandoned {
-            due.entry(id).or_default().push(stream);
+        for StreamKey { subscription, id } in abandoned {
+            due.entry(subscription).or_default().push(id);
         }
         let free = |(id, streams)| async move {
             if let Err(error) = self.end_streams(id, streams).await {

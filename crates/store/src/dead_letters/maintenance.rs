@@ -7,14 +7,24 @@ use rioni_model::subscription::{
 use uuid::Uuid;
 
 use super::{listed, reading::ids_of};
-use crate::{Store, StoreError, parse, sql::params};
+use crate::{Result, Store, StoreError, row::columns, sql::params};
 
 const REMOVED_AT_ONCE: i64 = 500;
 const RECOUNTED_AT_ONCE: i64 = 10;
 
+/// What to add to a subscription's counts.
+struct Correction {
+    id: Uuid,
+    recounts: i64,
+    letters: i64,
+    unreplayed: i64,
+}
+
+columns!(Correction: id, recounts, letters, unreplayed);
+
 impl Store {
     /// Removes a few letters of a deleted subscription, or at last its row. False if it removed nothing.
-    pub async fn remove_deleted_letters(&self) -> Result<bool, StoreError> {
+    pub async fn remove_deleted_letters(&self) -> Result<bool> {
         const DELETED: &str = "SELECT id FROM subscriptions WHERE deleted = 1 ORDER BY id LIMIT 1";
         // Both statements ask for the mark again, so that a wrong reply cannot destroy anything.
         const LETTERS: &str = "
@@ -22,14 +32,12 @@ impl Store {
             AND (SELECT deleted FROM subscriptions s WHERE s.id = dead_letters.subscription_id) = 1";
         const ROW: &str = "
             DELETE FROM subscriptions WHERE id = (SELECT id FROM subscriptions WHERE id = $1 AND deleted = 1 {lock if free})";
-        let row: Option<(String,)> = self.database.read().optional(DELETED, &[]).await?;
-        let Some((id,)) = row else {
+        let Some(id): Option<Uuid> = self.read().optional(DELETED, &[]).await? else {
             return Ok(false);
         };
-        let id: Uuid = parse(&id)?;
         let entries = (self.letters_after(id, LetterKey::BEFORE_ALL, REMOVED_AT_ONCE)).await?;
         let first = batches(&entries, 4 * BATCH_BYTES, |entry| entry.size_bytes).next();
-        let mut sql = self.database.write();
+        let mut sql = self.write();
         let removed = match first.map(ids_of) {
             Some(ids) => sql.execute(LETTERS, params![&listed(&ids)]).await?,
             None => sql.execute(ROW, params![id]).await?,
@@ -38,7 +46,7 @@ impl Store {
     }
 
     /// Corrects the counts of the next few subscriptions. Returns the last of them, or `None` at the end.
-    pub async fn recount_letters(&self, after: Uuid) -> Result<Option<Uuid>, StoreError> {
+    pub async fn recount_letters(&self, after: Uuid) -> Result<Option<Uuid>> {
         // One statement sees counts and letters at one moment, so their difference holds without a lock.
         const ERRORS: &str = "
             SELECT id, recounts,
@@ -48,23 +56,22 @@ impl Store {
         const CORRECT: &str = "
             UPDATE subscriptions SET letters = letters + $3, unreplayed_letters = unreplayed_letters + $4, recounts = $2 + 1
             WHERE id = $1 AND recounts = $2";
-        let mut sql = self.database.read();
-        let rows: Vec<(String, i64, i64, i64)> =
-            sql.all(ERRORS, params![after, RECOUNTED_AT_ONCE]).await?;
-        for (id, recounts, letters, unreplayed) in &rows {
-            if (*letters, *unreplayed) == (0, 0) {
-                continue;
-            }
+        let values = params![after, RECOUNTED_AT_ONCE];
+        let rows: Vec<Correction> = self.read().all(ERRORS, values).await?;
+        for row in rows
+            .iter()
+            .filter(|row| row.letters != 0 || row.unreplayed != 0)
+        {
             // A busy subscription is nearly always locked, so this waits. One that stays so is left for the next round.
-            let mut locked = match self.lock_subscription(parse(id)?).await {
+            let mut locked = match self.lock_subscription(row.id).await {
                 Ok(Some(locked)) => locked,
                 Ok(None) | Err(StoreError::Locked(_)) => continue,
                 Err(error) => return Err(error),
             };
-            let values = params![id, *recounts, *letters, *unreplayed];
-            locked.sql.execute(CORRECT, values).await?;
+            let values = params![row.id, row.recounts, row.letters, row.unreplayed];
+            locked.sql.run(CORRECT, values).await?;
             locked.sql.commit().await?;
         }
-        rows.last().map(|(id, ..)| parse(id)).transpose()
+        Ok(rows.last().map(|row| row.id))
     }
 }

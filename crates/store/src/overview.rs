@@ -1,4 +1,4 @@
-//! How many subscriptions there are and where the newest of them stand, in a few queries.
+//! For the metrics: the number of subscriptions and the progress of the newest, in a few queries.
 
 use std::collections::{HashMap, HashSet};
 
@@ -8,11 +8,7 @@ use rioni_model::{
 };
 use uuid::Uuid;
 
-use super::{
-    Occupancy, PageStart, Store, StoreError, SubscriptionFilter, parse,
-    positions::{key, position},
-    sql::params,
-};
+use super::{Occupancy, PageStart, Result, Store, SubscriptionFilter, row::columns, sql::params};
 
 pub struct Census {
     /// Also those past the limit.
@@ -36,50 +32,37 @@ pub struct Standing {
     pub open: Option<Occupancy>,
 }
 
+columns!(Standing: subscription, key, committed, lost_events, assigned; open = None);
+
 impl Store {
-    pub async fn census(&self, limit: i64) -> Result<Census, StoreError> {
+    pub async fn census(&self, limit: i64) -> Result<Census> {
         const COUNT: &str = "SELECT count(*) FROM subscriptions WHERE deleted = 0";
         const STANDINGS: &str = "
-            SELECT p.subscription_id, p.event_type, p.partition_number, p.timeline, p.committed, p.lost_events, s.id
+            SELECT p.subscription_id, p.event_type, p.partition_number, p.timeline, p.committed, p.lost_events, s.id IS NOT NULL
             FROM positions p LEFT JOIN streams s ON s.id = p.owner
                 AND EXISTS (SELECT 1 FROM nodes n WHERE n.id = s.node_id AND n.stream_lease_end > {now})
             WHERE p.subscription_id IN (SELECT id FROM subscriptions WHERE deleted = 0 ORDER BY created_at DESC, id LIMIT $1)";
         const LETTERS: &str = "
             SELECT id, unreplayed_letters FROM subscriptions WHERE deleted = 0 ORDER BY created_at DESC, id LIMIT $1";
         const PAUSED: &str = "SELECT subscription_id FROM deliveries WHERE paused IS NOT NULL";
-        type Row = (String, String, i64, i64, i64, i64, Option<String>);
-
         let everyone = SubscriptionFilter::default();
         let subscriptions = self
             .subscriptions(&everyone, PageStart::Offset(0), limit)
             .await?;
-        let mut sql = self.database.read();
-        let total: Option<(i64,)> = sql.optional(COUNT, params![]).await?;
+        let mut sql = self.read();
+        let total = sql.integer(COUNT, &[]).await?;
         let mut open = self.occupancy_of_newest(limit).await?;
-        let mut standings = Vec::new();
-        for (id, event_type, partition, timeline, offset, lost_events, owner) in
-            sql.all::<Row>(STANDINGS, params![limit]).await?
-        {
-            let place = (parse(&id)?, key(&event_type, partition)?);
-            standings.push(Standing {
-                open: open.remove(&place),
-                subscription: place.0,
-                key: place.1,
-                committed: position(timeline, offset)?,
-                lost_events,
-                assigned: owner.is_some(),
-            });
+        let mut standings: Vec<Standing> = sql.all(STANDINGS, params![limit]).await?;
+        for row in &mut standings {
+            row.open = open.remove(&(row.subscription, row.key.clone()));
         }
-        let mut dead_letters = HashMap::new();
-        for (id, count) in sql.all::<(String, i64)>(LETTERS, params![limit]).await? {
-            dead_letters.insert(parse(&id)?, count.max(0));
-        }
+        let letters: Vec<(Uuid, i64)> = sql.all(LETTERS, params![limit]).await?;
         Ok(Census {
-            total: total.map_or(0, |(count,)| count),
+            total,
             subscriptions,
             standings,
-            dead_letters,
-            paused: HashSet::from_iter(super::streams::ids(sql.all(PAUSED, &[]).await?)?),
+            dead_letters: letters.into_iter().map(|(id, n)| (id, n.max(0))).collect(),
+            paused: sql.all::<Uuid>(PAUSED, &[]).await?.into_iter().collect(),
         })
     }
 }

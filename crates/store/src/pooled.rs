@@ -1,12 +1,12 @@
-//! A Postgres connection that always finds its way back. sqlx tests a returning connection with no
-//! time limit, so a link that drops packets in silence would take the pool's slots for good.
+//! A Postgres connection that always frees its slot in the pool. sqlx tests a returning connection
+//! with no time limit, so a link that silently drops packets would use up the slots for good.
 
 use std::time::Duration;
 
 use sqlx::{Connection, PgConnection, PgPool, Postgres, pool::PoolConnection};
 use tokio::{runtime::Handle, time::timeout};
 
-use super::priority::Share;
+use super::priority::ConnectionPermit;
 
 /// For a trivial round trip. A connection that takes longer is closed.
 pub const PING_TIMEOUT: Duration = Duration::from_secs(3);
@@ -15,25 +15,25 @@ pub const PING_TIMEOUT: Duration = Duration::from_secs(3);
 const BEGIN: &str =
     "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '3s'; SET LOCAL lock_timeout = '9s'";
 
-pub struct Borrowed {
-    connection: Option<(PoolConnection<Postgres>, Share)>,
+pub struct PooledConnection {
+    connection: Option<(PoolConnection<Postgres>, ConnectionPermit)>,
     in_transaction: bool,
 }
 
-impl Borrowed {
-    pub async fn from(pool: &PgPool, share: Share) -> sqlx::Result<Self> {
+impl PooledConnection {
+    pub async fn acquire(pool: &PgPool, permit: ConnectionPermit) -> sqlx::Result<Self> {
         Ok(Self {
-            connection: Some((pool.acquire().await?, share)),
+            connection: Some((pool.acquire().await?, permit)),
             in_transaction: false,
         })
     }
 
     /// Dropping it rolls the transaction back.
-    pub async fn in_transaction(pool: &PgPool, share: Share) -> sqlx::Result<Self> {
-        let mut borrowed = Self::from(pool, share).await?;
-        borrowed.in_transaction = true;
-        sqlx::raw_sql(BEGIN).execute(borrowed.connection()).await?;
-        Ok(borrowed)
+    pub async fn in_transaction(pool: &PgPool, permit: ConnectionPermit) -> sqlx::Result<Self> {
+        let mut pooled = Self::acquire(pool, permit).await?;
+        pooled.in_transaction = true;
+        sqlx::raw_sql(BEGIN).execute(pooled.connection()).await?;
+        Ok(pooled)
     }
 
     pub async fn commit(mut self) -> sqlx::Result<()> {
@@ -43,15 +43,12 @@ impl Borrowed {
     }
 
     pub fn connection(&mut self) -> &mut PgConnection {
-        &mut self
-            .connection
-            .as_mut()
-            .expect("it is taken only on drop")
-            .0
+        let (connection, _) = self.connection.as_mut().expect("it is taken only on drop");
+        connection
     }
 }
 
-impl Drop for Borrowed {
+impl Drop for PooledConnection {
     fn drop(&mut self) {
         if let (Some(connection), Ok(runtime)) = (self.connection.take(), Handle::try_current()) {
             runtime.spawn(give_back(connection, self.in_transaction));
@@ -60,7 +57,7 @@ impl Drop for Borrowed {
 }
 
 async fn give_back(
-    (mut connection, _share): (PoolConnection<Postgres>, Share),
+    (mut connection, _permit): (PoolConnection<Postgres>, ConnectionPermit),
     in_transaction: bool,
 ) {
     if in_transaction {

@@ -13,25 +13,21 @@ use tokio::{
 };
 use uuid::Uuid;
 
-use super::{Priority, StoreError};
+use super::{Priority, Result, StoreError};
 
-pub type Turn = OwnedMutexGuard<()>;
+pub type KeyedGuard = OwnedMutexGuard<()>;
 
 #[derive(Clone, Default)]
-pub struct Turns(Arc<parking_lot::Mutex<HashMap<Uuid, Weak<Mutex<()>>>>>);
+pub struct KeyedMutex(Arc<parking_lot::Mutex<HashMap<Uuid, Weak<Mutex<()>>>>>);
 
-impl Turns {
-    pub async fn take_within(
-        &self,
-        subscription: Uuid,
-        most: Duration,
-    ) -> Result<Turn, StoreError> {
-        // A webhook's turn may be with its other half, in the long queue for a connection.
+impl KeyedMutex {
+    pub async fn lock_within(&self, subscription: Uuid, most: Duration) -> Result<KeyedGuard> {
+        // The webhook's other task may hold this lock while it waits, without limit, for a connection.
         if Priority::current() == Priority::Webhook {
             return Ok(self.queue(subscription).lock_owned().await);
         }
-        let turn = timeout(most, self.queue(subscription).lock_owned()).await;
-        turn.map_err(|_| StoreError::Locked(subscription))
+        let guard = timeout(most, self.queue(subscription).lock_owned()).await;
+        guard.map_err(|_| StoreError::Locked(subscription))
     }
 
     fn queue(&self, subscription: Uuid) -> Arc<Mutex<()>> {

@@ -6,7 +6,7 @@ use anyhow::{bail, ensure};
 use rioni_model::renumbering::Renumbering;
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
-use super::{Store, StoreError, StoreFile, from_json, open, sql::params, tables, to_json};
+use super::{Result, Store, StoreFile, open, sql::params, stored::Stored, tables};
 
 const NOT_EMPTY: &str = "the database is not empty; migrate needs one that no server has used";
 
@@ -22,8 +22,8 @@ struct Claim {
 
 impl Arrival {
     /// Changes nothing.
-    pub async fn connect(url: &str, patience: Duration) -> anyhow::Result<Self> {
-        Ok(Self(open::connect_to(url, patience).await?.0))
+    pub async fn connect(url: &str, max_wait: Duration) -> anyhow::Result<Self> {
+        Ok(Self(open::connect_to(url, max_wait).await?.0))
     }
 
     /// Takes the database, which is empty or holds an unfinished attempt from the same directory.
@@ -72,7 +72,7 @@ impl Arrival {
             sqlx::query("INSERT INTO renumberings VALUES ($1, $2, $3)")
                 .bind(topic)
                 .bind(i64::from(*partition))
-                .bind(to_json(map))
+                .bind(map.encode())
                 .execute(&mut *transaction)
                 .await?;
         }
@@ -126,17 +126,17 @@ impl Arrival {
 }
 
 impl Store {
-    pub async fn is_half_migrated(&self) -> Result<bool, StoreError> {
+    pub async fn is_half_migrated(&self) -> Result<bool> {
         const UNFINISHED: &str = "SELECT count(*) FROM arrival WHERE finished = 0";
-        Ok(self.database.read().integer(UNFINISHED, params![]).await? > 0)
+        Ok(self.read().integer(UNFINISHED, params![]).await? > 0)
     }
 
     /// By topic and partition. They never change, so a node reads them once.
-    pub async fn renumberings(&self) -> Result<Vec<(String, u32, Renumbering)>, StoreError> {
+    pub async fn renumberings(&self) -> Result<Vec<(String, u32, Renumbering)>> {
         const ALL: &str = "SELECT topic, partition_number, definition FROM renumberings";
-        let rows: Vec<(String, i64, String)> = self.database.read().all(ALL, params![]).await?;
-        (rows.into_iter())
-            .map(|(topic, partition, map)| Ok((topic, partition as u32, from_json(&map)?)))
-            .collect()
+        let rows = self.read().all(ALL, &[]).await?.into_iter();
+        Ok(Vec::from_iter(
+            rows.map(|((topic, partition), map)| (topic, partition, map)),
+        ))
     }
 }
