@@ -77,6 +77,7 @@ struct DataDir {
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    rioni_runtime::memory::release_with(|| mimalloc::collect(true));
     exit::report(run(Cli::parse().command))
 }
 
