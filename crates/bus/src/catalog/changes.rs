@@ -12,7 +12,7 @@ use rioni_model::{
     system_types::SystemType,
 };
 use rioni_runtime::{blocking::off_thread, clock};
-use rioni_store::{Ability, Change, Deletion};
+use rioni_store::{Ability, Deletion};
 
 use super::{Catalog, CatalogError, CatalogSettings, OldNodesError, review};
 use crate::registry::{CHANGE_ATTEMPTS, RegistryError};

@@ -2,10 +2,7 @@
 
 mod reset;
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, HashMap};
 
 use derive_new::new;
 use rioni_model::{
