@@ -19,7 +19,7 @@ pub async fn respond(
     more_members: &str,
 ) -> Result<Response, Problem> {
     let mut has_items = false;
-    let chunks = groups.map_ok(move |Items { items, share }| {
+    let chunks = groups.map_ok(move |Items { items, reservation }| {
         let follows = has_items;
         has_items |= !items.is_empty();
         let pieces = items.into_iter().enumerate().flat_map(move |(at, item)| {
@@ -27,7 +27,7 @@ pub async fn respond(
             comma.into_iter().chain(item.into_pieces())
         });
         stream::iter(in_chunks(pieces).map(move |chunk| {
-            let _held_until_the_last = &share;
+            let _held_until_the_last = &reservation;
             Ok::<_, SubscriptionError>(chunk)
         }))
     });

@@ -8,7 +8,7 @@ use axum::{
 use rioni_api::{StatsQuery, SubscriptionStats};
 use rioni_bus::{
     admin::{AuditEntry, Resource},
-    catalog::filter_warnings,
+    catalog,
     subscription::{Creation, Operation, StatsDetail},
 };
 use rioni_model::{
@@ -75,7 +75,7 @@ pub async fn create_subscription(
 
 async fn filter_warnings(bus: &Bus, of: &Subscription, rights: &Rights) -> Warnings {
     let filter = of.filter.as_deref();
-    let warnings = filter_warnings(&bus.registry, filter, &of.event_types, rights);
+    let warnings = catalog::filter_warnings(&bus.registry, filter, &of.event_types, rights);
     Warnings(warnings.await)
 }
 
