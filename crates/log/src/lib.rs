@@ -44,7 +44,7 @@ pub struct Bounds {
 
 /// Why only some of one partition's records were copied.
 #[derive(Debug)]
-pub struct Shortfall {
+pub struct PartialWriteError {
     /// How many of the first records are stored.
     pub stored: usize,
     /// Whether one of the others was refused, so that sending the same again cannot help.
@@ -52,7 +52,7 @@ pub struct Shortfall {
     pub cause: String,
 }
 
-impl From<LogError> for Shortfall {
+impl From<LogError> for PartialWriteError {
     fn from(error: LogError) -> Self {
         Self {
             stored: 0,

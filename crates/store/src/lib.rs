@@ -15,12 +15,12 @@ mod migration;
 mod nodes;
 mod occupancy;
 mod open;
+mod open_events;
 mod overview;
 mod pooled;
 mod positions;
 mod priority;
 mod publish_keys;
-mod queue_tx;
 mod row;
 mod signals;
 mod sql;
@@ -43,14 +43,14 @@ pub use self::{
     deliveries::{DeliveryState, StoredFailure},
     event_types::{Change, Deletion, Registered},
     file::StoreFile,
-    migration::Arrival,
+    migration::MigrationTarget,
     nodes::{Ability, Awaited, Leases},
     occupancy::Occupancy,
+    open_events::{Newcomer, Window},
     overview::{Census, Standing},
     positions::Progress,
     priority::Priority,
     publish_keys::KeyClaim,
-    queue_tx::{Newcomer, Window},
     signals::Signal,
     storages::{StorageChange, StorageRefusal},
     streams::{Holding, Pulse, StreamKey},

@@ -10,7 +10,7 @@ use super::{Result, Store, StoreFile, open, sql::params, stored::Stored, tables}
 
 const NOT_EMPTY: &str = "the database is not empty; migrate needs one that no server has used";
 
-pub struct Arrival(PgConnection);
+pub struct MigrationTarget(PgConnection);
 
 /// What the database knows of the migration into it.
 #[derive(sqlx::FromRow)]
@@ -20,7 +20,7 @@ struct Claim {
     finished: i64,
 }
 
-impl Arrival {
+impl MigrationTarget {
     /// Changes nothing.
     pub async fn connect(url: &str, max_wait: Duration) -> anyhow::Result<Self> {
         Ok(Self(open::connect_to(url, max_wait).await?.0))
@@ -52,7 +52,7 @@ impl Arrival {
         Ok(topics.fetch_all(&mut self.0).await?)
     }
 
-    pub async fn note_topic(&mut self, topic: &str) -> anyhow::Result<()> {
+    pub async fn record_topic(&mut self, topic: &str) -> anyhow::Result<()> {
         let note = sqlx::query("INSERT INTO arrival_topics VALUES ($1) ON CONFLICT DO NOTHING");
         note.bind(topic).execute(&mut self.0).await?;
         Ok(())

@@ -10,7 +10,7 @@ use sqlx::{Decode, Postgres, Row, Sqlite, Type, ValueRef, postgres::PgRow, sqlit
 
 use super::{Result, damaged};
 
-/// A value that is read from one column, or from several in a row.
+/// A value that is read from one column, or from several adjacent ones.
 pub trait FromColumns: Sized {
     fn read(columns: &mut Columns) -> Result<Self>;
 }

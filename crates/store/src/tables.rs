@@ -100,7 +100,9 @@ async fn send(
     let members = columns.iter().map(member).collect::<Vec<_>>().join(", ");
     let select = format!("SELECT json_object({members}) FROM {}", quoted(table));
     let mut rows = sqlx::query_scalar::<_, String>(AssertSqlSafe(select)).fetch(source);
-    let (mut checksum, mut pending, mut bytes) = (Checksum::default(), Vec::new(), 0);
+    let mut checksum = Checksum::default();
+    let mut pending = Vec::new();
+    let mut bytes = 0;
     while let Some(row) = rows.try_next().await? {
         checksum.add(&row)?;
         bytes += row.len();

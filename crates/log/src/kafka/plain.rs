@@ -22,7 +22,7 @@ use super::{
     query::Query,
     topic_config::TopicConfig,
 };
-use crate::{Bounds, KafkaSettings, LogError, LogSettings, Result, Shortfall};
+use crate::{Bounds, KafkaSettings, LogError, LogSettings, PartialWriteError, Result};
 
 /// The brokers' own limits are usually far lower, and they say so.
 const MAX_VALUE_BYTES: usize = 16 << 20;
@@ -162,7 +162,11 @@ impl PlainTopic {
         self.query().offset_at(&self.name, partition, time_ms).await
     }
 
-    pub async fn append(&self, partition: u32, records: &[Record]) -> Result<(), Shortfall> {
+    pub async fn append(
+        &self,
+        partition: u32,
+        records: &[Record],
+    ) -> Result<(), PartialWriteError> {
         let start = || Producers::new(Arc::clone(&self.config));
         let producers = self.producers.get_or_try_init(start).await?;
         let producer = producers.for_topic(&self.name).await?;
@@ -177,7 +181,7 @@ impl PlainTopic {
                 break;
             }
         }
-        let mut shortfall = None;
+        let mut failure = None;
         // All are awaited, so that none is still on its way when the caller tries again.
         for (stored, report) in reports {
             let delivery = match report {
@@ -190,7 +194,7 @@ impl PlainTopic {
             match delivery {
                 Ok(delivery) => self.appended.lock().note(partition, delivery.offset),
                 Err(error) => {
-                    shortfall.get_or_insert_with(|| Shortfall {
+                    failure.get_or_insert_with(|| PartialWriteError {
                         stored,
                         is_refusal: is_refusal(&error),
                         cause: error.to_string(),
@@ -198,7 +202,7 @@ impl PlainTopic {
                 }
             }
         }
-        shortfall.map_or(Ok(()), Err)
+        failure.map_or(Ok(()), Err)
     }
 
     fn query(&self) -> &Query {

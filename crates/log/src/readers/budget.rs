@@ -87,7 +87,8 @@ mod tests {
 
     #[test]
     fn what_is_kept_never_exceeds_the_limit() {
-        let (mut rng, now) = (fastrand::Rng::with_seed(1), Instant::now());
+        let mut rng = fastrand::Rng::with_seed(1);
+        let now = Instant::now();
         let mut budget = Budget::new(10_000);
         let mut ids = Vec::new();
         for _ in 0..2000 {

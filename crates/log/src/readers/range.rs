@@ -126,7 +126,8 @@ mod tests {
                 range.extend(from, Chunk { records, next });
                 range.forget_before(range.start() + rng.i64(-5..15));
 
-                let (from, max_bytes) = (range.end() - rng.i64(0..40), rng.usize(..100));
+                let from = range.end() - rng.i64(0..40);
+                let max_bytes = rng.usize(..100);
                 let Some(chunk) = range.read(from, max_bytes) else {
                     assert!(from < range.start() || from == range.end(), "seed {seed}");
                     continue;

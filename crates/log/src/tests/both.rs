@@ -110,7 +110,8 @@ async fn more_backlogs_than_consumers_can_keep_are_read_whole(f: &mut Fixture) {
 async fn a_dropped_read_loses_nothing(f: &mut Fixture) {
     f.create(1, KEEP).await;
     f.append(numbered(0, 0..3000)).await;
-    let (mut reader, mut read) = (f.reader(0, 0), Vec::new());
+    let mut reader = f.reader(0, 0);
+    let mut read = Vec::new();
     while read.len() < 3000 {
         match reader.next(1000).now_or_never() {
             Some(chunk) => read.extend(chunk.unwrap().records),

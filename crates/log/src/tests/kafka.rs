@@ -120,7 +120,8 @@ async fn a_plain_consumer_sees_the_topic_header_last() {
 async fn a_new_policy_keeps_what_an_operator_set() {
     with_topic(async |f| {
         let admin: AdminClient<DefaultClientContext> = plain_client().create().unwrap();
-        let (topic, options) = (ResourceSpecifier::Topic(&f.topic), AdminOptions::new());
+        let topic = ResourceSpecifier::Topic(&f.topic);
+        let options = AdminOptions::new();
         let setting = async |name| {
             let described = admin.describe_configs([&topic], &options).await.unwrap();
             let entry = described[0].as_ref().unwrap().get(name).unwrap();

@@ -9,7 +9,7 @@ use anyhow::{Context, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use rioni_log::{KafkaImport, KafkaSettings, LogFile, LogSettings, StoredTopic};
 use rioni_model::renumbering::Renumbering;
-use rioni_store::{Arrival, Store, StoreFile};
+use rioni_store::{MigrationTarget, Store, StoreFile};
 use rioni_terminal::output;
 use uuid::Uuid;
 
@@ -36,7 +36,7 @@ pub async fn migrate(
     if moved.is_none() {
         (directory::expect_usable(source).await).with_context(unusable)?;
     }
-    let mut database = Arrival::connect(database_url, connect_timeout).await?;
+    let mut database = MigrationTarget::connect(database_url, connect_timeout).await?;
     let identity = identity(source).with_context(unusable)?;
     let attempt = match moved {
         Some(attempt) => attempt,
@@ -71,7 +71,11 @@ fn identity(source: &Path) -> anyhow::Result<String> {
     Ok(identity)
 }
 
-async fn copy(source: &Path, database: &mut Arrival, kafka: &KafkaImport) -> anyhow::Result<()> {
+async fn copy(
+    source: &Path,
+    database: &mut MigrationTarget,
+    kafka: &KafkaImport,
+) -> anyhow::Result<()> {
     // Brings the store to the format that the database has.
     Store::open_sqlite(source).await?.close().await;
     let (store, log) = (StoreFile::open(source), LogFile::open(source));
@@ -111,7 +115,7 @@ async fn owned_topics(store: &StoreFile, log: &LogFile) -> anyhow::Result<Vec<St
 async fn copy_topics(
     source: &LogFile,
     topics: &[StoredTopic],
-    database: &mut Arrival,
+    database: &mut MigrationTarget,
     target: &KafkaImport,
 ) -> anyhow::Result<Vec<(String, u32, Renumbering)>> {
     let partitions = topics.iter().flat_map(|topic| &topic.partitions);
@@ -122,7 +126,7 @@ async fn copy_topics(
     let mut renumberings = Vec::new();
     for (topic, number) in topics.iter().zip(1..) {
         let (name, of) = (&topic.name, topics.len());
-        database.note_topic(name).await?;
+        database.record_topic(name).await?;
         let copy = TopicCopy {
             source,
             target,

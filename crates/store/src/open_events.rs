@@ -289,7 +289,7 @@ impl Window {
         rows.into_iter().map(kept).collect()
     }
 
-    /// Turns the events into their letters, as far as there is room among `most`. Returns for how many there was.
+    /// Replaces the first events with their letters, up to `most` letters in all. Returns how many.
     pub async fn park(
         &mut self,
         numbers: &[i64],
