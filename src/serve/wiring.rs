@@ -11,7 +11,7 @@ use rioni_bus::{
     registry::Registry,
     stream::{Memory, Streams},
     subscription::{Subscriptions, WebhookSettings},
-    webhook::{Courier, Guard},
+    webhook::{Guard, WebhookClient},
 };
 use rioni_metrics::Traffic;
 use rioni_runtime::workers::Workers;
@@ -74,7 +74,7 @@ pub async fn start(
     let sockets = Sockets::within_file_limit(limits.max_connections);
     let allowed = flags.network.webhook_allow_network.clone();
     let webhooks = WebhookSettings {
-        courier: Courier::new(Guard { allowed }, sockets.webhook_requests),
+        client: WebhookClient::new(Guard { allowed }, sockets.webhook_requests),
         need_principal: settings.authentication.is_some(),
     };
     let tasks = TaskTracker::new();

@@ -1,9 +1,8 @@
 //! Settings and timelines, which only administrators change.
 
-use rioni_model::{gateway::Feature, timestamp::Timestamp};
+use rioni_model::{gateway::Feature, id::TimelineId, timestamp::Timestamp};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use uuid::Uuid;
 
 #[derive(Serialize, ToSchema)]
 pub struct Blacklist {
@@ -43,7 +42,7 @@ pub struct TimelineDraft {
 #[schema(as = Timeline)]
 pub struct TimelineView {
     #[schema(value_type = String, format = "uuid")]
-    pub id: Uuid,
+    pub id: TimelineId,
     pub event_type: String,
     /// Counts from 1. Only the last timeline takes events.
     pub order: u16,

@@ -1,9 +1,8 @@
 //! Listing and replaying dead letters.
 
-use rioni_model::subscription::dead_letter::DeadLetter;
+use rioni_model::{id::LetterId, subscription::dead_letter::DeadLetter};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use uuid::Uuid;
 
 use crate::Links;
 
@@ -41,6 +40,6 @@ pub struct Replayed {
 pub struct PassedOver {
     /// The dead letter's id.
     #[schema(value_type = String, format = "uuid")]
-    pub id: Uuid,
+    pub id: LetterId,
     pub reason: String,
 }

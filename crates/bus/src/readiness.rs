@@ -23,7 +23,7 @@ const MAX_SILENCE: Duration = Duration::from_secs(5);
 
 /// What a node needs to serve.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Need {
+pub enum Dependency {
     Store,
     Log,
     Lease,
@@ -68,15 +68,19 @@ impl Readiness {
     }
 
     /// Empty if the node is ready. Anyone may ask, so the causes are only in the node's own log.
-    pub fn failures(&self, needs: &[Need]) -> Vec<&'static str> {
+    pub fn failures(&self, dependencies: &[Dependency]) -> Vec<&'static str> {
         let is_silent = |answered: &Mutex<Instant>| answered.lock().elapsed() > MAX_SILENCE;
-        let failure = |need: &Need| match need {
-            Need::Store => is_silent(&self.store_answered).then_some("the store does not answer"),
-            Need::Log => is_silent(&self.log_answered).then_some("the log does not answer"),
-            Need::Lease => (!self.membership.holds_lease()).then_some("its lease has run out"),
+        let failure = |dependency: &Dependency| match dependency {
+            Dependency::Store => {
+                is_silent(&self.store_answered).then_some("the store does not answer")
+            }
+            Dependency::Log => is_silent(&self.log_answered).then_some("the log does not answer"),
+            Dependency::Lease => {
+                (!self.membership.holds_lease()).then_some("its lease has run out")
+            }
         };
         let stopping = self.leaving.load(Relaxed).then_some("it is stopping");
-        let failures = needs.iter().filter_map(failure);
+        let failures = dependencies.iter().filter_map(failure);
         stopping.into_iter().chain(failures).collect()
     }
 }

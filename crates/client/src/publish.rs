@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use flate2::{Compression, write::GzEncoder};
 use reqwest::{Method, RequestBuilder, StatusCode, header};
 use rioni_api::PublishingStatus;
-use rioni_model::replica::{Replicated, Shipment};
+use rioni_model::replica::{ReplicaBatch, Replicated};
 use rioni_runtime::blocking::off_thread;
 use serde_json::Value;
 
@@ -66,7 +66,7 @@ impl EventTypeClient {
     }
 
     /// The inner error is a refusal of some record.
-    pub async fn replicate(&self, batch: Shipment) -> Result<Result<Replicated, Published>> {
+    pub async fn replicate(&self, batch: ReplicaBatch) -> Result<Result<Replicated, Published>> {
         let compress = move || -> io::Result<_> {
             zstd::bulk::compress(&serde_json::to_vec(&batch)?, ZSTD_LEVEL)
         };

@@ -5,7 +5,7 @@ use std::{collections::HashSet, fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{faults::Faults, quoted};
+use super::{errors::FieldErrors, quoted};
 
 /// One kind of caller, such as the `service` named `billing`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
@@ -52,11 +52,11 @@ pub struct AuthorizationDraft {
 }
 
 impl AuthorizationDraft {
-    pub fn checked(self, faults: &mut Faults) -> Authorization {
+    pub fn checked(self, errors: &mut FieldErrors) -> Authorization {
         Authorization {
-            admins: checked_list("authorization.admins", self.admins, faults),
-            readers: checked_list("authorization.readers", self.readers, faults),
-            writers: checked_list("authorization.writers", self.writers, faults),
+            admins: checked_list("authorization.admins", self.admins, errors),
+            readers: checked_list("authorization.readers", self.readers, errors),
+            writers: checked_list("authorization.writers", self.writers, errors),
         }
     }
 }
@@ -64,21 +64,21 @@ impl AuthorizationDraft {
 pub fn checked_list(
     field: &str,
     list: Option<Vec<AttributeDraft>>,
-    faults: &mut Faults,
+    errors: &mut FieldErrors,
 ) -> Vec<Attribute> {
     let list = list.unwrap_or_default();
-    faults.require(!list.is_empty(), field, "must list at least one attribute");
+    errors.require(!list.is_empty(), field, "must list at least one attribute");
     let mut seen = HashSet::new();
     let mut attributes = Vec::new();
     for draft in list {
         let (Some(data_type), Some(value)) = (draft.data_type, draft.value) else {
-            faults.add(field, "needs data_type and value in every attribute");
+            errors.add(field, "needs data_type and value in every attribute");
             continue;
         };
         let attribute = Attribute { data_type, value };
         if !seen.insert(attribute.clone()) {
             let name = quoted(&attribute.to_string());
-            faults.add(field, format!("lists {name} twice"));
+            errors.add(field, format!("lists {name} twice"));
         }
         attributes.push(attribute);
     }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::LazyLock};
 
 use regex::Regex;
 
-use super::{faults::Faults, quoted};
+use super::{errors::FieldErrors, quoted};
 
 pub type Map = BTreeMap<String, String>;
 
@@ -23,26 +23,26 @@ static PREFIX: LazyLock<Regex> =
 static PERIOD: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^([1-9][0-9]{0,3})([dwmy]| (?:day|week|month|year)s?)$"));
 
-pub fn check(annotations: Option<&Map>, labels: Option<&Map>, faults: &mut Faults) {
+pub fn check(annotations: Option<&Map>, labels: Option<&Map>, errors: &mut FieldErrors) {
     for (key, value) in annotations.into_iter().flatten() {
-        check_key("annotations", key, faults);
+        check_key("annotations", key, errors);
         if value.chars().count() > MAX_VALUE_CHARS {
             let key = quoted(key);
             let rule = format!("has more than {MAX_VALUE_CHARS} characters under {key}");
-            faults.add("annotations", rule);
+            errors.add("annotations", rule);
         }
     }
     for (key, value) in labels.into_iter().flatten() {
-        check_key("labels", key, faults);
+        check_key("labels", key, errors);
         if !value.is_empty() && !NAME.is_match(value) {
             let value = quoted(value);
             let rule = format!("has the value {value}, which must be empty or {NAME_RULE}");
-            faults.add("labels", rule);
+            errors.add("labels", rule);
         }
     }
 }
 
-fn check_key(field: &str, key: &str, faults: &mut Faults) {
+fn check_key(field: &str, key: &str, errors: &mut FieldErrors) {
     let valid = match key.split_once('/') {
         Some((prefix, name)) => {
             prefix.len() <= MAX_PREFIX_BYTES && PREFIX.is_match(prefix) && NAME.is_match(name)
@@ -51,12 +51,12 @@ fn check_key(field: &str, key: &str, faults: &mut Faults) {
     };
     if !valid {
         let rule = format!("must be {NAME_RULE}, after an optional lower-case DNS name and '/'");
-        faults.add(field, format!("has the key {}, which {rule}", quoted(key)));
+        errors.add(field, format!("has the key {}, which {rule}", quoted(key)));
     }
 }
 
 /// The data lake annotations that Nakadi checks, so that tools reading them meet the same values.
-pub fn check_data_lake(annotations: &Map, faults: &mut Faults) {
+pub fn check_data_lake(annotations: &Map, errors: &mut FieldErrors) {
     const PREFIX: &str = "datalake.zalando.org/";
     let get = |name: &str| {
         annotations
@@ -64,7 +64,7 @@ pub fn check_data_lake(annotations: &Map, faults: &mut Faults) {
             .map(String::as_str)
     };
     let mut require =
-        |holds, rule: &str| faults.require(holds, "annotations", format!("needs {PREFIX}{rule}"));
+        |holds, rule: &str| errors.require(holds, "annotations", format!("needs {PREFIX}{rule}"));
     let materialize = get("materialize-events");
     require(
         matches!(materialize, None | Some("on" | "off")),
@@ -118,9 +118,9 @@ mod tests {
             ("a/b/c", false),
             ("team\n", false),
         ] {
-            let mut faults = Faults::default();
-            check_key("labels", key, &mut faults);
-            assert_eq!(faults.finish().is_ok(), valid, "{key:?}");
+            let mut errors = FieldErrors::default();
+            check_key("labels", key, &mut errors);
+            assert_eq!(errors.finish().is_ok(), valid, "{key:?}");
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{access::Authorization, faults::Invalid, text_enum};
+use super::{access::Authorization, errors::Invalid, text_enum};
 
 const MAX_BLOCKED: usize = 10_000;
 const MAX_BLOCKED_NAME_BYTES: usize = 256;

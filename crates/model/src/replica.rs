@@ -44,8 +44,7 @@ pub struct Record {
 
 /// The next records of one source partition.
 #[derive(Serialize, Deserialize, ToSchema)]
-#[schema(as = ReplicaBatch)]
-pub struct Shipment {
+pub struct ReplicaBatch {
     /// Names the source. Each source has its own position in each partition.
     pub source: String,
     pub partition: u32,
@@ -53,10 +52,10 @@ pub struct Shipment {
     pub records: Vec<Record>,
 }
 
-/// A [`Shipment`] that is only counted, since tiny records take many times their size once parsed.
+/// A [`ReplicaBatch`] that is only counted, since tiny records take many times their size once parsed.
 #[derive(Deserialize)]
 #[serde(expecting = "a batch of records")]
-pub struct ShipmentSize {
+pub struct ReplicaBatchSize {
     pub records: Counts,
 }
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::{
     access::{Attribute, Authorization, Identity},
+    errors::{FieldErrors, Invalid},
     event_type::EventType,
-    faults::{Faults, Invalid},
     gateway::{BlacklistKind, Feature, Gateway},
     name::EventTypeName,
     quoted,
@@ -190,13 +190,13 @@ impl Rights {
     pub fn check_section<T>(&self, section: Option<&T>, feature: Feature) -> Result<(), Invalid> {
         let demanded = self.static_rights.require_authorization || self.gateway.has(feature);
         let excused = !demanded || matches!(self.caller, Caller::Server);
-        let mut faults = Faults::default();
-        faults.require(
+        let mut errors = FieldErrors::default();
+        errors.require(
             section.is_some() || excused,
             "authorization",
             "is required on this server",
         );
-        faults.finish()
+        errors.finish()
     }
 
     fn not_blocked(

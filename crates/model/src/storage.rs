@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    faults::{Faults, Invalid},
+    errors::{FieldErrors, Invalid},
     quoted, text_enum,
 };
 
@@ -92,22 +92,22 @@ pub struct StorageDraft {
 
 impl StorageDraft {
     pub fn checked(self) -> Result<Storage, Invalid> {
-        let mut faults = Faults::default();
-        let id = faults.present("id", self.id);
-        faults.require(
+        let mut errors = FieldErrors::default();
+        let id = errors.present("id", self.id);
+        errors.require(
             (id.as_deref()).is_none_or(|id| is_plain_name(id, MAX_ID_BYTES)),
             "id",
             format_args!("must be 1 to {MAX_ID_BYTES} letters, digits, '.', '_' and '-'"),
         );
-        let kind = faults.present("storage_type", self.storage_type);
-        faults.require(
+        let kind = errors.present("storage_type", self.storage_type);
+        errors.require(
             kind.is_none_or(|kind| kind.parse() == Ok(StorageType::Kafka)),
             "storage_type",
             "must be kafka",
         );
-        let kafka = faults.present("kafka_configuration", self.kafka_configuration);
-        kafka.iter().for_each(|kafka| kafka.check(&mut faults));
-        faults.finish_with(id.map(|id| Storage {
+        let kafka = errors.present("kafka_configuration", self.kafka_configuration);
+        kafka.iter().for_each(|kafka| kafka.check(&mut errors));
+        errors.finish_with(id.map(|id| Storage {
             id,
             storage_type: StorageType::Kafka,
             default: self.default.unwrap_or(false),
@@ -118,7 +118,7 @@ impl StorageDraft {
 
 impl KafkaConfiguration {
     /// No message quotes a value, which may be a secret in the wrong place.
-    fn check(&self, faults: &mut Faults) {
+    fn check(&self, errors: &mut FieldErrors) {
         let is_address = |server: &str| {
             let in_host = |c: char| c.is_ascii_alphanumeric() || ".-_:[]".contains(c);
             let parts = server.trim().rsplit_once(':');
@@ -127,7 +127,7 @@ impl KafkaConfiguration {
             })
         };
         let servers = &self.bootstrap_servers;
-        faults.require(
+        errors.require(
             servers.len() <= MAX_VALUE_BYTES && servers.split(',').all(is_address),
             "kafka_configuration.bootstrap_servers",
             "must be HOST:PORT[,HOST:PORT...]; brokers are not looked up in ZooKeeper",
@@ -143,11 +143,11 @@ impl KafkaConfiguration {
             };
             if let Some(rule) = rule {
                 let rule = format_args!("has {}, which {rule}", quoted(name));
-                faults.add("kafka_configuration.options", rule);
+                errors.add("kafka_configuration.options", rule);
             }
         }
         for (name, file) in &self.secrets {
-            faults.require(
+            errors.require(
                 SECRETS.contains(&name.as_str()) && is_plain_name(file, 255),
                 "kafka_configuration.secrets",
                 format_args!(
@@ -158,7 +158,7 @@ impl KafkaConfiguration {
             );
         }
         let (copies, in_sync) = (self.replication_factor, self.min_insync_replicas);
-        faults.require(
+        errors.require(
             (1..=copies.unwrap_or(u16::MAX)).contains(&in_sync.unwrap_or(1)),
             "kafka_configuration.min_insync_replicas",
             "must be between 1 and replication_factor",

@@ -13,7 +13,7 @@ use rioni_bus::{
 };
 use rioni_log::LogError;
 use rioni_metrics::Cause;
-use rioni_model::{cursor::CursorError, faults::Invalid, gateway::Feature, rights::Denied};
+use rioni_model::{cursor::CursorError, errors::Invalid, gateway::Feature, rights::Denied};
 use rioni_payload::{batch::BatchError, cloud_events::CloudEventError};
 use rioni_store::StoreError;
 
@@ -150,7 +150,7 @@ impl From<CreateError> for Problem {
 impl From<OpenError> for Problem {
     fn from(error: OpenError) -> Self {
         match error {
-            OpenError::NoRoom(_) => Self::conflict(error),
+            OpenError::AdmissionError(_) => Self::conflict(error),
             OpenError::AheadOfLog(_) => Self::new(StatusCode::PRECONDITION_FAILED, error),
             OpenError::Other(error) => error.into(),
         }
@@ -225,7 +225,7 @@ impl From<PublishError> for Problem {
     fn from(error: PublishError) -> Self {
         match error {
             PublishError::Refused(BatchError::Rejected(_)) => Self::unprocessable(error),
-            PublishError::Refused(BatchError::NoRoom) => Self::overloaded(TOO_MANY_BYTES),
+            PublishError::Refused(BatchError::AdmissionError) => Self::overloaded(TOO_MANY_BYTES),
             PublishError::Refused(BatchError::Malformed(cause)) => Self::bad_request(cause),
             PublishError::Refused(BatchError::TooLarge(cause)) => Self::too_large(cause),
             PublishError::Claim(error) => error.into(),

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use rioni_model::{
     cursor::Position,
+    id::{StreamId, SubscriptionId},
     name::EventTypeName,
     subscription::{
         PartitionKey,
-        assignment::{self, Member, Seat, Seats},
+        assignment::{self, Member, Ownership, Ownerships},
         dead_letter::Strikes,
         ending::Ending,
     },
@@ -29,13 +30,13 @@ pub struct AssignmentTx<'a> {
     store: &'a Store,
     sql: Sql,
     guard: KeyedGuard,
-    id: Uuid,
+    id: SubscriptionId,
     /// The cursor reset that is under way.
     pub reset: Option<Uuid>,
     pub members: Vec<Member>,
     /// Empty until the start is fixed.
-    pub seats: Seats,
-    stored_seats: Seats,
+    pub ownerships: Ownerships,
+    stored_ownerships: Ownerships,
 }
 
 struct ResetRow {
@@ -52,18 +53,18 @@ struct EventTypeRow {
 columns!(ResetRow: id, left_ms);
 columns!(EventTypeRow: name, partition_count, oldest_timeline);
 columns!(Member: id, claims);
-columns!(Seat: owner, heir);
+columns!(Ownership: owner, heir);
 
 impl Store {
     /// Locks the subscription, and ends the streams of dead nodes. `None` if it does not exist.
-    pub async fn roster(&self, id: Uuid) -> Result<Option<AssignmentTx<'_>>> {
-        self.roster_within(id, LOCK_TIMEOUT).await
+    pub async fn assignment_tx(&self, id: SubscriptionId) -> Result<Option<AssignmentTx<'_>>> {
+        self.assignment_tx_within(id, LOCK_TIMEOUT).await
     }
 
     /// Gives up if someone else holds the lock for that long.
-    pub async fn roster_within(
+    pub async fn assignment_tx_within(
         &self,
-        id: Uuid,
+        id: SubscriptionId,
         most: Duration,
     ) -> Result<Option<AssignmentTx<'_>>> {
         const LOCK: &str =
@@ -88,8 +89,8 @@ impl Store {
             id,
             reset,
             members,
-            seats: Seats::new(),
-            stored_seats: Seats::new(),
+            ownerships: Ownerships::new(),
+            stored_ownerships: Ownerships::new(),
         };
         tx.load_seats().await?;
         Ok(Some(tx))
@@ -99,9 +100,9 @@ impl Store {
 impl AssignmentTx<'_> {
     async fn load_seats(&mut self) -> Result<()> {
         const SEATS: &str = "SELECT event_type, partition_number, owner, heir FROM positions WHERE subscription_id = $1";
-        let rows: Vec<(PartitionKey, Seat)> = self.sql.all(SEATS, params![self.id]).await?;
-        self.seats = rows.into_iter().collect();
-        self.stored_seats = self.seats.clone();
+        let rows: Vec<(PartitionKey, Ownership)> = self.sql.all(SEATS, params![self.id]).await?;
+        self.ownerships = rows.into_iter().collect();
+        self.stored_ownerships = self.ownerships.clone();
         self.cover_new_partitions().await
     }
 
@@ -111,7 +112,7 @@ impl AssignmentTx<'_> {
         const COUNTS: &str = "
             SELECT e.name, e.partition_count, (SELECT min(ordinal) FROM timelines WHERE event_type = e.name AND cleaned_up = 0)
             FROM event_types e JOIN subscribed_event_types t ON t.event_type = e.name WHERE t.subscription_id = $1";
-        if self.seats.is_empty() {
+        if self.ownerships.is_empty() {
             return Ok(());
         }
         let rows: Vec<EventTypeRow> = self.sql.all(COUNTS, params![self.id]).await?;
@@ -133,10 +134,11 @@ impl AssignmentTx<'_> {
 
     /// Leaves a partition that has a position alone.
     pub async fn add_position(&mut self, key: PartitionKey, start: Position) -> Result<()> {
-        if !self.seats.contains_key(&key) {
+        if !self.ownerships.contains_key(&key) {
             positions::insert(&mut self.sql, self.id, &key, start).await?;
-            self.stored_seats.insert(key.clone(), Seat::default());
-            self.seats.insert(key, Seat::default());
+            self.stored_ownerships
+                .insert(key.clone(), Ownership::default());
+            self.ownerships.insert(key, Ownership::default());
         }
         Ok(())
     }
@@ -160,7 +162,7 @@ impl AssignmentTx<'_> {
 
     pub async fn record_strikes(
         &mut self,
-        stream: Uuid,
+        stream: StreamId,
         key: &PartitionKey,
         strikes: Strikes,
     ) -> Result<()> {
@@ -186,7 +188,7 @@ impl AssignmentTx<'_> {
         Ok(())
     }
 
-    pub async fn end_member(&mut self, stream: Uuid, ending: Ending) -> Result<()> {
+    pub async fn end_member(&mut self, stream: StreamId, ending: Ending) -> Result<()> {
         const END: &str =
             "UPDATE streams SET ending = $2, ended_at = {now} WHERE id = $1 AND ended_at IS NULL";
         self.sql
@@ -197,7 +199,7 @@ impl AssignmentTx<'_> {
     }
 
     /// Returns the streams that were asked.
-    pub async fn ask_members_to_end(&mut self, ending: Ending) -> Result<Vec<Uuid>> {
+    pub async fn ask_members_to_end(&mut self, ending: Ending) -> Result<Vec<StreamId>> {
         const ASK: &str =
             "UPDATE streams SET ending = $2 WHERE subscription_id = $1 AND ended_at IS NULL";
         self.sql
@@ -219,11 +221,17 @@ impl AssignmentTx<'_> {
         const SEAT: &str = "
             UPDATE positions SET owner = $4, heir = $5 WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3";
         const REVISE: &str = "UPDATE subscriptions SET revision = revision + 1 WHERE id = $1";
-        assignment::rebalance(&self.members, &mut self.seats);
-        for (key, seat) in &self.seats {
-            if self.stored_seats.get(key) != Some(seat) {
+        assignment::rebalance(&self.members, &mut self.ownerships);
+        for (key, ownership) in &self.ownerships {
+            if self.stored_ownerships.get(key) != Some(ownership) {
                 let name = &key.event_type;
-                let values = params![self.id, name, key.partition, seat.owner, seat.heir];
+                let values = params![
+                    self.id,
+                    name,
+                    key.partition,
+                    ownership.owner,
+                    ownership.heir
+                ];
                 self.sql.run(SEAT, values).await?;
             }
         }

@@ -5,10 +5,10 @@ use std::collections::{HashMap, HashSet};
 
 use rioni_model::{
     cursor::Position,
+    id::{StreamId, SubscriptionId},
     subscription::{PartitionKey, ending::Ending},
 };
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
 use super::{
     Result, Store, StreamKey,
@@ -22,8 +22,8 @@ use super::{
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Commit {
-    pub subscription: Uuid,
-    pub stream: Uuid,
+    pub subscription: SubscriptionId,
+    pub stream: StreamId,
     pub cursors: Vec<(PartitionKey, Position)>,
 }
 
@@ -161,14 +161,14 @@ async fn apply_plain(sql: &mut Sql, commits: &[Commit]) -> Result<HashSet<usize>
 }
 
 struct MovedRow {
-    subscription: Uuid,
+    subscription: SubscriptionId,
     event_type: String,
     partition: u32,
 }
 
 columns!(MovedRow: subscription, event_type, partition);
 
-fn rows_of(commit: &Commit) -> impl Iterator<Item = (Uuid, &str, u32)> {
+fn rows_of(commit: &Commit) -> impl Iterator<Item = (SubscriptionId, &str, u32)> {
     let keys = commit.cursors.iter().map(|(key, _)| key);
     keys.map(|key| (commit.subscription, key.event_type.as_str(), key.partition))
 }

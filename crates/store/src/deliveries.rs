@@ -5,11 +5,11 @@ use std::{collections::HashMap, sync::Arc};
 use rioni_model::{
     access::Identity,
     cursor::Position,
+    id::SubscriptionId,
     subscription::{PartitionKey, TypedCursor},
     timestamp::Timestamp,
 };
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
 use super::{
     Result, Store,
@@ -59,12 +59,12 @@ impl FromColumns for FilterFailures {
 }
 
 impl Store {
-    pub async fn delivery_state(&self, id: Uuid) -> Result<Option<DeliveryState>> {
+    pub async fn delivery_state(&self, id: SubscriptionId) -> Result<Option<DeliveryState>> {
         state(&mut self.read(), id).await
     }
 
     /// The queues and webhooks that should be running, and that no node has taken.
-    pub async fn unattended_deliveries(&self) -> Result<Vec<Uuid>> {
+    pub async fn unattended_deliveries(&self) -> Result<Vec<SubscriptionId>> {
         const SELECT: &str = "
             SELECT subscription_id FROM deliveries d WHERE paused IS NULL
             AND NOT EXISTS (SELECT 1 FROM streams s WHERE s.subscription_id = d.subscription_id AND s.ended_at IS NULL)";
@@ -74,7 +74,7 @@ impl Store {
     /// Counts those of the events, which are in order, that it has not counted before.
     pub async fn count_filter_failures(
         &self,
-        id: Uuid,
+        id: SubscriptionId,
         key: &PartitionKey,
         failures: &[(Position, String)],
     ) -> Result<()> {
@@ -110,7 +110,10 @@ impl Store {
         locked.sql.commit().await
     }
 
-    pub async fn filter_failures(&self, id: Uuid) -> Result<HashMap<PartitionKey, FilterFailures>> {
+    pub async fn filter_failures(
+        &self,
+        id: SubscriptionId,
+    ) -> Result<HashMap<PartitionKey, FilterFailures>> {
         const SELECT: &str = "
             SELECT event_type, partition_number, failures, timeline, event_offset, cause FROM filter_failures WHERE subscription_id = $1";
         let rows: Vec<(PartitionKey, FilterFailures)> =
@@ -119,12 +122,16 @@ impl Store {
     }
 }
 
-async fn state(sql: &mut Sql, id: Uuid) -> Result<Option<DeliveryState>> {
+async fn state(sql: &mut Sql, id: SubscriptionId) -> Result<Option<DeliveryState>> {
     const SELECT: &str = "SELECT principal, secrets, paused, last_failure FROM deliveries WHERE subscription_id = $1";
     sql.optional(SELECT, params![id]).await
 }
 
-pub(super) async fn save_state(sql: &mut Sql, id: Uuid, state: &DeliveryState) -> Result<()> {
+pub(super) async fn save_state(
+    sql: &mut Sql,
+    id: SubscriptionId,
+    state: &DeliveryState,
+) -> Result<()> {
     const SAVE: &str = "
         INSERT INTO deliveries (subscription_id, principal, secrets, paused, last_failure) VALUES ($1, $2, $3, $4, $5)
         ON CONFLICT (subscription_id) DO UPDATE SET principal = $2, secrets = $3, paused = $4, last_failure = $5";
@@ -137,7 +144,7 @@ pub(super) async fn save_state(sql: &mut Sql, id: Uuid, state: &DeliveryState) -
 /// The caller holds the subscription's lock. One that is neither a queue nor a webhook has no state to change.
 pub(super) async fn change_state(
     sql: &mut Sql,
-    id: Uuid,
+    id: SubscriptionId,
     change: impl FnOnce(&mut DeliveryState),
 ) -> Result<()> {
     let Some(mut state) = state(sql, id).await? else {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use rioni_model::{
     event_type::EventType,
+    id::{SubscriptionId, TimelineId},
     name::EventTypeName,
     schema_version::{SchemaVersion, Version},
     subscription::Subscription,
@@ -11,7 +12,6 @@ use rioni_model::{
     timeline::{Timeline, Timelines},
 };
 use rioni_runtime::blocking::off_thread;
-use uuid::Uuid;
 
 use super::{
     Intent, Result, Store, TopicJob, damaged,
@@ -43,7 +43,7 @@ pub enum Deletion {
     Done(Change, Vec<Subscription>),
     /// The event type has changed since it was read.
     Outdated,
-    Subscribed(Vec<Uuid>),
+    Subscribed(Vec<SubscriptionId>),
 }
 
 /// One timeline, beside its event type.
@@ -138,7 +138,7 @@ impl Store {
         let definition = event_type.encode();
         let values = params![name, revision, event_type.partition_count, &definition];
         if sql.execute(INSERT, values).await? == 0
-            || !timelines::adopt(&mut sql, name, 1, Uuid::new_v4(), job).await?
+            || !timelines::adopt(&mut sql, name, 1, TimelineId::random(), job).await?
         {
             return Ok(false);
         }

@@ -7,21 +7,25 @@ use std::{
     time::Duration,
 };
 
+use rioni_model::id::SubscriptionId;
 use tokio::{
     sync::{Mutex, OwnedMutexGuard},
     time::timeout,
 };
-use uuid::Uuid;
 
 use super::{Priority, Result, StoreError};
 
 pub type KeyedGuard = OwnedMutexGuard<()>;
 
 #[derive(Clone, Default)]
-pub struct KeyedMutex(Arc<parking_lot::Mutex<HashMap<Uuid, Weak<Mutex<()>>>>>);
+pub struct KeyedMutex(Arc<parking_lot::Mutex<HashMap<SubscriptionId, Weak<Mutex<()>>>>>);
 
 impl KeyedMutex {
-    pub async fn lock_within(&self, subscription: Uuid, most: Duration) -> Result<KeyedGuard> {
+    pub async fn lock_within(
+        &self,
+        subscription: SubscriptionId,
+        most: Duration,
+    ) -> Result<KeyedGuard> {
         // The webhook's other task may hold this lock while it waits, without limit, for a connection.
         if Priority::current() == Priority::Webhook {
             return Ok(self.queue(subscription).lock_owned().await);
@@ -30,7 +34,7 @@ impl KeyedMutex {
         guard.map_err(|_| StoreError::Locked(subscription))
     }
 
-    fn queue(&self, subscription: Uuid) -> Arc<Mutex<()>> {
+    fn queue(&self, subscription: SubscriptionId) -> Arc<Mutex<()>> {
         let mut queues = self.0.lock();
         if let Some(queue) = queues.get(&subscription).and_then(Weak::upgrade) {
             return queue;

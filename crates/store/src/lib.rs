@@ -34,6 +34,7 @@ mod topic_jobs;
 
 use std::time::Duration;
 
+use rioni_model::id::SubscriptionId;
 use tokio::sync::broadcast;
 
 pub use self::{
@@ -46,14 +47,14 @@ pub use self::{
     migration::MigrationTarget,
     nodes::{Ability, Awaited, Leases},
     occupancy::Occupancy,
-    open_events::{Newcomer, Window},
-    overview::{Census, Standing},
+    open_events::{NewOpenEvent, WindowTx},
+    overview::{Overview, PartitionStatus},
     positions::Progress,
     priority::Priority,
     publish_keys::KeyClaim,
     signals::Signal,
     storages::{StorageChange, StorageRefusal},
-    streams::{Holding, Pulse, StreamKey},
+    streams::{OwnedPartition, StreamDigest, StreamKey},
     subscriptions::{Insertion, PageStart, SubscriptionFilter},
     timelines::SWITCH_LEASE,
     topic_jobs::{Intent, TopicJob, TopicOwner},
@@ -76,7 +77,7 @@ pub enum StoreError {
     #[error("the database did not answer within {0:?}")]
     TimedOut(Duration),
     #[error("the subscription {0} stayed locked")]
-    Locked(uuid::Uuid),
+    Locked(SubscriptionId),
     #[error("a stored row cannot be read: {0}")]
     Damaged(String),
 }

@@ -3,8 +3,8 @@
 
 use std::time::Duration;
 
+use rioni_model::id::SubscriptionId;
 use tokio::time::{Instant, sleep};
-use uuid::Uuid;
 
 use super::{
     Priority, Result, Store, StoreError,
@@ -30,7 +30,7 @@ pub struct LockedTx {
 
 impl Store {
     /// `None` if the subscription does not exist.
-    pub(super) async fn lock_subscription(&self, id: Uuid) -> Result<Option<LockedTx>> {
+    pub(super) async fn lock_subscription(&self, id: SubscriptionId) -> Result<Option<LockedTx>> {
         let locked = self.lock_and_read::<i64>(id, TRY_LOCK, LOCK_TIMEOUT);
         Ok(locked.await?.map(|(locked, _)| locked))
     }
@@ -38,7 +38,7 @@ impl Store {
     /// `select` reads the row of the subscription `$1`, and has `{lock if free}`.
     pub(super) async fn lock_and_read<T: FromColumns>(
         &self,
-        id: Uuid,
+        id: SubscriptionId,
         select: &'static str,
         most: Duration,
     ) -> Result<Option<(LockedTx, T)>> {
@@ -68,7 +68,7 @@ impl Store {
 
     /// Waits briefly in Postgres's own queue, which is fair among nodes, unless too many do that
     /// already. After false, the transaction must be dropped.
-    async fn has_lock_or_row_is_gone(&self, sql: &mut Sql, id: Uuid) -> Result<bool> {
+    async fn has_lock_or_row_is_gone(&self, sql: &mut Sql, id: SubscriptionId) -> Result<bool> {
         let Database::Postgres { lock_waiters, .. } = &self.database else {
             return Ok(true);
         };
@@ -83,7 +83,7 @@ impl Store {
 }
 
 /// For a transaction that cannot start again. It keeps its connection while it waits.
-pub async fn lock_within(sql: &mut Sql, id: Uuid, most: Duration) -> Result<()> {
+pub async fn lock_within(sql: &mut Sql, id: SubscriptionId, most: Duration) -> Result<()> {
     const LIMIT: &str = "
         SELECT current_setting('lock_timeout'), set_config('lock_timeout', CAST($1 AS TEXT), true)";
     const LOCK: &str = "
@@ -104,7 +104,7 @@ pub async fn lock_within(sql: &mut Sql, id: Uuid, most: Duration) -> Result<()> 
     }
 }
 
-pub async fn exists(sql: &mut Sql, id: Uuid) -> Result<bool> {
+pub async fn exists(sql: &mut Sql, id: SubscriptionId) -> Result<bool> {
     const COUNT: &str = "SELECT count(*) FROM subscriptions WHERE id = $1";
     Ok(sql.integer(COUNT, params![id]).await? > 0)
 }

@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 
-use rioni_model::{cursor::Position, subscription::PartitionKey};
-use uuid::Uuid;
+use rioni_model::{cursor::Position, id::SubscriptionId, subscription::PartitionKey};
 
 use super::{Result, Store, row::columns, sql::params};
 
@@ -32,10 +31,10 @@ macro_rules! occupancy {
 columns!(Occupancy: events, bytes, leased, oldest, oldest_appended_at_ms);
 
 /// A partition of a subscription.
-type Partition = (Uuid, PartitionKey);
+type Partition = (SubscriptionId, PartitionKey);
 
 impl Store {
-    pub async fn occupancy(&self, id: Uuid) -> Result<HashMap<PartitionKey, Occupancy>> {
+    pub async fn occupancy(&self, id: SubscriptionId) -> Result<HashMap<PartitionKey, Occupancy>> {
         const SELECT: &str = occupancy!("subscription_id = $1");
         let rows: Vec<(Partition, Occupancy)> = self.read().all(SELECT, params![id]).await?;
         let by_key = rows.into_iter().map(|((_, key), open)| (key, open));
@@ -54,7 +53,7 @@ impl Store {
     }
 
     /// It takes no lock, so idle workers cost the database no write.
-    pub async fn has_due_events(&self, id: Uuid) -> Result<bool> {
+    pub async fn has_due_events(&self, id: SubscriptionId) -> Result<bool> {
         const SELECT: &str = "SELECT number FROM open_events WHERE subscription_id = $1 AND due_at <= {now} ORDER BY number LIMIT 1";
         self.read().has_row(SELECT, params![id]).await
     }

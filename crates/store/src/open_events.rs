@@ -7,16 +7,16 @@ use bytes::Bytes;
 use rioni_model::{
     access::Attribute,
     cursor::Position,
+    id::{StreamId, SubscriptionId},
     subscription::{
         PartitionKey,
         dead_letter::DeadLetter,
-        kept::{INSERT_BYTES, Kept, batches},
-        window::Entry,
+        event_copy::{EventCopy, INSERT_BYTES, batches},
+        window_tx::Entry,
     },
 };
 use rioni_runtime::memory;
 use serde_json::value::RawValue;
-use uuid::Uuid;
 
 use super::{
     DeliveryState, Result, Store, StreamKey, damaged, dead_letters, deliveries,
@@ -29,16 +29,16 @@ use super::{
 };
 
 /// An open transaction: ask nothing of the log while holding one. Dropping it changes nothing.
-pub struct Window {
+pub struct WindowTx {
     sql: Sql,
     _guard: KeyedGuard,
-    pub subscription: Uuid,
+    pub subscription: SubscriptionId,
     /// By the database's clock, so that all nodes agree on when a lease ends.
     now_ms: i64,
 }
 
 /// An event on its way into the window.
-pub struct Newcomer {
+pub struct NewOpenEvent {
     pub position: Position,
     pub appended_at_ms: i64,
     pub owner: Option<Attribute>,
@@ -97,18 +97,18 @@ impl Numbers {
         })
     }
 
-    fn params<'a>(&'a self, id: Uuid, more: &[Param<'a>]) -> Vec<Param<'a>> {
+    fn params<'a>(&'a self, id: SubscriptionId, more: &[Param<'a>]) -> Vec<Param<'a>> {
         [params![&self.list, id, self.min, self.max], more].concat()
     }
 }
 
 impl Store {
     /// `None` if the subscription does not exist.
-    pub async fn window(&self, subscription: Uuid) -> Result<Option<Window>> {
+    pub async fn window_tx(&self, subscription: SubscriptionId) -> Result<Option<WindowTx>> {
         // The outer query reads the clock only once the inner one has the lock.
         const LOCK: &str = "SELECT {now} FROM (SELECT id FROM subscriptions WHERE id = $1 {lock if free}) AS locked";
         let row = self.lock_and_read(subscription, LOCK, LOCK_TIMEOUT).await?;
-        Ok(row.map(|(locked, now_ms)| Window {
+        Ok(row.map(|(locked, now_ms)| WindowTx {
             sql: locked.sql,
             _guard: locked.guard,
             subscription,
@@ -117,12 +117,12 @@ impl Store {
     }
 }
 
-impl Window {
+impl WindowTx {
     /// Moves each position past its events, and opens them. False if the stream has lost a partition.
     pub async fn open(
         &mut self,
-        stream: Uuid,
-        newcomers: &[(PartitionKey, Vec<Newcomer>)],
+        stream: StreamId,
+        new_events: &[(PartitionKey, Vec<NewOpenEvent>)],
     ) -> Result<bool> {
         const COUNT: &str = "UPDATE deliveries SET opened = opened + $2 WHERE subscription_id = $1 RETURNING opened - $2";
         const INSERT: &str = "
@@ -138,7 +138,7 @@ impl Window {
             id: stream,
         };
         let mut all = Vec::new();
-        for (key, events) in newcomers {
+        for (key, events) in new_events {
             if let Some(last) = events.last()
                 && !positions::advance(&mut self.sql, stream, key, last.position, 0).await?
             {
@@ -153,7 +153,7 @@ impl Window {
             // An event that goes alone has its texts beside the list, which SQLite would copy.
             let mut beside = (None, None);
             for (key, event) in batch {
-                let kept = Kept::of(&event.value, event.json_bytes.is_some());
+                let kept = EventCopy::of(&event.value, event.json_bytes.is_some());
                 let json = kept.json.map(|json| Box::<str>::from(json).into_string());
                 let mut texts = (json, kept.original);
                 if batch.len() == 1 {
@@ -274,7 +274,7 @@ impl Window {
             .await
     }
 
-    pub async fn kept(&mut self, numbers: &[i64]) -> Result<HashMap<i64, Kept>> {
+    pub async fn kept(&mut self, numbers: &[i64]) -> Result<HashMap<i64, EventCopy>> {
         const SELECT: &str = listed!("SELECT number, event, original FROM open_events", "");
         let kept = |CopyRow {
                         number,
@@ -283,7 +283,7 @@ impl Window {
                     }| {
             let json = json.map(RawValue::from_string).transpose();
             let json = json.map_err(damaged)?;
-            Ok((number, Kept { json, original }))
+            Ok((number, EventCopy { json, original }))
         };
         let rows = self.rows(SELECT, numbers, &[]).await?;
         rows.into_iter().map(kept).collect()

@@ -4,26 +4,26 @@ use std::collections::{HashMap, HashSet};
 
 use rioni_model::{
     cursor::Position,
+    id::SubscriptionId,
     subscription::{PartitionKey, Subscription},
 };
-use uuid::Uuid;
 
 use super::{Occupancy, PageStart, Result, Store, SubscriptionFilter, row::columns, sql::params};
 
-pub struct Census {
+pub struct Overview {
     /// Also those past the limit.
     pub total: i64,
     pub subscriptions: Vec<Subscription>,
-    pub standings: Vec<Standing>,
+    pub partitions: Vec<PartitionStatus>,
     /// Those not yet replayed, by subscription.
-    pub dead_letters: HashMap<Uuid, i64>,
+    pub dead_letters: HashMap<SubscriptionId, i64>,
     /// Webhooks that are paused.
-    pub paused: HashSet<Uuid>,
+    pub paused: HashSet<SubscriptionId>,
 }
 
 /// One partition of one subscription.
-pub struct Standing {
-    pub subscription: Uuid,
+pub struct PartitionStatus {
+    pub subscription: SubscriptionId,
     pub key: PartitionKey,
     pub committed: Position,
     pub lost_events: i64,
@@ -32,10 +32,10 @@ pub struct Standing {
     pub open: Option<Occupancy>,
 }
 
-columns!(Standing: subscription, key, committed, lost_events, assigned; open = None);
+columns!(PartitionStatus: subscription, key, committed, lost_events, assigned; open = None);
 
 impl Store {
-    pub async fn census(&self, limit: i64) -> Result<Census> {
+    pub async fn overview(&self, limit: i64) -> Result<Overview> {
         const COUNT: &str = "SELECT count(*) FROM subscriptions WHERE deleted = 0";
         const STANDINGS: &str = "
             SELECT p.subscription_id, p.event_type, p.partition_number, p.timeline, p.committed, p.lost_events, s.id IS NOT NULL
@@ -52,17 +52,21 @@ impl Store {
         let mut sql = self.read();
         let total = sql.integer(COUNT, &[]).await?;
         let mut open = self.occupancy_of_newest(limit).await?;
-        let mut standings: Vec<Standing> = sql.all(STANDINGS, params![limit]).await?;
-        for row in &mut standings {
+        let mut partitions: Vec<PartitionStatus> = sql.all(STANDINGS, params![limit]).await?;
+        for row in &mut partitions {
             row.open = open.remove(&(row.subscription, row.key.clone()));
         }
-        let letters: Vec<(Uuid, i64)> = sql.all(LETTERS, params![limit]).await?;
-        Ok(Census {
+        let letters: Vec<(SubscriptionId, i64)> = sql.all(LETTERS, params![limit]).await?;
+        Ok(Overview {
             total,
             subscriptions,
-            standings,
+            partitions,
             dead_letters: letters.into_iter().map(|(id, n)| (id, n.max(0))).collect(),
-            paused: sql.all::<Uuid>(PAUSED, &[]).await?.into_iter().collect(),
+            paused: sql
+                .all::<SubscriptionId>(PAUSED, &[])
+                .await?
+                .into_iter()
+                .collect(),
         })
     }
 }

@@ -1,7 +1,10 @@
 //! Committed cursors: reading them, and moving them forward.
 
-use rioni_model::{cursor::Position, subscription::PartitionKey};
-use uuid::Uuid;
+use rioni_model::{
+    cursor::Position,
+    id::{StreamId, SubscriptionId},
+    subscription::PartitionKey,
+};
 
 use super::{
     Result, Store, StreamKey,
@@ -19,7 +22,7 @@ pub struct Progress {
 }
 
 pub struct Owner {
-    pub stream: Uuid,
+    pub stream: StreamId,
     pub claimed: bool,
     pub handing_over: bool,
 }
@@ -29,7 +32,7 @@ columns!(Owner: stream, claimed, handing_over);
 
 impl Store {
     /// Sorted. Empty until the start is fixed.
-    pub async fn progress(&self, subscription: Uuid) -> Result<Vec<Progress>> {
+    pub async fn progress(&self, subscription: SubscriptionId) -> Result<Vec<Progress>> {
         const SELECT: &str = "
             SELECT p.event_type, p.partition_number, p.timeline, p.committed, p.lost_events, s.id, s.claims <> '[]', p.heir IS NOT NULL
             FROM positions p LEFT JOIN streams s ON s.id = p.owner
@@ -62,7 +65,7 @@ impl Store {
 
 pub(super) async fn insert(
     sql: &mut Sql,
-    subscription: Uuid,
+    subscription: SubscriptionId,
     key: &PartitionKey,
     start: Position,
 ) -> Result<()> {

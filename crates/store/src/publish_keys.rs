@@ -23,7 +23,7 @@ const REMOVED_AT_ONCE: u32 = 2000;
 
 pub struct KnownKey<P> {
     pub fingerprint: String,
-    pub turn: Uuid,
+    pub claim_id: Uuid,
     /// Whether a request seems to be at work on it.
     pub is_busy: bool,
     /// `None` once every event is stored.
@@ -34,7 +34,7 @@ impl<P: DeserializeOwned> FromColumns for KnownKey<P> {
     fn read(columns: &mut Columns) -> Result<Self> {
         Ok(Self {
             fingerprint: columns.read()?,
-            turn: columns.read()?,
+            claim_id: columns.read()?,
             is_busy: columns.read()?,
             progress: columns
                 .decode::<Option<&str>>()?

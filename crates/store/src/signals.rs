@@ -3,13 +3,13 @@
 
 use std::time::Duration;
 
+use rioni_model::id::SubscriptionId;
 use serde::{Deserialize, Serialize};
 use sqlx::{
     PgPool,
     postgres::{PgListener, PgPoolOptions},
 };
 use tokio::{sync::broadcast, time::timeout};
-use uuid::Uuid;
 
 use super::{
     Commit, Store,
@@ -28,13 +28,16 @@ pub enum Signal {
     /// The registry has a new revision.
     Registry,
     /// The subscription, its streams or its owners have changed.
-    Subscription(Uuid),
+    Subscription(SubscriptionId),
     /// Cursors have moved for streams that the sending node does not hold.
     Commits(Vec<Commit>),
     /// A stream that the sending node does not hold has had a heartbeat.
-    Heartbeat(Uuid),
+    Heartbeat(SubscriptionId),
     /// The queues or webhooks in `work` have events to lease, and those in `room` have room.
-    Windows { work: Vec<Uuid>, room: Vec<Uuid> },
+    Windows {
+        work: Vec<SubscriptionId>,
+        room: Vec<SubscriptionId>,
+    },
 }
 
 pub(super) fn channel() -> broadcast::Sender<Signal> {

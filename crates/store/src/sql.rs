@@ -2,7 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use rioni_model::name::EventTypeName;
+use rioni_model::{
+    id::{LetterId, StreamId, SubscriptionId, TimelineId},
+    name::EventTypeName,
+};
 use sqlx::{AssertSqlSafe, PgPool, Sqlite, SqlitePool, Transaction};
 use tokio::sync::Semaphore;
 use uuid::Uuid;
@@ -92,7 +95,7 @@ param_from! {
     &'a EventTypeName => |name| Self::Text(Some(name.as_str())),
 }
 
-/// Lets types that convert to and from `Uuid` be parameters and columns.
+/// Lets ids be parameters and columns.
 macro_rules! ids {
     ($($id:ty),+) => {$(
         param_from! {
@@ -102,14 +105,13 @@ macro_rules! ids {
 
         impl FromColumns for $id {
             fn read(columns: &mut Columns) -> Result<Self> {
-                let id = columns.decode::<&str>()?.parse::<Uuid>();
-                id.map(Into::into).map_err(damaged)
+                columns.decode::<&str>()?.parse().map_err(damaged)
             }
         }
     )+};
 }
 
-ids!(Uuid);
+ids!(Uuid, SubscriptionId, StreamId, LetterId, TimelineId);
 
 macro_rules! params {
     ($($value:expr),* $(,)?) => { &[$($crate::sql::Param::from($value)),*] };

@@ -10,6 +10,7 @@ use rioni_model::{
     access::{Attribute, Authorization, Identity},
     event_type::*,
     gateway::Gateway,
+    id::{LetterId, SubscriptionId},
     name::EventTypeName,
     renumbering::Renumbering,
     schema_version::{SchemaType, SchemaVersion, Version},
@@ -25,7 +26,6 @@ use rioni_model::{
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Deserializer, Serializer, value::RawValue};
-use uuid::Uuid;
 
 use super::{
     Result, Signal, StoredFailure, damaged,
@@ -124,7 +124,7 @@ struct SchemaVersionForm {
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "Subscription")]
 struct SubscriptionForm {
-    id: Uuid,
+    id: SubscriptionId,
     owning_application: String,
     event_types: Vec<EventTypeName>,
     consumer_group: String,
@@ -148,8 +148,8 @@ struct SubscriptionForm {
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "DeadLetter")]
 struct DeadLetterForm {
-    id: Uuid,
-    subscription_id: Uuid,
+    id: LetterId,
+    subscription_id: SubscriptionId,
     event_type: EventTypeName,
     partition: String,
     offset: String,

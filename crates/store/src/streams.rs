@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use rioni_model::{
     cursor::Position,
+    id::{StreamId, SubscriptionId},
     subscription::{PartitionKey, dead_letter::Strikes, ending::Ending},
 };
-use uuid::Uuid;
 
 use super::{
     Result, Store,
@@ -17,8 +17,8 @@ use super::{
 /// A stream, and the subscription that it reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct StreamKey {
-    pub subscription: Uuid,
-    pub id: Uuid,
+    pub subscription: SubscriptionId,
+    pub id: StreamId,
 }
 
 /// One stream's rows, read at one moment.
@@ -30,10 +30,10 @@ pub struct StreamView {
     pub ended: bool,
     /// Whether another stream is handing a partition over to it.
     pub promised: bool,
-    pub holdings: Vec<Holding>,
+    pub owned: Vec<OwnedPartition>,
 }
 
-pub struct Holding {
+pub struct OwnedPartition {
     pub key: PartitionKey,
     pub committed: Position,
     pub handing_over: bool,
@@ -42,13 +42,13 @@ pub struct Holding {
 
 /// A summary of a [`StreamView`], so that one query for a whole node shows which streams are behind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Pulse {
+pub struct StreamDigest {
     revision: i64,
     heartbeats: i64,
     checksum: i64,
 }
 
-impl Pulse {
+impl StreamDigest {
     pub fn of(revision: i64, heartbeats: i64, committed: impl Iterator<Item = Position>) -> Self {
         let checksum = committed
             .map(|position| {
@@ -70,18 +70,18 @@ pub type StreamLiveness = Result<(), Option<Ending>>;
 struct PartitionRow {
     view: StreamView,
     is_owner: Option<bool>,
-    partition: Option<Holding>,
+    partition: Option<OwnedPartition>,
 }
 
 columns!(PartitionRow: view, is_owner, partition);
-columns!(StreamView: revision, heartbeats, ending, ended; promised = false; holdings = Vec::new());
-columns!(Holding: key, committed, handing_over, strikes);
+columns!(StreamView: revision, heartbeats, ending, ended; promised = false; owned = Vec::new());
+columns!(OwnedPartition: key, committed, handing_over, strikes);
 columns!(StreamKey: id, subscription);
-columns!(Pulse: revision, heartbeats, checksum);
+columns!(StreamDigest: revision, heartbeats, checksum);
 
 impl Store {
     /// `None` if the subscription is gone.
-    pub async fn stream_view(&self, stream: Uuid) -> Result<Option<StreamView>> {
+    pub async fn stream_view(&self, stream: StreamId) -> Result<Option<StreamView>> {
         const SELECT: &str = "
             SELECT u.revision, s.heartbeats, s.ending, s.ended_at IS NOT NULL, p.owner = s.id,
                    p.event_type, p.partition_number, p.timeline, p.committed, p.heir IS NOT NULL, p.strikes
@@ -92,7 +92,7 @@ impl Store {
         for row in rows {
             let view = view.get_or_insert(row.view);
             match row.partition {
-                Some(partition) if row.is_owner == Some(true) => view.holdings.push(partition),
+                Some(partition) if row.is_owner == Some(true) => view.owned.push(partition),
                 Some(partition) => view.promised |= partition.handing_over,
                 None => {}
             }
@@ -101,7 +101,7 @@ impl Store {
     }
 
     /// Of each open stream of the node.
-    pub async fn pulses(&self, node: &str) -> Result<Vec<(StreamKey, Pulse)>> {
+    pub async fn digests(&self, node: &str) -> Result<Vec<(StreamKey, StreamDigest)>> {
         const SELECT: &str = "
             SELECT s.id, u.id, u.revision, s.heartbeats,
                    (SELECT CAST(coalesce(sum(committed % 1000000007 + timeline * 4000000000), 0) AS BIGINT)
@@ -111,20 +111,24 @@ impl Store {
     }
 
     /// The subscriptions in which a dead node still has streams.
-    pub async fn subscriptions_with_orphans(&self) -> Result<Vec<Uuid>> {
+    pub async fn subscriptions_with_orphans(&self) -> Result<Vec<SubscriptionId>> {
         const SELECT: &str = "
             SELECT DISTINCT subscription_id FROM streams s WHERE ended_at IS NULL
             AND NOT EXISTS (SELECT 1 FROM nodes n WHERE n.id = s.node_id AND n.stream_lease_end > {now})";
         self.read().all(SELECT, &[]).await
     }
 
-    pub async fn open_streams(&self, subscription: Uuid) -> Result<Vec<Uuid>> {
+    pub async fn open_streams(&self, subscription: SubscriptionId) -> Result<Vec<StreamId>> {
         const SELECT: &str =
             "SELECT id FROM streams WHERE subscription_id = $1 AND ended_at IS NULL";
         self.read().all(SELECT, params![subscription]).await
     }
 
-    pub async fn heartbeat(&self, subscription: Uuid, stream: Uuid) -> Result<StreamLiveness> {
+    pub async fn heartbeat(
+        &self,
+        subscription: SubscriptionId,
+        stream: StreamId,
+    ) -> Result<StreamLiveness> {
         const BEAT_IF_FREE: &str = "
             UPDATE streams SET heartbeats = heartbeats + 1 WHERE id = (
                 SELECT id FROM streams WHERE subscription_id = $1 AND id = $2 AND ended_at IS NULL {lock if free})";

@@ -5,10 +5,10 @@ use std::{sync::Arc, time::Duration};
 use rioni_model::{
     access::{Attribute, Identity},
     cursor::Position,
+    id::SubscriptionId,
     name::EventTypeName,
     subscription::{PartitionKey, Subscription, delivery::Mode},
 };
-use uuid::Uuid;
 
 use super::{
     DeliveryState, Result, Store, deliveries,
@@ -32,9 +32,9 @@ pub enum PageStart {
     /// Newest first.
     Offset(i64),
     /// By ascending id.
-    After(Uuid),
+    After(SubscriptionId),
     /// By descending id.
-    Before(Uuid),
+    Before(SubscriptionId),
 }
 
 pub enum Insertion {
@@ -69,7 +69,7 @@ macro_rules! filtered {
 }
 
 impl Store {
-    pub async fn subscription(&self, id: Uuid) -> Result<Option<Subscription>> {
+    pub async fn subscription(&self, id: SubscriptionId) -> Result<Option<Subscription>> {
         const SELECT: &str = "SELECT definition FROM subscriptions WHERE id = $1 AND deleted = 0";
         self.read().optional(SELECT, params![id]).await
     }
@@ -185,7 +185,7 @@ impl Store {
         Ok(true)
     }
 
-    pub async fn delete_subscription(&self, id: Uuid) -> Result<()> {
+    pub async fn delete_subscription(&self, id: SubscriptionId) -> Result<()> {
         let Some(mut locked) = self.lock_subscription(id).await? else {
             return Ok(());
         };
@@ -214,13 +214,13 @@ pub(super) async fn subscribers(
 }
 
 /// For the deletion of its event type, which holds up all changes to the registry while it waits.
-pub(super) async fn delete(sql: &mut Sql, id: Uuid) -> Result<()> {
+pub(super) async fn delete(sql: &mut Sql, id: SubscriptionId) -> Result<()> {
     locks::lock_within(sql, id, Duration::from_millis(500)).await?;
     remove(sql, id).await
 }
 
 /// Dead letters may be many, so a row that has some is only emptied and marked, and they go later.
-async fn remove(sql: &mut Sql, id: Uuid) -> Result<()> {
+async fn remove(sql: &mut Sql, id: SubscriptionId) -> Result<()> {
     const DELETE: &str = "
         DELETE FROM subscriptions WHERE id = $1
         AND (SELECT id FROM dead_letters WHERE subscription_id = $1 ORDER BY parked_at LIMIT 1) IS NULL";

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use rioni_model::{
-    event_type::EventType, name::EventTypeName, timeline::Timeline, timestamp::Timestamp,
+    event_type::EventType, id::TimelineId, name::EventTypeName, timeline::Timeline,
+    timestamp::Timestamp,
 };
-use uuid::Uuid;
 
 use super::{
     Change, Intent, Registered, Result, Store, TopicJob, event_types,
@@ -30,14 +30,21 @@ columns!(ClosedTimeline: event_type, order, closed_for_ms);
 
 impl Store {
     /// Each timeline's id and the time at which it became active, by order.
-    pub async fn timeline_origins(&self, name: &EventTypeName) -> Result<Vec<(Uuid, Timestamp)>> {
+    pub async fn timeline_origins(
+        &self,
+        name: &EventTypeName,
+    ) -> Result<Vec<(TimelineId, Timestamp)>> {
         const SELECT: &str =
             "SELECT id, created_at FROM timelines WHERE event_type = $1 ORDER BY ordinal";
         self.read().all(SELECT, params![name]).await
     }
 
     /// Returns a revision for the nodes to confirm, or `None` if another switch is under way.
-    pub async fn begin_switch(&self, name: &EventTypeName, switch: Uuid) -> Result<Option<i64>> {
+    pub async fn begin_switch(
+        &self,
+        name: &EventTypeName,
+        switch: TimelineId,
+    ) -> Result<Option<i64>> {
         const INSERT: &str = "
             INSERT INTO switches (event_type, id, expires_at)
             SELECT name, $2, {now} + $3 FROM event_types WHERE name = $1 ON CONFLICT (event_type) DO NOTHING";
@@ -50,14 +57,14 @@ impl Store {
         Ok(Some(revision))
     }
 
-    pub async fn renew_switch(&self, switch: Uuid) -> Result<()> {
+    pub async fn renew_switch(&self, switch: TimelineId) -> Result<()> {
         const RENEW: &str = "UPDATE switches SET expires_at = {now} + $2 WHERE id = $1";
         self.write().run(RENEW, params![switch, SWITCH_LEASE]).await
     }
 
     /// Pauses or resumes publishing to the event type. Returns its new revision, or `None` if the switch
     /// has been undone.
-    pub async fn set_hold(&self, switch: Uuid, holds: bool) -> Result<Option<i64>> {
+    pub async fn set_hold(&self, switch: TimelineId, holds: bool) -> Result<Option<i64>> {
         const SET: &str = "UPDATE switches SET holds = $2 WHERE id = $1 RETURNING event_type";
         let (mut sql, revision) = self.begin_revision().await?;
         let name = sql.optional(SET, params![switch, i64::from(holds)]).await?;
@@ -65,14 +72,14 @@ impl Store {
     }
 
     /// Undoes the switch, unless it is over. Once this returns, the switch can no longer finish.
-    pub async fn end_switch(&self, switch: Uuid) -> Result<Option<i64>> {
+    pub async fn end_switch(&self, switch: TimelineId) -> Result<Option<i64>> {
         const END: &str = "DELETE FROM switches WHERE id = $1 RETURNING event_type";
         let (mut sql, revision) = self.begin_revision().await?;
         let name = sql.optional(END, params![switch]).await?;
         revise(sql, name, revision).await
     }
 
-    pub async fn expired_switches(&self) -> Result<Vec<Uuid>> {
+    pub async fn expired_switches(&self) -> Result<Vec<TimelineId>> {
         const SELECT: &str = "SELECT id FROM switches WHERE expires_at < {now}";
         self.read().all(SELECT, &[]).await
     }
@@ -82,7 +89,7 @@ impl Store {
     /// which proves that the hold has not been broken.
     pub async fn finish_switch(
         &self,
-        switch: Uuid,
+        switch: TimelineId,
         held: &Registered,
         definition: &EventType,
         last_offsets: &[i64],
@@ -146,7 +153,7 @@ pub(super) async fn adopt(
     sql: &mut Sql,
     name: &EventTypeName,
     order: u16,
-    id: Uuid,
+    id: TimelineId,
     job: &TopicJob,
 ) -> Result<bool> {
     const INSERT: &str = "

@@ -1,8 +1,8 @@
 //! Adding partitions to an event type.
 
 use rioni_model::{
+    errors::{FieldErrors, Invalid},
     event_type::EventType,
-    faults::{Faults, Invalid},
     name::EventTypeName,
     system_types::SystemType,
 };
@@ -16,18 +16,18 @@ impl Catalog {
     pub fn check_growth(&self, of: &EventType, count: u32) -> Result<(), Invalid> {
         let least = of.partition_count;
         let most = self.settings.limits.max_partitions.max(least);
-        let mut faults = Faults::default();
-        faults.require(
+        let mut errors = FieldErrors::default();
+        errors.require(
             (least..=most).contains(&count),
             "partition_count",
             format_args!("must be between {least}, the present count, and {most}"),
         );
-        faults.require(
+        errors.require(
             !SystemType::Redrive.is(&of.name),
             "partition_count",
             format_args!("cannot be changed for {}", of.name),
         );
-        faults.finish()
+        errors.finish()
     }
 
     /// Returns the new definition, once no node can write under the old. Each step may be done again.

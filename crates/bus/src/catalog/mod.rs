@@ -15,15 +15,15 @@ use std::sync::Arc;
 
 use rioni_log::LogError;
 use rioni_model::{
+    errors::Invalid,
     event_type::EventType,
-    faults::Invalid,
+    id::SubscriptionId,
     limits::RegistryLimits,
     name::EventTypeName,
     rights::{Denied, Right, Rights},
 };
 use rioni_runtime::workers::Workers;
 use rioni_store::{Store, StoreError};
-use uuid::Uuid;
 
 use self::topics::Topics;
 pub use self::{
@@ -64,7 +64,7 @@ pub enum CatalogError {
     Subscribed {
         name: EventTypeName,
         count: usize,
-        example: Uuid,
+        example: SubscriptionId,
     },
     #[error("EventType \"{0}\" is already switching to another timeline.")]
     Switching(EventTypeName),

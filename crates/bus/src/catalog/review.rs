@@ -2,10 +2,10 @@
 
 use rioni_model::{
     draft::{ChangeOutcome, CheckedDraft, SchemaText},
+    errors::{FieldErrors, Invalid},
     event_type::{
         Category, CompatibilityMode, EventType, PartitionHash, PartitionStrategy, SelectorType,
     },
-    faults::{Faults, Invalid},
     gateway::Feature,
     quoted,
     rights::Rights,
@@ -181,7 +181,7 @@ pub fn accept(schema: &Parsed, outcome: &mut ChangeOutcome) -> Result<(), Invali
     let envelope = envelope(event_type);
     warnings.extend(schema.accept(envelope)?);
 
-    let mut faults = Faults::default();
+    let mut errors = FieldErrors::default();
     let ordering_keys = event_type
         .ordering_key_fields
         .iter()
@@ -197,7 +197,7 @@ pub fn accept(schema: &Parsed, outcome: &mut ChangeOutcome) -> Result<(), Invali
     let owner = selector
         .filter_map(|selector| Some(("event_owner_selector.value", selector.value.as_ref()?)));
     for (field, path) in ordering_keys.chain(ordering_ids).chain(owner) {
-        faults.require(
+        errors.require(
             schema.declares(envelope, path),
             field,
             format_args!(
@@ -224,5 +224,5 @@ pub fn accept(schema: &Parsed, outcome: &mut ChangeOutcome) -> Result<(), Invali
             format!("the partition key {} is not declared in the schema; an event without it is refused", quoted(path))
         }));
     }
-    faults.finish()
+    errors.finish()
 }

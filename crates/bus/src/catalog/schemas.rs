@@ -4,8 +4,8 @@ use derive_new::new;
 use rioni_api::Compatibility;
 use rioni_model::{
     draft::{ChangeOutcome, SchemaDraft, SchemaText},
+    errors::Invalid,
     event_type::EventType,
-    faults::Invalid,
     name::EventTypeName,
     quoted,
     schema_version::{SchemaType, SchemaVersion},

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use derive_new::new;
 use rioni_log as log;
 use rioni_model::{
-    faults::Invalid,
+    errors::Invalid,
     quoted,
     rights::{Denied, Right, Rights},
     storage::{KafkaConfiguration, MAX_STORAGES, OWN_STORAGE, Storage, StorageDraft, StorageType},

@@ -5,8 +5,9 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use derive_new::new;
 use rioni_model::{
+    errors::{FieldErrors, Invalid},
     event_type::EventType,
-    faults::{Faults, Invalid},
+    id::TimelineId,
     name::EventTypeName,
     quoted,
     rights::{Right, Rights},
@@ -14,7 +15,6 @@ use rioni_model::{
 use rioni_runtime::workers::LogFailure;
 use rioni_store::{Ability, Awaited, Change, Registered, SWITCH_LEASE, Signal, Store, TopicJob};
 use tokio::time::{sleep, timeout};
-use uuid::Uuid;
 
 use super::{
     CatalogError, OldNodesError, Storages,
@@ -30,7 +30,7 @@ const UNDO_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Where a switch leads.
 struct Switch<'a> {
-    id: Uuid,
+    id: TimelineId,
     name: &'a EventTypeName,
     storage: &'a str,
     /// An update that takes effect with the new timeline: the definition before it, and after.
@@ -62,7 +62,7 @@ impl TimelineSwitcher {
         name: &EventTypeName,
         storage: Option<&str>,
         rights: &Rights,
-    ) -> Result<Uuid, CatalogError> {
+    ) -> Result<TimelineId, CatalogError> {
         rights.not_read_only()?;
         let old = self.registry.get(name).await?;
         rights.on_gateway(Right::Write)?;
@@ -71,7 +71,7 @@ impl TimelineSwitcher {
             return Err(OldNodesError.into());
         }
         let switch = Switch {
-            id: Uuid::new_v4(),
+            id: TimelineId::random(),
             name,
             storage: &storage,
             update: None,
@@ -90,7 +90,7 @@ impl TimelineSwitcher {
         new: &EventType,
     ) -> Result<Option<Change>, CatalogError> {
         let switch = Switch {
-            id: Uuid::new_v4(),
+            id: TimelineId::random(),
             name: &new.name,
             storage: &old.timelines.active().storage,
             update: Some((&old.event_type, new)),
@@ -137,16 +137,16 @@ impl TimelineSwitcher {
             let rule = format!("An event type may have at most {MAX_TIMELINES} timelines.");
             return Err(Invalid(rule).into());
         }
-        let mut faults = Faults::default();
+        let mut errors = FieldErrors::default();
         let known = self.storages.list().await?;
-        let storage = faults.present("storage_id", storage);
+        let storage = errors.present("storage_id", storage);
         if let Some(id) = storage.filter(|id| known.iter().all(|one| one.id != *id)) {
-            faults.add(
+            errors.add(
                 "storage_id",
                 format_args!("names no storage: {}", quoted(id)),
             );
         }
-        Ok(faults.finish_with(storage)?.to_owned())
+        Ok(errors.finish_with(storage)?.to_owned())
     }
 
     /// Topics that it does not use are left in `made`.
@@ -212,7 +212,7 @@ impl TimelineSwitcher {
         Ok(bounds.iter().map(|bounds| bounds.end - 1).collect())
     }
 
-    async fn keep_alive(&self, switch: Uuid) -> Infallible {
+    async fn keep_alive(&self, switch: TimelineId) -> Infallible {
         loop {
             sleep(SWITCH_LEASE / 8).await;
             // If this keeps failing the switch is undone, and its next step finds that out.
@@ -220,7 +220,7 @@ impl TimelineSwitcher {
         }
     }
 
-    async fn undo(&self, switch: Uuid) -> Result<(), CatalogError> {
+    async fn undo(&self, switch: TimelineId) -> Result<(), CatalogError> {
         if self.store.end_switch(switch).await?.is_some() {
             tracing::warn!(%switch, "a switch of timeline did not finish, and is undone");
             self.store.signal(Signal::Registry).await;

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use rioni_model::record::WriteFailure;
+use rioni_model::{id::SubscriptionId, record::WriteFailure};
 use rioni_payload::batch::BatchKind;
 use rioni_runtime::workers::LogFailure;
-use uuid::Uuid;
 
 use super::{
     Publication, PublishError, Published, Publisher,
@@ -112,8 +111,8 @@ impl Publisher {
 }
 
 /// A hash of all that decides what a request stores, and for whom.
-fn fingerprint(kind: BatchKind, addressee: Option<Uuid>, body: &[u8]) -> String {
+fn fingerprint(kind: BatchKind, addressee: Option<SubscriptionId>, body: &[u8]) -> String {
     let kind = [u8::from(kind == BatchKind::Tombstones)];
-    let addressee = addressee.as_ref().map_or(&[][..], |id| id.as_bytes());
+    let addressee = addressee.as_ref().map_or(&[][..], |id| id.0.as_bytes());
     hash(&[&kind, addressee, body])
 }

@@ -12,6 +12,7 @@ use bytes::Bytes;
 use rioni_api::PublishItem;
 use rioni_log::LogError;
 use rioni_model::{
+    id::SubscriptionId,
     limits::BatchLimits,
     name::EventTypeName,
     record::{NewRecord, WriteFailure},
@@ -23,7 +24,6 @@ use rioni_payload::{
     batch::{self, BatchError, BatchKind},
 };
 use rioni_store::{Store, StoreError};
-use uuid::Uuid;
 
 pub use self::{
     fenced::ClaimError,
@@ -59,7 +59,7 @@ pub struct Publication {
     pub trace: Option<TraceContext>,
     pub rights: Rights,
     /// The only subscription that gets the events.
-    pub addressee: Option<Uuid>,
+    pub addressee: Option<SubscriptionId>,
     pub key: Option<IdempotencyKey>,
     /// A digest of what was sent, if `body` was converted from it. It is compared under the key in
     /// place of `body`, which may hold the present time.

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use rioni_log::{Log, LogError};
 use rioni_metrics::{Counters, OpenConsumer};
 use rioni_model::{
-    faults::Invalid,
+    errors::Invalid,
     name::EventTypeName,
     rights::{Denied, StaticRights},
 };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use derive_new::new;
 use rioni_model::{
-    faults::Invalid,
+    errors::Invalid,
     gateway::Gateway,
     rights::{Caller, Denied, Right, Rights, StaticRights},
 };

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use derive_new::new;
 use rioni_model::{
+    errors::Invalid,
     event_type::EventType,
-    faults::Invalid,
     schema_version::{SchemaType, SchemaVersion, Version},
 };
 use rioni_payload::schema::{

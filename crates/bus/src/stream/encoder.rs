@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use rioni_api::EventFormat;
 use rioni_log::LogError;
-use rioni_model::{faults::Faults, rights::Rights, subscription::PartitionKey};
+use rioni_model::{errors::FieldErrors, rights::Rights, subscription::PartitionKey};
 use rioni_payload::{PayloadFormat, Text, cloud_events::Origin, schema::avro};
 
 use super::{StreamError, decoder::damaged, fetch::Event};
@@ -25,11 +25,11 @@ impl Encoder {
         has_filter: bool,
         rights: &Rights,
     ) -> Result<Self, StreamError> {
-        let mut faults = Faults::default();
+        let mut errors = FieldErrors::default();
         if format == EventFormat::Replica {
             rights.to_replicate()?;
             let rule = "cannot be replica with a filter";
-            faults.require(!has_filter, "event_format", rule);
+            errors.require(!has_filter, "event_format", rule);
         }
         let encoder = match (payload, format) {
             (PayloadFormat::Json, EventFormat::Plain) => Self::Json,
@@ -38,11 +38,11 @@ impl Encoder {
             (PayloadFormat::Json, EventFormat::Replica) => Self::Replica,
             (PayloadFormat::Avro, _) => {
                 let rule = "must be events in a stream of Avro";
-                faults.require(format == EventFormat::Plain, "event_format", rule);
+                errors.require(format == EventFormat::Plain, "event_format", rule);
                 Self::Avro
             }
         };
-        Ok(faults.finish_with(Some(encoder))?)
+        Ok(errors.finish_with(Some(encoder))?)
     }
 
     /// Whether the event goes out exactly as it was fetched.

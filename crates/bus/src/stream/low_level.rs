@@ -6,7 +6,7 @@ use bytes::Bytes;
 use rioni_api::StreamParameters;
 use rioni_metrics::OpenConsumer;
 use rioni_model::{
-    faults::Invalid,
+    errors::Invalid,
     name::EventTypeName,
     rights::{Caller, Right, Rights},
 };

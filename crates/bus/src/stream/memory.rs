@@ -224,11 +224,11 @@ mod tests {
         let [large, small, moving] = tokens.clone().map(|token| memory.account(token));
         let (large, _small) = (large.hold(20 * MIB), small.hold(MIB));
         let mut moving = moving.hold(43 * MIB + 1000);
-        let newcomer = memory.account(CancellationToken::new());
-        assert!(newcomer.hold(0).try_set(ALLOWANCE_BYTES));
-        assert!(!newcomer.hold(0).try_set(MIB));
+        let new_event = memory.account(CancellationToken::new());
+        assert!(new_event.hold(0).try_set(ALLOWANCE_BYTES));
+        assert!(!new_event.hold(0).try_set(MIB));
 
-        let waiting = tokio::spawn(newcomer.wait_for(MIB));
+        let waiting = tokio::spawn(new_event.wait_for(MIB));
         for second in 0..3 {
             assert_eq!(memory.used_bytes(), 64 * MIB + 1000 - second);
             sleep(Duration::from_secs(1)).await;

@@ -21,7 +21,7 @@ pub(crate) mod viewer;
 use std::sync::Arc;
 
 use rioni_log::LogError;
-use rioni_model::{cursor::CursorError, faults::Invalid, rights::Denied};
+use rioni_model::{cursor::CursorError, errors::Invalid, rights::Denied};
 use tokio_util::sync::CancellationToken;
 
 pub use self::low_level::LowLevelRequest;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rioni_api::StreamParameters;
-use rioni_model::faults::{Faults, Invalid};
+use rioni_model::errors::{FieldErrors, Invalid};
 
 const DEFAULT_FLUSH_SECONDS: u32 = 30;
 const MAX_STREAM_SECONDS: u32 = 4200;
@@ -18,10 +18,10 @@ pub struct Pace {
 }
 
 impl Pace {
-    pub fn new(asked: StreamParameters, faults: &mut Faults) -> Self {
+    pub fn new(asked: StreamParameters, errors: &mut FieldErrors) -> Self {
         let batch_limit = asked.batch_limit.unwrap_or(1);
-        faults.require(batch_limit >= 1, "batch_limit", "must be at least 1");
-        let flush_seconds = positive("batch_flush_timeout", asked.batch_flush_timeout, faults)
+        errors.require(batch_limit >= 1, "batch_limit", "must be at least 1");
+        let flush_seconds = positive("batch_flush_timeout", asked.batch_flush_timeout, errors)
             .unwrap_or(DEFAULT_FLUSH_SECONDS);
         let timeout = asked
             .stream_timeout
@@ -32,7 +32,7 @@ impl Pace {
         let stream_seconds = timeout
             .filter(|seconds| (1..=MAX_STREAM_SECONDS).contains(seconds))
             .unwrap_or_else(default);
-        let mut limit = |field, value| positive(field, value, faults).map(|limit| limit as usize);
+        let mut limit = |field, value| positive(field, value, errors).map(|limit| limit as usize);
         Self {
             batch_limit: batch_limit.unsigned_abs() as usize,
             stream_limit: limit("stream_limit", asked.stream_limit),
@@ -44,17 +44,17 @@ impl Pace {
 
     /// The low-level stream also checks the parameters against each other.
     pub(super) fn low_level(asked: StreamParameters) -> Result<Self, Invalid> {
-        let mut faults = Faults::default();
-        let pace = Self::new(asked, &mut faults);
+        let mut errors = FieldErrors::default();
+        let pace = Self::new(asked, &mut errors);
         if (pace.stream_limit).is_some_and(|limit| limit < pace.batch_limit) {
-            faults.add("stream_limit", "must be 0 or at least batch_limit");
+            errors.add("stream_limit", "must be 0 or at least batch_limit");
         }
         if pace.stream_timeout < pace.flush_timeout {
             let least = pace.flush_timeout.as_secs();
             let rule = format!("must be at least batch_flush_timeout, which is {least} seconds");
-            faults.add("stream_timeout", rule);
+            errors.add("stream_timeout", rule);
         }
-        faults.finish_with(Some(pace))
+        errors.finish_with(Some(pace))
     }
 
     /// For a reader inside the node, which has no client to keep alive. It fetches for a partition
@@ -77,8 +77,8 @@ impl Pace {
 }
 
 /// `None` for zero or absent.
-pub fn positive(field: &str, value: Option<i32>, faults: &mut Faults) -> Option<u32> {
-    faults.require(
+pub fn positive(field: &str, value: Option<i32>, errors: &mut FieldErrors) -> Option<u32> {
+    errors.require(
         value.is_none_or(|value| value >= 0),
         field,
         "must not be negative",

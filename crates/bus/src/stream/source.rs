@@ -58,7 +58,7 @@ impl Source {
             let wanted_bytes = match self.select(fetched, FetchMemory { held, has_waited }).await {
                 Ok(selected) => return Ok(selected),
                 Err(SelectError::Failed(error)) => return Err(error),
-                Err(SelectError::NoRoom(bytes)) => bytes,
+                Err(SelectError::AdmissionError(bytes)) => bytes,
             };
             // Waiting with the events in hand would bound nothing, so they are read again.
             self.reader.go_back_to(start);
@@ -104,7 +104,7 @@ impl Source {
 /// Why a fetch gives no events.
 enum SelectError {
     /// The node's streams have no room for this many bytes.
-    NoRoom(usize),
+    AdmissionError(usize),
     Failed(LogError),
 }
 
@@ -126,7 +126,7 @@ impl FetchMemory {
         if self.has_waited {
             self.held.set(bytes);
         } else if !self.held.try_set(bytes) {
-            return Err(SelectError::NoRoom(bytes));
+            return Err(SelectError::AdmissionError(bytes));
         }
         Ok(())
     }

@@ -1,15 +1,14 @@
 //! Which of a partition's events one stream gets, and in which form.
 
-use rioni_model::{record_headers::ADDRESSEE, rights::Rights};
+use rioni_model::{id::SubscriptionId, record_headers::ADDRESSEE, rights::Rights};
 use rioni_payload::filter::Filter;
-use uuid::Uuid;
 
 use super::{encoder::Encoder, fetch::Event};
 
 pub struct Viewer {
     pub rights: Rights,
     /// `None` for the low-level stream.
-    pub subscription: Option<Uuid>,
+    pub subscription: Option<SubscriptionId>,
     pub filter: Option<Filter>,
     /// Whether the events on which the filter fails are wanted, to be parked.
     pub parks_failures: bool,
@@ -25,9 +24,7 @@ impl Viewer {
     }
 
     pub fn is_addressee(&self, event: &Event) -> bool {
-        let addressee = event
-            .header(ADDRESSEE)
-            .and_then(|id| Uuid::try_parse(id).ok());
+        let addressee = event.header(ADDRESSEE).and_then(|id| id.parse().ok());
         addressee.is_some() && addressee == self.subscription
     }
 }

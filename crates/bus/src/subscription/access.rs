@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use derive_new::new;
 use rioni_model::{
+    id::SubscriptionId,
     rights::{Caller, Denied, Right, Rights},
     subscription::{Subscription, delivery::Mode, ending::Ending},
 };
 use rioni_store::{DeliveryState, Priority, Store};
-use uuid::Uuid;
 
 use super::{Result, SubscriptionError};
 use crate::registry::Registry;
@@ -58,15 +58,15 @@ impl Operation {
 
 /// Finds a subscription for a caller who may use it.
 #[derive(new)]
-pub struct Access {
+pub struct SubscriptionAccess {
     store: Store,
     registry: Arc<Registry>,
 }
 
-impl Access {
+impl SubscriptionAccess {
     pub async fn get_for(
         &self,
-        id: Uuid,
+        id: SubscriptionId,
         rights: &Rights,
         operation: Operation,
     ) -> Result<Subscription> {
@@ -128,14 +128,14 @@ impl Access {
         }
     }
 
-    pub(super) async fn get(&self, id: Uuid) -> Result<Subscription> {
+    pub(super) async fn get(&self, id: SubscriptionId) -> Result<Subscription> {
         self.store
             .subscription(id)
             .await?
             .ok_or_else(|| SubscriptionError::NoSuchSubscription(id.to_string()))
     }
 
-    pub(super) async fn delivery_state(&self, id: Uuid) -> Result<DeliveryState> {
+    pub(super) async fn delivery_state(&self, id: SubscriptionId) -> Result<DeliveryState> {
         let state = self.store.delivery_state(id).await?;
         state.ok_or_else(|| SubscriptionError::NoSuchSubscription(id.to_string()))
     }

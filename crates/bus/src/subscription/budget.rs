@@ -3,8 +3,8 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
+use rioni_model::id::SubscriptionId;
 use tokio::{sync::Notify, time::timeout};
-use uuid::Uuid;
 
 use super::{Result, SubscriptionError};
 
@@ -27,19 +27,19 @@ struct Shared {
 #[derive(Default)]
 struct Used {
     total: usize,
-    by_subscription: HashMap<Uuid, usize>,
+    by_subscription: HashMap<SubscriptionId, usize>,
 }
 
 /// A part of the budget, given back on drop.
 pub struct Reservation {
     budget: EventBudget,
-    subscription: Uuid,
+    subscription: SubscriptionId,
     bytes: usize,
 }
 
 impl EventBudget {
     /// A subscription holds no more than it leaves free, so clients that do not read cannot take it all.
-    pub fn try_take(&self, subscription: Uuid, bytes: usize) -> Option<Reservation> {
+    pub fn try_take(&self, subscription: SubscriptionId, bytes: usize) -> Option<Reservation> {
         let bytes = bytes.min(MAX_RESERVATION_BYTES);
         let mut used = self.0.used.lock();
         let own = used.by_subscription.get(&subscription).unwrap_or(&0) + bytes;
@@ -56,7 +56,7 @@ impl EventBudget {
         })
     }
 
-    pub async fn take(&self, subscription: Uuid, bytes: usize) -> Reservation {
+    pub async fn take(&self, subscription: SubscriptionId, bytes: usize) -> Reservation {
         loop {
             let freed = self.0.freed.notified();
             if let Some(reservation) = self.try_take(subscription, bytes) {
@@ -67,7 +67,11 @@ impl EventBudget {
     }
 
     /// For a request that can still be refused.
-    pub async fn take_soon(&self, subscription: Uuid, bytes: usize) -> Result<Reservation> {
+    pub async fn take_soon(
+        &self,
+        subscription: SubscriptionId,
+        bytes: usize,
+    ) -> Result<Reservation> {
         let reservation = timeout(WAIT_TIMEOUT, self.take(subscription, bytes)).await;
         reservation.map_err(|_| {
             SubscriptionError::Unavailable("This node holds too many replies that are not yet read")
@@ -102,7 +106,7 @@ mod tests {
     fn each_subscription_leaves_room_for_the_next() {
         let budget = EventBudget::default();
         let take_all = |bytes| {
-            let id = Uuid::new_v4();
+            let id = SubscriptionId::random();
             Vec::from_iter(std::iter::from_fn(|| budget.try_take(id, bytes)))
         };
         let held = [1 << 20; 8].map(take_all);

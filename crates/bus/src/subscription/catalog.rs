@@ -4,8 +4,9 @@ use std::{sync::Arc, time::Duration};
 
 use derive_new::new;
 use rioni_model::{
-    faults::Invalid,
+    errors::Invalid,
     gateway::Feature,
+    id::SubscriptionId,
     name::EventTypeName,
     rights::{Right, Rights},
     subscription::{ReadFrom, Subscription, delivery::Mode, draft::SubscriptionDraft},
@@ -13,10 +14,10 @@ use rioni_model::{
 use rioni_payload::filter::Filter;
 use rioni_runtime::clock;
 use rioni_store::{DeliveryState, Insertion, PageStart, Signal, Store, SubscriptionFilter};
-use uuid::Uuid;
 
 use super::{
-    Access, CreateError, Cursors, Operation, Result, SubscriptionError, Wakeups, Webhooks,
+    CreateError, Cursors, Operation, Result, SubscriptionAccess, SubscriptionError, Wakeups,
+    Webhooks,
     cursors::{CursorCheck, ENDING_TIMEOUT},
     webhook::stored,
 };
@@ -41,7 +42,7 @@ pub struct Creation {
 pub struct SubscriptionCatalog {
     store: Store,
     registry: Arc<Registry>,
-    access: Arc<Access>,
+    access: Arc<SubscriptionAccess>,
     cursors: Arc<Cursors>,
     webhooks: Arc<Webhooks>,
     wakeups: Arc<Wakeups>,
@@ -54,7 +55,7 @@ impl SubscriptionCatalog {
         draft: SubscriptionDraft,
         rights: &Rights,
     ) -> Result<Creation, CreateError> {
-        let new = draft.create(Uuid::new_v4(), clock::now(), Filter::check)?;
+        let new = draft.create(SubscriptionId::random(), clock::now(), Filter::check)?;
         for _ in 0..ATTEMPTS {
             if let Some(stored) = self.store.subscription_like(&new).await? {
                 rights.on_subscription(&stored, Right::View)?;
@@ -119,7 +120,7 @@ impl SubscriptionCatalog {
     /// Returns the subscription as it was, and as it is now.
     pub async fn update(
         &self,
-        id: Uuid,
+        id: SubscriptionId,
         draft: SubscriptionDraft,
         rights: &Rights,
     ) -> Result<(Subscription, Subscription)> {
@@ -153,7 +154,7 @@ impl SubscriptionCatalog {
         Err(CONTENDED)
     }
 
-    pub async fn delete(&self, id: Uuid, rights: &Rights) -> Result<Subscription> {
+    pub async fn delete(&self, id: SubscriptionId, rights: &Rights) -> Result<Subscription> {
         rights.not_read_only()?;
         let old = self.access.get_for(id, rights, Operation::Manage).await?;
         self.store.delete_subscription(id).await?;

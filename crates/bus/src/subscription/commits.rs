@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use rioni_model::subscription::{Subscription, TypedCursor};
+use rioni_model::{
+    id::StreamId,
+    subscription::{Subscription, TypedCursor},
+};
 use rioni_runtime::workers::Workers;
 use rioni_store::{Commit, CommitVerdict, Priority, Signal, Store, StoreError};
 use tokio::sync::{mpsc, oneshot};
-use uuid::Uuid;
 
 use super::{CommitError, Cursors, Mailboxes, Result, SubscriptionError, cursors::CursorCheck};
 
@@ -57,7 +59,7 @@ impl Committer {
     pub async fn commit(
         &self,
         subscription: &Subscription,
-        stream: Uuid,
+        stream: StreamId,
         cursors: &[TypedCursor],
     ) -> Result<Vec<bool>, CommitError> {
         let located = self
@@ -107,7 +109,7 @@ impl Committer {
     pub async fn heartbeat(
         &self,
         subscription: &Subscription,
-        stream: Uuid,
+        stream: StreamId,
     ) -> Result<(), CommitError> {
         let beat = async {
             let open = self.store.heartbeat(subscription.id, stream).await?;

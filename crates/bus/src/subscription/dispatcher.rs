@@ -4,7 +4,10 @@
 use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};
 
 use derive_new::new;
-use rioni_model::subscription::{delivery::Delivery, ending::Ending};
+use rioni_model::{
+    id::SubscriptionId,
+    subscription::{delivery::Delivery, ending::Ending},
+};
 use rioni_runtime::workers::LogFailure;
 use rioni_store::{Priority, Store};
 use tokio::{
@@ -15,11 +18,10 @@ use tokio_util::{
     sync::CancellationToken,
     task::{AbortOnDropHandle, TaskTracker},
 };
-use uuid::Uuid;
 
 use super::{
-    Access, OpenError, Result, Sessions, SubscriptionError, Wakeups, Webhooks, session::Session,
-    webhook::Pusher,
+    OpenError, Result, Sessions, SubscriptionAccess, SubscriptionError, Wakeups, Webhooks,
+    session::Session, webhook::Pusher,
 };
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -33,7 +35,7 @@ const SLOW_START: Duration = Duration::from_secs(1);
 #[derive(new)]
 pub struct Dispatcher {
     store: Store,
-    access: Arc<Access>,
+    access: Arc<SubscriptionAccess>,
     sessions: Arc<Sessions>,
     webhooks: Arc<Webhooks>,
     wakeups: Arc<Wakeups>,
@@ -44,7 +46,7 @@ impl Dispatcher {
     /// What it has started goes on without it, until the node stops.
     pub async fn run(self: Arc<Self>) {
         let slots = Arc::new(Semaphore::new(STARTS_AT_ONCE));
-        let mut starts: HashMap<Uuid, AbortOnDropHandle<()>> = HashMap::new();
+        let mut starts: HashMap<SubscriptionId, AbortOnDropHandle<()>> = HashMap::new();
         loop {
             let found = self.store.unattended_deliveries().await;
             let mut unassigned = found
@@ -66,7 +68,7 @@ impl Dispatcher {
     }
 
     /// Returns when the subscription may be tried again.
-    async fn try_to_start(self: Arc<Self>, id: Uuid, slot: OwnedSemaphorePermit) {
+    async fn try_to_start(self: Arc<Self>, id: SubscriptionId, slot: OwnedSemaphorePermit) {
         let mut start = pin!(self.start(id));
         let early = timeout(SLOW_START, &mut start).await;
         drop(slot);
@@ -75,7 +77,8 @@ impl Dispatcher {
             Err(_) => start.await,
         };
         match outcome {
-            Ok(()) | Err(OpenError::NoRoom(_) | OpenError::Other(SubscriptionError::Resetting)) => {
+            Ok(())
+            | Err(OpenError::AdmissionError(_) | OpenError::Other(SubscriptionError::Resetting)) => {
                 return;
             }
             Err(OpenError::Other(
@@ -86,7 +89,7 @@ impl Dispatcher {
         sleep(RETRY_PAUSE).await;
     }
 
-    async fn start(&self, id: Uuid) -> Result<(), OpenError> {
+    async fn start(&self, id: SubscriptionId) -> Result<(), OpenError> {
         let subscription = self.access.get(id).await?;
         let state = self.access.delivery_state(id).await?;
         let Some(delivery) = subscription.delivery.clone() else {

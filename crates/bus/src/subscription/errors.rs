@@ -3,13 +3,13 @@
 use rioni_log::LogError;
 use rioni_model::{
     cursor::CursorError,
-    faults::Invalid,
+    errors::Invalid,
+    id::{StreamId, SubscriptionId},
     quoted,
     rights::Denied,
-    subscription::{PartitionKey, assignment::NoRoom, delivery::Mode, ending::Ending},
+    subscription::{PartitionKey, assignment::AdmissionError, delivery::Mode, ending::Ending},
 };
 use rioni_store::StoreError;
-use uuid::Uuid;
 
 use crate::{
     catalog::CatalogError, publish::PublishError, registry::RegistryError, stream::StreamError,
@@ -53,7 +53,7 @@ pub enum CreateError {
     #[error(
         "The subscription {0} has this owner, group and event types, but another filter or delivery. Update it, or use another consumer_group."
     )]
-    ExistsOtherwise(Uuid),
+    ExistsOtherwise(SubscriptionId),
     #[error(transparent)]
     Other(SubscriptionError),
 }
@@ -61,7 +61,7 @@ pub enum CreateError {
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
     #[error(transparent)]
-    NoRoom(NoRoom),
+    AdmissionError(AdmissionError),
     #[error(
         "The committed cursor of {0} lies beyond the partition's end, so the log has lost events or was replaced. Reset the cursor."
     )]
@@ -74,11 +74,11 @@ pub enum OpenError {
 pub enum CommitError {
     #[error("Session with stream id {stream} not found{}", .ending.map(|ending| format!(". It has ended: {}.", ending.explanation())).unwrap_or_default())]
     NoSuchStream {
-        stream: Uuid,
+        stream: StreamId,
         ending: Option<Ending>,
     },
     #[error("Stream {stream} does not own {key}.")]
-    NotOwned { stream: Uuid, key: PartitionKey },
+    NotOwned { stream: StreamId, key: PartitionKey },
     #[error(transparent)]
     Other(SubscriptionError),
 }

@@ -3,16 +3,19 @@
 use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::{Mutex, RwLock};
-use rioni_model::{cursor::Position, subscription::PartitionKey};
-use rioni_store::{Commit, Pulse};
+use rioni_model::{
+    cursor::Position,
+    id::{StreamId, SubscriptionId},
+    subscription::PartitionKey,
+};
+use rioni_store::{Commit, StreamDigest};
 use tokio::sync::Notify;
-use uuid::Uuid;
 
 #[derive(Clone, Default)]
-pub struct Mailboxes(Arc<RwLock<HashMap<Uuid, Arc<Mailbox>>>>);
+pub struct Mailboxes(Arc<RwLock<HashMap<StreamId, Arc<Mailbox>>>>);
 
 struct Mailbox {
-    subscription: Uuid,
+    subscription: SubscriptionId,
     updates: Mutex<Updates>,
     arrived: Notify,
 }
@@ -24,13 +27,13 @@ pub struct Updates {
     pub stale: bool,
     /// The node is about to stop.
     pub leaving: bool,
-    pub pulse: Option<Pulse>,
+    pub digest: Option<StreamDigest>,
     pub commits: HashMap<PartitionKey, Position>,
 }
 
 /// A stream's end of its mailbox. Dropping it removes the mailbox.
 pub struct Inbox {
-    stream: Uuid,
+    stream: StreamId,
     mailbox: Arc<Mailbox>,
     all: Mailboxes,
 }
@@ -43,7 +46,7 @@ impl Mailbox {
 }
 
 impl Mailboxes {
-    pub fn open(&self, subscription: Uuid, stream: Uuid) -> Inbox {
+    pub fn open(&self, subscription: SubscriptionId, stream: StreamId) -> Inbox {
         let updates = Updates {
             stale: true,
             ..Updates::default()
@@ -72,11 +75,11 @@ impl Mailboxes {
     }
 
     /// False if the stream is not on this node.
-    pub fn mark_stream_stale(&self, stream: Uuid) -> bool {
+    pub fn mark_stream_stale(&self, stream: StreamId) -> bool {
         self.post(stream, |updates| updates.stale = true)
     }
 
-    pub fn mark_subscription_stale(&self, subscription: Uuid) {
+    pub fn mark_subscription_stale(&self, subscription: SubscriptionId) {
         let all = self.0.read();
         all.values()
             .filter(|mailbox| mailbox.subscription == subscription)
@@ -84,10 +87,10 @@ impl Mailboxes {
     }
 
     /// Gives each stream on this node its state in the store, and leaves the other entries in the map.
-    pub fn distribute<T>(&self, pulses: &mut HashMap<Uuid, (T, Pulse)>) {
+    pub fn distribute<T>(&self, digests: &mut HashMap<StreamId, (T, StreamDigest)>) {
         for (stream, mailbox) in self.0.read().iter() {
-            mailbox.post(|updates| match pulses.remove(stream) {
-                Some((_, pulse)) => updates.pulse = Some(pulse),
+            mailbox.post(|updates| match digests.remove(stream) {
+                Some((_, digest)) => updates.digest = Some(digest),
                 None => updates.stale = true,
             });
         }
@@ -107,7 +110,7 @@ impl Mailboxes {
             .for_each(|mailbox| mailbox.post(|_| ()));
     }
 
-    fn post(&self, stream: Uuid, add: impl FnOnce(&mut Updates)) -> bool {
+    fn post(&self, stream: StreamId, add: impl FnOnce(&mut Updates)) -> bool {
         self.0
             .read()
             .get(&stream)

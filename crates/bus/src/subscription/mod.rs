@@ -20,13 +20,13 @@ mod webhook;
 
 use std::sync::Arc;
 
+use rioni_model::id::SubscriptionId;
 use rioni_runtime::workers::Workers;
 use rioni_store::{AssignmentTx, Store};
 use tokio_util::task::TaskTracker;
-use uuid::Uuid;
 
 pub use self::{
-    access::{Access, Operation},
+    access::{Operation, SubscriptionAccess},
     catalog::{Creation, SubscriptionCatalog},
     commits::Committer,
     cursors::Cursors,
@@ -56,7 +56,7 @@ pub struct SubscriptionSettings {
 
 /// One object for each job.
 pub struct Subscriptions {
-    pub access: Arc<Access>,
+    pub access: Arc<SubscriptionAccess>,
     pub catalog: SubscriptionCatalog,
     pub cursors: Arc<Cursors>,
     pub committer: Arc<Committer>,
@@ -86,7 +86,7 @@ impl Subscriptions {
         let wakeups = Wakeups::start(store.clone(), workers);
         // Shared by `receive` and by listing and replaying dead letters.
         let replies = EventBudget::default();
-        let access = Arc::new(Access::new(store.clone(), registry.clone()));
+        let access = Arc::new(SubscriptionAccess::new(store.clone(), registry.clone()));
         let cursors = Arc::new(Cursors::new(store.clone(), streams.clone()));
         let open_events = Arc::new(OpenEvents::new(
             store.clone(),
@@ -166,7 +166,7 @@ impl Subscriptions {
 }
 
 /// Takes the subscription's lock, in order to change its streams or positions.
-async fn begin_assignment(store: &Store, id: Uuid) -> Result<AssignmentTx<'_>> {
-    let assignment = store.roster(id).await?;
+async fn begin_assignment(store: &Store, id: SubscriptionId) -> Result<AssignmentTx<'_>> {
+    let assignment = store.assignment_tx(id).await?;
     assignment.ok_or_else(|| SubscriptionError::NoSuchSubscription(id.to_string()))
 }

@@ -11,16 +11,17 @@ use derive_new::new;
 use rioni_api::AckResult;
 use rioni_log::LogError;
 use rioni_model::{
+    id::SubscriptionId,
     rights::Rights,
     subscription::{
         dead_letter::DeadLetter,
-        kept::{BATCH_BYTES, batches},
+        event_copy::{BATCH_BYTES, batches},
         window::{Entry, Receipt, Verdict},
     },
 };
 use rioni_payload::{PayloadFormat, Text, cloud_events::Origin};
 use rioni_runtime::{blocking::off_thread_if_large, clock};
-use rioni_store::{Store, StoreError, Window};
+use rioni_store::{Store, StoreError, WindowTx};
 use uuid::Uuid;
 
 use super::{Result, SubscriptionError, Wakeups, wakeups::WakeReason};
@@ -57,7 +58,7 @@ impl Leased {
 /// One transaction on the open events of a queue or a webhook.
 pub(super) struct QueueTx<'a> {
     open_events: &'a OpenEvents,
-    pub window: Window,
+    pub window: WindowTx,
     max_attempts: u32,
     pub has_parked: bool,
     has_removed: bool,
@@ -97,10 +98,10 @@ impl OpenEvents {
         Ok(texts)
     }
 
-    pub(super) async fn begin(&self, id: Uuid, max_attempts: u32) -> Result<QueueTx<'_>> {
+    pub(super) async fn begin(&self, id: SubscriptionId, max_attempts: u32) -> Result<QueueTx<'_>> {
         Ok(QueueTx {
             open_events: self,
-            window: begin_window(&self.store, id).await?,
+            window: begin_window_tx(&self.store, id).await?,
             max_attempts,
             has_parked: false,
             has_removed: false,
@@ -197,7 +198,7 @@ impl QueueTx<'_> {
         let parked = self.park(&to_park).await?;
         for ((entry, _), index) in to_park.iter().zip(their_results).skip(parked) {
             put_off.insert(entry.number, (NO_ROOM_DELAY, false));
-            results[index] = AckResult::NoRoom;
+            results[index] = AckResult::AdmissionError;
         }
         let mut alike: BTreeMap<_, Vec<_>> = BTreeMap::new();
         put_off
@@ -264,8 +265,8 @@ impl QueueTx<'_> {
     }
 }
 
-pub async fn begin_window(store: &Store, id: Uuid) -> Result<Window> {
-    let window = store.window(id).await?;
+pub async fn begin_window_tx(store: &Store, id: SubscriptionId) -> Result<WindowTx> {
+    let window = store.window_tx(id).await?;
     window.ok_or_else(|| SubscriptionError::NoSuchSubscription(id.to_string()))
 }
 

@@ -5,7 +5,8 @@ use std::{sync::Arc, time::Duration};
 use derive_new::new;
 use rioni_api::{Ack, AckAction, AckOutcome, EventFormat, LeasedEvent, ReceiveRequest};
 use rioni_model::{
-    faults::Faults,
+    errors::FieldErrors,
+    id::SubscriptionId,
     quoted,
     rights::Rights,
     subscription::{
@@ -17,10 +18,9 @@ use rioni_payload::Text;
 use rioni_runtime::blocking::off_thread_if_large;
 use rioni_store::Store;
 use tokio::time::{Instant, timeout_at};
-use uuid::Uuid;
 
 use super::{
-    Access, OpenEvents, Operation, Result, SubscriptionError, Wakeups,
+    OpenEvents, Operation, Result, SubscriptionAccess, SubscriptionError, Wakeups,
     budget::{EventBudget, Reservation},
     items::{Item, Items},
     open_events::Leased,
@@ -39,7 +39,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 pub struct Queues {
     store: Store,
     streams: Streams,
-    access: Arc<Access>,
+    access: Arc<SubscriptionAccess>,
     open_events: Arc<OpenEvents>,
     wakeups: Arc<Wakeups>,
     replies: EventBudget,
@@ -49,12 +49,12 @@ impl Queues {
     /// Dropping the future is safe: what it had leased comes again when the lease runs out.
     pub async fn receive(
         &self,
-        id: Uuid,
+        id: SubscriptionId,
         rights: &Rights,
         request: ReceiveRequest,
     ) -> Result<Items> {
-        let mut faults = Faults::default();
-        faults.require(
+        let mut errors = FieldErrors::default();
+        errors.require(
             !matches!(
                 request.event_format,
                 Some(EventFormat::Records | EventFormat::Replica)
@@ -62,19 +62,19 @@ impl Queues {
             "event_format",
             "must be events or cloudevents",
         );
-        let most = faults
+        let most = errors
             .count("max_events", request.max_events, 1..=MAX_ITEMS)
             .unwrap_or(10);
-        let wait = faults
+        let wait = errors
             .count("wait_seconds", request.wait_seconds, 0..=MAX_WAIT_SECONDS)
             .unwrap_or(0);
-        let lease = faults.count(
+        let lease = errors.count(
             "lease_seconds",
             request.lease_seconds,
             1..=MAX_LEASE_SECONDS,
         );
         let queue = self.queue_for(id, rights).await?;
-        faults.finish()?;
+        errors.finish()?;
 
         let deadline = Instant::now() + seconds(wait);
         let mut work = self.wakeups.listen(id, WakeReason::Work);
@@ -122,22 +122,22 @@ impl Queues {
 
     pub async fn acknowledge(
         &self,
-        id: Uuid,
+        id: SubscriptionId,
         rights: &Rights,
         acks: Vec<Ack>,
     ) -> Result<Vec<AckOutcome>> {
         let queue = self.queue_for(id, rights).await?;
-        let mut faults = Faults::default();
-        faults.require(
+        let mut errors = FieldErrors::default();
+        errors.require(
             acks.len() <= MAX_ITEMS as usize,
             "items",
             format_args!("must have at most {MAX_ITEMS} entries"),
         );
         let verdicts = Vec::from_iter(
             acks.iter()
-                .filter_map(|ack| verdict(ack, queue, &mut faults)),
+                .filter_map(|ack| verdict(ack, queue, &mut errors)),
         );
-        faults.finish()?;
+        errors.finish()?;
         let mut queue_tx = self
             .open_events
             .begin(id, queue.bounds.max_attempts)
@@ -153,7 +153,7 @@ impl Queues {
             .collect())
     }
 
-    async fn queue_for(&self, id: Uuid, rights: &Rights) -> Result<Queue> {
+    async fn queue_for(&self, id: SubscriptionId, rights: &Rights) -> Result<Queue> {
         let subscription = self.access.get_for(id, rights, Operation::Work).await?;
         match subscription.delivery {
             Some(Delivery::Queue(queue)) => Ok(queue),
@@ -166,7 +166,7 @@ impl Queues {
 
     async fn lease_due(
         &self,
-        id: Uuid,
+        id: SubscriptionId,
         rights: &Rights,
         queue: Queue,
         (most, lease): (u32, Option<u32>),
@@ -214,9 +214,9 @@ impl Queues {
     }
 }
 
-fn verdict(ack: &Ack, queue: Queue, faults: &mut Faults) -> Option<(Receipt, Verdict)> {
+fn verdict(ack: &Ack, queue: Queue, errors: &mut FieldErrors) -> Option<(Receipt, Verdict)> {
     let least = u32::from(ack.action == AckAction::Renew);
-    let time = faults.count("items[].seconds", ack.seconds, least..=MAX_LEASE_SECONDS);
+    let time = errors.count("items[].seconds", ack.seconds, least..=MAX_LEASE_SECONDS);
     let cause = || {
         ack.reason
             .as_deref()
@@ -233,7 +233,7 @@ fn verdict(ack: &Ack, queue: Queue, faults: &mut Faults) -> Option<(Receipt, Ver
     };
     let receipt = ack.receipt.parse().ok();
     if receipt.is_none() {
-        faults.add(
+        errors.add(
             "items[].receipt",
             format!("is {}, which is not a receipt", quoted(&ack.receipt)),
         );

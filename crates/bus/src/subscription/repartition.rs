@@ -6,13 +6,13 @@ use derive_new::new;
 use futures_util::{StreamExt, stream};
 use rioni_model::{
     event_type::EventType,
+    id::{StreamId, SubscriptionId},
     name::EventTypeName,
     rights::{Right, Rights},
     subscription::ending::Ending,
 };
 use rioni_store::Store;
 use tokio::time::Instant;
-use uuid::Uuid;
 
 use super::{
     Cursors, Result, SubscriptionError,
@@ -69,8 +69,11 @@ impl Repartitioner {
         Ok((old, new))
     }
 
-    async fn ask_streams_to_end(&self, id: Uuid) -> Result<(Uuid, Vec<Uuid>)> {
-        let Some(mut assignment) = self.store.roster(id).await? else {
+    async fn ask_streams_to_end(
+        &self,
+        id: SubscriptionId,
+    ) -> Result<(SubscriptionId, Vec<StreamId>)> {
+        let Some(mut assignment) = self.store.assignment_tx(id).await? else {
             return Ok((id, Vec::new()));
         };
         let streams = assignment.ask_members_to_end(Ending::Repartitioned).await?;

@@ -7,13 +7,13 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use rioni_model::id::SubscriptionId;
 use rioni_runtime::workers::Workers;
 use rioni_store::{Signal, Store};
 use tokio::{
     sync::{Notify, OwnedMutexGuard, watch},
     time::sleep,
 };
-use uuid::Uuid;
 
 /// Keeps a signal below the 8000 bytes of a Postgres notification.
 const WAKEUPS_PER_SIGNAL: usize = 128;
@@ -36,9 +36,9 @@ pub struct Wakeups {
     pub letter_parked: Notify,
     /// On this node: a queue or a webhook may be waiting for a node.
     pub delivery_unassigned: Notify,
-    channels: Mutex<HashMap<(Uuid, WakeReason), watch::Sender<()>>>,
-    idle_workers: Mutex<HashMap<(Uuid, String), Weak<IdleWorkers>>>,
-    unsent: Mutex<HashSet<(Uuid, WakeReason)>>,
+    channels: Mutex<HashMap<(SubscriptionId, WakeReason), watch::Sender<()>>>,
+    idle_workers: Mutex<HashMap<(SubscriptionId, String), Weak<IdleWorkers>>>,
+    unsent: Mutex<HashSet<(SubscriptionId, WakeReason)>>,
     has_unsent: Notify,
 }
 
@@ -63,7 +63,7 @@ impl Wakeups {
         wakeups
     }
 
-    pub fn listen(&self, subscription: Uuid, reason: WakeReason) -> Listener {
+    pub fn listen(&self, subscription: SubscriptionId, reason: WakeReason) -> Listener {
         Listener(
             self.channels
                 .lock()
@@ -74,7 +74,11 @@ impl Wakeups {
     }
 
     /// Of the idle workers with the same rights, only the one that has this lock polls the store.
-    pub async fn become_poller(&self, subscription: Uuid, rights: String) -> OwnedMutexGuard<()> {
+    pub async fn become_poller(
+        &self,
+        subscription: SubscriptionId,
+        rights: String,
+    ) -> OwnedMutexGuard<()> {
         let lock = {
             let mut idle_workers = self.idle_workers.lock();
             let known = idle_workers.entry((subscription, rights)).or_default();
@@ -85,13 +89,13 @@ impl Wakeups {
         lock.lock_owned().await
     }
 
-    pub fn wake(&self, subscription: Uuid, reason: WakeReason) {
+    pub fn wake(&self, subscription: SubscriptionId, reason: WakeReason) {
         self.wake_here(subscription, reason);
         self.unsent.lock().insert((subscription, reason));
         self.has_unsent.notify_one();
     }
 
-    pub fn wake_here(&self, subscription: Uuid, reason: WakeReason) {
+    pub fn wake_here(&self, subscription: SubscriptionId, reason: WakeReason) {
         if let Some(channel) = self.channels.lock().get(&(subscription, reason)) {
             channel.send_replace(());
         }

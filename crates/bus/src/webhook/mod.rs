@@ -25,7 +25,7 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
 /// A reply is read only so that its connection can be used again.
 const MAX_REPLY_BYTES: usize = 64 * 1024;
 
-pub struct Courier {
+pub struct WebhookClient {
     /// A permit for each request, so that slow endpoints cannot use up the node's open files.
     pub sockets: Arc<Semaphore>,
     guard: Arc<Guard>,
@@ -69,13 +69,13 @@ impl Message {
 
 /// It never quotes the reply, or a webhook would be a way to read other servers.
 #[derive(Clone, Debug)]
-pub struct Failure {
+pub struct DeliveryError {
     pub cause: String,
     pub status: Option<u16>,
     pub retry_after: Option<Duration>,
 }
 
-impl Failure {
+impl DeliveryError {
     pub fn new(cause: impl ToString) -> Self {
         Self {
             cause: cause.to_string(),
@@ -90,7 +90,7 @@ impl Failure {
     }
 }
 
-impl Courier {
+impl WebhookClient {
     pub fn new(guard: Guard, max_requests: usize) -> Self {
         Self {
             sockets: Arc::new(Semaphore::new(max_requests)),
@@ -111,10 +111,13 @@ impl Courier {
         url: &str,
         message: Message,
         timeout: Duration,
-    ) -> Result<(), Failure> {
-        let url = self.check(url).map_err(Failure::new)?;
+    ) -> Result<(), DeliveryError> {
+        let url = self.check(url).map_err(DeliveryError::new)?;
         let client = self.client.get_or_init(|| self.new_client()).clone();
-        let mut request = client.map_err(Failure::new)?.post(url).timeout(timeout);
+        let mut request = client
+            .map_err(DeliveryError::new)?
+            .post(url)
+            .timeout(timeout);
         for (name, value) in message.headers {
             request = request.header(name, value);
         }
@@ -127,7 +130,7 @@ impl Courier {
             }
         };
         let mut reply = request.send().await.map_err(|error| {
-            Failure::new(match error.is_timeout() {
+            DeliveryError::new(match error.is_timeout() {
                 true => format!("no reply within {} s", timeout.as_secs()),
                 false => root_cause(&error.without_url()),
             })
@@ -159,7 +162,7 @@ impl Courier {
     }
 }
 
-fn check_status(reply: &Response) -> Result<(), Failure> {
+fn check_status(reply: &Response) -> Result<(), DeliveryError> {
     let status = reply.status();
     if status.is_success() {
         return Ok(());
@@ -171,7 +174,7 @@ fn check_status(reply: &Response) -> Result<(), Failure> {
     };
     let asked = reply.headers().get(header::RETRY_AFTER);
     let asked = asked.and_then(|value| value.to_str().ok());
-    Err(Failure {
+    Err(DeliveryError {
         cause: format!("the endpoint answered {status}{hint}"),
         status: Some(status.as_u16()),
         retry_after: asked.and_then(|text| retry_after(text, SystemTime::now())),

@@ -42,16 +42,16 @@ pub struct Context {
     config: Arc<Config>,
     last_reason: Arc<Mutex<Option<String>>>,
     has_logged: Arc<AtomicBool>,
-    warnings: Arc<Throttle>,
+    warnings: Arc<WarningLimiter>,
     reporter: Arc<Reporter>,
     rebalances: Arc<AtomicU64>,
 }
 
 /// Lets each kind of error through once in a [`WARNING_PAUSE`].
 #[derive(Default)]
-struct Throttle(Mutex<HashMap<Option<i32>, Instant>>);
+struct WarningLimiter(Mutex<HashMap<Option<i32>, Instant>>);
 
-impl Throttle {
+impl WarningLimiter {
     fn admits(&self, code: Option<RDKafkaErrorCode>, now: Instant) -> bool {
         let mut due_times = self.0.lock();
         let due = due_times.entry(code.map(|code| code as i32)).or_insert(now);
@@ -283,7 +283,7 @@ mod tests {
 
     #[test]
     fn a_lasting_error_is_told_now_and_then_and_hides_no_other() {
-        let throttle = Throttle::default();
+        let throttle = WarningLimiter::default();
         let start = Instant::now();
         let down = Some(BrokerTransportFailure);
         let soon = start + WARNING_PAUSE / 2;

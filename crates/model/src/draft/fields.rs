@@ -4,11 +4,11 @@ use super::{EventTypeDraft, SchemaDraft, SelectorDraft, StatisticDraft};
 use crate::{
     access::Authorization,
     annotations::{self, Map},
+    errors::{FieldErrors, Invalid},
     event_type::{
         Audience, Category, CleanupPolicy, CompatibilityMode, EnrichmentStrategy, OwnerSelector,
         PartitionHash, PartitionStrategy, SelectorType, Statistic,
     },
-    faults::{Faults, Invalid},
     name::EventTypeName,
     quoted,
     schema_version::SchemaType,
@@ -52,43 +52,43 @@ pub struct SchemaText {
 
 impl EventTypeDraft {
     pub fn checked(self) -> Result<CheckedDraft, Invalid> {
-        let mut faults = Faults::default();
-        let fields = self.fields(&mut faults);
-        faults.finish_with(fields)
+        let mut errors = FieldErrors::default();
+        let fields = self.fields(&mut errors);
+        errors.finish_with(fields)
     }
 
-    fn fields(self, faults: &mut Faults) -> Option<CheckedDraft> {
-        let name = faults.present("name", self.name).and_then(|name| {
+    fn fields(self, errors: &mut FieldErrors) -> Option<CheckedDraft> {
+        let name = errors.present("name", self.name).and_then(|name| {
             name.parse()
-                .map_err(|error| faults.add("name", format!("is wrong: {error}")))
+                .map_err(|error| errors.add("name", format!("is wrong: {error}")))
                 .ok()
         });
-        let owning_application = faults.present("owning_application", self.owning_application);
-        let category = faults.present("category", self.category);
-        let schema = faults
+        let owning_application = errors.present("owning_application", self.owning_application);
+        let category = errors.present("category", self.category);
+        let schema = errors
             .present("schema", self.schema)
-            .and_then(|schema| schema.text(faults));
+            .and_then(|schema| schema.text(errors));
         let enrichment_strategies =
-            not_null("enrichment_strategies", self.enrichment_strategies, faults);
-        let partition_strategy = not_null("partition_strategy", self.partition_strategy, faults)
-            .and_then(|name| strategy(&name, faults));
-        let compatibility_mode = not_null("compatibility_mode", self.compatibility_mode, faults);
-        let cleanup_policy = not_null("cleanup_policy", self.cleanup_policy, faults);
+            not_null("enrichment_strategies", self.enrichment_strategies, errors);
+        let partition_strategy = not_null("partition_strategy", self.partition_strategy, errors)
+            .and_then(|name| strategy(&name, errors));
+        let compatibility_mode = not_null("compatibility_mode", self.compatibility_mode, errors);
+        let cleanup_policy = not_null("cleanup_policy", self.cleanup_policy, errors);
         let default_statistic = self
             .default_statistic
-            .and_then(|statistic| statistic.checked(faults));
+            .and_then(|statistic| statistic.checked(errors));
         let event_owner_selector = self
             .event_owner_selector
-            .and_then(|selector| selector.checked(faults));
-        let authorization = self.authorization.map(|section| section.checked(faults));
-        annotations::check(self.annotations.as_ref(), self.labels.as_ref(), faults);
+            .and_then(|selector| selector.checked(errors));
+        let authorization = self.authorization.map(|section| section.checked(errors));
+        annotations::check(self.annotations.as_ref(), self.labels.as_ref(), errors);
         for (field, paths) in [
             ("partition_key_fields", &self.partition_key_fields),
             ("ordering_key_fields", &self.ordering_key_fields),
             ("ordering_instance_ids", &self.ordering_instance_ids),
         ] {
             let count = paths.as_ref().map_or(0, Vec::len);
-            faults.require(
+            errors.require(
                 count <= MAX_PATHS,
                 field,
                 format_args!("may list at most {MAX_PATHS} paths"),
@@ -119,8 +119,8 @@ impl EventTypeDraft {
     }
 }
 
-fn not_null<T>(field: &str, value: Option<Option<T>>, faults: &mut Faults) -> Option<T> {
-    faults.require(
+fn not_null<T>(field: &str, value: Option<Option<T>>, errors: &mut FieldErrors) -> Option<T> {
+    errors.require(
         !matches!(value, Some(None)),
         field,
         "may be omitted, but may not be null",
@@ -129,33 +129,33 @@ fn not_null<T>(field: &str, value: Option<Option<T>>, faults: &mut Faults) -> Op
 }
 
 /// Unlike the other enums, this one is case-sensitive in Nakadi.
-fn strategy(name: &str, faults: &mut Faults) -> Option<PartitionStrategy> {
+fn strategy(name: &str, errors: &mut FieldErrors) -> Option<PartitionStrategy> {
     let parsed = name.parse::<PartitionStrategy>().ok();
     let strategy = parsed.filter(|strategy| strategy.to_string() == name);
     if strategy.is_none() {
         let rule = format!("must be hash, user_defined or random, not {}", quoted(name));
-        faults.add("partition_strategy", rule);
+        errors.add("partition_strategy", rule);
     }
     strategy
 }
 
 impl SchemaDraft {
     pub fn checked(self) -> Result<SchemaText, Invalid> {
-        let mut faults = Faults::default();
-        let text = self.text(&mut faults);
-        faults.finish_with(text)
+        let mut errors = FieldErrors::default();
+        let text = self.text(&mut errors);
+        errors.finish_with(text)
     }
 
-    fn text(self, faults: &mut Faults) -> Option<SchemaText> {
-        let kind = faults.present("schema.type", self.kind);
-        let raw = faults.present("schema.schema", self.schema)?;
+    fn text(self, errors: &mut FieldErrors) -> Option<SchemaText> {
+        let kind = errors.present("schema.type", self.kind);
+        let raw = errors.present("schema.schema", self.schema)?;
         let sent_as_object = raw.get().starts_with('{');
         let text = if sent_as_object {
             Some(raw.get().to_owned())
         } else {
             serde_json::from_str(raw.get()).ok()
         };
-        faults.require(
+        errors.require(
             text.is_some(),
             "schema.schema",
             "must be a JSON object, or a string that holds one",
@@ -169,11 +169,11 @@ impl SchemaDraft {
 }
 
 impl StatisticDraft {
-    fn checked(self, faults: &mut Faults) -> Option<Statistic> {
+    fn checked(self, errors: &mut FieldErrors) -> Option<Statistic> {
         let mut at_least = |name: &str, value: Option<i32>, least: i32| {
             let field = format!("default_statistic.{name}");
-            let value = faults.present(&field, value)?;
-            faults.require(
+            let value = errors.present(&field, value)?;
+            errors.require(
                 value >= least,
                 &field,
                 format_args!("must be at least {least}"),
@@ -194,21 +194,21 @@ impl StatisticDraft {
 }
 
 impl SelectorDraft {
-    fn checked(self, faults: &mut Faults) -> Option<OwnerSelector> {
-        let name = faults.present(
+    fn checked(self, errors: &mut FieldErrors) -> Option<OwnerSelector> {
+        let name = errors.present(
             "event_owner_selector.name",
             self.name.filter(|name| !name.is_empty()),
         );
-        let kind = faults.present("event_owner_selector.type", self.kind)?;
+        let kind = errors.present("event_owner_selector.type", self.kind)?;
         let field = "event_owner_selector.value";
         match kind {
-            SelectorType::Metadata => faults.require(
+            SelectorType::Metadata => errors.require(
                 self.value.is_none(),
                 field,
                 "must be omitted for the type metadata",
             ),
             SelectorType::Static | SelectorType::Path => {
-                faults.require(self.value.is_some(), field, "is required")
+                errors.require(self.value.is_some(), field, "is required")
             }
         }
         Some(OwnerSelector {

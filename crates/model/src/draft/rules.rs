@@ -3,11 +3,11 @@
 use super::{CheckedDraft, placement_warnings, stored_events::stored_event_warnings};
 use crate::{
     annotations,
+    errors::{FieldErrors, Invalid},
     event_type::{
         Category, CleanupPolicy, CompatibilityMode, EnrichmentStrategy, EventType, Options,
         PartitionStrategy, Statistic,
     },
-    faults::{Faults, Invalid},
     limits::RegistryLimits,
     schema_version::{SchemaVersion, Version},
     system_types::SystemType,
@@ -24,15 +24,15 @@ pub struct ChangeOutcome {
 
 impl CheckedDraft {
     pub fn create(self, limits: &RegistryLimits, now: Timestamp) -> Result<ChangeOutcome, Invalid> {
-        let mut faults = Faults::default();
+        let mut errors = FieldErrors::default();
         let mut warnings = Vec::new();
-        let partition_count = self.initial_partitions(limits, &mut faults, &mut warnings);
+        let partition_count = self.initial_partitions(limits, &mut errors, &mut warnings);
         let event_type = self.with_defaults(partition_count, limits.retention_default_ms, now);
-        check_consistency(&event_type, &mut faults);
-        check_retention(&event_type, limits, &mut faults);
-        annotations::check_data_lake(&event_type.annotations, &mut faults);
+        check_consistency(&event_type, &mut errors);
+        check_retention(&event_type, limits, &mut errors);
+        annotations::check_data_lake(&event_type.annotations, &mut errors);
         warnings.extend(placement_warnings(None, &event_type));
-        faults.finish_with(Some(ChangeOutcome {
+        errors.finish_with(Some(ChangeOutcome {
             event_type,
             warnings,
         }))
@@ -46,8 +46,8 @@ impl CheckedDraft {
         user_limits: Option<&RegistryLimits>,
         now: Timestamp,
     ) -> Result<ChangeOutcome, Invalid> {
-        let mut faults = Faults::default();
-        faults.require(
+        let mut errors = FieldErrors::default();
+        errors.require(
             self.partition_count
                 .is_none_or(|count| u32::try_from(count) == Ok(old.partition_count)),
             "partition_count",
@@ -65,19 +65,19 @@ impl CheckedDraft {
                 now.after(old.updated_at),
             )
         };
-        check_change(old, &event_type, &mut faults);
+        check_change(old, &event_type, &mut errors);
         if let Some(limits) = user_limits {
-            check_change_by_user(old, &event_type, limits, &mut faults);
+            check_change_by_user(old, &event_type, limits, &mut errors);
         }
-        check_consistency(&event_type, &mut faults);
-        faults.require(
+        check_consistency(&event_type, &mut errors);
+        errors.require(
             event_type.options.retention_time > 0,
             "options.retention_time",
             "must be positive",
         );
         let mut warnings = stored_event_warnings(old, &event_type);
         warnings.extend(placement_warnings(Some(old), &event_type));
-        faults.finish_with(Some(ChangeOutcome {
+        errors.finish_with(Some(ChangeOutcome {
             event_type,
             warnings,
         }))
@@ -86,13 +86,13 @@ impl CheckedDraft {
     fn initial_partitions(
         &self,
         limits: &RegistryLimits,
-        faults: &mut Faults,
+        errors: &mut FieldErrors,
         warnings: &mut Vec<String>,
     ) -> u32 {
         let most = limits.max_partitions;
         if let Some(count) = self.partition_count {
             let count = u32::try_from(count).unwrap_or(0);
-            faults.require(
+            errors.require(
                 (1..=most).contains(&count),
                 "partition_count",
                 format_args!("must be between 1 and {most}"),
@@ -168,26 +168,26 @@ impl CheckedDraft {
     }
 }
 
-fn check_consistency(new: &EventType, faults: &mut Faults) {
+fn check_consistency(new: &EventType, errors: &mut FieldErrors) {
     if new.category == Category::Undefined {
         let rule = "for the category undefined, whose events have no metadata";
-        faults.require(
+        errors.require(
             new.enrichment_strategies.is_empty(),
             "enrichment_strategies",
             format_args!("must be empty {rule}"),
         );
-        faults.require(
+        errors.require(
             new.partition_strategy != PartitionStrategy::UserDefined,
             "partition_strategy",
             format_args!("cannot be user_defined {rule}"),
         );
-        faults.require(
+        errors.require(
             !new.cleanup_policy.compacts(),
             "cleanup_policy",
             format_args!("must be delete {rule}"),
         );
     } else {
-        faults.require(
+        errors.require(
             new.enrichment_strategies == [EnrichmentStrategy::MetadataEnrichment],
             "enrichment_strategies",
             format_args!(
@@ -197,48 +197,48 @@ fn check_consistency(new: &EventType, faults: &mut Faults) {
         );
     }
     if new.partition_strategy == PartitionStrategy::Hash {
-        faults.require(
+        errors.require(
             !new.partition_key_fields.is_empty(),
             "partition_key_fields",
             "must name at least one field for the strategy hash",
         );
     } else {
-        faults.require(
+        errors.require(
             new.partition_hash.is_none(),
             "partition_hash",
             "needs the partition_strategy hash",
         );
     }
-    faults.require(
+    errors.require(
         new.ordering_instance_ids.is_empty() || !new.ordering_key_fields.is_empty(),
         "ordering_instance_ids",
         "needs ordering_key_fields beside it",
     );
 }
 
-fn check_retention(new: &EventType, limits: &RegistryLimits, faults: &mut Faults) {
+fn check_retention(new: &EventType, limits: &RegistryLimits, errors: &mut FieldErrors) {
     let (least, most) = (limits.retention_min_ms, limits.retention_max_ms);
-    faults.require(
+    errors.require(
         (least..=most).contains(&new.options.retention_time),
         "options.retention_time",
         format_args!("must be between {least} and {most} milliseconds"),
     );
 }
 
-fn check_change(old: &EventType, new: &EventType, faults: &mut Faults) {
-    faults.require(
+fn check_change(old: &EventType, new: &EventType, errors: &mut FieldErrors) {
+    errors.require(
         new.name == old.name,
         "name",
         format_args!("must be \"{}\", as in the path", old.name),
     );
     let gains_metadata = (old.category, new.category) == (Category::Undefined, Category::Business)
         && new.compatibility_mode != CompatibilityMode::Compatible;
-    faults.require(
+    errors.require(
         new.category == old.category || gains_metadata,
         "category",
         "can only change from undefined to business, and not in the mode compatible",
     );
-    faults.require(
+    errors.require(
         new.cleanup_policy == old.cleanup_policy
             || (old.cleanup_policy, new.cleanup_policy)
                 == (CleanupPolicy::Delete, CleanupPolicy::CompactAndDelete),
@@ -250,8 +250,8 @@ fn check_change(old: &EventType, new: &EventType, faults: &mut Faults) {
     );
     if SystemType::named(&old.name).is_some() {
         let rule = "cannot be changed, since the bus's own events would then be refused";
-        faults.require(new.category == old.category, "category", rule);
-        faults.require(
+        errors.require(new.category == old.category, "category", rule);
+        errors.require(
             new.cleanup_policy == old.cleanup_policy,
             "cleanup_policy",
             rule,
@@ -259,17 +259,17 @@ fn check_change(old: &EventType, new: &EventType, faults: &mut Faults) {
     }
     let parallelism =
         |statistic: Statistic| (statistic.read_parallelism, statistic.write_parallelism);
-    faults.require(
+    errors.require(
         new.default_statistic.map(parallelism) == old.default_statistic.map(parallelism),
         "default_statistic",
         "cannot be added later, and its read_parallelism and write_parallelism are fixed",
     );
-    faults.require(
+    errors.require(
         new.audience.is_some() || old.audience.is_none(),
         "audience",
         "cannot be removed",
     );
-    faults.require(
+    errors.require(
         new.authorization.is_some() || old.authorization.is_none(),
         "authorization",
         "cannot be removed",
@@ -281,21 +281,21 @@ fn check_change_by_user(
     old: &EventType,
     new: &EventType,
     limits: &RegistryLimits,
-    faults: &mut Faults,
+    errors: &mut FieldErrors,
 ) {
     if new.options != old.options {
-        check_retention(new, limits, faults);
+        check_retention(new, limits, errors);
     }
     if new.annotations != old.annotations {
-        annotations::check_data_lake(&new.annotations, faults);
+        annotations::check_data_lake(&new.annotations, errors);
     }
-    faults.require(
+    errors.require(
         new.partition_strategy == old.partition_strategy
             || old.partition_strategy == PartitionStrategy::Random,
         "partition_strategy",
         "can only be changed away from random, except by an operator",
     );
-    faults.require(
+    errors.require(
         old.event_owner_selector.is_none() || new.event_owner_selector == old.event_owner_selector,
         "event_owner_selector",
         "can only be changed or removed by an operator",

@@ -5,30 +5,29 @@ use std::{
     collections::{BTreeMap, HashMap},
 };
 
-use uuid::Uuid;
-
 use super::PartitionKey;
+use crate::id::StreamId;
 
 /// An open stream.
 #[derive(Clone, Debug)]
 pub struct Member {
-    pub id: Uuid,
+    pub id: StreamId,
     /// Empty for automatic assignment.
     pub claims: Vec<PartitionKey>,
 }
 
 /// Who holds one partition.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Seat {
-    pub owner: Option<Uuid>,
+pub struct Ownership {
+    pub owner: Option<StreamId>,
     /// Takes over once the owner has let go.
-    pub heir: Option<Uuid>,
+    pub heir: Option<StreamId>,
 }
 
-pub type Seats = BTreeMap<PartitionKey, Seat>;
+pub type Ownerships = BTreeMap<PartitionKey, Ownership>;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum NoRoom {
+pub enum AdmissionError {
     #[error(
         "No free slots for streaming: the {0} partitions that can be shared out have a stream each."
     )]
@@ -37,13 +36,13 @@ pub enum NoRoom {
     Claimed(PartitionKey),
 }
 
-impl Seat {
-    fn destination(self) -> Option<Uuid> {
+impl Ownership {
+    fn destination(self) -> Option<StreamId> {
         self.heir.or(self.owner)
     }
 
     /// A living owner keeps the partition until it lets go by itself.
-    fn send_to(&mut self, stream: Option<Uuid>) {
+    fn send_to(&mut self, stream: Option<StreamId>) {
         self.owner = self.owner.or(stream);
         self.heir = stream.filter(|_| stream != self.owner);
     }
@@ -55,80 +54,86 @@ impl Seat {
     }
 }
 
-fn claimants(members: &[Member]) -> HashMap<&PartitionKey, Uuid> {
+fn claimants(members: &[Member]) -> HashMap<&PartitionKey, StreamId> {
     members
         .iter()
         .flat_map(|member| member.claims.iter().map(|key| (key, member.id)))
         .collect()
 }
 
-fn automatic(members: &[Member]) -> impl Iterator<Item = Uuid> {
+fn automatic(members: &[Member]) -> impl Iterator<Item = StreamId> {
     let unclaiming = members.iter().filter(|member| member.claims.is_empty());
     unclaiming.map(|member| member.id)
 }
 
-pub fn admit(members: &[Member], seats: &Seats, newcomer: &Member) -> Result<(), NoRoom> {
+pub fn admit(
+    members: &[Member],
+    ownerships: &Ownerships,
+    joining: &Member,
+) -> Result<(), AdmissionError> {
     let claimed = claimants(members);
-    if let Some(key) = newcomer.claims.iter().find(|key| claimed.contains_key(key)) {
-        return Err(NoRoom::Claimed(key.clone()));
+    if let Some(key) = joining.claims.iter().find(|key| claimed.contains_key(key)) {
+        return Err(AdmissionError::Claimed(key.clone()));
     }
-    let shared = seats
+    let shared = ownerships
         .keys()
         .filter(|key| !key.is_redrive() && !claimed.contains_key(key))
         .count();
-    if newcomer.claims.is_empty() && automatic(members).count() >= shared {
-        return Err(NoRoom::Full(shared));
+    if joining.claims.is_empty() && automatic(members).count() >= shared {
+        return Err(AdmissionError::Full(shared));
     }
     Ok(())
 }
 
 /// Serves claims first, then shares the rest out evenly, moving as few partitions as it can.
-pub fn rebalance(members: &[Member], seats: &mut Seats) {
+pub fn rebalance(members: &[Member], ownerships: &mut Ownerships) {
     let claimed = claimants(members);
-    let mut held: BTreeMap<Uuid, Vec<&mut Seat>> =
+    let mut held: BTreeMap<StreamId, Vec<&mut Ownership>> =
         automatic(members).map(|id| (id, Vec::new())).collect();
     let mut loose = Vec::new();
     let mut shared = 0;
-    let living = |stream: &Uuid| members.iter().any(|member| member.id == *stream);
-    for (key, seat) in seats {
-        *seat = Seat {
-            owner: seat.owner.filter(living),
-            heir: seat.heir.filter(living),
+    let living = |stream: &StreamId| members.iter().any(|member| member.id == *stream);
+    for (key, ownership) in ownerships {
+        *ownership = Ownership {
+            owner: ownership.owner.filter(living),
+            heir: ownership.heir.filter(living),
         };
-        let holder = seat
+        let holder = ownership
             .destination()
             .filter(|stream| held.contains_key(stream));
         if let Some(claimant) = claimed.get(key) {
-            seat.send_to(Some(*claimant));
+            ownership.send_to(Some(*claimant));
         } else if key.is_redrive() {
             // It is nearly always idle, so it does not count towards any stream's share.
-            seat.send_to(holder.or_else(|| held.keys().next().copied()));
+            ownership.send_to(holder.or_else(|| held.keys().next().copied()));
         } else {
             shared += 1;
             holder
                 .and_then(|stream| held.get_mut(&stream))
                 .unwrap_or(&mut loose)
-                .push(seat);
+                .push(ownership);
         }
     }
 
     // Those that hold the most get the larger shares.
     let mut shares: Vec<_> = held.into_iter().collect();
-    shares.sort_by_key(|(_, seats)| Reverse(seats.len()));
+    shares.sort_by_key(|(_, ownerships)| Reverse(ownerships.len()));
     let streams = shares.len();
     let quota = |rank: usize| shared / streams + usize::from(rank < shared % streams);
-    for (rank, (_, seats)) in shares.iter_mut().enumerate() {
+    for (rank, (_, ownerships)) in shares.iter_mut().enumerate() {
         // A partition that is still on its way here is the cheapest to give up.
-        seats.sort_by_key(|seat| seat.heir.is_some());
-        loose.extend(seats.drain(quota(rank).min(seats.len())..));
+        ownerships.sort_by_key(|ownership| ownership.heir.is_some());
+        loose.extend(ownerships.drain(quota(rank).min(ownerships.len())..));
     }
-    for (rank, (stream, mut seats)) in shares.into_iter().enumerate() {
-        seats.extend(loose.drain(..quota(rank) - seats.len()));
-        seats
+    for (rank, (stream, mut ownerships)) in shares.into_iter().enumerate() {
+        ownerships.extend(loose.drain(..quota(rank) - ownerships.len()));
+        ownerships
             .into_iter()
-            .for_each(|seat| seat.send_to(Some(stream)));
+            .for_each(|ownership| ownership.send_to(Some(stream)));
     }
-    loose.into_iter().for_each(|seat| seat.send_to(None));
+    loose
+        .into_iter()
+        .for_each(|ownership| ownership.send_to(None));
 }
 
 #[cfg(test)]
@@ -143,24 +148,24 @@ mod tests {
         }
     }
 
-    fn seats(count: u32) -> Seats {
+    fn ownerships(count: u32) -> Ownerships {
         (0..count)
-            .map(|partition| (key(partition), Seat::default()))
+            .map(|partition| (key(partition), Ownership::default()))
             .collect()
     }
 
     fn member(id: u128, claims: &[u32]) -> Member {
         Member {
-            id: Uuid::from_u128(id),
+            id: StreamId(uuid::Uuid::from_u128(id)),
             claims: claims.iter().copied().map(key).collect(),
         }
     }
 
-    fn loads(members: &[Member], seats: &Seats) -> Vec<usize> {
+    fn loads(members: &[Member], ownerships: &Ownerships) -> Vec<usize> {
         let load = |member: &Member| {
-            seats
+            ownerships
                 .values()
-                .filter(|seat| seat.destination() == Some(member.id))
+                .filter(|ownership| ownership.destination() == Some(member.id))
                 .count()
         };
         members.iter().map(load).collect()
@@ -184,81 +189,82 @@ mod tests {
     fn joins_and_leaves_keep_it_complete_even_and_sticky() {
         for seed in 0..200 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let mut seats = seats(random.u32(1..40));
+            let mut ownerships = ownerships(random.u32(1..40));
             let mut members = Vec::new();
             for _ in 0..30 {
-                let newcomer = member(random.u128(..), &[]);
+                let joining = member(random.u128(..), &[]);
                 if members.len() > 1 && (members.len() == 8 || random.bool()) {
                     members.swap_remove(random.usize(..members.len()));
-                } else if admit(&members, &seats, &newcomer).is_ok() {
-                    members.push(newcomer);
+                } else if admit(&members, &ownerships, &joining).is_ok() {
+                    members.push(joining);
                 }
-                let before = seats.clone();
-                rebalance(&members, &mut seats);
+                let before = ownerships.clone();
+                rebalance(&members, &mut ownerships);
 
-                let living =
-                    |stream: Option<Uuid>| members.iter().any(|member| Some(member.id) == stream);
-                let pairs = || before.values().zip(seats.values());
+                let living = |stream: Option<StreamId>| {
+                    members.iter().any(|member| Some(member.id) == stream)
+                };
+                let pairs = || before.values().zip(ownerships.values());
                 assert!(
-                    seats
+                    ownerships
                         .values()
-                        .all(|seat| living(seat.owner) && living(seat.destination())),
+                        .all(|ownership| living(ownership.owner) && living(ownership.destination())),
                     "seed {seed}"
                 );
                 assert!(
                     pairs().all(|(old, new)| !living(old.owner) || old.owner == new.owner),
                     "seed {seed}: taken from its owner"
                 );
-                let after = loads(&members, &seats);
+                let after = loads(&members, &ownerships);
                 assert!(
                     after.iter().max().unwrap() - after.iter().min().unwrap() <= 1,
                     "seed {seed}: {after:?}"
                 );
                 // A partition whose heir has left is back with its owner, and that is no move.
-                let headed = |seat: &Seat| Seat {
-                    heir: seat.heir.filter(|heir| living(Some(*heir))),
-                    ..*seat
+                let headed = |ownership: &Ownership| Ownership {
+                    heir: ownership.heir.filter(|heir| living(Some(*heir))),
+                    ..*ownership
                 };
-                let start: Seats = before
+                let start: Ownerships = before
                     .iter()
-                    .map(|(key, seat)| (key.clone(), headed(seat)))
+                    .map(|(key, ownership)| (key.clone(), headed(ownership)))
                     .collect();
                 let moves = start
                     .values()
-                    .zip(seats.values())
+                    .zip(ownerships.values())
                     .filter(|(old, new)| old.destination() != new.destination())
                     .count();
                 assert_eq!(
                     moves,
-                    fewest_moves(&loads(&members, &start), seats.len()),
+                    fewest_moves(&loads(&members, &start), ownerships.len()),
                     "seed {seed}"
                 );
 
-                seats
+                ownerships
                     .values_mut()
                     .filter(|_| random.bool())
-                    .for_each(Seat::let_go);
+                    .for_each(Ownership::let_go);
             }
         }
     }
 
     #[test]
     fn claims_come_first_and_surplus_streams_idle() {
-        let mut seats = seats(3);
+        let mut ownerships = ownerships(3);
         let mut members = vec![member(1, &[]), member(2, &[]), member(3, &[])];
-        rebalance(&members, &mut seats);
+        rebalance(&members, &mut ownerships);
         assert_eq!(
-            admit(&members, &seats, &member(4, &[])),
-            Err(NoRoom::Full(3))
+            admit(&members, &ownerships, &member(4, &[])),
+            Err(AdmissionError::Full(3))
         );
-        assert_eq!(admit(&members, &seats, &member(4, &[0, 1])), Ok(()));
+        assert_eq!(admit(&members, &ownerships, &member(4, &[0, 1])), Ok(()));
 
         members.push(member(4, &[0, 1]));
-        rebalance(&members, &mut seats);
-        assert_eq!(loads(&members, &seats), [0, 0, 1, 2]);
+        rebalance(&members, &mut ownerships);
+        assert_eq!(loads(&members, &ownerships), [0, 0, 1, 2]);
         assert_eq!(
-            admit(&members, &seats, &member(5, &[1])),
-            Err(NoRoom::Claimed(key(1)))
+            admit(&members, &ownerships, &member(5, &[1])),
+            Err(AdmissionError::Claimed(key(1)))
         );
     }
 
@@ -268,14 +274,14 @@ mod tests {
             event_type: SystemType::Redrive.name(),
             partition: 0,
         };
-        let mut seats = seats(2);
-        seats.insert(redrive.clone(), Seat::default());
+        let mut ownerships = ownerships(2);
+        ownerships.insert(redrive.clone(), Ownership::default());
         let members = [member(1, &[0]), member(2, &[])];
-        rebalance(&members, &mut seats);
-        assert_eq!(seats[&redrive].owner, Some(members[1].id));
+        rebalance(&members, &mut ownerships);
+        assert_eq!(ownerships[&redrive].owner, Some(members[1].id));
         assert_eq!(
-            admit(&members, &seats, &member(3, &[])),
-            Err(NoRoom::Full(1))
+            admit(&members, &ownerships, &member(3, &[])),
+            Err(AdmissionError::Full(1))
         );
     }
 }

@@ -7,11 +7,15 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
-use uuid::Uuid;
 
-use super::{PartitionKey, kept::Kept};
+use super::{PartitionKey, event_copy::EventCopy};
 use crate::{
-    access::Attribute, annotations::Map, cursor::Position, name::EventTypeName, rights::Rights,
+    access::Attribute,
+    annotations::Map,
+    cursor::Position,
+    id::{LetterId, SubscriptionId},
+    name::EventTypeName,
+    rights::Rights,
     timestamp::Timestamp,
 };
 
@@ -107,9 +111,9 @@ impl Strikes {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct DeadLetter {
     #[schema(value_type = String, format = "uuid")]
-    pub id: Uuid,
+    pub id: LetterId,
     #[schema(value_type = String, format = "uuid")]
-    pub subscription_id: Uuid,
+    pub subscription_id: SubscriptionId,
     pub event_type: EventTypeName,
     pub partition: String,
     pub offset: String,
@@ -138,15 +142,15 @@ pub struct DeadLetter {
 
 impl DeadLetter {
     pub fn new(
-        subscription_id: Uuid,
+        subscription_id: SubscriptionId,
         (key, position): (&PartitionKey, Position),
         owner: Option<Attribute>,
-        kept: Kept,
+        kept: EventCopy,
         reason: String,
         parked_at: Timestamp,
     ) -> Self {
         Self {
-            id: Uuid::new_v4(),
+            id: LetterId::random(),
             subscription_id,
             event_type: key.event_type.clone(),
             partition: key.partition.to_string(),
@@ -179,13 +183,13 @@ impl DeadLetter {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LetterKey {
     pub parked_at_ms: i64,
-    pub id: Uuid,
+    pub id: LetterId,
 }
 
 impl LetterKey {
     pub const BEFORE_ALL: Self = Self {
         parked_at_ms: i64::MIN,
-        id: Uuid::nil(),
+        id: LetterId::NIL,
     };
 }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 use utoipa::ToSchema;
 
-use crate::{faults::Faults, text_enum};
+use crate::{errors::FieldErrors, text_enum};
 
 pub const MAX_LEASE_SECONDS: u32 = 12 * 3600;
 const MAX_BACKOFF_MS: u32 = 24 * 3600 * 1000;
@@ -125,18 +125,18 @@ pub struct DeliveryDraft {
 
 impl DeliveryDraft {
     /// `None` for streams.
-    pub fn checked(mut self, faults: &mut Faults) -> Option<Delivery> {
+    pub fn checked(mut self, errors: &mut FieldErrors) -> Option<Delivery> {
         let delivery = match self.mode {
             Mode::Stream => None,
             Mode::Queue => {
                 let lease = self.lease_seconds.take();
                 Some(Delivery::Queue(Queue {
-                    lease_seconds: count("lease_seconds", lease, MAX_LEASE_SECONDS, faults)
+                    lease_seconds: count("lease_seconds", lease, MAX_LEASE_SECONDS, errors)
                         .unwrap_or(30),
-                    bounds: self.take_bounds(5, faults),
+                    bounds: self.take_bounds(5, errors),
                 }))
             }
-            Mode::Webhook => Some(Delivery::Webhook(self.take_webhook(faults))),
+            Mode::Webhook => Some(Delivery::Webhook(self.take_webhook(errors))),
         };
         for (member, is_left) in [
             ("max_attempts", self.max_attempts.is_some()),
@@ -156,14 +156,14 @@ impl DeliveryDraft {
             ("max_backoff_ms", self.max_backoff_ms.is_some()),
         ] {
             let rule = format_args!("does not apply to the mode {}", self.mode);
-            faults.require(!is_left, &format!("delivery.{member}"), rule);
+            errors.require(!is_left, &format!("delivery.{member}"), rule);
         }
         delivery
     }
 
-    fn take_bounds(&mut self, usual_attempts: u32, faults: &mut Faults) -> Bounds {
+    fn take_bounds(&mut self, usual_attempts: u32, errors: &mut FieldErrors) -> Bounds {
         let mut take =
-            |member, given: &mut Option<u32>, most| count(member, given.take(), most, faults);
+            |member, given: &mut Option<u32>, most| count(member, given.take(), most, errors);
         Bounds {
             max_attempts: take("max_attempts", &mut self.max_attempts, 1000)
                 .unwrap_or(usual_attempts),
@@ -172,13 +172,13 @@ impl DeliveryDraft {
         }
     }
 
-    fn take_webhook(&mut self, faults: &mut Faults) -> Webhook {
-        let url = faults.present("delivery.url", self.url.take());
+    fn take_webhook(&mut self, errors: &mut FieldErrors) -> Webhook {
+        let url = errors.present("delivery.url", self.url.take());
         if let Some(Err(rule)) = url.as_deref().map(check_url) {
-            faults.add("delivery.url", rule);
+            errors.add("delivery.url", rule);
         }
         let mut take =
-            |member, given: &mut Option<u32>, most| count(member, given.take(), most, faults);
+            |member, given: &mut Option<u32>, most| count(member, given.take(), most, errors);
         let usual_shortest = self.max_backoff_ms.unwrap_or(u32::MAX).clamp(1, 1000);
         let shortest = take("min_backoff_ms", &mut self.min_backoff_ms, MAX_BACKOFF_MS)
             .unwrap_or(usual_shortest);
@@ -194,14 +194,14 @@ impl DeliveryDraft {
             min_backoff_ms: shortest,
             max_backoff_ms: take("max_backoff_ms", &mut self.max_backoff_ms, MAX_BACKOFF_MS)
                 .unwrap_or(shortest.max(600_000)),
-            bounds: self.take_bounds(20, faults),
+            bounds: self.take_bounds(20, errors),
         };
-        faults.require(
+        errors.require(
             shortest <= webhook.max_backoff_ms,
             "delivery.max_backoff_ms",
             "must be at least min_backoff_ms",
         );
-        faults.require(
+        errors.require(
             webhook.format != Format::Binary || webhook.batch_limit == 1,
             "delivery.batch_limit",
             "must be 1 with the format cloudevents_binary",
@@ -210,8 +210,8 @@ impl DeliveryDraft {
     }
 }
 
-fn count(member: &str, given: Option<u32>, most: u32, faults: &mut Faults) -> Option<u32> {
-    faults.count(&format!("delivery.{member}"), given, 1..=most)
+fn count(member: &str, given: Option<u32>, most: u32, errors: &mut FieldErrors) -> Option<u32> {
+    errors.count(&format!("delivery.{member}"), given, 1..=most)
 }
 
 fn check_url(text: &str) -> Result<(), String> {
@@ -241,7 +241,7 @@ mod tests {
     fn the_wait_doubles_between_its_bounds() {
         let draft = json!({"mode": "webhook", "url": "http://a", "min_backoff_ms": 100, "max_backoff_ms": 1000});
         let draft: DeliveryDraft = serde_json::from_value(draft).unwrap();
-        let Some(Delivery::Webhook(webhook)) = draft.checked(&mut Faults::default()) else {
+        let Some(Delivery::Webhook(webhook)) = draft.checked(&mut FieldErrors::default()) else {
             panic!("not a webhook");
         };
         for (attempts, range) in [

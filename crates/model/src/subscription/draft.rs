@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use serde::Deserialize;
 use utoipa::ToSchema;
-use uuid::Uuid;
 
 use super::{
     OnFilterFailure, ReadFrom, Subscription, SubscriptionAuthorization, SubscriptionCursor,
@@ -13,7 +12,8 @@ use super::{
 use crate::{
     access::{AuthorizationDraft, checked_list},
     annotations::{self, Map},
-    faults::{Faults, Invalid},
+    errors::{FieldErrors, Invalid},
+    id::SubscriptionId,
     name::EventTypeName,
     quoted,
     system_types::SystemType,
@@ -84,8 +84,8 @@ pub struct CursorDraft {
 }
 
 impl CursorDraft {
-    pub fn typed(self, field: &str, faults: &mut Faults) -> Option<TypedCursor> {
-        let mut present = |member, value| faults.present(&format!("{field}[].{member}"), value);
+    pub fn typed(self, field: &str, errors: &mut FieldErrors) -> Option<TypedCursor> {
+        let mut present = |member, value| errors.present(&format!("{field}[].{member}"), value);
         let event_type = present("event_type", self.event_type);
         let partition = present("partition", self.partition);
         let offset = present("offset", self.offset);
@@ -96,10 +96,14 @@ impl CursorDraft {
         })
     }
 
-    pub fn with_token(mut self, field: &str, faults: &mut Faults) -> Option<SubscriptionCursor> {
-        let token = faults.present(&format!("{field}[].cursor_token"), self.cursor_token.take());
+    pub fn with_token(
+        mut self,
+        field: &str,
+        errors: &mut FieldErrors,
+    ) -> Option<SubscriptionCursor> {
+        let token = errors.present(&format!("{field}[].cursor_token"), self.cursor_token.take());
         Some(SubscriptionCursor {
-            cursor: self.typed(field, faults)?,
+            cursor: self.typed(field, errors)?,
             cursor_token: token?,
         })
     }
@@ -111,63 +115,63 @@ pub type CheckFilter = fn(&str) -> Result<(), String>;
 impl SubscriptionDraft {
     pub fn create(
         self,
-        id: Uuid,
+        id: SubscriptionId,
         now: Timestamp,
         check_filter: CheckFilter,
     ) -> Result<Subscription, Invalid> {
-        let mut faults = Faults::default();
+        let mut errors = FieldErrors::default();
         let owning_application = self.owning_application.unwrap_or_default();
         let consumer_group = self.consumer_group.unwrap_or_else(|| "default".to_owned());
-        faults.require(
+        errors.require(
             !owning_application.is_empty(),
             "owning_application",
             "is required, and must not be empty",
         );
-        faults.require(
+        errors.require(
             !consumer_group.is_empty(),
             "consumer_group",
             "must not be empty",
         );
         let Start(read_from, time) = self.read_from.unwrap_or(Start(ReadFrom::End, None));
         let read_from_time = time.or(self.read_from_time);
-        faults.require(
+        errors.require(
             read_from_time.is_none() || read_from == ReadFrom::Begin,
             "read_from_time",
             "needs read_from begin",
         );
-        annotations::check(self.annotations.as_ref(), self.labels.as_ref(), &mut faults);
+        annotations::check(self.annotations.as_ref(), self.labels.as_ref(), &mut errors);
         let annotations = self.annotations.unwrap_or_default();
         if let Err(rule) = Policy::of(&annotations) {
-            faults.add("annotations", rule);
+            errors.add("annotations", rule);
         }
         let filter = self.filter.filter(|text| !text.trim().is_empty());
         if let Some(Err(rule)) = filter.as_deref().map(check_filter) {
-            faults.add("filter", rule);
+            errors.add("filter", rule);
         }
         let cursors = self.initial_cursors.into_iter().flatten();
         let subscription = Subscription {
             id,
             owning_application,
-            event_types: event_types(self.event_types.unwrap_or_default(), &mut faults),
+            event_types: event_types(self.event_types.unwrap_or_default(), &mut errors),
             consumer_group,
             read_from,
             read_from_time,
             initial_cursors: cursors
-                .filter_map(|cursor| cursor.typed("initial_cursors", &mut faults))
+                .filter_map(|cursor| cursor.typed("initial_cursors", &mut errors))
                 .collect(),
             filter,
             on_filter_failure: self.on_filter_failure.unwrap_or_default(),
-            delivery: self.delivery.and_then(|draft| draft.checked(&mut faults)),
+            delivery: self.delivery.and_then(|draft| draft.checked(&mut errors)),
             authorization: self.authorization.map(|section| SubscriptionAuthorization {
-                admins: checked_list("authorization.admins", section.admins, &mut faults),
-                readers: checked_list("authorization.readers", section.readers, &mut faults),
+                admins: checked_list("authorization.admins", section.admins, &mut errors),
+                readers: checked_list("authorization.readers", section.readers, &mut errors),
             }),
             annotations,
             labels: self.labels.unwrap_or_default(),
             created_at: now,
             updated_at: now,
         };
-        faults.finish_with(Some(subscription))
+        errors.finish_with(Some(subscription))
     }
 
     pub fn update(
@@ -191,7 +195,7 @@ impl SubscriptionDraft {
             new.delivery.clone_from(&old.delivery);
         }
 
-        let mut faults = Faults::default();
+        let mut errors = FieldErrors::default();
         for (field, same) in [
             (
                 "owning_application",
@@ -209,19 +213,19 @@ impl SubscriptionDraft {
             ),
             ("delivery.mode", new.mode() == old.mode()),
         ] {
-            faults.require(same, field, "cannot be changed: send it as it is stored");
+            errors.require(same, field, "cannot be changed: send it as it is stored");
         }
-        faults.require(
+        errors.require(
             new.authorization.is_some() || old.authorization.is_none(),
             "authorization",
             "cannot be removed",
         );
-        faults.finish_with(Some(new))
+        errors.finish_with(Some(new))
     }
 }
 
-fn event_types(names: Vec<String>, faults: &mut Faults) -> Vec<EventTypeName> {
-    faults.require(
+fn event_types(names: Vec<String>, errors: &mut FieldErrors) -> Vec<EventTypeName> {
+    errors.require(
         !names.is_empty(),
         "event_types",
         "must name at least one event type",
@@ -229,12 +233,12 @@ fn event_types(names: Vec<String>, faults: &mut Faults) -> Vec<EventTypeName> {
     let mut sorted = BTreeSet::new();
     for name in names {
         match name.parse() {
-            Ok(name) if SystemType::Redrive.is(&name) => faults.add(
+            Ok(name) if SystemType::Redrive.is(&name) => errors.add(
                 "event_types",
                 format!("cannot name {name}: its events find their subscription by themselves"),
             ),
             Ok(name) => _ = sorted.insert(name),
-            Err(_) => faults.add(
+            Err(_) => errors.add(
                 "event_types",
                 format!("names {}, which does not exist", quoted(&name)),
             ),

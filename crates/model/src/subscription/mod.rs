@@ -5,20 +5,20 @@ pub mod dead_letter;
 pub mod delivery;
 pub mod draft;
 pub mod ending;
-pub mod kept;
+pub mod event_copy;
 pub mod window;
 
 use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use uuid::Uuid;
 
 use self::delivery::{Delivery, Mode};
 use super::{
     access::Attribute, name::EventTypeName, system_types::SystemType, text_enum,
     timestamp::Timestamp,
 };
+use crate::id::SubscriptionId;
 
 text_enum! {
     /// Where a subscription starts.
@@ -41,7 +41,7 @@ impl OnFilterFailure {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Subscription {
     #[schema(value_type = String, format = "uuid", example = "038fc871-1d2c-4e2e-aa29-1579e8f2e71f")]
-    pub id: Uuid,
+    pub id: SubscriptionId,
     pub owning_application: String,
     /// Sorted.
     pub event_types: Vec<EventTypeName>,

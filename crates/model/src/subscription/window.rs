@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr, time::Duration};
 
-use super::{PartitionKey, kept::BATCH_BYTES};
+use super::{PartitionKey, event_copy::BATCH_BYTES};
 use crate::{access::Attribute, cursor::Position};
 
 /// An event larger than this still gets in when the window is empty.

@@ -207,7 +207,7 @@ fn data_may_be_absent_or_in_base64() {
 }
 
 #[test]
-fn faults_name_their_cause() {
+fn errors_name_their_cause() {
     let extensions = |count| Value::from_iter((0..count).map(|n| (format!("x{n}"), 1)));
     assert!(stored(extensions(61)).is_ok());
     for (more, cause) in [

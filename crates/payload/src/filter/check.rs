@@ -28,7 +28,7 @@ use super::{
 const MAX_HEIGHT: usize = 40;
 
 /// How many levels deep the evaluator goes in a part of the tree, or why the filter is refused.
-type Height = Result<usize, String>;
+type CheckedDepth = Result<usize, String>;
 
 pub fn too_deep() -> String {
     format!("is nested too deeply: the limit is {MAX_HEIGHT} levels")
@@ -79,7 +79,7 @@ struct FilterCheck<'a> {
 
 impl FilterCheck<'_> {
     /// `path` holds the members that are then selected from `node`, last first.
-    fn visit(&mut self, node: &mut IdedExpr, mut path: Vec<String>) -> Height {
+    fn visit(&mut self, node: &mut IdedExpr, mut path: Vec<String>) -> CheckedDepth {
         self.steps += 1;
         let below = match &mut node.expr {
             Expr::Literal(LiteralValue::String(text)) => self.word(text.inner()),
@@ -121,7 +121,7 @@ impl FilterCheck<'_> {
         self.text(word.len())
     }
 
-    fn variable(&mut self, name: &str, path: Vec<String>) -> Height {
+    fn variable(&mut self, name: &str, path: Vec<String>) -> CheckedDepth {
         if let Some((_, optional)) = self.scope.iter().rfind(|(known, _)| known == name) {
             self.optionals += usize::from(*optional);
         } else if name == VARIABLE {
@@ -137,7 +137,7 @@ impl FilterCheck<'_> {
     }
 
     /// Selecting borrows from its container for free, but copies out of an optional one.
-    fn container(&mut self, node: &mut IdedExpr, path: Vec<String>) -> Height {
+    fn container(&mut self, node: &mut IdedExpr, path: Vec<String>) -> CheckedDepth {
         let before = self.optionals;
         let height = self.visit(node, path)?;
         if self.optionals == before {
@@ -147,7 +147,7 @@ impl FilterCheck<'_> {
         Ok(height + 1)
     }
 
-    fn index(&mut self, call: &mut CallExpr, mut path: Vec<String>) -> Height {
+    fn index(&mut self, call: &mut CallExpr, mut path: Vec<String>) -> CheckedDepth {
         let [container, key] = &mut call.args[..] else {
             return Err("is not valid CEL".to_owned());
         };
@@ -164,7 +164,7 @@ impl FilterCheck<'_> {
         Ok(height)
     }
 
-    fn operands<'n>(&mut self, nodes: impl IntoIterator<Item = &'n mut IdedExpr>) -> Height {
+    fn operands<'n>(&mut self, nodes: impl IntoIterator<Item = &'n mut IdedExpr>) -> CheckedDepth {
         nodes.into_iter().try_fold(0, |highest, node| {
             let mut height = self.visit(node, Vec::new())?;
             if is_reference(node) {
@@ -175,7 +175,7 @@ impl FilterCheck<'_> {
         })
     }
 
-    fn call(&mut self, call: &mut CallExpr) -> Height {
+    fn call(&mut self, call: &mut CallExpr) -> CheckedDepth {
         let name = call.func_name.clone();
         let is_operator = name.contains(|c| "@&|!?=<>+-*/%".contains(c));
         if !is_operator {
@@ -247,7 +247,7 @@ impl FilterCheck<'_> {
         }
     }
 
-    fn comprehension(&mut self, each: &mut ComprehensionExpr) -> Height {
+    fn comprehension(&mut self, each: &mut ComprehensionExpr) -> CheckedDepth {
         if each.iter_var == VARIABLE {
             return Err(format!("uses \"{VARIABLE}\" as the variable of a loop"));
         }

@@ -31,7 +31,7 @@ mod unique;
 mod validator;
 mod weight;
 
-use rioni_model::faults::Invalid;
+use rioni_model::errors::Invalid;
 use serde_json::Value;
 
 use self::graph::Graph;

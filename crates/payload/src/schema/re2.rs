@@ -40,24 +40,24 @@ pub fn respell_patterns(node: &mut Node) {
 }
 
 fn respell(pattern: &str) -> String {
-    let mut speller = Speller {
+    let mut writer = Re2Writer {
         rest: pattern,
         written: String::new(),
         is_in_class: false,
     };
-    while let Some(character) = speller.rest.chars().next() {
-        speller.step(character);
+    while let Some(character) = writer.rest.chars().next() {
+        writer.step(character);
     }
-    speller.written
+    writer.written
 }
 
-struct Speller<'a> {
+struct Re2Writer<'a> {
     rest: &'a str,
     written: String,
     is_in_class: bool,
 }
 
-impl Speller<'_> {
+impl Re2Writer<'_> {
     fn step(&mut self, character: char) {
         match (character, self.is_in_class) {
             ('\\', _) => self.escape(),

@@ -1,12 +1,11 @@
 //! `X-Consumer-Tag`, which addresses a batch to one subscription.
 
 use axum::http::HeaderMap;
-use rioni_model::quoted;
-use uuid::Uuid;
+use rioni_model::{id::SubscriptionId, quoted};
 
 use crate::{headers, problem::Problem};
 
-pub fn addressee(headers: &HeaderMap) -> Result<Option<Uuid>, Problem> {
+pub fn addressee(headers: &HeaderMap) -> Result<Option<SubscriptionId>, Problem> {
     let values = Vec::from_iter(headers::texts(headers, "x-consumer-tag"));
     if values.is_empty() {
         return Ok(None);

@@ -8,7 +8,7 @@ use axum::{
 use rioni_api::PublishItem;
 use rioni_bus::publish::Replication;
 use rioni_model::{
-    replica::{Abilities, Replicated, Shipment, ShipmentSize},
+    replica::{Abilities, ReplicaBatch, ReplicaBatchSize, Replicated},
     rights::{Right, Rights},
 };
 use rioni_runtime::blocking::off_thread_if_large;
@@ -51,7 +51,7 @@ pub async fn get_replica_abilities(
 /// They go to the partition of the same number, with their keys, owners and metadata. Those that this source has sent before
 /// are skipped. Send a partition's next batch only once the last one is acknowledged.
 #[utoipa::path(post, path = "/event-types/{name}/replica", tag = "events", params(NamePath),
-    request_body(content = Shipment, example = json!({"source": "east", "partition": 0, "records": [
+    request_body(content = ReplicaBatch, example = json!({"source": "east", "partition": 0, "records": [
         {"offset": "001-0001-000000000000000004", "time_ms": 1710495687000_i64,
          "value": r#"{"metadata":{"eid":"d765de34-09c0-4bbb-8b1e-7160a33a0791","occurred_at":"2024-03-15T09:41:27Z"},"total":19.95}"#},
     ]})),
@@ -72,13 +72,13 @@ pub async fn replicate_records(
     let flow_id = FlowId::of(&request);
     let payload = body::read(request, bus.settings.batch_bytes, &bus.settings.budget).await?;
     let most = bus.publisher.limits().batch_events;
-    let (shipment, share) =
+    let (replica_batch, share) =
         off_thread_if_large(payload.bytes.len(), move || parse(payload, most)).await?;
     let share = share.for_work();
     let replication = Replication {
         charge: publishing::charge_to(&share),
         event_type,
-        shipment,
+        replica_batch,
         flow_id,
         rights,
     };
@@ -88,9 +88,12 @@ pub async fn replicate_records(
     }
 }
 
-fn parse(payload: RequestBody, most_records: usize) -> Result<(Shipment, BudgetShare), Problem> {
+fn parse(
+    payload: RequestBody,
+    most_records: usize,
+) -> Result<(ReplicaBatch, BudgetShare), Problem> {
     let RequestBody { bytes, mut share } = payload;
-    let ShipmentSize { records: counts } = from_json(&bytes)?;
+    let ReplicaBatchSize { records: counts } = from_json(&bytes)?;
     if counts.records > most_records {
         return Err(Problem::too_large(format!(
             "the batch has more than the limit of {most_records} records"
@@ -103,8 +106,8 @@ fn parse(payload: RequestBody, most_records: usize) -> Result<(Shipment, BudgetS
     }
     let parsed_bytes = bytes.len() + counts.overhead_bytes();
     share.resize(share.bytes() + parsed_bytes)?;
-    let shipment = from_json(&bytes)?;
+    let replica_batch = from_json(&bytes)?;
     drop(bytes);
     share.resize(parsed_bytes)?;
-    Ok((shipment, share))
+    Ok((replica_batch, share))
 }

@@ -9,7 +9,7 @@ use rioni_api::{Blacklist, Blocked, FeatureState, FeatureStates};
 use rioni_bus::admin::{AuditEntry, Resource};
 use rioni_model::{
     access::{Authorization, AuthorizationDraft},
-    faults::Faults,
+    errors::FieldErrors,
     gateway::{BlacklistKind, Feature, blacklist_entry},
     rights::{Right, Rights},
 };
@@ -67,9 +67,9 @@ async fn set_admins(
 ) -> Result<(), Problem> {
     rights.on_gateway(Right::Admin)?;
     rights.not_read_only()?;
-    let mut faults = Faults::default();
-    let mut lists = draft.checked(&mut faults);
-    faults.finish()?;
+    let mut errors = FieldErrors::default();
+    let mut lists = draft.checked(&mut errors);
+    errors.finish()?;
     // Sending back what GET showed must not make a flag's administrator outlive the flag.
     for list in lists.lists_mut() {
         list.retain(|listed| !rights.static_rights.admins.contains(listed));

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use axum::{Json, extract::RawQuery, http::header, response::IntoResponse};
-use rioni_bus::readiness::Need;
+use rioni_bus::readiness::Dependency;
 use rioni_metrics::{REVISION, VERSION};
 use serde_json::{Value, json};
 
@@ -36,9 +36,9 @@ pub async fn get_readiness(bus: State, RawQuery(query): RawQuery) -> Result<&'st
     let asked = form_urlencoded::parse(query.as_bytes()).find(|(name, _)| name == "needs");
     let names = asked.map_or("store,log,lease".into(), |(_, names)| names);
     let need = |name| match name {
-        "store" => Ok(Need::Store),
-        "log" => Ok(Need::Log),
-        "lease" => Ok(Need::Lease),
+        "store" => Ok(Dependency::Store),
+        "log" => Ok(Dependency::Log),
+        "lease" => Ok(Dependency::Lease),
         _ => Err(Problem::bad_request(
             "needs takes store, log and lease, with commas between.",
         )),
@@ -46,8 +46,8 @@ pub async fn get_readiness(bus: State, RawQuery(query): RawQuery) -> Result<&'st
     let needs: Vec<_> = names.split(',').map(need).collect::<Result<_, _>>()?;
     match bus.readiness.failures(&needs).join("; ").as_str() {
         "" => Ok("OK"),
-        faults => Err(Problem::unavailable(format!(
-            "This node is not ready: {faults}."
+        reasons => Err(Problem::unavailable(format!(
+            "This node is not ready: {reasons}."
         ))),
     }
 }

@@ -1,10 +1,12 @@
 //! The work whose cost grows with the number of letters, which no request waits for.
 
-use rioni_model::subscription::{
-    dead_letter::LetterKey,
-    kept::{BATCH_BYTES, batches},
+use rioni_model::{
+    id::SubscriptionId,
+    subscription::{
+        dead_letter::LetterKey,
+        event_copy::{BATCH_BYTES, batches},
+    },
 };
-use uuid::Uuid;
 
 use super::{listed, reading::ids_of};
 use crate::{Result, Store, StoreError, row::columns, sql::params};
@@ -14,7 +16,7 @@ const RECOUNTED_AT_ONCE: i64 = 10;
 
 /// What to add to a subscription's counts.
 struct Correction {
-    id: Uuid,
+    id: SubscriptionId,
     recounts: i64,
     letters: i64,
     unreplayed: i64,
@@ -32,7 +34,7 @@ impl Store {
             AND (SELECT deleted FROM subscriptions s WHERE s.id = dead_letters.subscription_id) = 1";
         const ROW: &str = "
             DELETE FROM subscriptions WHERE id = (SELECT id FROM subscriptions WHERE id = $1 AND deleted = 1 {lock if free})";
-        let Some(id): Option<Uuid> = self.read().optional(DELETED, &[]).await? else {
+        let Some(id): Option<SubscriptionId> = self.read().optional(DELETED, &[]).await? else {
             return Ok(false);
         };
         let entries = (self.letters_after(id, LetterKey::BEFORE_ALL, REMOVED_AT_ONCE)).await?;
@@ -46,7 +48,7 @@ impl Store {
     }
 
     /// Corrects the counts of the next few subscriptions. Returns the last of them, or `None` at the end.
-    pub async fn recount_letters(&self, after: Uuid) -> Result<Option<Uuid>> {
+    pub async fn recount_letters(&self, after: SubscriptionId) -> Result<Option<SubscriptionId>> {
         // One statement sees counts and letters at one moment, so their difference holds without a lock.
         const ERRORS: &str = "
             SELECT id, recounts,

@@ -9,15 +9,15 @@ mod reading;
 
 use rioni_model::{
     cursor::Position,
+    id::{LetterId, SubscriptionId},
     subscription::{
         PartitionKey,
         dead_letter::DeadLetter,
-        kept::{INSERT_BYTES, batches},
+        event_copy::{INSERT_BYTES, batches},
     },
     system_types::SystemType,
     timestamp::Timestamp,
 };
-use uuid::Uuid;
 
 use super::{
     Result, Store, StreamKey, damaged, positions,
@@ -60,7 +60,7 @@ impl Store {
     /// Moves no cursor. Stores the first letters, as many as have room, and returns how many that is.
     pub async fn add_letters(
         &self,
-        subscription: Uuid,
+        subscription: SubscriptionId,
         letters: Vec<DeadLetter>,
         most: i64,
     ) -> Result<usize> {
@@ -74,8 +74,8 @@ impl Store {
 
     pub async fn mark_replayed(
         &self,
-        subscription: Uuid,
-        ids: &[Uuid],
+        subscription: SubscriptionId,
+        ids: &[LetterId],
         at: Timestamp,
     ) -> Result<()> {
         const FIRST_TIME: &str = "
@@ -97,7 +97,11 @@ impl Store {
         locked.sql.commit().await
     }
 
-    pub async fn delete_dead_letter(&self, subscription: Uuid, id: Uuid) -> Result<()> {
+    pub async fn delete_dead_letter(
+        &self,
+        subscription: SubscriptionId,
+        id: LetterId,
+    ) -> Result<()> {
         const DELETE: &str =
             "DELETE FROM dead_letters WHERE id = $2 AND subscription_id = $1 RETURNING replayed_at";
         let Some(mut locked) = self.lock_subscription(subscription).await? else {
@@ -119,7 +123,7 @@ impl Store {
 /// Letters that have been replayed make room. The caller holds the subscription's lock.
 pub(super) async fn insert(
     sql: &mut Sql,
-    subscription: Uuid,
+    subscription: SubscriptionId,
     mut letters: Vec<DeadLetter>,
     most: i64,
 ) -> Result<usize> {
@@ -148,7 +152,7 @@ pub(super) async fn insert(
     // Letters of one millisecond are listed and replayed by their ids.
     let mut ids = Vec::from_iter(letters.iter().map(|letter| letter.id));
     ids.sort();
-    let row = |(letter, id): (DeadLetter, Uuid)| {
+    let row = |(letter, id): (DeadLetter, LetterId)| {
         let announce_at = (!SystemType::DeadLetterQueue.is(&letter.event_type)).then_some(0);
         let parked_at = letter.parked_at.millis();
         let definition = DeadLetter { id, ..letter }.encode();
@@ -175,7 +179,7 @@ pub(super) async fn insert(
 
 async fn add_to_counts(
     sql: &mut Sql,
-    subscription: Uuid,
+    subscription: SubscriptionId,
     letters: i64,
     unreplayed: i64,
 ) -> Result<()> {
@@ -185,6 +189,6 @@ async fn add_to_counts(
 }
 
 /// For `{elements of $1}`.
-fn listed(ids: &[Uuid]) -> String {
+fn listed(ids: &[LetterId]) -> String {
     to_json(&Vec::from_iter(ids.iter().map(|id| [id])))
 }

@@ -3,13 +3,13 @@
 use std::{collections::HashMap, time::Duration};
 
 use rioni_model::{
+    id::{LetterId, SubscriptionId},
     subscription::{
         dead_letter::{DeadLetter, LetterEntry, LetterKey},
-        kept::{BATCH_BYTES, batches},
+        event_copy::{BATCH_BYTES, batches},
     },
     timestamp::Timestamp,
 };
-use uuid::Uuid;
 
 use super::listed;
 use crate::{Result, Store, row::columns, sql::params, stored::Stored};
@@ -29,10 +29,10 @@ macro_rules! entries {
 }
 
 /// A letter's id, and the letter unless its row is damaged.
-type LoadedLetter = (Uuid, Result<DeadLetter>);
+type LoadedLetter = (LetterId, Result<DeadLetter>);
 
 struct LetterRow {
-    id: Uuid,
+    id: LetterId,
     definition: String,
     replayed_at: Option<Timestamp>,
 }
@@ -45,7 +45,7 @@ impl Store {
     /// Oldest first.
     pub async fn letters_after(
         &self,
-        subscription: Uuid,
+        subscription: SubscriptionId,
         after: LetterKey,
         limit: i64,
     ) -> Result<Vec<LetterEntry>> {
@@ -59,7 +59,7 @@ impl Store {
     /// The key of the letter that has `offset` letters before it. It walks the index that far.
     pub async fn letter_key_at(
         &self,
-        subscription: Uuid,
+        subscription: SubscriptionId,
         offset: i64,
     ) -> Result<Option<LetterKey>> {
         const SELECT: &str = "
@@ -69,7 +69,10 @@ impl Store {
             .await
     }
 
-    pub async fn newest_unreplayed_letter(&self, subscription: Uuid) -> Result<Option<LetterKey>> {
+    pub async fn newest_unreplayed_letter(
+        &self,
+        subscription: SubscriptionId,
+    ) -> Result<Option<LetterKey>> {
         const SELECT: &str = "
             SELECT parked_at, id FROM dead_letters WHERE subscription_id = $1 AND replayed_at IS NULL
             ORDER BY parked_at DESC, id DESC LIMIT 1";
@@ -79,7 +82,7 @@ impl Store {
     /// Oldest first.
     pub async fn unreplayed_letters_after(
         &self,
-        subscription: Uuid,
+        subscription: SubscriptionId,
         after: LetterKey,
         limit: i64,
     ) -> Result<Vec<LetterEntry>> {
@@ -91,7 +94,11 @@ impl Store {
         self.read().all(SELECT, values).await
     }
 
-    pub async fn letter_entry(&self, subscription: Uuid, id: Uuid) -> Result<Option<LetterEntry>> {
+    pub async fn letter_entry(
+        &self,
+        subscription: SubscriptionId,
+        id: LetterId,
+    ) -> Result<Option<LetterEntry>> {
         const SELECT: &str = entries!("WHERE id = $2 AND subscription_id = $1");
         self.read()
             .optional(SELECT, params![subscription, id])
@@ -126,17 +133,17 @@ impl Store {
         Ok(Some(in_order(&ids, self.write().all(CLAIM, values).await?)))
     }
 
-    pub async fn mark_announced(&self, ids: &[Uuid]) -> Result<()> {
+    pub async fn mark_announced(&self, ids: &[LetterId]) -> Result<()> {
         const MARK: &str = "UPDATE dead_letters SET announce_at = NULL WHERE id IN (SELECT value ->> 0 FROM {elements of $1})";
         self.write().run(MARK, params![&listed(ids)]).await
     }
 }
 
-pub(super) fn ids_of(entries: &[LetterEntry]) -> Vec<Uuid> {
+pub(super) fn ids_of(entries: &[LetterEntry]) -> Vec<LetterId> {
     entries.iter().map(|entry| entry.key.id).collect()
 }
 
-fn in_order(ids: &[Uuid], rows: Vec<LetterRow>) -> Vec<LoadedLetter> {
+fn in_order(ids: &[LetterId], rows: Vec<LetterRow>) -> Vec<LoadedLetter> {
     let mut found = HashMap::new();
     for row in rows {
         let letter = DeadLetter::decode(&row.definition).map(|letter| DeadLetter {

@@ -126,9 +126,9 @@ fn latency_counts_from_the_due_time_of_the_batch() {
 }
 
 /// A bus that does something to event 7.
-struct Faulty(RefCell<Vec<String>>, fn(String) -> String);
+struct CorruptingBus(RefCell<Vec<String>>, fn(String) -> String);
 
-impl Publisher for Faulty {
+impl Publisher for CorruptingBus {
     fn destinations(&self) -> usize {
         1
     }
@@ -144,7 +144,7 @@ impl Publisher for Faulty {
     }
 }
 
-impl Reader for Faulty {
+impl Reader for CorruptingBus {
     fn held_back(&self) -> u64 {
         0
     }
@@ -160,8 +160,8 @@ impl Reader for Faulty {
 
 #[tokio::test(start_paused = true)]
 async fn a_run_fails_for_a_lost_or_changed_event_but_not_for_a_duplicate() {
-    let outcome = async |fault: fn(String) -> String| {
-        let bus = Faulty(RefCell::default(), fault);
+    let outcome = async |corrupt: fn(String) -> String| {
+        let bus = CorruptingBus(RefCell::default(), corrupt);
         let outcome = run(plan(25), true, &bus, &bus).await;
         outcome.map_err(|error| error.to_string())
     };

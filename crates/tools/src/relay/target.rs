@@ -6,7 +6,7 @@ use reqwest::StatusCode;
 use rioni_api::PublishingStatus;
 use rioni_client::{ClientError, EventTypeClient, Published};
 use rioni_log::LogError;
-use rioni_model::replica::{Record, Shipment};
+use rioni_model::replica::{Record, ReplicaBatch};
 use serde_json::json;
 
 use super::{nakadi, peer::Peer};
@@ -77,12 +77,12 @@ impl Peer {
     ) -> Result<usize, WriteError> {
         match self {
             Self::Bus(bus, Some(_)) => {
-                let shipment = Shipment {
+                let replica_batch = ReplicaBatch {
                     source: source.to_owned(),
                     partition,
                     records: records.to_vec(),
                 };
-                let sent = with_timeout(bus).replicate(shipment).await;
+                let sent = with_timeout(bus).replicate(replica_batch).await;
                 match sent.map_err(request_error)? {
                     Ok(replicated) => Ok(replicated.known.min(records.len())),
                     Err(reply) => Err(refusal_in(&reply, Some)),

@@ -102,7 +102,9 @@ impl<'a, C: Default + Serialize + DeserializeOwned + Send + Sync> FencedAppend<'
         if known.is_busy {
             return Err(ClaimError::InProgress.into());
         }
-        let taken = store.take_over_publish_key(&self.claim, known.turn).await?;
+        let taken = store
+            .take_over_publish_key(&self.claim, known.claim_id)
+            .await?;
         self.progress = taken.ok_or(ClaimError::InProgress)?;
         self.has_claim = true;
         let registry = &self.publisher.registry;

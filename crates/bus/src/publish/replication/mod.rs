@@ -8,10 +8,10 @@ use std::{sync::Arc, time::Duration};
 use rioni_log::LogError;
 use rioni_model::{
     cursor::Position,
+    errors::{FieldErrors, Invalid},
     event_type::EventType,
-    faults::{Faults, Invalid},
     name::EventTypeName,
-    replica::{Record, Shipment},
+    replica::{Record, ReplicaBatch},
     rights::{Right, Rights},
     system_types::SystemType,
 };
@@ -30,7 +30,7 @@ const MAX_SOURCE_BYTES: usize = 255;
 
 pub struct Replication {
     pub event_type: EventTypeName,
-    pub shipment: Shipment,
+    pub replica_batch: ReplicaBatch,
     pub flow_id: String,
     pub rights: Rights,
     pub charge: Charge,
@@ -56,8 +56,8 @@ impl Publisher {
     pub async fn replicate(&self, replication: Replication) -> Result<usize, ReplicateError> {
         let permit = self.admit_replicator(&replication).await?;
         replication.check(&permit.loaded.event_type)?;
-        let source = replication.shipment.source.as_bytes();
-        let partition = replication.shipment.partition.to_be_bytes();
+        let source = replication.replica_batch.source.as_bytes();
+        let partition = replication.replica_batch.partition.to_be_bytes();
         // One part more than the name of an idempotency key, so that none can collide with it.
         let name = [&b"replica"[..], source, &partition];
         let scope = Scope::Sequence {
@@ -67,7 +67,7 @@ impl Publisher {
         let outcome = async {
             settle_earlier_write(&mut append).await?;
             let checkpoint = append.progress.checkpoint.get_or_insert_default();
-            let known = checkpoint.known(&replication.shipment.records);
+            let known = checkpoint.known(&replication.replica_batch.records);
             let known = known.map_err(ReplicateError::ReusedOffset)?;
             self.copy(&permit, &mut append, replication, known).await?;
             Ok(known)
@@ -119,8 +119,8 @@ impl Publisher {
             rights: replication.rights,
             charge: replication.charge,
         };
-        let partition = replication.shipment.partition;
-        let records = Arc::new(replication.shipment.records);
+        let partition = replication.replica_batch.partition;
+        let records = Arc::new(replication.replica_batch.records);
         let bytes = records.iter().map(Record::size_bytes).sum();
         let all = records.clone();
         let check = self.check(owned, bytes, move |context, versions| {
@@ -143,34 +143,34 @@ impl Publisher {
 
 impl Replication {
     fn check(&self, event_type: &EventType) -> Result<(), Invalid> {
-        let Shipment {
+        let ReplicaBatch {
             source,
             partition,
             records,
-        } = &self.shipment;
+        } = &self.replica_batch;
         let count = event_type.partition_count;
-        let mut faults = Faults::default();
-        faults.require(
+        let mut errors = FieldErrors::default();
+        errors.require(
             SystemType::named(&event_type.name).is_none(),
             "name",
             "must not be one of the bus's own event types",
         );
-        faults.require(
+        errors.require(
             (1..=MAX_SOURCE_BYTES).contains(&source.len()),
             "source",
             format_args!("must have 1 to {MAX_SOURCE_BYTES} bytes"),
         );
-        faults.require(
+        errors.require(
             *partition < count,
             "partition",
             format_args!("must be below the event type's partition_count of {count}"),
         );
-        faults.require(
+        errors.require(
             records.is_sorted_by(|a, b| a.offset < b.offset),
             "records",
             "must have rising offsets",
         );
-        faults.finish()
+        errors.finish()
     }
 }
 

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use rioni_model::subscription::{Subscription, TypedCursor, ending::Ending};
+use rioni_model::{
+    id::{StreamId, SubscriptionId},
+    subscription::{Subscription, TypedCursor, ending::Ending},
+};
 use rioni_store::Store;
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
@@ -64,8 +67,8 @@ impl Cursors {
 /// Returns at the deadline at the latest.
 pub async fn await_endings(
     store: &Store,
-    subscription: Uuid,
-    streams: &[Uuid],
+    subscription: SubscriptionId,
+    streams: &[StreamId],
     deadline: Instant,
 ) -> Result<()> {
     let mut pause = Duration::from_millis(5);

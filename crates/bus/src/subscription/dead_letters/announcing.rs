@@ -3,15 +3,15 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use rioni_model::{
+    id::SubscriptionId,
     name::EventTypeName,
-    subscription::{dead_letter::DeadLetter, kept::BATCH_BYTES},
+    subscription::{dead_letter::DeadLetter, event_copy::BATCH_BYTES},
     system_types::SystemType,
 };
 use rioni_runtime::workers::LogFailure;
 use serde::Serialize;
 use serde_json::{Value, json, value::RawValue};
 use tokio::time::timeout;
-use uuid::Uuid;
 
 use super::DeadLetters;
 use crate::{
@@ -78,7 +78,11 @@ impl DeadLetters {
 
     /// A letter about an announcement is not announced, or a failing reader of announcements would
     /// feed itself. The queue's readers may have no right to an event, so it is quoted only if everyone has.
-    async fn disclosure(&self, subscription: Uuid, of: &EventTypeName) -> Result<Disclosure> {
+    async fn disclosure(
+        &self,
+        subscription: SubscriptionId,
+        of: &EventTypeName,
+    ) -> Result<Disclosure> {
         Ok(match SystemType::named(of) {
             Some(SystemType::DeadLetterQueue) => Disclosure::Nothing,
             Some(SystemType::Redrive) => {

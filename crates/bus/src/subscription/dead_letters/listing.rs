@@ -7,15 +7,15 @@ use futures_util::{
     stream::{self, BoxStream},
 };
 use rioni_model::{
+    id::SubscriptionId,
     rights::Rights,
     subscription::{
         Subscription,
         dead_letter::{LetterEntry, LetterKey},
-        kept::{BATCH_BYTES, batches},
+        event_copy::{BATCH_BYTES, batches},
     },
 };
 use rioni_payload::Text;
-use uuid::Uuid;
 
 use super::{DeadLetters, memory_bytes};
 use crate::subscription::{
@@ -72,7 +72,7 @@ impl DeadLetters {
 
     async fn letter_items(
         &self,
-        subscription: Uuid,
+        subscription: SubscriptionId,
         entries: &[LetterEntry],
         rights: &Rights,
         may_refuse: bool,

@@ -6,20 +6,20 @@ use std::collections::HashSet;
 use rioni_api::{PassedOver, Replayed};
 use rioni_model::{
     cursor::Offset,
-    faults::Invalid,
+    errors::Invalid,
+    id::{LetterId, SubscriptionId},
     record::{Header, NewRecord, WriteFailure},
     record_headers::{ADDRESSEE, UNFILTERED},
     rights::Rights,
     subscription::{
         Subscription,
         dead_letter::{DeadLetter, LetterKey},
-        kept::{BATCH_BYTES, batches},
+        event_copy::{BATCH_BYTES, batches},
     },
     system_types::SystemType,
 };
 use rioni_payload::PayloadFormat;
 use rioni_runtime::clock;
-use uuid::Uuid;
 
 use super::{DeadLetters, memory_bytes};
 use crate::subscription::{DeadLetterError, Result, SubscriptionError, begin_assignment};
@@ -27,7 +27,7 @@ use crate::subscription::{DeadLetterError, Result, SubscriptionError, begin_assi
 const LETTERS_AT_ONCE: i64 = 1000;
 const MAX_REASONS: usize = 100;
 
-fn pass_over(outcome: &mut Replayed, id: Uuid, reason: String) {
+fn pass_over(outcome: &mut Replayed, id: LetterId, reason: String) {
     *outcome.passed_over.get_or_insert(0) += 1;
     if outcome.reasons.len() < MAX_REASONS {
         outcome.reasons.push(PassedOver { id, reason });
@@ -102,7 +102,7 @@ impl DeadLetters {
     }
 
     /// Lets the subscription's streams read what the redrive type holds for it, if it exists.
-    pub async fn attach_redrive(&self, id: Uuid) -> Result<()> {
+    pub async fn attach_redrive(&self, id: SubscriptionId) -> Result<()> {
         match self.store.subscription(id).await? {
             Some(subscription) => self.attach(&subscription).await,
             None => Ok(()),
@@ -119,7 +119,7 @@ impl DeadLetters {
         let mut assignment = begin_assignment(&self.store, subscription.id).await?;
         if starts
             .iter()
-            .all(|(key, _)| assignment.seats.contains_key(key))
+            .all(|(key, _)| assignment.ownerships.contains_key(key))
         {
             return Ok(());
         }
@@ -131,7 +131,7 @@ impl DeadLetters {
 
     async fn redrive(
         &self,
-        subscription: Uuid,
+        subscription: SubscriptionId,
         letters: Vec<DeadLetter>,
         outcome: &mut Replayed,
     ) -> Result<()> {
@@ -186,8 +186,8 @@ impl DeadLetters {
     /// Returns those that it certainly has not stored.
     async fn write(
         &self,
-        subscription: Uuid,
-        records: &[(Uuid, NewRecord)],
+        subscription: SubscriptionId,
+        records: &[(LetterId, NewRecord)],
         outcome: &mut Replayed,
     ) -> Result<Vec<WriteFailure>> {
         if records.is_empty() {

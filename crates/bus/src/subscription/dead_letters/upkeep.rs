@@ -2,10 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
+use rioni_model::id::SubscriptionId;
 use rioni_runtime::workers::{LogFailure, Workers};
 use rioni_store::{Priority, Store};
 use tokio::time::sleep;
-use uuid::Uuid;
 
 use super::DeadLetters;
 use crate::subscription::Wakeups;
@@ -40,7 +40,7 @@ async fn remove_deleted(store: Store) {
 
 async fn recount(store: Store) {
     loop {
-        let mut after = Uuid::nil();
+        let mut after = SubscriptionId::NIL;
         while let Some(Some(last)) = store.recount_letters(after).await.or_log("recount") {
             after = last;
             sleep(PAUSE).await;

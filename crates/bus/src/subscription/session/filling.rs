@@ -7,13 +7,13 @@ use rioni_model::subscription::{
     window::{MAX_WINDOW_BYTES, PartitionLoad, Room, share_room},
 };
 use rioni_payload::PayloadFormat;
-use rioni_store::Newcomer;
+use rioni_store::NewOpenEvent;
 use tokio_util::sync::CancellationToken;
 
 use super::{Session, evicted};
 use crate::{
     stream::fetch::Event,
-    subscription::{Result, open_events::begin_window, wakeups::WakeReason},
+    subscription::{Result, open_events::begin_window_tx, wakeups::WakeReason},
 };
 
 /// For one transaction, which workers have to wait for.
@@ -64,7 +64,7 @@ impl Session {
         if incoming.is_empty() {
             return Ok(false);
         }
-        let mut window = begin_window(&self.sessions.store, self.subscription).await?;
+        let mut window = begin_window_tx(&self.sessions.store, self.subscription).await?;
         // The next update says why the partition is gone.
         if !window.open(self.id, &incoming).await? {
             return Ok(false);
@@ -90,7 +90,7 @@ impl Session {
     }
 
     /// Only this stream adds to the window, so the room that it finds cannot shrink meanwhile.
-    async fn choose_events(&mut self) -> Result<Vec<(PartitionKey, Vec<Newcomer>)>> {
+    async fn choose_events(&mut self) -> Result<Vec<(PartitionKey, Vec<NewOpenEvent>)>> {
         let open = self.sessions.store.occupancy(self.subscription).await?;
         let partitions = &self.schedule.partitions;
         let window = self.schedule.rules.max_uncommitted;
@@ -147,9 +147,9 @@ impl Session {
     }
 }
 
-fn to_open_event(event: &Event) -> Newcomer {
+fn to_open_event(event: &Event) -> NewOpenEvent {
     let value = event.original().clone();
-    Newcomer {
+    NewOpenEvent {
         position: event.position,
         appended_at_ms: event.appended_at_ms,
         owner: event.owner_attribute(),

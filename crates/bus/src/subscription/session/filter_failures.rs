@@ -8,7 +8,7 @@ use rioni_model::{
     subscription::{
         PartitionKey,
         dead_letter::DeadLetter,
-        kept::{BATCH_BYTES, batches},
+        event_copy::{BATCH_BYTES, batches},
     },
 };
 use tokio::time::Instant;

@@ -25,15 +25,15 @@ use rioni_log::LogError;
 use rioni_metrics::OpenConsumer;
 use rioni_model::{
     cursor::Position,
+    id::{StreamId, SubscriptionId},
     subscription::{PartitionKey, Subscription, ending::Ending},
 };
 use rioni_runtime::clock;
 use rioni_store::Store;
 use tokio::time::{Instant, sleep_until, timeout};
-use uuid::Uuid;
 
 use self::{filter_failures::HeldBack, schedule::Schedule, sources::Sources};
-use super::{Access, Cursors, Mailboxes, Result, Wakeups, mailboxes::Inbox};
+use super::{Cursors, Mailboxes, Result, SubscriptionAccess, Wakeups, mailboxes::Inbox};
 use crate::{
     registry::Term,
     stream::{
@@ -53,7 +53,7 @@ const LAST_WRITE_TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Sessions {
     store: Store,
     streams: Streams,
-    access: Arc<Access>,
+    access: Arc<SubscriptionAccess>,
     cursors: Arc<Cursors>,
     mailboxes: Mailboxes,
     wakeups: Arc<Wakeups>,
@@ -75,9 +75,9 @@ impl Sessions {
 }
 
 pub struct Session {
-    pub id: Uuid,
+    pub id: StreamId,
     sessions: Arc<Sessions>,
-    subscription: Uuid,
+    subscription: SubscriptionId,
     /// As it was when the stream opened.
     definition: Box<Subscription>,
     inbox: Inbox,

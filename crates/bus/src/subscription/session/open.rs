@@ -9,19 +9,19 @@ use std::{
 use rioni_api::{EventFormat, FlowParameters, PartitionDraft, StreamParameters};
 use rioni_model::{
     cursor::partition_number,
-    faults::{Faults, Invalid},
+    errors::{FieldErrors, Invalid},
+    id::{StreamId, SubscriptionId},
     quoted,
     rights::Rights,
     subscription::{
         OnFilterFailure, PartitionKey, Subscription,
-        assignment::{Member, NoRoom, admit},
+        assignment::{AdmissionError, Member, admit},
         dead_letter::Policy,
     },
 };
 use rioni_payload::{PayloadFormat, filter::Filter};
 use rioni_store::AssignmentTx;
 use tokio::time::Instant;
-use uuid::Uuid;
 
 use super::{
     Session, Sessions,
@@ -70,7 +70,7 @@ impl CheckedStream {
             parks_failures: subscription.on_filter_failure == OnFilterFailure::Park,
             encoder,
         };
-        let id = Uuid::new_v4();
+        let id = StreamId::random();
         Ok(Self {
             subscription,
             viewer,
@@ -84,9 +84,10 @@ impl CheckedStream {
             return Err(SubscriptionError::Resetting.into());
         }
         if self.subscription.delivery.is_some() && !assignment.members.is_empty() {
-            return Err(OpenError::NoRoom(NoRoom::Full(1)));
+            return Err(OpenError::AdmissionError(AdmissionError::Full(1)));
         }
-        admit(&assignment.members, &assignment.seats, &self.member).map_err(OpenError::NoRoom)
+        admit(&assignment.members, &assignment.ownerships, &self.member)
+            .map_err(OpenError::AdmissionError)
     }
 }
 
@@ -94,7 +95,7 @@ impl Sessions {
     /// Checks the parameters and the rights, and changes nothing.
     pub async fn check(
         &self,
-        id: Uuid,
+        id: SubscriptionId,
         rights: Rights,
         (pacing, framing): (StreamParameters, Framing),
         flow: FlowParameters,
@@ -142,7 +143,7 @@ impl Sessions {
     pub async fn check_room(&self, checked: &CheckedStream) -> Result<(), OpenError> {
         self.require_within_log(&checked.subscription).await?;
         let assignment = begin_assignment(&self.store, checked.subscription.id).await?;
-        match assignment.seats.is_empty() {
+        match assignment.ownerships.is_empty() {
             true => Ok(()),
             false => checked.fits(&assignment),
         }
@@ -281,24 +282,24 @@ fn rules(
     pacing: StreamParameters,
     buffer_bytes: usize,
 ) -> Result<StreamRules, Invalid> {
-    let mut faults = Faults::default();
-    let pace = Pace::new(pacing, &mut faults);
+    let mut errors = FieldErrors::default();
+    let pace = Pace::new(pacing, &mut errors);
     let max_uncommitted = flow.max_uncommitted_events.unwrap_or(DEFAULT_UNCOMMITTED);
-    faults.require(
+    errors.require(
         max_uncommitted >= 1,
         "max_uncommitted_events",
         "must be at least 1",
     );
-    let commit_seconds = positive("commit_timeout", flow.commit_timeout, &mut faults)
+    let commit_seconds = positive("commit_timeout", flow.commit_timeout, &mut errors)
         .unwrap_or(DEFAULT_COMMIT_SECONDS);
-    faults.require(
+    errors.require(
         commit_seconds <= MAX_COMMIT_SECONDS,
         "commit_timeout",
         format_args!("must be at most {MAX_COMMIT_SECONDS} seconds"),
     );
-    let timespan_ms = positive("batch_timespan", flow.batch_timespan, &mut faults)
+    let timespan_ms = positive("batch_timespan", flow.batch_timespan, &mut errors)
         .map(|seconds| i64::from(seconds) * 1000);
-    faults.finish_with(Some(StreamRules {
+    errors.finish_with(Some(StreamRules {
         pace,
         max_uncommitted: max_uncommitted.min(MAX_UNCOMMITTED).unsigned_abs() as usize,
         commit_timeout: Duration::from_secs(commit_seconds.into()),

@@ -1,6 +1,6 @@
 //! Skips or parks an event that a stream's consumer cannot get past.
 
-use rioni_model::subscription::{PartitionKey, dead_letter::DeadLetter, kept::Kept};
+use rioni_model::subscription::{PartitionKey, dead_letter::DeadLetter, event_copy::EventCopy};
 use rioni_payload::PayloadFormat;
 use rioni_runtime::clock;
 use rioni_store::{Parking, StreamKey};
@@ -16,7 +16,7 @@ impl Session {
             self.subscription,
             (key, event.position),
             event.owner_attribute(),
-            Kept::of(stored, !PayloadFormat::of_stored(stored).is_json()),
+            EventCopy::of(stored, !PayloadFormat::of_stored(stored).is_json()),
             reason,
             clock::now(),
         )

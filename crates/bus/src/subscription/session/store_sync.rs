@@ -8,7 +8,7 @@ use rioni_model::{
     cursor::Position,
     subscription::{PartitionKey, ending::Ending},
 };
-use rioni_store::{Holding, Pulse, StreamKey};
+use rioni_store::{OwnedPartition, StreamDigest, StreamKey};
 use tokio::time::Instant;
 
 use super::{Session, partition::AssignedPartition};
@@ -37,9 +37,9 @@ impl Session {
             .map(|partition| partition.committed);
         let behind = must_reload
             || updates.stale
-            || updates
-                .pulse
-                .is_some_and(|pulse| pulse != Pulse::of(self.revision, self.heartbeats, committed));
+            || updates.digest.is_some_and(|digest| {
+                digest != StreamDigest::of(self.revision, self.heartbeats, committed)
+            });
         if behind && let Some(ending) = Box::pin(self.reload()).await? {
             return Ok(Some(ending));
         }
@@ -78,20 +78,20 @@ impl Session {
             self.schedule.heartbeat(now);
         }
         (self.revision, self.heartbeats) = (view.revision, view.heartbeats);
-        let idle = view.holdings.is_empty() && !view.promised;
+        let idle = view.owned.is_empty() && !view.promised;
         self.schedule.idle_since = idle.then(|| self.schedule.idle_since.unwrap_or(now));
 
         let held: std::collections::HashSet<_> =
-            view.holdings.iter().map(|holding| &holding.key).collect();
+            view.owned.iter().map(|holding| &holding.key).collect();
         for key in self.keys_where(|key, _| !held.contains(key)) {
             self.drop_partition(&key);
         }
-        for Holding {
+        for OwnedPartition {
             key,
             committed,
             handing_over,
             strikes,
-        } in view.holdings
+        } in view.owned
         {
             if !self.schedule.partitions.contains_key(&key) {
                 self.read_from(&key, committed).await?;
@@ -184,17 +184,18 @@ impl Session {
 
     async fn let_go(&mut self, keys: &[PartitionKey]) -> Result<()> {
         keys.iter().for_each(|key| self.drop_partition(key));
-        let Some(mut assignment) = self.sessions.store.roster(self.subscription).await? else {
+        let Some(mut assignment) = self.sessions.store.assignment_tx(self.subscription).await?
+        else {
             return Ok(());
         };
         for key in keys {
             // If the next owner has left meanwhile the partition stays, and the next reload takes it up again.
             assignment
-                .seats
+                .ownerships
                 .get_mut(key)
-                .filter(|seat| seat.owner == Some(self.id))
+                .filter(|ownership| ownership.owner == Some(self.id))
                 .into_iter()
-                .for_each(|seat| seat.let_go());
+                .for_each(|ownership| ownership.let_go());
         }
         Ok(assignment.save().await?)
     }
@@ -237,7 +238,8 @@ impl Session {
         if ending.blames_consumer() {
             self.skip_hidden().await?;
         }
-        let Some(mut assignment) = self.sessions.store.roster(self.subscription).await? else {
+        let Some(mut assignment) = self.sessions.store.assignment_tx(self.subscription).await?
+        else {
             return Ok(());
         };
         for (key, strikes) in self

@@ -3,11 +3,13 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, stream};
-use rioni_model::subscription::ending::Ending;
+use rioni_model::{
+    id::{StreamId, SubscriptionId},
+    subscription::ending::Ending,
+};
 use rioni_runtime::workers::{LogFailure, Workers};
 use rioni_store::{Signal, StreamKey};
 use tokio::{sync::watch, time::sleep};
-use uuid::Uuid;
 
 use super::Sessions;
 use crate::subscription::{Result, wakeups::WakeReason};
@@ -70,25 +72,26 @@ impl Sessions {
 
     /// Returns the streams that have ended here without being able to say so.
     async fn poll_once(&self) -> Result<Vec<StreamKey>> {
-        let pulses = self
+        let digests = self
             .store
-            .pulses(self.streams.registry.membership.node())
+            .digests(self.streams.registry.membership.node())
             .await?
             .into_iter();
-        let mut pulses: HashMap<_, _> = pulses
-            .map(|(stream, pulse)| (stream.id, (stream, pulse)))
+        let mut digests: HashMap<_, _> = digests
+            .map(|(stream, digest)| (stream.id, (stream, digest)))
             .collect();
-        self.mailboxes.distribute(&mut pulses);
-        Ok(pulses.into_values().map(|(stream, _)| stream).collect())
+        self.mailboxes.distribute(&mut digests);
+        Ok(digests.into_values().map(|(stream, _)| stream).collect())
     }
 
     /// Ends these streams and those of dead nodes. What fails is found again by the next poll.
     async fn free_slots(&self, abandoned: Vec<StreamKey>) {
         let orphaned = self.store.subscriptions_with_orphans().await;
         let orphaned = orphaned.or_log("find the streams of dead nodes");
-        let mut due: HashMap<Uuid, Vec<Uuid>> = (orphaned.unwrap_or_default().into_iter())
-            .map(|id| (id, Vec::new()))
-            .collect();
+        let mut due: HashMap<SubscriptionId, Vec<StreamId>> =
+            (orphaned.unwrap_or_default().into_iter())
+                .map(|id| (id, Vec::new()))
+                .collect();
         for StreamKey { subscription, id } in abandoned {
             due.entry(subscription).or_default().push(id);
         }
@@ -102,8 +105,8 @@ impl Sessions {
             .await;
     }
 
-    async fn end_streams(&self, id: Uuid, streams: Vec<Uuid>) -> Result<()> {
-        let Some(mut assignment) = self.store.roster_within(id, LOCK_TIMEOUT).await? else {
+    async fn end_streams(&self, id: SubscriptionId, streams: Vec<StreamId>) -> Result<()> {
+        let Some(mut assignment) = self.store.assignment_tx_within(id, LOCK_TIMEOUT).await? else {
             return Ok(());
         };
         for stream in streams {

@@ -9,14 +9,15 @@ use std::{
 use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 use rioni_metrics::Sheet;
-use rioni_model::{cursor::Position, name::EventTypeName, subscription::PartitionKey};
+use rioni_model::{
+    cursor::Position, id::SubscriptionId, name::EventTypeName, subscription::PartitionKey,
+};
 use rioni_runtime::workers::LogFailure;
-use rioni_store::Standing;
+use rioni_store::PartitionStatus;
 use tokio::{
     sync::Notify,
     time::{Instant, sleep, timeout, timeout_at},
 };
-use uuid::Uuid;
 
 use super::{
     Stats, age_seconds,
@@ -38,14 +39,14 @@ pub struct LagWatch {
 }
 
 /// The event after a cursor. The time of creation tells an event type from an earlier one of that name.
-type Place = (PartitionKey, i64, Position);
+type NextEventKey = (PartitionKey, i64, Position);
 /// An event's age in seconds, and when it was that old.
-type Ages = BTreeMap<Place, (i64, Instant)>;
+type Ages = BTreeMap<NextEventKey, (i64, Instant)>;
 
 /// A partition in which a subscription has events to read.
-struct Backlog {
-    subscription: Uuid,
-    place: Place,
+struct UnreadPartition {
+    subscription: SubscriptionId,
+    place: NextEventKey,
     newest: Position,
     loaded: Arc<Loaded>,
 }
@@ -83,18 +84,18 @@ impl LagWatch {
 impl Stats {
     async fn measure(&self, limit: i64, ages: &mut Ages) -> LagReport {
         let mut report = LagReport::new();
-        let census = timeout(STEP_TIMEOUT, self.store.census(limit)).await;
-        let census = census.or_log("wait for the store");
-        let Some(mut census) = census.and_then(|found| found.or_log("read positions")) else {
+        let overview = timeout(STEP_TIMEOUT, self.store.overview(limit)).await;
+        let overview = overview.or_log("wait for the store");
+        let Some(mut overview) = overview.and_then(|found| found.or_log("read positions")) else {
             return report;
         };
         let mut by_type: BTreeMap<_, Vec<_>> = BTreeMap::new();
         // The redrive type's events are mostly for other subscriptions.
-        for row in (census.standings.drain(..)).filter(|row| !row.key.is_redrive()) {
+        for row in (overview.partitions.drain(..)).filter(|row| !row.key.is_redrive()) {
             let name = row.key.event_type.clone();
             by_type.entry(name).or_default().push(row);
         }
-        report.census = Some(census);
+        report.overview = Some(overview);
 
         let deadline = Instant::now() + STEP_TIMEOUT;
         let mut queries = Vec::new();
@@ -136,8 +137,11 @@ impl Stats {
     async fn lags_in(
         &self,
         name: &EventTypeName,
-        rows: &[Standing],
-    ) -> Result<(BTreeMap<(Uuid, EventTypeName), Lag>, Vec<Backlog>)> {
+        rows: &[PartitionStatus],
+    ) -> Result<(
+        BTreeMap<(SubscriptionId, EventTypeName), Lag>,
+        Vec<UnreadPartition>,
+    )> {
         let last = rows.iter().map(|row| row.key.partition).max();
         let loaded = self
             .streams
@@ -164,7 +168,7 @@ impl Stats {
                     .seconds
                     .max(Some(age_seconds(open.oldest_appended_at_ms)));
             } else if events > 0 {
-                backlogs.push(Backlog {
+                backlogs.push(UnreadPartition {
                     subscription: row.subscription,
                     place: (row.key.clone(), created, resume_at),
                     newest: extent.newest(),
@@ -179,7 +183,7 @@ impl Stats {
     }
 
     /// A cursor that has not moved costs no read, so a stuck subscription is read only once.
-    async fn learn_ages(&self, backlogs: &mut [Backlog], ages: &mut Ages) {
+    async fn learn_ages(&self, backlogs: &mut [UnreadPartition], ages: &mut Ages) {
         fastrand::shuffle(backlogs);
         let places: BTreeSet<_> = backlogs.iter().map(|backlog| &backlog.place).collect();
         // Zero may also mean that only tombstones follow, and those do not age.

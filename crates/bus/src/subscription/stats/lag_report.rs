@@ -3,18 +3,17 @@
 use std::collections::BTreeMap;
 
 use rioni_metrics::{Labels, Sheet};
-use rioni_model::{name::EventTypeName, subscription::Subscription};
-use rioni_store::Census;
+use rioni_model::{id::SubscriptionId, name::EventTypeName, subscription::Subscription};
+use rioni_store::Overview;
 use tokio::time::Instant;
-use uuid::Uuid;
 
 const MAX_LABEL_CHARS: usize = 100;
 
 pub struct LagReport {
     began: Instant,
     /// `None` if the store did not answer.
-    pub census: Option<Census>,
-    pub lags: BTreeMap<(Uuid, EventTypeName), Lag>,
+    pub overview: Option<Overview>,
+    pub lags: BTreeMap<(SubscriptionId, EventTypeName), Lag>,
     /// Whether the store answered, and the log for every event type.
     pub complete: bool,
 }
@@ -33,7 +32,7 @@ impl LagReport {
     pub fn new() -> Self {
         Self {
             began: Instant::now(),
-            census: None,
+            overview: None,
             lags: BTreeMap::new(),
             complete: false,
         }
@@ -50,26 +49,32 @@ impl LagReport {
             "1 if the store and the log answered every question",
             self.complete.into(),
         );
-        let Some(census) = &self.census else { return };
-        sheet.value("rioni_subscriptions", "Subscriptions", census.total as f64);
+        let Some(overview) = &self.overview else {
+            return;
+        };
+        sheet.value(
+            "rioni_subscriptions",
+            "Subscriptions",
+            overview.total as f64,
+        );
         sheet.value(
             "rioni_subscriptions_unmeasured",
             "Subscriptions past --metrics-max-subscriptions",
-            (census.total - census.subscriptions.len() as i64).max(0) as f64,
+            (overview.total - overview.subscriptions.len() as i64).max(0) as f64,
         );
-        let known = census.subscriptions.iter();
+        let known = overview.subscriptions.iter();
         let known: BTreeMap<_, _> = known.map(|one| (one.id, labels_of(one))).collect();
         sheet.gauges(
             "rioni_subscription_dead_letters",
             "Parked events that have not been replayed",
             known.iter().map(|(id, labels)| {
-                let count = census.dead_letters.get(id).copied().unwrap_or(0);
+                let count = overview.dead_letters.get(id).copied().unwrap_or(0);
                 (labels.clone(), count as f64)
             }),
         );
         let paused = known
             .iter()
-            .map(|(id, labels)| (labels.clone(), census.paused.contains(id).into()));
+            .map(|(id, labels)| (labels.clone(), overview.paused.contains(id).into()));
         sheet.gauges(
             "rioni_subscription_paused",
             "1 if it is a webhook that is paused",

@@ -22,7 +22,7 @@ use rioni_store::{Occupancy, Progress, Store};
 use tokio::time::{Instant, timeout_at};
 
 pub use self::lag::LagWatch;
-use super::{Access, Result, cursors::occupancy};
+use super::{Result, SubscriptionAccess, cursors::occupancy};
 use crate::{
     registry::Loaded,
     stream::{Streams, reader::PartitionReader},
@@ -43,7 +43,7 @@ pub enum StatsDetail {
 pub struct Stats {
     store: Store,
     streams: Streams,
-    access: Arc<Access>,
+    access: Arc<SubscriptionAccess>,
 }
 
 impl Stats {

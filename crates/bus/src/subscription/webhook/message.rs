@@ -2,11 +2,11 @@
 
 use bytes::Bytes;
 use rioni_model::{
+    id::SubscriptionId,
     sha256_hex,
     subscription::delivery::{Format, Webhook},
 };
 use rioni_payload::{Text, cloud_events};
-use uuid::Uuid;
 
 use crate::{
     subscription::open_events::Leased,
@@ -15,7 +15,7 @@ use crate::{
 
 /// The events are of one partition, and there is at least one. `texts` are their JSON forms.
 pub fn compose(
-    subscription: Uuid,
+    subscription: SubscriptionId,
     webhook: &Webhook,
     events: &[Leased],
     texts: Vec<Text>,

@@ -8,7 +8,8 @@ use std::{sync::Arc, time::Duration};
 
 use derive_new::new;
 use rioni_model::{
-    faults::Invalid,
+    errors::Invalid,
+    id::SubscriptionId,
     quoted,
     rights::{Denied, Rights},
     subscription::{Subscription, delivery::Delivery, ending::Ending},
@@ -17,20 +18,19 @@ use rioni_runtime::clock;
 use rioni_store::{DeliveryState, Store, StoreError};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
-use uuid::Uuid;
 
 use super::{
-    Access, OpenEvents, Operation, Result, ResumeError, SubscriptionError, Wakeups,
+    OpenEvents, Operation, Result, ResumeError, SubscriptionAccess, SubscriptionError, Wakeups,
     begin_assignment,
     budget::EventBudget,
     cursors::{ENDING_TIMEOUT, await_endings},
 };
-use crate::webhook::{Courier, Secrets};
+use crate::webhook::{Secrets, WebhookClient};
 
 pub(super) use self::pusher::Pusher;
 
 pub struct WebhookSettings {
-    pub courier: Courier,
+    pub client: WebhookClient,
     /// Whether authentication is on.
     pub need_principal: bool,
 }
@@ -38,7 +38,7 @@ pub struct WebhookSettings {
 #[derive(new)]
 pub struct Webhooks {
     store: Store,
-    access: Arc<Access>,
+    access: Arc<SubscriptionAccess>,
     open_events: Arc<OpenEvents>,
     wakeups: Arc<Wakeups>,
     stopping: CancellationToken,
@@ -49,7 +49,7 @@ pub struct Webhooks {
 
 impl Webhooks {
     /// Once it returns, no request is under way.
-    pub async fn pause(&self, id: Uuid, rights: &Rights) -> Result<()> {
+    pub async fn pause(&self, id: SubscriptionId, rights: &Rights) -> Result<()> {
         rights.not_read_only()?;
         self.access
             .get_for(id, rights, Operation::ManageWebhook)
@@ -62,7 +62,7 @@ impl Webhooks {
     /// With `take_over`, it delivers with this caller's rights from now on.
     pub async fn resume(
         &self,
-        id: Uuid,
+        id: SubscriptionId,
         rights: &Rights,
         take_over: bool,
     ) -> Result<(), ResumeError> {
@@ -90,7 +90,7 @@ impl Webhooks {
     /// Returns the new secret. The older ones sign too, until `overlap` has passed.
     pub async fn rotate_secret(
         &self,
-        id: Uuid,
+        id: SubscriptionId,
         rights: &Rights,
         overlap: Duration,
     ) -> Result<String> {
@@ -129,7 +129,7 @@ impl Webhooks {
                 Invalid("Field \"authorization\" is required for a webhook".to_owned()).into(),
             );
         }
-        let checked = self.settings.courier.check(&webhook.url);
+        let checked = self.settings.client.check(&webhook.url);
         checked.map_err(|cause| Invalid(format!("Field \"delivery.url\" is refused: {cause}")))?;
         Ok(())
     }
@@ -161,7 +161,11 @@ impl Webhooks {
         }
     }
 
-    pub(super) async fn pause_automatically(&self, id: Uuid, reason: String) -> Result<()> {
+    pub(super) async fn pause_automatically(
+        &self,
+        id: SubscriptionId,
+        reason: String,
+    ) -> Result<()> {
         tracing::warn!(subscription = %id, reason, "pausing a webhook");
         self.restart_delivery(id, |state| state.paused = Some(reason), Duration::ZERO)
             .await
@@ -170,7 +174,7 @@ impl Webhooks {
     /// Makes the change and, in the same transaction, tells the subscription's streams to end.
     pub(super) async fn restart_delivery(
         &self,
-        id: Uuid,
+        id: SubscriptionId,
         change: impl FnOnce(&mut DeliveryState),
         wait: Duration,
     ) -> Result<()> {

@@ -3,10 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use rioni_model::{
+    id::SubscriptionId,
     rights::Rights,
     subscription::{
         delivery::{Ordering, Webhook},
-        kept::BATCH_BYTES,
+        event_copy::BATCH_BYTES,
         window::{Entry, Packing, Receipt, Verdict},
     },
 };
@@ -18,7 +19,6 @@ use tokio::{
     time::{Instant, sleep_until, timeout_at},
 };
 use tokio_util::sync::CancellationToken;
-use uuid::Uuid;
 
 use super::{Webhooks, message, secrets_of, throttle::Throttle};
 use crate::{
@@ -28,7 +28,7 @@ use crate::{
         open_events::{Leased, QueueTx},
         wakeups::WakeReason,
     },
-    webhook::{Failure, Secrets},
+    webhook::{DeliveryError, Secrets},
 };
 
 /// A request's first event may be larger.
@@ -61,7 +61,7 @@ pub struct Pusher {
 
 struct Target {
     webhooks: Arc<Webhooks>,
-    id: Uuid,
+    id: SubscriptionId,
     webhook: Webhook,
     secrets: Secrets,
     rights: Rights,
@@ -70,13 +70,13 @@ struct Target {
 struct Attempt {
     receipts: Vec<Receipt>,
     first: Entry,
-    outcome: Result<(), Failure>,
+    outcome: Result<(), DeliveryError>,
 }
 
 impl Pusher {
     pub fn new(
         webhooks: Arc<Webhooks>,
-        id: Uuid,
+        id: SubscriptionId,
         webhook: Webhook,
         state: &DeliveryState,
         rights: Rights,
@@ -105,7 +105,7 @@ impl Pusher {
         let target = self.target.clone();
         // The stream that fills the window is on this node, so no wake-up is lost and no poll is needed.
         let mut work = target.webhooks.wakeups.listen(target.id, WakeReason::Work);
-        let sockets = &target.webhooks.settings.courier.sockets;
+        let sockets = &target.webhooks.settings.client.sockets;
         let budget = &target.webhooks.bodies;
         while !stop.is_cancelled() {
             work.forget();
@@ -170,7 +170,7 @@ impl Pusher {
                     .change_state(|state| state.last_failure = Some(failure))
                     .await?;
             }
-            let free_sockets = &webhooks.settings.courier.sockets;
+            let free_sockets = &webhooks.settings.client.sockets;
             let more = std::iter::from_fn(|| free_sockets.clone().try_acquire_owned().ok());
             let sockets = Vec::from_iter(first_socket.into_iter().chain(more).take(slots));
             let mut due = target.due_batches(&mut queue_tx, sockets.len()).await?;
@@ -348,10 +348,14 @@ impl Target {
         }
     }
 
-    async fn send(self: Arc<Self>, batch: Vec<Leased>, lease_end: Instant) -> Result<(), Failure> {
+    async fn send(
+        self: Arc<Self>,
+        batch: Vec<Leased>,
+        lease_end: Instant,
+    ) -> Result<(), DeliveryError> {
         let texts = self.webhooks.open_events.texts_of(&batch).await.map_err(|error| {
             tracing::warn!(%error, subscription = %self.id, "cannot convert a webhook's events");
-            Failure::new("its events could not be converted from Avro".to_owned())
+            DeliveryError::new("its events could not be converted from Avro".to_owned())
         })?;
         let bytes = batch.iter().map(|event| event.entry.size_bytes).sum();
         let target = self.clone();
@@ -359,13 +363,13 @@ impl Target {
             message::compose(target.id, &target.webhook, &batch, texts).signed(&target.secrets)
         })
         .await;
-        let (courier, webhook) = (&self.webhooks.settings.courier, &self.webhook);
+        let (client, webhook) = (&self.webhooks.settings.client, &self.webhook);
         // After a freeze or a slow commit, another node may have sent these events, and later ones.
         let left = lease_end.checked_duration_since(Instant::now());
-        let left =
-            left.ok_or_else(|| Failure::new("its lease ran out before it was sent".to_owned()))?;
+        let left = left
+            .ok_or_else(|| DeliveryError::new("its lease ran out before it was sent".to_owned()))?;
         let timeout = webhook.timeout().min(left);
-        courier.post(&webhook.url, message, timeout).await
+        client.post(&webhook.url, message, timeout).await
     }
 }
 

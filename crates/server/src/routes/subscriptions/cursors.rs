@@ -14,7 +14,8 @@ use rioni_bus::{
     subscription::Operation,
 };
 use rioni_model::{
-    faults::{Faults, Invalid},
+    errors::{FieldErrors, Invalid},
+    id::StreamId,
     quoted,
     rights::Rights,
     subscription::{SubscriptionCursor, draft::CursorDraft},
@@ -24,7 +25,7 @@ use serde_json::json;
 use utoipa::IntoParams;
 use uuid::Uuid;
 
-use super::{Id, streams::STREAM_ID};
+use super::{SubscriptionPath, streams::STREAM_ID};
 use crate::{State, extract::Object, headers, problem::Problem};
 
 /// Each cursor is a write under the subscription's lock.
@@ -32,7 +33,7 @@ const MAX_CURSORS: usize = 10_000;
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Header)]
-pub struct StreamId {
+pub struct StreamIdHeader {
     /// From the stream's reply.
     #[param(
         rename = "X-Nakadi-StreamId",
@@ -42,7 +43,7 @@ pub struct StreamId {
     text: String,
 }
 
-impl<S: Sync> FromRequestParts<S> for StreamId {
+impl<S: Sync> FromRequestParts<S> for StreamIdHeader {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
@@ -52,8 +53,8 @@ impl<S: Sync> FromRequestParts<S> for StreamId {
     }
 }
 
-impl StreamId {
-    fn id(&self) -> Result<Uuid, Problem> {
+impl StreamIdHeader {
+    fn id(&self) -> Result<StreamId, Problem> {
         let detail = || format!("The stream id {} is not a UUID.", quoted(&self.text));
         (self.text.parse()).map_err(|_| Problem::unprocessable(detail()))
     }
@@ -67,32 +68,32 @@ pub struct CursorDrafts {
 impl CursorDrafts {
     fn checked<T>(
         self,
-        check: fn(CursorDraft, &str, &mut Faults) -> Option<T>,
+        check: fn(CursorDraft, &str, &mut FieldErrors) -> Option<T>,
     ) -> Result<Vec<T>, Invalid> {
-        let mut faults = Faults::default();
-        let items = faults.present("items", self.items).unwrap_or_default();
-        faults.require(
+        let mut errors = FieldErrors::default();
+        let items = errors.present("items", self.items).unwrap_or_default();
+        errors.require(
             items.len() <= MAX_CURSORS,
             "items",
             format_args!("may have at most {MAX_CURSORS} cursors"),
         );
         let cursors = items
             .into_iter()
-            .filter_map(|item| check(item, "items", &mut faults))
+            .filter_map(|item| check(item, "items", &mut errors))
             .collect();
-        faults.finish_with(Some(cursors))
+        errors.finish_with(Some(cursors))
     }
 }
 
 /// Get the committed cursors.
-#[utoipa::path(get, path = "/subscriptions/{subscription_id}/cursors", tag = "subscriptions", params(Id), responses(
+#[utoipa::path(get, path = "/subscriptions/{subscription_id}/cursors", tag = "subscriptions", params(SubscriptionPath), responses(
     (status = 200, description = "One for each partition, or none until the start is fixed.", body = SubscriptionCursors),
     (status = 404, description = "No such subscription."),
 ))]
 pub async fn get_cursors(
     bus: State,
     rights: Rights,
-    id: Id,
+    id: SubscriptionPath,
 ) -> Result<Json<SubscriptionCursors>, Problem> {
     let subscription = id.load(&bus, &rights, Operation::ReadCursors).await?;
     let cursors = bus.subscriptions.cursors.committed(&subscription).await?;
@@ -106,7 +107,7 @@ pub async fn get_cursors(
 /// Commit cursors.
 ///
 /// A cursor commits everything before it in its partition. Any node takes it, and it is durable before the reply.
-#[utoipa::path(post, path = "/subscriptions/{subscription_id}/cursors", tag = "subscriptions", params(Id, StreamId),
+#[utoipa::path(post, path = "/subscriptions/{subscription_id}/cursors", tag = "subscriptions", params(SubscriptionPath, StreamIdHeader),
     request_body(content = SubscriptionCursors, example = json!({"items": [{
         "event_type": "order.placed", "partition": "0", "offset": "001-0001-000000000000000004",
         "cursor_token": "b75c3102-98a4-4385-a5fd-b96f1d7872f2",
@@ -121,8 +122,8 @@ pub async fn get_cursors(
 pub async fn commit_cursors(
     bus: State,
     rights: Rights,
-    id: Id,
-    stream: StreamId,
+    id: SubscriptionPath,
+    stream: StreamIdHeader,
     Object(drafts): Object<CursorDrafts>,
 ) -> Result<Response, Problem> {
     let sent = drafts.checked(CursorDraft::with_token)?;
@@ -154,7 +155,7 @@ pub async fn commit_cursors(
 /// Reset cursors, forwards or backwards.
 ///
 /// All streams end first, which may take a minute. An offset may be `BEGIN`, `END` or a time.
-#[utoipa::path(patch, path = "/subscriptions/{subscription_id}/cursors", tag = "subscriptions", params(Id),
+#[utoipa::path(patch, path = "/subscriptions/{subscription_id}/cursors", tag = "subscriptions", params(SubscriptionPath),
     request_body(content = CursorReset, example = json!({"items": [{"event_type": "order.placed", "partition": "0", "offset": "BEGIN"}]})),
     responses(
         (status = 204, description = "Reset."),
@@ -166,7 +167,7 @@ pub async fn commit_cursors(
 pub async fn reset_cursors(
     bus: State,
     rights: Rights,
-    id: Id,
+    id: SubscriptionPath,
     Object(drafts): Object<CursorDrafts>,
 ) -> Result<StatusCode, Problem> {
     let cursors = drafts.checked(CursorDraft::typed)?;
@@ -186,7 +187,7 @@ pub async fn reset_cursors(
 /// Keep a slow consumer's stream.
 ///
 /// Restarts the stream's commit timeout, and moves no cursor.
-#[utoipa::path(post, path = "/subscriptions/{subscription_id}/heartbeat", tag = "subscriptions", params(Id, StreamId), responses(
+#[utoipa::path(post, path = "/subscriptions/{subscription_id}/heartbeat", tag = "subscriptions", params(SubscriptionPath, StreamIdHeader), responses(
     (status = 204, description = "The stream goes on."),
     (status = 404, description = "No such subscription."),
     (status = 422, description = "The stream has ended."),
@@ -194,8 +195,8 @@ pub async fn reset_cursors(
 pub async fn send_heartbeat(
     bus: State,
     rights: Rights,
-    id: Id,
-    stream: StreamId,
+    id: SubscriptionPath,
+    stream: StreamIdHeader,
 ) -> Result<StatusCode, Problem> {
     let subscription = id.load(&bus, &rights, Operation::Commit).await?;
     bus.subscriptions

@@ -7,7 +7,7 @@ use rioni_model::rights::Rights;
 use serde_json::json;
 use utoipa::IntoParams;
 
-use super::{Id, items};
+use super::{SubscriptionPath, items};
 use crate::{
     State,
     extract::{LastSegment, Query},
@@ -28,14 +28,14 @@ struct LetterPath {
 }
 
 /// List parked events.
-#[utoipa::path(get, path = "/subscriptions/{subscription_id}/dead-letters", tag = "dead-letters", params(Id, Paging, DeadLetterQuery), responses(
+#[utoipa::path(get, path = "/subscriptions/{subscription_id}/dead-letters", tag = "dead-letters", params(SubscriptionPath, Paging, DeadLetterQuery), responses(
     (status = 200, description = "Oldest first, and at most 100.", body = DeadLetterPage),
     (status = 404, description = "No such subscription."),
 ))]
 pub async fn list_dead_letters(
     bus: State,
     rights: Rights,
-    id: Id,
+    id: SubscriptionPath,
     Query(paging): Query<Paging>,
     Query(DeadLetterQuery { after }): Query<DeadLetterQuery>,
 ) -> Result<Response, Problem> {
@@ -67,14 +67,14 @@ pub async fn list_dead_letters(
 /// Replay all parked events that have not been replayed.
 ///
 /// They reach this subscription alone, with cursors of `nakadi.dead.letter.redrive`. A letter that cannot be replayed is passed over.
-#[utoipa::path(post, path = "/subscriptions/{subscription_id}/dead-letters/replay", tag = "dead-letters", params(Id), responses(
+#[utoipa::path(post, path = "/subscriptions/{subscription_id}/dead-letters/replay", tag = "dead-letters", params(SubscriptionPath), responses(
     (status = 200, description = "They are on their way.", body = Replayed),
     (status = 404, description = "No such subscription."),
 ))]
 pub async fn replay_dead_letters(
     bus: State,
     rights: Rights,
-    id: Id,
+    id: SubscriptionPath,
 ) -> Result<Json<Replayed>, Problem> {
     let subscription = id.load(&bus, &rights, Operation::ManageDeadLetters).await?;
     Ok(Json(
@@ -86,7 +86,7 @@ pub async fn replay_dead_letters(
 }
 
 /// Replay one parked event, even if it has been replayed before.
-#[utoipa::path(post, path = "/subscriptions/{subscription_id}/dead-letters/{dead_letter_id}/replay", tag = "dead-letters", params(Id, LetterPath), responses(
+#[utoipa::path(post, path = "/subscriptions/{subscription_id}/dead-letters/{dead_letter_id}/replay", tag = "dead-letters", params(SubscriptionPath, LetterPath), responses(
     (status = 200, description = "It is on its way.", body = Replayed),
     (status = 404, description = "No such subscription or dead letter."),
     (status = 422, description = "It cannot be replayed."),
@@ -94,7 +94,7 @@ pub async fn replay_dead_letters(
 pub async fn replay_dead_letter(
     bus: State,
     rights: Rights,
-    id: Id,
+    id: SubscriptionPath,
     LastSegment(letter): LastSegment,
 ) -> Result<Json<Replayed>, Problem> {
     let subscription = id.load(&bus, &rights, Operation::ManageDeadLetters).await?;
@@ -106,14 +106,14 @@ pub async fn replay_dead_letter(
 }
 
 /// Delete a parked event.
-#[utoipa::path(delete, path = "/subscriptions/{subscription_id}/dead-letters/{dead_letter_id}", tag = "dead-letters", params(Id, LetterPath), responses(
+#[utoipa::path(delete, path = "/subscriptions/{subscription_id}/dead-letters/{dead_letter_id}", tag = "dead-letters", params(SubscriptionPath, LetterPath), responses(
     (status = 204, description = "Deleted."),
     (status = 404, description = "No such subscription or dead letter."),
 ))]
 pub async fn delete_dead_letter(
     bus: State,
     rights: Rights,
-    id: Id,
+    id: SubscriptionPath,
     LastSegment(letter): LastSegment,
 ) -> Result<StatusCode, Problem> {
     let subscription = id.load(&bus, &rights, Operation::ManageDeadLetters).await?;

@@ -7,9 +7,10 @@ use rioni_api::{
     EventTypeStats, Link, Links, ListedSubscription, SubscriptionPage, SubscriptionQuery,
 };
 use rioni_bus::subscription::{Operation, StatsDetail, SubscriptionError};
-use rioni_model::{gateway::Feature, rights::Rights, subscription::Subscription};
+use rioni_model::{
+    gateway::Feature, id::SubscriptionId, rights::Rights, subscription::Subscription,
+};
 use rioni_store::{PageStart, SubscriptionFilter};
-use uuid::Uuid;
 
 use crate::{Bus, State, extract::Query, links::Paging, problem::Problem};
 
@@ -84,7 +85,7 @@ pub async fn list_subscriptions(
 async fn status(
     bus: &Bus,
     rights: &Rights,
-    id: Uuid,
+    id: SubscriptionId,
 ) -> Result<Option<Vec<EventTypeStats>>, SubscriptionError> {
     match bus
         .subscriptions
@@ -126,7 +127,7 @@ fn link_base(query: &SubscriptionQuery, event_types: &BTreeSet<String>) -> Strin
 
 fn token_start(token: &str) -> Result<PageStart, Problem> {
     let start = match token.split_at_checked(1) {
-        _ if token.eq_ignore_ascii_case("new") => Some(PageStart::After(Uuid::nil())),
+        _ if token.eq_ignore_ascii_case("new") => Some(PageStart::After(SubscriptionId::NIL)),
         Some(("a", id)) => id.parse().ok().map(PageStart::After),
         Some(("b", id)) => id.parse().ok().map(PageStart::Before),
         _ => None,

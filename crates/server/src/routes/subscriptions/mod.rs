@@ -11,10 +11,9 @@ mod webhooks;
 
 use axum::{extract::FromRequestParts, http::request::Parts};
 use rioni_bus::subscription::{Operation, SubscriptionError};
-use rioni_model::{rights::Rights, subscription::Subscription};
+use rioni_model::{id::SubscriptionId, rights::Rights, subscription::Subscription};
 use utoipa::IntoParams;
 use utoipa_axum::routes;
-use uuid::Uuid;
 
 use super::policies::{CONSUMER, LONG_POLL, PROGRESS};
 use crate::{Bus, extract::segments, policy::IsStream, problem::Problem, router::Routes};
@@ -63,13 +62,13 @@ pub fn add_to(routes: Routes) -> Routes {
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Path)]
-pub struct Id {
+pub struct SubscriptionPath {
     /// The subscription's id.
     #[param(value_type = String, format = "uuid", example = "038fc871-1d2c-4e2e-aa29-1579e8f2e71f")]
-    subscription_id: Uuid,
+    subscription_id: SubscriptionId,
 }
 
-impl<S: Sync> FromRequestParts<S> for Id {
+impl<S: Sync> FromRequestParts<S> for SubscriptionPath {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
@@ -81,7 +80,7 @@ impl<S: Sync> FromRequestParts<S> for Id {
     }
 }
 
-impl Id {
+impl SubscriptionPath {
     async fn load(
         &self,
         bus: &Bus,

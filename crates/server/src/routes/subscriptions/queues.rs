@@ -6,13 +6,13 @@ use rioni_api::{AckOutcomes, Acks, LeasedEvents, ReceiveRequest};
 use rioni_model::rights::Rights;
 use rioni_store::Priority;
 
-use super::{Id, items};
+use super::{SubscriptionPath, items};
 use crate::{State, extract::Object, problem::Problem};
 
 /// Lease events from a queue.
 ///
 /// Nobody else gets them until the lease runs out. It returns as soon as there is at least one.
-#[utoipa::path(post, path = "/subscriptions/{subscription_id}/receive", tag = "subscriptions", params(Id),
+#[utoipa::path(post, path = "/subscriptions/{subscription_id}/receive", tag = "subscriptions", params(SubscriptionPath),
     request_body(content = ReceiveRequest, example = json!({"max_events": 10, "wait_seconds": 20})),
     responses(
         (status = 200, description = "The events, oldest first; none if the wait was in vain.", body = LeasedEvents),
@@ -24,7 +24,7 @@ use crate::{State, extract::Object, problem::Problem};
 pub async fn receive_events(
     bus: State,
     rights: Rights,
-    id: Id,
+    id: SubscriptionPath,
     Object(request): Object<ReceiveRequest>,
 ) -> Result<Response, Problem> {
     // A worker that waits keeps its connection, as a stream does.
@@ -36,7 +36,7 @@ pub async fn receive_events(
 }
 
 /// Accept, release, reject or renew leased events.
-#[utoipa::path(post, path = "/subscriptions/{subscription_id}/acks", tag = "subscriptions", params(Id),
+#[utoipa::path(post, path = "/subscriptions/{subscription_id}/acks", tag = "subscriptions", params(SubscriptionPath),
     request_body(content = Acks, example = json!({"items": [{"receipt": "17-2b5c91e07a4d3f68", "action": "accept"}]})),
     responses(
         (status = 200, description = "One result for each item, in order.", body = AckOutcomes),
@@ -48,7 +48,7 @@ pub async fn receive_events(
 pub async fn acknowledge_events(
     bus: State,
     rights: Rights,
-    id: Id,
+    id: SubscriptionPath,
     Object(acks): Object<Acks>,
 ) -> Result<Json<AckOutcomes>, Problem> {
     let acknowledge =

@@ -17,7 +17,7 @@ use rioni_model::{
 };
 use serde::Serialize;
 
-use super::Id;
+use super::SubscriptionPath;
 use crate::{
     Bus, State,
     extract::{Object, Query},
@@ -80,14 +80,14 @@ async fn filter_warnings(bus: &Bus, of: &Subscription, rights: &Rights) -> Warni
 }
 
 /// Get a subscription.
-#[utoipa::path(get, path = "/subscriptions/{subscription_id}", tag = "subscriptions", params(Id), responses(
+#[utoipa::path(get, path = "/subscriptions/{subscription_id}", tag = "subscriptions", params(SubscriptionPath), responses(
     (status = 200, description = "The subscription.", body = Subscription),
     (status = 404, description = "No such subscription."),
 ))]
 pub async fn get_subscription(
     bus: State,
     rights: Rights,
-    id: Id,
+    id: SubscriptionPath,
 ) -> Result<Json<Subscription>, Problem> {
     Ok(Json(id.load(&bus, &rights, Operation::View).await?))
 }
@@ -95,7 +95,7 @@ pub async fn get_subscription(
 /// Update a subscription.
 ///
 /// Send the whole of it. Only `authorization`, `annotations`, `labels`, `filter`, `on_filter_failure` and the settings in `delivery` may differ.
-#[utoipa::path(put, path = "/subscriptions/{subscription_id}", tag = "subscriptions", params(Id),
+#[utoipa::path(put, path = "/subscriptions/{subscription_id}", tag = "subscriptions", params(SubscriptionPath),
     request_body(content = SubscriptionDraft, example = json!(example())),
     responses(
         (status = 204, description = "Updated."),
@@ -106,7 +106,7 @@ pub async fn get_subscription(
 pub async fn update_subscription(
     bus: State,
     rights: Rights,
-    id: Id,
+    id: SubscriptionPath,
     Object(draft): Object<SubscriptionDraft>,
 ) -> Result<(StatusCode, Warnings, ()), Problem> {
     let (old, new) = bus
@@ -121,14 +121,14 @@ pub async fn update_subscription(
 }
 
 /// Delete a subscription with its positions and dead letters.
-#[utoipa::path(delete, path = "/subscriptions/{subscription_id}", tag = "subscriptions", params(Id), responses(
+#[utoipa::path(delete, path = "/subscriptions/{subscription_id}", tag = "subscriptions", params(SubscriptionPath), responses(
     (status = 204, description = "Deleted. Its streams end."),
     (status = 404, description = "No such subscription."),
 ))]
 pub async fn delete_subscription(
     bus: State,
     rights: Rights,
-    id: Id,
+    id: SubscriptionPath,
 ) -> Result<StatusCode, Problem> {
     let old = bus
         .subscriptions
@@ -141,14 +141,14 @@ pub async fn delete_subscription(
 }
 
 /// Get each partition's owner and lag.
-#[utoipa::path(get, path = "/subscriptions/{subscription_id}/stats", tag = "subscriptions", params(Id, StatsQuery), responses(
+#[utoipa::path(get, path = "/subscriptions/{subscription_id}/stats", tag = "subscriptions", params(SubscriptionPath, StatsQuery), responses(
     (status = 200, description = "By event type.", body = SubscriptionStats),
     (status = 404, description = "No such subscription."),
 ))]
 pub async fn get_subscription_stats(
     bus: State,
     rights: Rights,
-    id: Id,
+    id: SubscriptionPath,
     Query(query): Query<StatsQuery>,
 ) -> Result<Json<SubscriptionStats>, Problem> {
     let subscription = id.load(&bus, &rights, Operation::Stats).await?;

@@ -11,7 +11,7 @@ use rioni_payload::PayloadFormat;
 use serde_json::json;
 use utoipa::ToSchema;
 
-use super::Id;
+use super::SubscriptionPath;
 use crate::{
     Bus, State, event_source,
     extract::{Object, Query},
@@ -41,7 +41,7 @@ struct SubscriptionBatch {
 /// One batch on each line. The partitions are shared out among all open streams.
 /// With `Accept: text/event-stream` each batch is a Server-Sent Event, after one named `start` that has the `stream_id`.
 /// With `Accept: application/avro-binary` alone, each is an Avro `ConsumptionBatch`.
-#[utoipa::path(get, path = "/subscriptions/{subscription_id}/events", tag = "subscriptions", params(Id, StreamParameters, FlowParameters), responses(
+#[utoipa::path(get, path = "/subscriptions/{subscription_id}/events", tag = "subscriptions", params(SubscriptionPath, StreamParameters, FlowParameters), responses(
     (status = 200, description = "The stream.", body = SubscriptionBatch, content_type = streaming::MEDIA_TYPE,
         headers(("X-Nakadi-StreamId" = String, description = "Send it with each commit."))),
     (status = 404, description = "No such subscription."),
@@ -52,7 +52,7 @@ struct SubscriptionBatch {
 pub async fn stream_subscription(
     bus: State,
     rights: Rights,
-    id: Id,
+    id: SubscriptionPath,
     Query(pacing): Query<StreamParameters>,
     Query(flow): Query<FlowParameters>,
     opening: StreamStart,
@@ -67,7 +67,7 @@ pub async fn stream_subscription(
 }
 
 /// Stream a subscription's events, from chosen partitions.
-#[utoipa::path(post, path = "/subscriptions/{subscription_id}/events", tag = "subscriptions", params(Id),
+#[utoipa::path(post, path = "/subscriptions/{subscription_id}/events", tag = "subscriptions", params(SubscriptionPath),
     request_body(content = StreamRequest, example = json!({"batch_limit": 10, "partitions": [{"event_type": "order.placed", "partition": "0"}]})),
     responses(
         (status = 200, description = "The stream.", body = SubscriptionBatch, content_type = streaming::MEDIA_TYPE,
@@ -81,7 +81,7 @@ pub async fn stream_subscription(
 pub async fn stream_subscription_by_post(
     bus: State,
     rights: Rights,
-    id: Id,
+    id: SubscriptionPath,
     opening: StreamStart,
     headers: HeaderMap,
     Object(request): Object<StreamRequest>,
@@ -92,7 +92,7 @@ pub async fn stream_subscription_by_post(
 async fn open(
     bus: &Bus,
     rights: Rights,
-    id: Id,
+    id: SubscriptionPath,
     request: StreamRequest,
     opening: StreamStart,
     headers: &HeaderMap,

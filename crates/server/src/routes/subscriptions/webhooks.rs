@@ -5,10 +5,10 @@ use std::time::Duration;
 use axum::{Json, http::StatusCode};
 use rioni_api::{ResumeQuery, SecretRotation, WebhookSecret};
 use rioni_bus::admin::{AuditEntry, Resource};
-use rioni_model::{faults::Faults, rights::Rights};
+use rioni_model::{errors::FieldErrors, rights::Rights};
 use serde_json::json;
 
-use super::Id;
+use super::SubscriptionPath;
 use crate::{
     Bus, State,
     extract::{Object, Query},
@@ -20,12 +20,16 @@ const DAY_SECONDS: u32 = 24 * 3600;
 /// Pause a webhook.
 ///
 /// It answers once the requests under way have ended. Events wait in the log, for as long as that keeps them.
-#[utoipa::path(post, path = "/subscriptions/{subscription_id}/webhook/pause", tag = "subscriptions", params(Id), responses(
+#[utoipa::path(post, path = "/subscriptions/{subscription_id}/webhook/pause", tag = "subscriptions", params(SubscriptionPath), responses(
     (status = 204, description = "Paused."),
     (status = 404, description = "No such subscription."),
     (status = 409, description = "The subscription is not a webhook."),
 ))]
-pub async fn pause_webhook(bus: State, rights: Rights, id: Id) -> Result<StatusCode, Problem> {
+pub async fn pause_webhook(
+    bus: State,
+    rights: Rights,
+    id: SubscriptionPath,
+) -> Result<StatusCode, Problem> {
     bus.subscriptions
         .webhooks
         .pause(id.subscription_id, &rights)
@@ -35,7 +39,7 @@ pub async fn pause_webhook(bus: State, rights: Rights, id: Id) -> Result<StatusC
 }
 
 /// Resume a webhook.
-#[utoipa::path(post, path = "/subscriptions/{subscription_id}/webhook/resume", tag = "subscriptions", params(Id, ResumeQuery), responses(
+#[utoipa::path(post, path = "/subscriptions/{subscription_id}/webhook/resume", tag = "subscriptions", params(SubscriptionPath, ResumeQuery), responses(
     (status = 204, description = "Running."),
     (status = 404, description = "No such subscription."),
     (status = 409, description = "The subscription is not a webhook, or its principal may not read."),
@@ -44,7 +48,7 @@ pub async fn pause_webhook(bus: State, rights: Rights, id: Id) -> Result<StatusC
 pub async fn resume_webhook(
     bus: State,
     rights: Rights,
-    id: Id,
+    id: SubscriptionPath,
     Query(ResumeQuery { take_over }): Query<ResumeQuery>,
 ) -> Result<StatusCode, Problem> {
     bus.subscriptions
@@ -57,7 +61,7 @@ pub async fn resume_webhook(
 }
 
 /// Give a webhook a new secret.
-#[utoipa::path(post, path = "/subscriptions/{subscription_id}/webhook/secret", tag = "subscriptions", params(Id),
+#[utoipa::path(post, path = "/subscriptions/{subscription_id}/webhook/secret", tag = "subscriptions", params(SubscriptionPath),
     request_body(content = SecretRotation, example = json!({"overlap_seconds": 3600})),
     responses(
         (status = 200, description = "The new secret.", body = WebhookSecret),
@@ -69,13 +73,13 @@ pub async fn resume_webhook(
 pub async fn rotate_webhook_secret(
     bus: State,
     rights: Rights,
-    id: Id,
+    id: SubscriptionPath,
     Object(rotation): Object<SecretRotation>,
 ) -> Result<Json<WebhookSecret>, Problem> {
-    let mut faults = Faults::default();
+    let mut errors = FieldErrors::default();
     let allowed = 0..=30 * DAY_SECONDS;
-    let seconds = faults.count("overlap_seconds", rotation.overlap_seconds, allowed);
-    faults.finish()?;
+    let seconds = errors.count("overlap_seconds", rotation.overlap_seconds, allowed);
+    errors.finish()?;
     let overlap = Duration::from_secs(seconds.unwrap_or(DAY_SECONDS).into());
     let secret = bus
         .subscriptions
@@ -86,7 +90,7 @@ pub async fn rotate_webhook_secret(
     Ok(Json(WebhookSecret { secret }))
 }
 
-async fn audit(bus: &Bus, rights: &Rights, id: Id, what: &str) {
+async fn audit(bus: &Bus, rights: &Rights, id: SubscriptionPath, what: &str) {
     let id = id.subscription_id;
     let before = json!({"id": id});
     let after = json!({"id": id, "webhook": what});

@@ -10,9 +10,9 @@ const MAX_LISTED: usize = 50;
 pub struct Invalid(pub String);
 
 #[derive(Default)]
-pub struct Faults(Vec<String>);
+pub struct FieldErrors(Vec<String>);
 
-impl Faults {
+impl FieldErrors {
     pub fn add(&mut self, field: &str, rule: impl Display) {
         if self.0.len() < MAX_LISTED {
             self.0.push(format!("Field \"{field}\" {rule}"));

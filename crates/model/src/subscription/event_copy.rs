@@ -10,14 +10,14 @@ pub const BATCH_BYTES: usize = 1 << 20;
 pub const INSERT_BYTES: usize = 128 << 10;
 
 /// At least one part is there.
-pub struct Kept {
+pub struct EventCopy {
     /// Absent for a binary format, which is converted on its way out.
     pub json: Option<Box<RawValue>>,
     /// The record's value in base64, unless `json` is exactly that.
     pub original: Option<String>,
 }
 
-impl Kept {
+impl EventCopy {
     pub fn of(value: &[u8], is_binary: bool) -> Self {
         // Only a foreign producer can write something else to a topic. As a string, it can still be rejected.
         let json = (!is_binary).then(|| {
@@ -61,7 +61,7 @@ mod tests {
             (b"a\xff", false, Some("\"a\u{fffd}\""), Some("Yf8=")),
             (b"\xc3\x01", true, None, Some("wwE=")),
         ] {
-            let kept = Kept::of(value, is_binary);
+            let kept = EventCopy::of(value, is_binary);
             assert_eq!(kept.json.as_deref().map(RawValue::get), json);
             assert_eq!(kept.original.as_deref(), original);
         }
