@@ -61,7 +61,7 @@ pub struct AckOutcome {
 text_enum! {
     /// `stale`: the event is settled already, or was leased again. `dead_letters_full`: it could not
     /// be parked, and is delivered again in a minute.
-    AckResult { Done = "done", Stale = "stale", AdmissionError = "dead_letters_full" }
+    AckResult { Done = "done", Stale = "stale", DeadLettersFull = "dead_letters_full" }
 }
 
 #[derive(ToSchema)]

@@ -135,8 +135,8 @@ impl Backlog {
         self.weight += weight;
     }
 
-    /// Estimates a newcomer's wait from the pace at which the first in line has moved up. That batch's
-    /// own wait reaches the limit too late: under five times the load, the queue is then five times too long.
+    /// Estimates a new batch's wait from the pace at which the oldest has moved up. Checking only the oldest
+    /// batch's wait would refuse too late: at five times the load, the queue would be five times too long.
     fn is_too_long(&self, longest_wait: Duration, now: Instant) -> bool {
         let Some((since, place)) = self.arrivals.front() else {
             return false;

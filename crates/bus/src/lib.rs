@@ -1,4 +1,4 @@
-//! The bus without its wire: event types, publishing, streams and subscriptions. No HTTP server, SQL or Kafka.
+//! Event types, publishing, streams and subscriptions, with no HTTP server, SQL or Kafka client.
 //!
 //! Part of the `rioni` program. Its items are not public API.
 

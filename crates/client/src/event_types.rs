@@ -76,7 +76,7 @@ impl EventTypeClient {
         loop {
             let query = [("offset", all.len()), ("limit", SCHEMAS_PER_PAGE)];
             let request = self.request(Method::GET, &["schemas"]).query(&query);
-            let page: Vec<Schema> = read(&self.client.call(request).await?.body["items"]);
+            let page: Vec<Schema> = read(&self.client.fetch(request).await?["items"]);
             let is_last = page.len() < SCHEMAS_PER_PAGE;
             all.extend(page);
             if is_last {

@@ -111,7 +111,15 @@ impl Client {
 
     /// The JSON of any route, for one that has no method here.
     pub async fn get(&self, path: &[&str]) -> Result<Value> {
-        Ok(self.call(self.request(Method::GET, path)).await?.body)
+        self.fetch(self.request(Method::GET, path)).await
+    }
+
+    /// An empty reply is an error, since its view would read as "there is none".
+    async fn fetch(&self, request: RequestBuilder) -> Result<Value> {
+        match self.call(request).await?.body {
+            Value::Null => Err(ClientError::Unusable("the reply is empty".to_owned())),
+            body => Ok(body),
+        }
     }
 
     async fn send(&self, method: Method, path: &[&str], body: impl Serialize) -> Result<Reply> {

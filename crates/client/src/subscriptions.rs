@@ -163,7 +163,7 @@ impl SubscriptionClient {
     pub async fn stats(&self, show_time_lag: bool) -> Result<Stats> {
         let request = self.request(Method::GET, &["stats"]);
         let request = request.query(&[("show_time_lag", show_time_lag.then_some(true))]);
-        Ok(read(&self.client.call(request).await?.body))
+        Ok(read(&self.client.fetch(request).await?))
     }
 
     /// The committed ones.

@@ -1,5 +1,5 @@
-//! An event type. Its JSON form is both the API's reply and the stored definition, so a new field
-//! needs a default and no field may be renamed.
+//! An event type, as the API returns it. Its stored form, in `rioni-store`, shares the inner types, so
+//! a new field of those needs a default, and none may be renamed.
 
 use std::collections::BTreeMap;
 

@@ -48,6 +48,7 @@ pub struct Record {
 
 impl NewRecord {
     /// The bytes of key, value and headers.
+    #[inline]
     pub fn size_bytes(&self) -> usize {
         content_bytes(&self.key, &self.value, &self.headers)
     }
@@ -55,11 +56,13 @@ impl NewRecord {
 
 impl Record {
     /// The bytes of key, value and headers.
+    #[inline]
     pub fn size_bytes(&self) -> usize {
         content_bytes(&self.key, &self.value, &self.headers)
     }
 }
 
+#[inline]
 fn content_bytes(key: &Option<Bytes>, value: &Option<Bytes>, headers: &[Header]) -> usize {
     let body: usize = key.iter().chain(value).map(Bytes::len).sum();
     let headers: usize = headers.iter().map(|h| h.name.len() + h.value.len()).sum();

@@ -81,7 +81,7 @@ impl Rights {
     }
 
     /// Whether the caller has this attribute. There is no override: it also guards owned events.
-    pub fn is(&self, data_type: &str, value: &str) -> bool {
+    pub fn has_attribute(&self, data_type: &str, value: &str) -> bool {
         let Caller::Bearer(identity) = &self.caller else {
             return true;
         };
@@ -93,7 +93,7 @@ impl Rights {
     }
 
     pub fn may_see_events_of(&self, owner: Option<&Attribute>) -> bool {
-        owner.is_none_or(|owner| self.is(&owner.data_type, &owner.value))
+        owner.is_none_or(|owner| self.has_attribute(&owner.data_type, &owner.value))
     }
 
     /// Whether the caller is on that list of the gateway.
@@ -174,7 +174,7 @@ impl Rights {
     }
 
     /// Refuses while the feature is on.
-    pub fn unless(&self, feature: Feature) -> Result<(), Denied> {
+    pub fn refuse_if_on(&self, feature: Feature) -> Result<(), Denied> {
         if self.gateway.has(feature) {
             Err(Denied::SwitchedOff(feature))
         } else {
@@ -183,10 +183,10 @@ impl Rights {
     }
 
     pub fn not_read_only(&self) -> Result<(), Denied> {
-        self.unless(Feature::DisableDbWriteOperations)
+        self.refuse_if_on(Feature::DisableDbWriteOperations)
     }
 
-    /// The flag, or the resource's feature, makes its `authorization` section mandatory.
+    /// Requires an `authorization` section if `--require-authorization` is set or `feature` is on.
     pub fn check_section<T>(&self, section: Option<&T>, feature: Feature) -> Result<(), Invalid> {
         let demanded = self.static_rights.require_authorization || self.gateway.has(feature);
         let excused = !demanded || matches!(self.caller, Caller::Server);
@@ -262,7 +262,7 @@ impl Rights {
         !matches!(self.caller, Caller::Bearer(_))
             || list
                 .iter()
-                .any(|listed| self.is(&listed.data_type, &listed.value))
+                .any(|listed| self.has_attribute(&listed.data_type, &listed.value))
     }
 
     fn require(

@@ -94,7 +94,7 @@ impl Timelines {
         let mut timeline = 1;
         let closed = self.all().map_while(|it| it.last_offset(partition));
         for last in closed.map(i128::from) {
-            // On a seam, a forward shift stays in the earlier timeline and a backward one in the later.
+            // At the boundary between two timelines, a forward shift stays in the earlier timeline and a backward one in the later.
             if offset < last || (offset == last && shift > 0) {
                 break;
             }

@@ -22,11 +22,11 @@ impl Workers {
         self.names.insert(task.id(), name);
     }
 
-    /// Waits until a worker returns or panics, which none should, and gives its name.
-    pub async fn first_to_stop(&mut self) -> &'static str {
+    /// Waits until a worker returns or panics, which none should, and says which and why.
+    pub async fn first_to_stop(&mut self) -> String {
         match self.tasks.join_next_with_id().await {
-            Some(Ok((id, ()))) => self.names[&id],
-            Some(Err(error)) => self.names[&error.id()],
+            Some(Ok((id, ()))) => self.names[&id].to_owned(),
+            Some(Err(error)) => format!("{}: {error}", self.names[&error.id()]),
             None => std::future::pending().await,
         }
     }
@@ -76,7 +76,8 @@ mod tests {
         let mut workers = Workers::default();
         workers.spawn("steady", std::future::pending());
         workers.spawn("broken", async { panic!("on purpose") });
-        assert_eq!(workers.first_to_stop().await, "broken");
+        let stopped = workers.first_to_stop().await;
+        assert!(stopped.starts_with("broken: ") && stopped.contains("on purpose"));
     }
 
     #[test]

@@ -150,7 +150,7 @@ impl From<CreateError> for Problem {
 impl From<OpenError> for Problem {
     fn from(error: OpenError) -> Self {
         match error {
-            OpenError::AdmissionError(_) => Self::conflict(error),
+            OpenError::Admission(_) => Self::conflict(error),
             OpenError::AheadOfLog(_) => Self::new(StatusCode::PRECONDITION_FAILED, error),
             OpenError::Other(error) => error.into(),
         }
@@ -225,7 +225,7 @@ impl From<PublishError> for Problem {
     fn from(error: PublishError) -> Self {
         match error {
             PublishError::Refused(BatchError::Rejected(_)) => Self::unprocessable(error),
-            PublishError::Refused(BatchError::AdmissionError) => Self::overloaded(TOO_MANY_BYTES),
+            PublishError::Refused(BatchError::NoMemory) => Self::overloaded(TOO_MANY_BYTES),
             PublishError::Refused(BatchError::Malformed(cause)) => Self::bad_request(cause),
             PublishError::Refused(BatchError::TooLarge(cause)) => Self::too_large(cause),
             PublishError::Claim(error) => error.into(),

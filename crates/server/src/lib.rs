@@ -1,4 +1,4 @@
-//! The wire: routes, their types and errors, and the layers around them.
+//! The HTTP server: routes, their types and errors, and the layers around them.
 //!
 //! Part of the `rioni` program. Its items are not public API.
 

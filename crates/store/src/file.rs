@@ -63,14 +63,14 @@ impl StoreFile {
         Ok(topics.fetch_all(&self.0).await?.into_iter().collect())
     }
 
-    /// Has the first server on a snapshot delete the topics.
+    /// Adds removal jobs to a snapshot. The first node that starts on it runs them.
     pub async fn plan_removals(snapshot: &Path, topics: &[String]) -> Result<()> {
         const PLAN: &str = "INSERT OR IGNORE INTO topic_chores (topic, due_at) VALUES ($1, 0)";
         const REMOVE: &str = "UPDATE topic_chores SET intent = 'remove' WHERE topic = $1";
         // In an earlier format a job has no intent, and gets this one when it is brought up to date.
         const HAS_INTENTS: &str =
             "SELECT count(*) > 0 FROM pragma_table_info('topic_chores') WHERE name = 'intent'";
-        // A topic on a Kafka storage is the original's too, which may have adopted it since.
+        // Jobs on Kafka storages are dropped: the original installation shares those topics, and may use them now.
         const FORGET: &str = "DELETE FROM topic_chores WHERE storage_id <> 'default'";
         const HAS_STORAGES: &str = "SELECT count(*) > 0 FROM sqlite_schema WHERE name = 'storages'";
         let file = Self::connect(snapshot, false);

@@ -150,7 +150,7 @@ impl WindowTx {
         let mut first = self.sql.integer(COUNT, params![id, count]).await?;
         for batch in Vec::from_iter(batches(&all, INSERT_BYTES, |(_, event)| event.value.len())) {
             let mut rows = Vec::new();
-            // An event that goes alone has its texts beside the list, which SQLite would copy.
+            // A large event is inserted alone, with its content in separate parameters, since SQLite copies the JSON list.
             let mut beside = (None, None);
             for (key, event) in batch {
                 let kept = EventCopy::of(&event.value, event.json_bytes.is_some());

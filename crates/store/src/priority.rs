@@ -64,7 +64,7 @@ impl ConnectionLimits {
         let priority = Priority::current();
         let mut permits = [const { None }; LIMITS];
         let mut steps = self.0.iter().zip(&mut permits).skip(priority as usize);
-        // No client waits for a webhook, and one that gave up would only start again, at more cost.
+        // Webhook work waits without a timeout: no client is waiting, and starting again costs more.
         if priority == Priority::Webhook
             && let Some((limit, permit)) = steps.next()
         {

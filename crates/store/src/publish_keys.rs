@@ -16,7 +16,7 @@ const KEY_LIFE: Duration = Duration::from_hours(24);
 /// The same request is recognised for this much longer, so that a clock which is set forward by
 /// a day does not expire the keys in use.
 const GRACE: Duration = Duration::from_hours(1);
-/// After either time a repeat takes over. That is safe at any time, since it fences the writer.
+/// A retry takes over once the claim or its node has timed out. That is always safe, since it fences the writer.
 const CLAIM_LEASE: Duration = Duration::from_secs(15);
 const NODE_SILENCE: Duration = Duration::from_secs(2);
 const REMOVED_AT_ONCE: u32 = 2000;

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use rioni_model::id::SubscriptionId;
+use rioni_model::id::{StreamId, SubscriptionId};
 use serde::{Deserialize, Serialize};
 use sqlx::{
     PgPool,
@@ -32,7 +32,7 @@ pub enum Signal {
     /// Cursors have moved for streams that the sending node does not hold.
     Commits(Vec<Commit>),
     /// A stream that the sending node does not hold has had a heartbeat.
-    Heartbeat(SubscriptionId),
+    Heartbeat(StreamId),
     /// The queues or webhooks in `work` have events to lease, and those in `room` have room.
     Windows {
         work: Vec<SubscriptionId>,

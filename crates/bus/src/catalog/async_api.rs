@@ -27,7 +27,7 @@ impl AsyncApi {
         let place = format!("#/components/schemas/{name}");
         push(&mut self.schemas, name, &schema(event_type, &place));
         push(&mut self.channels, name, &channel(event_type, &place));
-        // Actions are those of the bus.
+        // `action` is from the server's side: it receives what clients publish.
         for (verb, action, method, message) in [
             ("publish", "receive", "POST", "event"),
             ("stream", "send", "GET", "batch"),

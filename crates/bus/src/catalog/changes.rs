@@ -24,7 +24,7 @@ impl Catalog {
         rights: &Rights,
         dry_run: bool,
     ) -> Result<ChangeOutcome, CatalogError> {
-        rights.unless(Feature::DisableEventTypeCreation)?;
+        rights.refuse_if_on(Feature::DisableEventTypeCreation)?;
         rights.not_read_only()?;
         let outcome = self.review_new(draft, rights, self.settings).await?;
         if !dry_run {
@@ -137,9 +137,9 @@ impl Catalog {
     ) -> Result<(EventType, Vec<Subscription>), CatalogError> {
         rights.not_read_only()?;
         if !rights.is_operator() {
-            rights.unless(Feature::DisableEventTypeDeletion)?;
+            rights.refuse_if_on(Feature::DisableEventTypeDeletion)?;
             if !rights.holds_on_gateway(Right::Admin) {
-                rights.unless(Feature::EventTypeDeletionOnlyAdmins)?;
+                rights.refuse_if_on(Feature::EventTypeDeletionOnlyAdmins)?;
             }
         }
         let cascade = rights
@@ -154,7 +154,7 @@ impl Catalog {
             let old = self.registry.get(name).await?;
             rights.on_event_type(&old.event_type, Right::Admin)?;
             if old.event_type.authorization.is_none() {
-                rights.unless(Feature::ForceEventTypeAuthz)?;
+                rights.refuse_if_on(Feature::ForceEventTypeAuthz)?;
             }
             match self.store.delete_event_type(&old, dispensable).await? {
                 Deletion::Outdated => {}

@@ -35,7 +35,7 @@ impl Parsed {
         Self::new(version.kind, &version.schema)
     }
 
-    /// Whether a search for one finds the other.
+    /// Equal as JSON or, for Avro, by fingerprint.
     pub fn matches(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Json(one), Self::Json(other)) => one.same_json(other),

@@ -127,7 +127,7 @@ impl Storages {
             }
             StorageRefusal::InUse => StorageError::InUse(id, "timelines have events on it"),
         })?;
-        self.registry.membership.settle(revision).await;
+        self.registry.membership.await_healthy_nodes(revision).await;
         Ok(())
     }
 }

@@ -96,7 +96,7 @@ impl TimelineSwitcher {
             update: Some((&old.event_type, new)),
         };
         match self.switch(&switch).await {
-            // An update is never refused for a switch: it may be this very one, sent twice.
+            // The caller tries again, since the running switch may come from a duplicate of this update.
             Err(CatalogError::Switching(_)) => {
                 sleep(UNDO_INTERVAL).await;
                 Ok(None)

@@ -52,7 +52,7 @@ async fn remove(log: &dyn Log, topic: &str) -> Result<(), LogError> {
     Ok(())
 }
 
-/// A topic with events has been adopted after all, as when the store was restored from a backup.
+/// Keeps a topic that has events: a timeline used it, even if a restored store does not show that.
 async fn remove_if_empty(log: &dyn Log, topic: &str, partitions: u32) -> Result<(), LogError> {
     match log.bounds(topic, &Vec::from_iter(0..partitions)).await {
         Ok(bounds) if bounds.iter().all(|bounds| bounds.end == 0) => remove(log, topic).await,
@@ -78,7 +78,10 @@ pub struct Topics {
 impl Topics {
     /// False if work on a topic is left for later.
     pub async fn carry_out(&self, change: Change) -> bool {
-        self.registry.membership.settle(change.revision).await;
+        self.registry
+            .membership
+            .await_healthy_nodes(change.revision)
+            .await;
         let mut done = true;
         for job in &change.jobs {
             done &= self.try_job(job).await;

@@ -60,7 +60,7 @@ impl Publisher {
         let mut append = FencedAppend::new(self, permit, &name, Scope::Batch { fingerprint });
         let outcome = self.publish_rest(permit, &mut append, publication).await;
         let is_finished = matches!(outcome, Ok(Published::All | Published::Earlier));
-        append.leave(outcome, is_finished).await
+        append.record_outcome(outcome, is_finished).await
     }
 
     /// Writes the events that no earlier request with the key has stored.

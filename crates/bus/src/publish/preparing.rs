@@ -40,7 +40,7 @@ impl OwnedContext {
             flow_id: &self.flow_id,
             trace: self.trace.as_ref(),
             published_by: self.rights.name(),
-            may_own: &|data_type, value| self.rights.is(data_type, value),
+            may_own: &|data_type, value| self.rights.has_attribute(data_type, value),
             received_at: clock::now(),
             charge: &*self.charge,
         })

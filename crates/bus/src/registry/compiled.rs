@@ -29,7 +29,7 @@ pub enum Compiled {
 
 pub struct CompiledSchemas {
     budget_bytes: usize,
-    /// It moves only when a schema is added, so that a hit writes to nothing that is shared.
+    /// The LRU clock. Only inserts advance it, so that cache hits do not contend on it.
     clock: AtomicU64,
     state: RwLock<State>,
 }

@@ -72,7 +72,7 @@ impl Loaded {
     pub fn known_to_reach(&self, partition: u32, position: Position) -> bool {
         let timeline = self.timelines.of(position).ok();
         match timeline.and_then(|timeline| timeline.last_offset(partition)) {
-            // The last offset itself has another spelling, which the caller must look up.
+            // A closed timeline's last offset is also the next one's start, so the caller must look it up.
             Some(last) => position.offset < last,
             None => (self.reached_in(partition, position))
                 .is_some_and(|reached| position.offset <= reached.load(Ordering::Relaxed)),

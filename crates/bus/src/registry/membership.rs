@@ -65,7 +65,7 @@ impl Membership {
 
     /// Waits briefly until healthy nodes have applied the revision, so that the caller's next
     /// request sees it on any of them. For changes that a stale node cannot make unsafe.
-    pub(crate) async fn settle(&self, revision: i64) {
+    pub(crate) async fn await_healthy_nodes(&self, revision: i64) {
         let settled = timeout(
             SETTLE_TIMEOUT,
             self.await_nodes(revision, Awaited::SeenWithin(ANSWERING_WITHIN)),

@@ -56,7 +56,7 @@ impl AccessPolicy {
     ) -> Result<Gateway, SettingsError> {
         for _ in 0..CHANGE_ATTEMPTS {
             let old = self.store.gateway().await?;
-            // Checked against the settings that it replaces, or a slow request could undo its sender's removal.
+            // Rights are checked against the settings just read, or a removed admin's slow request could add them back.
             Rights {
                 gateway: Arc::new(old.clone()),
                 ..by.clone()
@@ -65,7 +65,7 @@ impl AccessPolicy {
             let mut new = old.clone();
             edit(&mut new)?;
             if let Some(revision) = self.store.replace_gateway(&old, &new).await? {
-                self.membership.settle(revision).await;
+                self.membership.await_healthy_nodes(revision).await;
                 return Ok(old);
             }
         }

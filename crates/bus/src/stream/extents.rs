@@ -67,7 +67,7 @@ impl Streams {
         partitions: Vec<u32>,
     ) -> Result<Extents<'a>, StreamError> {
         let extents = extent::extents(&self.registry, &loaded.timelines, &partitions).await?;
-        // Otherwise the timeline may have closed, and its topic's end lie past the seam.
+        // Without the lease this node may have missed a switch, and the topic may end past the timeline's last offset.
         if !partitions.is_empty() && !self.registry.membership.holds_lease() {
             return Err(RegistryError::LeaseExpired.into());
         }

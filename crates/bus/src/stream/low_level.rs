@@ -281,7 +281,7 @@ impl LowLevelStream {
     }
 }
 
-/// Resolves once the caller could not open this stream again, or that cannot be shown.
+/// Resolves once the caller could no longer open this stream, or the check fails.
 /// With `wants_all`, also once a reconnect would gain partitions.
 async fn until_outdated(streams: &Streams, opened: Arc<Loaded>, caller: Caller, wants_all: bool) {
     let mut gateway = streams.registry.policy.watch_gateway();

@@ -58,7 +58,7 @@ impl Source {
             let wanted_bytes = match self.select(fetched, FetchMemory { held, has_waited }).await {
                 Ok(selected) => return Ok(selected),
                 Err(SelectError::Failed(error)) => return Err(error),
-                Err(SelectError::AdmissionError(bytes)) => bytes,
+                Err(SelectError::NoMemory(bytes)) => bytes,
             };
             // Waiting with the events in hand would bound nothing, so they are read again.
             self.reader.go_back_to(start);
@@ -104,7 +104,7 @@ impl Source {
 /// Why a fetch gives no events.
 enum SelectError {
     /// The node's streams have no room for this many bytes.
-    AdmissionError(usize),
+    NoMemory(usize),
     Failed(LogError),
 }
 
@@ -126,7 +126,7 @@ impl FetchMemory {
         if self.has_waited {
             self.held.set(bytes);
         } else if !self.held.try_set(bytes) {
-            return Err(SelectError::AdmissionError(bytes));
+            return Err(SelectError::NoMemory(bytes));
         }
         Ok(())
     }
@@ -189,7 +189,7 @@ async fn filter_and_encode(
 
 impl Selector {
     fn consider(&self, mut event: Event, selected: &mut Selected) -> Result<(), LogError> {
-        // Whoever replays an event wants it delivered, unless the filter has yet to judge it.
+        // Replayed events skip the filter, unless they were parked because it failed.
         let is_judged = self.key.is_redrive() && event.header(UNFILTERED).is_none();
         let mut json = None;
         if let Some(filter) = self.viewer.filter.as_ref().filter(|_| !is_judged) {

@@ -19,7 +19,7 @@ impl Viewer {
     pub fn sees(&self, event: &Event) -> bool {
         event
             .owner()
-            .is_none_or(|(data_type, value)| self.rights.is(data_type, value))
+            .is_none_or(|(data_type, value)| self.rights.has_attribute(data_type, value))
             && (event.header(ADDRESSEE).is_none() || self.is_addressee(event))
     }
 

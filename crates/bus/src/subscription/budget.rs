@@ -11,7 +11,7 @@ use super::{Result, SubscriptionError};
 const TOTAL_BYTES: usize = 64 << 20;
 /// A subscription always gets this much, so that those with small events never wait for the others.
 const ASSURED_BYTES: usize = 16 << 10;
-/// Nothing counts for more, so that an event of any size can be sent.
+/// Reservations are capped at this, so that an event of any size fits.
 const MAX_RESERVATION_BYTES: usize = TOTAL_BYTES / 4;
 const WAIT_TIMEOUT: Duration = Duration::from_secs(5);
 

@@ -68,7 +68,7 @@ impl SubscriptionCatalog {
                     secret: None,
                 });
             }
-            rights.unless(Feature::DisableSubscriptionCreation)?;
+            rights.refuse_if_on(Feature::DisableSubscriptionCreation)?;
             rights.not_read_only()?;
             rights.check_section(new.authorization.as_ref(), Feature::ForceSubscriptionAuthz)?;
             rights.on_subscription(&new, Right::View)?;

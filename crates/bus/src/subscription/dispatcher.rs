@@ -78,7 +78,7 @@ impl Dispatcher {
         };
         match outcome {
             Ok(())
-            | Err(OpenError::AdmissionError(_) | OpenError::Other(SubscriptionError::Resetting)) => {
+            | Err(OpenError::Admission(_) | OpenError::Other(SubscriptionError::Resetting)) => {
                 return;
             }
             Err(OpenError::Other(

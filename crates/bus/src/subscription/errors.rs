@@ -61,7 +61,7 @@ pub enum CreateError {
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
     #[error(transparent)]
-    AdmissionError(AdmissionError),
+    Admission(AdmissionError),
     #[error(
         "The committed cursor of {0} lies beyond the partition's end, so the log has lost events or was replaced. Reset the cursor."
     )]

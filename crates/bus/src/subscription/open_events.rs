@@ -198,7 +198,7 @@ impl QueueTx<'_> {
         let parked = self.park(&to_park).await?;
         for ((entry, _), index) in to_park.iter().zip(their_results).skip(parked) {
             put_off.insert(entry.number, (NO_ROOM_DELAY, false));
-            results[index] = AckResult::AdmissionError;
+            results[index] = AckResult::DeadLettersFull;
         }
         let mut alike: BTreeMap<_, Vec<_>> = BTreeMap::new();
         put_off

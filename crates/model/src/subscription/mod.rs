@@ -1,4 +1,4 @@
-//! A subscription. Its JSON form is both the API's reply and the stored definition.
+//! A subscription, as the API returns it. Its stored form, in `rioni-store`, shares the inner types.
 
 pub mod assignment;
 pub mod dead_letter;
@@ -134,7 +134,7 @@ impl Subscription {
         }
     }
 
-    /// Whether it has no more than a subscription of Nakadi's can have.
+    /// Whether it has no filter, and is neither a queue nor a webhook.
     pub fn is_plain(&self) -> bool {
         self.filter.is_none() && self.delivery.is_none()
     }

@@ -62,7 +62,7 @@ pub const EVENT_OVERHEAD_BYTES: usize = 512;
 impl Context<'_> {
     fn reserve(&self, report: &BatchReport, content_bytes: usize) -> Result<(), BatchError> {
         let has_room = (self.charge)(report.memory_bytes() + content_bytes);
-        has_room.then_some(()).ok_or(BatchError::AdmissionError)
+        has_room.then_some(()).ok_or(BatchError::NoMemory)
     }
 }
 
@@ -83,7 +83,7 @@ pub enum BatchError {
     /// The batch as a whole is past a limit.
     TooLarge(String),
     /// The node holds too much of other requests.
-    AdmissionError,
+    NoMemory,
     /// One item for each event.
     Rejected(Vec<PublishItem>),
 }

@@ -87,7 +87,7 @@ fn checked_batch(form: &Form, body: &[u8], limits: BatchLimits) -> Result<String
         _ if body.trim_ascii().is_empty() => Ok(batch),
         Err(BatchError::Malformed(cause)) => Err(CloudEventError::Malformed(cause)),
         Err(BatchError::TooLarge(cause)) => Err(CloudEventError::TooLarge(cause)),
-        Ok(()) | Err(BatchError::Rejected(_) | BatchError::AdmissionError) => Ok(batch),
+        Ok(()) | Err(BatchError::Rejected(_) | BatchError::NoMemory) => Ok(batch),
     }
 }
 

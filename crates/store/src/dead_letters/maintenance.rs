@@ -28,7 +28,7 @@ impl Store {
     /// Removes a few letters of a deleted subscription, or at last its row. False if it removed nothing.
     pub async fn remove_deleted_letters(&self) -> Result<bool> {
         const DELETED: &str = "SELECT id FROM subscriptions WHERE deleted = 1 ORDER BY id LIMIT 1";
-        // Both statements ask for the mark again, so that a wrong reply cannot destroy anything.
+        // Both statements check `deleted` again, so that a wrong id from the SELECT deletes nothing.
         const LETTERS: &str = "
             DELETE FROM dead_letters WHERE id IN (SELECT value ->> 0 FROM {elements of $1})
             AND (SELECT deleted FROM subscriptions s WHERE s.id = dead_letters.subscription_id) = 1";

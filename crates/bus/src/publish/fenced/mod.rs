@@ -149,7 +149,7 @@ impl<'a, C: Default + Serialize + DeserializeOwned + Send + Sync> FencedAppend<'
     }
 
     /// Records the outcome. If that fails the outcome holds all the same, and a repeat searches the log.
-    pub async fn leave<T, E: From<PublishError>>(
+    pub async fn record_outcome<T, E: From<PublishError>>(
         self,
         outcome: Result<T, E>,
         is_finished: bool,

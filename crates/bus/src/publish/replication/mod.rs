@@ -73,7 +73,7 @@ impl Publisher {
             Ok(known)
         };
         let outcome = outcome.await;
-        append.leave(outcome, false).await
+        append.record_outcome(outcome, false).await
     }
 
     async fn admit_replicator(&self, request: &Replication) -> Result<WritePermit, PublishError> {

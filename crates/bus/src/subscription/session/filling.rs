@@ -111,7 +111,7 @@ impl Session {
             events_per_partition: (window / sharers).max(1),
             is_empty: events == 0,
         };
-        let applicants = Vec::from_iter(partitions.iter().map(|(key, partition)| {
+        let loads = Vec::from_iter(partitions.iter().map(|(key, partition)| {
             let (open, held) = open
                 .get(key)
                 .map_or((0, 0), |one| (one.events as usize, one.bytes as usize));
@@ -130,7 +130,7 @@ impl Session {
         }));
         let chosen = partitions
             .iter()
-            .zip(share_room(room, &applicants))
+            .zip(share_room(room, &loads))
             .filter(|(_, count)| *count > 0);
         Ok(chosen
             .map(|((key, partition), count)| {

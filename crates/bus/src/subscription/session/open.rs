@@ -84,10 +84,10 @@ impl CheckedStream {
             return Err(SubscriptionError::Resetting.into());
         }
         if self.subscription.delivery.is_some() && !assignment.members.is_empty() {
-            return Err(OpenError::AdmissionError(AdmissionError::Full(1)));
+            return Err(OpenError::Admission(AdmissionError::Full(1)));
         }
         admit(&assignment.members, &assignment.ownerships, &self.member)
-            .map_err(OpenError::AdmissionError)
+            .map_err(OpenError::Admission)
     }
 }
 
@@ -256,7 +256,7 @@ impl Sessions {
         Ok(keys.into_iter().collect())
     }
 
-    /// Only a log that has lost data, or a store from another time, can fail this.
+    /// Only a log that has lost data, or a store restored from a backup, can fail this.
     async fn require_within_log(&self, subscription: &Subscription) -> Result<(), OpenError> {
         for row in self.store.progress(subscription.id).await? {
             let (name, partition) = (&row.key.event_type, row.key.partition);

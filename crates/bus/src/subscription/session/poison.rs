@@ -51,7 +51,7 @@ impl Session {
                 self.sessions.wakeups.letter_parked.notify_one();
                 self.schedule.info = Some("An event was parked as a dead letter");
             }
-            // Nothing says that the event is safe, so the stream goes by what the store has.
+            // The store did not park it, since the partition or its cursor has moved. Reload the stream's state.
             Parking::NotDue => {
                 self.sessions.mailboxes.mark_stream_stale(self.id);
                 return Ok(());

@@ -17,7 +17,7 @@ use crate::{
     subscription::Result,
 };
 
-/// Hidden events may come one by one; committing past them need not.
+/// The least time between commits past events that this stream does not deliver.
 const SKIP_INTERVAL: Duration = Duration::from_secs(1);
 
 impl Session {

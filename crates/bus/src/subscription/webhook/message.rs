@@ -48,7 +48,7 @@ pub fn compose(
         ("x-rioni-attempt", first.entry.attempts.to_string()),
     ];
     headers.extend(own.map(|(name, value)| (name.to_owned(), value)));
-    // Of the numbers and not the offsets, so that a receiver does not take a rewind for a retry.
+    // The id hashes the open events' numbers, not their offsets, so that events sent again after a reset get a new id.
     let numbers = Vec::from_iter(events.iter().map(|event| event.entry.number));
     let id = format!(
         "msg_{}",

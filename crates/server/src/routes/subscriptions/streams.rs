@@ -102,7 +102,7 @@ async fn open(
         false => Framing::Batches(accepted_format(headers)),
     };
     let claims = request.partitions.unwrap_or_default();
-    let applicant = (bus.subscriptions.sessions)
+    let checked = (bus.subscriptions.sessions)
         .check(
             id.subscription_id,
             rights,
@@ -112,10 +112,10 @@ async fn open(
         )
         .await?;
     if opening.is_head {
-        bus.subscriptions.sessions.check_room(&applicant).await?;
+        bus.subscriptions.sessions.check_room(&checked).await?;
         return Ok(opening.head(bus, framing));
     }
-    let session = bus.subscriptions.sessions.open(applicant).await?;
+    let session = bus.subscriptions.sessions.open(checked).await?;
     let header = [(STREAM_ID, session.id.to_string())];
     // An `EventSource` cannot read headers.
     let first_message = (framing == Framing::ServerSentEvents)
