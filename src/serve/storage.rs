@@ -5,6 +5,7 @@ use std::{fs::File, sync::Arc, time::Duration};
 use anyhow::{Context, bail, ensure};
 use rioni_log::{self as log, KafkaSettings, Log};
 use rioni_store::Store;
+use rioni_terminal::kafka_options::read_kafka_options;
 use rioni_tools::data::directory;
 
 use super::{Flags, StorageFlags, credentials};
@@ -49,7 +50,7 @@ pub fn kafka_settings(
 ) -> anyhow::Result<KafkaSettings> {
     Ok(KafkaSettings {
         brokers: brokers.to_owned(),
-        options: credentials::read_kafka_options(
+        options: read_kafka_options(
             "--",
             storage.kafka_options_file.as_deref(),
             &storage.kafka_option,

@@ -1,7 +1,7 @@
 //! The parts of the API document that no single route owns.
 
 use axum::http::Method;
-use rioni_bus::publish::Item;
+use rioni_api::PublishItem;
 use rioni_model::draft::ChangeOutcome;
 use serde_json::{Value, json};
 use utoipa::{
@@ -38,7 +38,7 @@ const METHODS: [Method; 5] = [
         license(name = "MIT", identifier = "MIT"),
     ),
     // No reply refers to `ChangeOutcome`: a generated client would demand it of the usual, empty one.
-    components(schemas(Problem, ChangeOutcome, Item))
+    components(schemas(Problem, ChangeOutcome, PublishItem))
 )]
 struct Base;
 

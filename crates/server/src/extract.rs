@@ -11,7 +11,7 @@ use rioni_runtime::blocking::off_thread_if_large;
 use serde::de::DeserializeOwned;
 
 use super::{
-    Bus, body,
+    Bus, RouterState, body,
     headers::{CURL_DEFAULT, media_type},
     problem::Problem,
     warnings::UnknownMembers,
@@ -72,10 +72,13 @@ impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
 /// A body that is one JSON object.
 pub struct Object<T>(pub T);
 
-impl<T: DeserializeOwned + Send + 'static> FromRequest<Arc<Bus>> for Object<T> {
+impl<T: DeserializeOwned + Send + 'static> FromRequest<RouterState> for Object<T> {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, bus: &Arc<Bus>) -> Result<Self, Problem> {
+    async fn from_request(
+        request: Request,
+        RouterState(bus): &RouterState,
+    ) -> Result<Self, Problem> {
         json_body(request, bus, (b'{', "object")).await.map(Self)
     }
 }
@@ -83,10 +86,13 @@ impl<T: DeserializeOwned + Send + 'static> FromRequest<Arc<Bus>> for Object<T> {
 /// A body that is one JSON array.
 pub struct Array<T>(pub Vec<T>);
 
-impl<T: DeserializeOwned + Send + 'static> FromRequest<Arc<Bus>> for Array<T> {
+impl<T: DeserializeOwned + Send + 'static> FromRequest<RouterState> for Array<T> {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, bus: &Arc<Bus>) -> Result<Self, Problem> {
+    async fn from_request(
+        request: Request,
+        RouterState(bus): &RouterState,
+    ) -> Result<Self, Problem> {
         json_body(request, bus, (b'[', "array")).await.map(Self)
     }
 }

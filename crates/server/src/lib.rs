@@ -28,6 +28,7 @@ mod warnings;
 
 use std::{sync::Arc, time::Duration};
 
+use axum::extract::FromRef;
 use opentelemetry_sdk::trace::SdkTracer;
 use rioni_bus::{
     admin::{Audit, Quotas},
@@ -84,6 +85,16 @@ pub struct HttpSettings {
     pub console: ConsoleSettings,
     /// `None` unless spans are exported.
     pub tracer: Option<SdkTracer>,
+}
+
+/// The router's state. It is a type of this crate, so that another crate's type can be an extractor.
+#[derive(Clone)]
+pub struct RouterState(Arc<Bus>);
+
+impl FromRef<RouterState> for Arc<Bus> {
+    fn from_ref(state: &RouterState) -> Self {
+        state.0.clone()
+    }
 }
 
 type State = axum::extract::State<Arc<Bus>>;

@@ -15,7 +15,7 @@ use utoipa::openapi::OpenApi;
 use utoipa_axum::router::UtoipaMethodRouter;
 
 use crate::{
-    Bus, document,
+    Bus, RouterState, document,
     layers::{around_route, serve_when_full},
     policy::RoutePolicy,
     problem::Problem,
@@ -23,7 +23,7 @@ use crate::{
     warnings,
 };
 
-pub type Handlers = MethodRouter<Arc<Bus>>;
+pub type Handlers = MethodRouter<RouterState>;
 
 /// Each path with its handlers, its policy and its part of the API document.
 pub struct Routes {
@@ -40,7 +40,7 @@ impl Routes {
     }
 
     /// Takes all the handlers of one path, from `routes!`.
-    pub fn route(mut self, policy: RoutePolicy, route: UtoipaMethodRouter<Arc<Bus>>) -> Self {
+    pub fn route(mut self, policy: RoutePolicy, route: UtoipaMethodRouter<RouterState>) -> Self {
         let (schemas, paths, handlers) = route;
         let components = self.document.components.get_or_insert_default();
         components.schemas.extend(schemas);
@@ -82,7 +82,8 @@ impl Routes {
             usual = usual.route(&path, handlers.clone());
             full = full.route(&path, handlers.layer(full_layer(policy)));
         }
-        let seal = |router: Router<Arc<Bus>>| SealedRouter(router.with_state(bus.clone()));
+        let seal =
+            |router: Router<RouterState>| SealedRouter(router.with_state(RouterState(bus.clone())));
         (seal(usual), seal(full))
     }
 }

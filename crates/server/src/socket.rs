@@ -69,8 +69,8 @@ impl<Inner: AsyncRead + Unpin> AsyncRead for Socket<Inner> {
         ready!(Pin::new(&mut self.inner).poll_read(context, &mut part))?;
         let count = part.filled().len();
         buffer.advance(count);
-        self.limit
-            .note_small_read(count, self.activity.awaits_head());
+        let awaits_head = self.activity.awaits_head();
+        self.limit.note_small_read(count, awaits_head);
         Poll::Ready(Ok(()))
     }
 }

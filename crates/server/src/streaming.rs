@@ -18,7 +18,7 @@ use tokio::{
 };
 use tracing::Instrument;
 
-use super::{Bus, event_source, problem::Problem, server::Connection};
+use super::{Bus, RouterState, event_source, problem::Problem, server::Connection};
 
 pub const MEDIA_TYPE: &str = "application/x-json-stream";
 
@@ -65,10 +65,13 @@ pub struct StreamStart {
     slot: StreamSlot,
 }
 
-impl FromRequestParts<Arc<Bus>> for StreamStart {
+impl FromRequestParts<RouterState> for StreamStart {
     type Rejection = Problem;
 
-    async fn from_request_parts(parts: &mut Parts, bus: &Arc<Bus>) -> Result<Self, Problem> {
+    async fn from_request_parts(
+        parts: &mut Parts,
+        RouterState(bus): &RouterState,
+    ) -> Result<Self, Problem> {
         let connection = parts.extensions.get::<Connection>().cloned();
         Ok(Self {
             is_head: parts.method == Method::HEAD,

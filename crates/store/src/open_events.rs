@@ -12,7 +12,7 @@ use rioni_model::{
         PartitionKey,
         dead_letter::DeadLetter,
         event_copy::{EventCopy, INSERT_BYTES, batches},
-        window_tx::Entry,
+        window::Entry,
     },
 };
 use rioni_runtime::memory;

@@ -19,7 +19,10 @@ const MOVED_TARGETS: &[(&str, &str)] = &[
     ("rioni::cli::commands::relay", "rioni_tools::relay"),
     ("rioni::cli::serve", "rioni::serve"),
     ("rioni::client::outlet", "rioni_tools::endpoint::writer"),
-    ("rioni::cli::serve::metrics_flags", "rioni_metrics::endpoint"),
+    (
+        "rioni::cli::serve::metrics_flags",
+        "rioni_metrics::endpoint",
+    ),
     ("rioni::http", "rioni_server"),
     ("rioni::log", "rioni_log"),
     ("rioni::metrics", "rioni_metrics"),

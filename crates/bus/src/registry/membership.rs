@@ -5,6 +5,7 @@ use std::time::Duration;
 use derive_new::new;
 use rioni_store::{Awaited, Leases, Signal, Store, StoreError};
 use tokio::time::{Instant, sleep, timeout};
+use uuid::Uuid;
 
 use super::lease::{Lease, Term};
 

@@ -195,7 +195,7 @@ impl LetterKey {
 
 impl fmt::Display for LetterKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.parked_at_ms, self.id.simple())
+        write!(f, "{}.{}", self.parked_at_ms, self.id.0.simple())
     }
 }
 

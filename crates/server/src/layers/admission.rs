@@ -13,12 +13,15 @@ use rioni_model::{
 };
 use tokio::time::Instant;
 
-use crate::{Bus, policy::RoutePolicy, problem::Problem, server::Connection};
+use crate::{Bus, RouterState, policy::RoutePolicy, problem::Problem, server::Connection};
 
-impl FromRequestParts<Arc<Bus>> for Rights {
+impl FromRequestParts<RouterState> for Rights {
     type Rejection = Infallible;
 
-    async fn from_request_parts(parts: &mut Parts, bus: &Arc<Bus>) -> Result<Self, Infallible> {
+    async fn from_request_parts(
+        parts: &mut Parts,
+        RouterState(bus): &RouterState,
+    ) -> Result<Self, Infallible> {
         Ok(rights_of(bus, &parts.extensions))
     }
 }

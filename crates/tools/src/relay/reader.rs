@@ -51,7 +51,7 @@ pub struct SourceReader {
 }
 
 enum Consumer {
-    Subscription(Subscription),
+    Subscription(Box<Subscription>),
     Group(GroupReader),
 }
 
@@ -97,13 +97,13 @@ impl SourceReader {
                     found.event_types() == [bus.name.as_str()],
                     Usage("--subscription must be of the source alone")
                 );
-                Consumer::Subscription(Subscription {
+                Consumer::Subscription(Box::new(Subscription {
                     client: bus.client.subscription(found.id()),
                     with_timeout: bus.client.with_timeout(SILENCE).subscription(found.id()),
                     bus,
                     replicates: abilities.is_some(),
                     note_key: format!("rioni-relay/checkpoint-{name}"),
-                })
+                }))
             }
             Peer::Topic(topic) => {
                 ensure!(given.is_none(), Usage("--subscription is not for a topic"));

@@ -59,7 +59,9 @@ pub async fn list_subscriptions(
     let links = match start {
         // Nakadi links on whenever the page is full.
         PageStart::Offset(_) => page.links(&base, found.len() as i64 == page.limit),
-        PageStart::After(id) => token_links(&base, page.limit, &found, (!id.is_nil(), more)),
+        PageStart::After(id) => {
+            token_links(&base, page.limit, &found, (id != SubscriptionId::NIL, more))
+        }
         PageStart::Before(_) => {
             found.reverse();
             token_links(&base, page.limit, &found, (more, true))
@@ -144,7 +146,10 @@ fn token_links(
     (has_prev, has_next): (bool, bool),
 ) -> Links {
     let link = |direction, edge: &Subscription| Link {
-        href: format!("{base}token={direction}{}&limit={limit}", edge.id.simple()),
+        href: format!(
+            "{base}token={direction}{}&limit={limit}",
+            edge.id.0.simple()
+        ),
     };
     let prev = page.first().filter(|_| has_prev).map(|it| link('b', it));
     let next = page.last().filter(|_| has_next).map(|it| link('a', it));
