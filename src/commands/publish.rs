@@ -186,7 +186,7 @@ fn summarise(arguments: &Arguments, producer: &Producer, complete: bool) -> anyh
     if arguments.connection.json {
         let counted = if arguments.dry_run { "valid" } else { "stored" };
         return output::json(
-            &json!({"event_type": name, counted: count, "in_doubt": producer.in_doubt, "complete": complete}),
+            json!({"event_type": name, counted: count, "in_doubt": producer.in_doubt, "complete": complete}),
         );
     }
     let events = if count == 1 {
