@@ -82,8 +82,9 @@ async fn a_directory_migrates_whole_and_kafka_can_keep_every_event() {
 async fn a_database_opens_and_tells_removals_from_changes() {
     let storage = Backend::Kafka.storage().await;
     load_released_dump(FORMAT, &storage).await;
+    make_topics_for(&storage, 2).await;
     let mut database = postgres(&storage).await;
-    // Never due, since the dump's topics are not this test's.
+    // Never due, so that the intents can be read.
     let work = AssertSqlSafe(UNFINISHED_WORK.replace("topic, 0", "topic, 9000000000000"));
     sqlx::raw_sql(work).execute(&mut database).await.unwrap();
     expect_the_store(&storage.start(&[]).await).await;

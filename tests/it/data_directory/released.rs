@@ -3,6 +3,7 @@
 use std::io::Read;
 
 use flate2::read::GzDecoder;
+use rdkafka::admin::{AdminOptions, NewTopic, TopicReplication};
 
 use super::*;
 
@@ -42,5 +43,24 @@ pub async fn rename_topics_for(old: &Storage, shared: &Storage) {
     ] {
         let rename = format!("UPDATE {table} SET {column} = '{prefix}.' || {column}");
         run_in_sqlite(&old.directory().join(file), &rename).await;
+    }
+}
+
+/// A dump comes without its topics. This gives each timeline one on the test's broker, with as many records.
+pub async fn make_topics_for(storage: &Storage, records: usize) {
+    let prefix = storage
+        .topic_prefix_flag()
+        .replace("--kafka-topic-prefix=", "");
+    let rename =
+        sqlx::query_scalar("UPDATE timelines SET topic = $1 || '.' || topic RETURNING topic");
+    let mut database = postgres(storage).await;
+    let topics: Vec<String> = rename.bind(prefix).fetch_all(&mut database).await.unwrap();
+    for topic in topics {
+        let new = NewTopic::new(&topic, 1, TopicReplication::Fixed(1));
+        let made = kafka_admin()
+            .create_topics([&new], &AdminOptions::new())
+            .await;
+        made.unwrap().remove(0).unwrap();
+        kcat(&topic, &["-P"], &"{\"n\":0}\n".repeat(records)).await;
     }
 }
