@@ -53,13 +53,29 @@ REFUSED: list[tuple[Json, str]] = [
 ]
 # How long a stopping node waits for its clients.
 DRAIN_S = 20
+EMBEDDING = re.compile(r'(include_\w+!\(|migrate!\(|#\[folder = )"([^"]+)"')
+
+
+def build_inputs() -> set[str]:
+    """The top-level names of the workspace's packages, and of the files that they embed."""
+    manifest = tomllib.loads(Path("Cargo.toml").read_text())
+    members = manifest["workspace"]["members"]
+    packages = [Path(), *(it for member in members for it in Path().glob(member))]
+    paths = [Path("Cargo.toml"), Path("Cargo.lock")]
+    paths += [Path(example["path"]) for example in manifest["example"]]
+    for package in packages:
+        for source in package.glob("src/**/*.rs"):
+            paths.append(source)
+            for macro, path in EMBEDDING.findall(source.read_text()):
+                base = source.parent if macro.startswith("include") else package
+                paths.append(base / path)
+    return {path.resolve().relative_to(Path.cwd()).parts[0] for path in paths}
 
 
 def check_build_context() -> None:
-    needed = tomllib.loads(Path("Cargo.toml").read_text())["package"]["include"]
     admitted = Path(".dockerignore").read_text().splitlines()
-    for path in needed:
-        expect(f"!{path}" in admitted, f".dockerignore keeps {path} from the build")
+    for name in sorted(build_inputs()):
+        expect(f"!/{name}" in admitted, f".dockerignore keeps {name} from the build")
 
 
 def check_refusals() -> None:
