@@ -11,7 +11,9 @@ use rioni_server::serve_sheet;
 use rioni_terminal::{exit, output};
 use rioni_tools::{bench, data, lag, relay};
 
-use self::commands::{consume, event_type, migrate, publish, subscription, tail};
+use self::commands::{
+    apply, consume, event_type, export, migrate, publish, schema, subscription, tail,
+};
 
 /// A REST event bus: validated events over plain HTTP, on Kafka or an embedded store.
 #[derive(Parser)]
@@ -27,6 +29,13 @@ enum Command {
     Serve(Box<serve::Flags>),
     /// Create, inspect, change and delete event types
     EventType(Box<event_type::Arguments>),
+    /// Check a change of schema, with no server
+    #[command(subcommand)]
+    Schema(schema::Action),
+    /// Make the bus match the event types and subscriptions in a file or a folder
+    Apply(apply::Arguments),
+    /// Write the event types and subscriptions to a folder, for `rioni apply`
+    Export(export::Arguments),
     /// Publish events from a file or a pipe
     Publish(publish::Arguments),
     /// Print an event type's events as they arrive, keeping no position
@@ -87,6 +96,9 @@ fn run(command: Command) -> anyhow::Result<()> {
         match command {
             Command::Serve(flags) => serve::run(*flags).await,
             Command::EventType(arguments) => event_type::run(*arguments).await,
+            Command::Schema(action) => schema::run(action),
+            Command::Apply(arguments) => apply::run(arguments).await,
+            Command::Export(arguments) => export::run(arguments).await,
             Command::Publish(arguments) => publish::run(arguments).await,
             Command::Tail(arguments) => tail::run(arguments).await,
             Command::Consume(arguments) => consume::run(arguments).await,

@@ -15,6 +15,7 @@ const FRESH_MS = 30_000;
  * @property {string[]} partition_key_fields
  * @property {string} cleanup_policy
  * @property {string} compatibility_mode
+ * @property {string} [compatibility_rule]
  * @property {{ type: string, schema: string, version: string, created_at: string }} schema
  * @property {{ retention_time: number }} options
  * @property {Record<"admins" | "readers" | "writers", { data_type: string, value: string }[]> | null} authorization

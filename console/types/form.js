@@ -5,6 +5,8 @@ import { indented } from "../lib/json.js";
 import { field } from "../lib/ui.js";
 
 const HOUR_MS = 3_600_000;
+const UNLIMITED = -1;
+const RULES = ["forward", "backward", "compatible", "none", "forward_transitive", "backward_transitive", "compatible_transitive"];
 const COMPACTION_KEY = "metadata.partition_compaction_key";
 
 /** Without `options`, so that the server's default retention holds. */
@@ -58,7 +60,7 @@ export function typeForm(type, isNew) {
     bound("Category", choice("business", "data", "undefined"), type.category, (draft, category) =>
       Object.assign(draft, { category, enrichment_strategies: category === "undefined" ? [] : ["metadata_enrichment"] }),
     ),
-    member("Compatibility", choice("forward", "compatible", "none"), "compatibility_mode"),
+    bound("Compatibility", choice(...RULES), type.compatibility_rule ?? type.compatibility_mode, (draft, rule) => (draft.compatibility_rule = rule)),
     isNew &&
       bound("Partitions", h("input", { type: "number", min: 1, required: true }), type.partition_count, (draft, value) => (draft.partition_count = Number(value))),
     member("Partition strategy", strategy, "partition_strategy"),
@@ -72,9 +74,10 @@ export function typeForm(type, isNew) {
     member("Cleanup", cleanup, "cleanup_policy"),
     bound(
       "Retention in hours",
-      h("input", { type: "number", min: 0, step: "any", placeholder: isNew ? "Default" : "Unchanged" }),
-      type.options ? type.options.retention_time / HOUR_MS : "",
-      (draft, value) => value && (draft.options = { ...draft.options, retention_time: Math.round(Number(value) * HOUR_MS) }),
+      h("input", { type: "number", min: UNLIMITED, step: "any", placeholder: isNew ? "Default" : "Unchanged" }),
+      type.options ? (type.options.retention_time === UNLIMITED ? UNLIMITED : type.options.retention_time / HOUR_MS) : "",
+      (draft, value) => value && (draft.options = { ...draft.options, retention_time: Number(value) === UNLIMITED ? UNLIMITED : Math.round(Number(value) * HOUR_MS) }),
+      "-1 for no limit",
     ),
     bound("Schema language", choice("json_schema", "avro_schema"), type.schema.type, (draft, value) => (draft.schema.type = value)),
   );

@@ -38,10 +38,10 @@ function settings(type) {
   const all = [
     ["Category", type.category],
     ["Schema", h("a", { href: path`#/types/${type.name}/schema` }, version)],
-    ["Compatibility", type.compatibility_mode],
+    ["Compatibility", type.compatibility_rule ?? type.compatibility_mode],
     ["Partitioning", type.partition_strategy + keys],
     ["Cleanup", type.cleanup_policy],
-    ["Retention", type.cleanup_policy !== "compact" && duration(type.options.retention_time)],
+    ["Retention", type.cleanup_policy !== "compact" && (type.options.retention_time < 0 ? "Unlimited" : duration(type.options.retention_time))],
     ["Audience", type.audience],
     ["Admins", who("admins")],
     ["Writers", who("writers")],

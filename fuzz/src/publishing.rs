@@ -46,7 +46,10 @@ impl OpenType {
             compacted: false,
             for_copies: false,
         };
-        let validator = Schema::parse("{}").unwrap().compile(envelope).unwrap();
+        let validator = Schema::parse("{}", Default::default())
+            .unwrap()
+            .compile(envelope)
+            .unwrap();
         Self {
             definition,
             validator,

@@ -7,7 +7,7 @@ use rioni_model::{
 };
 use rioni_payload::{
     batch::check_syntax,
-    schema::{Schema, TypeSettings, evolve},
+    schema::{Schema, Terms, TypeSettings, evolve},
 };
 use serde_json::Value;
 
@@ -33,7 +33,7 @@ pub fn run(input: &[u8]) -> bool {
         return false;
     }
     // A minor change that Nakadi overlooks is a patch too, but undoing it is major.
-    let level = check_evolution(&old, &new).max(check_evolution(&new, &old));
+    let level = check_evolution(&old, &new, envelope).max(check_evolution(&new, &old, envelope));
 
     let is_object = serde_json::from_str(event).is_ok_and(|event: Value| event.is_object());
     if !is_object || check_syntax(event.as_bytes(), LIMITS).is_err() {
@@ -54,7 +54,7 @@ pub fn run(input: &[u8]) -> bool {
 }
 
 fn parsed(text: &str) -> Option<Schema> {
-    let schema = Schema::parse(text).ok()?;
+    let schema = Schema::parse_new(text, None, None).ok()?;
     serde_json::from_str::<Value>(text.trim_start_matches('\u{feff}')).unwrap();
     Some(schema)
 }
@@ -70,17 +70,23 @@ fn is_accepted(schema: &Schema, envelope: TypeSettings) -> bool {
 }
 
 /// Returns how far the change reaches when nothing is overlooked.
-fn check_evolution(old: &Schema, new: &Schema) -> ChangeLevel {
-    for &stored in CompatibilityMode::ALL {
-        let same = evolve(new, new, stored, stored, true).unwrap();
+fn check_evolution(old: &Schema, new: &Schema, settings: TypeSettings) -> ChangeLevel {
+    let terms = |rule, next_rule, is_strict| Terms {
+        rule,
+        next_rule,
+        is_strict,
+        settings,
+    };
+    for &mode in CompatibilityMode::ALL {
+        let rule = mode.into();
+        let same = evolve(new, new, terms(rule, rule, true)).unwrap();
         assert_eq!((same.level, same.warnings), (ChangeLevel::Patch, vec![]));
         for &next in CompatibilityMode::ALL {
-            let judged = |strict| evolve(old, new, stored, next, strict).ok();
-            if let Some(strict) = judged(true) {
-                assert!(judged(false).is_some_and(|lenient| lenient.level <= strict.level));
-            }
+            let is_accepted =
+                |is_strict| evolve(old, new, terms(rule, next.into(), is_strict)).is_ok();
+            assert!(is_accepted(false) || !is_accepted(true));
         }
     }
-    let anything = CompatibilityMode::None;
-    evolve(old, new, anything, anything, true).unwrap().level
+    let rule = settings.mode.into();
+    evolve(old, new, terms(rule, rule, true)).map_or(ChangeLevel::Major, |it| it.level)
 }

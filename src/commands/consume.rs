@@ -45,6 +45,9 @@ pub struct Arguments {
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let client = arguments.connection.client()?;
+    if arguments.flags.logical_types {
+        client.require_logical_types().await?;
+    }
     let subscription_flags = arguments.subscription_flags;
     let id = match &arguments.what[..] {
         [id] if Uuid::try_parse(id).is_ok() => {
@@ -61,7 +64,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
             id.clone()
         }
         event_types => {
-            let found = subscription_flags.subscribe(&client, event_types.to_vec(), None);
+            let found = subscription_flags.subscribe(&client, event_types.to_vec(), None, false);
             found.await?.id().to_owned()
         }
     };

@@ -1,14 +1,17 @@
 //! An event type's definition, put together from a file and flags.
 
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
-use clap::Args;
+use clap::{Args, builder::PossibleValuesParser};
 use rioni_client::{Client, views::EventType};
+use rioni_model::compatibility::CompatibilityRule;
 use rioni_terminal::{
     exit::{BadInput, Usage},
     input, output, user_name, values,
 };
 use serde_json::{Value, json};
+
+use super::schema_file;
 
 const COMPACTION_KEY: &str = "metadata.partition_compaction_key";
 
@@ -20,7 +23,7 @@ pub struct Definition {
     /// A whole definition in JSON or YAML, or - for standard input. Flags override it
     #[arg(short, long)]
     file: Option<PathBuf>,
-    /// A JSON Schema, in JSON or YAML [default: any object]
+    /// A JSON Schema in JSON or YAML, with the files that it refers to, or an Avro schema [default: any object]
     #[arg(long, value_name = "FILE")]
     schema: Option<PathBuf>,
     /// The owning application [default: your user name]
@@ -38,19 +41,22 @@ pub struct Definition {
     /// [default: random, or for a compacted type the hash of the compaction key]
     #[arg(long, value_parser = ["random", "hash", "user_defined"])]
     partition_strategy: Option<String>,
-    #[arg(long, value_parser = ["compatible", "forward", "none"])]
+    #[arg(long, value_parser = rules())]
     compatibility: Option<String>,
     #[arg(long, value_parser = ["delete", "compact", "compact_and_delete"])]
     cleanup_policy: Option<String>,
-    /// How long events are kept, such as 12h or 3d
-    #[arg(long, value_parser = values::duration, value_name = "TIME")]
-    retention: Option<Duration>,
+    /// How long events are kept, such as 12h or 3d, or unlimited
+    #[arg(long, value_parser = values::retention, value_name = "TIME")]
+    retention: Option<i64>,
 }
 
 impl Definition {
     /// The event type's name, and the file's definition if there is one.
     pub fn read(&self) -> anyhow::Result<(String, Option<Value>)> {
-        let file = self.file.as_deref().map(input::document).transpose()?;
+        let mut file = self.file.as_deref().map(input::document).transpose()?;
+        if let Some((definition, path)) = file.as_mut().zip(self.file.as_ref()) {
+            schema_file::complete(definition, path, &mut Vec::new())?;
+        }
         let name =
             (self.name.clone()).or_else(|| values::name(file.as_ref()?["name"].as_str()?).ok());
         let unnamed = "the file has no name; add it there, or give it as an argument";
@@ -66,35 +72,65 @@ impl Definition {
 
     /// `base` is an object.
     pub fn applied_to(&self, mut base: Value, name: &str) -> anyhow::Result<EventType> {
-        let schema = self.schema.as_deref().map(input::document).transpose()?;
+        let schema = self
+            .schema
+            .as_deref()
+            .map(|file| schema_file::load(file, &mut Vec::new()))
+            .transpose()?;
         let keys = Some(&self.partition_key).filter(|keys| !keys.is_empty());
         let changes = json!({
             "name": name,
             "owning_application": self.owner,
             "category": self.category,
-            "schema": schema.map(|schema| json!({"type": "json_schema", "schema": schema})),
+            "schema": schema,
             "partition_count": self.partitions,
             "partition_key_fields": keys,
             "partition_strategy": self.partition_strategy.as_deref().or(keys.map(|_| "hash")),
             "compatibility_mode": self.compatibility,
             "cleanup_policy": self.cleanup_policy,
-            "options": self.retention.map(|time| json!({"retention_time": time.as_millis() as u64})),
+            "options": self.retention.map(|millis| json!({"retention_time": millis})),
         });
         for (member, value) in changes.as_object().into_iter().flatten() {
             if !value.is_null() {
                 base[member] = value.clone();
             }
         }
-        // The API asks for this, though the category decides it.
-        if self.category.is_some() || base["enrichment_strategies"].is_null() {
-            let has_metadata = base["category"]
-                .as_str()
-                .is_some_and(|category| !category.eq_ignore_ascii_case("undefined"));
-            let strategy = has_metadata.then_some("metadata_enrichment");
-            base["enrichment_strategies"] = json!(strategy.as_slice());
+        add_enrichment(&mut base, self.category.is_some());
+        if self.compatibility.is_some() && !base["compatibility_rule"].is_null() {
+            base["compatibility_rule"] = json!(self.compatibility);
         }
         Ok(EventType { json: base })
     }
+}
+
+pub fn rules() -> PossibleValuesParser {
+    PossibleValuesParser::new(CompatibilityRule::ALL.iter().map(|rule| rule.text()))
+}
+
+/// The API asks for `enrichment_strategies`, though the category decides them.
+pub fn add_enrichment(definition: &mut Value, replaces: bool) {
+    if replaces || definition["enrichment_strategies"].is_null() {
+        let has_metadata = definition["category"]
+            .as_str()
+            .is_some_and(|category| !category.eq_ignore_ascii_case("undefined"));
+        let strategy = has_metadata.then_some("metadata_enrichment");
+        definition["enrichment_strategies"] = json!(strategy.as_slice());
+    }
+}
+
+/// A mode in a file is meant, but the server would take it for one that an old client sends back.
+pub fn name_rule(wanted: &mut EventType, stored: &EventType) {
+    if stored.compatibility_rule().is_some() && wanted.compatibility_rule().is_none() {
+        wanted.json["compatibility_rule"] = wanted.json["compatibility_mode"].clone();
+    }
+}
+
+/// With its schema as an object, if that is one.
+pub fn with_parsed_schema(mut event_type: EventType) -> EventType {
+    if let Ok(parsed @ Value::Object(_)) = serde_json::from_str(event_type.schema().text()) {
+        event_type.json["schema"]["schema"] = parsed;
+    }
+    event_type
 }
 
 /// What flags alone start from. A file gets no defaults, so that a misspelt member is an error.

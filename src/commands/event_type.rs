@@ -232,7 +232,9 @@ fn show(event_type: &EventType, json: bool) -> anyhow::Result<()> {
 
 fn retention(event_type: &EventType) -> String {
     match event_type.retention_ms() {
-        Some(millis) if event_type.cleanup_policy() != "compact" => values::show_duration(millis),
+        Some(millis) if event_type.cleanup_policy() != "compact" => {
+            u64::try_from(millis).map_or("unlimited".to_owned(), values::show_duration)
+        }
         _ => "-".to_owned(),
     }
 }

@@ -1,13 +1,17 @@
 //! The flags and the output of the short commands.
 
+pub mod apply;
 mod backlog;
 pub mod consume;
 mod definition;
 mod delivery;
 pub mod event_type;
+pub mod export;
 pub mod migrate;
 mod printer;
 pub mod publish;
+pub mod schema;
+mod schema_file;
 pub mod subscription;
 pub mod tail;
 mod worker;

@@ -23,6 +23,9 @@ pub struct PrintFlags {
     /// Print each event inside an object with its cursor
     #[arg(long)]
     cursors: bool,
+    /// Print Avro's decimals, times and UUIDs as people write them
+    #[arg(long)]
+    pub logical_types: bool,
 }
 
 pub struct Printer {
@@ -70,6 +73,7 @@ impl Printer {
     pub fn parameters(&self) -> StreamParameters {
         StreamParameters {
             stream_limit: Some(self.flags.limit.unwrap_or(0).cast_signed()),
+            logical_types: self.flags.logical_types.then_some(true),
             ..Default::default()
         }
     }
@@ -133,6 +137,7 @@ mod tests {
             limit: None,
             idle: Some(minutes(12)),
             cursors: false,
+            logical_types: false,
         });
         for is_done in [false, false, true] {
             sleep(minutes(30)).await;

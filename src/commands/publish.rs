@@ -8,7 +8,7 @@ use std::{
 
 use clap::{Args, value_parser};
 use indicatif::{ProgressBar, ProgressStyle};
-use rioni_client::{Producer, Rejection, Retry};
+use rioni_client::{EventTypeClient, Producer, Rejection, Retry, views::Schema};
 use rioni_model::charset::Malformed;
 use rioni_payload::splitter::{Event, Splitter};
 use rioni_runtime::clock;
@@ -38,6 +38,9 @@ pub struct Arguments {
     /// Give events that lack them a random metadata.eid, and the present time as metadata.occurred_at
     #[arg(long)]
     fill_metadata: bool,
+    /// Take events as `rioni tail` prints them, with the metadata that a bus has added
+    #[arg(long)]
+    as_delivered: bool,
     /// The most events in one request
     #[arg(long, default_value_t = 1000, value_parser = value_parser!(u32).range(1..), value_name = "N")]
     batch_size: u32,
@@ -67,10 +70,13 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     };
     let (pieces, receiver) = mpsc::channel(READS_AHEAD);
     let counted = Box::new(bar.wrap_read(source));
-    let fill = arguments.fill_metadata;
+    let edits = Edits {
+        fills: arguments.fill_metadata,
+        strips: arguments.as_delivered && refuses_enrichment(&event_type).await?,
+    };
     // A thread of its own: a read from a pipe cannot be cancelled, and must not hold up the exit.
     std::thread::spawn(move || {
-        read_events(counted, fill, &pieces).or_else(|error| pieces.blocking_send(Err(error)))
+        read_events(counted, edits, &pieces).or_else(|error| pieces.blocking_send(Err(error)))
     });
 
     let quiet_bar = bar.clone();
@@ -93,11 +99,22 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     outcome.and(reported)
 }
 
-fn read_events(
-    source: Source,
-    fill_metadata: bool,
-    pieces: &mpsc::Sender<Piece>,
-) -> Result<(), BadInput> {
+/// What is done to each event's `metadata`.
+#[derive(Clone, Copy)]
+struct Edits {
+    fills: bool,
+    strips: bool,
+}
+
+/// The `metadata` of an `undefined` event is its own, and JSON that becomes Avro may keep all of it.
+async fn refuses_enrichment(event_type: &EventTypeClient) -> anyhow::Result<bool> {
+    let definition = event_type.get().await?;
+    let is_json = |schema: &Schema| schema.kind() == "json_schema";
+    Ok(definition.category() != Some("undefined")
+        && (is_json(&definition.schema()) || event_type.schemas().await?.iter().any(is_json)))
+}
+
+fn read_events(source: Source, edits: Edits, pieces: &mpsc::Sender<Piece>) -> Result<(), BadInput> {
     let unreadable = |error: io::Error| BadInput(format!("cannot read the input: {error}"));
     let (mut source, mut decoder) = input::unpack(source).map_err(unreadable)?;
     let (mut splitter, mut buffer) = (Splitter::default(), vec![0; READ_BYTES]);
@@ -112,8 +129,15 @@ fn read_events(
                 ))
             })
         });
-        for event in events.iter_mut().filter(|_| fill_metadata) {
-            if let Some(filled) = input::fill_metadata(&event.text, clock::now()) {
+        for event in &mut events {
+            if edits.strips
+                && let Some(stripped) = input::strip_enrichment(&event.text)
+            {
+                event.text = stripped;
+            }
+            if edits.fills
+                && let Some(filled) = input::fill_metadata(&event.text, clock::now())
+            {
                 event.text = filled;
             }
         }
@@ -163,6 +187,8 @@ async fn send_all(
                     ];
                     let hint = if lacks_metadata.iter().any(|text| cause.contains(text)) {
                         "\nhint: --fill-metadata adds it"
+                    } else if cause.contains("#/metadata") && cause.contains("'received_at'") {
+                        "\nhint: --as-delivered takes events as `rioni tail` prints them"
                     } else {
                         ""
                     };

@@ -36,6 +36,9 @@ enum Action {
         subscription_flags: SubscriptionFlags,
         #[command(flatten)]
         delivery: DeliveryFlags,
+        /// Deliver Avro's decimals, times and UUIDs as people write them
+        #[arg(long)]
+        logical_types: bool,
     },
     #[command(flatten)]
     Webhook(delivery::Action),
@@ -103,6 +106,7 @@ impl SubscriptionFlags {
         client: &Client,
         event_types: Vec<String>,
         delivery: Option<Value>,
+        logical_types: bool,
     ) -> anyhow::Result<Subscription> {
         let wanted = NewSubscription {
             owning_application: self.owner.unwrap_or_else(user_name),
@@ -112,6 +116,7 @@ impl SubscriptionFlags {
             filter: self.filter,
             delivery,
             parks_filter_failures: self.park_filter_failures,
+            logical_types,
         };
         let (subscription, is_new) = client.subscribe(&wanted, output::warn).await?;
         if !is_new && self.from.is_some() {
@@ -129,9 +134,10 @@ pub async fn run(Arguments { action, connection }: Arguments) -> anyhow::Result<
             event_types,
             subscription_flags,
             delivery,
+            logical_types,
         } => {
             let subscription = subscription_flags
-                .subscribe(&client, event_types, delivery.wanted())
+                .subscribe(&client, event_types, delivery.wanted(), logical_types)
                 .await?;
             output::json_or_line(json, &subscription, &cell(subscription.id()))?;
             let secret = subscription.secret().filter(|_| !json);

@@ -58,8 +58,12 @@ struct Tail {
 }
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let client = arguments.connection.client()?;
+    if arguments.flags.logical_types {
+        client.require_logical_types().await?;
+    }
     let mut tail = Tail {
-        event_type: arguments.connection.client()?.event_type(&arguments.name),
+        event_type: client.event_type(&arguments.name),
         partition: arguments.partition,
         filter: arguments.filter,
         warnings: Vec::new(),

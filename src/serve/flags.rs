@@ -138,6 +138,9 @@ pub struct EventTypeFlags {
     /// The retention time of an event type that asks for none; held within the two bounds
     #[arg(long, env = "RIONI_RETENTION_DEFAULT_MS", default_value_t = 172_800_000, value_parser = value_parser!(i64).range(1..), value_name = "MS")]
     retention_default_ms: i64,
+    /// Let an event type ask for a retention time of -1, which keeps its events for ever
+    #[arg(long, env = "RIONI_ALLOW_UNLIMITED_RETENTION")]
+    allow_unlimited_retention: bool,
     /// Refuse the breaking changes of schema that Nakadi lets pass, instead of warning
     #[arg(long, env = "RIONI_STRICT_EVOLUTION")]
     strict_evolution: bool,
@@ -269,6 +272,7 @@ impl Flags {
                 retention_default_ms: flags
                     .retention_default_ms
                     .clamp(flags.retention_min_ms, flags.retention_max_ms),
+                allows_unlimited_retention: flags.allow_unlimited_retention,
             },
             strict_evolution: flags.strict_evolution,
         })

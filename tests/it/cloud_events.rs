@@ -184,8 +184,6 @@ async fn refusals_name_the_cause_and_store_nothing() {
     for (call, status, cause) in [
         (changed(json!({"specversion": "0.3"})), 422, "specversion"),
         (changed(json!({"id": null, "type": null})), 422, "id, type"),
-        (changed(json!({"data": {"metadata": 1}})), 422, "metadata"),
-        (changed(json!({"data": [1]})), 422, "JSON object"),
         (changed(json!({"datacontenttype": "text/xml"})), 415, "JSON"),
         (with_data(r#"{},"id":"B""#), 400, r#""id" twice"#),
         (with_data("\n{\"a\":1,\"a\":2}"), 400, "line 2"),
@@ -227,4 +225,48 @@ async fn refusals_name_the_cause_and_store_nothing() {
         .await
         .expect_empty(200);
     assert_eq!(notes.written().await, 0);
+}
+
+#[tokio::test]
+async fn data_of_any_shape_is_read_back_alike() {
+    let node = Backend::Embedded.start(&[]).await;
+    let own_metadata = json!({"metadata": {"name": "pod"}, "_metadata": 1, "value": 2});
+    let without_data = cloud_event(json!({})).without("data");
+    let sent = [
+        cloud_event(json!([1, {"metadata": 2}])),
+        cloud_event(json!("text")),
+        cloud_event(own_metadata),
+        cloud_event(json!({"_metadata": 1, "value": []})),
+        cloud_event(json!({})),
+        without_data.with(json!({"datacontenttype": "text/plain"})),
+        without_data,
+    ];
+    for definition in [undefined("a"), business("b")] {
+        let event_type = node.create(definition).await;
+        send(
+            &event_type,
+            "application/cloudevents-batch+json",
+            json!(sent),
+        )
+        .await
+        .expect(200);
+        let mut stream = event_type
+            .stream_after("begin", "event_format=cloudevents")
+            .await;
+        for sent in &sent {
+            let read = stream.next_event().await.event;
+            assert_eq!(read.get("data"), sent.get("data"), "{read}");
+            assert!(
+                sent.get("datacontenttype")
+                    .is_none_or(|it| *it == read["datacontenttype"]),
+                "{read}"
+            );
+        }
+        for attribute in ["source", "dataschema"] {
+            let spoiled = sent[0].with(json!({attribute: "not a uri"}));
+            send(&event_type, "application/cloudevents+json", spoiled)
+                .await
+                .refused(422, "URI reference");
+        }
+    }
 }

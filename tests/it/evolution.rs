@@ -70,7 +70,7 @@ async fn versions_each_change_by_mode(backend: Backend) {
         ),
         (
             order().with(json!({"additionalProperties": false})),
-            breaking,
+            [MINOR, MINOR, PATCH],
         ),
         (order_with(json!({"total": {"type": "string"}})), breaking),
         (
@@ -85,6 +85,7 @@ async fn versions_each_change_by_mode(backend: Backend) {
             order_with(json!({"tags": {"type": "array", "items": {"type": "number"}}})),
             breaking,
         ),
+        (id(json!({"maxLength": 9})), [MINOR, MINOR, REFUSED]),
         (id(json!({"maxLength": 11})), breaking),
         (id(json!({"pattern": "^p"})), breaking),
     ];

@@ -35,6 +35,7 @@ async fn fills_in_defaults(backend: Backend) {
         "schema": {
             "type": "json_schema",
             "schema": text,
+            "draft": "draft-04",
             "version": "1.0.0",
             "created_at": stored["schema"]["created_at"],
         },

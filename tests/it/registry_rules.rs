@@ -107,7 +107,7 @@ async fn refuses_each_broken_rule(backend: Backend) {
         (json!({"schema": avro}), 422, "Avro"),
         (json!({"category": "gossip"}), 400, "category"),
         (
-            json!({"compatibility_mode": "backward"}),
+            json!({"compatibility_mode": "sideways"}),
             400,
             "compatibility_mode",
         ),

@@ -35,10 +35,10 @@ async fn refuses_bad_schemas(backend: Backend) {
     });
     for (schema, cause) in [
         (json!({"type": "array"}), "object"),
-        (json!({"type": ["object"]}), "object"),
+        (json!({"type": ["array", "null"]}), "object"),
         (with_property(json!({"type": "text"})), "text"),
         (with_property(json!({"minLength": "three"})), "minLength"),
-        (with_property(json!({"pattern": "(?=a)"})), "pattern"),
+        (with_property(json!({"pattern": "(?=a"})), "pattern"),
         (
             with_property(json!({"$ref": "#/definitions/nowhere"})),
             "nowhere",
@@ -46,12 +46,17 @@ async fn refuses_bad_schemas(backend: Backend) {
         (with_property(json!({"$ref": remote})), "other.json"),
         (cycle, "$ref"),
         (json!({"allOf": [{"$ref": "#"}]}), "$ref"),
-        (json!({"$schema": remote}), "$schema"),
+        (json!({"$schema": 4}), "$schema"),
     ] {
         create(undefined("a").with_schema(schema))
             .await
             .refused(422, cause);
     }
+    let unknown = create(undefined("b").with_schema(json!({"$schema": remote}))).await;
+    assert!(
+        unknown.expect(201).warnings().contains("is not known"),
+        "{unknown}"
+    );
     elsewhere.set_nonblocking(true).unwrap();
     let fetch = elsewhere.accept().map(drop).map_err(|error| error.kind());
     assert_eq!(

@@ -147,8 +147,9 @@ async fn follows_the_named_draft(backend: Backend) {
         (json!({"card": {"number": 1}}), [200, 422, 422]),
         (json!({"pair": [1]}), [200, 200, 422]),
     ];
+    let fourth = json!({"$schema": "http://json-schema.org/draft-04/schema#"});
     let draft = |name| json!({"$schema": format!("https://json-schema.org/draft/{name}/schema")});
-    for (index, named) in [json!({}), draft("2019-09"), draft("2020-12")]
+    for (index, named) in [fourth, draft("2019-09"), draft("2020-12")]
         .into_iter()
         .enumerate()
     {

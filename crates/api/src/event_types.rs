@@ -1,7 +1,11 @@
 //! Event types, their schemas and their partitions.
 
 use rioni_model::{
-    cursor::Cursor, event_type::CompatibilityMode, lenient, schema_version::SchemaVersion,
+    compatibility::CompatibilityRule,
+    cursor::Cursor,
+    event_type::CompatibilityMode,
+    lenient,
+    schema_version::{SchemaVersion, Version},
 };
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -40,6 +44,18 @@ pub struct SchemaQuery {
     #[serde(default, deserialize_with = "lenient::flag")]
     #[param(required = false)]
     pub fetch: bool,
+    /// The new version's number, if this is above the latest. A relay keeps the source's numbers with it.
+    #[param(value_type = Option<String>, example = "1.1.0")]
+    pub preferred_version: Option<Version>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct DeliveredSchemaQuery {
+    /// For readers that ask for Avro's logical types.
+    #[serde(default, deserialize_with = "lenient::flag")]
+    #[param(required = false)]
+    pub logical_types: bool,
 }
 
 /// Whether a schema could follow a stored version.
@@ -47,12 +63,19 @@ pub struct SchemaQuery {
 pub struct Compatibility {
     pub compatible: bool,
     pub compatibility_mode: CompatibilityMode,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub compatibility_rule: Option<CompatibilityRule>,
     #[schema(example = "1.0.0")]
     pub validated_against_version: String,
     /// The breaking changes, if it could not.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub error: Option<String>,
+    /// An event that one of the two schemas accepts and the other refuses.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>, nullable = false)]
+    pub counterexample: Option<Box<serde_json::Value>>,
 }
 
 /// What a partition holds.

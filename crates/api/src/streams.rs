@@ -33,6 +33,9 @@ pub struct StreamParameters {
     #[serde(default)]
     #[param(inline)]
     pub event_format: Option<EventFormat>,
+    /// Give Avro's decimals, times and UUIDs as people write them. By default as the subscription says, or false.
+    #[serde(default)]
+    pub logical_types: Option<bool>,
 }
 
 impl StreamParameters {

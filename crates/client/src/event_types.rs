@@ -37,6 +37,14 @@ impl Client {
         Ok(read(&self.call(request).await?.body))
     }
 
+    /// The event type as it would be created. A Nakadi has no dry runs.
+    pub async fn try_event_type(&self, definition: &EventType) -> Result<(EventType, Warnings)> {
+        self.require("a dry run").await?;
+        let request = self.request(Method::POST, &[ROOT]).json(definition);
+        let reply = self.call(request.query(&[("dry_run", true)])).await?;
+        Ok((read(&reply.body["event_type"]), reply.warnings))
+    }
+
     /// For a Nakadi, [`Self::adapt`] the definition first.
     pub async fn create_event_type(&self, definition: &EventType) -> Result<Warnings> {
         Ok(self.send(Method::POST, &[ROOT], definition).await?.warnings)
@@ -86,9 +94,14 @@ impl EventTypeClient {
         }
     }
 
+    /// A Rioni keeps the schema's draft and version, if it has them.
     pub async fn add_schema(&self, schema: &Schema) -> Result<()> {
-        let body = json!({"type": schema.kind(), "schema": schema.json["schema"]});
+        let mut body = json!({"type": schema.kind(), "schema": schema.json["schema"]});
+        if let Some(draft) = schema.draft() {
+            body["draft"] = draft.into();
+        }
         let request = self.request(Method::POST, &["schemas"]).json(&body);
+        let request = request.query(&[("preferred_version", schema.version())]);
         self.client.call(request).await.map(drop)
     }
 

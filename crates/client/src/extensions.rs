@@ -40,7 +40,7 @@ impl Client {
     }
 
     /// Fails unless that schema of the API document has the member. An earlier Rioni would ignore it.
-    pub(crate) async fn require_member(&self, schema: &str, member: &str) -> Result<()> {
+    pub async fn require_member(&self, schema: &str, member: &str) -> Result<()> {
         let document = self.get(&["openapi.json"]).await?;
         match document["components"]["schemas"][schema]["properties"].get(member) {
             Some(_) => Ok(()),
@@ -53,6 +53,12 @@ impl Client {
 
     /// Puts an event type's definition in terms that this server heeds, or fails if there are none.
     pub async fn adapt(&self, definition: &mut EventType) -> Result<()> {
+        if let Some(rule) = definition.compatibility_rule() {
+            self.require(&format!("the compatibility_rule {rule}"))
+                .await?;
+            self.require_member("EventTypeInput", "compatibility_rule")
+                .await?;
+        }
         if self.is_rioni().await? {
             return Ok(());
         }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json, value::RawValue};
 
 use crate::{
-    Batches, Client, Result,
+    Batches, Client, Result, Warnings,
     stream::STREAM_ID,
     views::{Stats, StreamCursor, Subscription, WebhookSecret, read},
 };
@@ -56,6 +56,8 @@ pub struct NewSubscription {
     pub delivery: Option<Value>,
     #[serde(skip)]
     pub parks_filter_failures: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub logical_types: bool,
 }
 
 /// A queue's event, with the receipt that acknowledges it.
@@ -127,7 +129,25 @@ impl Client {
             self.require_member("SubscriptionInput", member).await?;
             body[member] = "park".into();
         }
-        let reply = self.send(Method::POST, &[ROOT], body).await?;
+        if wanted.logical_types {
+            self.require_logical_types().await?;
+        }
+        self.post_subscription(body, warn).await
+    }
+
+    pub async fn require_logical_types(&self) -> Result<()> {
+        self.require("reading logical types").await?;
+        self.require_member("SubscriptionInput", "logical_types")
+            .await
+    }
+
+    /// For a definition in the API's own form, which is sent as it is.
+    pub async fn post_subscription(
+        &self,
+        definition: impl Serialize,
+        warn: impl Fn(&str),
+    ) -> Result<(Subscription, bool)> {
+        let reply = self.send(Method::POST, &[ROOT], definition).await?;
         reply.warnings.iter().for_each(|text| warn(text));
         Ok((read(&reply.body), reply.status == StatusCode::CREATED))
     }
@@ -139,10 +159,18 @@ impl Client {
         warn: impl Fn(&str),
     ) -> Result<(Subscription, bool)> {
         let (found, is_new) = self.create_subscription(wanted, warn).await?;
-        if is_new && found.delivery_mode().is_none() {
-            self.subscription(found.id()).reset(Vec::new()).await?;
+        if is_new {
+            self.fix_start(&found).await?;
         }
         Ok((found, is_new))
+    }
+
+    /// For a new subscription. A queue or a webhook has its start already.
+    pub async fn fix_start(&self, new: &Subscription) -> Result<()> {
+        match new.delivery_mode() {
+            None => self.subscription(new.id()).reset(Vec::new()).await,
+            Some(_) => Ok(()),
+        }
     }
 }
 
@@ -151,9 +179,9 @@ impl SubscriptionClient {
         Ok(read(&self.client.get(&[ROOT, &self.id]).await?))
     }
 
-    pub async fn update(&self, definition: &Subscription) -> Result<()> {
-        let request = self.request(Method::PUT, &[]);
-        self.run(request.json(definition)).await
+    pub async fn update(&self, definition: &Subscription) -> Result<Warnings> {
+        let request = self.request(Method::PUT, &[]).json(definition);
+        Ok(self.client.call(request).await?.warnings)
     }
 
     pub async fn delete(&self) -> Result<()> {

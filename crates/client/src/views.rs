@@ -43,7 +43,9 @@ views! {
         read_parallelism: Option<u64> = ["default_statistic"]["read_parallelism"],
         write_parallelism: Option<u64> = ["default_statistic"]["write_parallelism"],
         cleanup_policy: &str = ["cleanup_policy"],
-        retention_ms: Option<u64> = ["options"]["retention_time"],
+        compatibility_mode: Option<&str> = ["compatibility_mode"],
+        compatibility_rule: Option<&str> = ["compatibility_rule"],
+        retention_ms: Option<i64> = ["options"]["retention_time"],
         created_at: Option<&str> = ["created_at"],
     }
     /// One version of an event type's schema.
@@ -51,6 +53,7 @@ views! {
         kind: &str = ["type"],
         version: Option<&str> = ["version"],
         text: &str = ["schema"],
+        draft: Option<&str> = ["draft"],
     }
     /// What became of one event of a batch.
     EventOutcome {
@@ -116,6 +119,16 @@ impl EventType {
     pub fn is_compacted(&self) -> bool {
         let policy = self.cleanup_policy().to_ascii_lowercase();
         policy.starts_with("compact")
+    }
+}
+
+impl Schema {
+    /// A stored version, in the form in which another bus reads it as this one does.
+    pub fn for_another_bus(mut self) -> Self {
+        if self.kind() == "json_schema" && self.draft().is_none() {
+            self.json["draft"] = "nakadi".into();
+        }
+        self
     }
 }
 

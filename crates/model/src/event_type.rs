@@ -1,14 +1,14 @@
 //! An event type, as the API returns it. Its stored form, in `rioni-store`, shares the inner types, so
 //! a new field of those needs a default, and none may be renamed.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    access::Authorization, name::EventTypeName, schema_version::SchemaVersion, text_enum,
-    timestamp::Timestamp,
+    access::Authorization, compatibility::CompatibilityRule, name::EventTypeName,
+    schema_version::SchemaVersion, text_enum, timestamp::Timestamp,
 };
 
 text_enum! {
@@ -88,6 +88,10 @@ pub struct EventType {
     pub options: Options,
     pub authorization: Option<Authorization>,
     pub compatibility_mode: CompatibilityMode,
+    /// Absent unless it is one that `compatibility_mode` cannot name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub compatibility_rule: Option<CompatibilityRule>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub audience: Option<Audience>,
@@ -100,6 +104,21 @@ pub struct EventType {
     pub updated_at: Timestamp,
 }
 
+impl EventType {
+    pub fn rule(&self) -> CompatibilityRule {
+        (self.compatibility_rule).unwrap_or(self.compatibility_mode.into())
+    }
+
+    /// `None` if no event is removed for its age.
+    pub fn retention(&self) -> Option<Duration> {
+        let millis = u64::try_from(self.options.retention_time).ok()?;
+        (self.cleanup_policy.expires()).then(|| Duration::from_millis(millis))
+    }
+}
+
+/// The `retention_time` that keeps events for ever, as in Kafka.
+pub const UNLIMITED_RETENTION: i64 = -1;
+
 /// The expected load. The larger parallelism is the partition count at creation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Statistic {
@@ -111,7 +130,7 @@ pub struct Statistic {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Options {
-    /// How long events are kept, in milliseconds.
+    /// How long events are kept, in milliseconds, or -1 for no limit.
     pub retention_time: i64,
 }
 

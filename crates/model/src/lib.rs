@@ -5,12 +5,14 @@
 pub mod access;
 mod annotations;
 pub mod charset;
+pub mod compatibility;
 pub mod cursor;
 pub mod draft;
 pub mod errors;
 pub mod event_type;
 pub mod gateway;
 pub mod id;
+pub mod impact;
 pub mod lenient;
 pub mod limits;
 pub mod name;

@@ -24,4 +24,5 @@ pub struct RegistryLimits {
     pub retention_min_ms: i64,
     pub retention_max_ms: i64,
     pub retention_default_ms: i64,
+    pub allows_unlimited_retention: bool,
 }

@@ -12,6 +12,26 @@ text_enum! {
     SchemaType { JsonSchema = "json_schema", AvroSchema = "avro_schema" }
 }
 
+text_enum! {
+    /// The draft that a JSON Schema is read in. `nakadi` is how Nakadi reads one: in the draft that
+    /// `$schema` names or else in draft 4, and with maps and free values closed in the mode `compatible`.
+    #[derive(Default)]
+    SchemaDialect {
+        #[default] Nakadi = "nakadi",
+        Draft4 = "draft-04",
+        Draft6 = "draft-06",
+        Draft7 = "draft-07",
+        Draft2019 = "2019-09",
+        Draft2020 = "2020-12",
+    }
+}
+
+impl SchemaDialect {
+    pub fn is_nakadi(&self) -> bool {
+        *self == Self::Nakadi
+    }
+}
+
 /// One stored version of an event type's schema.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct SchemaVersion {
@@ -19,6 +39,13 @@ pub struct SchemaVersion {
     pub kind: SchemaType,
     /// The schema's text, exactly as it was sent.
     pub schema: String,
+    /// Absent for Avro, and for `nakadi`.
+    #[serde(
+        rename = "draft",
+        default,
+        skip_serializing_if = "SchemaDialect::is_nakadi"
+    )]
+    pub dialect: SchemaDialect,
     #[schema(value_type = String, example = "1.0.0")]
     pub version: Version,
     pub created_at: Timestamp,
@@ -32,7 +59,7 @@ pub enum ChangeLevel {
     Major,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Version(u32, u32, u32);
 

@@ -12,7 +12,7 @@ macro_rules! text_enum {
         impl $name {
             pub const ALL: &[Self] = &[$(Self::$variant),+];
 
-            fn text(self) -> &'static str {
+            pub fn text(self) -> &'static str {
                 match self { $(Self::$variant => $text),+ }
             }
         }

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use rioni_model::schema_version::SchemaType;
 
 use crate::{
-    batch::{self, Context, PrepareError, Prepared, Versions},
+    batch::{self, BatchKind, Context, PrepareError, Prepared, Versions},
     schema::avro,
 };
 
@@ -54,6 +54,9 @@ impl PayloadFormat {
         versions: &Versions,
     ) -> Result<Prepared, PrepareError> {
         match self {
+            Self::Json if context.schema.is_none() && context.kind == BatchKind::Events => {
+                batch::json_as_avro::prepare(body, context, versions)
+            }
             Self::Json => Ok(batch::prepare(body, context)?),
             Self::Avro => batch::avro::prepare(body, context, versions),
         }

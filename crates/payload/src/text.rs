@@ -8,7 +8,9 @@ use uuid::Uuid;
 
 use crate::{
     cloud_events::{Origin, structured},
-    schema::avro::{AvroError, AvroSchema, Envelope, JsonForm, JsonProgress, put_escaped},
+    schema::avro::{
+        AvroError, AvroSchema, Envelope, JsonForm, JsonProgress, Rendering, put_escaped,
+    },
 };
 
 const PIECE_BYTES: usize = 16 * 1024;
@@ -27,6 +29,7 @@ pub struct Deferred {
     /// Whether the mark stands within a JSON string.
     is_quoted: bool,
     schema: Arc<AvroSchema>,
+    rendering: Rendering,
     /// It has been checked against the schema.
     payload: Bytes,
     members_bytes: usize,
@@ -38,10 +41,11 @@ impl Text {
         stored: &Bytes,
         envelope: &Envelope,
         schema: &Arc<AvroSchema>,
+        rendering: Rendering,
     ) -> Result<Self, AvroError> {
         // Every usual event is within this, and is converted only once.
         let most_bytes = (8 * stored.len() + 1024).min(stored.len() + 64 * 1024);
-        let members_bytes = match envelope.to_json_within(schema, most_bytes)? {
+        let members_bytes = match envelope.to_json_within(schema, rendering, most_bytes)? {
             JsonForm::Whole(json) => return Ok(Self::Whole(json.into())),
             JsonForm::Longer { members_bytes } => members_bytes,
         };
@@ -53,6 +57,7 @@ impl Text {
             mark,
             is_quoted: false,
             schema: schema.clone(),
+            rendering,
             payload: stored.slice_ref(envelope.payload),
             members_bytes,
         })))
@@ -91,6 +96,7 @@ impl Text {
             mark,
             is_quoted,
             schema: old.schema.clone(),
+            rendering: old.rendering,
             payload: old.payload.clone(),
             members_bytes: old.members_bytes,
         }))
@@ -133,7 +139,7 @@ impl Text {
 
 impl Deferred {
     fn members(self: Arc<Self>) -> impl Iterator<Item = Bytes> + Send {
-        let mut progress = Some(JsonProgress::default());
+        let mut progress = Some(JsonProgress::new(self.rendering));
         std::iter::from_fn(move || {
             let so_far = progress.as_mut()?;
             let mut piece = Vec::with_capacity(PIECE_BYTES + 1024);

@@ -62,6 +62,9 @@ impl From<CatalogError> for Problem {
             CatalogError::NameTaken(_)
             | CatalogError::Subscribed { .. }
             | CatalogError::Switching(_) => Self::conflict(error),
+            CatalogError::Incompatible(error) => {
+                Self::unprocessable(error.detail).proved_by(error.counterexample)
+            }
             CatalogError::OldNodes(_) => Self::unavailable(error),
             CatalogError::Registry(error) => error.into(),
             CatalogError::Denied(error) => error.into(),
@@ -78,6 +81,7 @@ impl From<SchemaLookupError> for Problem {
             SchemaLookupError::NoSuchSchema(..) | SchemaLookupError::NoMatchingSchema(_) => {
                 Self::not_found(error)
             }
+            SchemaLookupError::Catalog(error) => error.into(),
             SchemaLookupError::Invalid(error) => error.into(),
             SchemaLookupError::Store(error) => error.into(),
         }

@@ -23,8 +23,16 @@ pub fn of(schema: &str) -> Option<Value> {
         }),
         "SchemaVersion" => json!({
             "type": "json_schema", "schema": r#"{"properties":{"total":{"type":"number"}}}"#,
-            "version": "1.0.0", "created_at": TIME,
+            "draft": "draft-04", "version": "1.0.0", "created_at": TIME,
         }),
+        "Impact" => json!({
+            "events_checked": 1000, "events_refused": 1,
+            "refused_events": [of("RefusedEvent")], "broken_filters": [of("BrokenFilter")],
+        }),
+        "RefusedEvent" => {
+            json!({"partition": "0", "offset": OFFSET, "detail": "#: \"total\" is a required property (required)"})
+        }
+        "BrokenFilter" => json!({"subscription_id": EID, "paths": ["event.total"]}),
         "SchemaPage" => json!({"items": [of("SchemaVersion")], "_links": {}}),
         "BatchSchema" => json!({"avro_schema": Message::PublishingBatch.schema(1), "version": "1"}),
         "BatchSchemas" => json!({"items": [of("BatchSchema")]}),

@@ -9,6 +9,7 @@ use axum::{
 };
 use rioni_metrics::Cause;
 use serde::Serialize;
+use serde_json::Value;
 use utoipa::ToSchema;
 
 pub const MEDIA_TYPE: &str = "application/problem+json";
@@ -30,6 +31,10 @@ pub struct Problem {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     oldest_usable_offset: Option<String>,
+    /// For a refused change of schema, an event that one version accepts and the other refuses.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>, nullable = false)]
+    counterexample: Option<Box<Value>>,
     #[serde(skip)]
     retry_after_seconds: Option<u64>,
     #[serde(skip)]
@@ -44,6 +49,7 @@ impl Problem {
             detail: detail.to_string(),
             partition: None,
             oldest_usable_offset: None,
+            counterexample: None,
             retry_after_seconds: (status == StatusCode::SERVICE_UNAVAILABLE).then_some(1),
             cause: None,
         }
@@ -110,6 +116,13 @@ impl Problem {
     pub fn caused_by(mut self, cause: Cause) -> Self {
         self.cause = Some(cause);
         self
+    }
+
+    pub fn proved_by(self, counterexample: Option<Box<Value>>) -> Self {
+        Self {
+            counterexample,
+            ..self
+        }
     }
 
     pub fn resumable_at(self, partition: impl ToString, offset: impl ToString) -> Self {

@@ -8,12 +8,13 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use rioni_model::{
     access::{Attribute, Authorization, Identity},
+    compatibility::CompatibilityRule,
     event_type::*,
     gateway::Gateway,
     id::{LetterId, SubscriptionId},
     name::EventTypeName,
     renumbering::Renumbering,
-    schema_version::{SchemaType, SchemaVersion, Version},
+    schema_version::{SchemaDialect, SchemaType, SchemaVersion, Version},
     sha256_hex,
     storage::KafkaConfiguration,
     subscription::{
@@ -102,6 +103,8 @@ struct EventTypeForm {
     authorization: Option<Authorization>,
     compatibility_mode: CompatibilityMode,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    compatibility_rule: Option<CompatibilityRule>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     audience: Option<Audience>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     event_owner_selector: Option<OwnerSelector>,
@@ -117,6 +120,12 @@ struct SchemaVersionForm {
     #[serde(rename = "type")]
     kind: SchemaType,
     schema: String,
+    #[serde(
+        rename = "draft",
+        default,
+        skip_serializing_if = "SchemaDialect::is_nakadi"
+    )]
+    dialect: SchemaDialect,
     version: Version,
     created_at: Timestamp,
 }
@@ -136,6 +145,8 @@ struct SubscriptionForm {
     filter: Option<String>,
     #[serde(default, skip_serializing_if = "is_skip")]
     on_filter_failure: OnFilterFailure,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    logical_types: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     delivery: Option<Delivery>,
     authorization: Option<SubscriptionAuthorization>,

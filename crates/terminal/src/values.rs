@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rioni_client::Start;
-use rioni_model::timestamp::Timestamp;
+use rioni_model::{event_type::UNLIMITED_RETENTION, timestamp::Timestamp};
 use rioni_runtime::clock;
 
 const UNITS_MS: [(&str, u64); 5] = [
@@ -32,6 +32,14 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
     millis
         .map(Duration::from_millis)
         .ok_or("expected a number with a unit (ms, s, m, h or d), such as 90s or 2d")
+}
+
+/// A `retention_time`.
+pub fn retention(text: &str) -> Result<i64, &'static str> {
+    match text {
+        "unlimited" => Ok(UNLIMITED_RETENTION),
+        _ => duration(text).map(|time| time.as_millis() as i64),
+    }
 }
 
 /// In the largest unit that is exact.

@@ -6,6 +6,7 @@ mod avro;
 mod blacklist;
 mod delivery;
 mod features;
+mod impact;
 mod indirect;
 mod lists;
 mod operations;

@@ -62,6 +62,7 @@ const ROWS: &[(&str, &[&str], u16)] = &[
     ("GET /event-types/{name}/schemas/{version}", VIEW, 200),
     ("POST /event-types/{name}/schemas/{version}/compatibility-check", VIEW, 200),
     ("GET /event-types/{name}/effective-schema", VIEW, 200),
+    ("GET /event-types/{name}/delivered-schema", VIEW, 200),
     ("POST /event-types/{name}/events", WRITE, 200),
     ("POST /event-types/{name}/deleted-events", WRITE, 200),
     ("GET /event-types/{name}/replica", VIEW, 200),

@@ -1,5 +1,6 @@
 //! Avro, with `apache-avro` as the client's codec. `tests/compat/fastavro` tries a second one.
 
+mod logical_types;
 mod publishing;
 mod reading;
 mod schemas;

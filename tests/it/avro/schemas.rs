@@ -17,13 +17,12 @@ async fn schemas_are_registered_and_found(backend: Backend) {
             .json(&avro_schema(schema))
     };
 
-    add(&order().with(json!({"doc": "An order."})), "")
-        .await
-        .expect(200);
+    let documented = order().with(json!({"doc": "An order."}));
+    add(&documented, "").await.expect(200);
     let stored = orders.definition().await["schema"].without("created_at");
     assert_eq!(
         stored,
-        avro_schema(&order()).with(json!({"version": "1.0.0"}))
+        avro_schema(&documented).with(json!({"version": "1.0.1"}))
     );
 
     let mut wider = order();
@@ -43,7 +42,7 @@ async fn schemas_are_registered_and_found(backend: Backend) {
     without_default["fields"][1] = order()["fields"][1].without("default");
     assert_eq!(
         add(&without_default, "?fetch=true").await.ok()["version"],
-        "1.0.0"
+        "1.0.1"
     );
     assert_eq!(add(&wider, "?fetch=true").await.ok()["version"], "2.0.0");
 
@@ -129,12 +128,6 @@ async fn avro_follows_json_for_good(backend: Backend) {
         orders.read_all().await[0].event["metadata"]["version"],
         "1.0.0"
     );
-
-    let stock = node.create(in_avro(business("stock"))).await;
-    stock
-        .try_publish([event(json!({"n": 1}))])
-        .await
-        .refused(422, AVRO);
 }
 
 #[tokio::test]

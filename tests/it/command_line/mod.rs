@@ -1,5 +1,6 @@
 //! The client commands, run as a user runs them. A file for each group of commands.
 
+mod apply;
 mod bench;
 mod compaction;
 mod connecting;
@@ -9,6 +10,7 @@ mod nakadi;
 mod publish;
 mod reading;
 pub mod run;
+mod schemas;
 mod subscriptions;
 
 use self::run::*;
@@ -25,4 +27,16 @@ async fn node_with_orders(count: i64) -> (Node, EventType) {
 /// Numbered events, one on each line.
 fn lines(range: std::ops::Range<i64>) -> String {
     range.map(|n| format!("{{\"n\":{n}}}\n")).collect()
+}
+
+/// A folder with these files, and its path.
+fn folder(files: &[(&str, &str)]) -> (tempfile::TempDir, String) {
+    let directory = tempfile::tempdir().unwrap();
+    for (name, text) in files {
+        let path = directory.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, text).unwrap();
+    }
+    let path = directory.path().display().to_string();
+    (directory, path)
 }

@@ -179,3 +179,30 @@ async fn each_end_has_its_own_authorities() {
         "{ended:?}"
     );
 }
+
+#[tokio::test]
+async fn a_new_target_gets_the_sources_rule_drafts_and_version_numbers() {
+    let (east, west) = two_nodes().await;
+    let version = |most: u8| {
+        let schema = json!({"properties": {"n": {"maximum": most, "const": 0}}});
+        json_schema(&schema).with(json!({"draft": "nakadi"}))
+    };
+    let definition = json!({"compatibility_mode": "backward", "schema": version(5)});
+    let orders = east.create(undefined("orders").with(definition)).await;
+    orders.post("/schemas").json(&version(9)).await.expect(200);
+    orders.publish(numbered(1..3)).await;
+
+    once(&url(&east, "orders"), &url(&west, "orders"), "--create")
+        .await
+        .ok();
+    let copy = west.event_type("orders");
+    assert_eq!(copy.read_numbers().await, [1, 2]);
+    let read = copy.definition().await;
+    assert_eq!(read["compatibility_rule"], "backward");
+    assert_eq!(
+        read["schema"].without("created_at"),
+        version(9)
+            .without("draft")
+            .with(json!({"version": "1.1.0"}))
+    );
+}

@@ -1,9 +1,6 @@
 //! Event types as an AsyncAPI 3 document. It is kept as text, a fraction of the size of a tree.
 
-use rioni_model::{
-    event_type::{Category, EventType},
-    schema_version::SchemaType,
-};
+use rioni_model::{event_type::EventType, schema_version::SchemaType};
 use rioni_payload::schema::{Schema, avro};
 use serde_json::{Value, json};
 
@@ -119,17 +116,8 @@ fn schema(event_type: &EventType, place: &str) -> Value {
             Err(error) => json!({"description": error.to_string()}),
         };
     }
-    let mut schema = match Schema::parse(&event_type.schema.schema) {
+    match Schema::parse(&event_type.schema.schema, event_type.schema.dialect) {
         Ok(schema) => schema.portable(envelope(event_type), place),
         Err(error) => json!({"description": error.to_string()}),
-    };
-    // Without them, no event that is read would pass.
-    if event_type.category != Category::Undefined
-        && let Some(members) = schema.pointer_mut("/properties/metadata/properties")
-    {
-        for added in ["received_at", "version", "published_by"] {
-            members[added] = json!({"type": "string", "readOnly": true});
-        }
     }
-    schema
 }

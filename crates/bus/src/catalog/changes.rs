@@ -2,11 +2,12 @@
 
 use rioni_model::{
     draft::{ChangeOutcome, EventTypeDraft, SchemaText},
-    event_type::EventType,
+    event_type::{CompatibilityMode, EventType},
     gateway::Feature,
     limits::RegistryLimits,
     name::EventTypeName,
     rights::{Caller, Right, Rights},
+    schema_version::Version,
     storage::OWN_STORAGE,
     subscription::Subscription,
     system_types::SystemType,
@@ -14,7 +15,7 @@ use rioni_model::{
 use rioni_runtime::{blocking::off_thread, clock};
 use rioni_store::{Ability, Deletion};
 
-use super::{Catalog, CatalogError, CatalogSettings, OldNodesError, review};
+use super::{Catalog, CatalogError, CatalogSettings, OldNodesError, history, review};
 use crate::registry::{CHANGE_ATTEMPTS, RegistryError};
 
 impl Catalog {
@@ -80,6 +81,7 @@ impl Catalog {
             Feature::ForceEventTypeAuthz,
         )?;
         self.require_free(&event_type.name).await?;
+        self.require_able_nodes(event_type).await?;
         Ok(outcome)
     }
 
@@ -120,11 +122,19 @@ impl Catalog {
         &self,
         name: &EventTypeName,
         sent: SchemaText,
+        preferred: Option<Version>,
         rights: &Rights,
     ) -> Result<(EventType, ChangeOutcome), CatalogError> {
         let revise = move |old: &EventType, settings: &CatalogSettings| {
-            let outcome = review::new_schema(old, sent, settings, clock::now())?;
-            Ok((outcome.event_type.schema.version != old.schema.version).then_some(outcome))
+            let mut outcome = review::new_schema(old, sent, settings, clock::now())?;
+            let version = &mut outcome.event_type.schema.version;
+            if *version == old.schema.version {
+                return Ok(None);
+            }
+            *version = preferred
+                .filter(|it| *it > old.schema.version)
+                .unwrap_or(*version);
+            Ok(Some(outcome))
         };
         self.change(name, rights, false, revise).await
     }
@@ -198,13 +208,16 @@ impl Catalog {
             let before = old.event_type.clone();
             let settings = self.settings;
             let Some(mut outcome) = off_thread(move || revise(&before, &settings)).await? else {
-                let unchanged = ChangeOutcome {
-                    event_type: old.event_type.clone(),
-                    warnings: Vec::new(),
-                };
+                let unchanged = ChangeOutcome::new(old.event_type.clone(), Vec::new());
                 return Ok((old.event_type, unchanged));
             };
             let new = &outcome.event_type;
+            let has_new_schema = new.schema != old.event_type.schema;
+            if has_new_schema {
+                let warning = history::check(&self.store, &old.event_type, new, settings).await?;
+                outcome.warnings.extend(warning);
+            }
+            self.require_able_nodes(new).await?;
             // Compaction can only be turned on, and must not reach the events that are there.
             let starts_compacting = new.cleanup_policy != old.event_type.cleanup_policy;
             let ability = Ability::SparingClosedTimelines;
@@ -212,6 +225,17 @@ impl Catalog {
                 return Err(OldNodesError.into());
             }
             if dry_run {
+                let checks = |of: &EventType| {
+                    (
+                        of.category,
+                        of.compatibility_mode == CompatibilityMode::Compatible,
+                    )
+                };
+                if has_new_schema || checks(new) != checks(&old.event_type) {
+                    let impact = self.impact(&old.event_type, new, rights).await?;
+                    outcome.warnings.splice(..0, impact.warnings());
+                    outcome.impact = Some(impact);
+                }
                 return Ok((old.event_type, outcome));
             }
             let stored = match starts_compacting {
@@ -229,6 +253,17 @@ impl Catalog {
             }
         }
         Err(CatalogError::contended(name))
+    }
+
+    async fn require_able_nodes(&self, event_type: &EventType) -> Result<(), CatalogError> {
+        if !self.store.has_nodes_without(Ability::Drafts).await? {
+            return Ok(());
+        }
+        let event_type = event_type.clone();
+        match off_thread(move || review::suits_earlier_releases(&event_type)).await {
+            true => Ok(()),
+            false => Err(OldNodesError.into()),
+        }
     }
 
     async fn require_free(&self, name: &EventTypeName) -> Result<(), CatalogError> {

@@ -7,10 +7,12 @@ use rioni_model::{
     name::EventTypeName,
     rights::{Right, Rights},
 };
-use rioni_payload::filter::{self, Filter, Review};
+use rioni_payload::{
+    filter::{self, Filter, Review},
+    schema::Parsed,
+};
 use rioni_runtime::blocking::off_thread;
 
-use super::review::Parsed;
 use crate::registry::{Registry, envelope};
 
 /// This is advice, so it never fails: a schema that the caller may not see, or that cannot be
@@ -39,10 +41,9 @@ pub async fn filter_warnings(
 }
 
 fn review(filter: &Filter, of: &EventType) -> Review {
-    let mut outline = match Parsed::stored(&of.schema) {
-        Ok(Parsed::Json(schema)) => schema.outline(envelope(of)),
-        Ok(Parsed::Avro(schema)) => schema.outline(),
-        Err(_) => return Review::default(),
+    let Ok(schema) = Parsed::stored(&of.schema) else {
+        return Review::default();
     };
+    let mut outline = schema.outline(envelope(of));
     filter.review(|path| outline.look_up(path))
 }

@@ -4,6 +4,8 @@ mod async_api;
 mod changes;
 mod filters;
 mod growth;
+mod history;
+mod impact;
 mod review;
 mod schemas;
 mod storages;
@@ -22,6 +24,7 @@ use rioni_model::{
     name::EventTypeName,
     rights::{Denied, Right, Rights},
 };
+use rioni_payload::schema::Incompatible;
 use rioni_runtime::workers::Workers;
 use rioni_store::{Store, StoreError};
 
@@ -68,6 +71,8 @@ pub enum CatalogError {
     },
     #[error("EventType \"{0}\" is already switching to another timeline.")]
     Switching(EventTypeName),
+    #[error(transparent)]
+    Incompatible(#[from] Incompatible),
     #[error(transparent)]
     OldNodes(#[from] OldNodesError),
     #[error(transparent)]

@@ -4,72 +4,25 @@ use rioni_model::{
     draft::{ChangeOutcome, CheckedDraft, SchemaText},
     errors::{FieldErrors, Invalid},
     event_type::{
-        Category, CompatibilityMode, EventType, PartitionHash, PartitionStrategy, SelectorType,
+        Category, EventType, PartitionHash, PartitionStrategy, SelectorType, UNLIMITED_RETENTION,
     },
     gateway::Feature,
     quoted,
     rights::Rights,
-    schema_version::{ChangeLevel, SchemaType, SchemaVersion},
+    schema_version::{SchemaType, SchemaVersion},
     timestamp::Timestamp,
 };
-use rioni_payload::schema::{self, Schema, SchemaError, avro::AvroSchema};
+use rioni_payload::schema::{Parsed, Terms};
 
 use super::{CatalogError, CatalogSettings};
 use crate::registry::envelope;
 
-/// A schema in either language.
-pub enum Parsed {
-    Json(Box<Schema>),
-    Avro(AvroSchema),
-}
-
-impl Parsed {
-    fn new(kind: SchemaType, text: &str) -> Result<Self, SchemaError> {
-        Ok(match kind {
-            SchemaType::JsonSchema => Self::Json(Box::new(Schema::parse(text)?)),
-            SchemaType::AvroSchema => Self::Avro(AvroSchema::parse(text)?),
-        })
-    }
-
-    pub fn stored(version: &SchemaVersion) -> Result<Self, SchemaError> {
-        Self::new(version.kind, &version.schema)
-    }
-
-    /// Equal as JSON or, for Avro, by fingerprint.
-    pub fn matches(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Json(one), Self::Json(other)) => one.same_json(other),
-            (Self::Avro(one), Self::Avro(other)) => one.has_fingerprint_of(other),
-            _ => false,
-        }
-    }
-
-    /// How far the change from `old` reaches, and its warnings, if the modes allow it.
-    pub fn after(
-        &self,
-        old: &Self,
-        (stored_mode, new_mode): (CompatibilityMode, CompatibilityMode),
-        settings: &CatalogSettings,
-    ) -> Result<(ChangeLevel, Vec<String>), Invalid> {
-        match (old, self) {
-            (Self::Json(old), Self::Json(new)) => {
-                let change =
-                    schema::evolve(old, new, stored_mode, new_mode, settings.strict_evolution)?;
-                return Ok((change.level, change.warnings));
-            }
-            (Self::Avro(_), Self::Json(_)) => {
-                return Err(Invalid(
-                    "A JSON Schema cannot follow an Avro schema".to_owned(),
-                ));
-            }
-            (Self::Avro(old), Self::Avro(new)) => new.may_follow(old, new_mode)?,
-            (Self::Json(_), Self::Avro(_)) => {}
-        }
-        Ok((ChangeLevel::Major, Vec::new()))
-    }
-}
-
-pub fn parse(sent: &SchemaText, settings: &CatalogSettings) -> Result<Parsed, Invalid> {
+/// `latest` is the version that it is to follow.
+pub fn parse(
+    sent: &SchemaText,
+    latest: Option<&Parsed>,
+    settings: &CatalogSettings,
+) -> Result<Parsed, Invalid> {
     let bytes = sent.text.len();
     let limit = settings.limits.schema_bytes;
     if bytes > limit {
@@ -77,7 +30,16 @@ pub fn parse(sent: &SchemaText, settings: &CatalogSettings) -> Result<Parsed, In
             "The schema has {bytes} bytes; the limit is {limit}"
         )));
     }
-    Ok(Parsed::new(sent.kind, &sent.text)?)
+    Ok(Parsed::sent(sent, latest)?)
+}
+
+pub fn terms<'a>(old: &EventType, new: &'a EventType, settings: &CatalogSettings) -> Terms<'a> {
+    Terms {
+        rule: old.rule(),
+        next_rule: new.rule(),
+        is_strict: settings.strict_evolution,
+        settings: envelope(new),
+    }
 }
 
 pub fn creation(
@@ -85,8 +47,9 @@ pub fn creation(
     settings: &CatalogSettings,
     now: Timestamp,
 ) -> Result<ChangeOutcome, Invalid> {
-    let schema = parse(&fields.schema, settings)?;
+    let schema = parse(&fields.schema, None, settings)?;
     let mut outcome = fields.create(&settings.limits, now)?;
+    outcome.event_type.schema.dialect = schema.dialect();
     accept(&schema, &mut outcome)?;
     Ok(outcome)
 }
@@ -108,7 +71,7 @@ pub fn update(
         outcome.event_type.authorization.as_ref(),
         Feature::ForceEventTypeAuthz,
     )?;
-    Ok(evolution(old, outcome, sent, settings)?)
+    evolution(old, outcome, sent, settings)
 }
 
 pub fn new_schema(
@@ -116,17 +79,14 @@ pub fn new_schema(
     sent: SchemaText,
     settings: &CatalogSettings,
     now: Timestamp,
-) -> Result<ChangeOutcome, Invalid> {
+) -> Result<ChangeOutcome, CatalogError> {
     let event_type = EventType {
         updated_at: now.after(old.updated_at),
         ..old.clone()
     };
     evolution(
         old,
-        ChangeOutcome {
-            event_type,
-            warnings: Vec::new(),
-        },
+        ChangeOutcome::new(event_type, Vec::new()),
         sent,
         settings,
     )
@@ -138,48 +98,51 @@ fn evolution(
     mut outcome: ChangeOutcome,
     sent: SchemaText,
     settings: &CatalogSettings,
-) -> Result<ChangeOutcome, Invalid> {
-    let before = Parsed::stored(&old.schema)?;
-    let after = parse(&sent, settings)?;
+) -> Result<ChangeOutcome, CatalogError> {
+    let before = Parsed::stored(&old.schema).map_err(Invalid::from)?;
+    let after = parse(&sent, Some(&before), settings)?;
     accept(&after, &mut outcome)?;
-    let is_unchanged = match (&before, &after) {
-        (Parsed::Json(before), Parsed::Json(after)) => {
-            sent.text == old.schema.schema || (sent.sent_as_object && before.same_json(after))
-        }
-        (Parsed::Avro(before), Parsed::Avro(after)) => before.is_same(after),
-        _ => false,
-    };
+    let has_own_layout = sent.kind == SchemaType::JsonSchema && !sent.sent_as_object;
+    let is_unchanged = before.is_same(&after)
+        && before.dialect() == after.dialect()
+        && (!has_own_layout || sent.text == old.schema.schema);
     if is_unchanged {
         return Ok(outcome);
     }
     let new = &mut outcome.event_type;
-    let modes = (old.compatibility_mode, new.compatibility_mode);
-    let (level, warnings) = after.after(&before, modes, settings)?;
-    let version = old.schema.version.bumped(level);
+    let evolution = after.after(&before, terms(old, new, settings))?;
     new.schema = SchemaVersion {
         kind: sent.kind,
         schema: sent.text,
-        version,
+        dialect: after.dialect(),
+        version: old.schema.version.bumped(evolution.level),
         created_at: new.updated_at,
     };
-    outcome.warnings.extend(warnings);
+    outcome.warnings.extend(evolution.warnings);
     Ok(outcome)
+}
+
+/// Whether a node of an earlier release would check or keep its events in the same way.
+pub fn suits_earlier_releases(event_type: &EventType) -> bool {
+    event_type.compatibility_rule.is_none()
+        && event_type.options.retention_time != UNLIMITED_RETENTION
+        && match Parsed::stored(&event_type.schema) {
+            Ok(Parsed::Json(schema)) => schema.is_read_alike_by_nakadi(envelope(event_type)),
+            _ => true,
+        }
 }
 
 pub fn accept(schema: &Parsed, outcome: &mut ChangeOutcome) -> Result<(), Invalid> {
     let ChangeOutcome {
         event_type,
         warnings,
+        ..
     } = outcome;
-    let schema = match schema {
-        Parsed::Json(schema) => schema,
-        Parsed::Avro(schema) => {
-            warnings.extend(schema.warnings());
-            return Ok(());
-        }
-    };
     let envelope = envelope(event_type);
     warnings.extend(schema.accept(envelope)?);
+    let Parsed::Json(schema) = schema else {
+        return Ok(());
+    };
 
     let mut errors = FieldErrors::default();
     let ordering_keys = event_type

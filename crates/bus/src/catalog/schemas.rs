@@ -1,23 +1,25 @@
 //! Questions about an event type's schemas. None of them changes anything.
 
+use std::sync::Arc;
+
 use derive_new::new;
 use rioni_api::Compatibility;
 use rioni_model::{
-    draft::{ChangeOutcome, SchemaDraft, SchemaText},
+    draft::{SchemaDraft, SchemaText},
     errors::Invalid,
     event_type::EventType,
     name::EventTypeName,
     quoted,
     schema_version::{SchemaType, SchemaVersion},
 };
-use rioni_payload::schema::{Schema, avro};
-use rioni_runtime::blocking::off_thread;
+use rioni_payload::schema::{
+    Parsed, Schema,
+    avro::{self, Rendering},
+};
+use rioni_runtime::{blocking::off_thread, clock};
 use rioni_store::{Store, StoreError};
 
-use super::{
-    CatalogSettings,
-    review::{self, Parsed},
-};
+use super::{CatalogError, CatalogSettings, history, review};
 use crate::registry::{envelope, newest_schema};
 
 #[derive(new)]
@@ -32,6 +34,8 @@ pub enum SchemaLookupError {
     NoSuchSchema(EventTypeName, String),
     #[error("No schema version of EventType \"{0}\" equals the given one.")]
     NoMatchingSchema(EventTypeName),
+    #[error(transparent)]
+    Catalog(#[from] CatalogError),
     #[error(transparent)]
     Invalid(#[from] Invalid),
     #[error(transparent)]
@@ -62,21 +66,31 @@ impl Schemas {
         found.ok_or_else(|| SchemaLookupError::NoSuchSchema(of.name.clone(), version.to_owned()))
     }
 
-    /// The newest version that equals the sent schema as JSON or, in Avro, by fingerprint.
+    /// The newest version that equals the sent schema as JSON or else, in Avro, that encodes like it.
     pub async fn find_equal(
         &self,
         of: &EventType,
         sent: SchemaText,
     ) -> Result<SchemaVersion, SchemaLookupError> {
         let settings = self.settings;
-        let wanted = off_thread(move || review::parse(&sent, &settings)).await?;
-        let matches = move |stored: &SchemaVersion| {
-            Parsed::stored(stored).is_ok_and(|stored| stored.matches(&wanted))
+        let tests: &[fn(&Parsed, &Parsed) -> bool] = match sent.kind {
+            SchemaType::JsonSchema => &[Parsed::is_same],
+            SchemaType::AvroSchema => &[Parsed::is_same, Parsed::encodes_like],
         };
-        let found = newest_schema(&self.store, of, matches).await?;
-        found.ok_or_else(|| SchemaLookupError::NoMatchingSchema(of.name.clone()))
+        let wanted = Arc::new(off_thread(move || review::parse(&sent, None, &settings)).await?);
+        for &test in tests {
+            let wanted = wanted.clone();
+            let matches = move |stored: &SchemaVersion| {
+                Parsed::stored(stored).is_ok_and(|stored| test(&stored, &wanted))
+            };
+            if let Some(found) = newest_schema(&self.store, of, matches).await? {
+                return Ok(found);
+            }
+        }
+        Err(SchemaLookupError::NoMatchingSchema(of.name.clone()))
     }
 
+    /// Against the latest version, a transitive rule compares the earlier ones too, as a change would.
     pub async fn check_compatibility(
         &self,
         of: EventType,
@@ -89,30 +103,46 @@ impl Schemas {
             ..draft
         }
         .checked()?;
-        let mode = of.compatibility_mode;
-        let settings = self.settings;
-        off_thread(move || {
-            let new = review::parse(&sent, &settings)?;
-            review::accept(
-                &new,
-                &mut ChangeOutcome {
-                    event_type: of,
-                    warnings: Vec::new(),
-                },
-            )?;
-            let allowed = new.after(
-                &Parsed::stored(&against).map_err(Invalid::from)?,
-                (mode, mode),
-                &settings,
-            );
-            Ok(Compatibility {
-                compatible: allowed.is_ok(),
-                compatibility_mode: mode,
-                validated_against_version: against.version.to_string(),
-                error: allowed.err().map(|error| error.to_string()),
-            })
+        let is_latest = against.version == of.schema.version;
+        let old = EventType {
+            schema: against,
+            ..of
+        };
+        let (before, settings) = (old.clone(), self.settings);
+        let mut verdict =
+            off_thread(move || review::new_schema(&before, sent, &settings, clock::now())).await;
+        if let Ok(outcome) = &verdict
+            && is_latest
+            && outcome.event_type.schema != old.schema
+            && let Err(error) =
+                history::check(&self.store, &old, &outcome.event_type, settings).await
+        {
+            verdict = Err(error);
+        }
+        let refusal = match verdict {
+            Ok(_) => None,
+            Err(CatalogError::Incompatible(refusal)) => Some(refusal),
+            Err(error) => return Err(error.into()),
+        };
+        Ok(Compatibility {
+            compatible: refusal.is_none(),
+            compatibility_mode: old.compatibility_mode,
+            compatibility_rule: old.compatibility_rule,
+            validated_against_version: old.schema.version.to_string(),
+            error: refusal.as_ref().map(ToString::to_string),
+            counterexample: refusal.and_then(|refusal| refusal.counterexample),
         })
-        .await
+    }
+
+    /// A JSON Schema of the latest version's events, as readers of JSON get them.
+    pub async fn delivered(
+        &self,
+        of: EventType,
+        logical_types: bool,
+    ) -> Result<serde_json::Value, Invalid> {
+        let rendering = Rendering::asked(logical_types);
+        off_thread(move || Ok(Parsed::stored(&of.schema)?.delivered(envelope(&of), rendering)))
+            .await
     }
 
     /// What whole events are validated against: the user's schema within its category's envelope.
@@ -121,7 +151,7 @@ impl Schemas {
         off_thread(move || {
             Ok(match of.schema.kind {
                 SchemaType::JsonSchema => {
-                    Schema::parse(&of.schema.schema)?.effective(envelope(&of))
+                    Schema::parse(&of.schema.schema, of.schema.dialect)?.effective(envelope(&of))
                 }
                 SchemaType::AvroSchema => avro::document(&of.schema.schema)?,
             })

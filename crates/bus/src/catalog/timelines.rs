@@ -29,7 +29,7 @@ impl Catalog {
                     topic: timeline.topic.clone(),
                     created_at: since,
                     switched_at: since,
-                    cleaned_up_at: closed_at.map(|(_, at)| {
+                    cleaned_up_at: closed_at.filter(|_| retention_ms >= 0).map(|(_, at)| {
                         Timestamp::from_millis(at.millis().saturating_add(retention_ms))
                     }),
                     latest_position: (timeline.last_offsets.clone())

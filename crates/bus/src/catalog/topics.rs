@@ -28,11 +28,9 @@ fn new_topic_name(prefix: &str, name: &EventTypeName) -> String {
 
 /// The policy of the active timeline.
 pub fn policy(event_type: &EventType) -> TopicPolicy {
-    let retention = Duration::from_millis(event_type.options.retention_time.unsigned_abs());
-    let cleanup = event_type.cleanup_policy;
     TopicPolicy {
-        retention: cleanup.expires().then_some(retention),
-        compact: cleanup.compacts(),
+        retention: event_type.retention(),
+        compact: event_type.cleanup_policy.compacts(),
     }
 }
 
@@ -146,8 +144,10 @@ impl Topics {
     async fn remove_expired_timelines(&self) -> Result<(), CatalogError> {
         for closed in self.store.closed_timelines().await? {
             let event_type = &closed.event_type;
-            if !event_type.cleanup_policy.expires()
-                || closed.closed_for_ms < event_type.options.retention_time
+            let closed_for = Duration::from_millis(closed.closed_for_ms.max(0).unsigned_abs());
+            if event_type
+                .retention()
+                .is_none_or(|retention| closed_for < retention)
             {
                 continue;
             }

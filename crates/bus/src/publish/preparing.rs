@@ -55,7 +55,7 @@ impl Publisher {
     ) -> Result<Prepared, PublishError> {
         let Publication { format, body, .. } = publication;
         let schema = match format.is_json() && publication.kind == BatchKind::Events {
-            true => Some(self.registry.validators.validator(&permit.loaded).await?),
+            true => self.registry.validators.validator(&permit.loaded).await?,
             false => None,
         };
         let fields = publication.trace.iter().flat_map(TraceContext::fields);

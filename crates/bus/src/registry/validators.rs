@@ -8,10 +8,7 @@ use rioni_model::{
     event_type::EventType,
     schema_version::{SchemaType, SchemaVersion, Version},
 };
-use rioni_payload::schema::{
-    Schema, SchemaError, TypeSettings, Validator,
-    avro::{self, AvroSchema},
-};
+use rioni_payload::schema::{Schema, SchemaError, TypeSettings, Validator, avro::AvroSchema};
 use rioni_runtime::blocking::off_thread;
 use rioni_store::{Store, StoreError};
 
@@ -46,23 +43,18 @@ impl Validators {
         })
     }
 
-    /// For the newest JSON Schema version, which may be older than an Avro one.
+    /// For the newest JSON Schema version, which may be older than an Avro one. `None` if there is none.
     pub async fn validator(
         &self,
         loaded: &Arc<Loaded>,
-    ) -> Result<(Version, Arc<Validator>), RegistryError> {
+    ) -> Result<Option<(Version, Arc<Validator>)>, RegistryError> {
         if let Some(version) = self.newest_json_version(loaded).await?
             && let Some(Compiled::Json(validator)) =
                 self.compiled(loaded, version, Purpose::JsonEvents).await?
         {
-            return Ok((version, validator));
+            return Ok(Some((version, validator)));
         }
-        Err(Invalid(format!(
-            "EventType \"{}\" has only Avro schemas: publish with Content-Type {}",
-            loaded.event_type.name,
-            avro::MEDIA_TYPE
-        ))
-        .into())
+        Ok(None)
     }
 
     /// For replicated events. `None` unless the version exists and is a JSON Schema.
@@ -131,18 +123,22 @@ impl Validators {
             return Ok(None);
         };
         let of = loaded.clone();
-        let compiled = off_thread(move || compile(&of, &stored.schema, purpose)).await;
+        let compiled = off_thread(move || compile(&of, &stored, purpose)).await;
         let compiled = compiled.map_err(Invalid::from)?;
         schemas.insert(loaded.number, key, compiled.clone());
         Ok(Some(compiled))
     }
 }
 
-fn compile(loaded: &Loaded, text: &str, purpose: Purpose) -> Result<Compiled, SchemaError> {
+fn compile(
+    loaded: &Loaded,
+    stored: &SchemaVersion,
+    purpose: Purpose,
+) -> Result<Compiled, SchemaError> {
     if purpose == Purpose::Avro {
-        return Ok(Compiled::Avro(Arc::new(AvroSchema::parse(text)?)));
+        return Ok(Compiled::Avro(Arc::new(AvroSchema::parse(&stored.schema)?)));
     }
-    let validator = Schema::parse(text)?.compile(TypeSettings {
+    let validator = Schema::parse(&stored.schema, stored.dialect)?.compile(TypeSettings {
         for_copies: purpose == Purpose::JsonCopies,
         ..envelope(&loaded.event_type)
     })?;

@@ -7,7 +7,7 @@ use rioni_log::LogError;
 use rioni_model::{name::EventTypeName, quoted, subscription::PartitionKey};
 use rioni_payload::{
     PayloadFormat, Text,
-    schema::avro::{AvroError, AvroSchema, Envelope},
+    schema::avro::{AvroError, AvroSchema, Envelope, Rendering},
 };
 
 use crate::registry::{Registry, RegistryError};
@@ -48,20 +48,25 @@ impl JsonDecoder {
         Ok(Self(schemas))
     }
 
+    /// Whether the rendering makes a difference.
+    pub fn has_logical_types(&self) -> bool {
+        self.0.values().any(|schema| schema.has_logical_types())
+    }
+
     /// JSON stays as it is. A long JSON form is not made yet.
-    pub fn to_text(&self, value: &Bytes) -> Result<Text, LogError> {
+    pub fn to_text(&self, value: &Bytes, rendering: Rendering) -> Result<Text, LogError> {
         match PayloadFormat::of_stored(value) {
             PayloadFormat::Json => Ok(Text::Whole(value.clone())),
-            PayloadFormat::Avro => self.avro_to_text(value).map_err(damaged),
+            PayloadFormat::Avro => self.avro_to_text(value, rendering).map_err(damaged),
         }
     }
 
-    fn avro_to_text(&self, value: &Bytes) -> Result<Text, AvroError> {
+    fn avro_to_text(&self, value: &Bytes, rendering: Rendering) -> Result<Text, AvroError> {
         let envelope = Envelope::read(value)?;
         let named = &envelope.metadata;
         let schema = (self.0).get(&(named.event_type.clone(), named.version.clone()));
         let schema = schema.ok_or_else(|| "its schema was not looked up".to_owned())?;
-        Text::of_avro(value, &envelope, schema)
+        Text::of_avro(value, &envelope, schema, rendering)
     }
 }
 

@@ -10,7 +10,7 @@ use rioni_model::{
     name::EventTypeName,
     rights::{Caller, Right, Rights},
 };
-use rioni_payload::filter::Filter;
+use rioni_payload::{filter::Filter, schema::avro::Rendering};
 use rioni_runtime::blocking::off_thread;
 use serde_json::json;
 use tokio::time::{Instant, sleep_until, timeout};
@@ -101,6 +101,7 @@ impl Streams {
             filter,
             parks_failures: false,
             encoder,
+            rendering: Rendering::asked(request.parameters.logical_types == Some(true)),
         };
         let now = Instant::now();
         let counters = self.registry.counters(&event_type.name);

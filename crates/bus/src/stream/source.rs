@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Instant};
 
 use rioni_log::LogError;
 use rioni_model::{cursor::Position, record_headers::UNFILTERED, subscription::PartitionKey};
-use rioni_payload::Text;
+use rioni_payload::{Text, schema::avro::Rendering};
 
 use super::{
     decoder::JsonDecoder,
@@ -149,6 +149,8 @@ struct Selector {
     key: PartitionKey,
     viewer: Arc<Viewer>,
     decoder: JsonDecoder,
+    /// Whether the text that the filter reads can be delivered.
+    renders_alike: bool,
 }
 
 async fn filter_and_encode(
@@ -163,6 +165,7 @@ async fn filter_and_encode(
     let selector = Arc::new(Selector {
         key,
         viewer,
+        renders_alike: !decoder.has_logical_types(),
         decoder,
     });
     let mut waiting = std::mem::take(&mut selected.events).into_iter();
@@ -193,7 +196,10 @@ impl Selector {
         let is_judged = self.key.is_redrive() && event.header(UNFILTERED).is_none();
         let mut json = None;
         if let Some(filter) = self.viewer.filter.as_ref().filter(|_| !is_judged) {
-            let text = json.insert(self.decoder.to_text(event.original())?);
+            let text = json.insert(
+                self.decoder
+                    .to_text(event.original(), Rendering::ForFilters)?,
+            );
             let _only_one = matches!(text, Text::Deferred(_)).then(|| LONG_JSON.lock());
             match filter.matches(&text.whole()) {
                 Ok(true) => {}
@@ -206,7 +212,10 @@ impl Selector {
                 }
             }
         }
-        let json = |stored: &_| json.map_or_else(|| self.decoder.to_text(stored), Ok);
+        let json = json.filter(|_| self.renders_alike);
+        let json = |stored: &_| {
+            json.map_or_else(|| self.decoder.to_text(stored, self.viewer.rendering), Ok)
+        };
         self.viewer.encoder.encode(&mut event, &self.key, json)?;
         selected.events.push(event);
         Ok(())

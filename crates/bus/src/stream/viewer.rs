@@ -1,7 +1,7 @@
 //! Which of a partition's events one stream gets, and in which form.
 
 use rioni_model::{id::SubscriptionId, record_headers::ADDRESSEE, rights::Rights};
-use rioni_payload::filter::Filter;
+use rioni_payload::{filter::Filter, schema::avro::Rendering};
 
 use super::{encoder::Encoder, fetch::Event};
 
@@ -13,18 +13,28 @@ pub struct Viewer {
     /// Whether the events on which the filter fails are wanted, to be parked.
     pub parks_failures: bool,
     pub encoder: Encoder,
+    pub rendering: Rendering,
 }
 
 impl Viewer {
     pub fn sees(&self, event: &Event) -> bool {
-        event
-            .owner()
-            .is_none_or(|(data_type, value)| self.rights.has_attribute(data_type, value))
-            && (event.header(ADDRESSEE).is_none() || self.is_addressee(event))
+        event.is_open_to(&self.rights, self.subscription)
     }
 
     pub fn is_addressee(&self, event: &Event) -> bool {
-        let addressee = event.header(ADDRESSEE).and_then(|id| id.parse().ok());
-        addressee.is_some() && addressee == self.subscription
+        event.is_addressed_to(self.subscription)
+    }
+}
+
+impl Event {
+    /// Whether its owner and its addressee let a reader of its event type have it.
+    pub fn is_open_to(&self, rights: &Rights, subscription: Option<SubscriptionId>) -> bool {
+        (self.owner()).is_none_or(|(data_type, value)| rights.has_attribute(data_type, value))
+            && (self.header(ADDRESSEE).is_none() || self.is_addressed_to(subscription))
+    }
+
+    fn is_addressed_to(&self, subscription: Option<SubscriptionId>) -> bool {
+        let addressee = self.header(ADDRESSEE).and_then(|id| id.parse().ok());
+        addressee.is_some() && addressee == subscription
     }
 }

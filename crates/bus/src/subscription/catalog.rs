@@ -13,7 +13,9 @@ use rioni_model::{
 };
 use rioni_payload::filter::Filter;
 use rioni_runtime::clock;
-use rioni_store::{DeliveryState, Insertion, PageStart, Signal, Store, SubscriptionFilter};
+use rioni_store::{
+    Ability, DeliveryState, Insertion, PageStart, Signal, Store, SubscriptionFilter,
+};
 
 use super::{
     CreateError, Cursors, Operation, Result, SubscriptionAccess, SubscriptionError, Wakeups,
@@ -22,6 +24,7 @@ use super::{
     webhook::stored,
 };
 use crate::{
+    catalog::{CatalogError, OldNodesError},
     registry::{Registry, RegistryError},
     webhook::Secrets,
 };
@@ -73,6 +76,7 @@ impl SubscriptionCatalog {
             rights.check_section(new.authorization.as_ref(), Feature::ForceSubscriptionAuthz)?;
             rights.on_subscription(&new, Right::View)?;
             self.check_partitions(&new, rights).await?;
+            self.require_able_nodes(&new).await?;
             let mut starts = Vec::new();
             if !new.is_plain() {
                 self.webhooks.check_delivery(&new, rights).await?;
@@ -129,6 +133,7 @@ impl SubscriptionCatalog {
             let old = self.access.get_for(id, rights, Operation::Manage).await?;
             let new = draft.clone().update(&old, clock::now(), Filter::check)?;
             rights.check_section(new.authorization.as_ref(), Feature::ForceSubscriptionAuthz)?;
+            self.require_able_nodes(&new).await?;
             let delivers_otherwise = !new.delivers_like(&old);
             if delivers_otherwise {
                 self.webhooks.check_delivery(&new, rights).await?;
@@ -160,6 +165,13 @@ impl SubscriptionCatalog {
         self.store.delete_subscription(id).await?;
         self.store.signal(Signal::Subscription(id)).await;
         Ok(old)
+    }
+
+    async fn require_able_nodes(&self, new: &Subscription) -> Result<()> {
+        match new.logical_types && self.store.has_nodes_without(Ability::Drafts).await? {
+            true => Err(CatalogError::OldNodes(OldNodesError).into()),
+            false => Ok(()),
+        }
     }
 
     async fn check_partitions(&self, new: &Subscription, rights: &Rights) -> Result<()> {

@@ -120,7 +120,7 @@ impl Dispatcher {
                 Priority::Webhook,
                 Some(Pusher::new(
                     self.webhooks.clone(),
-                    id,
+                    &latest,
                     webhook,
                     &now,
                     rights,

@@ -19,7 +19,7 @@ use rioni_model::{
         window::{Entry, Receipt, Verdict},
     },
 };
-use rioni_payload::{PayloadFormat, Text, cloud_events::Origin};
+use rioni_payload::{PayloadFormat, Text, cloud_events::Origin, schema::avro::Rendering};
 use rioni_runtime::{blocking::off_thread_if_large, clock};
 use rioni_store::{Store, StoreError, WindowTx};
 use uuid::Uuid;
@@ -75,7 +75,11 @@ pub struct OpenEvents {
 
 impl OpenEvents {
     /// The events' JSON forms. Not within a transaction, since it may have to ask the store for a schema.
-    pub(super) async fn texts_of(&self, leased: &[Leased]) -> Result<Vec<Text>> {
+    pub(super) async fn texts_of(
+        &self,
+        leased: &[Leased],
+        rendering: Rendering,
+    ) -> Result<Vec<Text>> {
         let mut texts = Vec::new();
         for run in Vec::from_iter(leased.chunk_by(|a, b| a.entry.key == b.entry.key)) {
             let values = Vec::from_iter(run.iter().map(|one| one.value.clone()));
@@ -90,7 +94,7 @@ impl OpenEvents {
             let schemas = JsonDecoder::of(values.clone(), key, registry).await?;
             let bytes = run.iter().map(|one| one.entry.size_bytes).sum();
             let converted = off_thread_if_large(bytes, move || {
-                let texts = values.iter().map(|value| schemas.to_text(value));
+                let texts = values.iter().map(|value| schemas.to_text(value, rendering));
                 texts.collect::<Result<Vec<_>, LogError>>()
             });
             texts.extend(converted.await?);

@@ -15,6 +15,7 @@ use rioni_model::{
     },
 };
 use rioni_payload::Text;
+use rioni_payload::schema::avro::Rendering;
 use rioni_runtime::blocking::off_thread_if_large;
 use rioni_store::Store;
 use tokio::time::{Instant, timeout_at};
@@ -73,7 +74,7 @@ impl Queues {
             request.lease_seconds,
             1..=MAX_LEASE_SECONDS,
         );
-        let queue = self.queue_for(id, rights).await?;
+        let (queue, rendering) = self.queue_for(id, rights).await?;
         errors.finish()?;
 
         let deadline = Instant::now() + seconds(wait);
@@ -98,7 +99,7 @@ impl Queues {
                 work.forget();
                 // The right to read may have gone during the wait.
                 let rights = self.streams.registry.policy.rights(rights.caller.clone());
-                let queue = self.queue_for(id, &rights).await?;
+                let (queue, _) = self.queue_for(id, &rights).await?;
                 leased = self.lease_due(id, &rights, queue, (most, lease)).await?;
             }
         }
@@ -106,7 +107,7 @@ impl Queues {
             return Ok(Items::default());
         };
         let (texts, format) = (
-            self.open_events.texts_of(&leased).await?,
+            self.open_events.texts_of(&leased, rendering).await?,
             request.event_format,
         );
         let bytes = leased.iter().map(|one| one.entry.stored_bytes).sum();
@@ -126,7 +127,7 @@ impl Queues {
         rights: &Rights,
         acks: Vec<Ack>,
     ) -> Result<Vec<AckOutcome>> {
-        let queue = self.queue_for(id, rights).await?;
+        let (queue, _) = self.queue_for(id, rights).await?;
         let mut errors = FieldErrors::default();
         errors.require(
             acks.len() <= MAX_ITEMS as usize,
@@ -153,10 +154,12 @@ impl Queues {
             .collect())
     }
 
-    async fn queue_for(&self, id: SubscriptionId, rights: &Rights) -> Result<Queue> {
+    async fn queue_for(&self, id: SubscriptionId, rights: &Rights) -> Result<(Queue, Rendering)> {
         let subscription = self.access.get_for(id, rights, Operation::Work).await?;
         match subscription.delivery {
-            Some(Delivery::Queue(queue)) => Ok(queue),
+            Some(Delivery::Queue(queue)) => {
+                Ok((queue, Rendering::asked(subscription.logical_types)))
+            }
             _ => Err(SubscriptionError::WrongMode {
                 is: subscription.mode(),
                 needs: Mode::Queue,

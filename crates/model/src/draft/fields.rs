@@ -4,14 +4,15 @@ use super::{EventTypeDraft, SchemaDraft, SelectorDraft, StatisticDraft};
 use crate::{
     access::Authorization,
     annotations::{self, Map},
+    compatibility::CompatibilityRule,
     errors::{FieldErrors, Invalid},
     event_type::{
-        Audience, Category, CleanupPolicy, CompatibilityMode, EnrichmentStrategy, OwnerSelector,
-        PartitionHash, PartitionStrategy, SelectorType, Statistic,
+        Audience, Category, CleanupPolicy, EnrichmentStrategy, OwnerSelector, PartitionHash,
+        PartitionStrategy, SelectorType, Statistic,
     },
     name::EventTypeName,
     quoted,
-    schema_version::SchemaType,
+    schema_version::{SchemaDialect, SchemaType},
 };
 
 /// Each path costs a lookup in every event or in the schema.
@@ -29,7 +30,8 @@ pub struct CheckedDraft {
     pub(super) partition_key_fields: Option<Vec<String>>,
     pub(super) partition_hash: Option<PartitionHash>,
     pub(super) partition_count: Option<i32>,
-    pub(super) compatibility_mode: Option<CompatibilityMode>,
+    pub(super) compatibility_mode: Option<CompatibilityRule>,
+    pub(super) compatibility_rule: Option<CompatibilityRule>,
     pub(super) cleanup_policy: CleanupPolicy,
     pub(super) retention_time: Option<i64>,
     pub(super) default_statistic: Option<Statistic>,
@@ -48,6 +50,7 @@ pub struct SchemaText {
     pub text: String,
     /// A schema sent as an object has no layout of its own, so layout alone is no new version.
     pub sent_as_object: bool,
+    pub dialect: Option<SchemaDialect>,
 }
 
 impl EventTypeDraft {
@@ -105,6 +108,7 @@ impl EventTypeDraft {
             partition_hash: self.partition_hash,
             partition_count: self.partition_count,
             compatibility_mode,
+            compatibility_rule: self.compatibility_rule,
             cleanup_policy: cleanup_policy.unwrap_or(CleanupPolicy::Delete),
             retention_time: self.options.and_then(|options| options.retention_time),
             default_statistic,
@@ -164,6 +168,7 @@ impl SchemaDraft {
             kind: kind?,
             text: text?,
             sent_as_object,
+            dialect: self.dialect,
         })
     }
 }

@@ -2,6 +2,7 @@
 
 mod fields;
 mod placement;
+mod retention;
 mod rules;
 mod stored_events;
 
@@ -17,12 +18,13 @@ pub use self::{
 use super::{
     access::{Authorization, AuthorizationDraft},
     annotations::Map,
+    compatibility::CompatibilityRule,
     event_type::{
-        Audience, Category, CleanupPolicy, CompatibilityMode, EnrichmentStrategy, OwnerSelector,
-        PartitionHash, PartitionStrategy, SelectorType, Statistic,
+        Audience, Category, CleanupPolicy, EnrichmentStrategy, OwnerSelector, PartitionHash,
+        PartitionStrategy, SelectorType, Statistic,
     },
     lenient::{integer, nullable},
-    schema_version::SchemaType,
+    schema_version::{SchemaDialect, SchemaType},
 };
 
 /// An event type to create or to replace. Read-only members are ignored, and unknown ones with a warning.
@@ -53,8 +55,11 @@ pub struct EventTypeDraft {
     #[serde(default, deserialize_with = "integer")]
     partition_count: Option<i32>,
     #[serde(default, deserialize_with = "nullable")]
-    #[schema(value_type = CompatibilityMode)]
-    compatibility_mode: Option<Option<CompatibilityMode>>,
+    #[schema(value_type = CompatibilityRule)]
+    compatibility_mode: Option<Option<CompatibilityRule>>,
+    /// Overrides `compatibility_mode`. Only this member goes back from a rule to the mode that replies show for it.
+    #[schema(nullable = false)]
+    compatibility_rule: Option<CompatibilityRule>,
     #[serde(default, deserialize_with = "nullable")]
     #[schema(value_type = CleanupPolicy)]
     cleanup_policy: Option<Option<CleanupPolicy>>,
@@ -86,12 +91,16 @@ pub struct SchemaDraft {
     /// The schema, as a JSON object or as a string that holds one.
     #[schema(required, value_type = Value, example = json!({"properties": {"total": {"type": "number"}}}))]
     pub schema: Option<Box<RawValue>>,
+    /// For a JSON Schema without `$schema`. By default that of the latest version, or what its keywords need.
+    #[serde(rename = "draft")]
+    #[schema(nullable = false)]
+    pub dialect: Option<SchemaDialect>,
 }
 
 #[derive(Clone, Debug, Deserialize, ToSchema)]
 #[serde(expecting = "an options object")]
 struct OptionsDraft {
-    /// How long events are kept, in milliseconds.
+    /// How long events are kept, in milliseconds, or -1 for no limit where the operator allows it.
     #[serde(default, deserialize_with = "integer")]
     retention_time: Option<i64>,
 }

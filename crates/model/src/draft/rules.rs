@@ -1,15 +1,17 @@
 //! The rules between fields, and what an update may change. The schema's own rules are in `schema`.
 
-use super::{CheckedDraft, placement_warnings, stored_events::stored_event_warnings};
+use super::{CheckedDraft, placement_warnings, retention, stored_events::stored_event_warnings};
 use crate::{
     annotations,
+    compatibility::CompatibilityRule,
     errors::{FieldErrors, Invalid},
     event_type::{
         Category, CleanupPolicy, CompatibilityMode, EnrichmentStrategy, EventType, Options,
-        PartitionStrategy, Statistic,
+        PartitionStrategy, Statistic, UNLIMITED_RETENTION,
     },
+    impact::Impact,
     limits::RegistryLimits,
-    schema_version::{SchemaVersion, Version},
+    schema_version::{SchemaDialect, SchemaVersion, Version},
     system_types::SystemType,
     timestamp::Timestamp,
 };
@@ -20,6 +22,20 @@ use crate::{
 pub struct ChangeOutcome {
     pub event_type: EventType,
     pub warnings: Vec<String>,
+    /// Only from a dry run that changes what events are checked against.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub impact: Option<Impact>,
+}
+
+impl ChangeOutcome {
+    pub fn new(event_type: EventType, warnings: Vec<String>) -> Self {
+        Self {
+            event_type,
+            warnings,
+            impact: None,
+        }
+    }
 }
 
 impl CheckedDraft {
@@ -29,13 +45,10 @@ impl CheckedDraft {
         let partition_count = self.initial_partitions(limits, &mut errors, &mut warnings);
         let event_type = self.with_defaults(partition_count, limits.retention_default_ms, now);
         check_consistency(&event_type, &mut errors);
-        check_retention(&event_type, limits, &mut errors);
+        retention::check(event_type.options.retention_time, limits, &mut errors);
         annotations::check_data_lake(&event_type.annotations, &mut errors);
         warnings.extend(placement_warnings(None, &event_type));
-        errors.finish_with(Some(ChangeOutcome {
-            event_type,
-            warnings,
-        }))
+        errors.finish_with(Some(ChangeOutcome::new(event_type, warnings)))
     }
 
     /// The result still has the old schema: a new version is the registry's decision.
@@ -56,6 +69,8 @@ impl CheckedDraft {
                 old.partition_count
             ),
         );
+        let names_only_the_mode = self.compatibility_rule.is_none()
+            && self.compatibility_mode == Some(old.compatibility_mode.into());
         let event_type = EventType {
             schema: old.schema.clone(),
             created_at: old.created_at,
@@ -71,16 +86,23 @@ impl CheckedDraft {
         }
         check_consistency(&event_type, &mut errors);
         errors.require(
-            event_type.options.retention_time > 0,
-            "options.retention_time",
-            "must be positive",
+            matches!(event_type.options.retention_time, UNLIMITED_RETENTION | 1..),
+            retention::FIELD,
+            "must be positive, or -1 for no limit",
         );
         let mut warnings = stored_event_warnings(old, &event_type);
+        if names_only_the_mode
+            && let Some(rule) = event_type
+                .compatibility_rule
+                .filter(|rule| *rule == old.rule())
+        {
+            let mode = rule.mode();
+            warnings.push(format!(
+                "the compatibility_rule {rule} stays; to go back to {mode}, send that as compatibility_rule"
+            ));
+        }
         warnings.extend(placement_warnings(Some(old), &event_type));
-        errors.finish_with(Some(ChangeOutcome {
-            event_type,
-            warnings,
-        }))
+        errors.finish_with(Some(ChangeOutcome::new(event_type, warnings)))
     }
 
     fn initial_partitions(
@@ -122,8 +144,10 @@ impl CheckedDraft {
         if self.partition_strategy == Some(PartitionStrategy::Hash) {
             self.partition_hash = self.partition_hash.or(old.partition_hash);
         }
-        self.compatibility_mode
-            .get_or_insert(old.compatibility_mode);
+        let rule = old
+            .rule()
+            .updated(self.compatibility_mode, self.compatibility_rule);
+        self.compatibility_rule = Some(rule);
         self.default_statistic = self.default_statistic.or(old.default_statistic);
         self.annotations
             .get_or_insert_with(|| old.annotations.clone());
@@ -132,6 +156,8 @@ impl CheckedDraft {
     }
 
     fn with_defaults(self, partition_count: u32, retention_ms: i64, now: Timestamp) -> EventType {
+        let rule = self.compatibility_rule.or(self.compatibility_mode);
+        let rule = rule.unwrap_or(CompatibilityRule::Forward);
         EventType {
             name: self.name,
             owning_application: self.owning_application,
@@ -147,6 +173,7 @@ impl CheckedDraft {
             schema: SchemaVersion {
                 kind: self.schema.kind,
                 schema: self.schema.text,
+                dialect: SchemaDialect::default(),
                 version: Version::FIRST,
                 created_at: now,
             },
@@ -155,9 +182,8 @@ impl CheckedDraft {
                 retention_time: self.retention_time.unwrap_or(retention_ms),
             },
             authorization: self.authorization,
-            compatibility_mode: self
-                .compatibility_mode
-                .unwrap_or(CompatibilityMode::Forward),
+            compatibility_mode: rule.mode(),
+            compatibility_rule: rule.beyond_mode(),
             audience: self.audience,
             event_owner_selector: self.event_owner_selector,
             annotations: self.annotations.unwrap_or_default(),
@@ -213,15 +239,6 @@ fn check_consistency(new: &EventType, errors: &mut FieldErrors) {
         new.ordering_instance_ids.is_empty() || !new.ordering_key_fields.is_empty(),
         "ordering_instance_ids",
         "needs ordering_key_fields beside it",
-    );
-}
-
-fn check_retention(new: &EventType, limits: &RegistryLimits, errors: &mut FieldErrors) {
-    let (least, most) = (limits.retention_min_ms, limits.retention_max_ms);
-    errors.require(
-        (least..=most).contains(&new.options.retention_time),
-        "options.retention_time",
-        format_args!("must be between {least} and {most} milliseconds"),
     );
 }
 
@@ -284,7 +301,7 @@ fn check_change_by_user(
     errors: &mut FieldErrors,
 ) {
     if new.options != old.options {
-        check_retention(new, limits, errors);
+        retention::check(new.options.retention_time, limits, errors);
     }
     if new.annotations != old.annotations {
         annotations::check_data_lake(&new.annotations, errors);

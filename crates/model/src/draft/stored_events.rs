@@ -1,6 +1,6 @@
 //! What an update means for the events that are stored already. None of them is ever rewritten.
 
-use crate::event_type::{CompatibilityMode, EventType};
+use crate::event_type::{CompatibilityMode, EventType, Options};
 
 pub fn stored_event_warnings(old: &EventType, new: &EventType) -> Vec<String> {
     // Every field is named, so that whoever adds one must say what it does to stored events.
@@ -17,6 +17,7 @@ pub fn stored_event_warnings(old: &EventType, new: &EventType) -> Vec<String> {
         partition_count: _,
         // An event keeps the version that it was checked against, and evolution has its own warnings.
         schema: _,
+        compatibility_rule: _,
         // It follows the category.
         enrichment_strategies: _,
         // It applies to each request as it comes, whatever the age of the events.
@@ -34,7 +35,8 @@ pub fn stored_event_warnings(old: &EventType, new: &EventType) -> Vec<String> {
         updated_at: _,
     } = new;
     let mut warnings = Vec::new();
-    if cleanup_policy.expires() && options.retention_time < old.options.retention_time {
+    let longest = |of: &Options| u64::try_from(of.retention_time).unwrap_or(u64::MAX);
+    if cleanup_policy.expires() && longest(options) < longest(&old.options) {
         warnings.push(format!(
             "events older than {} ms are removed now, also those that a subscription has not read",
             options.retention_time

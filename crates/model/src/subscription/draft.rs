@@ -45,6 +45,9 @@ pub struct SubscriptionDraft {
     /// By default `skip`. An update keeps the old choice if this is absent.
     #[schema(nullable = false)]
     on_filter_failure: Option<OnFilterFailure>,
+    /// Deliver Avro's decimals, times and UUIDs as people write them. An update keeps the old choice if this is absent.
+    #[schema(nullable = false)]
+    logical_types: Option<bool>,
     /// By default, streams. An update keeps the old one if this is absent, and cannot change its mode.
     delivery: Option<DeliveryDraft>,
     #[schema(value_type = Option<SubscriptionAuthorization>)]
@@ -161,6 +164,7 @@ impl SubscriptionDraft {
                 .collect(),
             filter,
             on_filter_failure: self.on_filter_failure.unwrap_or_default(),
+            logical_types: self.logical_types.unwrap_or_default(),
             delivery: self.delivery.and_then(|draft| draft.checked(&mut errors)),
             authorization: self.authorization.map(|section| SubscriptionAuthorization {
                 admins: checked_list("authorization.admins", section.admins, &mut errors),
@@ -184,6 +188,7 @@ impl SubscriptionDraft {
             .get_or_insert_with(|| old.annotations.clone());
         self.labels.get_or_insert_with(|| old.labels.clone());
         self.on_filter_failure.get_or_insert(old.on_filter_failure);
+        self.logical_types.get_or_insert(old.logical_types);
         let (keeps_filter, keeps_delivery) = (self.filter.is_none(), self.delivery.is_none());
         let mut new = self.create(old.id, now.after(old.updated_at), check_filter)?;
         new.created_at = old.created_at;

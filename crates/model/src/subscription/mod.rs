@@ -59,6 +59,9 @@ pub struct Subscription {
     /// Absent for `skip`.
     #[serde(default, skip_serializing_if = "OnFilterFailure::is_skip")]
     pub on_filter_failure: OnFilterFailure,
+    /// Whether Avro's decimals, times and UUIDs are delivered as people write them. Absent for false.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub logical_types: bool,
     /// Absent for a subscription that is read by streams.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<delivery::DeliveryDraft>, nullable = false)]
@@ -140,7 +143,9 @@ impl Subscription {
     }
 
     pub fn delivers_like(&self, other: &Self) -> bool {
-        self.filters_like(other) && self.delivery == other.delivery
+        self.filters_like(other)
+            && self.delivery == other.delivery
+            && self.logical_types == other.logical_types
     }
 
     pub fn filters_like(&self, other: &Self) -> bool {

@@ -56,7 +56,7 @@ pub fn prepare(
     Ok(Prepared { records, report })
 }
 
-fn record(
+pub(super) fn record(
     mut envelope: Envelope,
     context: &Context,
     versions: &Versions,

@@ -117,7 +117,7 @@ impl Copier<'_> {
         let mut envelope = Envelope::read(value).map_err(|cause| format!("#: {cause}"))?;
         let schema = self.versions.avro(&envelope.metadata.version)?;
         if has_owner(copy) {
-            envelope.to_json_within(schema, 0)?;
+            envelope.to_json_within(schema, Default::default(), 0)?;
         } else {
             let owner = self.owners.check_avro(&envelope, schema, &|_, _| true)?;
             copy.headers.extend(owner);

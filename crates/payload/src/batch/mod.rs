@@ -4,7 +4,8 @@ pub(crate) mod avro;
 pub mod copies;
 mod draft;
 mod enrich;
-mod node;
+pub(crate) mod json_as_avro;
+pub(crate) mod node;
 mod ownership;
 mod placement;
 mod report;
@@ -40,7 +41,7 @@ pub enum BatchKind {
 /// All that a batch is checked against and enriched with.
 pub struct Context<'a> {
     pub event_type: &'a EventType,
-    /// The newest JSON Schema. Only events in JSON need one.
+    /// The newest JSON Schema, for events in JSON. Without one, they become Avro.
     pub schema: Option<(Version, &'a Validator)>,
     pub limits: BatchLimits,
     pub kind: BatchKind,

@@ -22,12 +22,18 @@ pub fn metadata_text<'a>(event: JsonTextNode<'a>, name: &str) -> Option<Cow<'a, 
     member(member(event, "metadata")?, name)?.as_string()
 }
 
-/// Where a value lies in the text that was parsed. The parser shows this only in the form that it
-/// keeps for error reports; the enrichment tests fail if that changes.
-pub fn span(node: JsonTextNode<'_>, text: &str) -> Option<Range<usize>> {
-    let LazyInstance::Deferred { bytes, .. } = node.lazy_value() else {
-        return None;
-    };
-    let start = bytes.as_ptr().addr().checked_sub(text.as_ptr().addr())?;
+/// A value as it was written. The parser shows this only in the form that it keeps for error
+/// reports; the enrichment tests fail if that changes.
+pub fn text(node: JsonTextNode<'_>) -> &[u8] {
+    match node.lazy_value() {
+        LazyInstance::Deferred { bytes, .. } => bytes,
+        LazyInstance::Ready(_) => &[],
+    }
+}
+
+/// Where a value lies in the text that was parsed.
+pub fn span(node: JsonTextNode<'_>, whole: &str) -> Option<Range<usize>> {
+    let bytes = Some(text(node)).filter(|bytes| !bytes.is_empty())?;
+    let start = bytes.as_ptr().addr().checked_sub(whole.as_ptr().addr())?;
     Some(start..start + bytes.len())
 }

@@ -47,7 +47,9 @@ impl Owners {
     ) -> Result<Vec<Header>, String> {
         let json = match &self.0 {
             Some((_, OwnerSource::Path(_))) => envelope.to_json(schema)?,
-            _ => envelope.to_json_within(schema, 0).map(|_| b"{}".to_vec())?,
+            _ => envelope
+                .to_json_within(schema, Default::default(), 0)
+                .map(|_| b"{}".to_vec())?,
         };
         self.headers_of_text(&json, may_own)
     }

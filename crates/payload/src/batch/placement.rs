@@ -39,17 +39,24 @@ impl<'a> Partitioner<'a> {
         event: JsonTextNode<'e>,
         compaction_key: Option<Cow<'e, str>>,
     ) -> Result<Placement<'e>, String> {
-        let key_texts = self.key_paths.iter().map(|path| {
+        self.place_by(
+            self.key_texts(event),
+            || node::metadata_text(event, "partition"),
+            compaction_key,
+        )
+    }
+
+    /// The values of `partition_key_fields`.
+    pub fn key_texts<'e>(
+        &self,
+        event: JsonTextNode<'e>,
+    ) -> impl Iterator<Item = Result<Cow<'e, str>, String>> {
+        self.key_paths.iter().map(move |path| {
             let value = node::at_path(event, path).ok_or_else(|| missing_key(path))?;
             Ok(value
                 .as_string()
                 .unwrap_or_else(|| key_text(&value.to_value()).into()))
-        });
-        self.place_by(
-            key_texts,
-            || node::metadata_text(event, "partition"),
-            compaction_key,
-        )
+        })
     }
 
     /// A compaction key is always the record key; without one, only `hash` gives a key.

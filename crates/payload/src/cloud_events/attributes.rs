@@ -66,8 +66,8 @@ pub fn check(name: &str, value: &Value) -> Result<(), String> {
             "a time in RFC 3339, such as 2024-03-15T09:41:27Z",
         ),
         CONTENT_TYPE => (
-            text.is_some_and(is_json),
-            "application/json or end in +json, since events are JSON",
+            text.is_some_and(is_media_type),
+            "a media type other than that of a CloudEvent",
         ),
         _ if !is_kept(name) => (text.is_some(), "a string"),
         _ => (
@@ -89,14 +89,23 @@ pub fn is_time(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_graphic()) && Timestamp::parse(text).is_some()
 }
 
-/// Whether the media type is JSON, and can stand in a header as it is.
-pub fn is_json(media_type: &str) -> bool {
-    let essence = media_type.split(';').next().unwrap_or_default();
-    let essence = essence.trim().to_ascii_lowercase();
-    media_type.bytes().all(|byte| matches!(byte, b' '..=b'~'))
-        && (essence.ends_with("/json") || essence.contains('/') && essence.ends_with("+json"))
+/// Whether it can stand in a header as it is.
+fn is_media_type(text: &str) -> bool {
+    let essence = essence(text);
+    text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
+        && essence.contains('/')
         // A receiver would take the data for the whole event.
         && !essence.starts_with("application/cloudevents")
+}
+
+pub fn is_json(media_type: &str) -> bool {
+    let essence = essence(media_type);
+    essence.ends_with("/json") || essence.ends_with("+json")
+}
+
+fn essence(media_type: &str) -> String {
+    let essence = media_type.split(';').next().unwrap_or_default();
+    essence.trim().to_ascii_lowercase()
 }
 
 pub fn too_many() -> String {

@@ -5,10 +5,11 @@ use rioni_model::{quoted, timestamp::Timestamp};
 use serde_json::{Value, value::RawValue};
 
 use super::{
-    HEADER_PREFIX,
+    HEADER_PREFIX, KEPT,
     attributes::{self, Attributes, CONTENT_TYPE, REQUIRED, SPEC_VERSION},
+    data::{LAYOUT, members_of},
     headers,
-    members::{each_item, each_member, is_key},
+    members::{each_item, each_member},
     metadata,
 };
 
@@ -133,14 +134,17 @@ impl BatchWriter {
     }
 
     fn add(&mut self, attributes: Attributes, data: &[u8]) -> Result<(), CloudEventError> {
-        check(&attributes)?;
-        let members = members_of(data)?;
-        let metadata =
+        check(&attributes, !data.trim_ascii().is_empty())?;
+        let (layout, members) = members_of(utf8(data)?)?;
+        let mut metadata =
             metadata::from_attributes(attributes, self.now).map_err(CloudEventError::Invalid)?;
+        if let Some(layout) = layout {
+            metadata[KEPT][LAYOUT] = layout.name().into();
+        }
         let before = if self.text.len() > 1 { ",\n" } else { "" };
         let between = if members.is_empty() { "" } else { "," };
         let metadata = metadata.to_string();
-        let parts = [before, "{\"metadata\":", &metadata, between, members, "}"];
+        let parts = [before, "{\"metadata\":", &metadata, between, &members, "}"];
         let added_bytes: usize = parts.iter().map(|part| part.len()).sum();
         if self.text.len() + added_bytes >= self.limit_bytes {
             return Err(CloudEventError::TooLarge(format!(
@@ -210,7 +214,7 @@ fn twice(name: &str) -> CloudEventError {
     CloudEventError::Malformed(format!("it has {} twice", quoted(name)))
 }
 
-fn check(attributes: &Attributes) -> Result<(), CloudEventError> {
+fn check(attributes: &Attributes, has_data: bool) -> Result<(), CloudEventError> {
     if (attributes.get("specversion")).is_some_and(|version| version != SPEC_VERSION) {
         return Err(CloudEventError::Invalid(format!(
             "the attribute \"specversion\" must be \"{SPEC_VERSION}\""
@@ -229,28 +233,19 @@ fn check(attributes: &Attributes) -> Result<(), CloudEventError> {
             CONTENT_TYPE => CloudEventError::NotJson,
             _ => CloudEventError::Invalid,
         })
-    })
-}
-
-/// The text between the braces. No data is an event with no members.
-fn members_of(data: &[u8]) -> Result<&str, CloudEventError> {
-    let data = utf8(data)?;
-    let object = data.trim_ascii();
-    if object.is_empty() {
-        return Ok("");
+    })?;
+    let text = |name: &str| attributes.get(name).and_then(Value::as_str);
+    if has_data && !text(CONTENT_TYPE).is_none_or(attributes::is_json) {
+        return Err(CloudEventError::NotJson(format!(
+            "the attribute \"{CONTENT_TYPE}\" must be application/json or end in +json, since events are JSON"
+        )));
     }
-    if !object.starts_with('{') {
-        return Err(CloudEventError::Invalid(
-            "its data must be a JSON object".to_owned(),
-        ));
+    let is_malformed =
+        |name: &&str| text(name).is_some_and(|uri| fluent_uri::UriRef::parse(uri).is_err());
+    match ["source", "dataschema"].into_iter().find(is_malformed) {
+        Some(name) => Err(CloudEventError::Invalid(format!(
+            "the attribute \"{name}\" must be a URI reference, such as /shop/orders; percent-encode spaces and the like"
+        ))),
+        None => Ok(()),
     }
-    let mut clashes = false;
-    each_member(data, |key, _| clashes |= is_key(key, "metadata"))?;
-    if clashes {
-        return Err(CloudEventError::Invalid(
-            "its data has a member \"metadata\", which is where the attributes are stored"
-                .to_owned(),
-        ));
-    }
-    Ok(object[1..object.len() - 1].trim_ascii())
 }

@@ -1,6 +1,7 @@
 //! CloudEvents 1.0: an event's `metadata` is the attributes, and the rest of the event is the data.
 
 mod attributes;
+mod data;
 mod headers;
 mod incoming;
 pub mod members;

@@ -4,10 +4,12 @@ use std::borrow::Cow;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use rioni_model::{cursor::Position, name::EventTypeName, timestamp::Timestamp};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{
+    KEPT,
     attributes::{self, Attributes, CONTENT_TYPE},
+    data::{LAYOUT, Layout},
     headers,
     members::{each_member, is_key},
     metadata::to_attributes,
@@ -21,18 +23,26 @@ pub struct Origin<'a> {
     pub appended_at_ms: i64,
 }
 
+enum Data<'e> {
+    Json(Cow<'e, str>),
+    /// The record is not a JSON object.
+    Binary,
+    Absent,
+}
+
 /// One JSON object on one line.
 pub fn structured(event: &[u8], origin: &Origin) -> Vec<u8> {
     let (attributes, data) = split(event, origin);
     let mut out = Value::Object(attributes).to_string();
     out.pop();
     match data {
-        Some(json) => {
+        Data::Json(json) => {
             out.push_str(",\"data\":");
             // In JSON a line can break only between tokens.
             out.extend(json.split(['\n', '\r']));
         }
-        None => out.extend([",\"data_base64\":\"", &STANDARD.encode(event), "\""]),
+        Data::Binary => out.extend([",\"data_base64\":\"", &STANDARD.encode(event), "\""]),
+        Data::Absent => {}
     }
     out.push('}');
     out.into_bytes()
@@ -41,12 +51,15 @@ pub fn structured(event: &[u8], origin: &Origin) -> Vec<u8> {
 /// The headers, `content-type` among them, and the body.
 pub fn binary(event: &[u8], origin: &Origin) -> (Vec<(String, String)>, Vec<u8>) {
     let (attributes, data) = split(event, origin);
-    let body = data.map_or_else(|| event.to_vec(), |json| json.into_owned().into_bytes());
+    let body = match data {
+        Data::Json(json) => json.into_owned().into_bytes(),
+        Data::Binary => event.to_vec(),
+        Data::Absent => Vec::new(),
+    };
     (attributes.into_iter().map(headers::encode).collect(), body)
 }
 
-/// The attributes, and the data unless the record is not a JSON object.
-fn split<'e>(event: &'e [u8], origin: &Origin) -> (Attributes, Option<Cow<'e, str>>) {
+fn split<'e>(event: &'e [u8], origin: &Origin) -> (Attributes, Data<'e>) {
     let mut attributes = Attributes::new();
     let Origin {
         event_type,
@@ -78,11 +91,11 @@ fn split<'e>(event: &'e [u8], origin: &Origin) -> (Attributes, Option<Cow<'e, st
     ] {
         attributes.insert(name.into(), value.into());
     }
-    (attributes, data)
+    (attributes, data.unwrap_or(Data::Binary))
 }
 
 /// Returns the data. `metadata` stays in it unless the attributes say all that it does.
-fn lift_metadata<'e>(event: &'e str, attributes: &mut Attributes) -> Option<Cow<'e, str>> {
+fn lift_metadata<'e>(event: &'e str, attributes: &mut Attributes) -> Option<Data<'e>> {
     let mut metadata = None;
     let mut rest = String::with_capacity(event.len());
     rest.push('{');
@@ -96,10 +109,31 @@ fn lift_metadata<'e>(event: &'e str, attributes: &mut Attributes) -> Option<Cow<
     })
     .ok()?;
     rest.push('}');
-    let metadata = metadata.and_then(|metadata| serde_json::from_str(metadata.get()).ok());
+    let mut metadata: Option<Map<String, Value>> =
+        metadata.and_then(|it| serde_json::from_str(it.get()).ok());
+    let kept = metadata
+        .as_mut()
+        .and_then(|it| it.get_mut(KEPT)?.as_object_mut());
+    let data = match kept.and_then(|kept| kept.shift_remove(LAYOUT)) {
+        None => Some(Some(rest)),
+        Some(layout) => layout
+            .as_str()
+            .and_then(Layout::named)
+            .and_then(|it| it.data_of(&rest)),
+    };
     let is_whole = metadata.and_then(|metadata| to_attributes(metadata, attributes));
-    Some(match is_whole {
-        Some(true) => rest.into(),
-        _ => event.into(),
-    })
+    let data = match data.filter(|_| is_whole == Some(true)) {
+        Some(None) => return Some(Data::Absent),
+        Some(Some(data)) => data.into(),
+        None => event.into(),
+    };
+    // Any producer can write `metadata.cloudevent`, and so claim another type for its JSON.
+    if !attributes[CONTENT_TYPE]
+        .as_str()
+        .is_some_and(attributes::is_json)
+    {
+        attributes.insert(CONTENT_TYPE.into(), "application/json".into());
+        return Some(Data::Json(event.into()));
+    }
+    Some(Data::Json(data))
 }

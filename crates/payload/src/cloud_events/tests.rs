@@ -69,13 +69,13 @@ fn any_attributes_come_back_in_both_forms() {
             "time": TIME,
             "datacontenttype": "application/vnd.shop+json",
             "data": {"n": 1},
+            "source": "/shop/gr%C3%B6%C3%9Fer?a=1#b",
+            "dataschema": "urn:shop:order",
         });
         for name in [
             "id",
-            "source",
             "type",
             "subject",
-            "dataschema",
             "partitionkey",
             "partition",
             "traceparent",
@@ -222,7 +222,9 @@ fn errors_name_their_cause() {
         (json!({"rionispanctx": "[]"}), "object of strings"),
         (json!({"data": {}, "data_base64": "e30="}), "both"),
         (json!({"data_base64": "!"}), "Base64"),
-        (json!({"data": "{}"}), "JSON object"),
+        (json!({"source": "my shop"}), "URI reference"),
+        (json!({"dataschema": "%"}), "URI reference"),
+        (json!({"rionidata": "absent"}), "reserved"),
         (extensions(62), "limit of 64"),
         (extensions(500), "limit of 64"),
     ] {

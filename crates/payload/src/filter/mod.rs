@@ -100,6 +100,23 @@ impl Filter {
         review::review(&self.program, &mut look_up)
     }
 
+    /// The paths that it names, and that only the first of two schemas declares.
+    pub fn paths_lost(
+        &self,
+        mut look_up: impl FnMut(&[Step]) -> (Declaration, Declaration),
+    ) -> Vec<String> {
+        let mut lost = BTreeSet::new();
+        self.review(|path| {
+            let (before, after) = look_up(path);
+            let is_declared = |it: &Declaration| matches!(it, Declaration::Declared(_));
+            if is_declared(&before) && !is_declared(&after) {
+                lost.insert(outline::spelt(path));
+            }
+            before
+        });
+        lost.into_iter().collect()
+    }
+
     fn evaluate(&self, event_json: &[u8]) -> Result<bool, String> {
         let event = self.wanted.read(event_json)?;
         let mut context = functions::context();

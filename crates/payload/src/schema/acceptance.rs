@@ -11,80 +11,73 @@ use super::{
     dialect::{COMBINATORS, Dialect},
     effective, expansion,
     graph::{Graph, Node, NodeId},
-    patterns,
+    kind, patterns,
     report::{Lines, line},
 };
 
-const COMPATIBLE_KEYWORDS: &[&str] = &[
+/// Keywords without subschemas that constrain nothing, or that every draft has.
+const PLAIN_KEYWORDS: &[&str] = &[
     "id",
+    "$id",
     "$schema",
-    "$ref",
+    "$anchor",
+    "$dynamicAnchor",
+    "$recursiveAnchor",
+    "$vocabulary",
+    "$comment",
+    "$defs",
+    "definitions",
     "title",
     "description",
+    "markdownDescription",
     "default",
-    "type",
-    "enum",
-    "format",
-    "multipleOf",
-    "maximum",
-    "exclusiveMaximum",
-    "minimum",
-    "exclusiveMinimum",
-    "maxLength",
-    "minLength",
-    "pattern",
-    "items",
-    "maxItems",
-    "minItems",
-    "uniqueItems",
-    "maxProperties",
-    "minProperties",
-    "required",
-    "properties",
-    "patternProperties",
-    "additionalProperties",
-    "definitions",
-    "dependencies",
-    "allOf",
-    "anyOf",
-    "oneOf",
-];
-/// The newer spellings of the keywords above, and the newer annotations.
-const MODERN_COMPATIBLE_KEYWORDS: &[&str] = &[
-    "$defs",
-    "$anchor",
-    "$comment",
-    "const",
-    "prefixItems",
-    "dependentRequired",
-    "dependentSchemas",
+    "example",
     "examples",
     "deprecated",
     "readOnly",
     "writeOnly",
     "contentEncoding",
     "contentMediaType",
+    "contentSchema",
+    "discriminator",
+    "externalDocs",
+    "xml",
 ];
+
+/// The rules that depend on the draft alone.
+pub fn check_form(graph: &Graph) -> Result<(), SchemaError> {
+    expansion::check(graph)?;
+    patterns::check(graph)?;
+    graph
+        .used()
+        .into_iter()
+        .try_for_each(|id| check_node(graph, id))
+}
 
 pub fn check(
     json: &Value,
     graph: &Graph,
     settings: TypeSettings,
 ) -> Result<Vec<String>, SchemaError> {
-    if json.get("type").is_some_and(|kind| kind != "object") {
-        let cause = "the root's type must be \"object\", or absent";
+    if json.get("$schema").is_some_and(|uri| !uri.is_string()) {
+        return Err(SchemaError::at("#/$schema", "must be a string"));
+    }
+    let takes_objects = |kind: &Value| match kind {
+        Value::Array(names) => names.contains(&"object".into()),
+        name => name == "object",
+    };
+    if !json.get("type").is_none_or(takes_objects) {
+        let cause = "the root's type must be \"object\", a list with it, or absent";
         return Err(SchemaError::at("#/type", cause));
     }
-    expansion::check(graph)?;
-    patterns::check(graph)?;
+    check_form(graph)?;
     let is_closed = settings.mode == CompatibilityMode::Compatible;
     let mut warnings = Lines::default();
     for id in graph.used() {
-        check_node(graph, id)?;
         let mut warn = |message: &str| warnings.push(|| line(&graph.place(id), message));
         warn_of_idle_keywords(&graph.nodes[id], graph.dialect, &mut warn);
         if is_closed {
-            warn_of_closing(graph, &graph.nodes[id], &mut warn);
+            warn_of_closing(graph, id, &mut warn);
         }
     }
     if settings.category == Category::Business && declared::in_schema(graph, &["metadata"]) {
@@ -102,7 +95,7 @@ fn check_node(graph: &Graph, id: NodeId) -> Result<(), SchemaError> {
     let node = &graph.nodes[id];
     let dialect = graph.dialect;
     let combinators = COMBINATORS.iter().filter(|keyword| node.has(keyword));
-    if !dialect.is_modern() && combinators.count() > 1 {
+    if graph.is_read_as_nakadi && !dialect.is_modern() && combinators.count() > 1 {
         let cause = "at most one of allOf, anyOf and oneOf may be in one object; nest the others in an allOf";
         return Err(SchemaError::at(&graph.place(id), cause));
     }
@@ -133,17 +126,18 @@ fn check_node(graph: &Graph, id: NodeId) -> Result<(), SchemaError> {
 fn check_compatible_keywords(graph: &Graph) -> Result<(), SchemaError> {
     let dialect = graph.dialect;
     let is_allowed = |keyword: &str| {
-        COMPATIBLE_KEYWORDS.contains(&keyword)
-            || keyword == dialect.id_keyword()
-            || dialect.is_modern()
-                && MODERN_COMPATIBLE_KEYWORDS.contains(&keyword)
-                && !dialect.lacks(keyword)
+        PLAIN_KEYWORDS.contains(&keyword)
+            || keyword.starts_with("x-")
+            || dialect.is_reference(keyword)
+            || dialect.applicator(keyword).is_some()
+            || kind::is_constraint(keyword) && !dialect.lacks(keyword)
     };
     for (id, node) in graph.nodes.iter().enumerate() {
         if let Some(keyword) = node.keywords.iter().find(|keyword| !is_allowed(keyword)) {
             let cause = format!(
-                "the keyword {} is not allowed in compatibility mode \"compatible\"",
-                quoted(keyword)
+                "the keyword {} is not allowed in compatibility mode \"compatible\", since it has no effect in {}; start a note's name with x-",
+                quoted(keyword),
+                dialect.stored()
             );
             return Err(SchemaError::at(&graph.place(id), cause));
         }
@@ -159,7 +153,7 @@ fn warn_of_idle_keywords(node: &Node, dialect: Dialect, warn: &mut impl FnMut(&s
                 "{keyword} has no effect in {}; name another draft in $schema",
                 dialect.uri()
             ));
-        } else if is_hidden && super::kind::is_constraint(keyword) && keyword != "type" {
+        } else if is_hidden && kind::is_constraint(keyword) && keyword != "type" {
             warn(&format!(
                 "{keyword} has no effect beside $ref before draft 2019-09"
             ));
@@ -167,17 +161,22 @@ fn warn_of_idle_keywords(node: &Node, dialect: Dialect, warn: &mut impl FnMut(&s
     }
 }
 
-fn warn_of_closing(graph: &Graph, node: &Node, warn: &mut impl FnMut(&str)) {
+fn warn_of_closing(graph: &Graph, id: NodeId, warn: &mut impl FnMut(&str)) {
+    let node = &graph.nodes[id];
     let is_modern = graph.dialect.is_modern();
     let is_closed = is_modern || node.is_closable && closing::is_object(node);
     let rest = node
         .child("additionalProperties")
         .map(|id| graph.nodes[id].boolean);
-    if is_closed && rest.is_some_and(|boolean| boolean != Some(false)) {
+    if is_closed
+        && !closing::is_map(graph, id)
+        && rest.is_some_and(|boolean| boolean != Some(false))
+    {
         warn("compatibility mode \"compatible\" overrides additionalProperties with false");
     }
     let has_branches = (node.edges.iter()).any(|edge| COMBINATORS.contains(&edge.keyword));
-    if !is_modern && (is_closed && has_branches || node.edges_of("allOf").count() > 1) {
+    let is_combined = is_closed && has_branches || node.edges_of("allOf").count() > 1;
+    if graph.is_read_as_nakadi && !is_modern && is_combined {
         warn(
             "compatibility mode \"compatible\" closes each branch on its own, so it refuses properties declared beside it",
         );

@@ -1,4 +1,4 @@
-//! Finds what changed between two schemas, node by node.
+//! Finds what changed between two schemas, node by node, as Nakadi does.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 
@@ -69,6 +69,8 @@ pub enum Effect {
     Breaking,
     /// Breaks producers or consumers, but passes as a patch in Nakadi.
     Undetected,
+    /// Nakadi overlooks this too.
+    DraftChanged,
 }
 
 pub struct SchemaChange {
@@ -98,7 +100,7 @@ pub fn find(old: &Graph, new: &Graph, report: &mut dyn FnMut(SchemaChange)) {
     if old.dialect != new.dialect {
         let (from, to) = (old.dialect.uri(), new.dialect.uri());
         let what = format!("the draft changed from {from} to {to}");
-        report(at_root(Effect::Undetected, what));
+        report(at_root(Effect::DraftChanged, what));
     }
     let mut pending = VecDeque::from([Pair {
         old: ROOT,
@@ -317,7 +319,7 @@ fn as_set(value: Option<&Value>) -> BTreeSet<String> {
     }
 }
 
-fn describe(keyword: &str, old: Option<&Value>, new: Option<&Value>) -> String {
+pub fn describe(keyword: &str, old: Option<&Value>, new: Option<&Value>) -> String {
     match (old, new) {
         (Some(old), Some(new)) => format!("{keyword} changed from {old} to {new}"),
         (None, Some(new)) => format!("{keyword} {new} added"),

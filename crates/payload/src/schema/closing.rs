@@ -1,13 +1,16 @@
 //! The `compatible` mode's closing of a schema, which makes adding a property safe.
 //!
-//! Up to draft 7 each subschema is closed on its own, as in Nakadi. Later drafts can close a value
-//! as a whole, so there `allOf` branches and the siblings of a `$ref` add up.
+//! Up to draft 7 each subschema is closed, and later drafts can close a value as a whole. Maps and
+//! free values stay open, and a subschema admits the properties of its companions, except in a
+//! schema that is read as Nakadi reads it.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::{
+    companions::Companions,
     dialect::{COMBINATORS, Dialect},
-    graph::{Edge, Graph, Node, NodeId},
+    graph::{Edge, Graph, Node, NodeId, ROOT, Slot},
+    kind,
 };
 
 const OBJECT_KEYWORDS: &[&str] = &["properties", "required", "minProperties", "maxProperties"];
@@ -23,6 +26,7 @@ pub struct Closing<'a> {
     graph: &'a Graph,
     /// Whether a node, or one applied in place below it, describes an object.
     covers_object: Vec<bool>,
+    pub companions: Option<Companions<'a>>,
 }
 
 impl<'a> Closing<'a> {
@@ -34,9 +38,7 @@ impl<'a> Closing<'a> {
             }
         }
         let mut covers_object = vec![false; graph.nodes.len()];
-        let mut pending: Vec<NodeId> = (0..graph.nodes.len())
-            .filter(|&id| is_object(&graph.nodes[id]))
-            .collect();
+        let mut pending = Vec::from_iter((0..graph.nodes.len()).filter(|&id| is_closed(graph, id)));
         while let Some(id) = pending.pop() {
             if !std::mem::replace(&mut covers_object[id], true) {
                 pending.append(&mut parents[id]);
@@ -45,36 +47,41 @@ impl<'a> Closing<'a> {
         Self {
             graph,
             covers_object,
+            companions: (!graph.is_read_as_nakadi).then(|| Companions::new(graph)),
         }
     }
 
-    /// Closes what was written for one node.
-    pub fn close_node(&self, id: NodeId, written: &mut Map<String, Value>) {
+    /// Closes what was written for one node. `around` has its companions and its own parts.
+    pub fn close_node(&self, id: NodeId, around: &[NodeId], written: &mut Map<String, Value>) {
         let node = &self.graph.nodes[id];
         if self.graph.dialect.is_modern() {
             // It would count every property as evaluated.
-            if written
+            let is_open = written
                 .get("additionalProperties")
-                .is_some_and(|rest| *rest != false)
-            {
+                .is_some_and(|rest| *rest != false);
+            if is_open && !is_map(self.graph, id) {
                 written.shift_remove("additionalProperties");
             }
         } else if !node.is_closable {
             return;
-        } else if is_object(node) {
-            written.insert("additionalProperties".into(), false.into());
+        } else if is_closed(self.graph, id) {
+            self.close_object(id, around, "additionalProperties", written);
         }
-        if self.graph.dialect == Dialect::Draft2020 {
-            if node.has("prefixItems") {
-                written.insert("items".into(), false.into());
-            }
-        } else if node.has_type("array") || node.has_any(ARRAY_KEYWORDS) {
-            written.insert("additionalItems".into(), false.into());
+        let (is_tuple, rest) = match self.graph.dialect {
+            Dialect::Draft2020 => (node.has("prefixItems"), "items"),
+            _ => (
+                node.has_type("array") || node.has_any(ARRAY_KEYWORDS),
+                "additionalItems",
+            ),
+        };
+        if is_tuple && (self.graph.is_read_as_nakadi || !node.has_any(&[rest, "unevaluatedItems"]))
+        {
+            written.insert(rest.into(), false.into());
         }
     }
 
     /// Closes what was written for the whole of a value: the root, a property or an item.
-    pub fn close_value(&self, id: NodeId, written: &mut Value) {
+    pub fn close_value(&self, id: NodeId, beside: &[NodeId], written: &mut Value) {
         if !self.graph.dialect.is_modern() || !self.covers_object[id] {
             return;
         }
@@ -83,12 +90,67 @@ impl<'a> Closing<'a> {
         }
         let has_parts = written.get("$ref").is_some()
             || self.graph.nodes[id].edges.iter().any(Edge::is_in_place);
-        written[if has_parts {
+        let keyword = if has_parts {
             "unevaluatedProperties"
         } else {
             "additionalProperties"
-        }] = false.into();
+        };
+        if let Value::Object(written) = written {
+            self.close_object(id, beside, keyword, written);
+        }
     }
+
+    fn close_object(
+        &self,
+        id: NodeId,
+        around: &[NodeId],
+        keyword: &str,
+        written: &mut Map<String, Value>,
+    ) {
+        if around.iter().chain([&id]).any(|&id| is_map(self.graph, id)) {
+            return;
+        }
+        let is_closed_by_author = ["additionalProperties", "unevaluatedProperties"]
+            .iter()
+            .any(|keyword| written.get(*keyword).is_some_and(|rest| *rest == false));
+        if let Some(companions) = self.companions.as_ref().filter(|_| !is_closed_by_author) {
+            for edge in around.iter().flat_map(|&id| &self.graph.nodes[id].edges) {
+                if let ("properties" | "patternProperties", Slot::Name(name)) =
+                    (edge.keyword, &edge.slot)
+                    && !companions.is_exhausted()
+                    && let Value::Object(named) = written.entry(edge.keyword).or_insert(json!({}))
+                {
+                    companions.charge_for_values(1 + name.len() / 100);
+                    named.entry(name).or_insert(json!({}));
+                }
+            }
+        }
+        written.insert(keyword.into(), false.into());
+    }
+}
+
+/// Whether the node lets in properties of any name, and closing leaves it so.
+pub fn is_map(graph: &Graph, id: NodeId) -> bool {
+    let node = &graph.nodes[id];
+    let rules =
+        ["additionalProperties", "unevaluatedProperties"].map(|keyword| node.child(keyword));
+    // Beside declared properties, `true` only spells out the default.
+    let is_for_any_name = |rule: NodeId| match graph.nodes[rule].boolean {
+        Some(is_open) => is_open && id != ROOT && !node.has("properties"),
+        None => true,
+    };
+    !graph.is_read_as_nakadi && rules.into_iter().flatten().any(is_for_any_name)
+}
+
+/// An empty root is closed too, or its first property would be a breaking change.
+fn is_closed(graph: &Graph, id: NodeId) -> bool {
+    let node = &graph.nodes[id];
+    let is_free = node.edges.is_empty()
+        && !node
+            .rules
+            .keys()
+            .any(|keyword| kind::is_constraint(keyword));
+    is_object(node) && (graph.is_read_as_nakadi || id == ROOT || !is_free)
 }
 
 /// Whether the node describes an object, or says nothing about the kind of its value.

@@ -1,8 +1,7 @@
 //! The drafts of JSON Schema, and the keywords that each one has.
 
+use rioni_model::schema_version::SchemaDialect;
 use serde_json::Value;
-
-use super::SchemaError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Dialect {
@@ -61,18 +60,34 @@ pub const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 impl Dialect {
     const ALL: [Self; 5] = [Draft4, Draft6, Draft7, Draft2019, Draft2020];
 
-    pub fn of(schema: &Value) -> Result<Self, SchemaError> {
-        let Some(named) = schema.get("$schema") else {
-            return Ok(Draft4);
+    /// The draft that `$schema` names, in any usual spelling. `None` if it is absent or unknown.
+    pub fn named_in(schema: &Value) -> Option<Self> {
+        let essence = |uri: &str| {
+            let uri = uri.trim().to_ascii_lowercase();
+            let rest = uri.split_once("://").map_or(&*uri, |(_, rest)| rest);
+            rest.trim_start_matches("www.").replace("draft-0", "draft-")
         };
+        let named = essence(schema.get("$schema")?.as_str()?);
         let is_named = |dialect: &Self| {
-            let uri = dialect.uri().trim_end_matches('#');
-            named.as_str().is_some_and(|named| named.starts_with(uri))
+            let known = essence(dialect.uri());
+            named.starts_with(known.trim_end_matches('#').trim_end_matches("schema"))
         };
-        Self::ALL.into_iter().find(is_named).ok_or_else(|| {
-            let known = Self::ALL.map(Self::uri).join(", ");
-            SchemaError::at("#/$schema", format!("must be absent, or one of {known}"))
-        })
+        Self::ALL.into_iter().find(is_named)
+    }
+
+    /// `None` for Nakadi's way, which leaves it to the schema.
+    pub fn of(stored: SchemaDialect) -> Option<Self> {
+        Self::ALL.into_iter().find(|it| it.stored() == stored)
+    }
+
+    pub fn stored(self) -> SchemaDialect {
+        match self {
+            Draft4 => SchemaDialect::Draft4,
+            Draft6 => SchemaDialect::Draft6,
+            Draft7 => SchemaDialect::Draft7,
+            Draft2019 => SchemaDialect::Draft2019,
+            Draft2020 => SchemaDialect::Draft2020,
+        }
     }
 
     pub fn uri(self) -> &'static str {

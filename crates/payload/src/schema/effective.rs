@@ -9,8 +9,9 @@ use rioni_model::event_type::{Category, CompatibilityMode};
 use serde_json::{Map, Value, json};
 
 use super::{
-    TypeSettings,
+    SchemaError, TypeSettings,
     closing::Closing,
+    companions::{Companions, is_alternative},
     declared,
     dialect::Dialect,
     formats,
@@ -20,33 +21,26 @@ use super::{
 
 const MAX_NAME_CHARS: usize = 100;
 
-pub fn document(graph: &Graph, settings: TypeSettings) -> Value {
+pub fn document(graph: &Graph, settings: TypeSettings) -> Result<Value, SchemaError> {
     let dialect = graph.dialect;
     let cloud_event = (settings.category == Category::Undefined
         && shuts_out_metadata(graph, settings))
     .then(|| settings.metadata_of_cloud_event(dialect));
     let beside_metadata = settings.category == Category::Business || cloud_event.is_some();
-    let mut writer = EffectiveWriter {
-        graph,
-        cloud_event,
-        closing: (settings.mode == CompatibilityMode::Compatible).then(|| Closing::new(graph)),
-        names: HashMap::new(),
-        taken: HashSet::new(),
-        pending: VecDeque::new(),
-    };
+    let mut writer = EffectiveWriter::new(graph, settings.mode, cloud_event);
     let user = writer.root(beside_metadata);
-    let mut root = match settings.category {
+    writer.finish(match settings.category {
         Category::Undefined => user,
         Category::Business => settings.business(dialect, user),
         Category::Data => settings.data_change(dialect, user),
-    };
-    while let Some((usage, name)) = writer.pending.pop_front() {
-        root[dialect.definitions_keyword()][name] = writer.node(usage);
-    }
-    if let Value::Object(members) = &mut root {
-        members.shift_insert(0, "$schema".into(), dialect.uri().into());
-    }
-    root
+    })
+}
+
+/// The user's part alone, closed if the mode says so.
+pub fn without_envelope(graph: &Graph, mode: CompatibilityMode) -> Result<Value, SchemaError> {
+    let mut writer = EffectiveWriter::new(graph, mode, None);
+    let root = writer.root(false);
+    writer.finish(root)
 }
 
 /// Whether the schema has rules for undeclared properties, and `metadata` is one of them.
@@ -70,11 +64,14 @@ fn shuts_out_metadata(graph: &Graph, settings: TypeSettings) -> bool {
         && !declared::in_schema(graph, &["metadata"])
 }
 
-/// A node is written twice if it applies both to a business event's root and to something else.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+/// A node is written once for each way in which it is used.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 struct NodeUse {
     id: NodeId,
     beside_metadata: bool,
+    /// Closing a test would change its outcome.
+    is_in_test: bool,
+    companions: Vec<NodeId>,
 }
 
 struct EffectiveWriter<'a> {
@@ -87,18 +84,30 @@ struct EffectiveWriter<'a> {
     pending: VecDeque<(NodeUse, String)>,
 }
 
-impl EffectiveWriter<'_> {
+impl<'a> EffectiveWriter<'a> {
+    fn new(graph: &'a Graph, mode: CompatibilityMode, cloud_event: Option<Value>) -> Self {
+        Self {
+            graph,
+            cloud_event,
+            closing: (mode == CompatibilityMode::Compatible).then(|| Closing::new(graph)),
+            names: HashMap::new(),
+            taken: HashSet::new(),
+            pending: VecDeque::new(),
+        }
+    }
+
     fn root(&mut self, beside_metadata: bool) -> Value {
-        let mut root = self.node(NodeUse {
+        let mut root = self.node(&NodeUse {
             id: ROOT,
             beside_metadata,
+            ..NodeUse::default()
         });
         // In the older drafts a `$ref` would hide what the envelope puts beside it.
         if !self.graph.dialect.is_modern() && root.get("$ref").is_some() {
             root = json!({"allOf": [root]});
         }
         if let Some(closing) = &self.closing {
-            closing.close_value(ROOT, &mut root);
+            closing.close_value(ROOT, &[], &mut root);
         }
         if let Some(metadata) = &self.cloud_event {
             admit_cloud_event(&mut root, metadata);
@@ -106,24 +115,68 @@ impl EffectiveWriter<'_> {
         root
     }
 
-    fn node(&mut self, usage: NodeUse) -> Value {
+    /// Adds the definitions.
+    fn finish(mut self, mut root: Value) -> Result<Value, SchemaError> {
+        let dialect = self.graph.dialect;
+        while let Some((usage, name)) = self.pending.pop_front() {
+            root[dialect.definitions_keyword()][name] = self.node(&usage);
+        }
+        if self.companions(false).is_some_and(Companions::is_exhausted) {
+            return Err(SchemaError(
+                "the schema combines its parts in too many ways for compatibility mode \"compatible\" to close it".into(),
+            ));
+        }
+        if let Value::Object(members) = &mut root {
+            members.shift_insert(0, "$schema".into(), dialect.uri().into());
+        }
+        Ok(root)
+    }
+
+    fn closing(&self, is_in_test: bool) -> Option<&Closing<'a>> {
+        self.closing.as_ref().filter(|_| !is_in_test)
+    }
+
+    fn companions(&self, is_in_test: bool) -> Option<&Companions<'a>> {
+        self.closing(is_in_test)?.companions.as_ref()
+    }
+
+    fn node(&mut self, usage: &NodeUse) -> Value {
         let node = &self.graph.nodes[usage.id];
         if let Some(boolean) = node.boolean {
             return boolean.into();
         }
+        let mut around = usage.companions.clone();
+        if let Some(companions) = self.companions(usage.is_in_test) {
+            if !around.is_empty() {
+                companions.charge_for_values(1 + node.size_bytes / 16);
+            }
+            around.extend(companions.parts(usage.id, |_| true));
+        }
         let mut written = rules(node, self.graph.dialect);
-        for edge in &node.edges {
-            let child = self.child(edge, usage);
-            let value = written.entry(edge.keyword).or_insert(Value::Null);
-            match (&edge.slot, value) {
-                (Slot::Whole, value) => *value = child,
-                (Slot::Name(name), value) => value[name] = child,
-                (Slot::Index(_), Value::Array(items)) => items.push(child),
-                (Slot::Index(_), value) => *value = vec![child].into(),
+        for run in node
+            .edges
+            .chunk_by(|a, b| a.keyword == b.keyword && is_alternative(a))
+        {
+            let child_use = self.use_of(&run[0], usage, &around);
+            for edge in run {
+                let child = self.child(
+                    edge,
+                    NodeUse {
+                        id: edge.to,
+                        ..child_use.clone()
+                    },
+                );
+                let value = written.entry(edge.keyword).or_insert(Value::Null);
+                match (&edge.slot, value) {
+                    (Slot::Whole, value) => *value = child,
+                    (Slot::Name(name), value) => value[name] = child,
+                    (Slot::Index(_), Value::Array(items)) => items.push(child),
+                    (Slot::Index(_), value) => *value = vec![child].into(),
+                }
             }
         }
-        if let Some(closing) = &self.closing {
-            closing.close_node(usage.id, &mut written);
+        if let Some(closing) = self.closing(usage.is_in_test) {
+            closing.close_node(usage.id, &around, &mut written);
         }
         let mut written = written.into();
         if usage.beside_metadata {
@@ -136,44 +189,57 @@ impl EffectiveWriter<'_> {
         written
     }
 
-    fn child(&mut self, edge: &Edge, parent: NodeUse) -> Value {
-        let usage = NodeUse {
+    fn use_of(&self, edge: &Edge, parent: &NodeUse, around: &[NodeId]) -> NodeUse {
+        let is_test = edge.is_condition() || edge.keyword == "contains";
+        let is_in_test = self.closing.is_some() && (parent.is_in_test || is_test);
+        let companions = self
+            .companions(is_in_test)
+            .map(|all| match edge.is_in_place() {
+                true => all.of_part(parent.id, &parent.companions, edge),
+                false => all.of_member(around, edge),
+            });
+        NodeUse {
             id: edge.to,
             beside_metadata: parent.beside_metadata && edge.is_in_place(),
-        };
+            is_in_test,
+            companions: companions.unwrap_or_default(),
+        }
+    }
+
+    fn child(&mut self, edge: &Edge, usage: NodeUse) -> Value {
         if edge.keyword == "$ref" {
-            return self.pointer(usage).into();
+            return self.pointer(&usage).into();
         }
         let node = &self.graph.nodes[edge.to];
         let mut written = if node.is_target && node.boolean.is_none() {
-            json!({"$ref": self.pointer(usage)})
+            json!({"$ref": self.pointer(&usage)})
         } else {
-            self.node(usage)
+            self.node(&usage)
         };
-        if let Some(closing) = &self.closing
-            && matches!(
-                edge.keyword,
-                "properties" | "patternProperties" | "items" | "prefixItems"
-            )
-        {
-            closing.close_value(edge.to, &mut written);
+        let is_whole_value = match edge.keyword {
+            "properties" | "patternProperties" | "items" | "prefixItems" => true,
+            "additionalProperties" | "additionalItems" => !self.graph.is_read_as_nakadi,
+            _ => false,
+        };
+        if let Some(closing) = self.closing(usage.is_in_test).filter(|_| is_whole_value) {
+            closing.close_value(edge.to, &usage.companions, &mut written);
         }
         written
     }
 
-    fn pointer(&mut self, usage: NodeUse) -> String {
-        if !self.names.contains_key(&usage) {
+    fn pointer(&mut self, usage: &NodeUse) -> String {
+        if !self.names.contains_key(usage) {
             let mut name = definition_name(&self.graph.nodes[usage.id]);
             while !self.taken.insert(name.clone()) {
                 name = format!("{name}-{}", self.names.len());
             }
-            self.pending.push_back((usage, name.clone()));
-            self.names.insert(usage, name);
+            self.pending.push_back((usage.clone(), name.clone()));
+            self.names.insert(usage.clone(), name);
         }
         format!(
             "#/{}/{}",
             self.graph.dialect.definitions_keyword(),
-            self.names[&usage]
+            self.names[usage]
         )
     }
 }

@@ -1,9 +1,14 @@
 //! The one place where the `jsonschema` crate is set up.
 
-use jsonschema::{PatternOptions, Registry};
+use jsonschema::{PatternOptions, Registry, json::JsonText};
 use serde_json::{Value, json};
 
-use super::{dialect::Dialect, formats, meter::Metered};
+use super::{
+    backtracking::PatternKeywords,
+    dialect::Dialect,
+    formats,
+    meter::{self, Metered},
+};
 
 pub type MeteredValidator = jsonschema::Validator<Metered>;
 
@@ -14,6 +19,7 @@ pub fn compile(
     document: &Value,
     dialect: Dialect,
     pattern_limit_bytes: usize,
+    has_backtracking: bool,
 ) -> Result<MeteredValidator, String> {
     // A document that is only referred to is not put to its meta-schema, which would refuse
     // patterns that Nakadi accepts, such as `(?i)a`.
@@ -31,7 +37,18 @@ pub fn compile(
     if !dialect.is_modern() {
         options = options.with_format("date-time", formats::is_date_time);
     }
+    if has_backtracking {
+        let keywords = PatternKeywords::new(pattern_limit_bytes);
+        options = options.with_keyword("pattern", move |_, pattern, _| keywords.make(pattern));
+    }
     options
         .build(&json!({"$schema": dialect.uri(), "$ref": URI}))
         .map_err(|error| format!("#{}: {}", error.instance_path(), error.masked()))
+}
+
+/// `None` if checking was cut short.
+pub fn accepts(validator: &MeteredValidator, value: &Value) -> Option<bool> {
+    let text = value.to_string();
+    let document = JsonText::parse(text.as_bytes()).ok()?;
+    meter::run(document.root(), 0, |value| validator.is_valid(value))
 }

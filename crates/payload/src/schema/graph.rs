@@ -1,5 +1,7 @@
 //! A schema as a graph: one node for each subschema, and a `$ref` as an edge like any other.
 
+use std::collections::HashSet;
+
 use serde_json::{Map, Value};
 
 use super::dialect::Dialect;
@@ -10,6 +12,8 @@ pub const ROOT: NodeId = 0;
 #[derive(Debug)]
 pub struct Graph {
     pub dialect: Dialect,
+    /// Nakadi closes each subschema on its own, maps and free values included.
+    pub is_read_as_nakadi: bool,
     pub nodes: Vec<Node>,
 }
 
@@ -110,8 +114,8 @@ impl Graph {
 
     /// The given nodes and all that the chosen edges lead to, each once.
     pub fn reach(&self, from: &[NodeId], follow: impl Fn(&Edge) -> bool) -> Vec<NodeId> {
-        let mut seen = vec![false; self.nodes.len()];
-        let mut is_new = |id: &NodeId| !std::mem::replace(&mut seen[*id], true);
+        let mut seen = HashSet::new();
+        let mut is_new = |id: &NodeId| seen.insert(*id);
         let mut found: Vec<NodeId> = from.iter().copied().filter(&mut is_new).collect();
         let mut next = 0;
         while let Some(&id) = found.get(next) {

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, rc::Rc};
 
-use rioni_model::quoted;
+use rioni_model::{quoted, schema_version::SchemaDialect};
 use serde_json::{Map, Value};
 use url::Url;
 
@@ -38,11 +38,12 @@ const STRUCTURED_RULES: &[&str] = &[
     "description",
 ];
 
-pub fn load(json: &Value) -> Result<Graph, SchemaError> {
+pub fn load(json: &Value, stored: SchemaDialect) -> Result<Graph, SchemaError> {
     let base = Url::parse("rioni://schema/this-document").expect("a valid URL");
     let mut loader = Loader {
         graph: Graph {
-            dialect: Dialect::of(json)?,
+            dialect: (Dialect::of(stored).or(Dialect::named_in(json))).unwrap_or(Dialect::Draft4),
+            is_read_as_nakadi: stored.is_nakadi(),
             nodes: Vec::new(),
         },
         sources: Vec::new(),
@@ -193,7 +194,9 @@ impl<'a> Loader<'a> {
         } else if children.is_empty() {
             self.keep_rule(id, keyword, value.clone())?;
         }
-        let is_closable = self.graph.nodes[id].is_closable && CLOSED_THROUGH.contains(&keyword);
+        let is_map = keyword == "additionalProperties" && !self.graph.is_read_as_nakadi;
+        let is_closable =
+            self.graph.nodes[id].is_closable && (is_map || CLOSED_THROUGH.contains(&keyword));
         for (slot, child) in children {
             let step = match &slot {
                 Slot::Whole => format!("/{keyword}"),
@@ -281,7 +284,7 @@ impl<'a> Loader<'a> {
             .join(text)
             .map_err(|_| error(self, "is not a valid URI reference"))?;
         let Some(&resource) = self.by_uri.get(&without_fragment(&uri)) else {
-            let cause = "points to another document; copy that part into this schema";
+            let cause = "points to another document, which the server does not fetch; the command line bundles files";
             return Err(error(self, cause));
         };
         let fragment =

@@ -69,12 +69,12 @@ fn stack_position() -> usize {
 }
 
 #[cold]
-fn stop() -> ! {
+pub fn stop() -> ! {
     resume_unwind(Box::new(Spent))
 }
 
 #[inline]
-fn spend(steps: usize) {
+pub fn spend(steps: usize) {
     let left = STEPS_LEFT.get().checked_sub(steps);
     STEPS_LEFT.set(left.unwrap_or_else(|| stop()));
 }

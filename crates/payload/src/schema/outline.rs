@@ -20,9 +20,6 @@ const STEPS_TO_COMPILE: usize = 10_000;
 const STEPS_TO_COMPARE: usize = 10;
 const MAX_PATTERN_BYTES: usize = 128 << 10;
 
-/// What enrichment adds to `metadata`, beyond what a producer may send.
-const ENRICHED: [&str; 3] = ["received_at", "version", "published_by"];
-
 pub struct Outline {
     document: Value,
     patterns: HashMap<String, Option<Pattern>>,
@@ -31,14 +28,10 @@ pub struct Outline {
 
 impl Schema {
     pub fn outline(&self, settings: TypeSettings) -> Outline {
-        let mut outline = Outline::new(self.effective(settings));
-        if settings.category != Category::Undefined {
-            for name in ENRICHED {
-                outline.document["properties"]["metadata"]["properties"][name] =
-                    json!({"type": "string"});
-            }
-        } else if let Declaration::Missing { .. } =
-            outline.look_up(&[Step::Member("metadata".to_owned())])
+        let mut outline = Outline::new(self.delivered(settings));
+        if settings.category == Category::Undefined
+            && let Declaration::Missing { .. } =
+                outline.look_up(&[Step::Member("metadata".to_owned())])
         {
             // Only a CloudEvent has any.
             outline.document["properties"]["metadata"] = json!({"properties": {KEPT: {}}});

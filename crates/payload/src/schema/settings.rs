@@ -15,6 +15,9 @@ const UUID: &str = "^[a-fA-F0-9]{8}-[a-fA-F0-9]{4}-[a-fA-F0-9]{4}-[a-fA-F0-9]{4}
 const NARROWED_TIME: &str =
     r":[0-9]{2}:[0-5][0-9](\.[0-9]{1,9})?([Zz]|[+-]((0[0-9]|1[0-7]):[0-9]{2}|18:00))$";
 
+pub const EXAMPLE_UUID: &str = "0b7f6c1e-52a4-4d0c-9e3b-7a1d2c4f8e60";
+pub const EXAMPLE_TIME: &str = "2024-04-11T12:06:31Z";
+
 /// The settings of an event type that shape its effective schema.
 #[derive(Clone, Copy, Debug)]
 pub struct TypeSettings<'a> {
@@ -58,6 +61,32 @@ impl TypeSettings<'_> {
             }
         }
         json!({"type": "object", "properties": properties, "required": required, "additionalProperties": self.for_copies})
+    }
+
+    /// Lets an effective schema take the members that a producer may not send.
+    pub(super) fn admit_enrichment(self, document: &mut Value) {
+        let members = document.pointer_mut("/properties/metadata/properties");
+        if let Some(members) = members.filter(|_| self.category != Category::Undefined) {
+            for name in ["received_at", "version", "published_by"] {
+                members[name] = json!({"type": "string", "readOnly": true});
+            }
+        }
+    }
+
+    /// A whole event around the part that the user's schema describes.
+    pub(super) fn example_around(self, mut own: Value) -> Value {
+        let mut metadata = json!({"eid": EXAMPLE_UUID, "occurred_at": EXAMPLE_TIME});
+        if self.compacted {
+            metadata["partition_compaction_key"] = "key".into();
+        }
+        match self.category {
+            Category::Undefined => {}
+            Category::Business => own["metadata"] = metadata,
+            Category::Data => {
+                own = json!({"metadata": metadata, "data_type": "example", "data_op": "C", "data": own});
+            }
+        }
+        own
     }
 
     /// The only `metadata` that a closed schema of the category `undefined` lets in.

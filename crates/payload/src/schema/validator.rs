@@ -2,7 +2,11 @@
 
 use std::fmt;
 
-use jsonschema::{ValidationError, error::ValidationErrorKind, json::JsonTextNode};
+use jsonschema::{
+    ValidationError,
+    error::ValidationErrorKind,
+    json::{JsonText, JsonTextNode},
+};
 use serde_json::Value;
 
 use super::{
@@ -12,11 +16,10 @@ use super::{
     graph::Graph,
     meter, patterns,
     report::{MAX_LINES, one_line},
+    stack::on_large_stack,
     weight,
 };
 
-/// Compiling recurses through nested subschemas and `$ref`s at once. Only used pages cost memory.
-const COMPILE_STACK_BYTES: usize = 128 << 20;
 /// About how much larger JSON is in memory than as text.
 const BYTES_PER_TEXT_BYTE: usize = 32;
 
@@ -47,21 +50,19 @@ impl fmt::Display for Violation {
 
 impl Validator {
     pub(super) fn new(graph: &Graph, settings: TypeSettings) -> Result<Self, SchemaError> {
-        let document = effective::document(graph, settings);
+        let document = effective::document(graph, settings)?;
         let memory_bytes = weight::of_document(&document);
         let _lock = weight::lock_if_heavy(memory_bytes);
-        let compiled = std::thread::scope(|scope| {
-            std::thread::Builder::new()
-                .name("compile-schema".into())
-                .stack_size(COMPILE_STACK_BYTES)
-                .spawn_scoped(scope, || {
-                    engine::compile(&document, graph.dialect, patterns::MAX_COMPILED_BYTES)
-                })
-                .map_err(|error| format!("no thread could be started: {error}"))?
-                .join()
-                .map_err(|_| "the validator failed on it".to_owned())?
-        })
-        .map_err(|cause| {
+        let compile = || {
+            let backtracking = patterns::has_backtracking(graph);
+            engine::compile(
+                &document,
+                graph.dialect,
+                patterns::MAX_COMPILED_BYTES,
+                backtracking,
+            )
+        };
+        let compiled = on_large_stack(compile).flatten().map_err(|cause| {
             SchemaError(format!(
                 "the schema cannot be compiled: {}",
                 one_line(&cause)
@@ -91,6 +92,23 @@ impl Validator {
                 "checking this event against this schema takes too many steps or nests too deep",
             )),
         }
+    }
+
+    /// For an event that is stored already.
+    pub fn first_violation(&self, event: &[u8]) -> Option<String> {
+        match JsonText::parse(event) {
+            Ok(event) => self
+                .check(event.root())
+                .err()?
+                .first()
+                .map(ToString::to_string),
+            Err(_) => Some("#: the event is not JSON".to_owned()),
+        }
+    }
+
+    /// `None` if checking was cut short.
+    pub(super) fn accepts(&self, event: &Value) -> Option<bool> {
+        engine::accepts(&self.compiled, event)
     }
 
     fn violations(&self, event: JsonTextNode<'_>) -> Vec<Violation> {

@@ -61,6 +61,7 @@ pub fn all() -> Routes {
         .route(EVENT_TYPE, routes!(schemas::get_schema))
         .route(EVENT_TYPE, routes!(schemas::check_compatibility))
         .route(EVENT_TYPE, routes!(schemas::get_effective_schema))
+        .route(EVENT_TYPE, routes!(schemas::get_delivered_schema))
         .route(ANY_TOKEN, routes!(avro_schemas::list_avro_schemas))
         .route(ANY_TOKEN, routes!(avro_schemas::get_avro_schema))
         .route(ANY_TOKEN, routes!(async_api::get_async_api_document))

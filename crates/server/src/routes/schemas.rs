@@ -4,7 +4,7 @@ use axum::{
     Json,
     response::{IntoResponse, Response},
 };
-use rioni_api::{Compatibility, Links, SchemaPage, SchemaQuery};
+use rioni_api::{Compatibility, DeliveredSchemaQuery, Links, SchemaPage, SchemaQuery};
 use rioni_bus::admin::AuditEntry;
 use rioni_model::{
     draft::SchemaDraft,
@@ -63,7 +63,10 @@ pub async fn add_schema(
     bus: State,
     rights: Rights,
     Named(name): Named,
-    Query(SchemaQuery { fetch }): Query<SchemaQuery>,
+    Query(SchemaQuery {
+        fetch,
+        preferred_version,
+    }): Query<SchemaQuery>,
     Object(draft): Object<SchemaDraft>,
 ) -> Result<Response, Problem> {
     let sent = draft.checked().map_err(Problem::bad_request)?;
@@ -71,7 +74,10 @@ pub async fn add_schema(
         let event_type = bus.catalog.get_for(&name, &rights, Right::View).await?;
         return Ok(Json(bus.catalog.schemas.find_equal(&event_type, sent).await?).into_response());
     }
-    let (old, outcome) = bus.catalog.add_schema(&name, sent, &rights).await?;
+    let (old, outcome) = bus
+        .catalog
+        .add_schema(&name, sent, preferred_version, &rights)
+        .await?;
     if outcome.event_type != old {
         let entry = AuditEntry::event_type_changed(&old, &outcome.event_type);
         bus.audit.record(&rights, entry).await;
@@ -135,6 +141,28 @@ pub async fn get_effective_schema(
 ) -> Result<Json<Value>, Problem> {
     let event_type = bus.catalog.get_for(&name, &rights, Right::View).await?;
     Ok(Json(bus.catalog.schemas.effective(event_type).await?))
+}
+
+/// Get the schema of events as they are delivered.
+///
+/// It is a JSON Schema even for an Avro event type, and has what the bus adds to `metadata`.
+#[utoipa::path(get, path = "/event-types/{name}/delivered-schema", tag = "schemas", params(NamePath, DeliveredSchemaQuery), responses(
+    (status = 200, description = "For the events of the latest version.", body = Object, example = json!({"type": "object"})),
+    (status = 404, description = "No such event type."),
+))]
+pub async fn get_delivered_schema(
+    bus: State,
+    rights: Rights,
+    Named(name): Named,
+    Query(DeliveredSchemaQuery { logical_types }): Query<DeliveredSchemaQuery>,
+) -> Result<Json<Value>, Problem> {
+    let event_type = bus.catalog.get_for(&name, &rights, Right::View).await?;
+    Ok(Json(
+        bus.catalog
+            .schemas
+            .delivered(event_type, logical_types)
+            .await?,
+    ))
 }
 
 fn example() -> Value {

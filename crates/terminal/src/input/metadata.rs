@@ -1,9 +1,9 @@
-//! Completes an event's `metadata`, and leaves all else byte for byte.
+//! Completes or trims an event's `metadata`, and leaves all else byte for byte.
 
 use std::collections::HashMap;
 
 use rioni_model::timestamp::Timestamp;
-use serde_json::value::RawValue;
+use serde_json::{Map, Value, value::RawValue};
 use uuid::Uuid;
 
 type Members<'a> = HashMap<String, &'a RawValue>;
@@ -28,6 +28,26 @@ pub fn fill_metadata(event: &str, now: Timestamp) -> Option<String> {
         .collect();
     let start = metadata.as_ptr().addr() - event.as_ptr().addr();
     (!added.is_empty()).then(|| insert(event, start, &added.join(","), present.is_empty()))
+}
+
+/// Takes out what a bus has added and will not take from a producer. `None` if the event has no `metadata`.
+pub fn strip_enrichment(event: &str) -> Option<String> {
+    let members: Members = serde_json::from_str(event).ok()?;
+    let text = members.get("metadata")?.get();
+    let mut metadata: Map<String, Value> = serde_json::from_str(text).ok()?;
+    metadata.retain(|name, _| {
+        !matches!(
+            name.as_str(),
+            "event_type" | "published_by" | "received_at" | "version"
+        )
+    });
+    let start = text.as_ptr().addr() - event.as_ptr().addr();
+    Some(format!(
+        "{}{}{}",
+        &event[..start],
+        Value::Object(metadata),
+        &event[start + text.len()..]
+    ))
 }
 
 fn insert(text: &str, object_start: usize, members: &str, object_is_empty: bool) -> String {

@@ -1,6 +1,7 @@
 //! Files as people save them: with a byte-order mark, in UTF-16, compressed, or from a pipe.
 
 mod metadata;
+mod yaml;
 
 use std::{
     fs::File,
@@ -12,7 +13,7 @@ use anyhow::{Context, anyhow, ensure};
 use rioni_model::charset::{Charset, Decoder};
 use serde_json::Value;
 
-pub use self::metadata::fill_metadata;
+pub use self::metadata::{fill_metadata, strip_enrichment};
 use super::exit::BadInput;
 
 const MAX_DOCUMENT_BYTES: u64 = 64 * 1024 * 1024;
@@ -74,37 +75,26 @@ pub fn text(path: &Path) -> anyhow::Result<String> {
 
 /// An object in JSON or YAML.
 pub fn document(path: &Path) -> anyhow::Result<Value> {
+    match <[Value; 1]>::try_from(documents(path)?) {
+        Ok([object @ Value::Object(_)]) => Ok(object),
+        _ => Err(BadInput(format!(
+            "cannot read {}: it must hold one object",
+            path.display()
+        ))
+        .into()),
+    }
+}
+
+/// One value in JSON, or any number in YAML.
+pub fn documents(path: &Path) -> anyhow::Result<Vec<Value>> {
     let text = text(path)?;
     // YAML would forgive some broken JSON, and read it as something else.
     let parsed = if text.trim_start().starts_with(['{', '[']) {
-        serde_json::from_str(&text).map_err(|error| error.to_string())
+        serde_json::from_str(&text)
+            .map(|value| vec![value])
+            .map_err(|error| error.to_string())
     } else {
-        yaml(&text)
+        yaml::documents(&text)
     };
-    let object = parsed.and_then(|value: Value| match value {
-        Value::Object(_) => Ok(value),
-        _ => Err("it must hold one object".to_owned()),
-    });
-    (object.map_err(BadInput)).with_context(|| format!("cannot read {}", path.display()))
-}
-
-/// Only `true` and `false` are booleans, so that `enum: [NO, SE]` keeps its countries.
-fn yaml(text: &str) -> Result<Value, String> {
-    serde_saphyr::from_str_with_options(text, serde_saphyr::options! { strict_booleans: true })
-        .map_err(|error| error.to_string())
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn yaml_words_stay_words() {
-        assert_eq!(
-            yaml("enum: [NO, on, y, true, 1]"),
-            Ok(json!({"enum": ["NO", "on", "y", true, 1]}))
-        );
-    }
+    (parsed.map_err(BadInput)).with_context(|| format!("cannot read {}", path.display()))
 }

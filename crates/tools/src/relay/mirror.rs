@@ -67,21 +67,27 @@ async fn copy_event_type(
     wanted.set("partition_count", partitions);
     (target.client.adapt(&mut wanted).await).context("cannot make it like the source")?;
     let mode = wanted.json["compatibility_mode"].clone();
-    wanted.set("schema", first);
+    let rule = wanted.compatibility_rule().map(str::to_owned);
+    wanted.set("schema", first.clone().for_another_bus());
     if !later.is_empty() {
         // Its mode may have been laxer when its schema changed.
         wanted.set("compatibility_mode", "none");
+        wanted.set("compatibility_rule", ());
     }
     if !create_event_type(target, &wanted).await? || later.is_empty() {
         return Ok(());
     }
     add_schemas(target, later).await?;
-    wanted.set("schema", later.last());
+    wanted.set("schema", later.last().cloned().map(Schema::for_another_bus));
     // Nakadi tightens the mode only by one step at a time.
     let steps = ["none", "forward", "compatible"];
     let count = steps.iter().position(|step| mode == *step).unwrap_or(0);
     for step in &steps[1..=count] {
         wanted.set("compatibility_mode", step);
+        target.update(&wanted, false).await?;
+    }
+    if let Some(rule) = rule {
+        wanted.set("compatibility_rule", rule);
         target.update(&wanted, false).await?;
     }
     Ok(())
@@ -197,7 +203,9 @@ fn is_same(one: &Schema, other: &Schema) -> bool {
 
 async fn add_schemas(target: &EventTypeClient, versions: &[Schema]) -> anyhow::Result<()> {
     for version in versions {
-        target.add_schema(version).await?;
+        target
+            .add_schema(&version.clone().for_another_bus())
+            .await?;
         tracing::info!(version = %json!(version.version()), "gave the target a schema of the source");
     }
     Ok(())

@@ -106,7 +106,7 @@ impl DeadLetters {
         let mut forms = Vec::new();
         if disclosure == Disclosure::Event
             && letter.owner.is_none()
-            && let Some(text) = self.take_event(&mut letter).await?
+            && let Some(text) = self.take_event(&mut letter, Default::default()).await?
             && text.len() < self.publisher.limits().event_bytes
             && let Ok(event) = serde_json::from_slice::<Box<RawValue>>(&text.whole())
         {

@@ -15,7 +15,7 @@ use rioni_model::{
         event_copy::{BATCH_BYTES, batches},
     },
 };
-use rioni_payload::Text;
+use rioni_payload::{Text, schema::avro::Rendering};
 
 use super::{DeadLetters, memory_bytes};
 use crate::subscription::{
@@ -61,10 +61,15 @@ impl DeadLetters {
         let groups = batches(&entries, BATCH_BYTES, |entry| entry.size_bytes);
         let groups = Vec::from_iter(groups.map(<[LetterEntry]>::to_vec).enumerate());
         let letters = self.clone();
+        let rendering = Rendering::asked(subscription.logical_types);
         let items = stream::iter(groups).then(move |(index, group)| {
             let letters = letters.clone();
             let rights = rights.clone();
-            async move { letters.letter_items(id, &group, &rights, index == 0).await }
+            async move {
+                letters
+                    .letter_items((id, rendering), &group, &rights, index == 0)
+                    .await
+            }
         });
         let items = items.boxed();
         Ok(LetterPage { items, next })
@@ -72,7 +77,7 @@ impl DeadLetters {
 
     async fn letter_items(
         &self,
-        subscription: SubscriptionId,
+        (subscription, rendering): (SubscriptionId, Rendering),
         entries: &[LetterEntry],
         rights: &Rights,
         may_refuse: bool,
@@ -86,7 +91,7 @@ impl DeadLetters {
         for (id, letter) in self.store.load_letters(entries).await? {
             match letter {
                 Ok(mut letter) if letter.is_visible_to(rights) => {
-                    let event = self.take_event(&mut letter).await?;
+                    let event = self.take_event(&mut letter, rendering).await?;
                     let event = event.unwrap_or_else(|| Text::Whole("null".into()));
                     items.push(Item::new(&letter, event));
                 }

@@ -18,7 +18,7 @@ use rioni_model::{
         dead_letter::{DeadLetter, LetterEntry},
     },
 };
-use rioni_payload::Text;
+use rioni_payload::{Text, schema::avro::Rendering};
 use rioni_runtime::blocking::off_thread_if_large;
 use rioni_store::Store;
 
@@ -75,7 +75,11 @@ impl DeadLetters {
     }
 
     /// Takes the event out of the letter, as JSON. `None` if it is Avro that can no longer be read.
-    async fn take_event(&self, letter: &mut DeadLetter) -> Result<Option<Text>> {
+    async fn take_event(
+        &self,
+        letter: &mut DeadLetter,
+        rendering: Rendering,
+    ) -> Result<Option<Text>> {
         if let Some(json) = letter.event.take() {
             return Ok(Some(Text::Whole(
                 Box::<str>::from(json).into_string().into(),
@@ -87,7 +91,8 @@ impl DeadLetters {
         let Ok(schemas) = self.schemas_for(&stored, &letter.event_type).await? else {
             return Ok(None);
         };
-        let convert = off_thread_if_large(stored.len(), move || schemas.to_text(&stored));
+        let convert =
+            off_thread_if_large(stored.len(), move || schemas.to_text(&stored, rendering));
         Ok(convert.await.ok())
     }
 

@@ -19,7 +19,7 @@ use rioni_model::{
         dead_letter::Policy,
     },
 };
-use rioni_payload::{PayloadFormat, filter::Filter};
+use rioni_payload::{PayloadFormat, filter::Filter, schema::avro::Rendering};
 use rioni_store::AssignmentTx;
 use tokio::time::Instant;
 
@@ -69,6 +69,7 @@ impl CheckedStream {
             filter,
             parks_failures: subscription.on_filter_failure == OnFilterFailure::Park,
             encoder,
+            rendering: Rendering::asked(subscription.logical_types),
         };
         let id = StreamId::random();
         Ok(Self {
@@ -131,12 +132,12 @@ impl Sessions {
             }
         }
         let claims = self.claims(&subscription, claims).await?;
-        CheckedStream::new(
-            subscription,
-            (rights, payload, pacing.format()),
-            rules,
-            claims,
-        )
+        let reader = (rights, payload, pacing.format());
+        let mut checked = CheckedStream::new(subscription, reader, rules, claims)?;
+        if let Some(logical_types) = pacing.logical_types {
+            checked.viewer.rendering = Rendering::asked(logical_types);
+        }
+        Ok(checked)
     }
 
     /// Refuses what [`Self::open`] would, but takes no slot and leaves the start unfixed.

@@ -6,11 +6,13 @@ use rioni_model::{
     id::SubscriptionId,
     rights::Rights,
     subscription::{
+        Subscription,
         delivery::{Ordering, Webhook},
         event_copy::BATCH_BYTES,
         window::{Entry, Packing, Receipt, Verdict},
     },
 };
+use rioni_payload::schema::avro::Rendering;
 use rioni_runtime::{blocking::off_thread_if_large, clock};
 use rioni_store::{DeliveryState, StoredFailure};
 use tokio::{
@@ -63,6 +65,7 @@ struct Target {
     webhooks: Arc<Webhooks>,
     id: SubscriptionId,
     webhook: Webhook,
+    rendering: Rendering,
     secrets: Secrets,
     rights: Rights,
 }
@@ -76,7 +79,7 @@ struct Attempt {
 impl Pusher {
     pub fn new(
         webhooks: Arc<Webhooks>,
-        id: SubscriptionId,
+        subscription: &Subscription,
         webhook: Webhook,
         state: &DeliveryState,
         rights: Rights,
@@ -85,8 +88,9 @@ impl Pusher {
             throttle: Throttle::new(webhook.max_requests_per_second, Instant::now()),
             target: Arc::new(Target {
                 webhooks,
-                id,
+                id: subscription.id,
                 webhook,
+                rendering: Rendering::asked(subscription.logical_types),
                 secrets: secrets_of(state)?,
                 rights,
             }),
@@ -353,7 +357,7 @@ impl Target {
         batch: Vec<Leased>,
         lease_end: Instant,
     ) -> Result<(), DeliveryError> {
-        let texts = self.webhooks.open_events.texts_of(&batch).await.map_err(|error| {
+        let texts = self.webhooks.open_events.texts_of(&batch, self.rendering).await.map_err(|error| {
             tracing::warn!(%error, subscription = %self.id, "cannot convert a webhook's events");
             DeliveryError::new("its events could not be converted from Avro".to_owned())
         })?;

@@ -53,7 +53,7 @@ impl Target {
             compacted: event_type.cleanup_policy.compacts(),
             for_copies: false,
         };
-        let validator = Schema::parse(&event_type.schema.schema)
+        let validator = Schema::parse(&event_type.schema.schema, event_type.schema.dialect)
             .unwrap()
             .compile(envelope)
             .unwrap();

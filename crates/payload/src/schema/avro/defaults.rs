@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::table::Type;
+use super::{json::NOT_FINITE, table::Type};
 
 /// Unions of records make the check a search.
 const MAX_STEPS: usize = 5_000_000;
@@ -55,12 +55,10 @@ impl DefaultCheck<'_> {
                 (Type::Null, Value::Null)
                 | (Type::Boolean, Value::Bool(_))
                 | (Type::Float | Type::Double, Value::Number(_))
-                | (Type::String, Value::String(_)) => true,
-                (Type::Float | Type::Double, Value::String(text)) => {
-                    matches!(&**text, "NaN" | "Infinity" | "-Infinity")
-                }
-                (Type::Int, _) => value.as_i64().is_some_and(|n| i32::try_from(n).is_ok()),
-                (Type::Long, _) => value.is_i64(),
+                | (Type::String(_), Value::String(_)) => true,
+                (Type::Float | Type::Double, Value::String(text)) => NOT_FINITE.contains(&&**text),
+                (Type::Int(_), _) => value.as_i64().is_some_and(|n| i32::try_from(n).is_ok()),
+                (Type::Long(_), _) => value.is_i64(),
                 (Type::Bytes(_), Value::String(text)) => is_latin1(text),
                 (Type::Fixed(_, size, _), Value::String(text)) => {
                     is_latin1(text) && text.chars().count() == *size

@@ -7,7 +7,7 @@ use rioni_model::subscription::SubscriptionCursor;
 use serde::Serialize;
 
 use super::{
-    AvroError, AvroSchema, Message,
+    AvroError, AvroSchema, Message, Rendering,
     binary::{Blocks, Input, put_array, put_bytes, put_long, put_optional},
     json::{self, JsonProgress},
 };
@@ -135,12 +135,13 @@ impl<'a> Envelope<'a> {
     pub(crate) fn to_json_within(
         &self,
         schema: &AvroSchema,
+        rendering: Rendering,
         most_bytes: usize,
     ) -> Result<JsonForm, String> {
         const STEP_BYTES: usize = 16 * 1024;
         let mut out = Vec::with_capacity(most_bytes.min(self.payload.len() * 2) + 400);
         out.push(b'{');
-        let mut progress = JsonProgress::default();
+        let mut progress = JsonProgress::new(rendering);
         let dropped =
             schema.with_members(self.payload, &mut progress, &mut out, |writer, out| {
                 let mut dropped_bytes = 0;

@@ -9,10 +9,13 @@ use super::{
     AvroSchema,
     binary::{Blocks, Input},
     is_single_object,
+    logical::{Logical, Rendering},
     table::{Field, Type},
 };
 use crate::{pointer_step, schema::report::line};
 
+/// The floats that JSON has no number for.
+pub const NOT_FINITE: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
 const MAX_NESTING: usize = 128;
 /// A null costs no input, so the output needs a bound of its own. It bounds the work too.
 const FREE_BYTES: usize = 4096;
@@ -28,6 +31,16 @@ pub struct JsonProgress {
     written_bytes: usize,
     /// Outermost first.
     open: Vec<OpenValue>,
+    rendering: Rendering,
+}
+
+impl JsonProgress {
+    pub fn new(rendering: Rendering) -> Self {
+        Self {
+            rendering,
+            ..Self::default()
+        }
+    }
 }
 
 /// A value that has been begun. `begun` counts its fields, items or entries so far.
@@ -108,7 +121,12 @@ impl<'a> JsonWriter<'a> {
     }
 
     fn write_steps(&mut self, out: &mut Vec<u8>, enough_bytes: usize) -> Result<bool, String> {
-        let most_bytes = (self.datum.len().saturating_mul(MAX_GROWTH)).saturating_add(FREE_BYTES);
+        // What passed when it was published must pass in every rendering.
+        let growth = match self.progress.rendering {
+            Rendering::Underlying => MAX_GROWTH,
+            Rendering::ForFilters | Rendering::Readable => 2 * MAX_GROWTH,
+        };
+        let most_bytes = (self.datum.len().saturating_mul(growth)).saturating_add(FREE_BYTES);
         loop {
             let start = out.len();
             if std::mem::replace(&mut self.progress.has_begun, true) {
@@ -142,22 +160,26 @@ impl<'a> JsonWriter<'a> {
                 [byte @ (0 | 1)] => put(byte == 1, out),
                 _ => return Err("a boolean is neither 0 nor 1".into()),
             },
-            Type::Int => {
+            Type::Int(logical) => {
                 let int = i32::try_from(self.input.long()?);
-                put(int.map_err(|_| "an int has more than 32 bits")?, out);
+                let int = int.map_err(|_| "an int has more than 32 bits")?;
+                self.put_count(int.into(), *logical, out);
             }
-            Type::Long => put(self.input.long()?, out),
+            Type::Long(logical) => {
+                let long = self.input.long()?;
+                self.put_count(long, *logical, out);
+            }
             Type::Float => put_float(f32::from_le_bytes(self.input.array()?), out),
             Type::Double => put_float(f64::from_le_bytes(self.input.array()?), out),
-            Type::Bytes(_) => {
-                let length = self.input.bytes()?.len();
-                self.begin_string(length, true, out);
+            Type::Bytes(logical) => {
+                let bytes = self.input.bytes()?;
+                self.begin_bytes(bytes, *logical, out);
             }
-            Type::Fixed(_, size, _) => {
-                self.input.take(*size)?;
-                self.begin_string(*size, true, out);
+            Type::Fixed(_, size, logical) => {
+                let bytes = self.input.take(*size)?;
+                self.begin_bytes(bytes, *logical, out);
             }
-            Type::String => match self.input.text()? {
+            Type::String(_) => match self.input.text()? {
                 short if short.len() <= STRING_STEP_BYTES => put(short, out),
                 long => self.begin_string(long.len(), false, out),
             },
@@ -196,6 +218,30 @@ impl<'a> JsonWriter<'a> {
             }
         }
         Ok(())
+    }
+
+    fn shown(&self, logical: Option<Logical>) -> Option<Logical> {
+        logical.filter(|logical| self.progress.rendering.shows(*logical))
+    }
+
+    fn put_count(&self, count: i64, logical: Option<Logical>, out: &mut Vec<u8>) {
+        match self
+            .shown(logical)
+            .and_then(|logical| logical.time_text(count))
+        {
+            Some(text) => put(text, out),
+            None => put(count, out),
+        }
+    }
+
+    fn begin_bytes(&mut self, bytes: &[u8], logical: Option<Logical>, out: &mut Vec<u8>) {
+        match self
+            .shown(logical)
+            .and_then(|logical| logical.json_of_bytes(bytes))
+        {
+            Some(json) => out.extend_from_slice(json.as_bytes()),
+            None => self.begin_string(bytes.len(), true, out),
+        }
     }
 
     /// Goes back to the start of the content that has just been read.

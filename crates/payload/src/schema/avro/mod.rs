@@ -6,8 +6,10 @@
 
 mod binary;
 mod defaults;
+mod encoding;
 mod envelope;
 mod json;
+mod logical;
 mod outline;
 mod parsing;
 mod resolution;
@@ -17,14 +19,16 @@ mod table;
 mod tests;
 mod wire;
 
-use rioni_model::event_type::CompatibilityMode;
+use rioni_model::compatibility::CompatibilityRule;
 use serde_json::Value;
 
+pub(crate) use self::encoding::DecimalStrings;
 pub use self::{
     envelope::{
         Envelope, JsonForm, Metadata, ReadBatchError, read_batch, write_batch, write_consumption,
     },
     json::{JsonProgress, put_escaped},
+    logical::Rendering,
     stored::to_datum,
     wire::{Message, WIRE_VERSIONS},
 };
@@ -68,6 +72,8 @@ pub struct AvroSchema {
     header: SchemaHeader,
     /// The text without layout and `doc`.
     essence: String,
+    /// Of the text without layout.
+    digest: String,
 }
 
 impl AvroSchema {
@@ -133,9 +139,24 @@ impl AvroSchema {
         self.essence == other.essence
     }
 
-    /// Whether both have the same Parsing Canonical Form.
-    pub fn has_fingerprint_of(&self, other: &Self) -> bool {
+    /// For schemas that are otherwise the same.
+    pub fn has_docs_of(&self, other: &Self) -> bool {
+        self.digest == other.digest
+    }
+
+    /// Whether both have the same Parsing Canonical Form, and the same logical types, which that leaves out.
+    pub fn encodes_like(&self, other: &Self) -> bool {
         self.header == other.header
+            && (self.nodes.iter().map(Type::logical)).eq(other.nodes.iter().map(Type::logical))
+    }
+
+    pub fn has_logical_types(&self) -> bool {
+        self.nodes.iter().any(|node| node.logical().is_some())
+    }
+
+    /// One line for each thing that `writer` can write and this schema cannot read.
+    pub fn cannot_read(&self, writer: &Self) -> Vec<String> {
+        resolution::breaks(&self.nodes, &writer.nodes)
     }
 
     pub fn warnings(&self) -> Vec<String> {
@@ -144,21 +165,19 @@ impl AvroSchema {
         }))
     }
 
-    /// Whether the mode lets this schema follow `old`.
-    pub fn may_follow(&self, old: &Self, mode: CompatibilityMode) -> Result<(), SchemaError> {
+    /// Whether the rule lets this schema follow `old`.
+    pub fn may_follow(&self, old: &Self, rule: CompatibilityRule) -> Result<(), SchemaError> {
         let forward = "the old schema cannot read what the new one writes";
         let backward = "the new schema cannot read what the old one wrote";
-        let directions = [(old, self, forward), (self, old, backward)];
-        let count = match mode {
-            CompatibilityMode::None => 0,
-            CompatibilityMode::Forward => 1,
-            CompatibilityMode::Compatible => 2,
-        };
-        for (reader, writer, cause) in &directions[..count] {
-            let breaks = resolution::breaks(&reader.nodes, &writer.nodes);
+        let directions = [
+            rule.is_forward().then_some((old, self, forward)),
+            rule.is_backward().then_some((self, old, backward)),
+        ];
+        for (reader, writer, cause) in directions.into_iter().flatten() {
+            let breaks = reader.cannot_read(writer);
             if !breaks.is_empty() {
                 return Err(SchemaError(format!(
-                    "compatibility mode \"{mode}\" does not allow this change, since {cause}:\n{}",
+                    "compatibility mode \"{rule}\" does not allow this change, since {cause}:\n{}",
                     breaks.join("\n")
                 )));
             }

@@ -2,7 +2,7 @@
 
 use std::panic::catch_unwind;
 
-use rioni_model::quoted;
+use rioni_model::{quoted, sha256_hex};
 use serde_json::{Map, Value};
 
 use super::{AvroSchema, MARKER, SchemaHeader, defaults, table};
@@ -17,6 +17,7 @@ pub const DEFAULT: &str = " default";
 pub const ALIASES: &str = " aliases";
 
 pub fn parse(mut json: Value) -> Result<AvroSchema, SchemaError> {
+    let digest = sha256_hex(&text::canonical(&json));
     let compiled = || {
         prepare(&mut json)?;
         let essence = text::canonical(&json);
@@ -28,6 +29,7 @@ pub fn parse(mut json: Value) -> Result<AvroSchema, SchemaError> {
             nodes,
             header: header(&canonical),
             essence,
+            digest,
         })
     };
     compiled()

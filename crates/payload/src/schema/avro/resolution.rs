@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::table::{Decimal, Field, Type, TypeName};
+use super::table::{Field, Type, TypeName};
 use crate::schema::report::{Lines, line};
 
 /// Two schemas can have as many pairs of types as the product of their sizes.
@@ -143,20 +143,20 @@ fn weight(reader: &Type) -> usize {
 
 /// Looks at neither's inner types.
 fn matches(reader: &Type, writer: &Type) -> bool {
-    let agree = |a: &Decimal, b: &Decimal| a.zip(*b).is_none_or(|(a, b)| a == b);
+    let logical = reader.logical().zip(writer.logical());
     let is_named_alike = reader
         .named()
         .zip(writer.named())
         .is_none_or(|(reader, writer)| answers_to(reader, writer));
     is_named_alike
+        // The same number would be another time, and the same bytes another amount.
+        && logical.is_none_or(|(reader, writer)| reader == writer)
         && match (reader, writer) {
-            (Type::Long, Type::Int)
-            | (Type::Float, Type::Int | Type::Long)
-            | (Type::Double, Type::Int | Type::Long | Type::Float)
-            | (Type::String, Type::Bytes(_))
-            | (Type::Bytes(_), Type::String) => true,
-            (Type::Bytes(a), Type::Bytes(b)) => agree(a, b),
-            (Type::Fixed(_, size, a), Type::Fixed(_, written, b)) => size == written && agree(a, b),
+            (Type::Long(_), Type::Int(_))
+            | (Type::Float, Type::Int(_) | Type::Long(_))
+            | (Type::Double, Type::Int(_) | Type::Long(_) | Type::Float) => true,
+            (Type::String(_), Type::Bytes(logical)) | (Type::Bytes(logical), Type::String(_)) => logical.is_none(),
+            (Type::Fixed(_, size, _), Type::Fixed(_, written, _)) => size == written,
             _ => reader.kind() == writer.kind(),
         }
 }
@@ -168,7 +168,7 @@ fn answers_to(reader: &TypeName, writer: &TypeName) -> bool {
     names.any(|name| name.rsplit('.').next() == written)
 }
 
-fn describe(node: &Type) -> String {
+pub fn describe(node: &Type) -> String {
     let mut text = node.kind().to_owned();
     if let Some(named) = node.named() {
         text += &format!(" {}", named.name);
@@ -176,10 +176,8 @@ fn describe(node: &Type) -> String {
     if let Type::Fixed(_, size, _) = node {
         text += &format!(" of {size} bytes");
     }
-    if let Type::Bytes(Some((precision, scale))) | Type::Fixed(_, _, Some((precision, scale))) =
-        node
-    {
-        text += &format!(" as decimal({precision}, {scale})");
+    if let Some(logical) = node.logical() {
+        text += &format!(" as {logical}");
     }
     text
 }

@@ -7,21 +7,25 @@ use apache_avro::schema::{
 };
 use serde_json::{Value, json};
 
-use super::parsing::{ALIASES, DEFAULT};
+use super::{
+    logical::Logical,
+    parsing::{ALIASES, DEFAULT},
+};
 
-/// Precision and scale, if the type is a decimal.
-pub type Decimal = Option<(usize, usize)>;
+const MILLIS: i64 = 1000;
+const MICROS: i64 = 1_000_000;
+const NANOS: i64 = 1_000_000_000;
 
 #[derive(Debug)]
 pub enum Type {
     Null,
     Boolean,
-    Int,
-    Long,
+    Int(Option<Logical>),
+    Long(Option<Logical>),
     Float,
     Double,
-    Bytes(Decimal),
-    String,
+    Bytes(Option<Logical>),
+    String(Option<Logical>),
     Array(usize),
     Map(usize),
     Union(Vec<usize>),
@@ -31,7 +35,7 @@ pub enum Type {
         symbols: Vec<String>,
         has_default: bool,
     },
-    Fixed(TypeName, usize, Decimal),
+    Fixed(TypeName, usize, Option<Logical>),
 }
 
 #[derive(Debug)]
@@ -59,16 +63,27 @@ impl Type {
         }
     }
 
+    pub fn logical(&self) -> Option<Logical> {
+        match self {
+            Self::Int(logical)
+            | Self::Long(logical)
+            | Self::Bytes(logical)
+            | Self::String(logical)
+            | Self::Fixed(.., logical) => *logical,
+            _ => None,
+        }
+    }
+
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Null => "null",
             Self::Boolean => "boolean",
-            Self::Int => "int",
-            Self::Long => "long",
+            Self::Int(_) => "int",
+            Self::Long(_) => "long",
             Self::Float => "float",
             Self::Double => "double",
             Self::Bytes(_) => "bytes",
-            Self::String => "string",
+            Self::String(_) => "string",
             Self::Array(_) => "array",
             Self::Map(_) => "map",
             Self::Union(_) => "union",
@@ -101,6 +116,7 @@ impl Table {
             let canonical = node.kind().into();
             (node, canonical)
         };
+        let long = |logical| primitive(Type::Long(Some(logical)));
         if let Schema::Ref { name } = schema {
             let name = name.fullname(None);
             let known = self
@@ -113,30 +129,36 @@ impl Table {
         let (node, canonical) = match schema {
             Schema::Null | Schema::Ref { .. } => primitive(Type::Null),
             Schema::Boolean => primitive(Type::Boolean),
-            Schema::Int | Schema::Date | Schema::TimeMillis => primitive(Type::Int),
-            Schema::Long
-            | Schema::TimeMicros
-            | Schema::TimestampMillis
-            | Schema::TimestampMicros
-            | Schema::TimestampNanos
-            | Schema::LocalTimestampMillis
-            | Schema::LocalTimestampMicros
-            | Schema::LocalTimestampNanos => primitive(Type::Long),
+            Schema::Int => primitive(Type::Int(None)),
+            Schema::Date => primitive(Type::Int(Some(Logical::Date))),
+            Schema::TimeMillis => primitive(Type::Int(Some(Logical::Time(MILLIS)))),
+            Schema::Long => primitive(Type::Long(None)),
+            Schema::TimeMicros => long(Logical::Time(MICROS)),
+            Schema::TimestampMillis => long(Logical::Timestamp(MILLIS)),
+            Schema::TimestampMicros => long(Logical::Timestamp(MICROS)),
+            Schema::TimestampNanos => long(Logical::Timestamp(NANOS)),
+            Schema::LocalTimestampMillis => long(Logical::LocalTimestamp(MILLIS)),
+            Schema::LocalTimestampMicros => long(Logical::LocalTimestamp(MICROS)),
+            Schema::LocalTimestampNanos => long(Logical::LocalTimestamp(NANOS)),
             Schema::Float => primitive(Type::Float),
             Schema::Double => primitive(Type::Double),
-            Schema::Bytes | Schema::BigDecimal | Schema::Uuid(UuidSchema::Bytes) => {
-                primitive(Type::Bytes(None))
-            }
-            Schema::String | Schema::Uuid(UuidSchema::String) => primitive(Type::String),
-            Schema::Fixed(fixed)
-            | Schema::Duration(fixed)
-            | Schema::Uuid(UuidSchema::Fixed(fixed)) => self.fixed(fixed, None)?,
+            Schema::Bytes => primitive(Type::Bytes(None)),
+            Schema::BigDecimal => primitive(Type::Bytes(Some(Logical::BigDecimal))),
+            Schema::Uuid(UuidSchema::Bytes) => primitive(Type::Bytes(Some(Logical::Uuid))),
+            Schema::String => primitive(Type::String(None)),
+            Schema::Uuid(UuidSchema::String) => primitive(Type::String(Some(Logical::Uuid))),
+            Schema::Fixed(fixed) => self.fixed(fixed, None)?,
+            Schema::Duration(fixed) => self.fixed(fixed, Some(Logical::Duration))?,
+            Schema::Uuid(UuidSchema::Fixed(fixed)) => self.fixed(fixed, Some(Logical::Uuid))?,
             Schema::Decimal(DecimalSchema {
                 precision,
                 scale,
                 inner,
             }) => {
-                let decimal = Some((precision.get(), *scale));
+                let decimal = Some(Logical::Decimal {
+                    precision: precision.get(),
+                    scale: *scale,
+                });
                 match inner {
                     InnerDecimalSchema::Bytes => primitive(Type::Bytes(decimal)),
                     InnerDecimalSchema::Fixed(fixed) => self.fixed(fixed, decimal)?,
@@ -189,10 +211,14 @@ impl Table {
         Ok((Type::Record(named, fields), canonical))
     }
 
-    fn fixed(&mut self, fixed: &FixedSchema, decimal: Decimal) -> Result<(Type, Value), String> {
+    fn fixed(
+        &mut self,
+        fixed: &FixedSchema,
+        logical: Option<Logical>,
+    ) -> Result<(Type, Value), String> {
         let named = self.define(&fixed.name, &fixed.attributes)?;
         let canonical = json!({"name": named.name, "type": "fixed", "size": fixed.size});
-        Ok((Type::Fixed(named, fixed.size, decimal), canonical))
+        Ok((Type::Fixed(named, fixed.size, logical), canonical))
     }
 
     /// Names the node that was added last.

@@ -18,15 +18,15 @@ fn text_must_be_one_plain_json_object() {
         ),
         (&too_deep, "deeper than 120"),
     ] {
-        let error = Schema::parse(text).unwrap_err().to_string();
+        let error = parse_text(text).unwrap_err().to_string();
         assert!(error.contains(cause), "{text}: {error}");
     }
 }
 
 #[test]
 fn layout_and_member_order_do_not_make_another_schema() {
-    let schema = Schema::parse(r#"{"title":"t","required":["a","b"]}"#).unwrap();
-    let same = |text| schema.same_json(&Schema::parse(text).unwrap());
+    let schema = parse_text(r#"{"title":"t","required":["a","b"]}"#).unwrap();
+    let same = |text| schema.same_json(&parse_text(text).unwrap());
     assert!(same(
         "\u{feff}{ \"required\": [\"a\", \"b\"],\n \"title\": \"t\" }"
     ));
@@ -37,14 +37,9 @@ fn layout_and_member_order_do_not_make_another_schema() {
 fn a_refusal_names_the_cause_and_its_place() {
     let table = [
         (json!({"type": "array"}), "#/type: the root's type"),
-        (json!({"type": ["object"]}), "#/type: the root's type"),
         (
-            json!({"$schema": "https://json-schema.org/draft-04/schema#"}),
-            "#/$schema",
-        ),
-        (
-            json!({"$schema": "http://json-schema.org/draft-03/schema#"}),
-            "#/$schema",
+            json!({"type": ["array", "null"]}),
+            "#/type: the root's type",
         ),
         (json!({"$schema": 4}), "#/$schema"),
         (
@@ -99,10 +94,13 @@ fn a_refusal_names_the_cause_and_its_place() {
             "cycle",
         ),
         (
-            of_a(json!({"pattern": "a(?=b)"})),
-            r#"#/properties/a: the pattern "a(?=b)""#,
+            of_a(json!({"pattern": "a(?=b"})),
+            r#"#/properties/a: the pattern "a(?=b""#,
         ),
-        (of_a(json!({"pattern": "(a)\\1"})), "back-references"),
+        (
+            json!({"patternProperties": {"(a)\\1": {}}}),
+            "back-references",
+        ),
         (of_a(json!({"pattern": "[[:^alpha:]]"})), "the pattern"),
         (
             of_a(json!({"pattern": "((a{999}b){999}c){999}"})),
@@ -167,18 +165,12 @@ fn only_a_business_schema_may_not_declare_metadata() {
 fn the_compatible_mode_allows_only_its_keywords() {
     let closed = envelope(Business, Compatible);
     for (schema, keyword) in [
-        (of_a(json!({"not": {}})), "not"),
-        (of_a(json!({"additionalItems": false})), "additionalItems"),
-        (of_a(json!({"example": 1})), "example"),
-        (of_a(json!({"readOnly": true})), "readOnly"),
+        (of_a(json!({"requierd": []})), "requierd"),
+        (of_a(json!({"nullable": true})), "nullable"),
+        (json!({"definitions": {"a": {"const": 1}}}), "const"),
         (
-            json!({"definitions": {"a": {"x-extensible-enum": []}}}),
-            "x-extensible-enum",
-        ),
-        (modern(of_a(json!({"if": {}}))), "if"),
-        (
-            modern(json!({"unevaluatedProperties": true})),
-            "unevaluatedProperties",
+            modern(of_a(json!({"additionalItems": false}))),
+            "additionalItems",
         ),
     ] {
         assert!(
@@ -189,6 +181,18 @@ fn the_compatible_mode_allows_only_its_keywords() {
     }
     accepted(
         &json!({"required": [], "dependencies": {"a": ["b"]}, "patternProperties": {"^x": {}}}),
+        closed,
+    );
+    let notes = json!({"example": 1, "examples": [1], "$comment": "", "x-extensible-enum": [], "discriminator": {}, "readOnly": true});
+    accepted(&of_a(notes), closed);
+    accepted(
+        &json!({"type": ["object", "null"], "not": {"required": ["a"]}}),
+        closed,
+    );
+    accepted(
+        &modern(of_a(
+            json!({"if": {}, "propertyNames": {}, "unevaluatedItems": false}),
+        )),
         closed,
     );
     let newer = json!({"$defs": {"b": {"const": 1}}, "prefixItems": [{}], "dependentRequired": {"a": ["b"]}});

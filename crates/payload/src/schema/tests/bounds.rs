@@ -1,7 +1,6 @@
 //! Costly schemas and events get an answer, on a test thread's stack of 2 MiB.
 
 use super::*;
-use crate::schema::evolve;
 
 /// Definitions `0` to `count`, each built around a reference to the next.
 fn linked(count: usize, link: impl Fn(Value) -> Value, last: Value) -> Value {
@@ -163,7 +162,7 @@ fn rings_that_pair_every_node_with_every_other_are_not_compared() {
         ))
     };
     let error = evolve(&ring(1_000), &ring(1_001), Forward, Forward, false).unwrap_err();
-    assert!(error.to_string().contains("differ too much"));
+    assert!(error.to_string().contains("differ too much"), "{error}");
 }
 
 #[test]
@@ -188,4 +187,56 @@ fn the_last_step_of_the_budget_is_taken_and_the_next_is_not() {
     };
     let budget = 100_000 + 256 * 7;
     assert_eq!((look(budget), look(budget + 1)), (Some(budget), None));
+}
+
+#[test]
+fn backtracking_is_paid_for_from_the_events_steps() {
+    for (pattern, text, rule) in [
+        (r"^(?!^[-+.]*$)[+-]?0*\d*\.?\d*$", "-12.50".to_owned(), None),
+        (
+            r"^(?!^[-+.]*$)[+-]?0*\d*\.?\d*$",
+            "-.".to_owned(),
+            Some("(pattern)"),
+        ),
+        (r"^(?!\s*$).+", "a".repeat(100_000), None),
+        (r"(?<!a)b", "ab".to_owned(), Some("(pattern)")),
+        (r"^(a|b)\1$", "bb".to_owned(), None),
+        (r"^(a|b)\1$", "ab".to_owned(), Some("(pattern)")),
+        (r"^(a|a?)+\1(?=b)", "a".repeat(60), Some("(complexity)")),
+        (
+            r"^(?:(?=.*x).)*$",
+            "a".repeat(100_000) + "x",
+            Some("(complexity)"),
+        ),
+    ] {
+        // The second pattern would take exponential time in a backtracking engine.
+        let schema =
+            json!({"properties": {"a": {"pattern": pattern}, "b": {"pattern": r"^(a|a\B)*$|c"}}});
+        for schema in [schema.clone(), modern(schema)] {
+            let found = violations(
+                &accepted(&schema, plain()),
+                &json!({"a": text, "b": "a".repeat(200) + "c"}),
+            );
+            assert_eq!(found.len(), rule.iter().count(), "{pattern}: {found:?}");
+            assert!(
+                rule.is_none_or(|rule| found[0].ends_with(rule)),
+                "{pattern}: {found:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn parts_that_multiply_are_not_closed() {
+    let link = |next: Value| {
+        let with = |name: &str| json!({"allOf": [next, {"properties": {name: {}}}]});
+        json!({"anyOf": [with("x"), with("y")]})
+    };
+    let mut schema = linked(10, link, json!({}));
+    schema["definitions"]["10"]["properties"] =
+        (0..2000).map(|n| (n.to_string(), json!({}))).collect();
+    let error = sent(&schema)
+        .accept(envelope(Undefined, Compatible))
+        .unwrap_err();
+    assert!(error.to_string().contains("too many ways"), "{error}");
 }

@@ -1,9 +1,9 @@
-//! Each kind of change, in each mode.
+//! Nakadi's verdict on each kind of change, in each of its modes. What it accepts stays accepted.
 
 use rioni_model::schema_version::ChangeLevel::{self, Major, Minor, Patch};
 
 use super::*;
-use crate::schema::evolve;
+use crate::schema::evolution::NakadiVerdict;
 
 /// The level in `none`, `forward`, `compatible`, and from `forward` to `compatible`. `None` is a refusal.
 type Verdicts = [Option<ChangeLevel>; 4];
@@ -19,18 +19,28 @@ const MODES: [(CompatibilityMode, CompatibilityMode); 4] = [
 #[track_caller]
 fn check(old: &Value, new: &Value, strict: bool, expected: Verdicts, is_warned: bool) {
     for ((stored_mode, new_mode), expected) in MODES.into_iter().zip(expected) {
-        let result = evolve(&parse(old), &parse(new), stored_mode, new_mode, strict);
-        let case = format!("{old} to {new}, {stored_mode} to {new_mode}: {result:?}");
-        assert_eq!(
-            result.as_ref().ok().map(|evolution| evolution.level),
-            expected,
-            "{case}"
-        );
+        let case = format!("{old} to {new}, {stored_mode} to {new_mode}");
+        let (old, new) = (parse(old), parse(new));
+        let terms = Terms {
+            rule: stored_mode.into(),
+            next_rule: new_mode.into(),
+            is_strict: strict,
+            settings: plain(),
+        };
+        let verdict = NakadiVerdict::of(old.graph().unwrap(), new.graph().unwrap(), terms);
+        let Evolution { level, warnings } = verdict.evolution;
+        assert_eq!(verdict.is_accepted.then_some(level), expected, "{case}");
+        let is_doubtful = warnings.iter().any(|it| it.contains("can break"));
         assert!(
-            result
-                .ok()
-                .is_none_or(|evolution| evolution.warnings.is_empty() != is_warned),
-            "{case}"
+            !verdict.is_accepted || is_doubtful == is_warned,
+            "{case}: {warnings:?}"
+        );
+
+        let is_judged_anew = is_warned && stored_mode == Compatible && new.draft().is_modern();
+        let judged = evolve(&old, &new, stored_mode, new_mode, strict);
+        assert!(
+            judged.is_ok() || !verdict.is_accepted || is_judged_anew,
+            "{case}: {judged:?}"
         );
     }
 }
@@ -248,6 +258,8 @@ fn a_refusal_lists_each_change_where_references_lead() {
         error.to_string(),
         "compatibility mode \"forward\" does not allow these changes of schema:\n\
          #: \"a\" is no longer required\n\
-         #/definitions/node/properties/n: the type changed from string to null"
+         #/a/n: the type changed from string to null\n\
+         #/a/next/n: the type changed from string to null\n\
+         The new schema accepts the counterexample, and the old one refuses it: {}"
     );
 }

@@ -5,20 +5,25 @@ mod bounds;
 mod effective;
 mod evolution;
 mod formats;
+mod inference;
+mod meaning;
+mod soundness;
 
 use std::sync::LazyLock;
 
 use jsonschema::json::JsonText;
 use rioni_model::{
+    compatibility::CompatibilityRule,
     event_type::{
         Category::{self, Business, Data, Undefined},
         CompatibilityMode::{self, Compatible, Forward},
     },
     name::EventTypeName,
+    schema_version::SchemaDialect,
 };
 use serde_json::{Value, json};
 
-use super::{Schema, TypeSettings, Validator, dialect::Dialect};
+use super::{Evolution, Incompatible, Schema, Terms, TypeSettings, Validator, dialect::Dialect};
 
 const DRAFTS: [Dialect; 5] = [
     Dialect::Draft4,
@@ -43,8 +48,33 @@ fn plain() -> TypeSettings<'static> {
     envelope(Undefined, Forward)
 }
 
+/// As a version from before drafts were stored.
 fn parse(schema: &Value) -> Schema {
-    Schema::parse(&schema.to_string()).unwrap()
+    parse_text(&schema.to_string()).unwrap()
+}
+
+fn parse_text(text: &str) -> Result<Schema, super::SchemaError> {
+    Schema::parse(text, SchemaDialect::Nakadi)
+}
+
+fn sent(schema: &Value) -> Schema {
+    Schema::parse_new(&schema.to_string(), None, None).unwrap()
+}
+
+fn evolve(
+    old: &Schema,
+    new: &Schema,
+    rule: impl Into<CompatibilityRule>,
+    next: impl Into<CompatibilityRule>,
+    is_strict: bool,
+) -> Result<Evolution, Incompatible> {
+    let terms = Terms {
+        rule: rule.into(),
+        next_rule: next.into(),
+        is_strict,
+        settings: plain(),
+    };
+    super::evolve(old, new, terms)
 }
 
 fn in_draft(dialect: Dialect, mut schema: Value) -> Value {
