@@ -1,6 +1,6 @@
 // Publishes test events, and shows each error at its place.
 
-import { ApiError, call, path } from "../lib/api.js";
+import { ApiError, call, get, path } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { action, card, deferred, field, notice } from "../lib/ui.js";
 import { locate } from "./locate.js";
@@ -21,13 +21,14 @@ export function publish(context, type) {
   return deferred(async () => {
     // After a change to Avro, JSON is checked against the last JSON Schema.
     const versions = type.schema.type === "json_schema" ? [type.schema] : await versionsOf(type.name, context.signal);
-    const schema = versions.find((version) => version.type === "json_schema");
-    if (!schema) return notice("info", "This event type takes only Avro", "The console publishes JSON. Use an Avro client.");
+    const schema = versions.find((version) => version.type === "json_schema") ?? type.schema;
+    const isAvro = schema.type === "avro_schema";
+    const root = isAvro ? await jsonFormOf(type.name, context.signal) : JSON.parse(schema.schema);
 
     const report = h("div", { class: "stack report" });
     const editor = h("textarea", { rows: 22, spellcheck: "false", autocapitalize: "off" });
     const refill = () => {
-      editor.value = JSON.stringify(sampleEvent(type, JSON.parse(schema.schema)), null, 2);
+      editor.value = JSON.stringify(sampleEvent(type, root, isAvro), null, 2);
       fill(report);
     };
     /** @param {boolean} isDryRun */
@@ -57,6 +58,17 @@ export function publish(context, type) {
     const hint = `One event or an array, sent as typed and checked against schema ${schema.version}. Consumers get what you publish.`;
     return card(null, h("div", { class: "beside" }, h("div", { class: "stack" }, field("Event", editor, hint), buttons), report));
   });
+}
+
+/**
+ * The JSON Schema of an Avro type's own fields.
+ * @param {string} name
+ * @param {AbortSignal} signal
+ */
+async function jsonFormOf(name, signal) {
+  const schema = await get(path`/event-types/${name}/delivered-schema`, { query: { logical_types: true }, signal });
+  delete schema.properties.metadata;
+  return { ...schema, required: [] };
 }
 
 /**

@@ -29,8 +29,9 @@ const FORMATS = new Map(
 /**
  * @param {any} type The event type.
  * @param {any} root Its JSON Schema, parsed.
+ * @param {boolean} isWhole Whether the schema describes more than `data`, as Avro's does.
  */
-export function sampleEvent(type, root) {
+export function sampleEvent(type, root, isWhole = false) {
   const body = sampleOf(root);
   if (type.category === "undefined") return body;
   const metadata = {
@@ -39,7 +40,7 @@ export function sampleEvent(type, root) {
     partition: type.partition_strategy === "user_defined" ? "0" : undefined,
     partition_compaction_key: type.cleanup_policy === "delete" ? undefined : "key",
   };
-  return type.category === "data" ? { metadata, data_op: "C", data_type: type.name, data: body } : { ...body, metadata };
+  return type.category === "data" && !isWhole ? { metadata, data_op: "C", data_type: type.name, data: body } : { ...body, metadata };
 }
 
 /** @param {any} root */

@@ -181,7 +181,7 @@ test("an edit keeps what the form does not show, and versions are compared", asy
   await inspect("types-schema");
 });
 
-test("Avro versions are compared, and a missing type is reported", async ({ page, bus, open }) => {
+test("Avro versions are compared, JSON is published to them, and a missing type is reported", async ({ page, bus, open }) => {
   const name = bus.name("reading");
   const fields = Array.from({ length: 20 }, (_, n) => ({ name: `f${n}`, type: "long" }));
   const avro = (/** @type {object[]} */ all) => ({ type: "avro_schema", schema: JSON.stringify({ type: "record", name: "R", fields: all }) });
@@ -192,7 +192,8 @@ test("Avro versions are compared, and a missing type is reported", async ({ page
   await expect(page.getByText("0 lines removed, 4 lines added.")).toBeVisible();
   await expect(page.getByText(/\d+ unchanged lines/)).toBeVisible();
   await page.getByRole("link", { name: "Publish" }).click();
-  await expect(page.getByText("takes only Avro")).toBeVisible();
+  await page.getByRole("button", { name: "Publish" }).click();
+  await expect(page.getByRole("link", { name: "See it in the tail" })).toBeVisible();
   await open("/types/no.such.type");
   await expect(page.getByRole("alert")).toContainText("Not found");
 });
