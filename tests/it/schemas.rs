@@ -57,6 +57,7 @@ async fn refuses_bad_schemas(backend: Backend) {
         unknown.expect(201).warnings().contains("is not known"),
         "{unknown}"
     );
+    node.event_type("b").delete().await.expect(200);
     elsewhere.set_nonblocking(true).unwrap();
     let fetch = elsewhere.accept().map(drop).map_err(|error| error.kind());
     assert_eq!(
@@ -71,7 +72,7 @@ async fn refuses_bad_schemas(backend: Backend) {
         .refused(422, "metadata");
 
     let compatible = undefined("a").with(json!({"compatibility_mode": "compatible"}));
-    for keyword in ["not", "additionalItems", "x-note"] {
+    for keyword in ["requierd", "nullable"] {
         let schema = with_property(json!({keyword: {}}));
         create(compatible.with_schema(schema))
             .await
