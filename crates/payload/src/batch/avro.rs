@@ -32,21 +32,36 @@ pub fn prepare(
         )),
     };
     let envelopes = || avro::read_batch(body, most).map_err(refusal);
-    let mut count = 0;
     let mut outcome = Ok(());
     let readable = envelopes()?.map_while(|one| one.map_err(|it| outcome = Err(it)).ok());
     let eids = readable.map(|one| Cow::from(one.metadata.eid));
-    let mut report = BatchReport::new(eids.inspect(|_| count += 1));
+    let report = BatchReport::new(eids);
     outcome.map_err(refusal)?;
-    let mut content_bytes = 0;
-    context.reserve(&report, content_bytes)?;
-    refuse_needless_tombstones(count, context, &report)?;
+    context.reserve(&report, 0)?;
+    refuse_needless_tombstones(report.event_count(), context, &report)?;
+    let envelopes = envelopes()?.map(|envelope| envelope.map_err(refusal));
+    records(
+        envelopes,
+        report,
+        0,
+        context,
+        |envelope, owners, partitioner| record(envelope, context, versions, owners, partitioner),
+    )
+}
+
+/// Makes a record of each event, and charges its memory on top of `content_bytes`.
+pub(super) fn records<T>(
+    events: impl Iterator<Item = Result<T, BatchError>>,
+    mut report: BatchReport,
+    mut content_bytes: usize,
+    context: &Context,
+    to_record: impl Fn(T, &Owners, &Partitioner) -> Result<NewRecord, EventError>,
+) -> Result<Prepared, PrepareError> {
     let owners = Owners::new(context.event_type);
     let partitioner = Partitioner::new(context.event_type);
-    let mut records = Vec::with_capacity(count);
-    for (index, envelope) in envelopes()?.enumerate() {
-        let envelope = envelope.map_err(refusal)?;
-        let record = record(envelope, context, versions, &owners, &partitioner);
+    let mut records = Vec::with_capacity(report.event_count());
+    for (index, event) in events.enumerate() {
+        let record = to_record(event?, &owners, &partitioner);
         let record = record.map_err(|error| error.for_batch(&report, index))?;
         report.note_partition(index, record.partition);
         content_bytes += record.size_bytes();

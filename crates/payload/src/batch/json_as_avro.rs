@@ -50,21 +50,16 @@ pub fn prepare(
     versions: &Versions,
 ) -> Result<Prepared, PrepareError> {
     let batch = ScannedBatch::scan(body, context.limits)?;
-    let mut report = BatchReport::new(batch.events().map(|event| event.eid()));
-    let mut content_bytes = batch.copied_bytes();
-    context.reserve(&report, content_bytes)?;
-    let owners = Owners::new(context.event_type);
-    let partitioner = Partitioner::new(context.event_type);
-    let mut records = Vec::new();
-    for (index, event) in batch.events().enumerate() {
-        let record = record(&event, context, versions, &owners, &partitioner);
-        let record = record.map_err(|error| error.for_batch(&report, index))?;
-        report.note_partition(index, record.partition);
-        content_bytes += record.size_bytes();
-        context.reserve(&report, content_bytes)?;
-        records.push(record);
-    }
-    Ok(Prepared { records, report })
+    let report = BatchReport::new(batch.events().map(|event| event.eid()));
+    let copied_bytes = batch.copied_bytes();
+    context.reserve(&report, copied_bytes)?;
+    avro::records(
+        batch.events().map(Ok),
+        report,
+        copied_bytes,
+        context,
+        |event, owners, partitioner| record(&event, context, versions, owners, partitioner),
+    )
 }
 
 fn record(

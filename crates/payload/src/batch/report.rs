@@ -39,6 +39,10 @@ impl BatchReport {
         Self { eids, entries }
     }
 
+    pub(super) fn event_count(&self) -> usize {
+        self.entries.len()
+    }
+
     /// What its events take beside their records' content. Items hold the ids a second time.
     pub(super) fn memory_bytes(&self) -> usize {
         self.entries.len() * EVENT_OVERHEAD_BYTES + 2 * self.eids.len()
