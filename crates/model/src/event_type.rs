@@ -116,6 +116,9 @@ impl EventType {
     }
 }
 
+/// The members of `metadata` that a bus sets itself, and refuses from a producer.
+pub const ENRICHED: [&str; 4] = ["received_at", "version", "published_by", "event_type"];
+
 /// The `retention_time` that keeps events for ever, as in Kafka.
 pub const UNLIMITED_RETENTION: i64 = -1;
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use rioni_model::timestamp::Timestamp;
+use rioni_model::{event_type::ENRICHED, timestamp::Timestamp};
 use serde_json::{Map, Value, value::RawValue};
 use uuid::Uuid;
 
@@ -35,12 +35,7 @@ pub fn strip_enrichment(event: &str) -> Option<String> {
     let members: Members = serde_json::from_str(event).ok()?;
     let text = members.get("metadata")?.get();
     let mut metadata: Map<String, Value> = serde_json::from_str(text).ok()?;
-    metadata.retain(|name, _| {
-        !matches!(
-            name.as_str(),
-            "event_type" | "published_by" | "received_at" | "version"
-        )
-    });
+    metadata.retain(|name, _| !ENRICHED.contains(&name.as_str()));
     let start = text.as_ptr().addr() - event.as_ptr().addr();
     Some(format!(
         "{}{}{}",

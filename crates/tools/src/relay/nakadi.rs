@@ -6,6 +6,7 @@ use anyhow::Context;
 use bytes::Bytes;
 use rioni_client::BatchKind;
 use rioni_model::{
+    event_type::ENRICHED,
     record_headers::{ADDRESSEE, ORIGIN},
     replica::{self, Blob, Record},
     timestamp::Timestamp,
@@ -20,8 +21,6 @@ use super::target::WriteError;
 
 /// A member of `span_ctx`, the one place in `metadata` that takes any text.
 const ORIGIN_MEMBER: &str = "rioni_origin";
-/// A bus sets these itself, and refuses them from a producer.
-const ENRICHED: [&str; 4] = ["received_at", "version", "published_by", "event_type"];
 
 /// Consecutive records that go into one request.
 pub struct PlainBatch {
