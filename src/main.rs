@@ -12,7 +12,8 @@ use rioni_terminal::{exit, output};
 use rioni_tools::{bench, data, lag, relay};
 
 use self::commands::{
-    adopt, apply, consume, event_type, export, migrate, publish, schema, subscription, tail, token,
+    adopt, apply, consume, dead_letters, event_type, export, migrate, publish, schema,
+    subscription, tail, token,
 };
 
 /// A REST event bus: validated events over plain HTTP, on Kafka or an embedded store.
@@ -46,6 +47,8 @@ enum Command {
     Consume(consume::Arguments),
     /// Create, inspect, rewind and delete subscriptions
     Subscription(subscription::Arguments),
+    /// List, replay and discard a subscription's parked events
+    DeadLetters(dead_letters::Arguments),
     /// Issue, list and revoke tokens, for a team without an identity provider
     Token(token::Arguments),
     /// Copy an event type or a topic to another, continuously
@@ -112,6 +115,7 @@ fn run(command: Command) -> anyhow::Result<()> {
             Command::Tail(arguments) => tail::run(arguments).await,
             Command::Consume(arguments) => consume::run(arguments).await,
             Command::Subscription(arguments) => subscription::run(arguments).await,
+            Command::DeadLetters(arguments) => dead_letters::run(arguments).await,
             Command::Relay(arguments) => relay::run(*arguments, serve_sheet).await,
             Command::Lag(arguments) => lag::run(*arguments, serve_sheet).await,
             Command::Bench(arguments) => bench::run(*arguments).await,

@@ -1,10 +1,15 @@
 //! What `rioni subscription` has for queues and webhooks.
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, Subcommand};
-use rioni_client::{Client, views::Stats};
+use rioni_client::{
+    Client,
+    views::{Stats, WebhookAttempt},
+};
+use rioni_runtime::secret_file;
 use rioni_terminal::{
+    exit::BadInput,
     output::{self, cell},
     values,
 };
@@ -19,9 +24,15 @@ pub struct DeliveryFlags {
     /// Make it a webhook, which posts events to this URL
     #[arg(long, group = "mode", value_name = "URL")]
     webhook: Option<String>,
-    /// A member of `delivery`, such as max_attempts=3 or ordering=none; may be repeated
+    /// A member of `delivery`, such as max_attempts=3, ordering=key, fields=id,total or oauth2.client_id=shop; may be repeated
     #[arg(long = "set", requires = "mode", value_parser = setting, value_name = "MEMBER=VALUE")]
     settings: Vec<(String, Value)>,
+    /// A file with further headers of a webhook's requests, one `Name: value` on each line
+    #[arg(long, requires = "webhook", value_name = "FILE")]
+    webhook_headers_file: Option<PathBuf>,
+    /// A file with the webhook's oauth2.client_secret
+    #[arg(long, requires = "webhook", value_name = "FILE")]
+    webhook_client_secret_file: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -39,6 +50,16 @@ pub enum Action {
         #[arg(long)]
         take_over: bool,
     },
+    /// Show a webhook's last requests, newest first
+    Attempts {
+        #[arg(value_parser = values::name)]
+        id: String,
+    },
+    /// Send a test event to a webhook's endpoint, and fail unless it is accepted
+    Test {
+        #[arg(value_parser = values::name)]
+        id: String,
+    },
     /// Give a webhook a new secret, and print it
     RotateSecret {
         #[arg(value_parser = values::name)]
@@ -50,21 +71,56 @@ pub enum Action {
 }
 
 impl DeliveryFlags {
-    pub fn wanted(self) -> Option<Value> {
+    pub fn wanted(self) -> Result<Option<Value>, BadInput> {
         let mut delivery = match self.webhook {
             Some(url) => json!({"mode": "webhook", "url": url}),
-            None => self.queue.then(|| json!({"mode": "queue"}))?,
+            None if self.queue => json!({"mode": "queue"}),
+            None => return Ok(None),
         };
-        for (member, value) in self.settings {
-            delivery[member] = value;
+        let read = |flag: &str, file: PathBuf| {
+            secret_file::read_value(&file)
+                .map_err(|error| BadInput(format!("cannot read {flag}: {error}")))
+        };
+        let mut settings = self.settings;
+        if let Some(file) = self.webhook_headers_file {
+            let text = read("--webhook-headers-file", file)?;
+            for (line, number) in text
+                .lines()
+                .zip(1..)
+                .filter(|(line, _)| !line.trim().is_empty())
+            {
+                let (name, value) = line.split_once(':').ok_or_else(|| {
+                    BadInput(format!(
+                        "line {number} of --webhook-headers-file is not `Name: value`"
+                    ))
+                })?;
+                settings.push((format!("headers.{}", name.trim()), value.trim().into()));
+            }
         }
-        Some(delivery)
+        if let Some(file) = self.webhook_client_secret_file {
+            let secret = read("--webhook-client-secret-file", file)?;
+            settings.push(("oauth2.client_secret".to_owned(), secret.into()));
+        }
+        for (member, value) in settings {
+            match member.split_once('.') {
+                Some((outer, inner)) if delivery[outer].is_object() => {
+                    delivery[outer][inner] = value
+                }
+                Some((outer, inner)) => delivery[outer] = json!({inner: value}),
+                None => delivery[member] = value,
+            }
+        }
+        Ok(Some(delivery))
     }
 }
 
 fn setting(text: &str) -> Result<(String, Value), &'static str> {
     let (member, value) = text.split_once('=').ok_or("expected MEMBER=VALUE")?;
-    let value = value.parse::<i64>().map_or(value.into(), Value::from);
+    let value = match member {
+        "fields" => value.split(',').map(str::trim).collect(),
+        _ if member.contains('.') => value.into(),
+        _ => value.parse::<i64>().map_or(value.into(), Value::from),
+    };
     Ok((member.to_owned(), value))
 }
 
@@ -78,6 +134,26 @@ pub async fn run(client: &Client, action: Action, json: bool) -> anyhow::Result<
             client.subscription(&id).resume_webhook(take_over).await?;
             output::json_or_line(json, json!({"resumed": id}), &format!("Resumed {id}"))
         }
+        Action::Attempts { id } => {
+            show_attempts(&client.subscription(&id).webhook_attempts().await?, json)
+        }
+        Action::Test { id } => {
+            let attempt = client.subscription(&id).test_webhook().await?;
+            let text = format!(
+                "Accepted with {} in {} ms",
+                cell(attempt.status()),
+                cell(attempt.duration_ms())
+            );
+            if json || attempt.accepted() {
+                output::json_or_line(json, &attempt, &text)?;
+            }
+            anyhow::ensure!(
+                attempt.accepted(),
+                "the test event was not accepted: {}",
+                cell(attempt.cause())
+            );
+            Ok(())
+        }
         Action::RotateSecret { id, overlap } => {
             let reply = client.subscription(&id).rotate_secret(overlap).await?;
             output::json_or_line(json, &reply, &cell(reply.secret()))
@@ -85,12 +161,46 @@ pub async fn run(client: &Client, action: Action, json: bool) -> anyhow::Result<
     }
 }
 
+fn show_attempts(attempts: &[WebhookAttempt], json: bool) -> anyhow::Result<()> {
+    if json {
+        return output::json(attempts);
+    }
+    let row = |attempt: &WebhookAttempt| {
+        let cursor = attempt.cursor();
+        [
+            cell(attempt.at()),
+            cell(attempt.status()),
+            cell(attempt.duration_ms()),
+            cell(attempt.events()),
+            cell(cursor.partition()),
+            cell(cursor.offset()),
+            cell(attempt.attempt()),
+            cell(attempt.cause()),
+        ]
+    };
+    let head = [
+        "AT",
+        "STATUS",
+        "MS",
+        "EVENTS",
+        "PARTITION",
+        "OFFSET",
+        "ATTEMPT",
+        "CAUSE",
+    ];
+    output::table(head, attempts.iter().map(row))
+}
+
 /// What the stats say beyond their table.
 pub fn describe(stats: &Stats) -> Vec<String> {
     let mut lines = Vec::new();
     if let Some(delivery) = stats.delivery() {
         let [open, leased] = [delivery.open_events(), delivery.leased_events()].map(cell);
-        lines.push(format!("Open events: {open}, of which leased: {leased}"));
+        let waiting = delivery.waiting_events().filter(|count| *count > 0);
+        let waiting = waiting.map_or_else(String::new, |count| format!(", waiting: {count}"));
+        lines.push(format!(
+            "Open events: {open}, of which leased: {leased}{waiting}"
+        ));
         if let Some(reason) = delivery.paused() {
             lines.push(format!("Paused: {}", cell(reason)));
         }

@@ -5,6 +5,7 @@ pub mod apply;
 mod authorization;
 mod backlog;
 pub mod consume;
+pub mod dead_letters;
 mod definition;
 mod delivery;
 pub mod event_type;

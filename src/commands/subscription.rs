@@ -1,6 +1,6 @@
 //! `rioni subscription`.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use clap::{Args, Subcommand};
 use rioni_client::{
@@ -35,7 +35,7 @@ enum Action {
         #[command(flatten)]
         subscription_flags: SubscriptionFlags,
         #[command(flatten)]
-        delivery: DeliveryFlags,
+        delivery: Box<DeliveryFlags>,
         /// Deliver Avro's decimals, times and UUIDs as people write them
         #[arg(long)]
         logical_types: bool,
@@ -98,6 +98,9 @@ pub struct SubscriptionFlags {
     /// Keep the events on which the filter fails as dead letters, instead of skipping them
     #[arg(long, requires = "filter")]
     park_filter_failures: bool,
+    /// Delete each dead letter so long after it was parked, such as 30d [default: never]
+    #[arg(long, value_parser = values::duration, value_name = "TIME")]
+    dead_letter_lifetime: Option<Duration>,
     #[command(flatten)]
     authorization: super::authorization::AuthorizationFlags,
 }
@@ -119,6 +122,9 @@ impl SubscriptionFlags {
             delivery,
             parks_filter_failures: self.park_filter_failures,
             logical_types,
+            dead_letter_lifetime_seconds: self
+                .dead_letter_lifetime
+                .map(|time| time.as_millis().div_ceil(1000) as u64),
             authorization: self.authorization.applied_to(&Value::Null, &[]),
         };
         let (subscription, is_new) = client.subscribe(&wanted, output::warn).await?;
@@ -150,7 +156,7 @@ pub async fn run(Arguments { action, connection }: Arguments) -> anyhow::Result<
             logical_types,
         } => {
             let subscription = subscription_flags
-                .subscribe(&client, event_types, delivery.wanted(), logical_types)
+                .subscribe(&client, event_types, delivery.wanted()?, logical_types)
                 .await?;
             output::json_or_line(json, &subscription, &cell(subscription.id()))?;
             let secret = subscription.secret().filter(|_| !json);

@@ -7,7 +7,7 @@ use clap::{Args, builder::RangedU64ValueParser, value_parser};
 use rioni_bus::{
     catalog::CatalogSettings,
     registry::{RegistrySettings, StorageSettings},
-    subscription::{SubscriptionSettings, WebhookSettings},
+    subscription::{SubscriptionSettings, WebhookSettings, WindowLimits},
 };
 use rioni_log::LogSettings;
 use rioni_model::limits::{BatchLimits, RegistryLimits};
@@ -176,6 +176,9 @@ pub struct LimitFlags {
     /// Parked events of one subscription; past it, replayed ones go first, and then events are sent again
     #[arg(long, env = "RIONI_MAX_DEAD_LETTERS", default_value_t = 100_000, value_parser = value_parser!(i64).range(1..), value_name = "N")]
     max_dead_letters: i64,
+    /// Events of one queue or webhook that wait outside its window, at 4 KiB on average; past it, they wait in the window or in the log
+    #[arg(long, env = "RIONI_MAX_WAITING_EVENTS", default_value_t = 2_000_000, value_parser = value_parser!(i64).range(1..), value_name = "N")]
+    max_waiting_events: i64,
     /// All request bodies that the node holds at once, and what it makes of them; past it, requests get 503
     #[arg(long, env = "RIONI_MAX_BYTES_IN_FLIGHT", default_value_t = 256 * MIB, value_parser = up_to(usize::MAX / 2), value_name = "BYTES")]
     pub max_bytes_in_flight: usize,
@@ -358,7 +361,10 @@ impl LimitFlags {
     pub fn subscriptions(&self, webhooks: WebhookSettings) -> SubscriptionSettings {
         SubscriptionSettings {
             max_partitions: self.max_subscription_partitions,
-            max_dead_letters: self.max_dead_letters,
+            limits: WindowLimits {
+                dead_letters: self.max_dead_letters,
+                waiting_events: self.max_waiting_events,
+            },
             webhooks,
         }
     }

@@ -12,6 +12,7 @@ mod metrics_flags;
 mod network_flags;
 mod open_files;
 mod operation_flags;
+mod secrets;
 mod source_flags;
 mod span_export;
 mod storage;
@@ -51,7 +52,9 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     settings.tracer = spans.as_ref().map(SpanExport::tracer);
     let listener = listen(&flags).await?;
     let metrics_listener = flags.metrics.listen().await?;
-    let storage = storage::open(&flags).await?;
+    let mut storage = storage::open(&flags).await?;
+    let key_ids = Vec::from_iter(settings.secret_keys.iter().map(|key| key.id.as_str()));
+    storage.store = storage.store.clone().with_secret_keys(&key_ids);
     let stopping = CancellationToken::new();
     let mut workers = Workers::default();
     let bus = Arc::new(wiring::start(&flags, settings, &storage, &stopping, &mut workers).await?);

@@ -11,7 +11,7 @@ use rioni_bus::{
     registry::Registry,
     stream::{Memory, Streams},
     subscription::{Subscriptions, WebhookSettings},
-    webhook::{Guard, WebhookClient},
+    webhook::{EgressProxy, Guard, SecretKey, WebhookClient},
 };
 use rioni_metrics::Traffic;
 use rioni_runtime::workers::Workers;
@@ -21,7 +21,7 @@ use rioni_server::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{Flags, authentication, open_files::Sockets, storage::Storage};
+use super::{Flags, authentication, open_files::Sockets, secrets, storage::Storage};
 
 /// What is made from the flags before any storage is opened, because it can be refused.
 pub struct Settings {
@@ -29,6 +29,8 @@ pub struct Settings {
     pub authentication: Option<Authentication>,
     pub console: ConsoleSettings,
     pub schema_registries: Vec<Arc<SchemaRegistry>>,
+    pub secret_keys: Vec<SecretKey>,
+    pub webhook_proxy: Option<EgressProxy>,
     pub tracer: Option<SdkTracer>,
 }
 
@@ -43,6 +45,8 @@ impl Settings {
                 .settings(&flags.auth, authentication.is_some())?,
             authentication,
             schema_registries: flags.sources.schema_registries()?,
+            secret_keys: flags.network.secret_keys()?,
+            webhook_proxy: flags.network.webhook_proxy()?,
             tracer: None,
         })
     }
@@ -63,6 +67,16 @@ pub async fn start(
         workers,
     )
     .await?;
+    let may_lack_keys = flags.network.allow_unreadable_secrets;
+    let vault = match secrets::start(store, settings.secret_keys, may_lack_keys, workers).await {
+        Ok(vault) => vault,
+        Err(error) => {
+            // Otherwise the others would wait for it, and store secrets so that it can read them.
+            std::mem::take(workers).shutdown().await;
+            let _ = registry.membership.leave().await;
+            return Err(error);
+        }
+    };
     let signals = store.clone();
     workers.spawn("watch the database", async move {
         signals.relay_signals().await
@@ -101,7 +115,12 @@ pub async fn start(
     let sockets = Sockets::within_file_limit(limits.max_connections);
     let allowed = flags.network.webhook_allow_network.clone();
     let webhooks = WebhookSettings {
-        client: WebhookClient::new(Guard { allowed }, sockets.webhook_requests),
+        client: Arc::new(WebhookClient::new(
+            Guard { allowed },
+            settings.webhook_proxy,
+            sockets.webhook_requests,
+        )),
+        vault,
         need_principal: settings.authentication.is_some(),
     };
     let tasks = TaskTracker::new();

@@ -37,8 +37,8 @@ pub struct LeasedEvent {
 }
 
 text_enum! {
-    /// The event is done, is to be delivered again, is to be parked, or needs more time.
-    AckAction { Accept = "accept", Release = "release", Reject = "reject", Renew = "renew" }
+    /// The event is done, is to be delivered again, is to be parked, needs more time, or is put off without spending an attempt.
+    AckAction { Accept = "accept", Release = "release", Reject = "reject", Renew = "renew", Defer = "defer" }
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -46,7 +46,8 @@ text_enum! {
 pub struct Ack {
     pub receipt: String,
     pub action: AckAction,
-    /// With `release`, the delay before the next delivery: default 0. With `renew`, the new lease: default the queue's.
+    /// With `release`, the delay before the next delivery: default the queue's backoff, or 0. With `renew`, the new
+    /// lease: default the queue's. With `defer` it is required, and at most a year.
     pub seconds: Option<u32>,
     /// With `release` or `reject`: what the dead letter says. Its first 300 characters are kept.
     pub reason: Option<String>,
@@ -60,8 +61,8 @@ pub struct AckOutcome {
 
 text_enum! {
     /// `stale`: the event is settled already, or was leased again. `dead_letters_full`: it could not
-    /// be parked, and is delivered again in a minute.
-    AckResult { Done = "done", Stale = "stale", DeadLettersFull = "dead_letters_full" }
+    /// be parked, and is delivered again in a minute. `too_many_waiting`: it could not be deferred, and is still leased.
+    AckResult { Done = "done", Stale = "stale", DeadLettersFull = "dead_letters_full", TooManyWaiting = "too_many_waiting" }
 }
 
 #[derive(ToSchema)]

@@ -91,6 +91,12 @@ pub struct DeliveryStats {
     pub open_events: i64,
     /// The open events that a worker or a request holds now.
     pub leased_events: i64,
+    /// The open events that wait outside the window: for their time, for their key, or for a worker that may read them.
+    pub waiting_events: i64,
+    /// Of a webhook: whether the store has its secrets encrypted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub secrets_encrypted: Option<bool>,
     /// Whose rights it reads with. Absent if it was set up while authentication was off.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
@@ -104,7 +110,7 @@ pub struct DeliveryStats {
     pub last_failure: Option<DeliveryFailure>,
 }
 
-/// A request to a webhook's endpoint that failed. This JSON form is also the stored one.
+/// A request to a webhook's endpoint that failed.
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub struct DeliveryFailure {
     pub at: Timestamp,

@@ -4,6 +4,7 @@
 //! are the types of `rioni-api`. Most replies are [`views`], which keep the server's JSON.
 //! [`Producer`] publishes in order and through outages; nothing else tries again by itself.
 
+mod dead_letters;
 mod error;
 mod event_types;
 mod extensions;
@@ -29,6 +30,7 @@ use url::Url;
 
 use self::error::{broken, refusal, unexpected};
 pub use self::{
+    dead_letters::LetterPage,
     error::{ClientError, Result},
     event_types::EventTypeClient,
     producer::{Producer, Rejection},

@@ -11,7 +11,7 @@ use serde_json::{Value, json, value::RawValue};
 use crate::{
     Batches, Client, Result, Warnings,
     stream::STREAM_ID,
-    views::{Stats, StreamCursor, Subscription, WebhookSecret, read},
+    views::{Stats, StreamCursor, Subscription, WebhookAttempt, WebhookSecret, read},
 };
 
 const ROOT: &str = "subscriptions";
@@ -58,6 +58,8 @@ pub struct NewSubscription {
     pub parks_filter_failures: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub logical_types: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dead_letter_lifetime_seconds: Option<u64>,
     /// With `admins` and `readers`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub authorization: Option<Value>,
@@ -131,6 +133,10 @@ impl Client {
             let member = "on_filter_failure";
             self.require_member("SubscriptionInput", member).await?;
             body[member] = "park".into();
+        }
+        if wanted.dead_letter_lifetime_seconds.is_some() {
+            self.require_member("SubscriptionInput", "dead_letter_lifetime_seconds")
+                .await?;
         }
         if wanted.logical_types {
             self.require_logical_types().await?;
@@ -286,8 +292,23 @@ impl SubscriptionClient {
         Ok(read(&self.client.call(request).await?.body))
     }
 
+    /// Newest first.
+    pub async fn webhook_attempts(&self) -> Result<Vec<WebhookAttempt>> {
+        let reply = self
+            .client
+            .get(&[ROOT, &self.id, "webhook", "attempts"])
+            .await?;
+        Ok(read(&reply["items"]))
+    }
+
+    /// An endpoint that fails is no error here: the attempt says so.
+    pub async fn test_webhook(&self) -> Result<WebhookAttempt> {
+        let request = self.request(Method::POST, &["webhook", "test"]);
+        Ok(read(&self.client.call(request).await?.body))
+    }
+
     /// `rest` follows the subscription's own path.
-    fn request(&self, method: Method, rest: &[&str]) -> RequestBuilder {
+    pub(crate) fn request(&self, method: Method, rest: &[&str]) -> RequestBuilder {
         let path = [&[ROOT, &self.id], rest].concat();
         self.client.request(method, &path)
     }

@@ -104,8 +104,45 @@ views! {
     DeliveryStats {
         open_events: Option<u64> = ["open_events"],
         leased_events: Option<u64> = ["leased_events"],
+        waiting_events: Option<u64> = ["waiting_events"],
+        secrets_encrypted: Option<bool> = ["secrets_encrypted"],
         paused: Option<&str> = ["paused"],
         last_failure: Option<DeliveryFailure> = ["last_failure"],
+    }
+    WebhookAttempt {
+        at: &str = ["at"],
+        accepted: bool = ["accepted"],
+        status: Option<u16> = ["status"],
+        duration_ms: Option<u32> = ["duration_ms"],
+        cause: &str = ["cause"],
+        events: Option<u32> = ["events"],
+        attempt: Option<u32> = ["attempt"],
+        cursor: StreamCursor = ["cursor"],
+    }
+    /// What a replay of dead letters has done.
+    Replayed {
+        replayed: u64 = ["replayed"],
+        passed_over: u64 = ["passed_over"],
+        reasons: Vec<PassedOver> = ["reasons"],
+        filter_failures: u64 = ["filter_failures"],
+    }
+    PassedOver {
+        id: &str = ["id"],
+        reason: &str = ["reason"],
+    }
+    Discarded {
+        discarded: u64 = ["discarded"],
+        filter_failures: u64 = ["filter_failures"],
+    }
+    /// A dead letter without its event.
+    LetterFacts {
+        id: &str = ["id"],
+        event_type: &str = ["event_type"],
+        partition: &str = ["partition"],
+        offset: &str = ["offset"],
+        reason: &str = ["reason"],
+        parked_at: &str = ["parked_at"],
+        replayed_at: &str = ["replayed_at"],
     }
     DeliveryFailure {
         at: &str = ["at"],

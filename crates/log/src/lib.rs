@@ -152,6 +152,11 @@ pub trait Log: Send + Sync + 'static {
     /// How long the topic's records are safe from compaction.
     async fn compaction_lag(&self, topic: &str) -> Result<Duration>;
 
+    /// False if an operator's settings may remove records sooner than their topic's policy says.
+    fn keeps_to_policies(&self) -> bool {
+        true
+    }
+
     /// Asks the log itself, never a cache. The answers are in the order of `partitions`.
     async fn bounds(&self, topic: &str, partitions: &[u32]) -> Result<Vec<Bounds>>;
 

@@ -71,6 +71,10 @@ impl Log for Renumbered {
         self.log.fence(writer).await
     }
 
+    fn keeps_to_policies(&self) -> bool {
+        self.log.keeps_to_policies()
+    }
+
     async fn compaction_lag(&self, topic: &str) -> Result<Duration> {
         self.log.compaction_lag(topic).await
     }

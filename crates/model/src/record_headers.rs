@@ -11,3 +11,5 @@ pub const ATTEMPT: &str = "RIONI_ATTEMPT";
 pub const ORIGIN: &str = "RIONI_ORIGIN";
 /// Rioni's own: marks a replayed event that has yet to pass its subscription's filter.
 pub const UNFILTERED: &str = "RIONI_UNFILTERED";
+/// Rioni's own: the hash of the key by which a replayed event was ordered.
+pub const ORDERING_KEY: &str = "RIONI_ORDERING_KEY";

@@ -106,17 +106,29 @@ impl TokenClient {
     /// Makes no request.
     pub fn new(mut credentials: ClientCredentials) -> Result<Self, String> {
         // A redirect would take the secret to a place that nobody configured.
-        let mut http = Client::builder()
-            .redirect(redirect::Policy::none())
-            .timeout(TIMEOUT);
+        let mut http = Client::builder().redirect(redirect::Policy::none());
         if credentials.authorities.is_some() || credentials.token_url.scheme() == "http" {
             http = http.tls_certs_only(credentials.authorities.take().unwrap_or_default());
         }
-        Ok(Self {
+        let http = http.build().map_err(|error| root_cause(&error))?;
+        Ok(Self::with_http(credentials, http))
+    }
+
+    /// For a caller whose own client decides where a request may go.
+    pub fn with_http(credentials: ClientCredentials, http: Client) -> Self {
+        Self {
             credentials,
-            http: http.build().map_err(|error| root_cause(&error))?,
+            http,
             kept: Mutex::default(),
-        })
+        }
+    }
+
+    /// For a token that has been refused before its time.
+    pub async fn forget(&self, refused: &str) {
+        self.kept
+            .lock()
+            .await
+            .take_if(|(token, _)| token.text == refused);
     }
 
     /// Renews the token at half of its life. While the endpoint fails, it serves until it expires.
@@ -148,6 +160,7 @@ impl TokenClient {
         let request = (self.http.post(of.token_url.clone()))
             .basic_auth(encoded(&of.client_id), Some(encoded(&of.client_secret)))
             .header(header::ACCEPT, "application/json")
+            .timeout(TIMEOUT)
             .form(&form);
         let failed =
             |error: reqwest::Error| TokenError::Unavailable(root_cause(&error.without_url()));

@@ -8,6 +8,7 @@ pub mod confluent;
 pub mod filter;
 pub mod foreign;
 mod format;
+pub mod paths;
 pub mod schema;
 pub mod splitter;
 mod text;

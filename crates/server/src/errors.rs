@@ -133,9 +133,9 @@ impl From<SubscriptionError> for Problem {
     fn from(error: SubscriptionError) -> Self {
         match error {
             SubscriptionError::NoSuchSubscription(_) => Self::not_found(error),
-            SubscriptionError::Resetting | SubscriptionError::WrongMode { .. } => {
-                Self::conflict(error)
-            }
+            SubscriptionError::Resetting
+            | SubscriptionError::WrongMode { .. }
+            | SubscriptionError::Secrets(_) => Self::conflict(error),
             SubscriptionError::Unavailable(_) => Self::unavailable(error),
             SubscriptionError::Denied(error) => error.into(),
             SubscriptionError::Stream(error) => error.into(),

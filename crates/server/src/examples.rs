@@ -80,6 +80,9 @@ pub fn of(schema: &str) -> Option<Value> {
             "reason": "Sent on its own 3 times and never committed", "parked_at": TIME, "event": event(),
         }]}),
         "Replayed" => json!({"replayed": 1}),
+        "Discarded" => json!({"discarded": 1}),
+        "WebhookAttempt" => webhook_attempt(),
+        "WebhookAttempts" => json!({"items": [webhook_attempt()]}),
         "LeasedEvents" => json!({"items": [{
             "receipt": RECEIPT, "attempt": 1, "event": event(),
             "cursor": {"event_type": "order.placed", "partition": "0", "offset": OFFSET},
@@ -117,4 +120,8 @@ pub fn of(schema: &str) -> Option<Value> {
 
 fn event() -> Value {
     json!({"metadata": {"eid": EID, "occurred_at": TIME}, "total": 19.95})
+}
+
+fn webhook_attempt() -> Value {
+    json!({"at": "2024-04-11T12:06:31.120Z", "accepted": true, "status": 204, "duration_ms": 42, "events": 1, "attempt": 1})
 }

@@ -1,6 +1,6 @@
 //! A subscription's streams and owners, changed under its row lock.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use rioni_model::{
     cursor::Position,
@@ -23,6 +23,7 @@ use super::{
     row::columns,
     sql::{Sql, params},
     stored::Stored,
+    window,
 };
 
 /// An open transaction: ask nothing of the log while holding one. Dropping it changes nothing.
@@ -143,21 +144,28 @@ impl AssignmentTx<'_> {
         Ok(())
     }
 
-    /// The only way for a cursor to move back. The partition's open events and filter failures are dropped.
-    pub async fn reset_position(&mut self, key: &PartitionKey, to: Position) -> Result<()> {
+    /// The only way for a cursor to move back. The partitions' open events and filter failures are
+    /// dropped. False if that takes another transaction.
+    pub async fn reset_positions(
+        &mut self,
+        positions: &BTreeMap<PartitionKey, Position>,
+    ) -> Result<bool> {
+        const FORGET: &str = "DELETE FROM filter_failures WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3";
         const RESET: &str = "
             UPDATE positions SET timeline = $4, committed = $5, strikes = NULL
             WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3";
-        let name = &key.event_type;
-        let partition = params![self.id, name, key.partition];
-        for forget in [
-            "DELETE FROM open_events WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3",
-            "DELETE FROM filter_failures WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3",
-        ] {
-            self.sql.run(forget, partition).await?;
+        for (key, to) in positions {
+            let values = params![
+                self.id,
+                &key.event_type,
+                key.partition,
+                to.timeline,
+                to.offset
+            ];
+            self.sql.run(FORGET, &values[..3]).await?;
+            self.sql.run(RESET, values).await?;
         }
-        let values = params![self.id, name, key.partition, to.timeline, to.offset];
-        self.sql.run(RESET, values).await
+        window::forget(&mut self.sql, self.id, &positions.keys().collect()).await
     }
 
     pub async fn record_strikes(

@@ -17,7 +17,7 @@ use super::{
 pub struct DeliveryState {
     /// `None` if it was set up while authentication was off.
     pub principal: Option<Arc<Identity>>,
-    /// As JSON.
+    /// As JSON, which may be sealed.
     pub secrets: Option<String>,
     pub paused: Option<String>,
     pub last_failure: Option<StoredFailure>,
@@ -36,11 +36,39 @@ pub struct StoredFailure {
     pub attempt: u32,
 }
 
+/// One request of a webhook. A list of them is stored as JSON.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct StoredAttempt {
+    pub at: Timestamp,
+    pub duration_ms: u32,
+    /// Absent if no reply came.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<u16>,
+    /// Absent if it was accepted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
+    /// Of the request's first event.
+    pub cursor: TypedCursor,
+    pub events: usize,
+    pub attempt: u32,
+}
+
 columns!(DeliveryState: principal, secrets, paused, last_failure);
 
 impl Store {
     pub async fn delivery_state(&self, id: SubscriptionId) -> Result<Option<DeliveryState>> {
         state(&mut self.read(), id).await
+    }
+
+    /// Oldest first.
+    pub async fn last_attempts(&self, id: SubscriptionId) -> Result<Vec<StoredAttempt>> {
+        const SELECT: &str =
+            "SELECT attempts FROM deliveries WHERE subscription_id = $1 AND attempts IS NOT NULL";
+        Ok(self
+            .read()
+            .optional(SELECT, params![id])
+            .await?
+            .unwrap_or_default())
     }
 
     /// The queues and webhooks that should be running, and that no node has taken.

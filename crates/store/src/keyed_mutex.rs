@@ -39,7 +39,12 @@ impl KeyedMutex {
         if let Some(queue) = queues.get(&subscription).and_then(Weak::upgrade) {
             return queue;
         }
-        queues.retain(|_, queue| queue.strong_count() > 0);
+        // Only when the map would grow, or each lock would cost a look at all the others.
+        if queues.len() == queues.capacity() {
+            queues.retain(|_, queue| queue.strong_count() > 0);
+            let living = queues.len();
+            queues.reserve(living);
+        }
         let queue = Arc::default();
         queues.insert(subscription, Arc::downgrade(&queue));
         queue

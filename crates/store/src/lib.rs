@@ -16,10 +16,8 @@ mod locks;
 mod migration;
 mod nakadi;
 mod nodes;
-mod occupancy;
 mod omissions;
 mod open;
-mod open_events;
 mod overview;
 mod pooled;
 mod positions;
@@ -27,6 +25,7 @@ mod postgres;
 mod priority;
 mod publish_keys;
 mod row;
+mod secrets;
 mod signals;
 mod sql;
 mod storages;
@@ -36,8 +35,9 @@ mod subscriptions;
 mod tables;
 mod timelines;
 mod topic_jobs;
+mod window;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use rioni_model::id::SubscriptionId;
 use tokio::sync::broadcast;
@@ -46,17 +46,15 @@ pub use self::{
     adoption::{Adoption, AdoptionStage},
     assignment_tx::AssignmentTx,
     commits::{Commit, CommitVerdict},
-    dead_letters::Parking,
-    deliveries::{DeliveryState, StoredFailure},
+    dead_letters::{LetterRange, Parking},
+    deliveries::{DeliveryState, StoredAttempt, StoredFailure},
     estate::{Estate, EstateSubscription, EstateTimeline, EstateType},
     event_types::{Change, Deletion, Registered},
     file::StoreFile,
     migration::{DatabaseUse, MigrationTarget},
     nakadi::NakadiTables,
     nodes::{Ability, Awaited, Leases},
-    occupancy::Occupancy,
     omissions::Omission,
-    open_events::{NewOpenEvent, WindowTx},
     overview::{Overview, PartitionStatus},
     positions::Progress,
     postgres::examine_postgres,
@@ -65,9 +63,10 @@ pub use self::{
     signals::Signal,
     storages::{StorageChange, StorageRefusal},
     streams::{OwnedPartition, StreamDigest, StreamKey},
-    subscriptions::{Insertion, PageStart, SubscriptionFilter},
+    subscriptions::{Insertion, PageStart, SecretsChange, SubscriptionFilter},
     timelines::SWITCH_LEASE,
     topic_jobs::{Intent, TopicJob, TopicOwner},
+    window::{AttemptNotes, KnownWindow, Occupancy, WindowHead, WindowTx},
 };
 use self::{keyed_mutex::KeyedMutex, sql::Database};
 
@@ -76,6 +75,8 @@ pub struct Store {
     database: Database,
     signals: broadcast::Sender<Signal>,
     local_locks: KeyedMutex,
+    /// The ids of this node's keys for webhooks' secrets, as the other nodes are told.
+    secret_keys: Arc<str>,
 }
 
 type Result<T, E = StoreError> = std::result::Result<T, E>;
@@ -92,12 +93,27 @@ pub enum StoreError {
     Damaged(String),
 }
 
+impl StoreError {
+    /// For each of the requests that shared a transaction.
+    pub fn duplicate(&self) -> Self {
+        match self {
+            Self::Database(error) => {
+                Self::Database(sqlx::Error::InvalidArgument(error.to_string()))
+            }
+            Self::TimedOut(time) => Self::TimedOut(*time),
+            Self::Locked(id) => Self::Locked(*id),
+            Self::Damaged(cause) => Self::Damaged(cause.clone()),
+        }
+    }
+}
+
 impl Store {
     fn new(database: Database) -> Self {
         Self {
             database,
             signals: signals::channel(),
             local_locks: KeyedMutex::default(),
+            secret_keys: Arc::default(),
         }
     }
 }

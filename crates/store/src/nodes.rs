@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Result, Store, sql::params};
+use super::{Result, Store, sql::params, window};
 
 const REVISION: &str = "SELECT revision FROM registry";
 
@@ -25,6 +25,8 @@ pub enum Ability {
     Drafts,
     /// Sources, orders of hash partitions, and the hashes crc32 and fnv1a.
     Sources,
+    /// Windows of ranges, order by key, delays, webhooks' credentials and fields, and lifetimes of dead letters.
+    Ranges,
 }
 
 /// For how long a node may act without hearing from the store.
@@ -39,11 +41,18 @@ impl Store {
     /// found the lease expired, and so did not wait for this node, is then sure to be seen.
     pub async fn renew_leases(&self, node: &str, leases: Leases, confirmed: i64) -> Result<i64> {
         const RENEW: &str = "
-            INSERT INTO nodes (id, seen_at, publish_lease_end, stream_lease_end, confirmed_revision, knows_storages, spares_closed_timelines, knows_drafts, knows_sources)
-            VALUES ($1, {now}, {now} + $2, {now} + $3, $4, 1, 1, 1, 1)
+            INSERT INTO nodes (id, seen_at, publish_lease_end, stream_lease_end, confirmed_revision, knows_storages, spares_closed_timelines, knows_drafts, knows_sources,
+                               knows_ranges, secret_keys)
+            VALUES ($1, {now}, {now} + $2, {now} + $3, $4, 1, 1, 1, 1, 1, $5)
             ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at, stream_lease_end = excluded.stream_lease_end,
                 publish_lease_end = excluded.publish_lease_end, confirmed_revision = excluded.confirmed_revision";
-        let values = params![node, leases.publishing, leases.streaming, confirmed];
+        let values = params![
+            node,
+            leases.publishing,
+            leases.streaming,
+            confirmed,
+            &*self.secret_keys
+        ];
         self.write().run(RENEW, values).await?;
         self.read().integer(REVISION, &[]).await
     }
@@ -77,6 +86,9 @@ impl Store {
             Ability::Sources => {
                 "SELECT count(*) FROM nodes WHERE knows_sources = 0 AND publish_lease_end > {now}"
             }
+            Ability::Ranges => {
+                "SELECT count(*) FROM nodes WHERE knows_ranges = 0 AND (publish_lease_end > {now} OR stream_lease_end > {now})"
+            }
             Ability::Drafts => {
                 "SELECT count(*) FROM nodes WHERE knows_drafts = 0 AND publish_lease_end > {now}"
             }
@@ -100,12 +112,12 @@ impl Store {
     }
 
     pub(super) async fn remove_all_nodes(&self) -> Result<()> {
-        // If the clock has been set back since the last node ran, leases and delays go back with it.
-        const FOLLOW_CLOCK: &str = "
-            UPDATE open_events SET due_at = due_at - ((SELECT max(seen_at) FROM nodes) - {now})
-            WHERE due_at > {now} AND (SELECT max(seen_at) FROM nodes) > {now}";
+        const SET_BACK: &str = "SELECT coalesce(max(seen_at) - {now}, 0) FROM nodes";
         let mut sql = self.begin().await?;
-        sql.run(FOLLOW_CLOCK, &[]).await?;
+        let set_back_ms = sql.integer(SET_BACK, &[]).await?;
+        if set_back_ms > 0 {
+            window::follow_clock(&mut sql, set_back_ms).await?;
+        }
         // Their times may be those of a wrong clock.
         sql.run("UPDATE switches SET expires_at = 0", &[]).await?;
         sql.run("DELETE FROM nodes", &[]).await?;

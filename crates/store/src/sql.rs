@@ -69,7 +69,7 @@ pub enum Sql {
 
 #[derive(Clone, Copy)]
 pub enum Param<'a> {
-    Integer(i64),
+    Integer(Option<i64>),
     Text(Option<&'a str>),
     /// Stored as text, which both databases have.
     Id(Option<Uuid>),
@@ -87,10 +87,11 @@ macro_rules! param_from {
 }
 
 param_from! {
-    i64 => Self::Integer,
-    u32 => |value| Self::Integer(value.into()),
-    u16 => |value| Self::Integer(value.into()),
-    Duration => |time| Self::Integer(time.as_millis() as i64),
+    Option<i64> => Self::Integer,
+    i64 => |value| Some(value).into(),
+    u32 => |value| i64::from(value).into(),
+    u16 => |value| i64::from(value).into(),
+    Duration => |time| (time.as_millis() as i64).into(),
     &'a str => |text| Self::Text(Some(text)),
     &'a String => |text| Self::Text(Some(text)),
     &'a Option<String> => |text| Self::Text(text.as_deref()),
@@ -258,23 +259,27 @@ impl Sql {
     }
 
     fn dialect(&self, text: Text) -> AssertSqlSafe<String> {
-        let (now, lock, lock_if_free, elements) = match self {
+        let (now, lock, lock_if_free, elements, in_list) = match self {
             // `now()` is the transaction's start, which is stale after a wait for a lock.
             Self::Postgres(_) | Self::PostgresTransaction(_) => (
                 "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)",
                 "FOR UPDATE",
                 "FOR UPDATE SKIP LOCKED",
-                "json_array_elements(CAST($1 AS json))",
+                "jsonb_array_elements(CAST($1 AS jsonb))",
+                // An array is looked up in an index, however stale the statistics are.
+                "= ANY (ARRAY(SELECT CAST(item AS BIGINT) FROM jsonb_array_elements_text(CAST($1 AS jsonb)) AS item))",
             ),
             Self::Sqlite(_) | Self::SqliteTransaction { .. } => (
                 "CAST(unixepoch('subsec') * 1000 AS BIGINT)",
                 "",
                 "",
                 "json_each($1)",
+                "IN (SELECT value FROM json_each($1))",
             ),
         };
         let text = text.replace("{now}", now).replace("{lock}", lock);
         let text = text.replace("{lock if free}", lock_if_free);
+        let text = text.replace("{in $1}", in_list);
         AssertSqlSafe(text.replace("{elements of $1}", elements))
     }
 }

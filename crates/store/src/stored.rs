@@ -23,6 +23,7 @@ use rioni_model::{
         TypedCursor,
         dead_letter::{DeadLetter, Strikes},
         delivery::Delivery,
+        window::Waiting,
     },
     timestamp::Timestamp,
 };
@@ -30,8 +31,9 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Deserializer, Serializer, value::RawValue};
 
 use super::{
-    Result, Signal, StoredFailure, damaged,
+    Result, Signal, StoredAttempt, StoredFailure, damaged,
     row::{Columns, FromColumns},
+    window::Range,
 };
 
 const ENCODES: &str = "stored types have only string keys";
@@ -72,6 +74,9 @@ stored! {
     DeadLetter => DeadLetterForm,
     KafkaConfiguration => KafkaConfigurationForm,
     StoredFailure => Self,
+    Vec<StoredAttempt> => Self,
+    Vec<Range> => Self,
+    Waiting => Self,
     Arc<Identity> => Self,
     Attribute => Self,
     Gateway => Self,
@@ -154,6 +159,8 @@ struct SubscriptionForm {
     logical_types: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     delivery: Option<Delivery>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    dead_letter_lifetime_seconds: Option<u32>,
     authorization: Option<SubscriptionAuthorization>,
     annotations: BTreeMap<String, String>,
     labels: BTreeMap<String, String>,
@@ -177,6 +184,8 @@ struct DeadLetterForm {
     replayed_at: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     owner: Option<Attribute>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    ordering_key: Option<i64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     avro: Option<String>,
     // Null in the store for Avro, whose JSON form may be far larger. Earlier releases need the member.
@@ -239,6 +248,9 @@ mod tests {
             ("subscription", rewrite::<Subscription>),
             ("dead_letter", rewrite::<DeadLetter>),
             ("delivery_failure", rewrite::<StoredFailure>),
+            ("attempts", rewrite::<Vec<StoredAttempt>>),
+            ("page", rewrite::<Vec<Range>>),
+            ("waiting", rewrite::<Waiting>),
             ("storage", rewrite::<KafkaConfiguration>),
             ("principal", rewrite::<Arc<Identity>>),
             ("gateway", rewrite::<Gateway>),

@@ -37,6 +37,12 @@ pub enum PageStart {
     Before(SubscriptionId),
 }
 
+/// A webhook's stored secrets, before and after an update.
+pub struct SecretsChange {
+    pub from: Option<String>,
+    pub to: String,
+}
+
 pub enum Insertion {
     Inserted,
     Exists,
@@ -126,8 +132,8 @@ impl Store {
         state: Option<&DeliveryState>,
     ) -> Result<Insertion> {
         const INSERT: &str = "
-            INSERT INTO subscriptions (id, identity, created_at, owning_application, readers, definition)
-            VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (identity) DO NOTHING";
+            INSERT INTO subscriptions (id, identity, created_at, owning_application, readers, definition, letter_lifetime)
+            VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (identity) DO NOTHING";
         const LINK: &str =
             "INSERT INTO subscribed_event_types (subscription_id, event_type) VALUES ($1, $2)";
         let mut sql = self.begin().await?;
@@ -141,7 +147,15 @@ impl Store {
         let owner = to_json(&new.owning_application);
         let readers = readers(new);
         let definition = new.encode();
-        let values = params![new.id, &identity, created_at, &owner, &readers, &definition];
+        let values = params![
+            new.id,
+            &identity,
+            created_at,
+            &owner,
+            &readers,
+            &definition,
+            letter_lifetime_ms(new)
+        ];
         if sql.execute(INSERT, values).await? == 0 {
             return Ok(Insertion::Exists);
         }
@@ -158,28 +172,48 @@ impl Store {
         Ok(Insertion::Inserted)
     }
 
-    /// False if it has changed or gone since `old` was read. Whoever changes how a webhook delivers becomes its principal.
+    /// False if it has gone, or it or the secrets that are to be replaced have changed since they were read.
+    /// Whoever changes how a webhook delivers becomes its principal.
     pub async fn replace_subscription(
         &self,
         old: &Subscription,
         new: &Subscription,
         by: Option<&Arc<Identity>>,
+        secrets: Option<&SecretsChange>,
     ) -> Result<bool> {
         const LOCK: &str = "SELECT definition FROM subscriptions WHERE id = $1 {lock if free}";
-        const UPDATE: &str = "UPDATE subscriptions SET readers = $2, definition = $3, revision = revision + 1 WHERE id = $1";
+        const UPDATE: &str = "UPDATE subscriptions SET readers = $2, definition = $3, letter_lifetime = $4, revision = revision + 1 WHERE id = $1";
         const FORGET: &str = "DELETE FROM filter_failures WHERE subscription_id = $1";
         let row = self.lock_and_read::<Subscription>(old.id, LOCK, LOCK_TIMEOUT);
         let Some((mut locked, _)) = row.await?.filter(|(_, stored)| stored == old) else {
             return Ok(false);
         };
         let sql = &mut locked.sql;
-        sql.run(UPDATE, params![new.id, &readers(new), &new.encode()])
-            .await?;
+        sql.run(
+            UPDATE,
+            params![
+                new.id,
+                &readers(new),
+                &new.encode(),
+                letter_lifetime_ms(new)
+            ],
+        )
+        .await?;
         if !new.filters_like(old) {
             sql.run(FORGET, params![new.id]).await?;
         }
-        if new.mode() == Mode::Webhook && !new.delivers_like(old) {
-            deliveries::change_state(sql, new.id, |state| state.principal = by.cloned()).await?;
+        if new.mode() == Mode::Webhook && (secrets.is_some() || !new.delivers_like(old)) {
+            let mut is_current = true;
+            let change = |state: &mut DeliveryState| {
+                state.principal = by.cloned();
+                if let Some(secrets) = secrets {
+                    is_current = state.secrets.replace(secrets.to.clone()) == secrets.from;
+                }
+            };
+            deliveries::change_state(sql, new.id, change).await?;
+            if !is_current {
+                return Ok(false);
+            }
         }
         locked.sql.commit().await?;
         Ok(true)
@@ -192,6 +226,10 @@ impl Store {
         remove(&mut locked.sql, id).await?;
         locked.sql.commit().await
     }
+}
+
+fn letter_lifetime_ms(of: &Subscription) -> Option<i64> {
+    (of.dead_letter_lifetime_seconds).map(|seconds| i64::from(seconds) * 1000)
 }
 
 /// Keeps an event type from being deleted and subscribed to at once. False if it does not exist.
@@ -219,11 +257,12 @@ pub(super) async fn delete(sql: &mut Sql, id: SubscriptionId) -> Result<()> {
     remove(sql, id).await
 }
 
-/// Dead letters may be many, so a row that has some is only emptied and marked, and they go later.
+/// Dead letters and waiting events may be many, so a row that has some is only emptied and marked, and they go later.
 async fn remove(sql: &mut Sql, id: SubscriptionId) -> Result<()> {
     const DELETE: &str = "
         DELETE FROM subscriptions WHERE id = $1
-        AND (SELECT id FROM dead_letters WHERE subscription_id = $1 ORDER BY parked_at LIMIT 1) IS NULL";
+        AND (SELECT id FROM dead_letters WHERE subscription_id = $1 ORDER BY parked_at LIMIT 1) IS NULL
+        AND (SELECT number FROM kept_events WHERE subscription_id = $1 ORDER BY number LIMIT 1) IS NULL";
     if sql.execute(DELETE, params![id]).await? == 1 {
         return Ok(());
     }
@@ -234,6 +273,7 @@ async fn remove(sql: &mut Sql, id: SubscriptionId) -> Result<()> {
         "DELETE FROM positions WHERE subscription_id = $1",
         "DELETE FROM deliveries WHERE subscription_id = $1",
         "DELETE FROM open_events WHERE subscription_id = $1",
+        "DELETE FROM window_pages WHERE subscription_id = $1",
     ] {
         sql.run(statement, params![id]).await?;
     }

@@ -1,8 +1,13 @@
 //! Applies one subscription. The server has no dry run for these, so its rules are run here.
 
 use anyhow::ensure;
+use reqwest::StatusCode;
 use rioni_client::{Client, views::Subscription};
-use rioni_model::{errors::Invalid, id::SubscriptionId, subscription::draft::SubscriptionDraft};
+use rioni_model::{
+    errors::Invalid,
+    id::SubscriptionId,
+    subscription::{delivery::credentials::GivenSecrets, draft::SubscriptionDraft},
+};
 use rioni_payload::filter::Filter;
 use rioni_runtime::clock;
 use rioni_terminal::{exit::BadInput, output};
@@ -79,6 +84,7 @@ pub async fn plan(
         ("filter", json!("")),
         ("on_filter_failure", json!("skip")),
         ("logical_types", json!(false)),
+        ("dead_letter_lifetime_seconds", json!(0)),
     ] {
         if wanted.json[member].is_null() && !stored.json[member].is_null() {
             wanted.json[member] = cleared;
@@ -91,16 +97,41 @@ pub async fn plan(
             "{name}: it has a delivery, which cannot be removed"
         ))
     );
+    for member in ["headers", "oauth2"] {
+        let delivery = &mut wanted.json["delivery"];
+        if !stored.json["delivery"][member].is_null()
+            && delivery.is_object()
+            && delivery[member].is_null()
+        {
+            delivery[member] = json!({});
+        }
+    }
     let old = serde_json::from_value(stored.json.clone())?;
     let new = draft(&wanted)?
         .update(&old, clock::now(), Filter::check)
         .map_err(refused)?;
-    let differences = difference::between(&json!(old), &json!(new));
+    let mut differences = difference::between(&json!(old), &json!(new));
+    if differences.is_empty() && has_other_secrets(client, &wanted).await? {
+        let [from, to] = ["the stored values", "other values"]
+            .map(|text| json!({"delivery": {"credentials": text}}));
+        differences = difference::between(&from, &to);
+    }
     Ok(Plan {
         wanted,
         change: Change::new("subscription", name.clone(), Some(differences)),
         id: Some(stored.id().to_owned()),
     })
+}
+
+/// Replies hide them, but creating a subscription that exists changes nothing, and says whether they differ.
+async fn has_other_secrets(client: &Client, wanted: &Subscription) -> anyhow::Result<bool> {
+    if draft(wanted)?.secrets() == GivenSecrets::default() {
+        return Ok(false);
+    }
+    match client.post_subscription(wanted, |_| ()).await {
+        Err(error) if error.status() == Some(StatusCode::CONFLICT) => Ok(true),
+        found => Ok(found.map(|_| false)?),
+    }
 }
 
 fn draft(wanted: &Subscription) -> Result<SubscriptionDraft, BadInput> {

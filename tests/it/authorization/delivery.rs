@@ -131,3 +131,28 @@ async fn owned_events_reach_only_the_principals_and_workers_who_own_them() {
         json!([0, 2])
     );
 }
+
+#[tokio::test]
+async fn events_that_no_worker_may_read_do_not_fill_the_window() {
+    let site = Site::start(&[]).await;
+    let member = |teams: &[&str]| site.bearer_of(json!({"sub": "admin", "groups": teams}));
+    let all = member(&["north", "south", "west"]);
+    let sales = all.create(owned_by_teams("sales")).await;
+    let team = |n: i64| ["south", "west", "south", "north"][n as usize % 4];
+    sales
+        .publish((0..40).map(|n| json!({"n": n, "team": team(n)})))
+        .await;
+    let jobs = all
+        .subscribe_with(&["sales"], queue(json!({"max_open_events": 2})))
+        .await;
+
+    for name in ["north", "west", "south"] {
+        let worker = member(&[name]).subscription(&jobs.id);
+        for n in (0..40).filter(|n| team(*n) == name) {
+            let lease = worker.receive_exactly(1).await;
+            assert_eq!(leased_numbers(&lease), [n]);
+            worker.ack(&lease, json!({"action": "accept"})).await;
+        }
+    }
+    assert_eq!(jobs.delivery_stats().await["open_events"], 0);
+}

@@ -84,6 +84,7 @@ const ROWS: &[(&str, &[&str], u16)] = &[
     ("GET /subscriptions/{subscription_id}/cursors", VIEW_SUBSCRIPTION, 200),
     ("PATCH /subscriptions/{subscription_id}/cursors", ADMIN, 204),
     ("GET /subscriptions/{subscription_id}/dead-letters", READ, 200),
+    ("DELETE /subscriptions/{subscription_id}/dead-letters", READ_AND_ADMIN, 200),
     ("POST /subscriptions/{subscription_id}/dead-letters/replay", READ_AND_ADMIN, 200),
     // These need another mode of delivery, which only the entitled get to know.
     ("POST /subscriptions/{subscription_id}/receive", READ, 409),
@@ -91,6 +92,8 @@ const ROWS: &[(&str, &[&str], u16)] = &[
     ("POST /subscriptions/{subscription_id}/webhook/pause", ADMIN, 409),
     ("POST /subscriptions/{subscription_id}/webhook/resume", ADMIN, 409),
     ("POST /subscriptions/{subscription_id}/webhook/secret", ADMIN, 409),
+    ("POST /subscriptions/{subscription_id}/webhook/test", ADMIN, 409),
+    ("GET /subscriptions/{subscription_id}/webhook/attempts", VIEW_SUBSCRIPTION, 409),
     // These name a stream or a letter that does not exist, which only the entitled get to know.
     ("POST /subscriptions/{subscription_id}/cursors", READ, 422),
     ("POST /subscriptions/{subscription_id}/heartbeat", READ, 422),
@@ -233,6 +236,7 @@ impl Target {
                     .iter()
                     .fold(call, |call, name| call.query(name, "1"))
             }
+            "DELETE" if path.ends_with("/dead-letters") => call.query("all", "true"),
             "GET" | "DELETE" => call,
             _ => call.json(&self.body(method, template)),
         }

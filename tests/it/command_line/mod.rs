@@ -4,6 +4,7 @@ mod apply;
 mod bench;
 mod compaction;
 mod connecting;
+mod deliveries;
 mod event_types;
 mod idle;
 mod nakadi;

@@ -6,7 +6,8 @@ use super::*;
 async fn leases_go_back_with_the_clock_and_keep_their_length() {
     const A_DAY_AHEAD: &str = "
         UPDATE nodes SET seen_at = seen_at + 86400000;
-        UPDATE open_events SET due_at = due_at + 86400000";
+        UPDATE window_pages SET ranges = (
+            SELECT json_group_array(json_set(value, '$.due_at', (value ->> 'due_at') + 86400000)) FROM json_each(ranges))";
     let mut node = Backend::Embedded.start(&[]).await;
     let orders = node.create(undefined("orders")).await;
     orders.publish(numbered(0..2)).await;

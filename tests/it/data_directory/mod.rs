@@ -3,6 +3,7 @@
 mod backup;
 mod clock;
 mod format_7;
+mod format_7_queues;
 mod formats;
 mod migrate;
 mod released;

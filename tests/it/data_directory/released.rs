@@ -7,7 +7,7 @@ use rdkafka::admin::{AdminOptions, NewTopic, TopicReplication};
 
 use super::*;
 
-fn fixture(format: &str, name: &str) -> Vec<u8> {
+pub fn fixture(format: &str, name: &str) -> Vec<u8> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
     let file = fs::File::open(folder.join(format!("{format}/{name}.gz"))).unwrap();
     let mut bytes = Vec::new();

@@ -15,6 +15,7 @@ mod locks;
 mod modes;
 mod neighbours;
 mod nodes;
+mod partners;
 mod pipelined;
 mod queues;
 mod rebalancing;
@@ -27,10 +28,16 @@ mod streams;
 mod times;
 mod webhook_control;
 mod webhooks;
+mod work;
 
 use std::ops::Range;
 
-use crate::support::*;
+use sqlx::{AssertSqlSafe, ConnectOptions, sqlite::SqliteConnectOptions};
+
+use crate::{
+    avro::{Codec, envelope},
+    support::*,
+};
 
 const UNKNOWN_ID: &str = "7b0e2c1a-5d4f-4e3b-9a86-0c1d2e3f4a5b";
 const SEND_COUNT: &str = "nakadi.zalando.org/subscription-max-event-send-count";
@@ -129,4 +136,38 @@ async fn dead_letters(subscription: &Subscription) -> Value {
 fn repartition(api: &Api, name: &str, count: Value) -> Call {
     api.put(&format!("/event-types/{name}/partition-count"))
         .json(&json!({"partition_count": count}))
+}
+
+/// Runs a statement in the node's store, and returns the number that it gives, if any.
+async fn in_store(backend: Backend, node: &Node, statement: &str) -> Option<i64> {
+    let statement = AssertSqlSafe(statement);
+    let number = match backend {
+        Backend::Embedded => {
+            let file = node.storage().directory().join("store.sqlite");
+            let options = SqliteConnectOptions::new().filename(file);
+            let mut file = options.connect().await.unwrap();
+            sqlx::query_scalar(statement).fetch_all(&mut file).await
+        }
+        Backend::Kafka => {
+            let url = node.storage().database_url();
+            let mut database = connect_to_postgres(&url).await.unwrap();
+            sqlx::query_scalar(statement).fetch_all(&mut database).await
+        }
+    };
+    number.unwrap().pop()
+}
+
+/// An Avro type `orders` whose events have one field, and one event for each datum of that field.
+async fn avro_orders(node: &Api, field: Value, data: &[Vec<u8>]) -> EventType {
+    let schema = json!({"type": "record", "name": "Order", "fields": [field]});
+    let schema = json!({"type": "avro_schema", "schema": schema.to_string()});
+    let definition = business("orders").with(json!({"schema": schema}));
+    let orders = node.create(definition).await;
+    let codec = Codec::fetch(node, "publishing", 1).await;
+    for datum in data {
+        let mut event = envelope("orders", json!({"n": 0}));
+        event["payload"] = datum.clone().into();
+        codec.publish(&orders, &[event]).await.expect(200);
+    }
+    orders
 }

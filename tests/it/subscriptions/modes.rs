@@ -27,6 +27,66 @@ async fn bad_settings_are_refused_with_their_cause() {
             422,
             "does not apply",
         ),
+        (queue(json!({"ordering": "partition"})), 422, "key or none"),
+        (
+            queue(json!({"ordering_key": "id"})),
+            422,
+            "needs the ordering key",
+        ),
+        (queue(json!({"ordering": "key"})), 422, "have no keys"),
+        (queue(json!({"not_before": "$.at"})), 422, "not a path"),
+        (
+            queue(json!({"delay_seconds": 40_000_000})),
+            422,
+            "from 0 to 31622400",
+        ),
+        (queue(json!({"fields": ["id"]})), 422, "does not apply"),
+        (queue(json!({"headers": {"a": "b"}})), 422, "does not apply"),
+        (
+            json!({"dead_letter_lifetime_seconds": 400_000_000}),
+            422,
+            "from 0 to",
+        ),
+        (hook(json!({"fields": []})), 422, "from 1 to 200 paths"),
+        (hook(json!({"fields": ["lines[0].sku"]})), 422, "not a path"),
+        (
+            hook(json!({"headers": {"Webhook-Id": "a"}})),
+            422,
+            "only Rioni sets",
+        ),
+        (
+            hook(json!({"headers": {"host": "a"}})),
+            422,
+            "only Rioni sets",
+        ),
+        (
+            hook(json!({"headers": {"a": "b\r\nc: d"}})),
+            422,
+            "one line",
+        ),
+        (
+            hook(json!({"headers": {"a: b\r\nc": "d"}})),
+            422,
+            "has a name that",
+        ),
+        (hook(json!({"headers": {"a": "b", "A": "c"}})), 422, "twice"),
+        (
+            hook(json!({"headers": {"a": "********"}})),
+            422,
+            "its real value",
+        ),
+        (
+            hook(json!({"oauth2": {"client_id": "a"}})),
+            422,
+            "token_url\" is required",
+        ),
+        (
+            hook(
+                json!({"oauth2": {"token_url": "http://127.0.0.1:1/", "client_id": "a", "client_secret": "b"}}),
+            ),
+            422,
+            "token_url\" is refused",
+        ),
         (
             json!({"delivery": {"mode": "webhook"}}),
             422,

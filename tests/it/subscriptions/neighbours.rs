@@ -73,7 +73,7 @@ async fn deliveries_that_hang_leave_a_connection_for_leases_and_commits() {
         let url = node.storage().database_url();
         let mut database = connect_to_postgres(&url).await.unwrap();
         let mut holder = database.begin().await.unwrap();
-        let lock = sqlx::query("LOCK TABLE open_events");
+        let lock = sqlx::query("LOCK TABLE window_pages");
         lock.execute(&mut *holder).await.unwrap();
         noise.publish(events_in(0, 0..1)).await;
         eventually("deliveries to hang", async || {

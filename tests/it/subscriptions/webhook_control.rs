@@ -1,28 +1,8 @@
 //! Pausing and changing a webhook, and its secrets.
 
-use aws_lc_rs::hmac;
-use base64::{Engine, engine::general_purpose::STANDARD};
-
 use super::*;
 
 on_both_backends!(it_is_signed_with_each_secret_that_is_in_force);
-
-fn is_signed_with(push: &Push, secret: &Value) -> bool {
-    let key = STANDARD.decode(secret.as_str().unwrap().strip_prefix("whsec_").unwrap());
-    let head = format!(
-        "{}.{}.",
-        push.header("webhook-id"),
-        push.header("webhook-timestamp")
-    );
-    let tag = hmac::sign(
-        &hmac::Key::new(hmac::HMAC_SHA256, &key.unwrap()),
-        &[head.as_bytes(), &push.body].concat(),
-    );
-    let expected = format!("v1,{}", STANDARD.encode(tag));
-    push.header("webhook-signature")
-        .split(' ')
-        .any(|one| one == expected)
-}
 
 async fn it_is_signed_with_each_secret_that_is_in_force(backend: Backend) {
     let node = backend.start(&[ALLOW_LOOPBACK]).await;
@@ -61,7 +41,7 @@ async fn it_is_signed_with_each_secret_that_is_in_force(backend: Backend) {
         orders.publish(events_in(0, n..n + 1)).await;
         let push = &receiver.until(n as usize + 1).await[n as usize];
         assert_eq!(
-            Vec::from_iter(secrets.iter().map(|secret| is_signed_with(push, secret))),
+            Vec::from_iter(secrets.iter().map(|secret| push.is_signed_with(secret))),
             expected
         );
     }

@@ -53,6 +53,12 @@ impl Node {
         self.process.signal("CONT");
     }
 
+    /// Like [`Self::restart`], with other flags from now on.
+    pub async fn restart_with(&mut self, flags: &[&str]) {
+        self.flags = flags.iter().map(|&flag| flag.to_owned()).collect();
+        self.restart().await;
+    }
+
     /// Starts again on a new port, after a kill if need be. Handles made from the node follow it.
     pub async fn restart(&mut self) {
         self.kill();

@@ -5,13 +5,15 @@ use std::{
     time::Instant,
 };
 
+use aws_lc_rs::hmac;
 use axum::{
     Router,
     body::Bytes,
     extract::DefaultBodyLimit,
-    http::{HeaderMap, StatusCode},
+    http::{HeaderMap, StatusCode, Uri},
     response::{AppendHeaders, IntoResponse},
 };
+use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
@@ -23,6 +25,8 @@ pub const ALLOW_LOOPBACK: &str = "--webhook-allow-network=127.0.0.0/8";
 #[derive(Clone, Debug)]
 pub struct Push {
     pub at: Instant,
+    /// As the request line has it, which for a proxy is the whole URL.
+    pub target: String,
     pub headers: HeaderMap,
     pub body: Bytes,
 }
@@ -48,6 +52,23 @@ impl Push {
         self.header("x-rioni-attempt").parse().unwrap()
     }
 
+    pub fn is_signed_with(&self, secret: &Value) -> bool {
+        let key = STANDARD.decode(secret.as_str().unwrap().strip_prefix("whsec_").unwrap());
+        let head = format!(
+            "{}.{}.",
+            self.header("webhook-id"),
+            self.header("webhook-timestamp")
+        );
+        let tag = hmac::sign(
+            &hmac::Key::new(hmac::HMAC_SHA256, &key.unwrap()),
+            &[head.as_bytes(), &self.body].concat(),
+        );
+        let expected = format!("v1,{}", STANDARD.encode(tag));
+        self.header("webhook-signature")
+            .split(' ')
+            .any(|one| one == expected)
+    }
+
     /// The `n` of each event.
     pub fn numbers(&self) -> Vec<i64> {
         let events = match serde_json::from_slice(&self.body).unwrap() {
@@ -71,9 +92,10 @@ impl Receiver {
         let url = format!("http://{}/hook", listener.local_addr().unwrap());
         let pushes = Arc::new(Mutex::new(Vec::new()));
         let record = pushes.clone();
-        let app = Router::new().fallback(move |headers, body| async move {
+        let app = Router::new().fallback(move |uri: Uri, headers, body| async move {
             let push = Push {
                 at: Instant::now(),
+                target: uri.to_string(),
                 headers,
                 body,
             };

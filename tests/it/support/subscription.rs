@@ -173,6 +173,13 @@ impl Subscription {
         self.get("/stats").await.ok()["delivery"].take()
     }
 
+    pub async fn until_delivery_stats(&self, member: &str, value: i64) {
+        eventually(&format!("{member} to be {value}"), async || {
+            self.delivery_stats().await[member] == value
+        })
+        .await;
+    }
+
     /// Waits until the webhook is paused, and returns the reason.
     pub async fn until_paused(&self) -> String {
         eventually("a pause", async || {

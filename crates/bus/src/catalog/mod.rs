@@ -6,6 +6,7 @@ mod filters;
 mod growth;
 mod history;
 mod impact;
+mod paths;
 mod review;
 mod schemas;
 mod sources;
@@ -33,6 +34,7 @@ use self::topics::Topics;
 pub use self::{
     async_api::AsyncApi,
     filters::filter_warnings,
+    paths::path_warnings,
     schemas::{SchemaLookupError, Schemas},
     sources::require_own_topics,
     storages::{StorageError, Storages},

@@ -7,12 +7,15 @@ use rioni_log::{Log, LogError, TopicPolicy};
 use rioni_model::{event_type::EventType, name::EventTypeName, source::is_alias};
 use rioni_runtime::workers::LogFailure;
 use rioni_store::{Change, Intent, Registered, Store, TopicJob, TopicOwner};
+use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::CatalogError;
 use crate::registry::Registry;
 
 const JOB_INTERVAL: Duration = Duration::from_secs(10);
+const COPY_TIMEOUT: Duration = Duration::from_secs(5);
+const COPY_POLL: Duration = Duration::from_millis(50);
 /// Jobs on a dead cluster fall due again and again, and must leave time for the rest.
 const JOBS_IN_A_ROW: usize = 32;
 /// Kafka allows 249, but also names directories after a topic, with a suffix.
@@ -156,6 +159,11 @@ impl Topics {
             return Ok(false);
         }
         let log = self.registry.logs.get(&job.storage).await?;
+        if let Some(owner) = self.store.topic_owner(topic).await?
+            && !self.have_open_events_copied(&owner.event_type).await?
+        {
+            return Ok(false);
+        }
         let mut applied = None;
         // Looks again after each step: a concurrent update must not be overwritten by an older one.
         while let Some(wanted) = self.store.topic_owner(topic).await?.map(policy_of) {
@@ -182,6 +190,20 @@ impl Topics {
             }
         }
         self.store.finish_topic_job(job).await?;
+        Ok(true)
+    }
+
+    /// Queues and webhooks leave their open events in the log, trusting the retention that it had. False
+    /// if they take long.
+    async fn have_open_events_copied(&self, of: &EventType) -> Result<bool, CatalogError> {
+        self.store.ask_for_copies(&of.name).await?;
+        let deadline = Instant::now() + COPY_TIMEOUT;
+        while self.store.owes_copies(&of.name).await? {
+            if Instant::now() >= deadline {
+                return Ok(false);
+            }
+            tokio::time::sleep(COPY_POLL).await;
+        }
         Ok(true)
     }
 

@@ -70,6 +70,10 @@ impl Event {
         self.original.as_ref().unwrap_or(self.value.outline())
     }
 
+    pub fn key(&self) -> Option<&Bytes> {
+        self.key.as_ref()
+    }
+
     pub fn header(&self, name: &str) -> Option<&str> {
         let header = self.headers.iter().find(|header| header.name == name)?;
         Some(str::from_utf8(&header.value).unwrap_or_default())

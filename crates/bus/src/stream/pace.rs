@@ -59,10 +59,10 @@ impl Pace {
 
     /// For a reader inside the node, which has no client to keep alive. It fetches for a partition
     /// only when it has nothing left of it, so one that is stuck holds a single fetch.
-    pub fn unhurried() -> Self {
+    pub fn unhurried(batch_limit: usize) -> Self {
         let longest = Duration::from_secs(MAX_STREAM_SECONDS.into());
         Self {
-            batch_limit: 1,
+            batch_limit,
             stream_limit: None,
             flush_timeout: longest,
             stream_timeout: longest,

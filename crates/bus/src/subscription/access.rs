@@ -28,6 +28,7 @@ pub enum Operation {
     Work,
     /// Creating or changing a filter, a queue or a webhook.
     SetUpDelivery,
+    ViewWebhook,
     ManageWebhook,
     /// What a webhook does, with its principal's rights.
     Push,
@@ -40,7 +41,7 @@ impl Operation {
     fn needs(self) -> (&'static [Right], Option<Right>, bool) {
         match self {
             Self::View => (&[Right::View], None, false),
-            Self::Stats => (&[Right::View], Some(Right::View), false),
+            Self::Stats | Self::ViewWebhook => (&[Right::View], Some(Right::View), false),
             Self::Manage | Self::ManageWebhook => (&[Right::Admin], None, false),
             Self::ReadCursors => (&[Right::View], None, true),
             Self::Commit => (&[Right::Read], None, true),
@@ -78,7 +79,7 @@ impl SubscriptionAccess {
         self.check(&subscription, rights, operation).await?;
         let needs = match operation {
             Operation::Stream | Operation::Commit => Mode::Stream,
-            Operation::ManageWebhook => Mode::Webhook,
+            Operation::ViewWebhook | Operation::ManageWebhook => Mode::Webhook,
             _ => return Ok(subscription),
         };
         match subscription.mode() {

@@ -5,11 +5,16 @@ use std::{sync::Arc, time::Duration};
 use derive_new::new;
 use rioni_model::{
     errors::Invalid,
+    event_type::{EventType, PartitionStrategy},
     gateway::Feature,
     id::SubscriptionId,
     name::EventTypeName,
     rights::{Right, Rights},
-    subscription::{ReadFrom, Subscription, delivery::Mode, draft::SubscriptionDraft},
+    subscription::{
+        ReadFrom, Subscription,
+        delivery::{Ordering, credentials::GivenSecrets},
+        draft::SubscriptionDraft,
+    },
 };
 use rioni_payload::filter::Filter;
 use rioni_runtime::clock;
@@ -21,12 +26,10 @@ use super::{
     CreateError, Cursors, Operation, Result, SubscriptionAccess, SubscriptionError, Wakeups,
     Webhooks,
     cursors::{CursorCheck, ENDING_TIMEOUT},
-    webhook::stored,
 };
 use crate::{
     catalog::{CatalogError, OldNodesError},
     registry::{Registry, RegistryError},
-    webhook::Secrets,
 };
 
 const ATTEMPTS: usize = 8;
@@ -58,11 +61,12 @@ impl SubscriptionCatalog {
         draft: SubscriptionDraft,
         rights: &Rights,
     ) -> Result<Creation, CreateError> {
+        let given = draft.secrets();
         let new = draft.create(SubscriptionId::random(), clock::now(), Filter::check)?;
         for _ in 0..ATTEMPTS {
             if let Some(stored) = self.store.subscription_like(&new).await? {
                 rights.on_subscription(&stored, Right::View)?;
-                if !stored.delivers_like(&new) {
+                if !self.is_as_wanted(&stored, &new, &given, rights).await? {
                     return Err(CreateError::ExistsOtherwise(stored.id));
                 }
                 return Ok(Creation {
@@ -82,10 +86,18 @@ impl SubscriptionCatalog {
                 self.webhooks.check_delivery(&new, rights).await?;
                 starts = self.cursors.starts_of(&new).await?;
             }
-            let secrets = (new.mode() == Mode::Webhook).then(Secrets::generate);
+            let (secret, secrets) = match new.webhook() {
+                Some(webhook) => Some(
+                    self.webhooks
+                        .new_secrets(new.id, webhook, given.clone())
+                        .await?,
+                ),
+                None => None,
+            }
+            .unzip();
             let state = new.delivery.is_some().then(|| DeliveryState {
                 principal: rights.caller.identity().cloned(),
-                secrets: secrets.as_ref().map(stored),
+                secrets,
                 paused: None,
                 last_failure: None,
             });
@@ -98,7 +110,6 @@ impl SubscriptionCatalog {
                     if state.is_some() {
                         self.wakeups.delivery_unassigned.notify_one();
                     }
-                    let secret = secrets.as_ref().map(Secrets::reveal);
                     return Ok(Creation {
                         subscription: new,
                         is_new: true,
@@ -134,14 +145,18 @@ impl SubscriptionCatalog {
             let new = draft.clone().update(&old, clock::now(), Filter::check)?;
             rights.check_section(new.authorization.as_ref(), Feature::ForceSubscriptionAuthz)?;
             self.require_able_nodes(&new).await?;
-            let delivers_otherwise = !new.delivers_like(&old);
+            let secrets = self
+                .webhooks
+                .change_of_secrets(&old, &new, draft.secrets())
+                .await?;
+            let delivers_otherwise = secrets.is_some() || !new.delivers_like(&old);
             if delivers_otherwise {
                 self.webhooks.check_delivery(&new, rights).await?;
                 self.cursors.fix_start(&new).await?;
             }
             if self
                 .store
-                .replace_subscription(&old, &new, rights.caller.identity())
+                .replace_subscription(&old, &new, rights.caller.identity(), secrets.as_ref())
                 .await?
             {
                 self.store.signal(Signal::Subscription(id)).await;
@@ -168,20 +183,52 @@ impl SubscriptionCatalog {
     }
 
     async fn require_able_nodes(&self, new: &Subscription) -> Result<()> {
-        match new.logical_types && self.store.has_nodes_without(Ability::Drafts).await? {
-            true => Err(CatalogError::OldNodes(OldNodesError).into()),
-            false => Ok(()),
+        let is_recent = new.dead_letter_lifetime_seconds.is_some()
+            || (new.delivery.iter()).any(|delivery| !delivery.suits_earlier_releases());
+        for (needs_it, ability) in [
+            (new.logical_types, Ability::Drafts),
+            (is_recent, Ability::Ranges),
+        ] {
+            if needs_it && self.store.has_nodes_without(ability).await? {
+                return Err(CatalogError::OldNodes(OldNodesError).into());
+            }
         }
+        Ok(())
+    }
+
+    /// Only an admin learns whether the hidden values are the given ones.
+    async fn is_as_wanted(
+        &self,
+        stored: &Subscription,
+        wanted: &Subscription,
+        given: &GivenSecrets,
+        rights: &Rights,
+    ) -> Result<bool> {
+        let lifetime = wanted.dead_letter_lifetime_seconds;
+        if !stored.delivers_like(wanted)
+            || lifetime.is_some() && lifetime != stored.dead_letter_lifetime_seconds
+        {
+            return Ok(false);
+        }
+        let is_admin = rights.on_subscription(stored, Right::Admin).is_ok();
+        Ok(!is_admin
+            || self
+                .webhooks
+                .change_of_secrets(stored, stored, given.clone())
+                .await?
+                .is_none())
     }
 
     async fn check_partitions(&self, new: &Subscription, rights: &Rights) -> Result<()> {
         let most = self.max_partitions;
         let mut total = 0;
         for name in &new.event_types {
-            total += match self.registry.load_for(name, rights, Right::View).await {
+            let loaded = match self.registry.load_for(name, rights, Right::View).await {
                 Err(RegistryError::NoSuchEventType(_)) => return Err(unknown(name).into()),
-                loaded => loaded?.event_type.partition_count as usize,
+                loaded => loaded?,
             };
+            check_record_keys(new, &loaded.event_type)?;
+            total += loaded.event_type.partition_count as usize;
             if total > most {
                 return Err(Invalid(format!("The event types have more than {most} partitions in all, the most for one subscription")).into());
             }
@@ -197,6 +244,21 @@ impl SubscriptionCatalog {
             }
         }
         Ok(())
+    }
+}
+
+fn check_record_keys(new: &Subscription, of: &EventType) -> Result<(), Invalid> {
+    let needs_keys = (new.delivery.iter())
+        .any(|it| it.ordering() == Ordering::Key && it.scheduling().ordering_key.is_none());
+    let has_keys = of.partition_strategy == PartitionStrategy::Hash
+        || of.cleanup_policy.compacts()
+        || of.source.is_some();
+    match needs_keys && !has_keys {
+        true => Err(Invalid(format!(
+            "Field \"delivery.ordering_key\" is required, since the records of \"{}\" have no keys: its partition_strategy is not hash",
+            of.name
+        ))),
+        false => Ok(()),
     }
 }
 

@@ -98,35 +98,30 @@ impl Dispatcher {
         if let Some(reason) = self.webhooks.loss_of_rights(&subscription, &state).await? {
             return Ok(self.webhooks.pause_automatically(id, reason).await?);
         }
+        let pusher = match delivery {
+            Delivery::Queue(_) => None,
+            Delivery::Webhook(_) => Some(self.webhooks.pusher(&subscription, &state).await?),
+        };
         let rights = self.access.rights_of(&state);
         let max_open = delivery.bounds().max_open_events as usize;
         let mut session = self
             .sessions
-            .open_for_delivery(subscription.clone(), rights.clone(), max_open)
+            .open_for_delivery(subscription.clone(), rights, max_open)
             .await?;
         // A change that comes after this check finds the stream, and ends it.
         let latest = self.access.get(id).await?;
         let now = self.access.delivery_state(id).await?;
         if now.paused.is_some()
             || now.principal != state.principal
+            || now.secrets != state.secrets
             || !latest.delivers_like(&subscription)
         {
             session.finish(Ok(Ending::Changed)).await;
             return Ok(());
         }
-        let (priority, pusher) = match delivery {
-            Delivery::Queue(_) => (Priority::Queue, None),
-            Delivery::Webhook(webhook) => (
-                Priority::Webhook,
-                Some(Pusher::new(
-                    self.webhooks.clone(),
-                    &latest,
-                    webhook,
-                    &now,
-                    rights,
-                )?),
-            ),
-        };
+        let priority = pusher
+            .as_ref()
+            .map_or(Priority::Queue, |_| Priority::Webhook);
         let wakeups = self.wakeups.clone();
         self.deliveries.spawn(priority.scope(async move {
             let served = deliver(&mut session, pusher).await;

@@ -25,6 +25,10 @@ pub enum SubscriptionError {
     WrongMode { is: Mode, needs: Mode },
     #[error("The subscription's cursors are being reset; try again.")]
     Resetting,
+    #[error(
+        "The webhook cannot be used: {0}. Give the node the key, or rotate the webhook's secret and give its credentials again."
+    )]
+    Secrets(String),
     #[error("{0}; try again.")]
     Unavailable(&'static str),
     #[error(transparent)]
@@ -51,7 +55,7 @@ from_stream_causes!(CursorError, Invalid, LogError, RegistryError);
 #[derive(Debug, thiserror::Error)]
 pub enum CreateError {
     #[error(
-        "The subscription {0} has this owner, group and event types, but another filter or delivery. Update it, or use another consumer_group."
+        "The subscription {0} has this owner, group and event types, but another filter or delivery, or another lifetime of dead letters. Update it, or use another consumer_group."
     )]
     ExistsOtherwise(SubscriptionId),
     #[error(transparent)]

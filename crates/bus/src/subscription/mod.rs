@@ -10,13 +10,13 @@ mod dispatcher;
 mod errors;
 mod items;
 mod mailboxes;
-mod open_events;
 mod queue;
 mod repartition;
 mod session;
 mod stats;
 mod wakeups;
 mod webhook;
+mod window;
 
 use std::sync::Arc;
 
@@ -40,17 +40,18 @@ pub use self::{
     session::Sessions,
     stats::{LagWatch, Stats, StatsDetail},
     webhook::{WebhookSettings, Webhooks},
+    window::WindowLimits,
 };
 use self::{
-    budget::EventBudget, dispatcher::Dispatcher, mailboxes::Mailboxes, open_events::OpenEvents,
-    wakeups::Wakeups,
+    budget::EventBudget, dispatcher::Dispatcher, mailboxes::Mailboxes, wakeups::Wakeups,
+    window::Windows,
 };
 use crate::{catalog::Catalog, publish::Publisher, stream::Streams};
 
 pub struct SubscriptionSettings {
     /// Of all event types of one subscription.
     pub max_partitions: usize,
-    pub max_dead_letters: i64,
+    pub limits: WindowLimits,
     pub webhooks: WebhookSettings,
 }
 
@@ -88,12 +89,14 @@ impl Subscriptions {
         let replies = EventBudget::default();
         let access = Arc::new(SubscriptionAccess::new(store.clone(), registry.clone()));
         let cursors = Arc::new(Cursors::new(store.clone(), streams.clone()));
-        let open_events = Arc::new(OpenEvents::new(
+        let context = window::Context::new(
             store.clone(),
-            registry.clone(),
+            streams.clone(),
             wakeups.clone(),
-            settings.max_dead_letters,
-        ));
+            mailboxes.clone(),
+            settings.limits,
+        );
+        let windows = Windows::start(context, workers);
         let sessions = Arc::new(Sessions::new(
             store.clone(),
             streams.clone(),
@@ -101,14 +104,14 @@ impl Subscriptions {
             cursors.clone(),
             mailboxes.clone(),
             wakeups.clone(),
-            settings.max_dead_letters,
+            windows.clone(),
         ));
         let webhooks = Arc::new(Webhooks::new(
             store.clone(),
             access.clone(),
-            open_events.clone(),
+            windows.clone(),
             wakeups.clone(),
-            streams.stopping.clone(),
+            streams.clone(),
             settings.webhooks,
         ));
         let dead_letters = Arc::new(DeadLetters::new(
@@ -148,14 +151,7 @@ impl Subscriptions {
                 settings.max_partitions,
             ),
             committer: Committer::start(store.clone(), cursors.clone(), mailboxes, workers),
-            queues: Queues::new(
-                store.clone(),
-                streams.clone(),
-                access.clone(),
-                open_events,
-                wakeups,
-                replies,
-            ),
+            queues: Queues::new(streams.clone(), access.clone(), windows, wakeups, replies),
             repartitioner,
             stats: Arc::new(Stats::new(store.clone(), streams.clone(), access.clone())),
             access,

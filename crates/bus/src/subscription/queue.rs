@@ -5,43 +5,39 @@ use std::{sync::Arc, time::Duration};
 use derive_new::new;
 use rioni_api::{Ack, AckAction, AckOutcome, EventFormat, LeasedEvent, ReceiveRequest};
 use rioni_model::{
-    errors::FieldErrors,
+    errors::{FieldErrors, Invalid},
     id::SubscriptionId,
     quoted,
     rights::Rights,
     subscription::{
-        delivery::{Delivery, MAX_LEASE_SECONDS, Mode, Queue},
-        window::{Entry, Receipt, Verdict},
+        Subscription,
+        delivery::{Delivery, MAX_DELAY_SECONDS, MAX_LEASE_SECONDS, Mode, Queue},
+        window::{Receipt, Verdict},
     },
 };
-use rioni_payload::Text;
-use rioni_payload::schema::avro::Rendering;
+use rioni_payload::{Text, schema::avro::Rendering};
 use rioni_runtime::blocking::off_thread_if_large;
-use rioni_store::Store;
 use tokio::time::{Instant, timeout_at};
 
 use super::{
-    OpenEvents, Operation, Result, SubscriptionAccess, SubscriptionError, Wakeups,
-    budget::{EventBudget, Reservation},
+    Operation, Result, SubscriptionAccess, SubscriptionError, Wakeups, Windows,
+    budget::EventBudget,
     items::{Item, Items},
-    open_events::Leased,
     wakeups::WakeReason,
+    window::{Demand, Leased, Reply, Request, Shape, texts_of},
 };
 use crate::stream::Streams;
 
 const MAX_ITEMS: u32 = 1000;
 const MAX_WAIT_SECONDS: u32 = 60;
-/// A reply's first event may be larger.
-const MAX_REPLY_BYTES: usize = 4 << 20;
-/// Finds leases that have run out, and events whose signal was lost.
+/// Finds events whose signal was lost.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(new)]
 pub struct Queues {
-    store: Store,
     streams: Streams,
     access: Arc<SubscriptionAccess>,
-    open_events: Arc<OpenEvents>,
+    windows: Arc<Windows>,
     wakeups: Arc<Wakeups>,
     replies: EventBudget,
 }
@@ -74,42 +70,41 @@ impl Queues {
             request.lease_seconds,
             1..=MAX_LEASE_SECONDS,
         );
-        let (queue, rendering) = self.queue_for(id, rights).await?;
-        errors.finish()?;
+        if let Err(invalid) = errors.finish() {
+            self.access.get_for(id, rights, Operation::Work).await?;
+            return Err(invalid.into());
+        }
 
         let deadline = Instant::now() + seconds(wait);
         let mut work = self.wakeups.listen(id, WakeReason::Work);
-        let mut leased = self.lease_due(id, rights, queue, (most, lease)).await?;
-        if leased.is_none() && wait > 0 {
+        let (mut reply, mut definition) = self.lease(id, rights, most, lease).await?;
+        if reply.batches.is_empty() && wait > 0 {
             let stopping = &self.streams.stopping;
             let poller = timeout_at(
                 deadline,
                 self.wakeups.become_poller(id, visibility_key(rights)),
             )
             .await;
-            let mut has_polled = false;
-            while poller.is_ok() && leased.is_none() && !stopping.is_cancelled() {
-                if std::mem::replace(&mut has_polled, true) {
-                    if Instant::now() >= deadline {
-                        break;
-                    }
-                    let until = deadline.min(Instant::now() + POLL_INTERVAL);
-                    let _ = timeout_at(until, stopping.run_until_cancelled(work.woken())).await;
+            while poller.is_ok() && reply.batches.is_empty() && Instant::now() < deadline {
+                let until = (reply.next_due_at.unwrap_or(deadline))
+                    .min(deadline)
+                    .min(reply.begun_at + POLL_INTERVAL);
+                let _ = timeout_at(until, stopping.run_until_cancelled(work.woken())).await;
+                if stopping.is_cancelled() {
+                    break;
                 }
                 work.forget();
                 // The right to read may have gone during the wait.
                 let rights = self.streams.registry.policy.rights(rights.caller.clone());
-                let (queue, _) = self.queue_for(id, &rights).await?;
-                leased = self.lease_due(id, &rights, queue, (most, lease)).await?;
+                (reply, definition) = self.lease(id, &rights, most, lease).await?;
             }
         }
-        let Some((leased, reservation)) = leased else {
+        let Some((leased, reservation)) = reply.batches.pop() else {
             return Ok(Items::default());
         };
-        let (texts, format) = (
-            self.open_events.texts_of(&leased, rendering).await?,
-            request.event_format,
-        );
+        let rendering = Rendering::asked(definition.logical_types);
+        let texts = texts_of(&leased, rendering, &self.streams.registry).await?;
+        let format = request.event_format;
         let bytes = leased.iter().map(|one| one.entry.stored_bytes).sum();
         let items = off_thread_if_large(bytes, move || {
             let events = leased.iter().zip(texts);
@@ -127,25 +122,24 @@ impl Queues {
         rights: &Rights,
         acks: Vec<Ack>,
     ) -> Result<Vec<AckOutcome>> {
-        let (queue, _) = self.queue_for(id, rights).await?;
-        let mut errors = FieldErrors::default();
-        errors.require(
-            acks.len() <= MAX_ITEMS as usize,
-            "items",
-            format_args!("must have at most {MAX_ITEMS} entries"),
-        );
-        let verdicts = Vec::from_iter(
-            acks.iter()
-                .filter_map(|ack| verdict(ack, queue, &mut errors)),
-        );
-        errors.finish()?;
-        let mut queue_tx = self
-            .open_events
-            .begin(id, queue.bounds.max_attempts)
-            .await?;
-        let results = queue_tx.settle(&verdicts).await?;
-        queue_tx.save().await?;
-        let outcomes = acks.into_iter().zip(results);
+        let request = |queue: &Queue| {
+            let mut errors = FieldErrors::default();
+            errors.require(
+                acks.len() <= MAX_ITEMS as usize,
+                "items",
+                format_args!("must have at most {MAX_ITEMS} entries"),
+            );
+            let verdicts = acks
+                .iter()
+                .filter_map(|ack| verdict(ack, queue, &mut errors))
+                .collect();
+            errors.finish_with(Some(Request {
+                verdicts,
+                ..Request::default()
+            }))
+        };
+        let (reply, _) = self.submit(id, rights, request).await?;
+        let outcomes = acks.into_iter().zip(reply.results);
         Ok(outcomes
             .map(|(ack, result)| AckOutcome {
                 receipt: ack.receipt,
@@ -154,72 +148,84 @@ impl Queues {
             .collect())
     }
 
-    async fn queue_for(&self, id: SubscriptionId, rights: &Rights) -> Result<(Queue, Rendering)> {
-        let subscription = self.access.get_for(id, rights, Operation::Work).await?;
-        match subscription.delivery {
-            Some(Delivery::Queue(queue)) => {
-                Ok((queue, Rendering::asked(subscription.logical_types)))
-            }
-            _ => Err(SubscriptionError::WrongMode {
-                is: subscription.mode(),
-                needs: Mode::Queue,
-            }),
-        }
-    }
-
-    async fn lease_due(
+    async fn lease(
         &self,
         id: SubscriptionId,
         rights: &Rights,
-        queue: Queue,
-        (most, lease): (u32, Option<u32>),
-    ) -> Result<Option<(Vec<Leased>, Reservation)>> {
+        most: u32,
+        lease: Option<u32>,
+    ) -> Result<(Reply, Arc<Subscription>)> {
         let mut awaited = None;
-        while self.store.has_due_events(id).await? {
-            let mut queue_tx = self
-                .open_events
-                .begin(id, queue.bounds.max_attempts)
-                .await?;
-            let mut hidden = Vec::new();
-            if rights.caller.identity().is_some() {
-                hidden = queue_tx.window.owners().await?;
-                hidden.retain(|owner| !rights.may_see_events_of(Some(owner)));
-            }
-            let due = queue_tx.window.due(most as usize, &hidden).await?;
-            let (mut due, mut bytes) = (queue_tx.without_exhausted(due).await?, 0);
-            due.retain(|entry| {
-                bytes += entry.size_bytes;
-                bytes <= MAX_REPLY_BYTES || bytes == entry.size_bytes
-            });
-            if due.is_empty() {
-                let may_have_more = queue_tx.has_parked;
-                queue_tx.save().await?;
-                if may_have_more {
-                    continue;
-                }
-                break;
-            }
-            let bytes = due.iter().map(memory_bytes).sum();
-            let reservation = awaited
-                .take()
-                .filter(|reservation: &Reservation| reservation.covers(bytes));
-            let Some(reservation) = reservation.or_else(|| self.replies.try_take(id, bytes)) else {
-                queue_tx.save().await?;
-                awaited = Some(self.replies.take_soon(id, bytes).await?);
-                continue;
+        loop {
+            let request = |queue: &Queue| {
+                let demand = Demand {
+                    rights: rights.clone(),
+                    lease: seconds(lease.unwrap_or(queue.lease_seconds)),
+                    shape: Shape::Reply {
+                        most: most as usize,
+                    },
+                    budget: self.replies.clone(),
+                    awaited: awaited.take(),
+                };
+                Ok(Request {
+                    demand: Some(demand),
+                    ..Request::default()
+                })
             };
-            let time = seconds(lease.unwrap_or(queue.lease_seconds));
-            let leased = queue_tx.lease(due, time).await?;
-            queue_tx.save().await?;
-            return Ok(Some((leased, reservation)));
+            let (reply, definition) = self.submit(id, rights, request).await?;
+            match reply.wanted_bytes {
+                Some(bytes) => awaited = Some(self.replies.take_soon(id, bytes).await?),
+                None => return Ok((reply, definition)),
+            }
         }
-        Ok(None)
+    }
+
+    /// The rights are checked by the definition that the node remembers, and the turn finds out if that is outdated.
+    async fn submit(
+        &self,
+        id: SubscriptionId,
+        rights: &Rights,
+        mut request: impl FnMut(&Queue) -> Result<Request, Invalid>,
+    ) -> Result<(Reply, Arc<Subscription>)> {
+        let mut remembered = self.windows.find(id).and_then(|window| window.definition());
+        loop {
+            let definition = match remembered.take() {
+                Some(known)
+                    if self
+                        .access
+                        .check(&known, rights, Operation::Work)
+                        .await
+                        .is_ok() =>
+                {
+                    known
+                }
+                _ => Arc::new(self.access.get_for(id, rights, Operation::Work).await?),
+            };
+            let Some(Delivery::Queue(queue)) = &definition.delivery else {
+                return Err(SubscriptionError::WrongMode {
+                    is: definition.mode(),
+                    needs: Mode::Queue,
+                });
+            };
+            let request = Request {
+                checked: Some(definition.clone()),
+                ..request(queue)?
+            };
+            let reply = self.windows.get(id).submit(request).await?;
+            if !reply.is_outdated {
+                return Ok((reply, definition));
+            }
+        }
     }
 }
 
-fn verdict(ack: &Ack, queue: Queue, errors: &mut FieldErrors) -> Option<(Receipt, Verdict)> {
-    let least = u32::from(ack.action == AckAction::Renew);
-    let time = errors.count("items[].seconds", ack.seconds, least..=MAX_LEASE_SECONDS);
+fn verdict(ack: &Ack, queue: &Queue, errors: &mut FieldErrors) -> Option<(Receipt, Verdict)> {
+    let allowed = match ack.action {
+        AckAction::Defer => 0..=MAX_DELAY_SECONDS,
+        AckAction::Renew => 1..=MAX_LEASE_SECONDS,
+        AckAction::Accept | AckAction::Release | AckAction::Reject => 0..=MAX_LEASE_SECONDS,
+    };
+    let time = errors.count("items[].seconds", ack.seconds, allowed);
     let cause = || {
         ack.reason
             .as_deref()
@@ -228,10 +234,18 @@ fn verdict(ack: &Ack, queue: Queue, errors: &mut FieldErrors) -> Option<(Receipt
     let verdict = match ack.action {
         AckAction::Accept => Verdict::Accept,
         AckAction::Release => Verdict::Release {
-            delay: seconds(time.unwrap_or(0)),
+            delay: time.map(seconds),
             cause: cause(),
         },
         AckAction::Reject => Verdict::Reject { cause: cause() },
+        AckAction::Defer => {
+            errors.require(
+                time.is_some(),
+                "items[].seconds",
+                "is required with the action defer",
+            );
+            Verdict::Defer(seconds(time.unwrap_or(0)))
+        }
         AckAction::Renew => Verdict::Renew(seconds(time.unwrap_or(queue.lease_seconds))),
     };
     let receipt = ack.receipt.parse().ok();
@@ -254,11 +268,6 @@ fn visibility_key(rights: &Rights) -> String {
     let sorted =
         std::collections::BTreeSet::from_iter(attributes.map(|own| (&own.data_type, &own.value)));
     format!("{sorted:?}")
-}
-
-/// The event as it is read from the store and as it is sent, and what a conversion adds.
-fn memory_bytes(entry: &Entry) -> usize {
-    2 * entry.stored_bytes + entry.size_bytes.min(64 << 10)
 }
 
 fn present(leased: &Leased, mut text: Text, format: Option<EventFormat>) -> Item {

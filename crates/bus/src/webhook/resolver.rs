@@ -30,13 +30,22 @@ impl GuardedResolver {
         }
     }
 
+    /// All of the name's addresses, unchecked.
+    pub fn look_up(&self, name: &str) -> DnsLookup {
+        let mut under_way = self.under_way.lock();
+        let lookup = under_way.entry(name.to_owned());
+        lookup
+            .or_insert_with_key(|name| self.start(name.clone()))
+            .clone()
+    }
+
     fn start(&self, name: String) -> DnsLookup {
-        let guard = self.guard.clone();
         let under_way = self.under_way.clone();
         let task = tokio::spawn(async move {
-            let addresses = look_up(&name, &guard).await;
+            let _permit = LOOKUPS.acquire().await;
+            let found = lookup_host((&*name, 0)).await.map(Vec::from_iter);
             under_way.lock().remove(&name);
-            addresses
+            found.map_err(|error| error.to_string())
         });
         task.map(|ended| ended.map_err(|error| error.to_string())?)
             .boxed()
@@ -46,20 +55,12 @@ impl GuardedResolver {
 
 impl Resolve for GuardedResolver {
     fn resolve(&self, name: Name) -> Resolving {
-        let mut under_way = self.under_way.lock();
-        let lookup = under_way.entry(name.as_str().to_owned());
-        let lookup = lookup
-            .or_insert_with_key(|name| self.start(name.clone()))
-            .clone();
-        Box::pin(async move { Ok(Box::new(lookup.await?.into_iter()) as Addrs) })
+        let (lookup, guard) = (self.look_up(name.as_str()), self.guard.clone());
+        Box::pin(async move { Ok(Box::new(passing(lookup.await?, &guard)?.into_iter()) as Addrs) })
     }
 }
 
-async fn look_up(name: &str, guard: &Guard) -> Result<Vec<SocketAddr>, String> {
-    let _permit = LOOKUPS.acquire().await;
-    let found = lookup_host((name, 0))
-        .await
-        .map_err(|error| error.to_string())?;
+fn passing(found: Vec<SocketAddr>, guard: &Guard) -> Result<Vec<SocketAddr>, String> {
     let mut passed = Vec::new();
     let mut refusal = "the name has no address".to_owned();
     for address in found {

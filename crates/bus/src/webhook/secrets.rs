@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use aws_lc_rs::hmac;
 use base64::{Engine, engine::general_purpose::STANDARD};
-use rioni_model::timestamp::Timestamp;
+use rioni_model::{subscription::delivery::credentials::Credentials, timestamp::Timestamp};
 use serde::{Deserialize, Serialize};
 
 const PREFIX: &str = "whsec_";
@@ -16,6 +16,8 @@ pub struct Secrets {
     current: String,
     /// Newest first, each with the time until which it signs too.
     retired: Vec<(String, Timestamp)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub credentials: Option<Credentials>,
 }
 
 impl Secrets {
@@ -25,6 +27,7 @@ impl Secrets {
         Self {
             current: format!("{PREFIX}{}", STANDARD.encode(key)),
             retired: Vec::new(),
+            credentials: None,
         }
     }
 
@@ -41,6 +44,7 @@ impl Secrets {
             .filter(|(_, until)| *until > now);
         Self {
             retired: living.take(MAX_RETIRED).collect(),
+            credentials: self.credentials,
             ..Self::generate()
         }
     }

@@ -181,6 +181,11 @@ impl Admin {
     }
 
     /// The topic's own, which an operator may have changed.
+    pub fn keeps_to_policies(&self) -> bool {
+        let mut names = self.kafka.topic_settings.0.keys();
+        !names.any(|name| name.starts_with("retention.") || name == "cleanup.policy")
+    }
+
     pub async fn compaction_lag(&self, topic: &str) -> Result<Duration> {
         let settings = self.describe(topic).await?;
         let lag_ms = (settings.get("min.compaction.lag.ms")).and_then(|text| text.parse().ok());

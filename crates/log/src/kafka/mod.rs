@@ -165,6 +165,10 @@ impl Log for KafkaLog {
         self.transactions.fence(writer).await
     }
 
+    fn keeps_to_policies(&self) -> bool {
+        self.admin.keeps_to_policies()
+    }
+
     async fn compaction_lag(&self, topic: &str) -> Result<Duration> {
         self.admin.compaction_lag(kafka_name(topic)).await
     }

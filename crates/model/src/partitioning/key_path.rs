@@ -1,6 +1,8 @@
 //! A path to a value inside an event, such as `order.id`.
 
-use std::mem;
+use std::{mem, sync::LazyLock};
+
+use regex::Regex;
 
 use crate::event_type::Category;
 
@@ -29,6 +31,15 @@ impl KeyPath {
             segments.push(segment);
         }
         Self(segments)
+    }
+
+    /// Whether [`Self::parse`] reads all of it, and it is not in the manner of JSONPath or a JSON pointer.
+    pub fn is_well_formed(text: &str) -> bool {
+        static PATH: LazyLock<Regex> = LazyLock::new(|| {
+            let name = r"([^.'\\\[\]*$/,\s]|\\.|'([^'\\]|\\.)+')+";
+            Regex::new(&format!(r"^{name}(\.{name})*$")).expect("a valid pattern")
+        });
+        PATH.is_match(text)
     }
 
     /// Reads an entry of `partition_key_fields`, which starts inside `data` for that category.
@@ -65,6 +76,18 @@ mod tests {
         ];
         for (text, segments) in cases {
             assert_eq!(KeyPath::parse(text).segments(), *segments, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_path_in_another_manner_is_not_well_formed() {
+        for text in ["id", "größe.x-y", "'$ref'.id", r"a\.b", "'first name'"] {
+            assert!(KeyPath::is_well_formed(text), "{text}");
+        }
+        for text in [
+            "", "a..b", "a.", "$.a", "/a/b", "a[0]", "a.*", "'a", "a,b", "a.''",
+        ] {
+            assert!(!KeyPath::is_well_formed(text), "{text}");
         }
     }
 

@@ -107,7 +107,7 @@ impl Strikes {
     }
 }
 
-/// An event that was parked. This JSON form is also the stored one.
+/// An event that was parked.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct DeadLetter {
     #[schema(value_type = String, format = "uuid")]
@@ -130,6 +130,9 @@ pub struct DeadLetter {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub owner: Option<Attribute>,
+    /// So that it is not replayed beside another event of its key.
+    #[serde(skip)]
+    pub ordering_key: Option<i64>,
     /// The stored bytes in base64, if `event` was converted from them. They are what is replayed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
@@ -160,6 +163,7 @@ impl DeadLetter {
             parked_at,
             replayed_at: None,
             owner,
+            ordering_key: None,
             event: kept.json,
             avro: kept.original,
         }

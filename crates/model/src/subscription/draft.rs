@@ -7,7 +7,9 @@ use utoipa::ToSchema;
 
 use super::{
     OnFilterFailure, ReadFrom, Subscription, SubscriptionAuthorization, SubscriptionCursor,
-    TypedCursor, dead_letter::Policy, delivery::DeliveryDraft,
+    TypedCursor,
+    dead_letter::Policy,
+    delivery::{Delivery, DeliveryDraft, Ordering, credentials::GivenSecrets},
 };
 use crate::{
     access::{AuthorizationDraft, checked_list},
@@ -19,6 +21,8 @@ use crate::{
     system_types::SystemType,
     timestamp::Timestamp,
 };
+
+const MAX_LETTER_LIFETIME_SECONDS: u32 = 3653 * 24 * 3600;
 
 /// A subscription to create or to update. Read-only members are ignored, and unknown ones with a warning.
 #[derive(Clone, Debug, Deserialize, ToSchema)]
@@ -50,6 +54,9 @@ pub struct SubscriptionDraft {
     logical_types: Option<bool>,
     /// By default, streams. An update keeps the old one if this is absent, and cannot change its mode.
     delivery: Option<DeliveryDraft>,
+    /// A dead letter is deleted so long after it was parked; with 0, the default, it stays. At most
+    /// ten years. An update keeps the old choice if this is absent.
+    dead_letter_lifetime_seconds: Option<u32>,
     #[schema(value_type = Option<SubscriptionAuthorization>)]
     authorization: Option<AuthorizationDraft>,
     #[schema(value_type = Option<std::collections::BTreeMap<String, String>>)]
@@ -116,6 +123,11 @@ impl CursorDraft {
 pub type CheckFilter = fn(&str) -> Result<(), String>;
 
 impl SubscriptionDraft {
+    /// The values that the subscription itself hides.
+    pub fn secrets(&self) -> GivenSecrets {
+        (self.delivery.as_ref()).map_or_else(GivenSecrets::default, DeliveryDraft::secrets)
+    }
+
     pub fn create(
         self,
         id: SubscriptionId,
@@ -166,6 +178,13 @@ impl SubscriptionDraft {
             on_filter_failure: self.on_filter_failure.unwrap_or_default(),
             logical_types: self.logical_types.unwrap_or_default(),
             delivery: self.delivery.and_then(|draft| draft.checked(&mut errors)),
+            dead_letter_lifetime_seconds: errors
+                .count(
+                    "dead_letter_lifetime_seconds",
+                    self.dead_letter_lifetime_seconds,
+                    0..=MAX_LETTER_LIFETIME_SECONDS,
+                )
+                .filter(|seconds| *seconds > 0),
             authorization: self.authorization.map(|section| SubscriptionAuthorization {
                 admins: checked_list("authorization.admins", section.admins, &mut errors),
                 readers: checked_list("authorization.readers", section.readers, &mut errors),
@@ -189,6 +208,12 @@ impl SubscriptionDraft {
         self.labels.get_or_insert_with(|| old.labels.clone());
         self.on_filter_failure.get_or_insert(old.on_filter_failure);
         self.logical_types.get_or_insert(old.logical_types);
+        self.dead_letter_lifetime_seconds = self
+            .dead_letter_lifetime_seconds
+            .or(old.dead_letter_lifetime_seconds);
+        if let Some((draft, webhook)) = self.delivery.as_mut().zip(old.webhook()) {
+            draft.keep_credentials_of(webhook);
+        }
         let (keeps_filter, keeps_delivery) = (self.filter.is_none(), self.delivery.is_none());
         let mut new = self.create(old.id, now.after(old.updated_at), check_filter)?;
         new.created_at = old.created_at;
@@ -220,6 +245,12 @@ impl SubscriptionDraft {
         ] {
             errors.require(same, field, "cannot be changed: send it as it is stored");
         }
+        // Open events have their keys already, and would not be ordered with the later ones.
+        errors.require(
+            key_source(&new) == key_source(old) || new.mode() != old.mode(),
+            "delivery.ordering",
+            "cannot be changed to or from key, nor can ordering_key be changed: create another subscription",
+        );
         errors.require(
             new.authorization.is_some() || old.authorization.is_none(),
             "authorization",
@@ -227,6 +258,18 @@ impl SubscriptionDraft {
         );
         errors.finish_with(Some(new))
     }
+}
+
+/// `None` unless it is ordered by key.
+fn key_source(of: &Subscription) -> Option<&Option<String>> {
+    let by_key = |delivery: &&Delivery| delivery.ordering() == Ordering::Key;
+    Some(
+        &of.delivery
+            .as_ref()
+            .filter(by_key)?
+            .scheduling()
+            .ordering_key,
+    )
 }
 
 fn event_types(names: Vec<String>, errors: &mut FieldErrors) -> Vec<EventTypeName> {

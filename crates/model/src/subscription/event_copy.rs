@@ -1,6 +1,7 @@
-//! The copy of an event that the store keeps, in a window or in a dead letter.
+//! The copy of an event that the store keeps, for a window or in a dead letter.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use bytes::Bytes;
 use serde_json::value::{RawValue, to_raw_value};
 
 /// About how much of such copies is read or written at a time.
@@ -19,16 +20,25 @@ pub struct EventCopy {
 
 impl EventCopy {
     pub fn of(value: &[u8], is_binary: bool) -> Self {
-        // Only a foreign producer can write something else to a topic. As a string, it can still be rejected.
-        let json = (!is_binary).then(|| {
-            serde_json::from_slice::<Box<RawValue>>(value).unwrap_or_else(|_| {
-                to_raw_value(&String::from_utf8_lossy(value)).expect("a string is JSON")
-            })
-        });
+        let json = (!is_binary)
+            .then(|| serde_json::from_slice(value).unwrap_or_else(|_| as_string(value)));
         let is_exact = (json.as_ref()).is_some_and(|json| json.get().as_bytes() == value);
         let original = (!is_exact).then(|| BASE64_STANDARD.encode(value));
         Self { json, original }
     }
+}
+
+/// The value as a queue or a webhook delivers it.
+pub fn as_json(value: &Bytes) -> Bytes {
+    match serde_json::from_slice::<&RawValue>(value) {
+        Ok(json) => value.slice_ref(json.get().as_bytes()),
+        Err(_) => Box::<str>::from(as_string(value)).into_string().into(),
+    }
+}
+
+/// Only a foreign producer can write what is no JSON to a topic. As a string, it can still be rejected.
+fn as_string(value: &[u8]) -> Box<RawValue> {
+    to_raw_value(&String::from_utf8_lossy(value)).expect("a string is JSON")
 }
 
 /// Splits items into runs of at most `most_bytes`. A larger item is a run of its own.

@@ -13,7 +13,7 @@ use std::{collections::BTreeMap, fmt};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use self::delivery::{Delivery, Mode};
+use self::delivery::{Delivery, Mode, Webhook};
 use super::{
     access::Attribute, name::EventTypeName, system_types::SystemType, text_enum,
     timestamp::Timestamp,
@@ -66,6 +66,10 @@ pub struct Subscription {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<delivery::DeliveryDraft>, nullable = false)]
     pub delivery: Option<Delivery>,
+    /// A dead letter is deleted so long after it was parked. Absent if it stays.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub dead_letter_lifetime_seconds: Option<u32>,
     pub authorization: Option<SubscriptionAuthorization>,
     pub annotations: BTreeMap<String, String>,
     pub labels: BTreeMap<String, String>,
@@ -134,6 +138,13 @@ impl Subscription {
             None => Mode::Stream,
             Some(Delivery::Queue(_)) => Mode::Queue,
             Some(Delivery::Webhook(_)) => Mode::Webhook,
+        }
+    }
+
+    pub fn webhook(&self) -> Option<&Webhook> {
+        match &self.delivery {
+            Some(Delivery::Webhook(webhook)) => Some(webhook),
+            Some(Delivery::Queue(_)) | None => None,
         }
     }
 

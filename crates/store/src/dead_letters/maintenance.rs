@@ -2,14 +2,11 @@
 
 use rioni_model::{
     id::SubscriptionId,
-    subscription::{
-        dead_letter::LetterKey,
-        event_copy::{BATCH_BYTES, batches},
-    },
+    subscription::event_copy::{BATCH_BYTES, batches},
 };
 
-use super::{listed, reading::ids_of};
-use crate::{Result, Store, StoreError, row::columns, sql::params};
+use super::{LetterRange, listed, reading::ids_of};
+use crate::{Result, Store, StoreError, row::columns, sql::params, stored::to_json};
 
 const REMOVED_AT_ONCE: i64 = 500;
 const RECOUNTED_AT_ONCE: i64 = 10;
@@ -25,7 +22,7 @@ struct Correction {
 columns!(Correction: id, recounts, letters, unreplayed);
 
 impl Store {
-    /// Removes a few letters of a deleted subscription, or at last its row. False if it removed nothing.
+    /// Removes a few letters or open events of a deleted subscription, or at last its row. False if it removed nothing.
     pub async fn remove_deleted_letters(&self) -> Result<bool> {
         const DELETED: &str = "SELECT id FROM subscriptions WHERE deleted = 1 ORDER BY id LIMIT 1";
         // Both statements check `deleted` again, so that a wrong id from the SELECT deletes nothing.
@@ -34,10 +31,24 @@ impl Store {
             AND (SELECT deleted FROM subscriptions s WHERE s.id = dead_letters.subscription_id) = 1";
         const ROW: &str = "
             DELETE FROM subscriptions WHERE id = (SELECT id FROM subscriptions WHERE id = $1 AND deleted = 1 {lock if free})";
+        const FIRST_KEPT: &str = "SELECT number, size_bytes FROM kept_events WHERE subscription_id = $1 ORDER BY number LIMIT (SELECT $2)";
+        const KEPT: &str = "
+            DELETE FROM kept_events WHERE subscription_id = $2 AND number {in $1} AND (SELECT deleted FROM subscriptions WHERE id = $2) = 1";
         let Some(id): Option<SubscriptionId> = self.read().optional(DELETED, &[]).await? else {
             return Ok(false);
         };
-        let entries = (self.letters_after(id, LetterKey::BEFORE_ALL, REMOVED_AT_ONCE)).await?;
+        let kept: Vec<(i64, usize)> = self
+            .read()
+            .all(FIRST_KEPT, params![id, 4 * REMOVED_AT_ONCE])
+            .await?;
+        let first = batches(&kept, 4 * BATCH_BYTES, |(_, bytes)| *bytes).next();
+        if let Some(first) = first {
+            let numbers = to_json(&Vec::from_iter(first.iter().map(|(number, _)| number)));
+            return Ok(self.write().execute(KEPT, params![&numbers, id]).await? > 0);
+        }
+        let entries = self
+            .letters_in(id, LetterRange::ALL, REMOVED_AT_ONCE)
+            .await?;
         let first = batches(&entries, 4 * BATCH_BYTES, |entry| entry.size_bytes).next();
         let mut sql = self.write();
         let removed = match first.map(ids_of) {
@@ -45,6 +56,26 @@ impl Store {
             None => sql.execute(ROW, params![id]).await?,
         };
         Ok(removed > 0)
+    }
+
+    /// The subscriptions that have letters past their lifetime, each with the time before which those were parked.
+    pub async fn expired_letters(&self) -> Result<Vec<(SubscriptionId, i64)>> {
+        const SELECT: &str = "
+            SELECT id, {now} - letter_lifetime FROM subscriptions s WHERE letter_lifetime IS NOT NULL AND deleted = 0
+              AND (SELECT parked_at FROM dead_letters WHERE subscription_id = s.id ORDER BY parked_at LIMIT 1) < {now} - letter_lifetime";
+        self.read().all(SELECT, &[]).await
+    }
+
+    /// Removes a few of the letters that were parked before the time, and returns how many.
+    pub async fn remove_letters_before(&self, id: SubscriptionId, time_ms: i64) -> Result<usize> {
+        let range = LetterRange {
+            before_ms: time_ms,
+            ..LetterRange::ALL
+        };
+        let entries = self.letters_in(id, range, REMOVED_AT_ONCE).await?;
+        let first = batches(&entries, 4 * BATCH_BYTES, |entry| entry.size_bytes).next();
+        self.delete_letters(id, &first.map(ids_of).unwrap_or_default())
+            .await
     }
 
     /// Corrects the counts of the next few subscriptions. Returns the last of them, or `None` at the end.

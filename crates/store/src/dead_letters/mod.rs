@@ -19,6 +19,7 @@ use rioni_model::{
     timestamp::Timestamp,
 };
 
+pub use self::reading::LetterRange;
 use super::{
     Result, Store, StreamKey, damaged, positions,
     sql::{Param, Sql, params},
@@ -97,25 +98,38 @@ impl Store {
         locked.sql.commit().await
     }
 
-    pub async fn delete_dead_letter(
+    /// Returns how many there were.
+    pub async fn delete_letters(
         &self,
         subscription: SubscriptionId,
-        id: LetterId,
-    ) -> Result<()> {
-        const DELETE: &str =
-            "DELETE FROM dead_letters WHERE id = $2 AND subscription_id = $1 RETURNING replayed_at";
-        let Some(mut locked) = self.lock_subscription(subscription).await? else {
-            return Ok(());
-        };
-        let deleted: Option<Option<i64>> = locked
-            .sql
-            .optional(DELETE, params![subscription, id])
-            .await?;
-        if let Some(replayed_at) = deleted {
-            let unreplayed = i64::from(replayed_at.is_none());
-            add_to_counts(&mut locked.sql, subscription, -1, -unreplayed).await?;
+        ids: &[LetterId],
+    ) -> Result<usize> {
+        const DELETE: &str = "
+            DELETE FROM dead_letters WHERE id IN (SELECT value ->> 0 FROM {elements of $1}) AND coalesce(subscription_id = $2, FALSE)
+            RETURNING replayed_at IS NULL";
+        if ids.is_empty() {
+            return Ok(0);
         }
-        locked.sql.commit().await
+        let Some(mut locked) = self.lock_subscription(subscription).await? else {
+            return Ok(0);
+        };
+        let deleted: Vec<bool> = locked
+            .sql
+            .all(DELETE, params![&listed(ids), subscription])
+            .await?;
+        let unreplayed = deleted
+            .iter()
+            .filter(|is_unreplayed| **is_unreplayed)
+            .count();
+        add_to_counts(
+            &mut locked.sql,
+            subscription,
+            -(deleted.len() as i64),
+            -(unreplayed as i64),
+        )
+        .await?;
+        locked.sql.commit().await?;
+        Ok(deleted.len())
     }
 }
 

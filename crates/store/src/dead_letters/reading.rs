@@ -41,57 +41,90 @@ columns!(LetterRow: id, definition, replayed_at);
 columns!(LetterKey: parked_at_ms, id);
 columns!(LetterEntry: key, size_bytes);
 
+/// Which of a subscription's letters are meant.
+#[derive(Clone, Copy)]
+pub struct LetterRange {
+    pub after: LetterKey,
+    /// Only those that were parked before this time.
+    pub before_ms: i64,
+    /// `None` for both kinds.
+    pub replayed: Option<bool>,
+}
+
+impl LetterRange {
+    pub const ALL: Self = Self {
+        after: LetterKey::BEFORE_ALL,
+        before_ms: i64::MAX,
+        replayed: None,
+    };
+}
+
+/// Each kind has a text of its own, so that the unreplayed ones come from their index.
+macro_rules! in_range {
+    ($range:ident, $order:literal) => {
+        match $range.replayed {
+            None => in_range!("", $order),
+            Some(false) => in_range!("AND replayed_at IS NULL", $order),
+            Some(true) => in_range!("AND coalesce(replayed_at, 0) > 0", $order),
+        }
+    };
+    ($kind:literal, $order:literal) => {
+        concat!(
+            entries!(
+                "WHERE subscription_id = $1 AND (parked_at, id) > ($2, $3) AND parked_at < $4 "
+            ),
+            $kind,
+            $order
+        )
+    };
+}
+
 impl Store {
     /// Oldest first.
-    pub async fn letters_after(
+    pub async fn letters_in(
         &self,
         subscription: SubscriptionId,
-        after: LetterKey,
+        range: LetterRange,
         limit: i64,
     ) -> Result<Vec<LetterEntry>> {
-        const SELECT: &str = entries!(
-            "WHERE subscription_id = $1 AND (parked_at, id) > ($2, $3) ORDER BY parked_at, id LIMIT (SELECT $4)"
-        );
-        let values = params![subscription, after.parked_at_ms, after.id, limit];
-        self.read().all(SELECT, values).await
+        let text = in_range!(range, " ORDER BY parked_at, id LIMIT (SELECT $5)");
+        self.letters_by(text, subscription, range, limit).await
     }
 
     /// The key of the letter that has `offset` letters before it. It walks the index that far.
     pub async fn letter_key_at(
         &self,
         subscription: SubscriptionId,
+        range: LetterRange,
         offset: i64,
     ) -> Result<Option<LetterKey>> {
-        const SELECT: &str = "
-            SELECT parked_at, id FROM dead_letters WHERE subscription_id = $1 ORDER BY parked_at, id LIMIT 1 OFFSET (SELECT $2)";
-        self.read()
-            .optional(SELECT, params![subscription, offset])
-            .await
+        let text = in_range!(range, " ORDER BY parked_at, id LIMIT 1 OFFSET (SELECT $5)");
+        let found = self.letters_by(text, subscription, range, offset).await?;
+        Ok(found.first().map(|entry| entry.key))
     }
 
-    pub async fn newest_unreplayed_letter(
+    pub async fn newest_letter(
         &self,
         subscription: SubscriptionId,
+        range: LetterRange,
     ) -> Result<Option<LetterKey>> {
-        const SELECT: &str = "
-            SELECT parked_at, id FROM dead_letters WHERE subscription_id = $1 AND replayed_at IS NULL
-            ORDER BY parked_at DESC, id DESC LIMIT 1";
-        self.read().optional(SELECT, params![subscription]).await
+        let text = in_range!(range, " ORDER BY parked_at DESC, id DESC LIMIT (SELECT $5)");
+        let found = self.letters_by(text, subscription, range, 1).await?;
+        Ok(found.first().map(|entry| entry.key))
     }
 
-    /// Oldest first.
-    pub async fn unreplayed_letters_after(
+    async fn letters_by(
         &self,
+        text: &'static str,
         subscription: SubscriptionId,
-        after: LetterKey,
-        limit: i64,
+        range: LetterRange,
+        count: i64,
     ) -> Result<Vec<LetterEntry>> {
-        const SELECT: &str = entries!(
-            "WHERE subscription_id = $1 AND replayed_at IS NULL AND (parked_at, id) > ($2, $3)
-             ORDER BY parked_at, id LIMIT (SELECT $4)"
-        );
-        let values = params![subscription, after.parked_at_ms, after.id, limit];
-        self.read().all(SELECT, values).await
+        let LetterRange {
+            after, before_ms, ..
+        } = range;
+        let values = params![subscription, after.parked_at_ms, after.id, before_ms, count];
+        self.read().all(text, values).await
     }
 
     pub async fn letter_entry(

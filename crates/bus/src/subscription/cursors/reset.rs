@@ -55,11 +55,13 @@ impl Cursors {
             for stream in streams {
                 assignment.end_member(stream, Ending::CursorReset).await?;
             }
-            for (key, position) in &positions {
-                assignment.reset_position(key, *position).await?;
+            let is_done = assignment.reset_positions(&positions).await?;
+            let hold = if is_done { Duration::ZERO } else { HOLD };
+            assignment.hold_for_reset(reset, hold).await?;
+            assignment.save().await?;
+            if is_done {
+                return Ok(());
             }
-            assignment.hold_for_reset(reset, Duration::ZERO).await?;
-            return Ok(assignment.save().await?);
         }
     }
 }

@@ -77,7 +77,8 @@ impl DeadLetters {
     }
 
     /// A letter about an announcement is not announced, or a failing reader of announcements would
-    /// feed itself. The queue's readers may have no right to an event, so it is quoted only if everyone has.
+    /// feed itself. The queue's readers may have no right to an event, so it is quoted only if everyone has,
+    /// and if that copy would not outlive a letter with a lifetime.
     async fn disclosure(
         &self,
         subscription: SubscriptionId,
@@ -95,7 +96,14 @@ impl DeadLetters {
             }
             Some(SystemType::AuditLog) => Disclosure::Facts,
             None => match self.registry.load(of).await {
-                Ok(source) if source.event_type.authorization.is_none() => Disclosure::Event,
+                Ok(source) if source.event_type.authorization.is_none() => {
+                    let parker = self.store.subscription(subscription).await?;
+                    match parker.is_some_and(|parker| parker.dead_letter_lifetime_seconds.is_some())
+                    {
+                        true => Disclosure::Facts,
+                        false => Disclosure::Event,
+                    }
+                }
                 Ok(_) | Err(RegistryError::NoSuchEventType(_)) => Disclosure::Facts,
                 Err(error) => return Err(error.into()),
             },

@@ -6,7 +6,9 @@ use futures_util::{
     StreamExt,
     stream::{self, BoxStream},
 };
+use rioni_api::LetterSelection;
 use rioni_model::{
+    errors::Invalid,
     id::SubscriptionId,
     rights::Rights,
     subscription::{
@@ -17,11 +19,14 @@ use rioni_model::{
 };
 use rioni_payload::{Text, schema::avro::Rendering};
 
-use super::{DeadLetters, memory_bytes};
+use super::{Choice, DeadLetters, memory_bytes};
 use crate::subscription::{
     Result,
     items::{Item, Items},
 };
+
+/// For one page with a filter.
+const MAX_SEARCHED: usize = 10_000;
 
 #[derive(Clone, Copy)]
 pub enum LetterStart {
@@ -41,22 +46,44 @@ impl DeadLetters {
         self: &Arc<Self>,
         subscription: &Subscription,
         rights: Rights,
+        selection: LetterSelection,
         start: LetterStart,
         limit: i64,
     ) -> Result<LetterPage> {
         let id = subscription.id;
+        let mut choice = Choice::of(selection).await?;
         let after = match start {
             LetterStart::After(key) => Some(key),
             LetterStart::Offset(0) => Some(LetterKey::BEFORE_ALL),
-            LetterStart::Offset(offset) => self.store.letter_key_at(id, offset - 1).await?,
+            LetterStart::Offset(_) if choice.filter.is_some() => {
+                return Err(Invalid(
+                    "With a filter, follow _links.next instead of giving an offset.".to_owned(),
+                )
+                .into());
+            }
+            LetterStart::Offset(offset) => {
+                self.store
+                    .letter_key_at(id, choice.range, offset - 1)
+                    .await?
+            }
         };
-        let mut entries = match after {
-            Some(after) => self.store.letters_after(id, after, limit + 1).await?,
-            None => Vec::new(),
+        choice.range.after = choice
+            .range
+            .after
+            .max(after.unwrap_or(LetterKey::BEFORE_ALL));
+        let (mut entries, searched_to) = match after {
+            None => (Vec::new(), None),
+            Some(_) if choice.filter.is_some() => {
+                self.search(id, &rights, choice, limit as usize + 1).await?
+            }
+            Some(_) => (
+                self.store.letters_in(id, choice.range, limit + 1).await?,
+                None,
+            ),
         };
         let has_next = entries.len() > limit as usize;
         entries.truncate(limit as usize);
-        let next = entries.last().filter(|_| has_next).map(|last| last.key);
+        let next = (entries.last().filter(|_| has_next).map(|last| last.key)).or(searched_to);
 
         let groups = batches(&entries, BATCH_BYTES, |entry| entry.size_bytes);
         let groups = Vec::from_iter(groups.map(<[LetterEntry]>::to_vec).enumerate());
@@ -73,6 +100,28 @@ impl DeadLetters {
         });
         let items = items.boxed();
         Ok(LetterPage { items, next })
+    }
+
+    /// Finds at least `wanted` letters or all, or else says where it has stopped.
+    async fn search(
+        &self,
+        id: SubscriptionId,
+        rights: &Rights,
+        choice: Choice,
+        wanted: usize,
+    ) -> Result<(Vec<LetterEntry>, Option<LetterKey>)> {
+        let mut walk = self.walk(id, rights, choice).await?;
+        let (mut found, mut searched) = (Vec::new(), 0);
+        while found.len() < wanted
+            && let Some(stretch) = walk.next().await?
+        {
+            found.extend(stretch.letters.iter().map(|(entry, _)| *entry));
+            searched += stretch.passed.0;
+            if searched >= MAX_SEARCHED {
+                return Ok((found, Some(stretch.passed.1)));
+            }
+        }
+        Ok((found, None))
     }
 
     async fn letter_items(

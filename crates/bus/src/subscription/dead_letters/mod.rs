@@ -3,12 +3,14 @@
 mod announcing;
 mod listing;
 mod replay;
+mod selection;
 mod upkeep;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use derive_new::new;
+use rioni_api::{Discarded, LetterSelection};
 use rioni_log::LogError;
 use rioni_model::{
     name::EventTypeName,
@@ -23,6 +25,7 @@ use rioni_runtime::blocking::off_thread_if_large;
 use rioni_store::Store;
 
 pub use self::listing::LetterStart;
+use self::selection::Choice;
 use super::{
     Cursors, DeadLetterError, Result,
     budget::{EventBudget, Reservation},
@@ -52,8 +55,36 @@ impl DeadLetters {
         rights: &Rights,
     ) -> Result<(), DeadLetterError> {
         let (letter, _reservation) = self.find(subscription, id, rights).await?;
-        let deleted = self.store.delete_dead_letter(subscription.id, letter.id);
-        Ok(deleted.await?)
+        self.store
+            .delete_letters(subscription.id, &[letter.id])
+            .await?;
+        Ok(())
+    }
+
+    pub async fn discard_all(
+        &self,
+        subscription: &Subscription,
+        selection: LetterSelection,
+        rights: &Rights,
+    ) -> Result<Discarded> {
+        let mut walk = self
+            .walk(subscription.id, rights, Choice::of(selection).await?)
+            .await?;
+        let mut discarded = 0;
+        while let Some(mut stretch) = walk.next().await? {
+            stretch
+                .damaged
+                .extend(stretch.letters.iter().map(|(entry, _)| entry.key.id));
+            discarded += self
+                .store
+                .delete_letters(subscription.id, &stretch.damaged)
+                .await?;
+        }
+        let filter_failures = Some(walk.filter_failures).filter(|count| *count > 0);
+        Ok(Discarded {
+            discarded,
+            filter_failures,
+        })
     }
 
     async fn find(

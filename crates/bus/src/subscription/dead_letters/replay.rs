@@ -3,28 +3,23 @@
 
 use std::collections::HashSet;
 
-use rioni_api::{PassedOver, Replayed};
+use rioni_api::{LetterSelection, PassedOver, Replayed};
 use rioni_model::{
     cursor::Offset,
     errors::Invalid,
     id::{LetterId, SubscriptionId},
     record::{Header, NewRecord, WriteFailure},
-    record_headers::{ADDRESSEE, UNFILTERED},
+    record_headers::{ADDRESSEE, ORDERING_KEY, UNFILTERED},
     rights::Rights,
-    subscription::{
-        Subscription,
-        dead_letter::{DeadLetter, LetterKey},
-        event_copy::{BATCH_BYTES, batches},
-    },
+    subscription::{Subscription, dead_letter::DeadLetter},
     system_types::SystemType,
 };
 use rioni_payload::PayloadFormat;
 use rioni_runtime::clock;
 
-use super::{DeadLetters, memory_bytes};
+use super::{Choice, DeadLetters};
 use crate::subscription::{DeadLetterError, Result, SubscriptionError, begin_assignment};
 
-const LETTERS_AT_ONCE: i64 = 1000;
 const MAX_REASONS: usize = 100;
 
 fn pass_over(outcome: &mut Replayed, id: LetterId, reason: String) {
@@ -35,52 +30,38 @@ fn pass_over(outcome: &mut Replayed, id: LetterId, reason: String) {
 }
 
 impl DeadLetters {
-    /// Replays every letter that has not been replayed yet, oldest first.
+    /// Oldest first. Unless the selection says otherwise, only those that have not been replayed yet.
     pub async fn replay_all(
         &self,
         subscription: &Subscription,
+        mut selection: LetterSelection,
         rights: &Rights,
     ) -> Result<Replayed> {
-        let id = subscription.id;
+        selection.replayed.get_or_insert(false);
         let mut outcome = Replayed::default();
-        // A consumer that still fails parks the events again, and those letters are for the next call.
-        let Some(end) = self.store.newest_unreplayed_letter(id).await? else {
-            return Ok(outcome);
-        };
-        self.attach(subscription).await?;
-        let mut after = LetterKey::BEFORE_ALL;
-        loop {
-            let mut entries = (self
-                .store
-                .unreplayed_letters_after(id, after, LETTERS_AT_ONCE))
+        let mut walk = self
+            .walk(subscription.id, rights, Choice::of(selection).await?)
             .await?;
-            entries.retain(|entry| entry.key <= end);
-            let Some(last) = entries.last() else {
-                return Ok(outcome);
-            };
-            after = last.key;
-            for batch in Vec::from_iter(batches(&entries, BATCH_BYTES, |one| one.size_bytes)) {
-                let _reservation = self.replies.take_soon(id, memory_bytes(batch)).await?;
-                let mut letters = Vec::new();
-                for (id, letter) in self.store.load_letters(batch).await? {
-                    match letter {
-                        // Another request may have replayed it meanwhile.
-                        Ok(letter) if letter.replayed_at.is_some() => {}
-                        Ok(letter) if letter.is_visible_to(rights) => letters.push(letter),
-                        Ok(_) => {}
-                        Err(error) => {
-                            tracing::error!(%error, %id, "a dead letter is passed over");
-                            pass_over(
-                                &mut outcome,
-                                id,
-                                "Its row in the store is damaged".to_owned(),
-                            );
-                        }
-                    }
-                }
-                self.redrive(id, letters, &mut outcome).await?;
-            }
+        if !walk.is_empty() {
+            self.attach(subscription).await?;
         }
+        while let Some(mut stretch) = walk.next().await? {
+            for id in stretch.damaged.drain(..) {
+                pass_over(
+                    &mut outcome,
+                    id,
+                    "Its row in the store is damaged".to_owned(),
+                );
+            }
+            let letters = stretch
+                .letters
+                .drain(..)
+                .map(|(_, letter)| letter)
+                .collect();
+            self.redrive(subscription.id, letters, &mut outcome).await?;
+        }
+        outcome.filter_failures = Some(walk.filter_failures).filter(|count| *count > 0);
+        Ok(outcome)
     }
 
     pub async fn replay(
@@ -174,11 +155,17 @@ impl DeadLetters {
         let owner = owner.flat_map(|owner| Header::of_owner(owner.data_type, owner.value));
         let addressee = Header::new(ADDRESSEE, letter.subscription_id.to_string());
         let unfiltered = (letter.filter_failed).then(|| Header::new(UNFILTERED, "true".to_owned()));
+        let ordering_key =
+            (letter.ordering_key).map(|key| Header::new(ORDERING_KEY, key.to_string()));
         Ok(Ok(NewRecord {
             partition: 0,
             key: Some(letter.id.to_string().into()),
             value: Some(value),
-            headers: owner.chain([addressee]).chain(unfiltered).collect(),
+            headers: owner
+                .chain([addressee])
+                .chain(unfiltered)
+                .chain(ordering_key)
+                .collect(),
         }))
     }
 

@@ -1,159 +1,152 @@
-//! The stream of a queue or a webhook: it moves events from the log into the window, as that has room.
+//! The stream of a queue or a webhook: it reads the log, and offers the events to the window.
 
-use rioni_model::subscription::{
-    PartitionKey,
-    delivery::{Delivery, Ordering},
-    ending::Ending,
-    window::{MAX_WINDOW_BYTES, PartitionLoad, Room, share_room},
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+    time::Duration,
 };
-use rioni_payload::PayloadFormat;
-use rioni_store::NewOpenEvent;
+
+use futures_util::FutureExt;
+use rioni_model::{
+    cursor::Position,
+    name::EventTypeName,
+    subscription::{PartitionKey, delivery::Mode, ending::Ending},
+};
+use rioni_runtime::blocking::off_thread_if_large;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::{Session, evicted};
-use crate::{
-    stream::fetch::Event,
-    subscription::{Result, open_events::begin_window_tx, wakeups::WakeReason},
+use super::{
+    Session,
+    arrivals::{Scheduler, Unscheduled},
+    evicted,
+};
+use crate::subscription::{
+    Result, SubscriptionError,
+    wakeups::WakeReason,
+    window::{Feeder, Keeping, LocalWindow},
 };
 
-/// For one transaction, which workers have to wait for.
-const MAX_EVENTS_AT_ONCE: usize = 1000;
 /// What waits for room in the window, over all partitions. Each may go past its part by one fetch.
 const READ_AHEAD_BYTES: usize = 1 << 20;
+/// For copying the open events when the node stops, since it may be the last.
+const LAST_COPY_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Session {
     pub(in crate::subscription) async fn fill_window(&mut self) -> Result<Ending> {
+        let window = self.sessions.windows.get(self.subscription);
+        let ending = self.feed(&window).await?;
+        if ending == Ending::Shutdown && window.may_depend_on_log() {
+            // Otherwise the next node makes the copies.
+            let _ = timeout(LAST_COPY_TIMEOUT, window.make_copies(true)).await;
+        }
+        Ok(ending)
+    }
+
+    async fn feed(&mut self, window: &Arc<LocalWindow>) -> Result<Ending> {
         let sessions = self.sessions.clone();
-        let stopping = &sessions.streams.stopping;
         let mut room = sessions.wakeups.listen(self.subscription, WakeReason::Room);
         let account = sessions.streams.memory.account(CancellationToken::new());
+        let feeder = Feeder::new(window.clone(), self.id);
+        let scheduler = Arc::new(Scheduler::of(&self.definition));
+        let mut offered = HashMap::new();
         loop {
-            let ending = self.keep_in_step(false).await?;
+            let is_broken = feeder.broken.is_cancelled();
+            let ending = self.keep_in_step(is_broken).await?;
             if let Some(ending) = ending.or(self.closing.map(|closing| closing.ending)) {
                 return Ok(ending);
             }
-            room.forget();
-            let has_moved = self.has_events() && self.open_events().await?;
-            let waiting = self.schedule.buffered_bytes();
-            let partition_bytes = READ_AHEAD_BYTES / self.schedule.partitions.len().max(1);
+            if is_broken {
+                return Err(SubscriptionError::Unavailable(
+                    "The store did not confirm that events were opened",
+                ));
+            }
+            if self.offer(&feeder, &scheduler, &mut offered).await?
+                && self.definition.mode() == Mode::Webhook
+            {
+                // So that one turn opens the events and leases them.
+                sessions
+                    .wakeups
+                    .wake_here(self.subscription, WakeReason::Work);
+            }
+            window.nudge();
+            let partition_bytes = match account.is_memory_short() {
+                true => 0,
+                false => READ_AHEAD_BYTES / self.schedule.partitions.len().max(1),
+            };
             self.sources
                 .top_up(&self.schedule, partition_bytes, &account);
 
             tokio::select! {
                 biased;
-                () = stopping.cancelled() => return Ok(Ending::Shutdown),
+                () = sessions.streams.stopping.cancelled() => return Ok(Ending::Shutdown),
                 () = account.evicted() => return Err(evicted().into()),
-                (key, fetched) = self.sources.next() => self.receive(&key, fetched)?,
-                () = std::future::ready(()), if has_moved => {}
+                (key, fetched) = self.sources.next() => {
+                    self.receive(&key, fetched)?;
+                    while let Some((key, fetched)) = self.sources.next().now_or_never() {
+                        self.receive(&key, fetched)?;
+                    }
+                }
                 () = self.inbox.updated() => {}
-                () = room.woken(), if waiting > 0 => {}
+                () = room.woken() => {}
+                () = feeder.broken.cancelled() => {}
             }
         }
     }
 
-    fn has_events(&self) -> bool {
-        self.schedule
-            .partitions
-            .values()
-            .any(|partition| partition.next_event().is_some())
-    }
-
-    /// Returns whether any event got in.
-    async fn open_events(&mut self) -> Result<bool> {
-        let incoming = self.choose_events().await?;
-        if incoming.is_empty() {
-            return Ok(false);
-        }
-        let mut window = begin_window_tx(&self.sessions.store, self.subscription).await?;
-        // The next update says why the partition is gone.
-        if !window.open(self.id, &incoming).await? {
-            return Ok(false);
-        }
-        window.save().await?;
-        self.sessions
-            .wakeups
-            .wake(self.subscription, WakeReason::Work);
-        for (key, events) in incoming {
-            if let (Some(partition), Some(last)) =
-                (self.schedule.partitions.get_mut(&key), events.last())
-            {
-                partition.count(
-                    events.len(),
-                    (events.iter())
-                        .map(|event| event.json_bytes.unwrap_or(event.value.len()))
-                        .sum(),
-                );
-                partition.commit(last.position);
-            }
-        }
-        Ok(true)
-    }
-
-    /// Only this stream adds to the window, so the room that it finds cannot shrink meanwhile.
-    async fn choose_events(&mut self) -> Result<Vec<(PartitionKey, Vec<NewOpenEvent>)>> {
-        let open = self.sessions.store.occupancy(self.subscription).await?;
-        let partitions = &self.schedule.partitions;
-        let window = self.schedule.rules.max_uncommitted;
-        let (events, bytes) = open.values().fold((0, 0), |(events, bytes), one| {
-            (events + one.events, bytes + one.bytes)
-        });
-        let is_ordered = matches!(&self.definition.delivery, Some(Delivery::Webhook(webhook)) if webhook.ordering == Ordering::Partition);
-        let sharers = if is_ordered {
-            partitions.len().max(1)
-        } else {
-            1
-        };
-        let room = Room {
-            events: window
-                .saturating_sub(events as usize)
-                .min(MAX_EVENTS_AT_ONCE),
-            bytes: MAX_WINDOW_BYTES.saturating_sub(bytes as usize),
-            events_per_partition: (window / sharers).max(1),
-            is_empty: events == 0,
-        };
-        let loads = Vec::from_iter(partitions.iter().map(|(key, partition)| {
-            let (open, held) = open
-                .get(key)
-                .map_or((0, 0), |one| (one.events as usize, one.bytes as usize));
-            let sizes = partition
-                .buffered()
-                .take(room.events)
-                .map(|event| event.original().len());
-            // A partition has the same share of the bytes as of the events.
-            let within_share = sizes.scan(held, |held, size| {
-                (std::mem::replace(held, *held + size) < MAX_WINDOW_BYTES / sharers).then_some(size)
-            });
-            PartitionLoad {
-                open,
-                waiting: within_share.collect(),
-            }
-        }));
-        let chosen = partitions
-            .iter()
-            .zip(share_room(room, &loads))
-            .filter(|(_, count)| *count > 0);
-        Ok(chosen
-            .map(|((key, partition), count)| {
-                (
+    /// Passes on what has been read since the last time, and says whether that was anything. The events
+    /// stay in their partitions' buffers until a turn has committed them.
+    async fn offer(
+        &mut self,
+        feeder: &Feeder,
+        scheduler: &Arc<Scheduler>,
+        offered: &mut HashMap<PartitionKey, Position>,
+    ) -> Result<bool> {
+        let mut runs = Vec::new();
+        for (key, partition) in &self.schedule.partitions {
+            let last = offered.get(key).copied();
+            let new = Vec::from_iter(partition.buffered_after(last).map(Unscheduled::of));
+            if last.is_none() || !new.is_empty() {
+                let before = last.unwrap_or(partition.committed);
+                offered.insert(
                     key.clone(),
-                    partition
-                        .buffered()
-                        .take(count)
-                        .map(to_open_event)
-                        .collect(),
-                )
-            })
-            .collect())
+                    new.last().map_or(before, |event| event.position),
+                );
+                runs.push((key.clone(), before, new));
+            }
+        }
+        let has_events = runs.iter().any(|(_, _, new)| !new.is_empty());
+        for (key, before, new) in runs {
+            if feeder.lacks_keeping(&key.event_type) {
+                feeder.set_keeping(Box::pin(self.keeping(&key.event_type)).await?);
+            }
+            let (scheduler, of) = (scheduler.clone(), key.clone());
+            let arrivals = off_thread_if_large(scheduler.bytes_to_read(&new), move || {
+                scheduler.arrivals(&of, before, new)
+            });
+            feeder.offer(&key, arrivals.await);
+        }
+        Ok(has_events)
     }
-}
 
-fn to_open_event(event: &Event) -> NewOpenEvent {
-    let value = event.original().clone();
-    NewOpenEvent {
-        position: event.position,
-        appended_at_ms: event.appended_at_ms,
-        owner: event.owner_attribute(),
-        json_bytes: (!PayloadFormat::of_stored(&value).is_json()).then(|| event.value.len()),
-        value,
+    async fn keeping(&mut self, of: &EventTypeName) -> Result<Keeping> {
+        let registry = &self.sessions.streams.registry;
+        let loaded = registry.load(of).await?;
+        let event_type = &loaded.event_type;
+        let mut is_by_age_alone =
+            event_type.source.is_none() && !event_type.cleanup_policy.compacts();
+        for storage in
+            BTreeSet::from_iter(loaded.timelines.live().map(|timeline| &timeline.storage))
+        {
+            is_by_age_alone &= registry
+                .logs
+                .get(storage)
+                .await
+                .is_ok_and(|log| log.keeps_to_policies());
+        }
+        Ok(Keeping {
+            loaded,
+            is_by_age_alone,
+        })
     }
 }

@@ -81,7 +81,7 @@ impl Session {
     async fn store_letters(&mut self, key: &PartitionKey, fetched: &Selected) -> Result<usize> {
         let sessions = self.sessions.clone();
         let store = &sessions.store;
-        let most = sessions.max_dead_letters;
+        let most = sessions.windows.limits().dead_letters;
         // A failure is counted after it is parked, so an earlier stream has parked those up to here.
         let counted = store
             .omissions(Omission::FilterFailure, self.subscription)

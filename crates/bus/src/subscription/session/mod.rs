@@ -1,7 +1,8 @@
 //! One open stream of a subscription. Only its node knows what was sent, so it runs the commit
 //! clock, and lets go of a partition by itself. A queue or a webhook has one such stream inside a node,
-//! which puts events into the window instead of a socket.
+//! which offers events to the window instead of a socket.
 
+mod arrivals;
 mod filling;
 mod filter_failures;
 mod open;
@@ -33,7 +34,7 @@ use rioni_store::{Omission, Store};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use self::{filter_failures::HeldBack, schedule::Schedule, sources::Sources};
-use super::{Cursors, Mailboxes, Result, SubscriptionAccess, Wakeups, mailboxes::Inbox};
+use super::{Cursors, Mailboxes, Result, SubscriptionAccess, Wakeups, Windows, mailboxes::Inbox};
 use crate::{
     registry::Term,
     stream::{
@@ -57,7 +58,7 @@ pub struct Sessions {
     cursors: Arc<Cursors>,
     mailboxes: Mailboxes,
     wakeups: Arc<Wakeups>,
-    max_dead_letters: i64,
+    windows: Arc<Windows>,
     #[new(default)]
     is_leaving: AtomicBool,
 }

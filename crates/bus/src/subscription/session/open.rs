@@ -159,7 +159,7 @@ impl Sessions {
         max_uncommitted: usize,
     ) -> Result<Session, OpenError> {
         let rules = StreamRules {
-            pace: Pace::unhurried(),
+            pace: Pace::unhurried(max_uncommitted),
             max_uncommitted,
             commit_timeout: Duration::ZERO,
             timespan_ms: None,
@@ -168,8 +168,14 @@ impl Sessions {
             is_eager: false,
         };
         let reader = (rights, PayloadFormat::Json, EventFormat::Plain);
-        self.open(CheckedStream::new(subscription, reader, rules, Vec::new())?)
-            .await
+        let has_time = (subscription.delivery.iter())
+            .any(|delivery| delivery.scheduling().not_before.is_some());
+        let mut checked = CheckedStream::new(subscription, reader, rules, Vec::new())?;
+        // The window reads a time from this form. Each event is converted again when it is leased.
+        if has_time {
+            checked.viewer.rendering = Rendering::Readable;
+        }
+        self.open(checked).await
     }
 
     /// Takes the stream's slot.

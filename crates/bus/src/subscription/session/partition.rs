@@ -83,8 +83,11 @@ impl AssignedPartition {
         self.buffer.front()
     }
 
-    pub fn buffered(&self) -> impl Iterator<Item = &Event> {
-        self.buffer.iter()
+    pub fn buffered_after(&self, position: Option<Position>) -> impl Iterator<Item = &Event> {
+        let first = self
+            .buffer
+            .partition_point(|event| Some(event.position) <= position);
+        self.buffer.range(first..)
     }
 
     pub fn cursor(&self) -> Position {

@@ -38,7 +38,7 @@ impl Session {
         let sends = policy.max_sends;
         let reason = format!("Sent on its own {sends} times and never committed");
         let letters = vec![self.letter(key, event, reason)];
-        let most = self.sessions.max_dead_letters;
+        let most = self.sessions.windows.limits().dead_letters;
         let stream = StreamKey {
             subscription,
             id: self.id,

@@ -4,7 +4,10 @@ use rioni_api::{DeliveryFailure, DeliveryStats};
 use rioni_model::subscription::Subscription;
 
 use super::Stats;
-use crate::subscription::{Result, cursors::occupancy};
+use crate::{
+    subscription::{Result, cursors::occupancy},
+    webhook::is_sealed,
+};
 
 impl Stats {
     /// `None` for a subscription that is read by streams.
@@ -18,6 +21,8 @@ impl Stats {
             mode: subscription.mode(),
             open_events: open.values().map(|one| one.events).sum(),
             leased_events: open.values().map(|one| one.leased).sum(),
+            waiting_events: open.values().map(|one| one.waiting).sum(),
+            secrets_encrypted: state.secrets.as_deref().map(is_sealed),
             principal: state.principal.map(|identity| identity.name.clone()),
             paused: state.paused,
             last_failure: state.last_failure.map(|stored| DeliveryFailure {

@@ -164,10 +164,17 @@ impl Stats {
             lag.unassigned += i64::from(!row.assigned);
             if let Some(open) = &row.open {
                 lag.events += open.events;
+                lag.waiting += open.waiting;
                 lag.seconds = lag
                     .seconds
-                    .max(Some(age_seconds(open.oldest_appended_at_ms)));
-            } else if events > 0 {
+                    .max(Some(open.late_since_ms.map_or(0, age_seconds)));
+            }
+            if events > 0
+                && row
+                    .open
+                    .as_ref()
+                    .is_none_or(|open| open.late_since_ms.is_none())
+            {
                 backlogs.push(UnreadPartition {
                     subscription: row.subscription,
                     place: (row.key.clone(), created, resume_at),

@@ -24,6 +24,7 @@ pub struct Lag {
     pub events: i64,
     /// `None` if no waiting event could be read.
     pub seconds: Option<i64>,
+    pub waiting: i64,
     pub lost: i64,
     pub unassigned: i64,
 }
@@ -97,6 +98,11 @@ impl LagReport {
             "rioni_subscription_lag_seconds",
             "The age of the oldest uncommitted event",
             |lag| lag.seconds,
+        );
+        add(
+            "rioni_subscription_waiting_events",
+            "Open events that wait outside the window of a queue or a webhook",
+            |lag| Some(lag.waiting),
         );
         add(
             "rioni_subscription_lost_events",

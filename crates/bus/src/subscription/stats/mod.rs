@@ -188,8 +188,11 @@ impl Stats {
 
 fn add_open(stats: &mut PartitionStats, open: &Occupancy, detail: StatsDetail) {
     stats.unconsumed_events = stats.unconsumed_events.map(|behind| behind + open.events);
-    if detail == StatsDetail::TimeLag {
-        stats.consumer_lag_seconds = Some(age_seconds(open.oldest_appended_at_ms));
+    if let Some(since_ms) = open
+        .late_since_ms
+        .filter(|_| detail == StatsDetail::TimeLag)
+    {
+        stats.consumer_lag_seconds = Some(age_seconds(since_ms));
     }
 }
 

@@ -2,14 +2,22 @@
 
 use bytes::Bytes;
 use rioni_model::{
+    cursor::Position,
     id::SubscriptionId,
+    name::EventTypeName,
     sha256_hex,
     subscription::delivery::{Format, Webhook},
 };
-use rioni_payload::{Text, cloud_events};
+use rioni_payload::{
+    Text,
+    cloud_events::{self, Origin},
+};
+use rioni_runtime::clock;
+use serde_json::json;
+use uuid::Uuid;
 
 use crate::{
-    subscription::open_events::Leased,
+    subscription::window::Leased,
     webhook::{Body, Message},
 };
 
@@ -21,25 +29,8 @@ pub fn compose(
     texts: Vec<Text>,
 ) -> Message {
     let (first, last) = (&events[0], &events[events.len() - 1]);
-    let is_batch = webhook.batch_limit > 1;
-    let of_type = |media_type: &str, texts: Vec<Text>| {
-        let headers = vec![("content-type".to_owned(), media_type.to_owned())];
-        (headers, if is_batch { array(texts) } else { texts })
-    };
-    let structured = |(event, text): (&Leased, &Text)| {
-        let outline = cloud_events::structured(text.outline(), &event.origin());
-        text.with_outline(outline.into(), false)
-    };
-    let all_structured = || events.iter().zip(&texts).map(structured).collect();
-    let (mut headers, parts) = match webhook.format {
-        Format::Plain => of_type("application/json", texts),
-        Format::Structured if is_batch => of_type(cloud_events::BATCH_MEDIA_TYPE, all_structured()),
-        Format::Structured => of_type(cloud_events::STRUCTURED_MEDIA_TYPE, all_structured()),
-        Format::Binary => {
-            let (headers, outline) = cloud_events::binary(texts[0].outline(), &first.origin());
-            (headers, vec![texts[0].with_outline(outline.into(), false)])
-        }
-    };
+    let origins = Vec::from_iter(events.iter().map(Leased::origin));
+    let (mut headers, body) = content(webhook, &origins, texts);
     let own = [
         ("x-rioni-subscription", subscription.to_string()),
         ("x-rioni-event-type", first.entry.key.event_type.to_string()),
@@ -54,8 +45,70 @@ pub fn compose(
         "msg_{}",
         &sha256_hex(&format!("{subscription}{numbers:?}"))[..32]
     );
-    let body = body(parts);
     Message { id, headers, body }
+}
+
+/// A request with one event that no partition has.
+pub fn compose_test(
+    subscription: SubscriptionId,
+    webhook: &Webhook,
+    event_type: &EventTypeName,
+) -> Message {
+    let (eid, now) = (Uuid::new_v4(), clock::now());
+    let event = json!({"metadata": {"eid": eid, "occurred_at": now, "event_type": event_type}, "test": true});
+    let origin = Origin {
+        event_type,
+        partition: 0,
+        position: Position {
+            timeline: 1,
+            offset: -1,
+        },
+        appended_at_ms: now.millis(),
+    };
+    let (mut headers, body) = content(
+        webhook,
+        &[origin],
+        vec![Text::Whole(event.to_string().into())],
+    );
+    let own = [
+        ("x-rioni-subscription", subscription.to_string()),
+        ("x-rioni-event-type", event_type.to_string()),
+        ("x-rioni-attempt", "1".to_owned()),
+        ("x-rioni-test", "true".to_owned()),
+    ];
+    headers.extend(own.map(|(name, value)| (name.to_owned(), value)));
+    Message {
+        id: format!("msg_{}", eid.simple()),
+        headers,
+        body,
+    }
+}
+
+fn content(
+    webhook: &Webhook,
+    origins: &[Origin],
+    texts: Vec<Text>,
+) -> (Vec<(String, String)>, Body) {
+    let is_batch = webhook.batch_limit > 1;
+    let of_type = |media_type: &str, texts: Vec<Text>| {
+        let headers = vec![("content-type".to_owned(), media_type.to_owned())];
+        (headers, if is_batch { array(texts) } else { texts })
+    };
+    let all_structured = || {
+        (origins.iter().zip(&texts))
+            .map(|(origin, text)| text.to_cloud_event(origin))
+            .collect()
+    };
+    let (headers, parts) = match webhook.format {
+        Format::Plain => of_type("application/json", texts),
+        Format::Structured if is_batch => of_type(cloud_events::BATCH_MEDIA_TYPE, all_structured()),
+        Format::Structured => of_type(cloud_events::STRUCTURED_MEDIA_TYPE, all_structured()),
+        Format::Binary => {
+            let (headers, outline) = cloud_events::binary(texts[0].outline(), &origins[0]);
+            (headers, vec![texts[0].with_outline(outline.into(), false)])
+        }
+    };
+    (headers, body(parts))
 }
 
 fn array(texts: Vec<Text>) -> Vec<Text> {

@@ -1,36 +1,49 @@
-//! Webhooks: pausing, resuming, and rotating their secrets.
+//! Webhooks: starting, pausing and resuming them, their secrets, and their attempts.
 
+mod attempts;
 mod message;
 mod pusher;
+mod target;
 mod throttle;
 
 use std::{sync::Arc, time::Duration};
 
 use derive_new::new;
+use rioni_api::WebhookAttempt;
 use rioni_model::{
     errors::Invalid,
     id::SubscriptionId,
     quoted,
     rights::{Denied, Rights},
-    subscription::{Subscription, delivery::Delivery, ending::Ending},
+    subscription::{
+        Subscription,
+        delivery::{
+            Mode, Webhook,
+            credentials::{Credentials, GivenSecrets},
+        },
+        ending::Ending,
+    },
 };
 use rioni_runtime::clock;
-use rioni_store::{DeliveryState, Store, StoreError};
+use rioni_store::{DeliveryState, SecretsChange, Store};
 use tokio::time::Instant;
-use tokio_util::sync::CancellationToken;
 
+pub(super) use self::pusher::Pusher;
+use self::{attempts::Attempts, target::Target};
 use super::{
-    OpenEvents, Operation, Result, ResumeError, SubscriptionAccess, SubscriptionError, Wakeups,
+    Operation, Result, ResumeError, SubscriptionAccess, SubscriptionError, Wakeups, Windows,
     begin_assignment,
     budget::EventBudget,
     cursors::{ENDING_TIMEOUT, await_endings},
 };
-use crate::webhook::{Secrets, WebhookClient};
-
-pub(super) use self::pusher::Pusher;
+use crate::{
+    stream::Streams,
+    webhook::{Endpoint, Secrets, Vault, WebhookClient},
+};
 
 pub struct WebhookSettings {
-    pub client: WebhookClient,
+    pub client: Arc<WebhookClient>,
+    pub vault: Arc<Vault>,
     /// Whether authentication is on.
     pub need_principal: bool,
 }
@@ -39,9 +52,9 @@ pub struct WebhookSettings {
 pub struct Webhooks {
     store: Store,
     access: Arc<SubscriptionAccess>,
-    open_events: Arc<OpenEvents>,
+    windows: Arc<Windows>,
     wakeups: Arc<Wakeups>,
-    stopping: CancellationToken,
+    streams: Streams,
     settings: WebhookSettings,
     #[new(default)]
     bodies: EventBudget,
@@ -98,17 +111,145 @@ impl Webhooks {
         self.access
             .get_for(id, rights, Operation::ManageWebhook)
             .await?;
-        let mut secret = String::new();
+        let vault = &self.settings.vault;
+        let (sealer, mut secret) = (vault.sealer().await?, String::new());
         let rotate = |state: &mut DeliveryState| {
-            let new = secrets_of(state).map_or_else(
+            let new = vault.open(id, state.secrets.as_deref()).map_or_else(
                 |_| Secrets::generate(),
                 |old| old.rotated(clock::now(), overlap),
             );
             secret = new.reveal();
-            state.secrets = Some(stored(&new));
+            state.secrets = Some(sealer.seal(id, &new));
         };
         self.restart_delivery(id, rotate, ENDING_TIMEOUT).await?;
         Ok(secret)
+    }
+
+    /// Newest first.
+    pub async fn attempts(
+        &self,
+        id: SubscriptionId,
+        rights: &Rights,
+    ) -> Result<Vec<WebhookAttempt>> {
+        self.access
+            .get_for(id, rights, Operation::ViewWebhook)
+            .await?;
+        let stored = self.store.last_attempts(id).await?;
+        Ok(stored.into_iter().rev().map(attempts::shown).collect())
+    }
+
+    /// Posts a test event, also while the webhook is paused. It is not sent again, and changes nothing.
+    pub async fn test(&self, id: SubscriptionId, rights: &Rights) -> Result<WebhookAttempt> {
+        let subscription = self
+            .access
+            .get_for(id, rights, Operation::ManageWebhook)
+            .await?;
+        let webhook = webhook_of(&subscription)?;
+        let endpoint = self.endpoint(id, webhook, &self.access.delivery_state(id).await?)?;
+        let socket = self.settings.client.sockets.try_acquire();
+        let _socket = socket.map_err(|_| {
+            SubscriptionError::Unavailable("This node has too many requests of webhooks under way")
+        })?;
+        let message = message::compose_test(id, webhook, &subscription.event_types[0]);
+        let (at, began) = (clock::now(), Instant::now());
+        let outcome = endpoint
+            .post(message.signed(&endpoint.secrets), webhook.timeout())
+            .await;
+        Ok(WebhookAttempt {
+            at,
+            accepted: outcome.is_ok(),
+            status: outcome
+                .as_ref()
+                .map_or_else(|failure| failure.status, |status| Some(*status)),
+            duration_ms: began.elapsed().as_millis() as u32,
+            cause: outcome.err().map(|failure| failure.cause),
+            events: 1,
+            cursor: None,
+            attempt: 1,
+        })
+    }
+
+    pub fn encrypts_secrets(&self) -> bool {
+        self.settings.vault.has_keys()
+    }
+
+    /// For a new webhook: its signing secret, and what the store is to keep.
+    pub(super) async fn new_secrets(
+        &self,
+        id: SubscriptionId,
+        webhook: &Webhook,
+        given: GivenSecrets,
+    ) -> Result<(String, String)> {
+        let mut secrets = Secrets::generate();
+        secrets.credentials = Credentials::of(webhook, given, None)?;
+        Ok((
+            secrets.reveal(),
+            self.settings.vault.sealer().await?.seal(id, &secrets),
+        ))
+    }
+
+    /// `None` if the stored secrets have these credentials already.
+    pub(super) async fn change_of_secrets(
+        &self,
+        old: &Subscription,
+        new: &Subscription,
+        given: GivenSecrets,
+    ) -> Result<Option<SecretsChange>> {
+        let has_any = [old, new]
+            .iter()
+            .any(|of| of.webhook().is_some_and(Webhook::has_credentials));
+        let Some(webhook) = new.webhook().filter(|_| has_any) else {
+            return Ok(None);
+        };
+        let (vault, from) = (
+            &self.settings.vault,
+            self.access.delivery_state(old.id).await?.secrets,
+        );
+        let mut secrets = vault
+            .open(old.id, from.as_deref())
+            .map_err(SubscriptionError::Secrets)?;
+        let credentials = Credentials::of(webhook, given, secrets.credentials.as_ref())?;
+        if std::mem::replace(&mut secrets.credentials, credentials) == secrets.credentials {
+            return Ok(None);
+        }
+        Ok(Some(SecretsChange {
+            from,
+            to: vault.sealer().await?.seal(old.id, &secrets),
+        }))
+    }
+
+    pub(super) async fn pusher(
+        self: &Arc<Self>,
+        subscription: &Subscription,
+        state: &DeliveryState,
+    ) -> Result<Pusher> {
+        let (id, webhook) = (subscription.id, webhook_of(subscription)?);
+        let endpoint = self.endpoint(id, webhook, state)?;
+        let target = Target::new(
+            subscription,
+            webhook,
+            endpoint,
+            self.streams.registry.clone(),
+        );
+        let attempts = Attempts::new(self.store.last_attempts(id).await?);
+        Ok(Pusher::new(
+            self.clone(),
+            target,
+            self.access.rights_of(state),
+            attempts,
+        ))
+    }
+
+    fn endpoint(
+        &self,
+        id: SubscriptionId,
+        webhook: &Webhook,
+        state: &DeliveryState,
+    ) -> Result<Endpoint> {
+        let secrets = self.settings.vault.open(id, state.secrets.as_deref());
+        let endpoint = secrets
+            .and_then(|secrets| Endpoint::new(self.settings.client.clone(), webhook, secrets));
+        endpoint.map_err(SubscriptionError::Secrets)
     }
 
     /// The rules for whoever sets up or changes a filter, a queue or a webhook.
@@ -120,7 +261,7 @@ impl Webhooks {
         self.access
             .check(subscription, rights, Operation::SetUpDelivery)
             .await?;
-        let Some(Delivery::Webhook(webhook)) = &subscription.delivery else {
+        let Some(webhook) = subscription.webhook() else {
             return Ok(());
         };
         // Otherwise anyone could turn it towards a URL of their own.
@@ -129,8 +270,16 @@ impl Webhooks {
                 Invalid("Field \"authorization\" is required for a webhook".to_owned()).into(),
             );
         }
-        let checked = self.settings.client.check(&webhook.url);
-        checked.map_err(|cause| Invalid(format!("Field \"delivery.url\" is refused: {cause}")))?;
+        let token_url = webhook
+            .oauth2
+            .iter()
+            .map(|oauth2| ("oauth2.token_url", &oauth2.token_url));
+        for (member, url) in [("url", &webhook.url)].into_iter().chain(token_url) {
+            let checked = self.settings.client.check(url);
+            checked.map_err(|cause| {
+                Invalid(format!("Field \"delivery.{member}\" is refused: {cause}"))
+            })?;
+        }
         Ok(())
     }
 
@@ -141,7 +290,7 @@ impl Webhooks {
         subscription: &Subscription,
         state: &DeliveryState,
     ) -> Result<Option<String>> {
-        if !matches!(subscription.delivery, Some(Delivery::Webhook(_))) {
+        if subscription.mode() != Mode::Webhook {
             return Ok(None);
         }
         if self.settings.need_principal && state.principal.is_none() {
@@ -191,12 +340,10 @@ impl Webhooks {
     }
 }
 
-pub(super) fn stored(secrets: &Secrets) -> String {
-    serde_json::to_string(secrets).expect("it has only string keys")
-}
-
-fn secrets_of(state: &DeliveryState) -> Result<Secrets, StoreError> {
-    // The parser's own message might quote a secret.
-    serde_json::from_str(state.secrets.as_deref().unwrap_or_default())
-        .map_err(|_| StoreError::Damaged("a webhook's secrets".to_owned()))
+fn webhook_of(subscription: &Subscription) -> Result<&Webhook> {
+    let is = subscription.mode();
+    subscription.webhook().ok_or(SubscriptionError::WrongMode {
+        is,
+        needs: Mode::Webhook,
+    })
 }

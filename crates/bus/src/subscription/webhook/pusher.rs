@@ -1,20 +1,20 @@
-//! A webhook's worker: it leases open events, posts them, and settles them by the reply.
+//! A webhook's worker: it leases open events, posts them, and settles them by the reply. It has one
+//! turn of the window under way at a time, and its requests go on meanwhile.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
+use futures_util::{
+    FutureExt,
+    future::{BoxFuture, OptionFuture},
+};
 use rioni_model::{
-    id::SubscriptionId,
     rights::Rights,
     subscription::{
-        Subscription,
-        delivery::{Ordering, Webhook},
-        event_copy::BATCH_BYTES,
-        window::{Entry, Packing, Receipt, Verdict},
+        delivery::Ordering,
+        window::{Packing, Receipt, Verdict},
     },
 };
-use rioni_payload::schema::avro::Rendering;
-use rioni_runtime::{blocking::off_thread_if_large, clock};
-use rioni_store::{DeliveryState, StoredFailure};
+use rioni_store::AttemptNotes;
 use tokio::{
     sync::OwnedSemaphorePermit,
     task::JoinSet,
@@ -22,362 +22,404 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Webhooks, message, secrets_of, throttle::Throttle};
-use crate::{
-    subscription::{
-        Result,
-        budget::Reservation,
-        open_events::{Leased, QueueTx},
-        wakeups::WakeReason,
-    },
-    webhook::{DeliveryError, Secrets},
+use super::{
+    Webhooks,
+    attempts::Attempts,
+    target::{Attempt, Target},
+    throttle::Throttle,
+};
+use crate::subscription::{
+    Result,
+    budget::Reservation,
+    wakeups::WakeReason,
+    window::{Demand, Leased, LocalWindow, Reply, Request, Shape},
 };
 
 /// A request's first event may be larger.
 const MAX_BODY_BYTES: usize = 1 << 20;
-/// A long JSON form takes little memory, but counts for up to this much, so that few are made at once.
-const MAX_COUNTED_BYTES: usize = 8 << 20;
-/// A lease outlasts its request by this much, which is the time to record the reply.
+/// A lease outlasts its request by this much, which is the time to start it and to record the reply.
 const LEASE_MARGIN: Duration = Duration::from_secs(5);
 /// How old the store's time may be when a transaction has begun. After a longer silence, Postgres ends it.
 const MAX_CLOCK_AGE: Duration = Duration::from_secs(3);
+/// A leased batch that has not been started by then is given back.
+const START_WITHIN: Duration = Duration::from_secs(1);
+/// For an endpoint that accepts this quickly, batches are leased ahead, so that no request waits for the store.
+const QUICK_MS: u32 = 100;
+const MAX_AHEAD: usize = 128;
 const STORE_PAUSE: Duration = Duration::from_secs(1);
 /// When the node stops, requests that take longer are cut off, and sent again when their leases run out.
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Pusher {
+    webhooks: Arc<Webhooks>,
     target: Arc<Target>,
+    window: Arc<LocalWindow>,
+    rights: Rights,
     throttle: Throttle,
+    attempts: Attempts,
+    ready: VecDeque<Batch>,
     requests: JoinSet<Attempt>,
     /// Replies that are not yet recorded in the store.
     verdicts: Vec<(Receipt, Verdict)>,
-    last_failure: Option<StoredFailure>,
+    /// When the window may have events again.
+    ask_at: Option<Instant>,
+    /// After a failure of the store, no turn comes sooner.
+    paused_until: Instant,
+    /// Requests that have been accepted quickly since the last turn began, and since any failure.
+    quick_requests: usize,
     is_gone: bool,
-    /// The node's sockets ran out, so it queues for the next one.
-    lacks_socket: bool,
     next_socket: Option<OwnedSemaphorePermit>,
     /// The memory that a batch is waiting for.
     wanted_bytes: Option<usize>,
     next_reservation: Option<Reservation>,
 }
 
-struct Target {
-    webhooks: Arc<Webhooks>,
-    id: SubscriptionId,
-    webhook: Webhook,
-    rendering: Rendering,
-    secrets: Secrets,
-    rights: Rights,
+/// Leased, and not yet sent.
+struct Batch {
+    events: Vec<Leased>,
+    reservation: Reservation,
+    start_by: Instant,
+    lease_end: Instant,
 }
 
-struct Attempt {
-    receipts: Vec<Receipt>,
-    first: Entry,
-    outcome: Result<(), DeliveryError>,
+/// A turn that has ended, with what it was given.
+struct TurnEnd {
+    reply: Result<Reply>,
+    asked_at: Instant,
+    asked_for: usize,
+    verdicts: Vec<(Receipt, Verdict)>,
+    notes: AttemptNotes,
 }
 
 impl Pusher {
-    pub fn new(
+    pub(super) fn new(
         webhooks: Arc<Webhooks>,
-        subscription: &Subscription,
-        webhook: Webhook,
-        state: &DeliveryState,
+        target: Target,
         rights: Rights,
-    ) -> Result<Self> {
-        Ok(Self {
-            throttle: Throttle::new(webhook.max_requests_per_second, Instant::now()),
-            target: Arc::new(Target {
-                webhooks,
-                id: subscription.id,
-                webhook,
-                rendering: Rendering::asked(subscription.logical_types),
-                secrets: secrets_of(state)?,
-                rights,
-            }),
+        attempts: Attempts,
+    ) -> Self {
+        let now = Instant::now();
+        Self {
+            throttle: Throttle::new(target.webhook.max_requests_per_second, now),
+            window: webhooks.windows.get(target.id),
+            webhooks,
+            target: Arc::new(target),
+            rights,
+            attempts,
+            ready: VecDeque::new(),
             requests: JoinSet::new(),
             verdicts: Vec::new(),
-            last_failure: None,
+            ask_at: Some(now),
+            paused_until: now,
+            quick_requests: 0,
             is_gone: false,
-            lacks_socket: false,
             next_socket: None,
             wanted_bytes: None,
             next_reservation: None,
-        })
+        }
     }
 
     pub async fn run(mut self, stop: &CancellationToken) {
-        let target = self.target.clone();
+        let (webhooks, id) = (self.webhooks.clone(), self.target.id);
         // The stream that fills the window is on this node, so no wake-up is lost and no poll is needed.
-        let mut work = target.webhooks.wakeups.listen(target.id, WakeReason::Work);
-        let sockets = &target.webhooks.settings.client.sockets;
-        let budget = &target.webhooks.bodies;
+        let mut work = webhooks.wakeups.listen(id, WakeReason::Work);
+        let sockets = &webhooks.settings.client.sockets;
+        let mut turn = None;
         while !stop.is_cancelled() {
-            work.forget();
-            let wake_at = self.step(stop).await.unwrap_or_else(|error| {
-                tracing::warn!(%error, subscription = %target.id, "a webhook waits for the store");
-                Some(Instant::now() + STORE_PAUSE)
-            });
+            while let Some(ended) = self.requests.try_join_next() {
+                ended.into_iter().for_each(|attempt| self.note(attempt));
+            }
+            if self.is_gone && self.pause().await {
+                stop.cancel();
+                break;
+            }
+            let lacks_socket = self.start_requests(turn.is_some());
+            if turn.is_none() {
+                turn = self.begin_turn(lacks_socket, false);
+            }
+            let wake_at = self.wake_at(turn.is_none(), lacks_socket);
             tokio::select! {
                 () = stop.cancelled() => {}
                 Some(ended) = self.requests.join_next() => ended.into_iter().for_each(|attempt| self.note(attempt)),
-                () = work.woken() => {}
-                socket = sockets.clone().acquire_owned(), if self.lacks_socket => self.next_socket = socket.ok(),
-                reservation = budget.take(target.id, self.wanted_bytes.unwrap_or(0)), if self.wanted_bytes.is_some() => self.next_reservation = Some(reservation),
+                Some(end) = OptionFuture::from(turn.as_mut()) => {
+                    turn = None;
+                    self.end_turn(end);
+                }
+                () = work.woken() => self.ask_at = Some(Instant::now()),
+                socket = sockets.clone().acquire_owned(), if lacks_socket => self.next_socket = socket.ok(),
+                reservation = webhooks.bodies.take(id, self.wanted_bytes.unwrap_or(0)), if self.wanted_bytes.is_some() => {
+                    (self.next_reservation, self.wanted_bytes) = (Some(reservation), None);
+                    self.ask_at = Some(Instant::now());
+                }
                 () = sleep_until(wake_at.unwrap_or_else(Instant::now)), if wake_at.is_some() => {}
             }
         }
-        let is_stopping = target.webhooks.stopping.is_cancelled();
+        self.finish(turn).await;
+    }
+
+    /// Lets the requests under way end, and records them.
+    async fn finish(mut self, turn: Option<BoxFuture<'static, TurnEnd>>) {
+        let is_stopping = self.webhooks.streams.stopping.is_cancelled();
         let deadline = Instant::now()
             + if is_stopping {
                 STOP_TIMEOUT
             } else {
-                target.lease_time()
+                self.lease_time()
             };
         while let Ok(Some(ended)) = timeout_at(deadline, self.requests.join_next()).await {
             ended.into_iter().for_each(|attempt| self.note(attempt));
         }
-        if let Err(error) = self.step(stop).await {
-            tracing::debug!(%error, subscription = %target.id, "the last replies are not recorded, so their events come again");
+        if let Some(turn) = turn {
+            let end = turn.await;
+            self.end_turn(end);
+        }
+        while !self.ready.is_empty() {
+            self.give_back_first();
+        }
+        if let Some(turn) = self.begin_turn(true, true)
+            && let Err(error) = turn.await.reply
+        {
+            tracing::debug!(%error, subscription = %self.target.id, "the last replies are not recorded, so their events come again");
         }
     }
 
-    /// Records replies and starts requests, in one transaction. Returns when to run again if nothing wakes it.
-    async fn step(&mut self, stop: &CancellationToken) -> Result<Option<Instant>> {
-        while let Some(ended) = self.requests.try_join_next() {
-            ended.into_iter().for_each(|attempt| self.note(attempt));
+    /// False if it has to be tried again.
+    async fn pause(&mut self) -> bool {
+        if Instant::now() < self.paused_until {
+            return false;
         }
-        let target = self.target.clone();
-        let (webhooks, webhook) = (&target.webhooks, &target.webhook);
-        let free = match self.is_gone || stop.is_cancelled() {
-            true => 0,
-            false => webhook.max_concurrency as usize - self.requests.len(),
+        let paused = (self.webhooks)
+            .pause_automatically(self.target.id, "The endpoint answered 410 Gone.".to_owned());
+        let paused = Box::pin(paused).await;
+        self.paused_until = Instant::now() + STORE_PAUSE;
+        paused.inspect_err(|error| tracing::warn!(%error, subscription = %self.target.id, "a webhook waits for the store")).is_ok()
+    }
+
+    /// Returns whether it has to wait for one of the node's sockets.
+    fn start_requests(&mut self, is_leasing: bool) -> bool {
+        let now = Instant::now();
+        while self
+            .ready
+            .front()
+            .is_some_and(|batch| self.is_gone || batch.start_by <= now)
+        {
+            self.give_back_first();
+        }
+        let sockets = self.webhooks.settings.client.sockets.clone();
+        let may_start = self.free_slots().min(self.throttle.allowance(now));
+        let mut free = (self.next_socket.take().into_iter()).chain(std::iter::from_fn(|| {
+            sockets.clone().try_acquire_owned().ok()
+        }));
+        for _ in 0..may_start {
+            let Some(socket) = free.next() else {
+                return !self.ready.is_empty() || self.ask_at.is_some_and(|at| at <= now);
+            };
+            let Some(Batch {
+                events,
+                reservation,
+                lease_end,
+                ..
+            }) = self.ready.pop_front()
+            else {
+                // It leases only with a socket in hand, which it keeps until that turn has ended.
+                self.next_socket =
+                    (is_leasing || self.ask_at.is_some_and(|at| at <= now)).then_some(socket);
+                break;
+            };
+            let request = self.target.clone().post(events, lease_end);
+            self.requests
+                .spawn(request.inspect(move |_| drop((socket, reservation))));
+            self.throttle.spend(1, now);
+        }
+        false
+    }
+
+    fn free_slots(&self) -> usize {
+        self.target.webhook.max_concurrency as usize - self.requests.len()
+    }
+
+    /// How many batches it could start now, and how many it would lease beyond those.
+    fn appetite(&self, now: Instant) -> (usize, usize) {
+        let webhook = &self.target.webhook;
+        if self.is_gone || self.wanted_bytes.is_some() {
+            return (0, 0);
+        }
+        let allowance = self.throttle.allowance(now);
+        let needed = self.free_slots().min(allowance);
+        // If the node dies, those leased ahead have spent an attempt.
+        let may_lease_ahead = webhook.ordering != Ordering::Partition
+            && allowance == usize::MAX
+            && webhook.bounds.max_attempts > 2;
+        let ahead = if may_lease_ahead {
+            (2 * self.quick_requests).min(MAX_AHEAD)
+        } else {
+            0
         };
-        let (now, mut wake_at) = (Instant::now(), None);
-        let slots = free.min(self.throttle.allowance(now));
-        let (mut started, first_socket) = (0, self.next_socket.take());
-        let first_reservation = self.next_reservation.take();
-        self.lacks_socket = false;
-        self.wanted_bytes = None;
-        if slots > 0 || !self.verdicts.is_empty() {
-            let mut queue_tx = webhooks
-                .open_events
-                .begin(target.id, webhook.bounds.max_attempts)
-                .await?;
-            // The wait for a connection may have been long, and leases start only after it.
-            let begun = Instant::now();
-            let lease_end =
-                (now + target.lease_time()).max(begun + target.lease_time() - MAX_CLOCK_AGE);
-            queue_tx.settle(&self.verdicts).await?;
-            if let Some(failure) = self.last_failure.clone() {
-                queue_tx
-                    .window
-                    .change_state(|state| state.last_failure = Some(failure))
-                    .await?;
-            }
-            let free_sockets = &webhooks.settings.client.sockets;
-            let more = std::iter::from_fn(|| free_sockets.clone().try_acquire_owned().ok());
-            let sockets = Vec::from_iter(first_socket.into_iter().chain(more).take(slots));
-            let mut due = target.due_batches(&mut queue_tx, sockets.len()).await?;
-            let reservations = target.take_memory(&due, first_reservation);
-            let wanted_bytes = due.get(reservations.len()).map(|batch| memory_bytes(batch));
-            due.truncate(reservations.len());
-            let batches = target.lease(&mut queue_tx, due).await?;
-            started = batches.len();
-            self.lacks_socket = started == sockets.len() && started < slots;
-            if started < slots {
-                let wait = if queue_tx.has_parked {
-                    Some(Duration::ZERO)
-                } else {
-                    queue_tx.window.next_expiry().await?
-                };
-                wake_at = wait.map(|wait| begun + wait);
-            }
-            queue_tx.save().await?;
-            self.verdicts = Vec::new();
-            self.last_failure = None;
-            self.wanted_bytes = wanted_bytes;
-            self.throttle.spend(started, Instant::now());
-            for (batch, held) in batches
-                .into_iter()
-                .zip(sockets.into_iter().zip(reservations))
-            {
-                let request = target.clone().post(batch, lease_end, held);
-                self.requests.spawn(request);
-            }
+        (
+            needed.saturating_sub(self.ready.len()),
+            (needed + ahead).saturating_sub(self.ready.len()),
+        )
+    }
+
+    /// `None` if there is nothing to record or to ask for.
+    fn begin_turn(
+        &mut self,
+        leases_nothing: bool,
+        is_last: bool,
+    ) -> Option<BoxFuture<'static, TurnEnd>> {
+        let now = Instant::now();
+        if now < self.paused_until && !is_last {
+            return None;
         }
-        if self.is_gone && !stop.is_cancelled() {
-            webhooks
-                .pause_automatically(target.id, "The endpoint answered 410 Gone.".to_owned())
-                .await?;
-            stop.cancel();
+        let (needed, most) = if leases_nothing {
+            (0, 0)
+        } else {
+            self.appetite(now)
+        };
+        let notes = self.attempts.take_notes(is_last);
+        let has_reason = most > 0 && self.ask_at.is_some_and(|at| at <= now);
+        if !has_reason && self.verdicts.is_empty() && notes.attempts.is_none() {
+            return None;
         }
-        let is_throttled = started == slots && slots < free;
-        Ok(wake_at.or(is_throttled.then(|| self.throttle.next_at())))
+        let webhook = &self.target.webhook;
+        let packing = Packing {
+            events: webhook.batch_limit as usize,
+            bytes: MAX_BODY_BYTES,
+            max_attempts: webhook.bounds.max_attempts,
+        };
+        let (ordering, lease) = (webhook.ordering, self.lease_time());
+        let demand = (most > 0).then(|| Demand {
+            rights: self.rights.clone(),
+            lease,
+            shape: Shape::Requests {
+                most,
+                needed,
+                ordering,
+                packing,
+            },
+            budget: self.webhooks.bodies.clone(),
+            awaited: self.next_reservation.take(),
+        });
+        // A turn that leases nothing may still make events due.
+        self.ask_at = demand.is_none().then_some(now);
+        self.quick_requests = 0;
+        let verdicts = std::mem::take(&mut self.verdicts);
+        let request = Request {
+            verdicts: verdicts.clone(),
+            demand,
+            notes: notes.clone(),
+            ..Request::default()
+        };
+        let reply = self.window.submit(request);
+        Some(Box::pin(reply.map(move |reply| TurnEnd {
+            reply,
+            asked_at: now,
+            asked_for: most,
+            verdicts,
+            notes,
+        })))
+    }
+
+    fn end_turn(&mut self, end: TurnEnd) {
+        let now = Instant::now();
+        let reply = match end.reply {
+            Ok(reply) => reply,
+            Err(error) => {
+                tracing::warn!(%error, subscription = %self.target.id, "a webhook waits for the store");
+                self.verdicts.extend(end.verdicts);
+                self.attempts.put_back(end.notes);
+                (self.paused_until, self.ask_at) = (now + STORE_PAUSE, Some(now));
+                return;
+            }
+        };
+        let may_have_more = end.asked_for > 0 && reply.batches.len() == end.asked_for;
+        let times = [self.ask_at, reply.next_due_at, may_have_more.then_some(now)];
+        self.ask_at = times.into_iter().flatten().min();
+        self.wanted_bytes = self.wanted_bytes.or(reply.wanted_bytes);
+        // The wait for a connection may have been long, and leases start only after it.
+        let lease_end = (end.asked_at + self.lease_time())
+            .max(reply.begun_at + self.lease_time() - MAX_CLOCK_AGE);
+        let batch = |(events, reservation)| Batch {
+            events,
+            reservation,
+            start_by: now + START_WITHIN,
+            lease_end,
+        };
+        self.ready.extend(reply.batches.into_iter().map(batch));
+    }
+
+    /// When there is something to do even if nothing happens.
+    fn wake_at(&self, may_begin_turn: bool, lacks_socket: bool) -> Option<Instant> {
+        let now = Instant::now();
+        let throttled = (self.throttle.allowance(now) == 0).then(|| self.throttle.next_at());
+        let ask_at = self
+            .ask_at
+            .filter(|_| !lacks_socket && self.appetite(now).1 > 0);
+        let has_work = self.is_gone || !self.verdicts.is_empty();
+        let turn_at = [ask_at, self.attempts.due_at(), has_work.then_some(now)]
+            .into_iter()
+            .flatten()
+            .min();
+        let turn_at = turn_at
+            .filter(|_| may_begin_turn)
+            .map(|at| at.max(self.paused_until));
+        [
+            throttled,
+            turn_at,
+            self.ready.front().map(|batch| batch.start_by),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 
     fn note(
         &mut self,
         Attempt {
             receipts,
-            first,
-            outcome,
+            record,
+            failure,
         }: Attempt,
     ) {
-        let verdict = match outcome {
-            Ok(()) => Verdict::Accept,
-            Err(failure) => {
+        let verdict = match failure {
+            None => {
+                self.quick_requests += usize::from(record.duration_ms < QUICK_MS);
+                Verdict::Accept
+            }
+            Some(failure) => {
                 let asked = failure.retry_after.unwrap_or_default();
                 self.throttle.hold_until(Instant::now() + asked);
                 self.is_gone |= failure.is_gone();
-                self.last_failure = Some(StoredFailure {
-                    at: clock::now(),
-                    cause: failure.cause.clone(),
-                    status: failure.status,
-                    cursor: first.key.cursor(first.position),
-                    attempt: first.attempts,
-                });
-                let delay = self
+                self.quick_requests = 0;
+                let backoff = self
                     .target
                     .webhook
-                    .backoff(first.attempts, fastrand::f64())
-                    .max(asked);
+                    .backoff
+                    .after(record.attempt, fastrand::f64());
                 Verdict::Release {
-                    delay,
+                    delay: Some(backoff.max(asked)),
                     cause: failure.cause,
                 }
             }
         };
-        self.verdicts.extend(
+        self.attempts.add(record);
+        (self.verdicts).extend(
             receipts
                 .into_iter()
                 .map(|receipt| (receipt, verdict.clone())),
         );
     }
-}
 
-impl Target {
-    fn lease_time(&self) -> Duration {
-        self.webhook.timeout() + LEASE_MARGIN
-    }
-
-    async fn due_batches(
-        &self,
-        queue_tx: &mut QueueTx<'_>,
-        slots: usize,
-    ) -> Result<Vec<Vec<Entry>>> {
-        if slots == 0 {
-            return Ok(Vec::new());
-        }
-        let packing = Packing {
-            events: self.webhook.batch_limit as usize,
-            bytes: MAX_BODY_BYTES,
-            max_attempts: self.webhook.bounds.max_attempts,
-        };
-        let mut batches = Vec::new();
-        match self.webhook.ordering {
-            Ordering::Unordered => {
-                let due = queue_tx.window.due(slots * packing.events, &[]).await?;
-                let due = queue_tx.without_hidden(due, &self.rights).await?;
-                batches = packing.pack(queue_tx.without_exhausted(due).await?);
-                batches.truncate(slots);
-            }
-            Ordering::Partition => {
-                let heads = queue_tx.window.due_heads(slots).await?;
-                let heads = queue_tx.without_hidden(heads, &self.rights).await?;
-                for head in queue_tx.without_exhausted(heads).await? {
-                    let run = match packing.events {
-                        1 => vec![head],
-                        most => queue_tx.window.first_in(&head.key, most).await?,
-                    };
-                    let visible = run
-                        .into_iter()
-                        .take_while(|entry| self.rights.may_see_events_of(entry.owner.as_ref()));
-                    batches.extend(packing.pack(visible.collect()).into_iter().next());
-                }
-            }
-        }
-        Ok(batches)
-    }
-
-    /// A share for each of the first batches, as many as one transaction should read and the node has room for.
-    fn take_memory(
-        &self,
-        batches: &[Vec<Entry>],
-        mut awaited: Option<Reservation>,
-    ) -> Vec<Reservation> {
-        let (mut reservations, mut read_bytes) = (Vec::new(), 0);
-        for batch in batches {
-            read_bytes += batch.iter().map(|entry| entry.stored_bytes).sum::<usize>();
-            if read_bytes > BATCH_BYTES && !reservations.is_empty() {
-                break;
-            }
-            let (budget, bytes) = (&self.webhooks.bodies, memory_bytes(batch));
-            let reservation = awaited
-                .take()
-                .filter(|reservation| reservation.covers(bytes));
-            match reservation.or_else(|| budget.try_take(self.id, bytes)) {
-                Some(reservation) => reservations.push(reservation),
-                None => break,
-            }
-        }
-        reservations
-    }
-
-    async fn lease(
-        &self,
-        queue_tx: &mut QueueTx<'_>,
-        batches: Vec<Vec<Entry>>,
-    ) -> Result<Vec<Vec<Leased>>> {
-        let sizes = Vec::from_iter(batches.iter().map(Vec::len));
-        let mut leased = queue_tx
-            .lease(batches.concat(), self.lease_time())
-            .await?
-            .into_iter();
-        let batches = sizes
+    fn give_back_first(&mut self) {
+        let events = self
+            .ready
+            .pop_front()
             .into_iter()
-            .map(|size| Vec::from_iter(leased.by_ref().take(size)));
-        Ok(batches.filter(|batch| !batch.is_empty()).collect())
+            .flat_map(|batch| batch.events);
+        (self.verdicts).extend(events.map(|event| (event.receipt, Verdict::GiveBack)));
     }
 
-    async fn post(
-        self: Arc<Self>,
-        batch: Vec<Leased>,
-        lease_end: Instant,
-        _held: (OwnedSemaphorePermit, Reservation),
-    ) -> Attempt {
-        Attempt {
-            receipts: batch.iter().map(|event| event.receipt).collect(),
-            first: batch[0].entry.clone(),
-            outcome: self.send(batch, lease_end).await,
-        }
+    fn lease_time(&self) -> Duration {
+        self.target.webhook.timeout() + LEASE_MARGIN
     }
-
-    async fn send(
-        self: Arc<Self>,
-        batch: Vec<Leased>,
-        lease_end: Instant,
-    ) -> Result<(), DeliveryError> {
-        let texts = self.webhooks.open_events.texts_of(&batch, self.rendering).await.map_err(|error| {
-            tracing::warn!(%error, subscription = %self.id, "cannot convert a webhook's events");
-            DeliveryError::new("its events could not be converted from Avro".to_owned())
-        })?;
-        let bytes = batch.iter().map(|event| event.entry.size_bytes).sum();
-        let target = self.clone();
-        let message = off_thread_if_large(bytes, move || {
-            message::compose(target.id, &target.webhook, &batch, texts).signed(&target.secrets)
-        })
-        .await;
-        let (client, webhook) = (&self.webhooks.settings.client, &self.webhook);
-        // After a freeze or a slow commit, another node may have sent these events, and later ones.
-        let left = lease_end.checked_duration_since(Instant::now());
-        let left = left
-            .ok_or_else(|| DeliveryError::new("its lease ran out before it was sent".to_owned()))?;
-        let timeout = webhook.timeout().min(left);
-        client.post(&webhook.url, message, timeout).await
-    }
-}
-
-fn memory_bytes(batch: &[Entry]) -> usize {
-    let bytes = |entry: &Entry| entry.stored_bytes + entry.size_bytes.min(MAX_COUNTED_BYTES);
-    batch.iter().map(bytes).sum()
 }

@@ -54,7 +54,15 @@ pub fn add_to(routes: Routes) -> Routes {
         .route(CONSUMER, routes!(webhooks::pause_webhook))
         .route(CONSUMER, routes!(webhooks::resume_webhook))
         .route(CONSUMER, routes!(webhooks::rotate_webhook_secret))
-        .route(CONSUMER, routes!(dead_letters::list_dead_letters))
+        .route(CONSUMER, routes!(webhooks::list_webhook_attempts))
+        .route(CONSUMER, routes!(webhooks::test_webhook))
+        .route(
+            CONSUMER,
+            routes!(
+                dead_letters::list_dead_letters,
+                dead_letters::discard_dead_letters
+            ),
+        )
         .route(CONSUMER, routes!(dead_letters::replay_dead_letters))
         .route(CONSUMER, routes!(dead_letters::replay_dead_letter))
         .route(CONSUMER, routes!(dead_letters::delete_dead_letter))

@@ -35,7 +35,7 @@ pub async fn receive_events(
     items::respond(stream::iter([Ok(leased)]), "").await
 }
 
-/// Accept, release, reject or renew leased events.
+/// Accept, release, reject, renew or defer leased events.
 #[utoipa::path(post, path = "/subscriptions/{subscription_id}/acks", tag = "subscriptions", params(SubscriptionPath),
     request_body(content = Acks, example = json!({"items": [{"receipt": "17-2b5c91e07a4d3f68", "action": "accept"}]})),
     responses(

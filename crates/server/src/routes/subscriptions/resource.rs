@@ -13,7 +13,7 @@ use rioni_bus::{
 };
 use rioni_model::{
     rights::Rights,
-    subscription::{Subscription, draft::SubscriptionDraft},
+    subscription::{Subscription, delivery::Webhook, draft::SubscriptionDraft},
 };
 use serde::Serialize;
 
@@ -65,7 +65,7 @@ pub async fn create_subscription(
     let path = format!("/subscriptions/{id}");
     let content_location = is_new.then(|| [(header::CONTENT_LOCATION, path.clone())]);
     let location = [(header::LOCATION, path)];
-    let warnings = filter_warnings(&bus, &subscription, &rights).await;
+    let warnings = warnings(&bus, None, &subscription, &rights).await;
     let body = Json(CreatedSubscription {
         subscription,
         secret,
@@ -73,10 +73,33 @@ pub async fn create_subscription(
     Ok((status, location, content_location, warnings, body).into_response())
 }
 
-async fn filter_warnings(bus: &Bus, of: &Subscription, rights: &Rights) -> Warnings {
+async fn warnings(
+    bus: &Bus,
+    before: Option<&Subscription>,
+    of: &Subscription,
+    rights: &Rights,
+) -> Warnings {
     let filter = of.filter.as_deref();
-    let warnings = catalog::filter_warnings(&bus.registry, filter, &of.event_types, rights);
-    Warnings(warnings.await)
+    let mut warnings =
+        catalog::filter_warnings(&bus.registry, filter, &of.event_types, rights).await;
+    warnings.extend(catalog::path_warnings(&bus.registry, of, rights).await);
+    let has_credentials = |of: &Subscription| of.webhook().is_some_and(Webhook::has_credentials);
+    if has_credentials(of) && !bus.subscriptions.webhooks.encrypts_secrets() {
+        warnings.push(
+            "its credentials are stored unencrypted, since the server has no --secrets-key"
+                .to_owned(),
+        );
+    }
+    if let Some((old, new)) = before.and_then(Subscription::webhook).zip(of.webhook())
+        && old.url != new.url
+        && (new.headers.len() < old.headers.len() || old.oauth2.is_some() && new.oauth2.is_none())
+    {
+        warnings.push(
+            "credentials that were not given again are dropped, since the URL has changed"
+                .to_owned(),
+        );
+    }
+    Warnings(warnings)
 }
 
 /// Get a subscription.
@@ -94,7 +117,7 @@ pub async fn get_subscription(
 
 /// Update a subscription.
 ///
-/// Send the whole of it. Only `authorization`, `annotations`, `labels`, `filter`, `on_filter_failure` and the settings in `delivery` may differ.
+/// Send the whole of it. Only `authorization`, `annotations`, `labels`, `filter`, `on_filter_failure`, `logical_types`, `dead_letter_lifetime_seconds` and the settings in `delivery` may differ.
 #[utoipa::path(put, path = "/subscriptions/{subscription_id}", tag = "subscriptions", params(SubscriptionPath),
     request_body(content = SubscriptionDraft, example = json!(example())),
     responses(
@@ -116,7 +139,7 @@ pub async fn update_subscription(
         .await?;
     let entry = AuditEntry::new(Resource::Subscription, old.id, Some(&old), Some(&new));
     bus.audit.record(&rights, entry).await;
-    let warnings = filter_warnings(&bus, &new, &rights).await;
+    let warnings = warnings(&bus, Some(&old), &new, &rights).await;
     Ok((StatusCode::NO_CONTENT, warnings, ()))
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use axum::{Json, http::StatusCode};
-use rioni_api::{ResumeQuery, SecretRotation, WebhookSecret};
+use rioni_api::{ResumeQuery, SecretRotation, WebhookAttempt, WebhookAttempts, WebhookSecret};
 use rioni_bus::admin::{AuditEntry, Resource};
 use rioni_model::{errors::FieldErrors, rights::Rights};
 use serde_json::json;
@@ -88,6 +88,43 @@ pub async fn rotate_webhook_secret(
         .await?;
     audit(&bus, &rights, id, "secret rotated").await;
     Ok(Json(WebhookSecret { secret }))
+}
+
+/// List a webhook's last attempts.
+#[utoipa::path(get, path = "/subscriptions/{subscription_id}/webhook/attempts", tag = "subscriptions", params(SubscriptionPath), responses(
+    (status = 200, description = "The last 20 requests, newest first. An accepted one may take a second to appear.", body = WebhookAttempts),
+    (status = 404, description = "No such subscription."),
+    (status = 409, description = "The subscription is not a webhook."),
+))]
+pub async fn list_webhook_attempts(
+    bus: State,
+    rights: Rights,
+    id: SubscriptionPath,
+) -> Result<Json<WebhookAttempts>, Problem> {
+    let items = (bus.subscriptions.webhooks)
+        .attempts(id.subscription_id, &rights)
+        .await?;
+    Ok(Json(WebhookAttempts { items }))
+}
+
+/// Send a test event to a webhook's endpoint.
+///
+/// It has the webhook's format, signature and credentials, and the header `X-Rioni-Test: true`. It is not sent again.
+#[utoipa::path(post, path = "/subscriptions/{subscription_id}/webhook/test", tag = "subscriptions", params(SubscriptionPath), responses(
+    (status = 200, description = "How it went, also if the endpoint failed.", body = WebhookAttempt),
+    (status = 404, description = "No such subscription."),
+    (status = 409, description = "The subscription is not a webhook, or its secrets cannot be read."),
+))]
+pub async fn test_webhook(
+    bus: State,
+    rights: Rights,
+    id: SubscriptionPath,
+) -> Result<Json<WebhookAttempt>, Problem> {
+    let attempt = (bus.subscriptions.webhooks)
+        .test(id.subscription_id, &rights)
+        .await?;
+    audit(&bus, &rights, id, "tested").await;
+    Ok(Json(attempt))
 }
 
 async fn audit(bus: &Bus, rights: &Rights, id: SubscriptionPath, what: &str) {

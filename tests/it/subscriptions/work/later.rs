@@ -1,0 +1,175 @@
+//! Events that are put off.
+
+use std::time::{Duration, Instant};
+
+use super::*;
+
+on_both_backends!(
+    an_event_comes_at_its_time_and_takes_no_place_until_then,
+    deferring_spends_no_attempt_and_a_release_backs_off,
+    an_ordered_webhook_sends_delayed_events_in_order_and_in_batches,
+    a_reset_or_a_deletion_drops_many_waiting_events,
+);
+
+const FAR: &str = "2999-01-01T00:00:00+02:00";
+
+async fn an_event_comes_at_its_time_and_takes_no_place_until_then(backend: Backend) {
+    let mut node = backend.start(&[]).await;
+    let orders = node.create(undefined("orders")).await;
+    let settings = json!({"not_before": "job.at", "max_open_events": 2});
+    let jobs = node.subscribe_with(&["orders"], queue(settings)).await;
+    let at = |n: i64, at: Value| json!({"n": n, "job": {"at": at}});
+    let due_ms = now_ms() + 4000;
+    orders.publish((0..20).map(|n| at(n, FAR.into()))).await;
+    orders
+        .publish([
+            at(20, time(due_ms).into()),
+            at(21, "tomorrow".into()),
+            at(22, Value::Null),
+            json!({"n": 23}),
+        ])
+        .await;
+
+    let mut numbers = work_off(&jobs, 2).await;
+    node.restart().await;
+    numbers.extend(work_off(&jobs, 1).await);
+    assert!(now_ms() >= due_ms);
+    numbers.sort();
+    assert_eq!(numbers, [20, 22, 23]);
+    let letters = dead_letters(&jobs).await;
+    assert_eq!(column(&column(&letters, "event"), "n"), json!([21]));
+    assert!(
+        letters[0]["reason"].to_string().contains("RFC 3339"),
+        "{letters}"
+    );
+
+    let stats = jobs.get("/stats").query("show_time_lag", "true").await.ok();
+    let partition = &stats["items"][0]["partitions"][0];
+    assert_eq!(
+        [
+            &partition["unconsumed_events"],
+            &partition["consumer_lag_seconds"],
+            &stats["delivery"]["waiting_events"]
+        ],
+        [20, 0, 20]
+    );
+    assert_eq!(jobs.committed().await, [-1]);
+}
+
+async fn deferring_spends_no_attempt_and_a_release_backs_off(backend: Backend) {
+    let node = backend.start(&[]).await;
+    filled(&node, "orders", 1, 2).await;
+    let settings = json!({"max_attempts": 2, "max_open_events": 1, "min_backoff_ms": 1500});
+    let jobs = node.subscribe_with(&["orders"], queue(settings)).await;
+    let first = jobs.receive_exactly(1).await;
+    for (seconds, cause) in [
+        (Value::Null, "is required"),
+        (json!(31_622_401), "from 0 to"),
+    ] {
+        let ack = json!({"receipt": first[0]["receipt"], "action": "defer", "seconds": seconds});
+        jobs.post("/acks")
+            .json(&json!({"items": [ack]}))
+            .await
+            .refused(422, cause);
+    }
+    let a_year = json!({"action": "defer", "seconds": 31_622_400});
+    assert_eq!(jobs.ack(&first, a_year).await, json!(["done"]));
+    assert_eq!(jobs.ack(&first, accept()).await, json!(["stale"]));
+
+    let mut lease = jobs.receive_exactly(1).await;
+    for (ack, wait_ms, attempt) in [
+        (json!({"action": "defer", "seconds": 1}), 1000, 1),
+        (json!({"action": "release"}), 1500, 2),
+        (json!({"action": "defer", "seconds": 0}), 0, 2),
+    ] {
+        let asked_at = Instant::now();
+        jobs.ack(&lease, ack).await;
+        lease = jobs.receive_exactly(1).await;
+        assert!(asked_at.elapsed() >= Duration::from_millis(wait_ms));
+        assert_eq!(
+            [&lease[0]["event"]["n"], &lease[0]["attempt"]],
+            [1, attempt]
+        );
+    }
+}
+
+async fn an_ordered_webhook_sends_delayed_events_in_order_and_in_batches(backend: Backend) {
+    let node = backend.start(&[ALLOW_LOOPBACK]).await;
+    let orders = filled(&node, "orders", 1, 0).await;
+    let receiver = Receiver::accepting().await;
+    let settings = json!({"delay_seconds": 3, "batch_limit": 10, "max_open_events": 10});
+    let hook = node
+        .subscribe_with(&["orders"], receiver.webhook(settings))
+        .await;
+    let published_at = Instant::now();
+    orders.publish(events_in(0, 0..40)).await;
+
+    hook.until_stats("unconsumed_events", json!([0])).await;
+    let pushes = receiver.pushes();
+    assert!(pushes[0].at - published_at >= Duration::from_secs(3));
+    assert_eq!(receiver.numbers(1).await, Vec::from_iter(0..40));
+    assert!(pushes.len() < 10, "{} requests", pushes.len());
+}
+
+async fn a_reset_or_a_deletion_drops_many_waiting_events(backend: Backend) {
+    const KEPT: &str = "SELECT count(*) FROM kept_events";
+    let node = backend.start(&[]).await;
+    let orders = node.create(undefined("orders")).await;
+    orders.publish(numbered(0..6000)).await;
+    let jobs = node
+        .subscribe_with(&["orders"], queue(json!({"delay_seconds": 86_400})))
+        .await;
+    jobs.until_delivery_stats("waiting_events", 6000).await;
+
+    jobs.reset(&[position("orders", 0, &offset(5989))]).await;
+    jobs.until_delivery_stats("waiting_events", 10).await;
+    assert_eq!(jobs.committed().await, [5989]);
+    assert_eq!(in_store(backend, &node, KEPT).await, Some(10));
+    jobs.delete("").await.expect(204);
+    eventually("the copies to go", async || {
+        in_store(backend, &node, KEPT).await == Some(0)
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn past_their_limit_waiting_events_take_places_and_none_can_be_deferred() {
+    let node = Backend::Embedded.start(&["--max-waiting-events=3"]).await;
+    let orders = node.create(undefined("orders")).await;
+    let jobs = node
+        .subscribe_with(
+            &["orders"],
+            queue(json!({"not_before": "at", "max_open_events": 2})),
+        )
+        .await;
+    orders.publish([json!({"n": 0})]).await;
+    orders
+        .publish((1..9).map(|n| json!({"n": n, "at": FAR})))
+        .await;
+    let lease = jobs.receive_exactly(1).await;
+    jobs.until_delivery_stats("open_events", 5).await;
+
+    assert_eq!(jobs.delivery_stats().await["waiting_events"], 3);
+    let defer = json!({"action": "defer", "seconds": 60});
+    assert_eq!(jobs.ack(&lease, defer).await, json!(["too_many_waiting"]));
+    assert_eq!(jobs.ack(&lease, accept()).await, json!(["done"]));
+    assert!(jobs.receive(9, 1).await.is_empty());
+}
+
+#[tokio::test]
+async fn an_avro_timestamp_is_a_time() {
+    let node = Backend::Embedded.start(&[]).await;
+    let field = json!({"name": "n", "type": {"type": "long", "logicalType": "timestamp-millis"}});
+    // The year 2527, and the first millisecond.
+    avro_orders(
+        &node,
+        field,
+        &[vec![0x80, 0x80, 0x80, 0x80, 0x80, 0x80, 0x08], vec![2]],
+    )
+    .await;
+    let jobs = node
+        .subscribe_with(&["orders"], queue(json!({"not_before": "n"})))
+        .await;
+    assert_eq!(work_off(&jobs, 1).await, [1]);
+    assert_eq!(jobs.delivery_stats().await["waiting_events"], 1);
+}
