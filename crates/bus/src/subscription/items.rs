@@ -22,14 +22,20 @@ pub struct Items {
 impl Item {
     /// The last member of `object` is null, and `event` takes its place.
     pub(super) fn new(object: &impl Serialize, event: Text) -> Self {
-        const END: &str = "null}";
-        let mut opening = serde_json::to_string(object).expect("it has only string keys");
+        const END: &[u8] = b"null}";
+        const USUAL_BYTES: usize = 256;
+        let mut opening = Vec::with_capacity(USUAL_BYTES);
+        serde_json::to_writer(&mut opening, object).expect("it has only string keys");
         debug_assert!(opening.ends_with(END));
         opening.truncate(opening.len() - END.len());
         Self {
             opening: opening.into(),
             event,
         }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.opening.len() + self.event.len() + 1
     }
 
     pub fn into_pieces(self) -> impl Iterator<Item = Bytes> + Send {

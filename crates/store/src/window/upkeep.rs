@@ -44,11 +44,11 @@ impl Store {
     }
 }
 
-/// The clock has been set back since the last node ran, so leases and backoffs go back with it. An
-/// event that was put off to a time stays so, and never comes early. No node is running.
+/// The clock has been set back since the last node ran, so leases, backoffs and deferrals go back with
+/// it. A time that an event names stays. No node is running.
 pub async fn follow_clock(sql: &mut Sql, set_back_ms: i64) -> Result<()> {
     const WAITING: &str = "
-        UPDATE kept_events SET due_at = CASE WHEN due_at - $1 > not_before THEN due_at - $1 ELSE not_before END
+        UPDATE kept_events SET due_at = due_at - $1, not_before = not_before - $1
         WHERE waits > 0 AND due_at > not_before";
     sql.run(WAITING, params![set_back_ms]).await?;
     for id in sql
@@ -65,9 +65,10 @@ pub async fn follow_clock(sql: &mut Sql, set_back_ms: i64) -> Result<()> {
             let Some(entry) = window.change(number) else {
                 continue;
             };
-            // A leased event has been due already.
-            let earliest_ms = entry.lease.map_or(entry.not_before_ms, |_| 0);
-            entry.due_at_ms = (entry.due_at_ms - set_back_ms).max(earliest_ms);
+            if entry.due_at_ms > entry.not_before_ms {
+                entry.due_at_ms -= set_back_ms;
+                entry.not_before_ms -= set_back_ms;
+            }
             if let Home::Log { copy_at_ms } = &mut entry.home {
                 *copy_at_ms = (*copy_at_ms - set_back_ms).max(0);
             }

@@ -88,7 +88,7 @@ impl Session {
                     }
                 }
                 () = self.inbox.updated() => {}
-                () = room.woken() => {}
+                () = room.woken() => window.note_change(),
                 () = feeder.broken.cancelled() => {}
             }
         }

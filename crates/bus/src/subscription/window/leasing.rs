@@ -20,6 +20,32 @@ use crate::subscription::budget::Reservation;
 /// A reply's first event may be larger.
 const MAX_REPLY_BYTES: usize = 4 << 20;
 
+/// Keys that fill the window for this long without moving it on make way for others.
+const CROWDING_MS: i64 = 500;
+
+/// Since when a few keys have filled the window while workers asked for more, and how many events had been opened then.
+#[derive(Default)]
+pub struct Crowding(Option<(i64, i64)>);
+
+impl Crowding {
+    /// Copying the events of keys that move quickly would only slow them down.
+    fn is_slow(&mut self, window: &Window, rules: Rules) -> bool {
+        let half = i64::from(rules.delivery.bounds().max_open_events / 2).max(1);
+        self.0
+            .take_if(|(_, opened)| window.opened >= *opened + half);
+        if !window.is_crowded(rules) {
+            return false;
+        }
+        let (since_ms, _) = self.0.get_or_insert((rules.now_ms, window.opened));
+        rules.now_ms >= *since_ms + CROWDING_MS
+    }
+
+    /// When asking again may bring more.
+    pub fn ends_at_ms(&self) -> Option<i64> {
+        self.0.map(|(since_ms, _)| since_ms + CROWDING_MS)
+    }
+}
+
 /// Whether a turn could do anything for the demand.
 pub fn may_serve(window: &Window, demand: &Demand, rules: Rules) -> bool {
     let may_read = |owner: Option<&Attribute>| demand.may_take(owner);
@@ -29,7 +55,7 @@ pub fn may_serve(window: &Window, demand: &Demand, rules: Rules) -> bool {
     due.next().is_some()
         || window.waiting.need_workers
         || window.waiting.room(rules.max_waiting) > 0
-            && !window.in_the_way(rules, may_read).is_empty()
+            && (window.is_crowded(rules) || !window.in_the_way(rules, false, may_read).is_empty())
 }
 
 /// Its last lease has run out, if it is due.
@@ -199,10 +225,9 @@ impl Turn<'_> {
         if !is_short {
             return Ok(());
         }
-        let in_the_way = self
-            .known
-            .window
-            .in_the_way(self.rules, |owner| demand.may_take(owner));
+        let (window, rules) = (&self.known.window, self.rules);
+        let are_keys_slow = self.crowding.is_slow(window, rules);
+        let in_the_way = window.in_the_way(rules, are_keys_slow, |owner| demand.may_take(owner));
         self.send_out(&in_the_way, i64::MAX).await
     }
 

@@ -13,7 +13,7 @@ use rioni_model::subscription::{
 use rioni_store::{KnownWindow, WindowHead};
 use tokio::time::Instant;
 
-use super::{Context, Reply, Request};
+use super::{Context, Reply, Request, leasing::Crowding};
 
 /// For the values of all windows. Each holds at most as much as it leaves free.
 const HELD_BYTES: usize = 64 << 20;
@@ -24,6 +24,7 @@ const LOADED_AHEAD_BYTES: usize = 4 << 20;
 pub struct Memory {
     context: Arc<Context>,
     pub known: KnownWindow,
+    pub crowding: Crowding,
     pub seen: Option<Seen>,
     held_bytes: usize,
 }
@@ -34,7 +35,7 @@ pub struct Seen {
     pub subscription_revision: i64,
     max_waiting: i64,
     now_ms: i64,
-    at: Instant,
+    pub at: Instant,
 }
 
 impl Seen {
@@ -67,6 +68,7 @@ impl Memory {
         Self {
             context: context.clone(),
             known: KnownWindow::default(),
+            crowding: Crowding::default(),
             seen: None,
             held_bytes: 0,
         }
@@ -102,7 +104,18 @@ impl Memory {
     pub fn completed(&self, mut reply: Reply) -> Reply {
         if let Some(seen) = &self.seen {
             let wait = |at_ms: i64| Duration::from_millis((at_ms - seen.now_ms).unsigned_abs());
-            reply.next_due_at = (self.known.window.next_due_ms(seen.now_ms))
+            let crowded_until = self
+                .crowding
+                .ends_at_ms()
+                .filter(|at_ms| *at_ms > seen.now_ms);
+            let times = self
+                .known
+                .window
+                .next_due_ms(seen.now_ms)
+                .into_iter()
+                .chain(crowded_until);
+            reply.next_due_at = times
+                .min()
                 .and_then(|at_ms| seen.at.checked_add(wait(at_ms)));
         }
         reply

@@ -28,6 +28,8 @@ use crate::subscription::{Result, SubscriptionError, wakeups::WakeReason};
 const MAX_IN_TURN: usize = 256;
 /// A request is put back this often at most, while other nodes take the events that were read for it.
 const MAX_LOADS: u32 = 20;
+/// A nudge alone asks the store no more often, since requests would wait behind that.
+const FRESH_FOR: Duration = Duration::from_millis(500);
 const REST_AFTER: Duration = Duration::from_secs(10);
 /// Of a transaction that may or may not have been committed.
 const UNCERTAIN: SubscriptionError =
@@ -46,6 +48,8 @@ pub(super) struct Inbox {
     awaiting_values: Vec<Pending>,
     loaded: Vec<Loaded>,
     is_nudged: bool,
+    /// Another node has changed the window.
+    is_outdated: bool,
     /// `None` while a task runs turns.
     memory: Option<Memory>,
     /// `None` while it is loading.
@@ -71,6 +75,7 @@ impl LocalWindow {
             awaiting_values: Vec::new(),
             loaded: Vec::new(),
             is_nudged: false,
+            is_outdated: false,
             memory: Some(Memory::new(&context)),
             loader: Some(Loader::default()),
             definition: None,
@@ -109,6 +114,11 @@ impl LocalWindow {
     /// Has it look for work that nobody asks for, such as events to open.
     pub fn nudge(self: &Arc<Self>) {
         self.post(|inbox| inbox.is_nudged = true);
+    }
+
+    /// For when another node has made room.
+    pub fn note_change(&self) {
+        self.inbox.lock().is_outdated = true;
     }
 
     /// Copies the events that are due to be copied, or all.
@@ -189,7 +199,11 @@ impl LocalWindow {
             let window = &memory.known.window;
             let has_arrivals = (self.inbox.lock().feed.iter())
                 .any(|feed| feed.arrivals.values().any(|of| !of.is_empty()));
-            if batch.is_empty() && window.is_empty() && window.waiting.is_empty() && !has_arrivals {
+            let is_idle = window.is_empty() && window.waiting.is_empty() && !has_arrivals;
+            let is_outdated = std::mem::take(&mut self.inbox.lock().is_outdated);
+            let is_fresh =
+                !is_outdated && (memory.seen.iter()).any(|seen| seen.at.elapsed() < FRESH_FOR);
+            if batch.is_empty() && (is_idle || is_fresh) {
                 return Ok(());
             }
             let head = self.context.store.window_head(self.id).await?.ok_or(None)?;
@@ -276,7 +290,13 @@ impl LocalWindow {
             }));
         }
 
-        let mut turn = Turn::new(tx, &mut memory.known, rules, context.limits, &self.inbox);
+        let mut turn = Turn::new(
+            tx,
+            (&mut memory.known, &mut memory.crowding),
+            rules,
+            context.limits,
+            &self.inbox,
+        );
         let replies = turn.run(batch, loaded).await?;
         let outcome = turn.save().await?;
         if let Some((stream, cursors)) = outcome.advanced {

@@ -181,9 +181,10 @@ impl Turn<'_> {
             }
             Verdict::Defer(time) => {
                 self.deferred += 1;
-                self.put_off(number, *time);
+                // The store's clock is rounded to milliseconds.
+                self.put_off(number, *time + Duration::from_millis(1));
                 if let Some(entry) = self.known.window.change(number) {
-                    (entry.attempts, entry.not_before_ms) = (attempts - 1, entry.due_at_ms);
+                    (entry.attempts, entry.not_before_ms) = (attempts - 1, entry.due_at_ms - 1);
                 }
             }
             Verdict::GiveBack => {

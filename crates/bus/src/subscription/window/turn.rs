@@ -19,6 +19,7 @@ use uuid::Uuid;
 
 use super::{
     Reply, WindowLimits,
+    leasing::Crowding,
     loader::Loaded,
     runner::{Inbox, Pending},
 };
@@ -28,6 +29,7 @@ pub type Result<T> = std::result::Result<T, StoreError>;
 pub struct Turn<'a> {
     pub tx: WindowTx,
     pub known: &'a mut KnownWindow,
+    pub crowding: &'a mut Crowding,
     pub rules: Rules<'a>,
     pub limits: WindowLimits,
     pub inbox: &'a Mutex<Inbox>,
@@ -62,7 +64,7 @@ pub struct Outcome {
 impl<'a> Turn<'a> {
     pub fn new(
         tx: WindowTx,
-        known: &'a mut KnownWindow,
+        (known, crowding): (&'a mut KnownWindow, &'a mut Crowding),
         rules: Rules<'a>,
         limits: WindowLimits,
         inbox: &'a Mutex<Inbox>,
@@ -70,6 +72,7 @@ impl<'a> Turn<'a> {
         Self {
             tx,
             known,
+            crowding,
             rules,
             limits,
             inbox,

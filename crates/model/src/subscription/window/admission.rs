@@ -48,6 +48,13 @@ impl Window {
             Ordering::Key | Ordering::Unordered => 1,
         };
         let mut loads = self.loads(arrivals);
+        let share = (most / sharers).max(1);
+        // Events that get in one by one would each be a range, so a little room is left to grow.
+        let is_stocked = self.is_full(rules) && self.stock(rules) > most / 8;
+        let is_topped_up = |load: &Load| {
+            is_stocked && sharers == 1 || sharers > 1 && load.events > share - share / 4
+        };
+        let topped_up = Vec::from_iter(loads.iter().map(is_topped_up));
         let queues = Vec::from_iter(arrivals.values());
         let mut by_load = BTreeSet::from_iter(loads.iter().map(|load| load.events).zip(0..));
         let (mut events, mut bytes) = (self.len(), self.bytes);
@@ -72,7 +79,8 @@ impl Window {
                 keys_leaving.extend(entry.ordering_key);
             } else if follows
                 || events >= most
-                || load.events >= (most / sharers).max(1)
+                || topped_up[index]
+                || load.events >= share
                 || load.bytes >= MAX_WINDOW_BYTES / sharers
             {
                 continue;
@@ -98,6 +106,18 @@ impl Window {
             false => MAX_WINDOW_BYTES.saturating_sub(self.bytes),
         };
         (most.saturating_sub(self.len()), bytes)
+    }
+
+    /// Or nearly so.
+    pub(super) fn is_full(&self, rules: Rules) -> bool {
+        self.room(rules).0 <= rules.delivery.bounds().max_open_events as usize / 8
+    }
+
+    /// How many events are due and not leased.
+    fn stock(&self, rules: Rules) -> usize {
+        self.entries()
+            .filter(|entry| entry.due_at_ms <= rules.now_ms)
+            .count()
     }
 
     pub(super) fn is_behind_waiting(&self, entry: &Entry) -> bool {

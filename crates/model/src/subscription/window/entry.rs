@@ -25,7 +25,8 @@ pub struct Entry {
     pub lease: Option<i64>,
     /// When it may next be leased, by the store's clock.
     pub due_at_ms: i64,
-    /// The time to which it was put off on purpose, or 0. It is not late before that.
+    /// The time to which it was put off on purpose, or 0. It is not late before that. If it equals
+    /// `due_at_ms`, it is a time that the event names, and not one counted from the store's clock.
     pub not_before_ms: i64,
     pub ordering_key: Option<OrderingKey>,
     pub home: Home,

@@ -47,33 +47,40 @@ impl Window {
         }
     }
 
-    /// The same, for the events that keep a worker from getting any more: those that it may not read,
-    /// and those behind a few busy keys.
+    /// Whether a few keys fill the window. With more keys, it is the window's size that sets the pace.
+    pub fn is_crowded(&self, rules: Rules) -> bool {
+        if rules.delivery.ordering() != Ordering::Key || !self.is_in_the_way(rules) {
+            return false;
+        }
+        let keyed = self.entries().filter_map(|entry| entry.ordering_key);
+        let followers = keyed.clone().count() - HashSet::<_>::from_iter(keyed).len();
+        let heads = self.len() - followers;
+        followers >= 2 * heads || heads == 1 && followers > 0
+    }
+
+    /// The same as [`Self::should_leave`], for the events that keep a worker from getting any more: those
+    /// that it may not read, and perhaps all but the first of each key.
     pub fn in_the_way(
         &self,
         rules: Rules,
+        with_followers: bool,
         may_read: impl Fn(Option<&Attribute>) -> bool,
     ) -> Vec<(i64, Wait)> {
-        if self.room(rules).0 > 0 && self.bytes < MAX_WINDOW_BYTES / 4 * 3 {
+        let has_hidden = || self.entries().any(|entry| !may_read(entry.owner.as_ref()));
+        if !self.is_in_the_way(rules) || !with_followers && !has_hidden() {
             return Vec::new();
         }
-        // A partition's share of the window keeps it out of the others' way.
-        let is_by_key = rules.delivery.ordering() == Ordering::Key;
-        let keyed = self
-            .entries()
-            .filter_map(|entry| entry.ordering_key.filter(|_| is_by_key));
-        let followers = keyed.clone().count() - HashSet::<_>::from_iter(keyed).len();
-        let heads = self.len() - followers;
-        // With more keys than that, it is the size of the window that sets the pace.
-        let is_crowded = followers >= 2 * heads || heads == 1;
         let mut seen = HashSet::new();
         self.with_followers(rules, |entry| {
-            let follows = (entry.ordering_key).is_some_and(|key| !seen.insert(key));
-            match follows {
-                true => (is_by_key && is_crowded).then_some(Wait::Key),
+            match (entry.ordering_key).is_some_and(|key| !seen.insert(key)) {
+                true => with_followers.then_some(Wait::Key),
                 false => (!may_read(entry.owner.as_ref())).then_some(Wait::Worker),
             }
         })
+    }
+
+    fn is_in_the_way(&self, rules: Rules) -> bool {
+        self.is_full(rules) || self.bytes >= MAX_WINDOW_BYTES / 4 * 3
     }
 
     /// Takes out as many of `wanted` as one transaction can copy, from the newest, so that no key's

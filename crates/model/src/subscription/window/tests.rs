@@ -203,7 +203,10 @@ fn each_keys_events_go_out_in_order_one_at_a_time_and_never_early() {
             for is_starved in [false, true] {
                 let (wanted, first_new) = match is_starved {
                     false => (window.should_leave(rules, first_new), first_new),
-                    true => (window.in_the_way(rules, |_| true), i64::MAX),
+                    true => (
+                        window.in_the_way(rules, window.is_crowded(rules), |_| true),
+                        i64::MAX,
+                    ),
                 };
                 for (entry, wait) in window.take_out(&wanted, rules, first_new).0 {
                     waited += 1;

@@ -22,11 +22,12 @@ pub async fn respond(
     let chunks = groups.map_ok(move |Items { items, reservation }| {
         let follows = has_items;
         has_items |= !items.is_empty();
+        let bytes = items.iter().map(|item| item.bytes() + 1).sum();
         let pieces = items.into_iter().enumerate().flat_map(move |(at, item)| {
             let comma = (follows || at > 0).then(|| Bytes::from_static(b","));
             comma.into_iter().chain(item.into_pieces())
         });
-        stream::iter(in_chunks(pieces).map(move |chunk| {
+        stream::iter(in_chunks(pieces, bytes).map(move |chunk| {
             let _held_until_the_last = &reservation;
             Ok::<_, SubscriptionError>(chunk)
         }))
@@ -36,22 +37,29 @@ pub async fn respond(
 
     let json = [(header::CONTENT_TYPE, "application/json")];
     let mut start = BytesMut::from(r#"{"items":["#);
-    while start.len() < CHUNK_BYTES {
+    let next = loop {
         match chunks.try_next().await? {
-            Some(chunk) => start.extend_from_slice(&chunk),
+            Some(chunk) if start.len() + chunk.len() < CHUNK_BYTES => {
+                start.extend_from_slice(&chunk)
+            }
+            Some(chunk) => break chunk,
             None => return Ok((json, start.freeze()).into_response()),
         }
-    }
+    };
     let rest = chunks.inspect_err(|error| tracing::warn!(%error, "a reply is broken off"));
-    let body = Body::from_stream(stream::iter([Ok(start.freeze())]).chain(rest));
+    let body = Body::from_stream(stream::iter([Ok(start.freeze()), Ok(next)]).chain(rest));
     Ok((json, body).into_response())
 }
 
 /// The chunks are copies, so one that waits in a connection does not keep a whole event in memory.
-fn in_chunks(mut pieces: impl Iterator<Item = Bytes>) -> impl Iterator<Item = Bytes> {
+fn in_chunks(
+    mut pieces: impl Iterator<Item = Bytes>,
+    mut bytes: usize,
+) -> impl Iterator<Item = Bytes> {
     let mut piece = Bytes::new();
     std::iter::from_fn(move || {
-        let mut chunk = Vec::new();
+        let mut chunk = Vec::with_capacity(bytes.min(CHUNK_BYTES));
+        bytes = bytes.saturating_sub(CHUNK_BYTES);
         while chunk.len() < CHUNK_BYTES {
             if piece.is_empty() {
                 let Some(next) = pieces.next() else { break };
