@@ -14,14 +14,16 @@ from harness import CheckError, say
 
 from . import (
     chart,
-    deliveries,
+    dead_letters,
     fanout,
     latency,
+    queues,
     report,
     scale,
     streams,
     throughput,
     variants,
+    webhooks,
 )
 from .figures import Row
 from .setup import Setup
@@ -42,9 +44,14 @@ MEASURES: dict[str, Callable[[Setup], list[Row]]] = {
     "cloudevents": variants.cloudevents,
     "filter": variants.filtered,
     "sse": variants.server_sent,
-    "queue": deliveries.queue,
-    "webhook": deliveries.webhook,
-    "replay": deliveries.replay,
+    "queue": queues.in_batches,
+    "queue-embedded": queues.embedded,
+    "queue-singles": queues.one_by_one,
+    "queue-keys": queues.by_key,
+    "queue-deferred": queues.beside_deferred,
+    "webhook": webhooks.rates,
+    "scale-webhooks": webhooks.many,
+    "replay": dead_letters.replay,
     "scale-types": scale.event_types,
     "scale-subscriptions": scale.idle_subscriptions,
     "scale-backlog": scale.backlog,
@@ -65,7 +72,8 @@ def parse() -> argparse.Namespace:
     add("--brief", action="store_true", help="tiny sizes on a debug build, as a check")
     add("--only", metavar="NAME[,NAME]", help="measure only these")
     add("--rounds", metavar="N", type=int, help="default: 3, or 1 with --brief")
-    add("--binaries", metavar="DIR", type=Path, help="has rioni and examples/bare")
+    add("--binaries", metavar="DIR", type=Path, help="has rioni and examples/")
+    add("--baseline", metavar="FILE", type=Path, help="rioni as built from a3adbb5")
     add("--chart", metavar="FILE.svg", type=Path, help="also draw events a second")
     # Only scripts/bench passes these.
     add("--print-build", action="store_true", help=argparse.SUPPRESS)
@@ -83,9 +91,11 @@ def parse() -> argparse.Namespace:
         parser.error(f"--chart needs {', '.join(chart.NEEDS)}")
     if flags.chart and not flags.chart.parent.is_dir():
         parser.error(f"there is no directory {flags.chart.parent}")
-    for program in ("rioni", "examples/bare"):
+    for program in ("rioni", "examples/bare", "examples/deliveries"):
         if flags.binaries and not os.access(flags.binaries / program, os.X_OK):
             parser.error(f"there is no program {flags.binaries / program}")
+    if flags.baseline and not os.access(flags.baseline, os.X_OK):
+        parser.error(f"there is no program {flags.baseline}")
     return flags
 
 
@@ -104,8 +114,9 @@ def measure(flags: argparse.Namespace) -> None:
         broker_pid=flags.broker_pid,
         sizes=BRIEF if flags.brief else FULL,
         rounds=flags.rounds,
+        baseline=flags.baseline and flags.baseline.resolve(),
     )
-    if flags.only & {"streams", "subscription-streams"}:
+    if flags.only & {"streams", "subscription-streams", "scale-webhooks"}:
         allow_open_files(setup.sizes.many_streams + 1000)
     facts = report.machine(setup)
     started = time.monotonic()

@@ -29,7 +29,10 @@ Post = tuple[bytes, Headers]
 
 
 def batches(
-    orders: Orders, count: int, convert: Callable[[Event], Event] = lambda event: event
+    orders: Orders,
+    count: int,
+    convert: Callable[[Event], Event] = lambda event: event,
+    size: int = BATCH,
 ) -> list[bytes]:
     """Encodes the batches ahead of the measurement, cycling through the sample's events."""
     templates = [
@@ -42,7 +45,7 @@ def batches(
         (b"%s%012d" % (EID.encode(), n)).join(templates[n % len(templates)])
         for n in range(count)
     ]
-    return [b"[%s]" % b",".join(events[n : n + BATCH]) for n in range(0, count, BATCH)]
+    return [b"[%s]" % b",".join(events[n : n + size]) for n in range(0, count, size)]
 
 
 def fetch(

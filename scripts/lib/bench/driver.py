@@ -1,10 +1,10 @@
-"""Runs `rioni bench` or the bare Kafka clients, and records each process's CPU time by phase."""
+"""Runs one of the drivers that are written in Rust, and records each process's CPU time by phase."""
 
 import json
 import subprocess
 import tempfile
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,7 +55,8 @@ def run_rioni(setup: Setup, node: Node, load: Load, *flags: str) -> Run:
     command = [str(setup.rioni), "bench", f"--url={node.url}", *flags]
     if "--default-stream" not in flags:
         command.append(f"--read-batch={READ_BATCH}")
-    return _run(setup, command, load, {"gateway": node.pid})
+    command += [*load.flags(), "--json"]
+    return _run(setup, command, load.events, {"gateway": node.pid})
 
 
 def run_bare(setup: Setup, load: Load) -> Run:
@@ -64,11 +65,28 @@ def run_bare(setup: Setup, load: Load) -> Run:
         f"--brokers={setup.brokers}",
         f"--read-batch={READ_BATCH}",
     ]
-    return _run(setup, command, load, {})
+    return _run(setup, [*command, *load.flags(), "--json"], load.events, {})
 
 
-def _run(setup: Setup, command: list[str], load: Load, pids: dict[str, int]) -> Run:
-    command = [*command, *load.flags(), "--json"]
+def run_deliveries(
+    setup: Setup,
+    server_pid: int,
+    events: int,
+    *arguments: str,
+    when_ready: Callable[[], object] = bool,
+) -> Phase:
+    """`when_ready` is called once an endpoint listens."""
+    command = [str(setup.deliveries), f"--events={events}", *arguments]
+    return _run(setup, command, events, {"gateway": server_pid}, when_ready)["deliver"]
+
+
+def _run(
+    setup: Setup,
+    command: list[str],
+    events: int,
+    pids: dict[str, int],
+    when_ready: Callable[[], object] = bool,
+) -> Run:
     if setup.broker_pid:
         pids = pids | {"broker": setup.broker_pid}
     with (
@@ -81,14 +99,14 @@ def _run(setup: Setup, command: list[str], load: Load, pids: dict[str, int]) -> 
         watchdog.start()
         try:
             summary, spent = _read_phases(
-                process.stdout or [], pids | {"driver": process.pid}
+                process.stdout or [], pids | {"driver": process.pid}, when_ready
             )
             status = process.wait()
         finally:
             watchdog.cancel()
             process.kill()
         errors = ("lost", "duplicated", "foreign", "retried")
-        is_complete = summary.get("events") == load.events
+        is_complete = summary.get("events") == events
         if status or not is_complete or any(summary[error] for error in errors):
             log.seek(0)
             tail = log.read()[-2000:].decode(errors="replace")
@@ -98,7 +116,7 @@ def _run(setup: Setup, command: list[str], load: Load, pids: dict[str, int]) -> 
             phase["events_per_second"],
             phase.get("p50_ms"),
             phase.get("p99_ms"),
-            {who: 1e6 * seconds / load.events for who, seconds in spent[name].items()},
+            {who: 1e6 * seconds / events for who, seconds in spent[name].items()},
         )
         for name, phase in summary["phases"].items()
         if name in spent
@@ -106,7 +124,7 @@ def _run(setup: Setup, command: list[str], load: Load, pids: dict[str, int]) -> 
 
 
 def _read_phases(
-    lines: Iterable[bytes], pids: dict[str, int]
+    lines: Iterable[bytes], pids: dict[str, int], when_ready: Callable[[], object]
 ) -> tuple[dict[str, Any], dict[str, dict[str, float]]]:
     """Returns the summary, and the CPU seconds of each process in each phase."""
     summary, started, spent = {}, {}, {}
@@ -117,6 +135,8 @@ def _read_phases(
                 started[name] = now
             case {"phase": name, "at": "end"}:
                 spent[name] = {who: now[who] - started[name][who] for who in now}
+            case {"ready": True}:
+                when_ready()
             case {"summary": found}:
                 summary = found
     return summary, spent

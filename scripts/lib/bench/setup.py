@@ -17,6 +17,8 @@ class Setup:
     broker_pid: int | None
     sizes: Sizes
     rounds: int
+    # The binary of an earlier release, for the rows that compare with one.
+    baseline: Path | None
 
     @property
     def rioni(self) -> Path:
@@ -25,6 +27,10 @@ class Setup:
     @property
     def bare(self) -> Path:
         return self.binaries / "examples" / "bare"
+
+    @property
+    def deliveries(self) -> Path:
+        return self.binaries / "examples" / "deliveries"
 
     def kafka_node(self, **settings: str) -> AbstractContextManager[Node]:
         return fresh_node(self.rioni, KAFKA, **settings)

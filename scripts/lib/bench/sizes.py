@@ -26,8 +26,14 @@ class Sizes:
     variant: int
     # How often a variant runs before its rounds.
     warm_ups: int
-    leased: int
-    webhook_singles: int
+    replayed: int
+    # In batches, and one by one. An earlier release gets a tenth.
+    delivered: int
+    delivered_singly: int
+    scaled_webhooks: int
+    events_per_webhook: int
+    deferred: int
+    timed: int
 
 
 FULL = Sizes(
@@ -45,8 +51,13 @@ FULL = Sizes(
     scale_load=200_000,
     variant=150_000,
     warm_ups=1,
-    leased=40_000,
-    webhook_singles=5000,
+    replayed=40_000,
+    delivered=400_000,
+    delivered_singly=40_000,
+    scaled_webhooks=200,
+    events_per_webhook=40,
+    deferred=1_000_000,
+    timed=300,
 )
 
 BRIEF = Sizes(
@@ -64,6 +75,11 @@ BRIEF = Sizes(
     scale_load=1000,
     variant=400,
     warm_ups=0,
-    leased=400,
-    webhook_singles=100,
+    replayed=400,
+    delivered=1000,
+    delivered_singly=100,
+    scaled_webhooks=2,
+    events_per_webhook=4,
+    deferred=200,
+    timed=5,
 )
