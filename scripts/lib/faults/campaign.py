@@ -152,5 +152,7 @@ def _count_modes(run: Run) -> Counter[str]:
     )
     counts["events compacted"], counts["events expired"] = seen.compacted, seen.expired
     counts["events that outlived a change to compaction"] = seen.outlived_the_change
+    deferred = (ack for ack in run.of["ack"] if ack["action"] == "defer")
+    counts["deferrals"] = sum(ack["result"] == "done" for ack in deferred)
     counts.update(f"queue acks {ack['result']}" for ack in run.of["ack"])
     return counts

@@ -9,6 +9,7 @@ from .delivery_checks import check_deliveries
 from .history import Record
 from .key_checks import check_keys
 from .run import Position, Run, Violation, position
+from .scheduling_checks import check_scheduling
 
 RECOVERY_S = 30
 
@@ -23,6 +24,7 @@ def check(records: list[Record]) -> list[Violation]:
         _cursors,
         _skips,
         check_deliveries,
+        check_scheduling,
         check_cleanup,
         _recovery,
         _probes,

@@ -34,7 +34,12 @@ class Clients(Workload):
         self.path, self.receiver = self.subscribe(), Receiver(self, random)
         history.add("mode", name="keys", kind="keys")
         filtered = self.add_mode(FILTER, "stream", filtered=True)
-        self.add_mode(workers.MODE, "queue", delivery=workers.DELIVERY)
+        for mode, kind in [(workers.PLAIN, "queue"), (workers.BY_KEY, "queue by key")]:
+            self.add_mode(mode, kind, delivery=workers.DELIVERIES[mode])
+        hook = self.receiver.delivery(
+            "partner", max_open_events=40, **workers.SCHEDULED
+        )
+        self.add_mode("partner", "webhook by key", filtered=True, delivery=hook)
         hook = self.receiver.delivery("ordered", ordering="partition", batch_limit=20)
         self.add_mode("ordered", "ordered webhook", delivery=hook)
         hook = self.receiver.delivery("concurrent", ordering="none", batch_limit=1)
@@ -44,7 +49,7 @@ class Clients(Workload):
         publishers += [partial(publish_with_keys, self, name) for name in ("k0", "k1")]
         others = [partial(self._consume, self.path, n % len(nodes)) for n in range(3)]
         others += [partial(self._consume, filtered, n % len(nodes)) for n in range(2)]
-        others += [partial(workers.work, self)] * 3
+        others += [partial(workers.work, self, mode) for mode in workers.DELIVERIES] * 3
         self.publishers = [self.start(work) for work in publishers]
         self.others = [self.start(work) for work in others]
         self.others.append(self.start(self._watch_cursors))

@@ -1,4 +1,4 @@
-"""Judges the filtered stream, the queue and the webhooks."""
+"""Judges the filtered stream, the queues and the webhooks."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -33,7 +33,7 @@ class Mode:
         return expected[max(end - len(delivery["events"]), 0) : end]
 
     def _accepted(self) -> set[Place]:
-        if self.kind != "queue":
+        if not self.kind.startswith("queue"):
             taken = (each for each in self.deliveries if each["accepted"])
             return {place for each in taken for place in self.places(each)}
         last: dict[Place, int] = defaultdict(int)
@@ -66,7 +66,7 @@ def check_deliveries(run: Run) -> Iterator[Violation]:
         yield from _contents(mode)
         yield from _unsettled(mode)
         yield from _activity(mode, len(run.of["stored"]))
-        if mode.kind == "queue":
+        if mode.kind.startswith("queue"):
             yield from _settlements(mode)
         if mode.kind == "ordered webhook":
             yield from _order(mode)

@@ -14,8 +14,8 @@ from typing import Any, Literal
 #   cursors  sent_at, offsets: the committed cursors by partition, as a node showed them
 #   mode     name, kind, above: the keys, or a further subscription and its filter's threshold
 #   delivery mode, partition, offset, events: a batch or a request, with accepted; a lease,
-#            with sent_at; attempt unless it is a stream's
-#   ack      mode, partition, offset, attempt, action, result: done, stale or unknown
+#            with sent_at and receipt; attempt and early_s unless it is a stream's
+#   ack      mode, partition, offset, attempt, receipt, sent_at, action, result: done, stale or unknown
 #   parked   mode, partition, offset, reason: the dead letters, read at the end
 #   stocked  type, event, key, sent_at, outcome: one event for a type whose cleanup changes
 #   retention type, ms, sent_at, in_force: a definition of it, and whether the log had it by then

@@ -1,5 +1,8 @@
 """The event type that all clients share, its events, and the outcomes of publishing them."""
 
+import time
+from datetime import UTC, datetime
+from functools import cache
 from zlib import crc32
 
 from harness.client import Reply, event_type
@@ -11,12 +14,35 @@ NAME = "orders"
 TYPE_PATH = f"/event-types/{NAME}"
 # A filter's threshold, which about a quarter of the totals pass.
 LARGE = 150
+CUSTOMERS = 24
 
 
 def order(name: str, *, valid: bool = True, poison: bool = False) -> dict[str, object]:
     """A poison event passes every filter, and no queue worker or webhook accepts it."""
     total = LARGE + 1 if poison else crc32(name.encode()) % 200
-    return {"id": name, "valid": valid, "poison": poison, "total": total}
+    members = {"id": name, "valid": valid, "poison": poison, "total": total}
+    return members | {"customer": customer(name), "run_at": _run_at(name)}
+
+
+def customer(name: str) -> int:
+    """An ordering key, whose events are spread over the partitions."""
+    return crc32(name.encode()[::-1]) % CUSTOMERS
+
+
+@cache
+def _run_at(name: str) -> str | None:
+    """One event in 25 is due up to three seconds after it was made. A repeat has the same time."""
+    draw = crc32(f"{name} at".encode())
+    if draw % 25:
+        return None
+    return datetime.fromtimestamp(time.time() + draw % 3001 / 1000, UTC).isoformat()
+
+
+def seconds_early(event: dict[str, object]) -> float:
+    """How long it is until the event is due, or 0."""
+    if not (run_at := event["run_at"]):
+        return 0
+    return max(datetime.fromisoformat(str(run_at)).timestamp() - time.time(), 0)
 
 
 def definition(name: str, partitions: int | None) -> dict[str, object]:

@@ -8,6 +8,7 @@ from random import Random
 
 from harness import HOST
 
+from .orders import seconds_early
 from .workload import Workload
 
 RETRIES = {
@@ -61,6 +62,7 @@ class _Handler(BaseHTTPRequestHandler):
             offset=self.headers["X-Rioni-Offset"],
             attempt=int(self.headers["X-Rioni-Attempt"]),
             events=[event["id"] for event in events],
+            early_s=max(map(seconds_early, events)),
             accepted=accepted,
         )
         if draw < FAILURE_SHARE / 3:
