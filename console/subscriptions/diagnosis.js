@@ -35,7 +35,7 @@ export const rank = (finding) => WORST_FIRST.indexOf(finding.tone);
  * @returns {[Finding, ...Finding[]]} The worst first.
  */
 export function diagnose(evidence) {
-  const causes = { stream: ofStreams, queue: ofQueue, webhook: ofWebhook }[modeOf(evidence.subscription)](evidence);
+  const causes = ofPutOff(evidence) ?? { stream: ofStreams, queue: ofQueue, webhook: ofWebhook }[modeOf(evidence.subscription)](evidence);
   const all = [...(causes.length ? causes : [ofPace(evidence)]), ...ofMissedEvents(evidence)];
   return /** @type {[Finding, ...Finding[]]} */ (all.sort((a, b) => rank(a) - rank(b)));
 }
@@ -49,6 +49,16 @@ export function failingPartition({ partitions, delivery }) {
   const failed = delivery?.last_failure?.cursor;
   if (!failed || !delivery.open_events) return undefined;
   return partitions.find((one) => keyOf(one) === keyOf(failed) && lagOf(one) > 0 && (one.offset ?? "") < failed.offset);
+}
+
+/**
+ * Events whose time has not come hold the cursor back, and are no fault.
+ * @type {(evidence: Evidence) => Finding[] | undefined}
+ */
+function ofPutOff({ now: { partitions, delivery } }) {
+  const putOff = delivery?.waiting_events;
+  if (!putOff || delivery.paused || putOff < total(partitions, lagOf) || oldestAge(partitions) > 0) return undefined;
+  return [{ tone: "good", state: "Caught up", text: `${count(putOff, "event")} put off until later.` }];
 }
 
 /** @type {(evidence: Evidence) => Finding[]} */
@@ -176,7 +186,8 @@ const stillFor = ({ now, history }, partition) => now.at - (history.still[keyOf(
 const stuckOnes = (evidence) =>
   evidence.now.partitions.filter((one) => {
     const still = stillFor(evidence, one);
-    return still >= WATCH_MS && Math.max(still, ageOf(one)) >= OLD_MS;
+    // An event that was put off holds the cursor while all others go on.
+    return still >= WATCH_MS && Math.max(evidence.now.delivery?.waiting_events ? 0 : still, ageOf(one)) >= OLD_MS;
   });
 
 /** @type {(evidence: Evidence, stuck: Partition[]) => string} */

@@ -8,7 +8,7 @@ const POLICY = "nakadi.zalando.org/subscription-unprocessable-event-policy";
 /**
  * @typedef {{ event_type: string, partition: string, offset: string }} Cursor
  * @typedef {{ at: string, cause: string, status?: number, cursor: Cursor, attempt: number }} Failure
- * @typedef {{ open_events: number, leased_events: number, principal?: string, paused?: string, last_failure?: Failure }} Delivery
+ * @typedef {{ open_events: number, leased_events: number, waiting_events?: number, principal?: string, paused?: string, last_failure?: Failure }} Delivery
  * @typedef {{ waiting: number, more: boolean }} Letters Those not replayed among the oldest, and whether others follow.
  * @typedef {{ at: number, partitions: Partition[], delivery?: Delivery }} Observation
  */

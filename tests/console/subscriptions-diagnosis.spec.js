@@ -27,6 +27,7 @@ const CASES = [
   [/^warn Events lost to retention: 7 events.*\| good Caught up/, [[at(0, 0, "1", "a", { lost_events: 7 })]]],
   [/^warn Filter failures.*2 events.*4: no key/, [[at(0, 0, "1", "a", { filter_failures: 2, last_filter_failure: "4: no key" })]]],
   [/^bad No worker/, [[at(9, 600, "1", "")]], queue(0)],
+  [/^good Caught up: 9 events put off/, [[at(9, 0, "1", "")], [at(9, 0, "1", "")]], { ...queue(0), waiting_events: 9 }],
   [/^good Keeping up/, [[at(9, 2, "1", "")]], queue(3)],
   [/^warn Events not acknowledged/, [[at(9, 600, "1", "")], [at(9, 615, "1", "")]], queue(3)],
   [/^bad Webhook failing.*Attempt 2.*it answered 500\./, [[at(9, 2, "4", "")]], webhook],
