@@ -57,6 +57,9 @@ kafka:
   # Optional: each key of this Secret is a secret that a registered storage can refer to by name.
   storageSecrets: {secret: ""}
 
+# Optional: the keys that encrypt the secrets of webhooks, one on each line.
+secretsKey: {secret: "", key: secrets-key}
+
 # Optional: a Secret of type kubernetes.io/tls, with which the pods serve HTTPS.
 tls: {secret: ""}
 

@@ -66,7 +66,7 @@
   {{- fail "The ServiceMonitor needs metrics.enabled." }}
 {{- end }}
 {{- range .Values.extraEnv }}
-  {{- if and .value (has .name (list "RIONI_DATABASE_URL" "RIONI_AUTH_CLIENT_SECRET" "RIONI_AUDIT_SALT")) }}
+  {{- if and .value (has .name (list "RIONI_DATABASE_URL" "RIONI_AUTH_CLIENT_SECRET" "RIONI_AUDIT_SALT" "RIONI_SECRETS_KEY")) }}
     {{- fail (printf "extraEnv: %s is a secret. Refer to a Secret instead of giving its value." .name) }}
   {{- end }}
 {{- end }}

@@ -44,9 +44,9 @@ spec:
           value: {{ quote $value }}
         {{- end }}
         {{- end }}
-        {{- with .Values.auth.auditSalt }}
+        {{- range $name, $ref := dict "RIONI_AUDIT_SALT" .Values.auth.auditSalt "RIONI_SECRETS_KEY" .Values.secretsKey }}
         {{- if .secret }}
-        - name: RIONI_AUDIT_SALT
+        - name: {{ $name }}
           valueFrom:
             secretKeyRef: {name: {{ quote .secret }}, key: {{ quote .key }}}
         {{- end }}

@@ -248,6 +248,7 @@ def check_kafka(binary: str, directory: Path, issuer: str, database_url: str) ->
         "id": {
             "client-secret": CLIENT_SECRET,
             "audit-salt": "salt",
+            "secrets-key": "A" * 43 + "=",
             "ca.crt": public.read_text(),
         },
         "https": {"tls.crt": public.read_text(), "tls.key": private.read_text()},
@@ -265,6 +266,7 @@ def check_kafka(binary: str, directory: Path, issuer: str, database_url: str) ->
             "auditSalt": {"secret": "id"},
             "admins": ["user:ana"],
         },
+        "secretsKey": {"secret": "id"},
         "kafka": {
             "brokers": [os.environ["RIONI_TEST_KAFKA_SASL_BROKERS"]],
             "options": {"secret": "brokers"},
