@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 async fn served() -> (Node, Value) {
-    let node = Backend::Embedded.start(&[]).await;
+    let node = Backend::Embedded.start(&[ALLOW_LOOPBACK]).await;
     let document = node.get("/openapi.json").await.ok();
     (node, document)
 }
@@ -138,6 +138,14 @@ const WALK: &[&str] = &[
     "set_feature",
 ];
 
+const WEBHOOK_WALK: &[&str] = &[
+    "test_webhook",
+    "list_webhook_attempts",
+    "pause_webhook",
+    "resume_webhook",
+    "rotate_webhook_secret",
+];
+
 /// Sends the operation's examples, and expects a success that the document describes.
 async fn try_example(node: &Node, document: &Value, id: &str, subscription: &str) -> Reply {
     let (method, path, operation) = operations(document)
@@ -174,7 +182,7 @@ async fn the_examples_work_and_the_replies_are_as_described() {
     let reads = operations(&document)
         .filter(|(method, ..)| *method == "get")
         .map(|(.., operation)| operation["operationId"].as_str().unwrap())
-        .filter(|id| !id.starts_with("stream_"));
+        .filter(|id| !id.starts_with("stream_") && !WEBHOOK_WALK.contains(id));
     let ends = ["delete_subscription", "delete_event_type"];
     let all: Vec<_> = WALK.iter().copied().chain(reads).chain(ends).collect();
     let mut subscription = String::new();
@@ -183,5 +191,18 @@ async fn the_examples_work_and_the_replies_are_as_described() {
         if id == "create_subscription" {
             subscription = reply.json()["id"].as_str().unwrap().to_owned();
         }
+    }
+}
+
+#[tokio::test]
+async fn the_examples_for_a_webhook_work() {
+    let (node, document) = served().await;
+    node.create(business("orders")).await;
+    let receiver = Receiver::accepting().await;
+    let hook = node
+        .subscribe_with(&["orders"], receiver.webhook(json!({})))
+        .await;
+    for id in WEBHOOK_WALK {
+        try_example(&node, &document, id, &hook.id).await;
     }
 }
