@@ -188,7 +188,7 @@ pub async fn run(Arguments { action, connection }: Arguments) -> anyhow::Result<
 fn warn_of_failures(count: u64) {
     if count > 0 {
         output::warn(&format!(
-            "the filter failed on {count} letter(s), which were left as they are; has() tests for a member"
+            "the filter failed on {count} letter(s), which are left out; has() tests for a member"
         ));
     }
 }
@@ -198,7 +198,7 @@ async fn list(
     selection: &LetterSelection,
     json: bool,
 ) -> anyhow::Result<()> {
-    let (mut rows, mut after) = (Vec::new(), None);
+    let (mut rows, mut after, mut failures) = (Vec::new(), None, 0);
     loop {
         let page = subscription
             .dead_letters(selection, after.as_deref())
@@ -223,11 +223,13 @@ async fn list(
                 .map(cell),
             );
         }
+        failures += page.filter_failures;
         after = page.next;
         if after.is_none() {
             break;
         }
     }
+    warn_of_failures(failures);
     match json {
         true => Ok(()),
         false => output::table(

@@ -83,19 +83,7 @@ impl DeliveryFlags {
         };
         let mut settings = self.settings;
         if let Some(file) = self.webhook_headers_file {
-            let text = read("--webhook-headers-file", file)?;
-            for (line, number) in text
-                .lines()
-                .zip(1..)
-                .filter(|(line, _)| !line.trim().is_empty())
-            {
-                let (name, value) = line.split_once(':').ok_or_else(|| {
-                    BadInput(format!(
-                        "line {number} of --webhook-headers-file is not `Name: value`"
-                    ))
-                })?;
-                settings.push((format!("headers.{}", name.trim()), value.trim().into()));
-            }
+            settings.extend(header_settings(&read("--webhook-headers-file", file)?)?);
         }
         if let Some(file) = self.webhook_client_secret_file {
             let secret = read("--webhook-client-secret-file", file)?;
@@ -111,6 +99,32 @@ impl DeliveryFlags {
             }
         }
         Ok(Some(delivery))
+    }
+}
+
+fn header_settings(text: &str) -> Result<Vec<(String, Value)>, BadInput> {
+    let mut settings = Vec::<(String, Value)>::new();
+    for (line, number) in text
+        .lines()
+        .zip(1..)
+        .filter(|(line, _)| !line.trim().is_empty())
+    {
+        let bad = |fault| BadInput(format!("line {number} of --webhook-headers-file {fault}"));
+        let (name, value) = line
+            .split_once(':')
+            .ok_or_else(|| bad("is not `Name: value`"))?;
+        let member = format!("headers.{}", name.trim());
+        if settings
+            .iter()
+            .any(|(earlier, _)| earlier.eq_ignore_ascii_case(&member))
+        {
+            return Err(bad("repeats a header"));
+        }
+        settings.push((member, value.trim().into()));
+    }
+    match settings.is_empty() {
+        true => Err(BadInput("--webhook-headers-file is empty".to_owned())),
+        false => Ok(settings),
     }
 }
 
@@ -203,6 +217,9 @@ pub fn describe(stats: &Stats) -> Vec<String> {
         ));
         if let Some(reason) = delivery.paused() {
             lines.push(format!("Paused: {}", cell(reason)));
+        }
+        if let Some(reason) = delivery.held_up() {
+            lines.push(format!("Held up: {}", cell(reason)));
         }
         if let Some(failure) = delivery.last_failure() {
             let [at, cause] = [failure.at(), failure.cause()].map(cell);

@@ -69,6 +69,9 @@ enum Action {
         /// Only this partition
         #[arg(long)]
         partition: Option<String>,
+        /// Of a queue or a webhook: also drop the earlier events that wait for their time
+        #[arg(long)]
+        drop_waiting: bool,
     },
     /// Delete a subscription with its positions and dead letters
     Delete {
@@ -98,7 +101,7 @@ pub struct SubscriptionFlags {
     /// Keep the events on which the filter fails as dead letters, instead of skipping them
     #[arg(long, requires = "filter")]
     park_filter_failures: bool,
-    /// Delete each dead letter so long after it was parked, such as 30d [default: never]
+    /// Delete each dead letter so long after it was parked, such as 30d; 0s is never [default: never]
     #[arg(long, value_parser = values::duration, value_name = "TIME")]
     dead_letter_lifetime: Option<Duration>,
     #[command(flatten)]
@@ -173,9 +176,14 @@ pub async fn run(Arguments { action, connection }: Arguments) -> anyhow::Result<
             to,
             event_type,
             partition,
+            drop_waiting,
         } => {
             let subscription = client.subscription(&id);
-            reset(&subscription, to, event_type, partition).await?;
+            let cursors = cursors_at(&subscription, to, event_type, partition).await?;
+            match drop_waiting {
+                true => subscription.reset_dropping_waiting(cursors).await?,
+                false => subscription.reset(cursors).await?,
+            }
             stats(&subscription, json).await
         }
         Action::Delete { id, yes } => {
@@ -238,12 +246,12 @@ async fn stats(subscription: &SubscriptionClient, json: bool) -> anyhow::Result<
         .try_for_each(|line| output::line(line))
 }
 
-async fn reset(
+async fn cursors_at(
     subscription: &SubscriptionClient,
     to: Start,
     event_type: Option<String>,
     partition: Option<String>,
-) -> anyhow::Result<()> {
+) -> anyhow::Result<Vec<TypedCursor>> {
     let client = &subscription.client;
     let definition = subscription.get().await?;
     let mut chosen = subscription.stats(false).await?.partitions();
@@ -276,5 +284,5 @@ async fn reset(
         let text = "the subscription has no such event type or partition";
         return Err(BadInput(text.to_owned()).into());
     }
-    Ok(subscription.reset(cursors).await?)
+    Ok(cursors)
 }

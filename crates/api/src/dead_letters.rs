@@ -55,6 +55,9 @@ pub struct Discarded {
 #[derive(ToSchema)]
 pub struct DeadLetterPage {
     pub items: Vec<DeadLetter>,
+    /// On how many of the letters that were searched the filter failed. Absent if there are none.
+    #[schema(nullable = false)]
+    pub filter_failures: Option<usize>,
     #[schema(rename = "_links")]
     pub links: Links,
 }

@@ -108,6 +108,10 @@ pub struct DeliveryStats {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub last_failure: Option<DeliveryFailure>,
+    /// What keeps events from going out, if only an operator can mend it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub held_up: Option<String>,
 }
 
 /// A request to a webhook's endpoint that failed.

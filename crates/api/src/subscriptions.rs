@@ -48,6 +48,15 @@ pub struct SubscriptionCursors {
     pub items: Vec<SubscriptionCursor>,
 }
 
+#[derive(Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct ResetQuery {
+    /// Of a queue or a webhook: also drop the events up to the new positions that wait for their time.
+    #[serde(default, deserialize_with = "lenient::flag")]
+    #[param(required = false)]
+    pub drop_waiting: bool,
+}
+
 #[derive(Serialize, ToSchema)]
 pub struct CursorReset {
     pub items: Vec<TypedCursor>,

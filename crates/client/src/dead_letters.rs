@@ -17,6 +17,7 @@ pub struct LetterPage {
     pub letters: Vec<Box<RawValue>>,
     /// For the next call, unless this is the last page.
     pub next: Option<String>,
+    pub filter_failures: u64,
 }
 
 impl SubscriptionClient {
@@ -31,6 +32,8 @@ impl SubscriptionClient {
             items: Vec<Box<RawValue>>,
             #[serde(rename = "_links", default)]
             links: Value,
+            #[serde(default)]
+            filter_failures: u64,
         }
         if after.is_none() {
             self.require_selections(selection).await?;
@@ -44,6 +47,7 @@ impl SubscriptionClient {
         let next = form_urlencoded::parse(query.as_bytes()).find(|(name, _)| name == "after");
         Ok(LetterPage {
             letters: page.items,
+            filter_failures: page.filter_failures,
             next: next.map(|(_, after)| after.into_owned()),
         })
     }

@@ -3,7 +3,9 @@
 use std::{fmt, time::Duration};
 
 use reqwest::{Method, RequestBuilder, StatusCode, header};
-use rioni_api::{Ack, Acks, CursorReset, FlowParameters, ReceiveRequest, StreamParameters};
+use rioni_api::{
+    Ack, Acks, CursorReset, FlowParameters, ReceiveRequest, ResetQuery, StreamParameters,
+};
 use rioni_model::{subscription::TypedCursor, timestamp::Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json, value::RawValue};
@@ -212,6 +214,13 @@ impl SubscriptionClient {
     /// Without cursors, it only fixes the start of a new subscription.
     pub async fn reset(&self, items: Vec<TypedCursor>) -> Result<()> {
         let request = self.request(Method::PATCH, &["cursors"]);
+        self.run(request.json(&CursorReset { items })).await
+    }
+
+    /// Also drops the events up to those positions that wait for their time.
+    pub async fn reset_dropping_waiting(&self, items: Vec<TypedCursor>) -> Result<()> {
+        let request = self.request(Method::PATCH, &["cursors"]);
+        let request = request.query(&ResetQuery { drop_waiting: true });
         self.run(request.json(&CursorReset { items })).await
     }
 

@@ -107,6 +107,7 @@ views! {
         waiting_events: Option<u64> = ["waiting_events"],
         secrets_encrypted: Option<bool> = ["secrets_encrypted"],
         paused: Option<&str> = ["paused"],
+        held_up: Option<&str> = ["held_up"],
         last_failure: Option<DeliveryFailure> = ["last_failure"],
     }
     WebhookAttempt {

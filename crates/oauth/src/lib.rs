@@ -183,10 +183,15 @@ impl TokenClient {
                 Err(TokenError::Unavailable(status.to_string()))
             }
             // Only the code: a description may repeat what was sent.
-            status => Err(TokenError::Refused(match answer["error"].as_str() {
-                Some(code) => format!("{status}, {}", quoted(code)),
-                None => status.to_string(),
-            })),
+            status => Err(TokenError::Refused(
+                match answer["error"]
+                    .as_str()
+                    .filter(|code| !code.contains(&self.credentials.client_secret))
+                {
+                    Some(code) => format!("{status}, {}", quoted(code)),
+                    None => status.to_string(),
+                },
+            )),
         }
     }
 }

@@ -7,10 +7,14 @@ use serde_json::value::RawValue;
 
 use crate::cloud_events::members::{each_item, each_member, is_key};
 
-/// The JSON text of the value, unless that is absent or null.
+/// The JSON text of the value, unless that is absent or null. An array on the way stands for the value, so
+/// that what it holds is not taken for absent.
 pub fn value_at<'e>(event: &'e [u8], path: &KeyPath) -> Option<&'e str> {
     let mut text = str::from_utf8(event).ok()?;
-    for name in path.segments() {
+    for (depth, name) in path.segments().iter().enumerate() {
+        if depth > 0 && text.starts_with('[') {
+            break;
+        }
         let mut found = None;
         each_member(text, |key, value| {
             found = found.or(is_key(key, name).then_some(value))
@@ -90,7 +94,10 @@ mod tests {
             ("'a.b'", Some("true")),
             ("buyer.note", None),
             ("id.x", None),
-            ("lines.sku", None),
+            (
+                "lines.sku",
+                Some(r#"[{"sku": "a", "price": 2}, 7, [{"sku": "b"}], {"price": 3}]"#),
+            ),
         ] {
             assert_eq!(value_at(EVENT, &KeyPath::parse(path)), expected, "{path}");
         }

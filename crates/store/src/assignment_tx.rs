@@ -149,6 +149,7 @@ impl AssignmentTx<'_> {
     pub async fn reset_positions(
         &mut self,
         positions: &BTreeMap<PartitionKey, Position>,
+        drops_waiting: bool,
     ) -> Result<bool> {
         const FORGET: &str = "DELETE FROM filter_failures WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3";
         const RESET: &str = "
@@ -165,7 +166,7 @@ impl AssignmentTx<'_> {
             self.sql.run(FORGET, &values[..3]).await?;
             self.sql.run(RESET, values).await?;
         }
-        window::forget(&mut self.sql, self.id, &positions.keys().collect()).await
+        window::forget(&mut self.sql, self.id, positions, drops_waiting).await
     }
 
     pub async fn record_strikes(

@@ -97,13 +97,17 @@ pub async fn plan(
             "{name}: it has a delivery, which cannot be removed"
         ))
     );
-    for member in ["headers", "oauth2"] {
+    for (member, cleared) in [
+        ("headers", json!({})),
+        ("oauth2", json!({})),
+        ("fields", json!([])),
+    ] {
         let delivery = &mut wanted.json["delivery"];
         if !stored.json["delivery"][member].is_null()
             && delivery.is_object()
             && delivery[member].is_null()
         {
-            delivery[member] = json!({});
+            delivery[member] = cleared;
         }
     }
     let old = serde_json::from_value(stored.json.clone())?;
@@ -111,10 +115,10 @@ pub async fn plan(
         .update(&old, clock::now(), Filter::check)
         .map_err(refused)?;
     let mut differences = difference::between(&json!(old), &json!(new));
-    if differences.is_empty() && has_other_secrets(client, &wanted).await? {
+    if has_other_secrets(client, &stored, &wanted).await? {
         let [from, to] = ["the stored values", "other values"]
             .map(|text| json!({"delivery": {"credentials": text}}));
-        differences = difference::between(&from, &to);
+        differences.extend(difference::between(&from, &to));
     }
     Ok(Plan {
         wanted,
@@ -124,11 +128,21 @@ pub async fn plan(
 }
 
 /// Replies hide them, but creating a subscription that exists changes nothing, and says whether they differ.
-async fn has_other_secrets(client: &Client, wanted: &Subscription) -> anyhow::Result<bool> {
+async fn has_other_secrets(
+    client: &Client,
+    stored: &Subscription,
+    wanted: &Subscription,
+) -> anyhow::Result<bool> {
     if draft(wanted)?.secrets() == GivenSecrets::default() {
         return Ok(false);
     }
-    match client.post_subscription(wanted, |_| ()).await {
+    let mut probe = Subscription {
+        json: stored.json.clone(),
+    };
+    for member in ["headers", "oauth2"] {
+        probe.json["delivery"][member] = wanted.json["delivery"][member].clone();
+    }
+    match client.post_subscription(&probe, |_| ()).await {
         Err(error) if error.status() == Some(StatusCode::CONFLICT) => Ok(true),
         found => Ok(found.map(|_| false)?),
     }

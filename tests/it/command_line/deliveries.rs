@@ -122,7 +122,7 @@ async fn apply_sets_a_header_again_only_if_its_value_differs() {
             Some("hush-1"),
         ),
         (
-            json!({"headers": {"x-key": "hush-2"}}),
+            json!({"headers": {"x-key": "hush-2"}, "timeout_seconds": 5}),
             true,
             Some("hush-2"),
         ),
@@ -135,6 +135,10 @@ async fn apply_sets_a_header_again_only_if_its_value_differs() {
         let applied = run(&node, &format!("apply {path} --json")).await;
         assert!(!applied.ok().contains("hush"), "{applied:?}");
         assert_eq!(!applied.ok().contains("\"none\""), is_change, "{applied:?}");
+        assert_eq!(
+            applied.ok().contains("delivery.credentials"),
+            expected == Some("hush-2")
+        );
         let listed = node.get("/subscriptions").await.ok();
         node.subscription(listed["items"][0]["id"].as_str().unwrap())
             .post("/webhook/test")
@@ -147,5 +151,37 @@ async fn apply_sets_a_header_again_only_if_its_value_differs() {
                 .map(|value| value.to_str().unwrap()),
             expected
         );
+    }
+}
+
+#[tokio::test]
+async fn a_mistake_in_a_file_does_not_print_a_credential() {
+    let node = Backend::Embedded.start(&[]).await;
+    let start = "owning_application: a\nevent_types: [orders]\ndelivery:\n  mode: webhook\n  url: http://localhost:1/\n";
+    for (rest, cause) in [
+        (
+            "  headers:\n    X-Key: 8675309\n   timeout_seconds: 5\n",
+            "line 8",
+        ),
+        ("  headers:\n    X-Key:8675309\n", "must be objects"),
+        ("  headers:\n    X-Key: 8675309\n", "in quotes"),
+        ("  oauth2: shop:8675309\n", "must be objects"),
+        ("  oauth2:\n    client_secret: 8675309\n", "in quotes"),
+        (
+            "  oauth2:\n    client_id: a\n    client_secret: '8675309'\n    client_id: b\n",
+            "duplicate",
+        ),
+    ] {
+        let (_folder, path) = folder(&[("partner.yaml", &format!("{start}{rest}"))]);
+        let applied = run(&node, &format!("apply {path}")).await;
+        applied.failed(3, &[cause]);
+        assert!(!applied.stderr.contains("8675309"), "{applied:?}");
+    }
+    for (text, cause) in [("\n", "is empty"), ("A: 1\na: 2", "line 2")] {
+        let (_file, path) = file(text);
+        let create = format!(
+            "subscription create orders --webhook http://localhost:1/ --webhook-headers-file {path}"
+        );
+        run(&node, &create).await.failed(3, &[cause]);
     }
 }

@@ -47,6 +47,16 @@ async fn bad_settings_are_refused_with_their_cause() {
             422,
             "from 0 to",
         ),
+        (
+            hook(json!({"not_before": "at"})),
+            422,
+            "holds up all later ones",
+        ),
+        (
+            hook(json!({"format": "cloudevents", "fields": ["metadata.eid"]})),
+            422,
+            "both or neither",
+        ),
         (hook(json!({"fields": []})), 422, "from 1 to 200 paths"),
         (hook(json!({"fields": ["lines[0].sku"]})), 422, "not a path"),
         (

@@ -140,6 +140,11 @@ impl Subscription {
         self.try_reset(positions).await.expect_empty(204);
     }
 
+    pub async fn reset_dropping_waiting(&self, positions: &[Value]) {
+        let call = self.call(reqwest::Method::PATCH, "/cursors?drop_waiting=true");
+        call.json(&json!({"items": positions})).await.expect(204);
+    }
+
     /// Leases from a queue, waiting at most so long.
     pub async fn receive(&self, max_events: usize, wait_seconds: u32) -> Vec<Value> {
         let request = json!({"max_events": max_events, "wait_seconds": wait_seconds});

@@ -6,7 +6,10 @@ use rioni_model::{
     quoted,
     rights::{Right, Rights},
     schema_version::SchemaType,
-    subscription::{Subscription, delivery::Delivery},
+    subscription::{
+        Subscription,
+        delivery::{Delivery, Ordering},
+    },
 };
 use rioni_payload::{
     filter::{Declaration, Kinds, Step},
@@ -26,6 +29,9 @@ pub async fn path_warnings(registry: &Registry, of: &Subscription, rights: &Righ
     else {
         return warnings;
     };
+    if delivery.ordering() == Ordering::Partition && delivery.scheduling().not_before.is_some() {
+        warnings.push("with the ordering partition, an event that is not yet due holds up all later ones of its partition".to_owned());
+    }
     for name in &of.event_types {
         if let Ok(loaded) = registry.load_for(name, rights, Right::View).await {
             let delivery = delivery.clone();
@@ -66,8 +72,11 @@ fn doubts(delivery: &Delivery, of: &EventType) -> Vec<String> {
     if let Ok(schema) = Parsed::stored(&of.schema) {
         let mut outline = schema.outline(TypeSettings::of(of));
         for (member, path) in paths(delivery) {
-            let doubt = match declaration(path, member == "fields", |steps| outline.look_up(steps))
-            {
+            let (declared, enters_list) = declaration(path, |steps| outline.look_up(steps));
+            let doubt = match declared {
+                _ if enters_list && member != "fields" => {
+                    "leads through an array, and so names no single value".to_owned()
+                }
                 Declaration::Missing {
                     nearest: Some(name),
                 } => format!(
@@ -98,16 +107,11 @@ fn doubts(delivery: &Delivery, of: &EventType) -> Vec<String> {
     doubts
 }
 
-fn declaration(
-    path: &str,
-    enters_lists: bool,
-    mut look_up: impl FnMut(&[Step]) -> Declaration,
-) -> Declaration {
+/// Also whether the path leads through an array.
+fn declaration(path: &str, mut look_up: impl FnMut(&[Step]) -> Declaration) -> (Declaration, bool) {
     let (mut steps, mut found) = (Vec::new(), Declaration::Unknown);
     for name in KeyPath::parse(path).segments() {
-        if enters_lists
-            && matches!(found, Declaration::Declared(kinds) if kinds.is_only(Kinds::LIST))
-        {
+        if matches!(found, Declaration::Declared(kinds) if kinds.is_only(Kinds::LIST)) {
             steps.push(Step::Element);
         }
         steps.push(Step::Member(name.clone()));
@@ -116,7 +120,10 @@ fn declaration(
             break;
         }
     }
-    found
+    (
+        found,
+        steps.iter().any(|step| matches!(step, Step::Element)),
+    )
 }
 
 /// Nothing is known of how another's topic is partitioned.

@@ -5,7 +5,10 @@ use rioni_api::EventFormat;
 use rioni_log::LogError;
 use rioni_model::{errors::FieldErrors, rights::Rights, subscription::PartitionKey};
 use rioni_payload::{
-    PayloadFormat, Text, cloud_events::Origin, foreign::looks_like_an_event, schema::avro,
+    PayloadFormat, Text,
+    cloud_events::{Origin, named_type},
+    foreign::looks_like_an_event,
+    schema::avro,
 };
 
 use super::{StreamError, decoder::damaged, fetch::Event};
@@ -75,10 +78,21 @@ impl Encoder {
             partition: key.partition,
             position: event.position,
             appended_at_ms: event.appended_at_ms,
+            replay_of: None,
         };
         let encoded = match self {
             Self::Json | Self::Replica => json(stored)?,
-            Self::CloudEvents => json(stored)?.to_cloud_event(&origin),
+            Self::CloudEvents => {
+                let text = json(stored)?;
+                let replay_of = key
+                    .is_redrive()
+                    .then(|| named_type(text.outline()))
+                    .flatten();
+                text.to_cloud_event(&Origin {
+                    replay_of,
+                    ..origin
+                })
+            }
             Self::Records => event.as_record(&json(stored)?, shows_headers),
             Self::Avro => Text::Whole(avro::to_datum(stored, &origin).map_err(damaged)?.into()),
         };

@@ -55,7 +55,7 @@ from_stream_causes!(CursorError, Invalid, LogError, RegistryError);
 #[derive(Debug, thiserror::Error)]
 pub enum CreateError {
     #[error(
-        "The subscription {0} has this owner, group and event types, but another filter or delivery, or another lifetime of dead letters. Update it, or use another consumer_group."
+        "The subscription {0} has this owner, group and event types, but another filter or delivery, other credentials, or another lifetime of dead letters. Update it with PUT or rioni apply, or use another consumer_group."
     )]
     ExistsOtherwise(SubscriptionId),
     #[error(transparent)]

@@ -108,7 +108,7 @@ impl Queues {
         let bytes = leased.iter().map(|one| one.entry.stored_bytes).sum();
         let items = off_thread_if_large(bytes, move || {
             let events = leased.iter().zip(texts);
-            Vec::from_iter(events.map(|(one, text)| present(one, text, format)))
+            Vec::from_iter(events.map(|(one, text)| present(one, text, format, &definition)))
         });
         Ok(Items {
             items: items.await,
@@ -270,9 +270,14 @@ fn visibility_key(rights: &Rights) -> String {
     format!("{sorted:?}")
 }
 
-fn present(leased: &Leased, mut text: Text, format: Option<EventFormat>) -> Item {
+fn present(
+    leased: &Leased,
+    mut text: Text,
+    format: Option<EventFormat>,
+    of: &Subscription,
+) -> Item {
     if format == Some(EventFormat::CloudEvents) {
-        text = text.to_cloud_event(&leased.origin());
+        text = text.to_cloud_event(&leased.origin(&text, &of.event_types));
     }
     let facts = LeasedEvent {
         receipt: leased.receipt.to_string(),

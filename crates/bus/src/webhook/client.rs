@@ -93,6 +93,10 @@ impl WebhookClient {
         Ok(())
     }
 
+    pub(super) fn has_proxy(&self) -> bool {
+        self.proxy.is_some()
+    }
+
     pub(super) fn http(&self) -> Result<Client, String> {
         self.client.get_or_init(|| self.new_client()).clone()
     }

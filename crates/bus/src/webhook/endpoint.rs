@@ -111,6 +111,16 @@ impl Endpoint {
 
     /// Returns the status with which it was accepted. The time covers getting a token too.
     pub async fn post(&self, message: Message, timeout: Duration) -> Result<u16, DeliveryError> {
+        self.send(message, timeout).await.map_err(|mut failure| {
+            // A proxy's own refusal looks like the endpoint's.
+            if self.client.has_proxy() {
+                failure.cause += " (through --webhook-proxy)";
+            }
+            failure
+        })
+    }
+
+    async fn send(&self, message: Message, timeout: Duration) -> Result<u16, DeliveryError> {
         let deadline = Instant::now() + timeout;
         let late =
             |what: &str| DeliveryError::new(format!("no {what} within {} s", timeout.as_secs()));

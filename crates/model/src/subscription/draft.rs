@@ -212,7 +212,7 @@ impl SubscriptionDraft {
             .dead_letter_lifetime_seconds
             .or(old.dead_letter_lifetime_seconds);
         if let Some((draft, webhook)) = self.delivery.as_mut().zip(old.webhook()) {
-            draft.keep_credentials_of(webhook);
+            draft.keep_omitted_of(webhook);
         }
         let (keeps_filter, keeps_delivery) = (self.filter.is_none(), self.delivery.is_none());
         let mut new = self.create(old.id, now.after(old.updated_at), check_filter)?;

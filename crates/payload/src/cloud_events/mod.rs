@@ -12,7 +12,7 @@ mod tests;
 
 pub use self::{
     incoming::{CloudEventError, Form, to_batch},
-    outgoing::{Origin, binary, structured},
+    outgoing::{Origin, binary, named_type, structured},
 };
 
 pub const STRUCTURED_MEDIA_TYPE: &str = "application/cloudevents+json";

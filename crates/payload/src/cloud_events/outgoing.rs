@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use rioni_model::{cursor::Position, name::EventTypeName, timestamp::Timestamp};
+use rioni_model::{
+    cursor::Position, name::EventTypeName, partitioning::KeyPath, timestamp::Timestamp,
+};
 use serde_json::{Map, Value};
 
 use super::{
@@ -14,6 +16,7 @@ use super::{
     members::{each_member, is_key},
     metadata::to_attributes,
 };
+use crate::paths::value_at;
 
 /// Where an event is stored.
 pub struct Origin<'a> {
@@ -21,6 +24,13 @@ pub struct Origin<'a> {
     pub partition: u32,
     pub position: Position,
     pub appended_at_ms: i64,
+    /// Of a replayed dead letter: the event type that it was published to, if that is known.
+    pub replay_of: Option<EventTypeName>,
+}
+
+/// The event type that enrichment has written into the event.
+pub fn named_type(event: &[u8]) -> Option<EventTypeName> {
+    serde_json::from_str(value_at(event, &KeyPath::parse("metadata.event_type"))?).ok()
 }
 
 enum Data<'e> {
@@ -66,14 +76,16 @@ fn split<'e>(event: &'e [u8], origin: &Origin) -> (Attributes, Data<'e>) {
         partition,
         position,
         appended_at_ms,
+        replay_of,
     } = origin;
+    let published_to = replay_of.as_ref().unwrap_or(event_type);
     let time = Timestamp::from_millis(*appended_at_ms);
     for (name, value) in [
         ("specversion", attributes::SPEC_VERSION.to_owned()),
         // The time sets it apart from an event of a deleted type with the same name.
         ("id", format!("{partition}.{position}.{appended_at_ms}")),
-        ("source", format!("/event-types/{event_type}")),
-        ("type", event_type.to_string()),
+        ("source", format!("/event-types/{published_to}")),
+        ("type", published_to.to_string()),
         ("time", time.to_string()),
         (CONTENT_TYPE, "application/json".to_owned()),
     ] {

@@ -17,6 +17,7 @@ fn written<T>(write: fn(&[u8], &Origin) -> T, event: impl AsRef<[u8]>) -> T {
             offset: 7,
         },
         appended_at_ms: 1500,
+        replay_of: None,
     };
     write(event.as_ref(), &origin)
 }

@@ -185,6 +185,22 @@ impl WindowTx {
         wake(&mut self.sql, self.subscription, keys).await
     }
 
+    /// Takes their keys from some waiting events, which then wait only for their time. False if none had one.
+    pub async fn drop_keys(&mut self, most: usize) -> Result<bool> {
+        const SELECT: &str = "
+            SELECT number FROM kept_events WHERE subscription_id = $1 AND waits > 0 AND ordering_key IS NOT NULL
+            ORDER BY ordering_key, number LIMIT (SELECT $2)";
+        const UPDATE: &str = "
+            UPDATE kept_events SET ordering_key = NULL, waits = CASE WHEN waits = 2 THEN 1 ELSE waits END
+            WHERE subscription_id = $2 AND number {in $1}";
+        let numbers: Vec<i64> = self
+            .sql
+            .all(SELECT, params![self.subscription, most as i64])
+            .await?;
+        run_for(&mut self.sql, UPDATE, self.subscription, &numbers).await?;
+        Ok(!numbers.is_empty())
+    }
+
     /// Those of the lanes that have waiting events.
     pub async fn waiting_lanes(&mut self, lanes: &HashSet<Lane>) -> Result<HashSet<Lane>> {
         const KEYS: &str = concat!(

@@ -122,6 +122,11 @@ impl Store {
         read_head(&mut self.read(), id).await
     }
 
+    pub async fn waiting(&self, id: SubscriptionId) -> Result<Waiting> {
+        let head = self.window_head(id).await?;
+        Ok(head.and_then(|head| head.waiting).unwrap_or_default())
+    }
+
     /// Brings `known` up to date. `None` if there is no such queue or webhook.
     pub async fn window_tx(
         &self,

@@ -1,10 +1,14 @@
 //! Drops the open events of partitions whose cursors are reset.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use rioni_model::{
+    cursor::Position,
     id::SubscriptionId,
-    subscription::{PartitionKey, window::Home},
+    subscription::{
+        PartitionKey,
+        window::{Entry, Home},
+    },
 };
 
 use super::{AttemptNotes, KnownWindow, WindowHead, kept, load, read_head, write};
@@ -14,11 +18,15 @@ use crate::{Result, sql::Sql};
 const DROPPED_AT_ONCE: usize = 5000;
 const DROPPED_BYTES: usize = 64 << 20;
 
+/// Scheduled events that will not be read again stay, unless `drops_waiting`: a rewind of ten minutes
+/// must not take yesterday's job for tomorrow.
+///
 /// False if more are left for another transaction. The caller holds the subscription's lock.
 pub async fn forget(
     sql: &mut Sql,
     id: SubscriptionId,
-    keys: &BTreeSet<&PartitionKey>,
+    positions: &BTreeMap<PartitionKey, Position>,
+    drops_waiting: bool,
 ) -> Result<bool> {
     let Some(head): Option<WindowHead> = read_head(sql, id).await? else {
         return Ok(true);
@@ -26,7 +34,13 @@ pub async fn forget(
     let mut known = KnownWindow::default();
     load(sql, id, &head, &mut known).await?;
     let window = &mut known.window;
-    let numbers = window.entries().filter(|entry| keys.contains(&entry.key));
+    let goes = |entry: &Entry, is_scheduled: bool| {
+        (positions.get(&entry.key))
+            .is_some_and(|to| entry.position > *to || drops_waiting || !is_scheduled)
+    };
+    let numbers = window
+        .entries()
+        .filter(|entry| goes(entry, entry.not_before_ms > head.now_ms));
     let numbers = Vec::from_iter(numbers.map(|entry| entry.number));
     let mut dropped = Vec::from_iter(
         numbers
@@ -35,10 +49,11 @@ pub async fn forget(
     );
 
     let (mut room, mut bytes) = (DROPPED_AT_ONCE, 0);
+    let are_scheduled = window.waiting.are_scheduled;
     let have_waiting = window.waiting.partitions.iter().map(|of| of.key.clone());
-    for key in Vec::from_iter(have_waiting.filter(|key| keys.contains(key))) {
+    for key in Vec::from_iter(have_waiting.filter(|key| positions.contains_key(key))) {
         for entry in kept::last_in(sql, id, &key, room).await? {
-            if bytes < DROPPED_BYTES {
+            if bytes < DROPPED_BYTES && goes(&entry, are_scheduled) {
                 (room, bytes) = (room - 1, bytes + entry.stored_bytes);
                 window.waiting.remove(&entry);
                 dropped.push(entry);

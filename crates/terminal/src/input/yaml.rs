@@ -4,12 +4,14 @@ use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
+use serde_saphyr::UserMessageFormatter;
 
-/// Only `true` and `false` are booleans, so that `enum: [NO, SE]` keeps its countries.
+/// Only `true` and `false` are booleans, so that `enum: [NO, SE]` keeps its countries. An error quotes
+/// no lines, since they may hold a webhook's credentials.
 pub fn documents(text: &str) -> Result<Vec<Value>, String> {
-    let options = serde_saphyr::options! { strict_booleans: true };
+    let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
     let all = serde_saphyr::from_multiple_with_options(text, options);
-    let all: Vec<Json> = all.map_err(|error| error.to_string())?;
+    let all: Vec<Json> = all.map_err(|error| error.render_with_formatter(&UserMessageFormatter))?;
     Ok(all.into_iter().map(|json| json.0).collect())
 }
 

@@ -41,6 +41,8 @@ async fn letters_are_chosen_by_state_time_and_filter(backend: Backend) {
     );
     assert_eq!(listed(&node, &jobs, third).await, [0, 3, 6]);
     assert_eq!(listed(&node, &jobs, early).await, [1, 2]);
+    let page = jobs.get(&format!("/dead-letters?{third}")).await.ok();
+    assert_eq!(page["filter_failures"], 1);
 
     let replay = async |query: &str| {
         jobs.post(&format!("/dead-letters/replay?{query}"))

@@ -134,10 +134,14 @@ async fn a_node_without_the_key_does_not_start_unless_the_key_is_given_up() {
     hook.post("/webhook/test")
         .await
         .refused(409, "no key in --secrets-key");
+    let held_up = async || hook.delivery_stats().await["held_up"].to_string();
+    assert!(held_up().await.contains("no key in --secrets-key"));
     let secret = hook.post("/webhook/secret").json(&json!({})).await.ok()["secret"].take();
+    assert!(held_up().await.contains("delivery.headers"));
     let again = receiver.webhook(json!({"headers": {"x-key": "hush-hush"}}));
     hook.put(&hook.get("").await.ok().with(again))
         .await
         .expect(204);
     assert!(next_push(&orders, &receiver).await.is_signed_with(&secret));
+    assert_eq!(held_up().await, "null");
 }

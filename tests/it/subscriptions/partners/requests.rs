@@ -32,6 +32,85 @@ async fn a_partner_gets_only_the_listed_fields_in_every_format() {
 }
 
 #[tokio::test]
+async fn an_update_keeps_the_fields_unless_it_empties_them() {
+    let node = Backend::Embedded.start(&[ALLOW_LOOPBACK]).await;
+    let orders = node.create(undefined("orders")).await;
+    let receiver = Receiver::accepting().await;
+    let only_n = receiver.webhook(json!({"fields": ["n"]}));
+    let hook = node.subscribe_with(&["orders"], only_n).await;
+    for (sent, (settings, expected)) in [
+        (json!({"timeout_seconds": 5}), r#"{"n":1}"#),
+        (json!({"fields": []}), r#"{"n":1,"card":2}"#),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let update = hook
+            .get("")
+            .await
+            .ok()
+            .without("delivery")
+            .with(receiver.webhook(settings));
+        hook.put(&update).await.expect(204);
+        orders.publish([json!({"n": 1, "card": 2})]).await;
+        assert_eq!(receiver.until(sent + 1).await[sent].body, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_replayed_event_keeps_its_type() {
+    let node = Backend::Embedded.start(&[ALLOW_LOOPBACK]).await;
+    let plain = node.create(undefined("plain")).await;
+    plain.publish([json!({"n": 0})]).await;
+    node.create(undefined("empty")).await;
+    let orders = node.create(business("orders")).await;
+    orders.publish([event(json!({"n": 0}))]).await;
+    for types in [&["plain"][..], &["orders", "empty"]] {
+        let receiver = Receiver::start(|_| Answer::Status(500)).await;
+        let settings = json!({"format": "cloudevents_binary", "max_attempts": 1, "fields": ["n"]});
+        let hook = node.subscribe_with(types, receiver.webhook(settings)).await;
+        eventually("the replay", async || {
+            hook.post("/dead-letters/replay").await.ok()["replayed"] == 1
+        })
+        .await;
+
+        let pushes = receiver.until(2).await;
+        for name in ["ce-type", "ce-source"] {
+            assert_eq!(pushes[1].header(name), pushes[0].header(name));
+        }
+        assert_eq!(pushes[1].header("x-rioni-replay-of"), types[0]);
+        assert!(!pushes[0].headers.contains_key("x-rioni-replay-of"));
+    }
+}
+
+#[tokio::test]
+async fn a_failing_event_soon_leaves_the_batch_that_it_shares_with_other_keys() {
+    let node = Backend::Embedded.start(&[ALLOW_LOOPBACK]).await;
+    filled(&node, "orders", 1, 2).await;
+    let status = |push: &Push| {
+        Answer::Status(if push.numbers().contains(&0) {
+            500
+        } else {
+            200
+        })
+    };
+    let receiver = Receiver::start(status).await;
+    let settings =
+        json!({"ordering": "key", "ordering_key": "n", "batch_limit": 2, "max_attempts": 1000});
+    node.subscribe_with(&["orders"], receiver.webhook(settings))
+        .await;
+
+    let alone = || {
+        receiver
+            .pushes()
+            .into_iter()
+            .find(|push| push.numbers() == [1])
+    };
+    eventually("the good event", async || alone().is_some()).await;
+    assert!(alone().unwrap().attempt() <= 3);
+}
+
+#[tokio::test]
 async fn the_last_attempts_are_listed_and_outlive_the_node() {
     let mut node = Backend::Embedded.start(&[ALLOW_LOOPBACK]).await;
     filled(&node, "orders", 1, 25).await;

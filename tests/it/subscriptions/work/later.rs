@@ -8,7 +8,8 @@ on_both_backends!(
     an_event_comes_at_its_time_and_takes_no_place_until_then,
     deferring_spends_no_attempt_and_a_release_backs_off,
     an_ordered_webhook_sends_delayed_events_in_order_and_in_batches,
-    a_reset_or_a_deletion_drops_many_waiting_events,
+    a_reset_drops_scheduled_events_only_if_asked_to,
+    giving_up_the_order_frees_the_events_behind_one_that_is_not_due,
 );
 
 const FAR: &str = "2999-01-01T00:00:00+02:00";
@@ -27,6 +28,7 @@ async fn an_event_comes_at_its_time_and_takes_no_place_until_then(backend: Backe
             at(21, "tomorrow".into()),
             at(22, Value::Null),
             json!({"n": 23}),
+            json!({"n": 24, "job": [{"at": FAR}]}),
         ])
         .await;
 
@@ -37,7 +39,9 @@ async fn an_event_comes_at_its_time_and_takes_no_place_until_then(backend: Backe
     numbers.sort();
     assert_eq!(numbers, [20, 22, 23]);
     let letters = dead_letters(&jobs).await;
-    assert_eq!(column(&column(&letters, "event"), "n"), json!([21]));
+    let mut parked = leased_numbers(letters.as_array().unwrap());
+    parked.sort();
+    assert_eq!(parked, [21, 24]);
     assert!(
         letters[0]["reason"].to_string().contains("RFC 3339"),
         "{letters}"
@@ -111,7 +115,28 @@ async fn an_ordered_webhook_sends_delayed_events_in_order_and_in_batches(backend
     assert!(pushes.len() < 10, "{} requests", pushes.len());
 }
 
-async fn a_reset_or_a_deletion_drops_many_waiting_events(backend: Backend) {
+async fn giving_up_the_order_frees_the_events_behind_one_that_is_not_due(backend: Backend) {
+    let node = backend.start(&[ALLOW_LOOPBACK]).await;
+    let orders = node.create(undefined("orders")).await;
+    orders.publish([json!({"n": 0, "at": FAR})]).await;
+    orders.publish(numbered(1..1500)).await;
+    let receiver = Receiver::accepting().await;
+    let ordered =
+        |how| receiver.webhook(json!({"not_before": "at", "ordering": how, "batch_limit": 500}));
+    let hook = node.subscribe_with(&["orders"], ordered("partition")).await;
+    hook.until_delivery_stats("waiting_events", 1500).await;
+    assert!(receiver.pushes().is_empty());
+
+    hook.put(&hook.get("").await.ok().with(ordered("none")))
+        .await
+        .expect(204);
+    hook.until_delivery_stats("open_events", 1).await;
+    let mut numbers = receiver.numbers(1).await;
+    numbers.sort();
+    assert_eq!(numbers, Vec::from_iter(1..1500));
+}
+
+async fn a_reset_drops_scheduled_events_only_if_asked_to(backend: Backend) {
     const KEPT: &str = "SELECT count(*) FROM kept_events";
     let node = backend.start(&[]).await;
     let orders = node.create(undefined("orders")).await;
@@ -121,7 +146,13 @@ async fn a_reset_or_a_deletion_drops_many_waiting_events(backend: Backend) {
         .await;
     jobs.until_delivery_stats("waiting_events", 6000).await;
 
-    jobs.reset(&[position("orders", 0, &offset(5989))]).await;
+    let to = [position("orders", 0, &offset(5989))];
+    jobs.reset(&to).await;
+    assert_eq!(jobs.committed().await, [-1]);
+    jobs.until_delivery_stats("waiting_events", 6000).await;
+    assert_eq!(in_store(backend, &node, KEPT).await, Some(6000));
+
+    jobs.reset_dropping_waiting(&to).await;
     jobs.until_delivery_stats("waiting_events", 10).await;
     assert_eq!(jobs.committed().await, [5989]);
     assert_eq!(in_store(backend, &node, KEPT).await, Some(10));
@@ -149,7 +180,14 @@ async fn past_their_limit_waiting_events_take_places_and_none_can_be_deferred() 
     let lease = jobs.receive_exactly(1).await;
     jobs.until_delivery_stats("open_events", 5).await;
 
-    assert_eq!(jobs.delivery_stats().await["waiting_events"], 3);
+    let stats = jobs.delivery_stats().await;
+    assert_eq!(stats["waiting_events"], 3);
+    assert!(
+        stats["held_up"]
+            .to_string()
+            .contains("--max-waiting-events"),
+        "{stats}"
+    );
     let defer = json!({"action": "defer", "seconds": 60});
     assert_eq!(jobs.ack(&lease, defer).await, json!(["too_many_waiting"]));
     assert_eq!(jobs.ack(&lease, accept()).await, json!(["done"]));

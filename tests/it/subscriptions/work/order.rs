@@ -163,14 +163,16 @@ async fn a_replayed_event_waits_for_its_key_and_a_reset_frees_those_behind_it() 
         .await;
     returns.publish([of("a", 2)]).await;
     jobs.until_delivery_stats("waiting_events", 3).await;
-    jobs.reset(&[position("orders", 0, &offset(1))]).await;
+    jobs.reset_dropping_waiting(&[position("orders", 0, &offset(1))])
+        .await;
     assert_eq!(work_off(&jobs, 2).await, [0, 2]);
 }
 
 #[tokio::test]
 async fn paths_that_cannot_work_as_meant_get_a_warning() {
     let node = Backend::Embedded.start(&[]).await;
-    let schema = json!({"properties": {"key": {"type": "string"}, "buyer": {"type": "string"}, "run_at": {"type": "integer"}}});
+    let schema = json!({"properties": {"key": {"type": "string"}, "buyer": {"type": "string"}, "run_at": {"type": "integer"},
+        "jobs": {"type": "array", "items": {"properties": {"at": {"type": "string"}}}}}});
     node.create(hashed("orders", 2).with_schema(schema)).await;
     for (group, (settings, expected)) in [
         (json!({"ordering": "key", "ordering_key": "key"}), None),
@@ -183,6 +185,7 @@ async fn paths_that_cannot_work_as_meant_get_a_warning() {
             Some("did you mean 'run_at'"),
         ),
         (json!({"not_before": "run_at"}), Some("is a number")),
+        (json!({"not_before": "jobs.at"}), Some("through an array")),
     ]
     .into_iter()
     .enumerate()

@@ -22,7 +22,12 @@ const RENEW_HOLD_AFTER: Duration = Duration::from_secs(3);
 pub const ENDING_TIMEOUT: Duration = MAX_UNATTENDED_GRACE.saturating_add(Duration::from_secs(2));
 
 impl Cursors {
-    pub async fn reset(&self, subscription: &Subscription, cursors: &[TypedCursor]) -> Result<()> {
+    pub async fn reset(
+        &self,
+        subscription: &Subscription,
+        cursors: &[TypedCursor],
+        drops_waiting: bool,
+    ) -> Result<()> {
         let positions = self
             .locate_distinct(subscription, cursors, CursorCheck::Readable)
             .await?;
@@ -55,7 +60,9 @@ impl Cursors {
             for stream in streams {
                 assignment.end_member(stream, Ending::CursorReset).await?;
             }
-            let is_done = assignment.reset_positions(&positions).await?;
+            let is_done = assignment
+                .reset_positions(&positions, drops_waiting)
+                .await?;
             let hold = if is_done { Duration::ZERO } else { HOLD };
             assignment.hold_for_reset(reset, hold).await?;
             assignment.save().await?;

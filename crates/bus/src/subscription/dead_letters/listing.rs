@@ -38,6 +38,15 @@ pub struct LetterPage {
     pub items: BoxStream<'static, Result<Items>>,
     /// Where the next page starts, if there is one.
     pub next: Option<LetterKey>,
+    pub filter_failures: usize,
+}
+
+#[derive(Default)]
+struct Found {
+    entries: Vec<LetterEntry>,
+    /// Where a search has stopped short.
+    searched_to: Option<LetterKey>,
+    filter_failures: usize,
 }
 
 impl DeadLetters {
@@ -71,15 +80,19 @@ impl DeadLetters {
             .range
             .after
             .max(after.unwrap_or(LetterKey::BEFORE_ALL));
-        let (mut entries, searched_to) = match after {
-            None => (Vec::new(), None),
+        let Found {
+            mut entries,
+            searched_to,
+            filter_failures,
+        } = match after {
+            None => Found::default(),
             Some(_) if choice.filter.is_some() => {
                 self.search(id, &rights, choice, limit as usize + 1).await?
             }
-            Some(_) => (
-                self.store.letters_in(id, choice.range, limit + 1).await?,
-                None,
-            ),
+            Some(_) => Found {
+                entries: self.store.letters_in(id, choice.range, limit + 1).await?,
+                ..Found::default()
+            },
         };
         let has_next = entries.len() > limit as usize;
         entries.truncate(limit as usize);
@@ -99,7 +112,11 @@ impl DeadLetters {
             }
         });
         let items = items.boxed();
-        Ok(LetterPage { items, next })
+        Ok(LetterPage {
+            items,
+            next,
+            filter_failures,
+        })
     }
 
     /// Finds at least `wanted` letters or all, or else says where it has stopped.
@@ -109,19 +126,21 @@ impl DeadLetters {
         rights: &Rights,
         choice: Choice,
         wanted: usize,
-    ) -> Result<(Vec<LetterEntry>, Option<LetterKey>)> {
+    ) -> Result<Found> {
         let mut walk = self.walk(id, rights, choice).await?;
-        let (mut found, mut searched) = (Vec::new(), 0);
-        while found.len() < wanted
+        let (mut found, mut searched) = (Found::default(), 0);
+        while found.entries.len() < wanted
+            && found.searched_to.is_none()
             && let Some(stretch) = walk.next().await?
         {
-            found.extend(stretch.letters.iter().map(|(entry, _)| *entry));
+            found
+                .entries
+                .extend(stretch.letters.iter().map(|(entry, _)| *entry));
             searched += stretch.passed.0;
-            if searched >= MAX_SEARCHED {
-                return Ok((found, Some(stretch.passed.1)));
-            }
+            found.searched_to = Some(stretch.passed.1).filter(|_| searched >= MAX_SEARCHED);
         }
-        Ok((found, None))
+        found.filter_failures = walk.filter_failures;
+        Ok(found)
     }
 
     async fn letter_items(

@@ -17,11 +17,22 @@ impl Stats {
         }
         let state = self.access.delivery_state(subscription.id).await?;
         let open = occupancy(&self.store, subscription).await?;
+        let waiting_events = open.values().map(|one| one.waiting).sum();
+        let is_full = self
+            .store
+            .waiting(subscription.id)
+            .await?
+            .room(self.limits.waiting_events)
+            == 0;
+        let held_up = (self.webhooks.fault_of_secrets(subscription, &state)).or_else(|| {
+            is_full.then(|| "As many events wait as --max-waiting-events allows, so further ones that are put off fill the window.".to_owned())
+        });
         Ok(Some(DeliveryStats {
+            held_up,
             mode: subscription.mode(),
             open_events: open.values().map(|one| one.events).sum(),
             leased_events: open.values().map(|one| one.leased).sum(),
-            waiting_events: open.values().map(|one| one.waiting).sum(),
+            waiting_events,
             secrets_encrypted: state.secrets.as_deref().map(is_sealed),
             principal: state.principal.map(|identity| identity.name.clone()),
             paused: state.paused,

@@ -22,7 +22,7 @@ use rioni_store::{Occupancy, Omission, Progress, Store};
 use tokio::time::{Instant, timeout_at};
 
 pub use self::lag::LagWatch;
-use super::{Result, SubscriptionAccess, cursors::occupancy};
+use super::{Result, SubscriptionAccess, Webhooks, WindowLimits, cursors::occupancy};
 use crate::{
     registry::Loaded,
     stream::{Streams, reader::PartitionReader},
@@ -44,6 +44,8 @@ pub struct Stats {
     store: Store,
     streams: Streams,
     access: Arc<SubscriptionAccess>,
+    webhooks: Arc<Webhooks>,
+    limits: WindowLimits,
 }
 
 impl Stats {

@@ -26,11 +26,18 @@ pub fn compose(
     subscription: SubscriptionId,
     webhook: &Webhook,
     events: &[Leased],
+    origins: &[Origin],
     texts: Vec<Text>,
 ) -> Message {
     let (first, last) = (&events[0], &events[events.len() - 1]);
-    let origins = Vec::from_iter(events.iter().map(Leased::origin));
-    let (mut headers, body) = content(webhook, &origins, texts);
+    let (mut headers, body) = content(webhook, origins, texts);
+    let replay_of = origins.iter().map(|origin| origin.replay_of.as_ref());
+    if let Some(name) = replay_of
+        .reduce(|one, next| one.filter(|_| one == next))
+        .flatten()
+    {
+        headers.push(("x-rioni-replay-of".to_owned(), name.to_string()));
+    }
     let own = [
         ("x-rioni-subscription", subscription.to_string()),
         ("x-rioni-event-type", first.entry.key.event_type.to_string()),
@@ -64,6 +71,7 @@ pub fn compose_test(
             offset: -1,
         },
         appended_at_ms: now.millis(),
+        replay_of: None,
     };
     let (mut headers, body) = content(
         webhook,

@@ -173,6 +173,26 @@ impl Webhooks {
         self.settings.vault.has_keys()
     }
 
+    /// Why this node could not sign the webhook's requests, or give its credentials.
+    pub(super) fn fault_of_secrets(
+        &self,
+        of: &Subscription,
+        state: &DeliveryState,
+    ) -> Option<String> {
+        let (webhook, vault) = (of.webhook()?, &self.settings.vault);
+        let checked = vault
+            .open(of.id, state.secrets.as_deref())
+            .and_then(|secrets| {
+                Credentials::of(
+                    webhook,
+                    GivenSecrets::default(),
+                    secrets.credentials.as_ref(),
+                )
+                .map_err(|invalid| invalid.0)
+            });
+        Some(SubscriptionError::Secrets(checked.err()?).to_string())
+    }
+
     /// For a new webhook: its signing secret, and what the store is to keep.
     pub(super) async fn new_secrets(
         &self,

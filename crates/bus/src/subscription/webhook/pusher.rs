@@ -35,8 +35,6 @@ use crate::subscription::{
     window::{Demand, Leased, LocalWindow, Reply, Request, Shape},
 };
 
-/// A request's first event may be larger.
-const MAX_BODY_BYTES: usize = 1 << 20;
 /// A lease outlasts its request by this much, which is the time to start it and to record the reply.
 const LEASE_MARGIN: Duration = Duration::from_secs(5);
 /// How old the store's time may be when a transaction has begun. After a longer silence, Postgres ends it.
@@ -282,11 +280,7 @@ impl Pusher {
             return None;
         }
         let webhook = &self.target.webhook;
-        let packing = Packing {
-            events: webhook.batch_limit as usize,
-            bytes: MAX_BODY_BYTES,
-            max_attempts: webhook.bounds.max_attempts,
-        };
+        let packing = Packing::of(webhook);
         let (ordering, lease) = (webhook.ordering, self.lease_time());
         let demand = (most > 0).then(|| Demand {
             rights: self.rights.clone(),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rioni_model::{
     id::SubscriptionId,
+    name::EventTypeName,
     subscription::{Subscription, delivery::Webhook, window::Receipt},
 };
 use rioni_payload::{Text, paths::Projection, schema::avro::Rendering};
@@ -21,6 +22,7 @@ use crate::{
 pub struct Target {
     pub id: SubscriptionId,
     pub webhook: Webhook,
+    event_types: Vec<EventTypeName>,
     endpoint: Endpoint,
     rendering: Rendering,
     projection: Option<Projection>,
@@ -44,6 +46,7 @@ impl Target {
         Self {
             id: subscription.id,
             webhook: webhook.clone(),
+            event_types: subscription.event_types.clone(),
             endpoint,
             rendering: Rendering::asked(subscription.logical_types),
             projection: webhook.fields.as_deref().map(Projection::of),
@@ -87,12 +90,15 @@ impl Target {
         let bytes = batch.iter().map(|event| event.entry.size_bytes).sum();
         let target = self.clone();
         let message = off_thread_if_large(bytes, move || {
+            let events = batch.iter().zip(&texts);
+            let origins =
+                Vec::from_iter(events.map(|(event, text)| event.origin(text, &target.event_types)));
             if let Some(projection) = &target.projection {
                 texts
                     .iter_mut()
                     .for_each(|text| *text = Text::Whole(projection.apply(&text.whole()).into()));
             }
-            message::compose(target.id, &target.webhook, &batch, texts)
+            message::compose(target.id, &target.webhook, &batch, &origins, texts)
                 .signed(&target.endpoint.secrets)
         })
         .await;

@@ -29,6 +29,18 @@ impl Turn<'_> {
         Ok(())
     }
 
+    /// For a webhook that has given up its order.
+    pub async fn free_followers(&mut self) -> Result<()> {
+        let window = &mut self.known.window;
+        if window.waiting.are_held_in_vain(self.rules) {
+            window.waiting.have_followers = self.tx.drop_keys(BROUGHT_BACK_AT_ONCE).await?;
+            window.waiting.note_due(0);
+            window.known_lanes.clear();
+            self.outcome.may_go_on = true;
+        }
+        Ok(())
+    }
+
     /// Waiting events whose time has come get the window's room before new ones.
     pub async fn bring_back_due(&mut self) -> Result<()> {
         let (window, now_ms) = (&self.known.window, self.rules.now_ms);

@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use bytes::Bytes;
 use rioni_api::AckResult;
 use rioni_model::{
+    name::EventTypeName,
     rights::Rights,
     subscription::{
         Subscription,
@@ -12,7 +13,10 @@ use rioni_model::{
         window::{Entry, Packing, Receipt, Verdict},
     },
 };
-use rioni_payload::cloud_events::Origin;
+use rioni_payload::{
+    Text,
+    cloud_events::{Origin, named_type},
+};
 use rioni_store::AttemptNotes;
 use tokio::time::Instant;
 
@@ -114,12 +118,19 @@ impl Reply {
 }
 
 impl Leased {
-    pub fn origin(&self) -> Origin<'_> {
+    /// `text` is its whole JSON form, and `among` has the subscription's event types.
+    pub fn origin(&self, text: &Text, among: &[EventTypeName]) -> Origin<'_> {
+        let replay_of = match among {
+            _ if !self.entry.key.is_redrive() => None,
+            [only] => Some(only.clone()),
+            _ => named_type(text.outline()).filter(|name| among.contains(name)),
+        };
         Origin {
             event_type: &self.entry.key.event_type,
             partition: self.entry.key.partition,
             position: self.entry.position,
             appended_at_ms: self.entry.appended_at_ms,
+            replay_of,
         }
     }
 }

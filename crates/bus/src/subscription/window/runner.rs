@@ -241,6 +241,7 @@ impl LocalWindow {
                     .any(|demand| leasing::may_serve(window, demand, rules))
             })
             || has_come(window.copy_at_ms())
+            || window.waiting.are_held_in_vain(rules)
             || has_come(window.waiting.next_due_ms) && window.room(rules).0 > 0
             || window.waiting.room(rules.max_waiting) > 0
                 && !window.should_leave(rules, i64::MAX).is_empty()

@@ -108,6 +108,7 @@ impl<'a> Turn<'a> {
             self.notes.attempts = request.notes.attempts.take().or(self.notes.attempts.take());
         }
         self.wake_freed_keys().await?;
+        self.free_followers().await?;
         self.bring_back_due().await?;
         self.open_arrivals().await?;
         self.lease_for(batch, &mut replies).await?;

@@ -6,7 +6,11 @@ use std::{
     fmt,
 };
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de::IgnoredAny};
+use serde::{
+    Deserialize, Deserializer, Serialize, Serializer,
+    de::{DeserializeOwned, Error, IgnoredAny},
+};
+use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::{Webhook, draft::check_url};
@@ -48,9 +52,34 @@ impl<'de> Deserialize<'de> for Hidden {
     }
 }
 
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize)]
 #[serde(transparent)]
 pub struct SecretText(pub String);
+
+impl<'de> Deserialize<'de> for SecretText {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        match Value::deserialize(input)? {
+            Value::String(text) => Ok(Self(text)),
+            _ => Err(D::Error::custom(
+                "a header's value or a client_secret must be a string in quotes",
+            )),
+        }
+    }
+}
+
+/// Serde's own message for another type would quote the value.
+pub(super) fn secret_object<'de, D: Deserializer<'de>, T: DeserializeOwned>(
+    input: D,
+) -> Result<Option<T>, D::Error> {
+    match Value::deserialize(input)? {
+        value @ (Value::Null | Value::Object(_)) => {
+            serde_json::from_value(value).map_err(D::Error::custom)
+        }
+        _ => Err(D::Error::custom(
+            "delivery.headers and delivery.oauth2 must be objects of names and values",
+        )),
+    }
+}
 
 impl SecretText {
     pub(super) fn hidden() -> Self {
@@ -125,7 +154,7 @@ impl OAuth2Draft {
             errors.require(text.as_ref().is_none_or(is_line), &field, rule);
         }
         let token_url = errors.present("delivery.oauth2.token_url", self.token_url)?;
-        if let Err(rule) = check_url(&token_url) {
+        if let Err(rule) = check_url(&token_url, "client_id and client_secret") {
             errors.add("delivery.oauth2.token_url", rule);
         }
         Some(OAuth2 {

@@ -37,7 +37,7 @@ pub struct DeliveryDraft {
     format: Option<Format>,
     /// Webhook: with 1, the default, the body is the event. With more it is an array. At most 1000.
     batch_limit: Option<u32>,
-    /// Default `none` for a queue, and `partition` for a webhook. A queue cannot have `partition`.
+    /// Default `none` for a queue, and `partition` for a webhook, where it is required with `not_before`. A queue cannot have `partition`.
     #[schema(nullable = false)]
     ordering: Option<Ordering>,
     /// With the ordering `key`: the path of the key in the event, such as `customer.id`. By default it is the record's key.
@@ -56,14 +56,17 @@ pub struct DeliveryDraft {
     min_backoff_ms: Option<u32>,
     /// The wait doubles up to this. Default 600,000, at most a day.
     max_backoff_ms: Option<u32>,
-    /// Webhook: only these paths of each event are sent.
+    /// Webhook: only these paths of each event are sent. An update keeps them if this is absent, and
+    /// sends whole events if this is empty.
     fields: Option<Vec<String>>,
     /// Webhook: further headers of each request. Replies hide their values. An update keeps them if
     /// this is absent and the URL stays, and removes them if this is empty.
     #[schema(value_type = Option<BTreeMap<String, String>>)]
+    #[serde(default, deserialize_with = "credentials::secret_object")]
     headers: Option<BTreeMap<String, SecretText>>,
     /// Webhook: each request has a bearer token from these client credentials. An update treats them like `headers`.
     #[schema(nullable = false)]
+    #[serde(default, deserialize_with = "credentials::secret_object")]
     oauth2: Option<OAuth2Draft>,
 }
 
@@ -109,9 +112,17 @@ impl DeliveryDraft {
         credentials::given(self.headers.as_ref(), self.oauth2.as_ref())
     }
 
-    /// For an update: credentials that are left out stay, as long as the URL does.
-    pub fn keep_credentials_of(&mut self, old: &Webhook) {
-        if self.url.as_ref() == Some(&old.url) && self.mode == Mode::Webhook {
+    /// For an update, perhaps by a client that knows nothing of them: fields that are left out stay, and
+    /// so do credentials as long as the URL does.
+    pub fn keep_omitted_of(&mut self, old: &Webhook) {
+        if self.mode != Mode::Webhook {
+            return;
+        }
+        self.fields = match self.fields.take() {
+            None => old.fields.clone(),
+            given => given.filter(|paths| !paths.is_empty()),
+        };
+        if self.url.as_ref() == Some(&old.url) {
             let hidden = |name: &String| (name.clone(), SecretText::hidden());
             (self.headers).get_or_insert_with(|| old.headers.keys().map(hidden).collect());
             self.oauth2 = self
@@ -224,9 +235,14 @@ impl DeliveryDraft {
 
     fn take_webhook(&mut self, errors: &mut FieldErrors) -> Webhook {
         let url = errors.present("delivery.url", self.url.take());
-        if let Some(Err(rule)) = url.as_deref().map(check_url) {
+        if let Some(Err(rule)) = url.as_deref().map(|url| check_url(url, "delivery.headers")) {
             errors.add("delivery.url", rule);
         }
+        errors.require(
+            self.ordering.is_some() || self.not_before.is_none(),
+            "delivery.ordering",
+            "is required with not_before: with partition, an event that is not yet due holds up all later ones, so you may want none or key",
+        );
         let ordering = self.ordering.take().unwrap_or(Ordering::Partition);
         let oauth2 = self.oauth2.take().and_then(|draft| draft.checked(errors));
         let headers = self.headers.take().unwrap_or_default();
@@ -254,6 +270,12 @@ impl DeliveryDraft {
             "delivery.batch_limit",
             "must be 1 with the format cloudevents_binary",
         );
+        let lists = |path: &str| webhook.fields.iter().flatten().any(|field| field == path);
+        errors.require(
+            webhook.format == Format::Plain || lists("metadata.eid") == lists("metadata.occurred_at"),
+            "delivery.fields",
+            "must list both or neither of metadata.eid and metadata.occurred_at, which together become a CloudEvent's id and time",
+        );
         webhook
     }
 }
@@ -274,7 +296,7 @@ fn check_path(member: &str, path: &str, errors: &mut FieldErrors) {
     }
 }
 
-pub(super) fn check_url(text: &str) -> Result<(), String> {
+pub(super) fn check_url(text: &str, place_of_credentials: &str) -> Result<(), String> {
     if text.len() > MAX_URL_BYTES || text.contains(char::is_control) {
         return Err(format!("must be one line of at most {MAX_URL_BYTES} bytes"));
     }
@@ -283,10 +305,9 @@ pub(super) fn check_url(text: &str) -> Result<(), String> {
         return Err("must start with https:// or http://".to_owned());
     }
     if !url.username().is_empty() || url.password().is_some() {
-        return Err(
-            "must not hold credentials, since listings show it; give them in delivery.headers"
-                .to_owned(),
-        );
+        return Err(format!(
+            "must not hold credentials, since listings show it; give them in {place_of_credentials}"
+        ));
     }
     Ok(())
 }

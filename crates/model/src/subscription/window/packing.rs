@@ -1,16 +1,35 @@
 //! Which events share a request of a webhook.
 
 use super::Entry;
+use crate::subscription::delivery::{Ordering, Webhook};
+
+/// A request's first event may be larger.
+const MAX_BODY_BYTES: usize = 1 << 20;
 
 /// How a webhook puts events into requests.
 #[derive(Clone, Copy)]
 pub struct Packing {
     pub events: usize,
     pub bytes: usize,
-    pub max_attempts: u32,
+    /// A retry goes alone from this attempt on.
+    pub alone_from_attempt: u32,
 }
 
 impl Packing {
+    /// The last retry goes alone, so that no event is parked because another in its batch fails. Unless
+    /// they would wait for it anyway, the others are not held up for that long.
+    pub fn of(webhook: &Webhook) -> Self {
+        let last = webhook.bounds.max_attempts;
+        Self {
+            events: webhook.batch_limit as usize,
+            bytes: MAX_BODY_BYTES,
+            alone_from_attempt: match webhook.ordering {
+                Ordering::Partition => last,
+                Ordering::Key | Ordering::Unordered => last.min(3),
+            },
+        }
+    }
+
     /// Batches of one partition each, in the order of their first events.
     pub fn pack<'a>(self, entries: impl IntoIterator<Item = &'a Entry>) -> Vec<Vec<&'a Entry>> {
         let mut batches: Vec<(Vec<&Entry>, usize)> = Vec::new();
@@ -37,9 +56,8 @@ impl Packing {
         batches.into_iter().map(|(batch, _)| batch).collect()
     }
 
-    /// The last retry is made alone, so that no event is parked because another in its batch fails.
     fn goes_alone(self, entry: &Entry) -> bool {
-        entry.attempts > 0 && entry.attempts + 1 >= self.max_attempts
+        entry.attempts > 0 && entry.attempts + 1 >= self.alone_from_attempt
     }
 }
 
@@ -52,7 +70,7 @@ mod tests {
         let packing = Packing {
             events: 3,
             bytes: 10,
-            max_attempts: 3,
+            alone_from_attempt: 3,
         };
         // Each event is its partition, its size and its attempts.
         for (events, expected) in [

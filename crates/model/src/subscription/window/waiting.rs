@@ -1,7 +1,11 @@
 //! What a window knows of the events that wait outside it.
 
-use super::{Entry, OrderingKey};
-use crate::{access::Attribute, cursor::Position, subscription::PartitionKey};
+use super::{Entry, OrderingKey, Rules};
+use crate::{
+    access::Attribute,
+    cursor::Position,
+    subscription::{PartitionKey, delivery::Ordering},
+};
 
 /// With the limit on their number, this gives the limit on their bytes.
 const BYTES_PER_EVENT: i64 = 4096;
@@ -33,6 +37,10 @@ pub struct Waiting {
     pub next_due_ms: Option<i64>,
     /// Whether some may be waiting for a worker.
     pub need_workers: bool,
+    /// Whether some may be waiting for their keys.
+    pub have_followers: bool,
+    /// Whether some may have been put off on purpose, and not by a retry.
+    pub are_scheduled: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -93,11 +101,17 @@ impl Waiting {
             }),
         }
         self.bytes += entry.stored_bytes as i64;
+        self.are_scheduled |= entry.not_before_ms > 0;
         match wait {
             Wait::Time => self.note_due(entry.due_at_ms),
             Wait::Worker => self.need_workers = true,
-            Wait::Key => {}
+            Wait::Key => self.have_followers = true,
         }
+    }
+
+    /// Whether some wait for an order that the subscription no longer has.
+    pub fn are_held_in_vain(&self, rules: Rules) -> bool {
+        self.have_followers && rules.delivery.ordering() == Ordering::Unordered
     }
 
     pub fn note_due(&mut self, at_ms: i64) {

@@ -7,7 +7,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use rioni_api::{
-    CommitResult, CommitResults, CursorCommitResult, CursorReset, SubscriptionCursors,
+    CommitResult, CommitResults, CursorCommitResult, CursorReset, ResetQuery, SubscriptionCursors,
 };
 use rioni_bus::{
     admin::{AuditEntry, Resource},
@@ -26,7 +26,12 @@ use utoipa::IntoParams;
 use uuid::Uuid;
 
 use super::{SubscriptionPath, streams::STREAM_ID};
-use crate::{State, extract::Object, headers, problem::Problem};
+use crate::{
+    State,
+    extract::{Object, Query},
+    headers,
+    problem::Problem,
+};
 
 /// Each cursor is a write under the subscription's lock.
 const MAX_CURSORS: usize = 10_000;
@@ -155,7 +160,7 @@ pub async fn commit_cursors(
 /// Reset cursors, forwards or backwards.
 ///
 /// All streams end first, which may take a minute. An offset may be `BEGIN`, `END` or a time.
-#[utoipa::path(patch, path = "/subscriptions/{subscription_id}/cursors", tag = "subscriptions", params(SubscriptionPath),
+#[utoipa::path(patch, path = "/subscriptions/{subscription_id}/cursors", tag = "subscriptions", params(SubscriptionPath, ResetQuery),
     request_body(content = CursorReset, example = json!({"items": [{"event_type": "order.placed", "partition": "0", "offset": "BEGIN"}]})),
     responses(
         (status = 204, description = "Reset."),
@@ -168,6 +173,7 @@ pub async fn reset_cursors(
     bus: State,
     rights: Rights,
     id: SubscriptionPath,
+    Query(ResetQuery { drop_waiting }): Query<ResetQuery>,
     Object(drafts): Object<CursorDrafts>,
 ) -> Result<StatusCode, Problem> {
     let cursors = drafts.checked(CursorDraft::typed)?;
@@ -175,7 +181,7 @@ pub async fn reset_cursors(
     let previous = json!({"items": bus.subscriptions.cursors.committed(&subscription).await?});
     bus.subscriptions
         .cursors
-        .reset(&subscription, &cursors)
+        .reset(&subscription, &cursors, drop_waiting)
         .await?;
     let new = json!({"items": cursors});
     let id = subscription.id;

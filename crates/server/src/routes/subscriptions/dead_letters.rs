@@ -108,7 +108,11 @@ pub async fn list_dead_letters(
     if let Some((link, key)) = links.next.as_mut().zip(letters.next) {
         link.href += &format!("&after={key}");
     }
-    items::respond(letters.items, &format!(r#","_links":{}"#, json!(links))).await
+    let mut more_members = format!(r#","_links":{}"#, json!(links));
+    if letters.filter_failures > 0 {
+        more_members += &format!(r#","filter_failures":{}"#, letters.filter_failures);
+    }
+    items::respond(letters.items, &more_members).await
 }
 
 /// Replay the parked events that have not been replayed: all, or a selection.
