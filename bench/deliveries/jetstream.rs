@@ -50,16 +50,16 @@ pub async fn run(
     let consumer = json!({"stream_name": STREAM, "config": {"durable_name": "work", "ack_policy": "explicit"}});
     own.call(&format!("CONSUMER.DURABLE.CREATE.{STREAM}.work"), consumer)
         .await?;
-    try_join_all((0..crew.workers).map(|number| work(address, number, crew.take, tally)))
+    try_join_all((0..crew.workers).map(|number| work(address, number, crew, tally)))
         .await
         .map(drop)
 }
 
-/// As is usual with JetStream, it does not wait for its acks to be confirmed.
+/// With `overlap` it asks for no confirmation of its acks, as is usual with JetStream.
 async fn work(
     address: SocketAddr,
     number: usize,
-    take: usize,
+    Crew { take, overlap, .. }: Crew,
     tally: &Tally,
 ) -> anyhow::Result<()> {
     let mut connection = Connection::open(address, &number.to_string()).await?;
@@ -78,7 +78,11 @@ async fn work(
             acks.push(ack);
         }
         for ack in &acks {
-            connection.send(ack, false, b"").await?;
+            connection.send(ack, !overlap, b"").await?;
+        }
+        for _ in acks.iter().filter(|_| !overlap) {
+            let confirmation = connection.message().await?;
+            ensure!(confirmation.reply_to.is_none(), "a message came unasked");
         }
         connection.socket.flush().await?;
         tally.settle(acks.len());

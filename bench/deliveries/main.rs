@@ -56,6 +56,9 @@ struct Crew {
     /// Events that a worker asks for at a time
     #[arg(long)]
     take: usize,
+    /// Ask for the next events without waiting for the acks to be confirmed
+    #[arg(long)]
+    overlap: bool,
 }
 
 #[tokio::main(flavor = "current_thread")]

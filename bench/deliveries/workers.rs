@@ -1,4 +1,4 @@
-//! Workers that receive from a queue and accept, each on a connection of its own.
+//! Workers that receive from a queue and accept.
 
 use anyhow::{Context, ensure};
 use bytes::Bytes;
@@ -17,18 +17,31 @@ pub async fn run(subscription: &str, crew: Crew, tally: &Tally) -> anyhow::Resul
         ["receive", "acks"].map(|rest| Url::parse(&format!("{subscription}/{rest}")));
     let (receive, acks) = (receive?, acks?);
     let wanted = Bytes::from(json!({"max_events": crew.take, "wait_seconds": 1}).to_string());
+    let lease = async || -> anyhow::Result<(Bytes, usize)> {
+        let leases = post(&client, &receive, wanted.clone()).await?;
+        let count = tally.note(&leases, 0);
+        Ok((leases, count))
+    };
+    let accept = async |(leases, count): (Bytes, usize)| -> anyhow::Result<()> {
+        if count > 0 {
+            let results = post(&client, &acks, accepting(&leases)?).await?;
+            ensure!(
+                memmem::find_iter(&results, r#""done""#).count() == count,
+                "an accept was not done: {results:?}"
+            );
+            tally.settle(count);
+        }
+        Ok(())
+    };
     let work = async || -> anyhow::Result<()> {
+        let mut held = lease().await?;
         loop {
-            let leases = post(&client, &receive, wanted.clone()).await?;
-            let count = tally.note(&leases, 0);
-            if count > 0 {
-                let results = post(&client, &acks, accepting(&leases)?).await?;
-                ensure!(
-                    memmem::find_iter(&results, r#""done""#).count() == count,
-                    "an accept was not done: {results:?}"
-                );
-                tally.settle(count);
-            }
+            held = if crew.overlap {
+                tokio::try_join!(accept(held), lease())?.1
+            } else {
+                accept(held).await?;
+                lease().await?
+            };
         }
     };
     try_join_all((0..crew.workers).map(|_| work()))

@@ -67,19 +67,26 @@ def in_batches(setup: Setup) -> list[Row]:
 
 
 def embedded(setup: Setup) -> list[Row]:
-    count, crew = setup.sizes.delivered, _crew(WORKERS, TAKE)
-    with ExitStack() as stack:
-        node = stack.enter_context(setup.embedded_node())
-        stack.enter_context(backlog.filled(node, sample(setup), count))
-        loads: Candidates = {RIONI: partial(_work, setup, crew, node, count)}
-        if peers.has_jetstream():
-            loads[peers.JETSTREAM] = stack.enter_context(
-                peers.jetstream(setup, count, *crew)
-            )
-        runs = alternate(setup.rounds, loads)
-    return [
-        against("queue-embedded", f"{IN_BATCHES}, embedded", runs, peers.JETSTREAM, 1)
-    ]
+    """The workers of both servers behave alike in each row."""
+    count, rows = setup.sizes.delivered, []
+
+    def compare(node: Node, crew: list[str]) -> dict[str, list[Phase]]:
+        with ExitStack() as stack:
+            loads: Candidates = {RIONI: partial(_work, setup, crew, node, count)}
+            if peers.has_jetstream():
+                peer = peers.jetstream(setup, count, *crew)
+                loads[peers.JETSTREAM] = stack.enter_context(peer)
+            return alternate(setup.rounds, loads)
+
+    with setup.embedded_node() as node, backlog.filled(node, sample(setup), count):
+        for name, how, flags in [
+            ("queue-embedded", "waiting for their acks", []),
+            ("queue-embedded-overlap", "not waiting for their acks", ["--overlap"]),
+        ]:
+            runs = compare(node, _crew(WORKERS, TAKE) + flags)
+            measure = f"{IN_BATCHES}, embedded, {how}"
+            rows.append(against(name, measure, runs, peers.JETSTREAM, 1))
+    return rows
 
 
 def one_by_one(setup: Setup) -> list[Row]:
