@@ -25,7 +25,7 @@ impl ReceiveRequest {
     }
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Default, Serialize, ToSchema)]
 pub struct LeasedEvent {
     /// Names this lease in an acknowledgement.
     pub receipt: String,

@@ -143,6 +143,10 @@ pub struct JsonError(String);
 
 pub fn from_json<T: DeserializeOwned>(text: &[u8]) -> Result<T, JsonError> {
     const MAX_CHARS: usize = 1000;
+    // Keeping track of the path copies each member's name, so it is done only for the message.
+    if let Ok(value) = serde_json::from_slice(text) {
+        return Ok(value);
+    }
     let mut input = serde_json::Deserializer::from_slice(text);
     let value = serde_path_to_error::deserialize(&mut input)
         .map_err(|error| JsonError(error.to_string().chars().take(MAX_CHARS).collect()))?;

@@ -149,7 +149,7 @@ async fn has_other_secrets(
 }
 
 fn draft(wanted: &Subscription) -> Result<SubscriptionDraft, BadInput> {
-    serde_json::from_value(wanted.json.clone()).map_err(|error| BadInput(error.to_string()))
+    serde_path_to_error::deserialize(&wanted.json).map_err(|error| BadInput(error.to_string()))
 }
 
 impl Plan {

@@ -166,6 +166,7 @@ async fn a_mistake_in_a_file_does_not_print_a_credential() {
         ("  headers:\n    X-Key:8675309\n", "must be objects"),
         ("  headers:\n    X-Key: 8675309\n", "in quotes"),
         ("  oauth2: shop:8675309\n", "must be objects"),
+        ("  max_attempts: many\n", "delivery.max_attempts"),
         ("  oauth2:\n    client_secret: 8675309\n", "in quotes"),
         (
             "  oauth2:\n    client_id: a\n    client_secret: '8675309'\n    client_id: b\n",

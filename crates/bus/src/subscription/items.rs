@@ -1,6 +1,6 @@
 //! The items of a reply that holds events. They are written a piece at a time, as the client reads.
 
-use bytes::Bytes;
+use bytes::{BufMut, Bytes, BytesMut};
 use rioni_payload::Text;
 use serde::Serialize;
 
@@ -20,16 +20,15 @@ pub struct Items {
 }
 
 impl Item {
-    /// The last member of `object` is null, and `event` takes its place.
-    pub(super) fn new(object: &impl Serialize, event: Text) -> Self {
+    /// The last member of `object` is null, and `event` takes its place. Items that are made in one
+    /// `buffer` share its allocation.
+    pub(super) fn new(object: &impl Serialize, event: Text, buffer: &mut BytesMut) -> Self {
         const END: &[u8] = b"null}";
-        const USUAL_BYTES: usize = 256;
-        let mut opening = Vec::with_capacity(USUAL_BYTES);
-        serde_json::to_writer(&mut opening, object).expect("it has only string keys");
-        debug_assert!(opening.ends_with(END));
-        opening.truncate(opening.len() - END.len());
+        serde_json::to_writer(buffer.writer(), object).expect("it has only string keys");
+        debug_assert!(buffer.ends_with(END));
+        buffer.truncate(buffer.len() - END.len());
         Self {
-            opening: opening.into(),
+            opening: buffer.split().freeze(),
             event,
         }
     }

@@ -1,7 +1,12 @@
 //! Work queues. The window is in the store, so any node serves any worker.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    fmt::{Display, Write},
+    sync::Arc,
+    time::Duration,
+};
 
+use bytes::BytesMut;
 use derive_new::new;
 use rioni_api::{Ack, AckAction, AckOutcome, EventFormat, LeasedEvent, ReceiveRequest};
 use rioni_model::{
@@ -12,7 +17,7 @@ use rioni_model::{
     subscription::{
         Subscription,
         delivery::{Delivery, MAX_DELAY_SECONDS, MAX_LEASE_SECONDS, Mode, Queue},
-        window::{Receipt, Verdict},
+        window::{Entry, Receipt, Verdict},
     },
 };
 use rioni_payload::{Text, schema::avro::Rendering};
@@ -106,10 +111,8 @@ impl Queues {
         let texts = texts_of(&leased, rendering, &self.streams.registry).await?;
         let format = request.event_format;
         let bytes = leased.iter().map(|one| one.entry.stored_bytes).sum();
-        let items = off_thread_if_large(bytes, move || {
-            let events = leased.iter().zip(texts);
-            Vec::from_iter(events.map(|(one, text)| present(one, text, format, &definition)))
-        });
+        let items =
+            off_thread_if_large(bytes, move || present(&leased, texts, format, &definition));
         Ok(Items {
             items: items.await,
             reservation: Some(reservation),
@@ -271,21 +274,38 @@ fn visibility_key(rights: &Rights) -> String {
 }
 
 fn present(
-    leased: &Leased,
-    mut text: Text,
+    all: &[Leased],
+    texts: Vec<Text>,
     format: Option<EventFormat>,
     of: &Subscription,
-) -> Item {
-    if format == Some(EventFormat::CloudEvents) {
-        text = text.to_cloud_event(&leased.origin(&text, &of.event_types));
-    }
-    let facts = LeasedEvent {
-        receipt: leased.receipt.to_string(),
-        attempt: leased.entry.attempts,
-        cursor: leased.entry.key.cursor(leased.entry.position),
-        event: (),
+) -> Vec<Item> {
+    const USUAL_BYTES: usize = 200;
+    let mut buffer = BytesMut::with_capacity(USUAL_BYTES * all.len());
+    // One value is written over and over, which saves four allocations for each event.
+    let mut facts = LeasedEvent::default();
+    let item = |(leased, mut text): (&Leased, Text)| {
+        if format == Some(EventFormat::CloudEvents) {
+            text = text.to_cloud_event(&leased.origin(&text, &of.event_types));
+        }
+        let Entry {
+            key,
+            position,
+            attempts,
+            ..
+        } = &leased.entry;
+        facts.attempt = *attempts;
+        overwrite(&mut facts.receipt, leased.receipt);
+        overwrite(&mut facts.cursor.event_type, &key.event_type);
+        overwrite(&mut facts.cursor.partition, key.partition);
+        overwrite(&mut facts.cursor.offset, position);
+        Item::new(&facts, text, &mut buffer)
     };
-    Item::new(&facts, text)
+    all.iter().zip(texts).map(item).collect()
+}
+
+fn overwrite(text: &mut String, value: impl Display) {
+    text.clear();
+    write!(text, "{value}").expect("a string takes any text");
 }
 
 fn seconds(count: u32) -> Duration {

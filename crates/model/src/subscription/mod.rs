@@ -85,7 +85,7 @@ pub struct SubscriptionAuthorization {
 }
 
 /// A cursor that names its event type.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct TypedCursor {
     #[schema(example = "0")]
     pub partition: String,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytes::BytesMut;
 use futures_util::{
     StreamExt,
     stream::{self, BoxStream},
@@ -161,7 +162,7 @@ impl DeadLetters {
                 Ok(mut letter) if letter.is_visible_to(rights) => {
                     let event = self.take_event(&mut letter, rendering).await?;
                     let event = event.unwrap_or_else(|| Text::Whole("null".into()));
-                    items.push(Item::new(&letter, event));
+                    items.push(Item::new(&letter, event, &mut BytesMut::new()));
                 }
                 Ok(_) => {}
                 Err(error) => {
