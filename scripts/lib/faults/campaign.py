@@ -116,7 +116,8 @@ def _recovers(testbed: Testbed, fault: str) -> bool:
         recent = Run(history.records[since:])
         return recovery_s(recent, recent.of["healed"][0]) is not None
 
-    return wait_until(RECOVERY_S + 15, is_back)
+    # Each look takes processor time from the clients.
+    return wait_until(RECOVERY_S + 15, is_back, interval_s=0.5)
 
 
 def _judge(testbed: Testbed, result: Result) -> Result:

@@ -14,7 +14,8 @@ NAME = "orders"
 TYPE_PATH = f"/event-types/{NAME}"
 # A filter's threshold, which about a quarter of the totals pass.
 LARGE = 150
-CUSTOMERS = 24
+# Each key moves one event for each round trip, and all together must outrun the publishers on a busy machine.
+CUSTOMERS = 120
 
 
 def order(name: str, *, valid: bool = True, poison: bool = False) -> dict[str, object]:

@@ -11,9 +11,9 @@ PLAIN, BY_KEY = "queue", "jobs"
 SCHEDULED = {"ordering": "key", "ordering_key": "customer", "not_before": "run_at"}
 _QUEUE = {"mode": "queue", "lease_seconds": 2, "max_attempts": 5}
 # The small window makes events wait behind their keys after each fault.
-DELIVERIES = {PLAIN: _QUEUE, BY_KEY: _QUEUE | SCHEDULED | {"max_open_events": 80}}
+DELIVERIES = {PLAIN: _QUEUE, BY_KEY: _QUEUE | SCHEDULED | {"max_open_events": 200}}
 DEFER_S = 1
-RECEIVE = {"max_events": 20, "wait_seconds": 1}
+RECEIVE = {"max_events": 50, "wait_seconds": 1}
 # An item of the reply to a receive.
 Lease = dict[str, Any]
 

@@ -1,6 +1,6 @@
 //! A TCP proxy on loopback, with which one test cuts its own node off from a shared service.
 
-use std::io;
+use std::{io, time::Duration};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt, copy};
 use tokio::net::{TcpListener, TcpStream};
@@ -14,6 +14,8 @@ pub struct Proxy {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Protocol {
     Any,
+    /// The same, with replies that take a tenth of a second.
+    Slow,
     /// A broker names its own address in replies, which would lead clients past the proxy.
     Kafka,
 }
@@ -56,6 +58,14 @@ async fn relay(mut client: TcpStream, target: &str, protocol: Protocol) -> io::R
     let answer = async {
         if protocol == Protocol::Any {
             return copy(&mut replies, &mut to_client).await;
+        }
+        if protocol == Protocol::Slow {
+            let mut reply = vec![0; 1 << 16];
+            while let length @ 1.. = replies.read(&mut reply).await? {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                to_client.write_all(&reply[..length]).await?;
+            }
+            return Ok(0);
         }
         loop {
             let length = replies.read_u32().await?;

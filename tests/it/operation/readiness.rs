@@ -47,7 +47,7 @@ pub async fn behind_proxy(
     let database = Url::parse(&storage.database_url()).unwrap();
     let target = match protocol {
         Protocol::Kafka => kafka_brokers(),
-        Protocol::Any => format!(
+        Protocol::Any | Protocol::Slow => format!(
             "{}:{}",
             database.host_str().unwrap(),
             database.port().unwrap()

@@ -2,7 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use futures_util::future::join_all;
+
 use super::*;
+use crate::operation::{Protocol, behind_proxy};
 
 on_both_backends!(
     an_event_comes_at_its_time_and_takes_no_place_until_then,
@@ -161,6 +164,35 @@ async fn a_reset_drops_scheduled_events_only_if_asked_to(backend: Backend) {
         in_store(backend, &node, KEPT).await == Some(0)
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_slow_link_to_the_store_shortens_no_deferral() {
+    let node = Backend::Kafka.start(&[]).await;
+    filled(&node, "orders", 1, 50).await;
+    let jobs = node
+        .subscribe_with(&["orders"], queue(json!({"lease_seconds": 600})))
+        .await;
+    let leases = jobs.receive_exactly(50).await;
+    let (_process, far, _link) = behind_proxy(node.storage(), Protocol::Slow, "600000").await;
+    let far = far.subscription(&jobs.id);
+    far.ack(&leases[..1], json!({"action": "renew"})).await;
+
+    // They are spread out, so that some come while the store's time is on its way.
+    let defer = async |(lease, index): (&Value, u64)| {
+        tokio::time::sleep(Duration::from_millis(30 * index)).await;
+        let (asked_ms, ack) = (now_ms(), json!({"action": "defer", "seconds": 3600}));
+        assert_eq!(
+            far.ack(std::slice::from_ref(lease), ack).await,
+            json!(["done"])
+        );
+        (lease["event"]["n"].clone(), asked_ms)
+    };
+    for (offset, asked_ms) in join_all(leases.iter().zip(0..).map(defer)).await {
+        let due = format!("SELECT due_at FROM kept_events WHERE event_offset = {offset}");
+        let due_ms = in_store(Backend::Kafka, &node, &due).await.unwrap();
+        assert!(due_ms - asked_ms >= 3_600_000, "{} ms", due_ms - asked_ms);
+    }
 }
 
 #[tokio::test]

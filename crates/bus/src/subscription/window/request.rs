@@ -84,6 +84,12 @@ pub struct Leased {
 }
 
 impl Request {
+    /// Whether it may put an event off, counted from the store's clock.
+    pub(super) fn puts_off(&self) -> bool {
+        (self.verdicts.iter())
+            .any(|(_, verdict)| matches!(verdict, Verdict::Defer(_) | Verdict::Release { .. }))
+    }
+
     /// Whether it changes the window, whatever that holds.
     pub(super) fn has_news(&self) -> bool {
         !self.verdicts.is_empty()

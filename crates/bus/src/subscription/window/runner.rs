@@ -171,7 +171,8 @@ impl LocalWindow {
                     return;
                 }
                 inbox.is_nudged = false;
-                inbox.take_pending(MAX_IN_TURN)
+                let count = MAX_IN_TURN.min(inbox.pending.len());
+                Vec::from_iter(inbox.pending.drain(..count))
             };
             if let Err(error) = self.serve(&mut memory, &mut batch).await {
                 memory.known.doubt();
@@ -274,12 +275,19 @@ impl LocalWindow {
             now_ms: tx.head.now_ms,
             ..rules
         };
-        // Whatever has come while the lock was taken shares the transaction.
+        // Whatever has come while the lock was taken shares the transaction. A delay must wait for the next,
+        // since it may have been asked for after the clock was read, and would end early.
         let loaded = {
             let mut inbox = self.inbox.lock();
             inbox.definition = Some(definition.clone());
             inbox.is_nudged = false;
-            batch.extend(inbox.take_pending(MAX_IN_TURN - batch.len()));
+            let room = MAX_IN_TURN - batch.len();
+            batch.extend(
+                inbox
+                    .pending
+                    .extract_if(.., |pending| !pending.request.puts_off())
+                    .take(room),
+            );
             std::mem::take(&mut inbox.loaded)
         };
         for pending in batch.extract_if(.., |pending| {
@@ -384,12 +392,6 @@ impl LocalWindow {
                 inbox.pending.push(pending);
             }
         });
-    }
-}
-
-impl Inbox {
-    fn take_pending(&mut self, most: usize) -> Vec<Pending> {
-        self.pending.drain(..most.min(self.pending.len())).collect()
     }
 }
 
