@@ -61,9 +61,10 @@ impl Logs {
     pub(super) async fn drop_changed(&self) -> Result<(), StoreError> {
         if !self.others.lock().is_empty() {
             let stored = self.store.storages().await?;
-            self.others.lock().retain(|id, cell| {
-                let opened = cell.get();
-                opened.is_some_and(|(kafka, _)| stored.get(id) == Some(kafka))
+            self.others.lock().retain(|id, cell| match cell.get() {
+                Some((kafka, _)) => stored.get(id) == Some(kafka),
+                // One that is being opened must stay, or it would close under its first readers.
+                None => Arc::strong_count(cell) > 1,
             });
         }
         Ok(())
