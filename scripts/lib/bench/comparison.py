@@ -13,12 +13,10 @@ from .driver import Phase
 from .figures import NO_PEER, Row, ratio
 from .orders import sample, subscriptions
 from .setup import Setup
-from .stopwatch import rates_and_costs
+from .stopwatch import DRIVER_BOUND, driver_load, rates_and_costs
 
 RIONI, BASELINE = "Rioni", "a3adbb5"
 ALLOW_LOOPBACK = {"RIONI_WEBHOOK_ALLOW_NETWORK": f"{HOST}/32"}
-# The driver has one thread, so above this share of a core it would set the pace.
-DRIVER_BOUND = 0.7
 
 Candidates = dict[str, Callable[[], Phase]]
 
@@ -72,7 +70,7 @@ def against(
         {who: runs[who] for who in (RIONI, peer) if who in runs}
     )
     own = rates[RIONI]
-    busy = own.median * costs[f"{RIONI}, CPU of the driver"].median / 1e6
+    busy = driver_load(RIONI, rates, costs)
     note = f"The driver used {busy:.0%} of a core"
     note += ", and so bounds the rate." if busy > DRIVER_BOUND else "."
     target = "none" if times is None else f"{times:g} times {peer}"

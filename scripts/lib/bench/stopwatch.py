@@ -10,8 +10,8 @@ from .driver import Phase
 from .figures import Figure, Row, figure, ratio
 from .setup import Setup
 
-# Python runs one thread at a time, so above this share of a core it sets the pace.
-PYTHON_BOUND = 0.7
+# Each driver runs one thread at a time, so above this share of a core it sets the pace.
+DRIVER_BOUND = 0.7
 
 
 class Stopwatch:
@@ -48,14 +48,19 @@ def rates_and_costs(
     return rates, costs
 
 
+def driver_load(who: str, rates: dict[str, Figure], costs: dict[str, Figure]) -> float:
+    """The share of a core that the driver used for that candidate."""
+    return rates[who].median * costs[f"{who}, CPU of the driver"].median / 1e6
+
+
 def row(name: str, measure: str, runs: dict[str, list[Phase]]) -> Row:
     """Reports the first candidate's rate, and its share of the second's if there is one."""
     rates, costs = rates_and_costs(runs)
     own, *others = rates.values()
     notes = [f"{ratio(own, plain):.2f} of the plain rate." for plain in others]
-    for who, rate in rates.items():
-        busy = rate.median * costs[f"{who}, CPU of the driver"].median / 1e6
-        if busy > PYTHON_BOUND:
+    for who in rates:
+        busy = driver_load(who, rates, costs)
+        if busy > DRIVER_BOUND:
             notes.append(
                 f"Python bounds the rate of {who}: it used {busy:.0%} of a core."
             )

@@ -1,7 +1,7 @@
 //! What the stats say of a queue or a webhook as a whole.
 
 use rioni_api::{DeliveryFailure, DeliveryStats};
-use rioni_model::subscription::Subscription;
+use rioni_model::subscription::{Subscription, window::Waiting};
 
 use super::Stats;
 use crate::{
@@ -18,12 +18,11 @@ impl Stats {
         let state = self.access.delivery_state(subscription.id).await?;
         let open = occupancy(&self.store, subscription).await?;
         let waiting_events = open.values().map(|one| one.waiting).sum();
-        let is_full = self
-            .store
-            .waiting(subscription.id)
-            .await?
-            .room(self.limits.waiting_events)
-            == 0;
+        let waiting = match waiting_events {
+            0 => Waiting::default(),
+            _ => self.store.waiting(subscription.id).await?,
+        };
+        let is_full = waiting.room(self.limits.waiting_events) == 0;
         let held_up = (self.webhooks.fault_of_secrets(subscription, &state)).or_else(|| {
             is_full.then(|| "As many events wait as --max-waiting-events allows, so further ones that are put off fill the window.".to_owned())
         });

@@ -179,18 +179,8 @@ impl Webhooks {
         of: &Subscription,
         state: &DeliveryState,
     ) -> Option<String> {
-        let (webhook, vault) = (of.webhook()?, &self.settings.vault);
-        let checked = vault
-            .open(of.id, state.secrets.as_deref())
-            .and_then(|secrets| {
-                Credentials::of(
-                    webhook,
-                    GivenSecrets::default(),
-                    secrets.credentials.as_ref(),
-                )
-                .map_err(|invalid| invalid.0)
-            });
-        Some(SubscriptionError::Secrets(checked.err()?).to_string())
+        let fault = self.endpoint(of.id, of.webhook()?, state).err()?;
+        Some(fault.to_string())
     }
 
     /// For a new webhook: its signing secret, and what the store is to keep.
