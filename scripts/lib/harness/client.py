@@ -75,8 +75,11 @@ def exchange(
 
 
 class Client:
-    def __init__(self, port: int, tls: SSLContext | None = None) -> None:
+    def __init__(
+        self, port: int, tls: SSLContext | None = None, token: str = ""
+    ) -> None:
         self.port, self._tls = port, tls
+        self._credentials = {"Authorization": f"Bearer {token}"} if token else {}
         self.url = f"{'https' if tls else 'http'}://{HOST}:{port}"
 
     def connect(self, timeout: float = TIMEOUT_S) -> closing[HTTPConnection]:
@@ -100,7 +103,7 @@ class Client:
         replies = []
         with self.connect() as connection:
             for method, path, body in requests:
-                reply = exchange(connection, method, path, body)
+                reply = exchange(connection, method, path, body, self._credentials)
                 # 207 is a batch that was only partly stored.
                 if reply.status not in (200, 201, 204):
                     text = reply.content.decode()[:500]
@@ -115,7 +118,7 @@ class Client:
         """Reads the partitions in `begin` from their beginning."""
         headers = {"X-Nakadi-Cursors": begin_cursors(begin)} if begin else {}
         with self.connect(timeout) as connection:
-            connection.request("GET", path, headers=headers)
+            connection.request("GET", path, headers=headers | self._credentials)
             with connection.getresponse() as reply:
                 if reply.status != 200:
                     raise StatusError(f"GET {path}: {reply.status} {reply.read(500)!r}")

@@ -1,0 +1,222 @@
+"""Scenarios of a producer."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+from itertools import pairwise
+
+from harness import MIB
+from harness.client import StatusError, encode
+
+from . import expect, expect_equal
+from .case import Case, Event, errors_of, order, orders, scenario
+from .proxy import (
+    KEY,
+    PUBLISH,
+    Answer,
+    Forward,
+    Request,
+    lose_reply,
+    lose_request,
+    problem,
+    reply,
+    without,
+)
+
+
+def expect_repeats(attempts: list[Request]) -> None:
+    sent = {(each.headers.get(KEY), each.body) for each in attempts}
+    expect(len(sent) == 1, "a batch was repeated with other bytes or another key")
+
+
+def store_one_key(request: Request, forward: Forward) -> tuple[bytes, list[Event]]:
+    """Stores the events of one key. Returns the body of a 207, and the other events."""
+    key = request.json[-1]["key"]
+    stored = forward(request.with_events([e for e in request.json if e["key"] == key]))
+    expect_equal("the status for a part of a batch", stored.status, 200)
+    submitted = {"publishing_status": "submitted", "step": "publishing", "detail": ""}
+    failed = submitted | {"publishing_status": "failed", "detail": "timed out"}
+    items = [
+        {"eid": event["metadata"]["eid"]}
+        | (submitted if event["key"] == key else failed)
+        for event in request.json
+    ]
+    return encode(items), [event for event in request.json if event["key"] != key]
+
+
+@scenario()
+def register(case: Case) -> None:
+    replicas = [case.start("register", partitions=3) for _ in range(3)]
+    for replica in replicas:
+        replica.wait_for("registered")
+        replica.end()
+    found = case.bus.call("GET", case.path)
+    wanted = {
+        "category": "business",
+        "partition_strategy": "hash",
+        "partition_key_fields": ["key"],
+    }
+    expect_equal("the event type", {name: found[name] for name in wanted}, wanted)
+    expect_equal("the schema's version", found["schema"]["version"], "1.0.0")
+    expect_equal("partitions", len(case.bus.call("GET", f"{case.path}/partitions")), 3)
+    case.publish([order(0, action="ok", millis=0)])
+    try:
+        case.publish([order(-1, action="ok", millis=0)])
+    except StatusError:
+        return
+    expect(False, "the schema lets a negative number through")
+
+
+@scenario()
+def batches_on_the_wire(case: Case) -> None:
+    case.create()
+    given = {
+        "eid": "5c1f7a30-0000-4000-8000-000000000001",
+        "occurred_at": "2020-02-02T02:02:02Z",
+    }
+    started = datetime.now(UTC).replace(microsecond=0)
+    producer = case.start("produce")
+    # One event goes out by itself, without a flush.
+    producer.send([order(0, metadata=given)])
+    producer.wait_for("stored")
+    producer.send(orders(range(1, 2500)))
+    producer.send(orders(range(2500, 2515), note="é" * 100_000))
+    expect_equal("errors", errors_of(producer, 2515), {})
+
+    batches = case.proxy.seen(PUBLISH)
+    expect(len(batches) < 250, f"{len(batches)} requests for 2515 events")
+    keys = {batch.headers.get(KEY) for batch in batches} - {None}
+    expect_equal("different idempotency keys", len(keys), len(batches))
+    for batch in batches:
+        count, size = len(batch.json), len(batch.plain_body)
+        what = f"a batch of {count} events and {size} bytes"
+        expect(count <= 1000 and size <= MIB, f"{what} is too large")
+        expect_equal(f"gzip for {what}", batch.is_compressed, size >= 1024)
+    for earlier, later in pairwise(batches):
+        expect(earlier.ended_at <= later.at, "two batches were in flight at once")
+    first, *rest = (event["metadata"] for batch in batches for event in batch.json)
+    expect_equal("given metadata", {name: first[name] for name in given}, given)
+    expect_equal("different eids", len({each["eid"] for each in rest}), len(rest))
+    times = [datetime.fromisoformat(each["occurred_at"]) for each in rest]
+    is_now = started <= min(times) and max(times) <= datetime.now(UTC)
+    expect(is_now, f"occurred_at is from {min(times)} to {max(times)}")
+    case.expect_stored(range(2515))
+
+
+@scenario()
+def lost_publish_replies(case: Case) -> None:
+    case.create(partitions=2)
+    case.proxy.inject(PUBLISH, lose_request, lose_reply, lose_reply)
+    expect_equal("errors", case.produce(orders(range(200))), {})
+    case.expect_stored(range(200))
+    expect_repeats(case.proxy.seen(PUBLISH)[:4])
+
+
+@scenario()
+def partly_stored_207(case: Case) -> None:
+    """The proxy plays the server's part for one idempotency key, since no log fails on demand."""
+    case.create(partitions=2)
+    half_done: list[tuple[Request, list[Event]]] = []
+
+    def fail_half_way(request: Request, forward: Forward) -> Answer:
+        echo = {KEY: request.headers.get(KEY, "")}
+        if not half_done and len(request.json) > 1:
+            items, missing = store_one_key(request, forward)
+            half_done.append((request, missing))
+            return Answer(207, items, echo | {"content-type": "application/json"})
+        for first, missing in half_done:
+            if first.headers.get(KEY) == echo[KEY]:
+                if first.plain_body != request.plain_body:
+                    return problem(422)
+                forward(request.with_events(missing))
+                return Answer(200, headers=echo)
+        return forward(request)
+
+    case.proxy.intercept(PUBLISH, fail_half_way)
+    expect_equal("errors", case.produce(orders(range(200))), {})
+    expect(half_done, "no batch had two events")
+    case.expect_stored(range(200))
+    sent = case.proxy.seen(PUBLISH)
+    expect_repeats(sent[sent.index(half_done[0][0]) :][:2])
+
+
+@scenario()
+def partly_stored_207_without_keys(case: Case) -> None:
+    case.create(partitions=2)
+
+    def ignore_keys(request: Request, forward: Forward) -> Answer:
+        if len(case.proxy.seen(PUBLISH, 207)) < 2 and len(request.json) > 1:
+            items, _ = store_one_key(request, forward)
+            return Answer(207, items, {"content-type": "application/json"})
+        return forward(replace(request, headers=without(request.headers, KEY)))
+
+    case.proxy.intercept(PUBLISH, ignore_keys)
+    expect_equal("errors", case.produce(orders(range(200))), {})
+    expect(case.proxy.seen(PUBLISH, 207), "no batch had two events")
+    case.expect_stored(range(200))
+
+
+@scenario()
+def publish_409_429_503(case: Case) -> None:
+    case.create()
+    gateway = Answer(502, b"<h1>Bad Gateway</h1>", {"content-type": "text/html"})
+    refusals = [problem(429, 2), problem(409, 1), problem(503, 1), gateway]
+    case.proxy.inject(PUBLISH, *map(reply, refusals))
+    expect_equal("errors", case.produce(orders(range(50))), {})
+    case.expect_stored(range(50))
+    attempts = case.proxy.seen(PUBLISH)[:5]
+    expect_repeats(attempts)
+    for refusal, (refused, repeat) in zip(refusals, pairwise(attempts), strict=True):
+        asked = int(refusal.headers.get("retry-after", 0))
+        waited = repeat.at - refused.ended_at
+        complaint = f"waited {waited:.2f} s after a {refusal.status} that asked {asked}"
+        # Timers may fire a little early.
+        expect(waited > asked - 0.05, complaint)
+
+
+@scenario()
+def publish_410(case: Case) -> None:
+    case.create()
+    case.proxy.inject(PUBLISH, lose_reply, reply(problem(410)))
+    producer = case.start("produce")
+    producer.send([order(0)])
+    producer.wait_for("line")
+    producer.send(orders(range(1, 20)))
+    errors = errors_of(producer, 20)
+    expect_equal("lines that failed", list(errors), [0])
+    is_clear = any(
+        words in errors[0].lower() for words in ("unknown", "may be", "may have")
+    )
+    expect(is_clear, f"the error does not say that the outcome is unknown: {errors[0]}")
+    case.expect_stored(range(20))
+
+
+@scenario()
+def invalid_among_valid(case: Case) -> None:
+    case.create(partitions=2)
+    invalid = [0, 17, 18, 59]
+    lines = [order(-1 if line in invalid else line) for line in range(60)]
+    errors = case.produce(lines)
+    expect_equal("lines that failed", sorted(errors), invalid)
+    for error in errors.values():
+        expect("number" in error, f"the error lacks the server's cause: {error}")
+    case.expect_stored(n for n in range(60) if n not in invalid)
+
+
+@scenario()
+def batch_refused_whole(case: Case) -> None:
+    """A 400 or a 413 does not say which event is guilty."""
+    case.create(partitions=2)
+    guilty = {11: 413, 40: 400}
+
+    def refuse(request: Request, forward: Forward) -> Answer:
+        statuses = (guilty.get(event["number"]) for event in request.json)
+        status = next(filter(None, statuses), None)
+        return problem(status) if status else forward(request)
+
+    case.proxy.intercept(PUBLISH, refuse)
+    errors = case.produce(orders(range(60)))
+    expect_equal("lines that failed", sorted(errors), list(guilty))
+    for line, status in guilty.items():
+        has_cause = f"injected {status}" in errors[line]
+        expect(has_cause, f"the error lacks the server's cause: {errors[line]}")
+    case.expect_stored(n for n in range(60) if n not in guilty)
