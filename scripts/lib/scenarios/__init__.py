@@ -5,7 +5,7 @@ from collections.abc import Callable
 from harness import CheckError, wait_until
 
 # Long, since it is only ever used up by a scenario that fails.
-PATIENCE_S = 40
+PATIENCE_S = 90
 
 
 def expect(holds: object, complaint: str) -> None:

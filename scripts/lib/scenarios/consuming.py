@@ -38,7 +38,8 @@ def lost_commits(case: Case) -> None:
     # No later commit covers this one, so it has to be repeated.
     case.proxy.inject(COMMIT, lose_request, reply(problem(503)), lose_reply)
     consumer = case.consumer()
-    wait("a commit that is repeated", lambda: len(case.proxy.seen(COMMIT)) > 3, 25)
+    consumer.wait_for("done")
+    wait("a commit that is repeated", lambda: len(case.proxy.seen(COMMIT)) > 3)
     case.proxy.inject(COMMIT, lose_reply)
     case.publish(orders(range(1, 150)))
     case.drain(consumer)

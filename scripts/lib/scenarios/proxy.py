@@ -37,6 +37,11 @@ class Answer:
     body: bytes = b""
     headers: dict[str, str] = field(default_factory=dict)
 
+    @cached_property
+    def json(self) -> Any:
+        is_compressed = self.headers.get("content-encoding") == "gzip"
+        return json.loads(gzip.decompress(self.body) if is_compressed else self.body)
+
 
 @dataclass
 class Request:

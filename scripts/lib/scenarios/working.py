@@ -1,6 +1,5 @@
 """Scenarios of a queue's worker."""
 
-import json
 from itertools import accumulate
 from typing import Any
 
@@ -15,7 +14,7 @@ def leases(case: Case) -> list[tuple[float, Any]]:
         (request.ended_at, item)
         for request in case.proxy.seen(RECEIVE, 200)
         if request.answer
-        for item in json.loads(request.answer.body)["items"]
+        for item in request.answer.json["items"]
     ]
 
 
