@@ -105,6 +105,8 @@ class Case(ExitStack):
 
     def start(self, role: str, **config: object) -> Driver:
         env = plain_environment() | {"NO_PROXY": HOST, "no_proxy": HOST} | self.settings
+        # Or each of some hundred Python drivers would compile all that it imports.
+        env.pop("PYTHONDONTWRITEBYTECODE", None)
         config |= {"role": role, "event_type": self.name}
         log = self._logs / f"{self.name}.{len(self.drivers)}"
         driver = Driver(self._command, config, env, log)
