@@ -1,0 +1,68 @@
+"""What the two forms of the client share: the connection, and all that runs on it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import anyio
+from typing_extensions import Unpack
+
+from ._bus import Bus, ClientOptions
+from ._event_types import EventType
+from ._producing import CallSoon, ProducerOptions, Producing
+from ._stopping import Stop
+
+_RUNS_END_SECONDS = 30
+
+
+class Core:
+    def __init__(self, url: str | None, **options: Unpack[ClientOptions]) -> None:
+        self.bus = Bus(url, **options)
+        self._producers: set[Producing] = set()
+        self._runs: dict[asyncio.Future[None], Stop] = {}
+        self._is_closed = False
+
+    def producing(
+        self,
+        target: EventType[Any] | str,
+        call_soon: CallSoon,
+        options: ProducerOptions,
+    ) -> Producing:
+        def call_if_open(start: Callable[[], None]) -> None:
+            self._check_open()
+            call_soon(start)
+
+        return Producing(self.bus, target, call_if_open, self._producers, **options)
+
+    async def run(self, stop: Stop, work: Callable[[], Awaitable[None]]) -> None:
+        self._check_open()
+        ended = asyncio.get_running_loop().create_future()
+        self._runs[ended] = stop
+        try:
+            await work()
+        finally:
+            del self._runs[ended]
+            ended.set_result(None)
+
+    async def close(self) -> None:
+        """Stops the runs first, since their handlers may still publish."""
+        try:
+            for stop in self._runs.values():
+                stop.set()
+            if self._runs:
+                await asyncio.wait(self._runs, timeout=_RUNS_END_SECONDS)
+            self._is_closed = True
+            closing = [producer.close() for producer in self._producers.copy()]
+            for outcome in await asyncio.gather(*closing, return_exceptions=True):
+                if outcome:
+                    raise outcome
+        finally:
+            self._is_closed = True
+            with anyio.CancelScope(shield=True):
+                for producer in self._producers.copy():
+                    await producer.abort()
+                await self.bus.close()
+
+    def _check_open(self) -> None:
+        if self._is_closed:
+            raise RuntimeError("the client is closed")

@@ -1,0 +1,11 @@
+# shellcheck shell=bash
+# The pinned environment of `check` and `scenario-driver`. Needs scripts/lib/common.sh.
+
+readonly PYTHON_CLIENT_TOOLS=(
+    anyio==4.17.0 httpx==0.29.0 pydantic==2.12.5 typing-extensions==4.16.0
+    mypy==2.5.0 ruff==0.17.8 pytest==9.2.0 opentelemetry-sdk==1.46.2
+)
+
+python_client_venv() {
+    echo "$(cache_dir)/python-client-$(cksum <<<"${PYTHON_CLIENT_TOOLS[*]}" | cut -d ' ' -f 1)"
+}
