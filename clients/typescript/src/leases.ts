@@ -115,7 +115,7 @@ export class Leases {
         this.#warn(`rejecting ${placeOf(job.cursor)}: ${quote(error)}`);
         return { action: "reject", reason: describe(error) };
       }
-      this.#warn(`attempt ${job.attempt} at ${placeOf(job.cursor)} failed: ${quoteWithStack(error)}`);
+      this.#warn(`the handler failed on ${placeOf(job.cursor)}, attempt ${job.attempt}: ${quoteWithStack(error)}`);
       // It may have given up because of the signal, so this does not count.
       if (stop.signal.aborted) return GIVE_BACK;
       const seconds = queueHasBackoff ? undefined : Math.min(2 ** (job.attempt - 1), MAX_RELEASE_SECONDS);

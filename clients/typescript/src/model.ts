@@ -1,4 +1,5 @@
 // Between a zod schema's values and JSON.
+import { isDeepStrictEqual } from "node:util";
 import * as z from "zod/v4/core";
 import { Reject } from "./errors.js";
 import type { JsonObject } from "./json.js";
@@ -8,6 +9,8 @@ type Change = [Path, unknown];
 
 /** Each round gets past one more level of unions and pipes. */
 const MAX_REVIVALS = 4;
+/** zod takes more than these formats do, such as a URL with an umlaut or the duration PT1.5S. */
+const STRICTER_FORMATS = ["uri", "duration", "hostname"];
 
 function misfit(issues: readonly z.$ZodIssue[]): string {
   const each = issues.slice(0, 20).map((issue) => `${z.toDotPath(issue.path) || "the event"}: ${issue.message}`);
@@ -21,8 +24,16 @@ export function encode(schema: z.$ZodType, event: unknown): unknown {
   try {
     return z.encode(schema, parsed.data);
   } catch {
-    // A transform has no way back, and the consumer will apply it.
-    return event;
+    // A transform has no way back, and the consumer will apply it. Its output will do if that changes nothing.
+    return isFixedPoint(schema, parsed.data) ? parsed.data : event;
+  }
+}
+
+function isFixedPoint(schema: z.$ZodType, value: unknown): boolean {
+  try {
+    return isDeepStrictEqual(z.parse(schema, value), value);
+  } catch {
+    return false;
   }
 }
 
@@ -69,6 +80,9 @@ function adjust(schema: z.$ZodTypes, json: z.JSONSchema.BaseSchema, path: Path):
   const { def } = schema._zod;
   // A default such as the time would make a new version of the schema at every start.
   delete json.default;
+  if (STRICTER_FORMATS.includes(json.format ?? "")) delete json.format;
+  // zod's pattern lacks forms that zod itself takes.
+  if (json.format === "ipv6") delete json.pattern;
   if (def.type === "bigint") json.type = "integer";
   if (def.type === "date") Object.assign(json, { type: "string", format: "date-time" });
   if (["map", "set", "symbol", "nan", "function"].includes(def.type)) {

@@ -109,10 +109,7 @@ export class Producer<Event = JsonObject> {
       }
       this.#append({ event, settle });
     } catch (error) {
-      const failure = new PublishError(describe(error), false, error);
-      // No flush will follow, so Node's own report is the only one left.
-      if (this.#isClosed) return Promise.reject(failure);
-      settle(failure);
+      settle(new PublishError(describe(error), false, error));
     }
     return promise;
   }

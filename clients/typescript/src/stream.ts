@@ -138,7 +138,7 @@ export class Stream {
     } catch (error) {
       if (!(error instanceof Reject)) {
         const cause = error instanceof Defer ? quote("only a queue's worker can defer") : quoteWithStack(error);
-        this.#warn(`attempt ${attempt} at ${placeOf(cursor)} failed: ${cause}`);
+        this.#warn(`the handler failed on ${placeOf(cursor)}, attempt ${attempt}: ${cause}`);
         // It may have given up because of the signal, so this does not count.
         if (this.#leaving.signal.aborted) return;
         failures.set(partition, { offset: cursor.offset, count: attempt });

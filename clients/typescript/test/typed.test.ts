@@ -82,6 +82,12 @@ const ROUND_TRIPS: [string, z.core.$ZodType, unknown, unknown?][] = [
     { a: "ABC", b: "ABC" },
   ],
   ["a transform, applied once", z.object({ n: z.int().transform((n) => n + 1) }), { n: 1 }, { n: 2 }],
+  ["a preprocessed value", z.object({ n: z.preprocess(Number, z.int()) }), { n: "1" }, { n: 1 }],
+  [
+    "strings that zod takes and JSON Schema's formats do not",
+    z.object({ url: z.url().optional(), span: z.iso.duration(), host: z.hostname(), ip: z.ipv6() }),
+    { url: "https://example.org/ü", span: "PT1.5S", host: "example.org.", ip: "::ffff:192.0.2.1" },
+  ],
   ["a codec", z.object({ at: seconds }), { at: 60 }, { at: new Date(60_000) }],
   ["recursion", Tree, { name: "a", children: [{ name: "b", children: [] }] }],
   ["zod/mini", mini.object({ a: mini.string() }), { a: "b" }],
