@@ -120,6 +120,20 @@ def decode(event_type: EventType[Model_co], event: Json) -> Model_co:
         raise Reject(f"the event does not fit {name}: {faults}") from None
 
 
+def check_readable(model: type[BaseModel]) -> None:
+    """A field that is written under another name than it is read by would arrive empty."""
+    for name, about in model.model_fields.items():
+        read = about.validation_alias or name
+        written = about.serialization_alias or name
+        # With several choices or a path, the model's author has thought of it.
+        is_read = written == read or not isinstance(read, str)
+        if written != name and not is_read and not about.exclude:
+            raise ValueError(
+                f"{model.__name__} writes {name} as {written!r}, but does not read it "
+                "by that name: use Field(alias=...)"
+            )
+
+
 def _key_at(path: str, value: Any) -> str:
     for name in path.split("."):
         value = value.get(name) if isinstance(value, dict) else None

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypedDict
 
 from ._bus import Bus, path
 from ._errors import ApiError
-from ._event_types import EventType, Json
+from ._event_types import EventType, Json, check_readable
 from ._retry import log
 
 Source = EventType[Any] | str
@@ -71,6 +71,8 @@ async def subscribe(
     listed = [sources] if isinstance(sources, str | EventType) else sources
     models = {it.name: it for it in listed if isinstance(it, EventType)}
     names = [it if isinstance(it, str) else it.name for it in listed]
+    for typed in models.values():
+        check_readable(typed.model)
     if subscription_id is not None:
         if owner or group or start or filter or settings or queue:
             raise ValueError(
