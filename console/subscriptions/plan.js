@@ -43,7 +43,7 @@ export async function planRewind(subscription, target, signal) {
 async function planType(event_type, current, target, signal) {
   const route = path`/event-types/${event_type}`;
   /** @type {{ partition: string, newest_available_offset: string }[]} */
-  const partitions = await get(`${route}/partitions`, { signal });
+  const partitions = await get(`${route}/partitions`, { query: { with_markers: true }, signal });
   const anchors = partitions.map(({ partition, newest_available_offset }) => ({ partition, offset: newest_available_offset }));
   /** @type {(from: (partition: string) => string) => Promise<number[]>} */
   const distancesToAnchors = async (from) => {

@@ -90,7 +90,7 @@ function sum(values) {
  */
 async function measure(name, before, signal) {
   /** @type {Partition[]} */
-  const now = await get(path`/event-types/${name}/partitions`, { signal });
+  const now = await get(path`/event-types/${name}/partitions`, { query: { with_markers: true }, signal });
   const at = Date.now();
   /** @type {[string, string, string][]} */
   const spans = now.flatMap(({ partition, newest_available_offset: newest }, index) => [

@@ -21,7 +21,9 @@ use super::{
     worker,
 };
 
-/// Short, so that a run which is cut off frees its partitions soon. Heartbeats cover a slow reader.
+/// Short, so that a run which is cut off frees its partitions soon.
+const GRACE_SECONDS: i32 = 1;
+/// Heartbeats cover a slow reader.
 const COMMIT_SECONDS: i32 = 10;
 /// A Nakadi has no heartbeats, and this is the longest that it allows.
 const NAKADI_COMMIT_SECONDS: i32 = 60;
@@ -45,9 +47,7 @@ pub struct Arguments {
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let client = arguments.connection.client()?;
-    if arguments.flags.logical_types {
-        client.require_logical_types().await?;
-    }
+    arguments.flags.require_of(&client).await?;
     let subscription_flags = arguments.subscription_flags;
     let id = match &arguments.what[..] {
         [id] if Uuid::try_parse(id).is_ok() => {
@@ -95,7 +95,10 @@ async fn consume(
 ) -> anyhow::Result<()> {
     match subscription.get().await?.delivery_mode() {
         None => return follow(subscription, printer, retry).await,
-        Some("queue") => {}
+        Some("queue") => ensure!(
+            !printer.needs_a_stream(),
+            Usage("--until and --tombstones are for streams, and the subscription is a queue")
+        ),
         Some(_) => bail!(Usage(
             "the subscription is a webhook, so its events go to its URL"
         )),
@@ -120,6 +123,7 @@ async fn follow(
             true => COMMIT_SECONDS,
             false => NAKADI_COMMIT_SECONDS,
         }),
+        grace_seconds: Some(GRACE_SECONDS),
         batch_timespan: None,
     };
     let mut stream = subscription.stream(printer.parameters(), flow).await?;

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use clap::{Args, value_parser};
-use rioni_api::StreamParameters;
-use rioni_client::{Batch, Batches, ClientError};
+use rioni_api::{StreamParameters, Until};
+use rioni_client::{Batch, Batches, Client, ClientError, Start};
 use rioni_runtime::blocking::off_thread;
 use rioni_terminal::{output, values};
 use tokio::time::{Instant, timeout};
@@ -25,7 +25,41 @@ pub struct PrintFlags {
     cursors: bool,
     /// Print Avro's decimals, times and UUIDs as people write them
     #[arg(long)]
-    pub logical_types: bool,
+    logical_types: bool,
+    /// End before the events from this time on, in RFC 3339 or as an age such as 10m; with `end`, after what is newest now
+    #[arg(long, value_parser = until, value_name = "end|TIME")]
+    pub until: Option<Until>,
+    /// Also print each deleted key of a compacted type, marked by metadata.is_tombstone
+    #[arg(long)]
+    tombstones: bool,
+}
+
+fn until(text: &str) -> Result<Until, &'static str> {
+    match values::start(text) {
+        Ok(Start::End) => Ok(Until::End),
+        Ok(Start::Time(time)) => Ok(Until::Time(time)),
+        _ => Err("expected end, a time such as 2026-01-15T09:00:00Z, or an age such as 10m"),
+    }
+}
+
+impl PrintFlags {
+    /// Fails if the server would ignore one of them.
+    pub async fn require_of(&self, client: &Client) -> Result<(), ClientError> {
+        if self.logical_types {
+            client.require_logical_types().await?;
+        }
+        client.require_parameters(self.parameters()).await
+    }
+
+    fn parameters(&self) -> StreamParameters {
+        StreamParameters {
+            stream_limit: Some(self.limit.unwrap_or(0).cast_signed()),
+            logical_types: self.logical_types.then_some(true),
+            tombstones: self.tombstones.then_some(true),
+            until: self.until,
+            ..Default::default()
+        }
+    }
 }
 
 pub struct Printer {
@@ -35,6 +69,7 @@ pub struct Printer {
     /// How far `waited` may go.
     allowed: Option<Duration>,
     is_idle: bool,
+    is_at_end: bool,
 }
 
 impl Printer {
@@ -44,11 +79,12 @@ impl Printer {
             flags,
             waited: Duration::ZERO,
             is_idle: false,
+            is_at_end: false,
         }
     }
 
     pub fn is_done(&self) -> bool {
-        self.is_idle || self.flags.limit == Some(0)
+        self.is_idle || self.is_at_end || self.flags.limit == Some(0)
     }
 
     /// A server that is filtering out a backlog sends no events either. So once the idle time is up,
@@ -71,11 +107,11 @@ impl Printer {
 
     /// The server stops at the limit, so that nothing is sent which would not be printed.
     pub fn parameters(&self) -> StreamParameters {
-        StreamParameters {
-            stream_limit: Some(self.flags.limit.unwrap_or(0).cast_signed()),
-            logical_types: self.flags.logical_types.then_some(true),
-            ..Default::default()
-        }
+        self.flags.parameters()
+    }
+
+    pub fn needs_a_stream(&self) -> bool {
+        self.flags.until.is_some() || self.flags.tombstones
     }
 
     /// `None` once the stream has ended, or printing is done.
@@ -114,6 +150,7 @@ impl Printer {
                 count += 1;
             }
         }
+        self.is_at_end |= batches.iter().any(Batch::reaches_end);
         if count > 0 {
             off_thread(move || output::write(text.as_bytes())).await?;
             self.waited = Duration::ZERO;
@@ -138,6 +175,8 @@ mod tests {
             idle: Some(minutes(12)),
             cursors: false,
             logical_types: false,
+            until: None,
+            tombstones: false,
         });
         for is_done in [false, false, true] {
             sleep(minutes(30)).await;

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use clap::Args;
-use rioni_api::{ShiftQuery, StreamParameters};
+use rioni_api::{ShiftQuery, StreamParameters, Until};
 use rioni_client::{Batch, ClientError, EventTypeClient, Retry, Start, views::StreamCursor};
-use rioni_model::cursor::Cursor;
+use rioni_model::{cursor::Cursor, replica::position};
 use rioni_terminal::{
     connection::{Connection, RetryFlags},
     exit::BadInput,
@@ -52,6 +52,9 @@ struct Tail {
     /// Where a partition without a cursor starts.
     from: Start,
     cursors: BTreeMap<String, StreamCursor>,
+    stops_at_end: bool,
+    /// With `--until end`. Each reconnect would find later ones.
+    first_ends: Option<BTreeMap<String, String>>,
     backlog: Backlog,
     printer: Printer,
     retry: Retry,
@@ -59,11 +62,11 @@ struct Tail {
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let client = arguments.connection.client()?;
-    if arguments.flags.logical_types {
-        client.require_logical_types().await?;
-    }
+    arguments.flags.require_of(&client).await?;
     let mut tail = Tail {
         event_type: client.event_type(&arguments.name),
+        stops_at_end: arguments.flags.until == Some(Until::End),
+        first_ends: None,
         partition: arguments.partition,
         filter: arguments.filter,
         warnings: Vec::new(),
@@ -102,7 +105,7 @@ impl Tail {
         }
         let mut heard = false;
         loop {
-            let Some(batches) = self.printer.receive(&mut stream).await? else {
+            let Some(mut batches) = self.printer.receive(&mut stream).await? else {
                 let cursors = Vec::from_iter(self.cursors.values());
                 let is_behind = self.backlog.lies_after(&self.event_type, &cursors);
                 if !self.printer.waits_for_backlog(is_behind).await? {
@@ -115,13 +118,14 @@ impl Tail {
                 }
                 continue;
             };
+            batches.retain(|batch| batch.events.is_empty() || !self.is_past_end(&batch.cursor));
             if batches.iter().any(|batch| !batch.events.is_empty()) {
                 self.backlog = Backlog::default();
             }
             heard = true;
             self.retry.succeeded();
             self.printer.print(&batches).await?;
-            for Batch { cursor, info, .. } in batches {
+            for Batch { cursor, info, .. } in batches.into_iter().filter(|it| !it.reaches_end()) {
                 let partition = cursor.partition().to_owned();
                 if !info.is_null() {
                     output::warn(&format!("partition {partition}: {}", cell(&info["debug"])));
@@ -137,12 +141,22 @@ impl Tail {
         Ok(())
     }
 
+    fn is_past_end(&self, cursor: &StreamCursor) -> bool {
+        self.first_ends.as_ref().is_some_and(|ends| {
+            let end = ends.get(cursor.partition()).and_then(|end| position(end));
+            position(cursor.offset()) > end
+        })
+    }
+
     /// Starts become fixed offsets at once, so that a reconnect misses nothing.
     async fn cover_partitions(&mut self) -> anyhow::Result<()> {
         if let Start::Time(_) = self.from {
             self.event_type.client.require("starting at a time").await?;
         }
         let ends = self.event_type.ends().await?;
+        if self.stops_at_end {
+            self.first_ends.get_or_insert_with(|| ends.clone());
+        }
         let new = ends.into_iter().filter(|(name, _)| {
             !self.cursors.contains_key(name)
                 && self.partition.as_ref().is_none_or(|only| only == name)

@@ -126,6 +126,10 @@ pub struct ShiftQuery {
 pub struct Consumed {
     /// A JSON array of cursors. Their partitions gain `unconsumed_events`.
     pub cursors: Option<String>,
+    /// Let `newest_available_offset` name a Kafka transaction's marker, if one is last. That spares a read of the log.
+    #[serde(default, deserialize_with = "lenient::flag")]
+    #[param(required = false)]
+    pub with_markers: bool,
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -115,9 +115,10 @@ impl EventTypeClient {
         self.client.parse(request).await
     }
 
-    /// The newest offset of each partition, by the partition's name. Nakadi has no offset `END`.
+    /// The last offset of each partition, which never falls, by the partition's name. Nakadi has no offset `END`.
     pub async fn ends(&self) -> Result<BTreeMap<String, String>> {
         let request = self.request(Method::GET, &["partitions"]);
+        let request = request.query(&[("with_markers", true)]);
         let all: Vec<PartitionView> = self.client.parse(request).await?;
         let end = |it: PartitionView| (it.partition, it.newest_available_offset);
         Ok(all.into_iter().map(end).collect())

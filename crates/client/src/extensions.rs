@@ -2,6 +2,7 @@
 //! so the client asks what the server is before it relies on one.
 
 use reqwest::{Method, StatusCode};
+use rioni_api::StreamParameters;
 use serde_json::{Value, json};
 
 use crate::{Client, ClientError, Result, error::broken, views::EventType};
@@ -49,6 +50,21 @@ impl Client {
                 self.shown_url()
             ))),
         }
+    }
+
+    /// Fails if the server would ignore `until` or `tombstones`.
+    pub async fn require_parameters(&self, parameters: StreamParameters) -> Result<()> {
+        for (name, is_given) in [
+            ("until", parameters.until.is_some()),
+            ("tombstones", parameters.tombstones == Some(true)),
+        ] {
+            if is_given {
+                self.require(&format!("a stream's parameter {name}"))
+                    .await?;
+                self.require_member("StreamParameters", name).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Puts an event type's definition in terms that this server heeds, or fails if there are none.

@@ -34,6 +34,18 @@ pub struct Batch {
     pub info: Value,
 }
 
+impl Batch {
+    /// Why the stream ends, if this is its closing line.
+    pub fn ending(&self) -> Option<&str> {
+        self.info["ending"].as_str()
+    }
+
+    /// Whether all that the stream's `until` asked for has come.
+    pub fn reaches_end(&self) -> bool {
+        self.ending() == Some("end_reached")
+    }
+}
+
 impl Client {
     pub(crate) async fn stream(&self, request: RequestBuilder) -> Result<Batches> {
         let response = self.open(request).await?;

@@ -160,6 +160,12 @@ pub trait Log: Send + Sync + 'static {
     /// Asks the log itself, never a cache. The answers are in the order of `partitions`.
     async fn bounds(&self, topic: &str, partitions: &[u32]) -> Result<Vec<Bounds>>;
 
+    /// For each partition and range, the offset after its last record. On Kafka, transaction markers and
+    /// aborted records may follow that. Where it cannot be found in time, it is the range's end.
+    async fn record_ends(&self, _topic: &str, ranges: &[(u32, Bounds)]) -> Vec<i64> {
+        ranges.iter().map(|(_, bounds)| bounds.end).collect()
+    }
+
     /// The first offset appended at or after the time, or the partition's end if there is none.
     async fn offset_at(&self, topic: &str, partition: u32, time_ms: i64) -> Result<i64>;
 

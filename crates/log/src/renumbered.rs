@@ -90,6 +90,26 @@ impl Log for Renumbered {
         Ok(all)
     }
 
+    async fn record_ends(&self, topic: &str, ranges: &[(u32, Bounds)]) -> Vec<i64> {
+        let mut places = ranges.to_vec();
+        for (partition, bounds) in &mut places {
+            if let Some(map) = self.map(topic, *partition) {
+                (bounds.first, bounds.end) = (map.place_of(bounds.first), map.place_of(bounds.end));
+            }
+        }
+        let mut ends = self.log.record_ends(topic, &places).await;
+        for ((end, (partition, range)), (_, places)) in ends.iter_mut().zip(ranges).zip(&places) {
+            if let Some(map) = self.map(topic, *partition) {
+                *end = match *end {
+                    end if end == places.end => range.end,
+                    end if end == places.first => range.first,
+                    end => map.offset_of(end - 1) + 1,
+                };
+            }
+        }
+        ends
+    }
+
     async fn offset_at(&self, topic: &str, partition: u32, time_ms: i64) -> Result<i64> {
         let place = self.log.offset_at(topic, partition, time_ms).await?;
         Ok((self.map(topic, partition)).map_or(place, |map| map.offset_of(place)))

@@ -8,7 +8,8 @@ use rioni_bus::{
     registry::{RegistryError, SettingsError},
     stream::StreamError,
     subscription::{
-        CommitError, CreateError, DeadLetterError, OpenError, ResumeError, SubscriptionError,
+        CommitError, CreateError, DeadLetterError, OpenError, RejectError, ResumeError,
+        SubscriptionError,
     },
 };
 use rioni_log::LogError;
@@ -158,7 +159,7 @@ impl From<CreateError> for Problem {
 impl From<OpenError> for Problem {
     fn from(error: OpenError) -> Self {
         match error {
-            OpenError::Admission(_) => Self::conflict(error),
+            OpenError::Admission(_) | OpenError::InGrace { .. } => Self::conflict(error),
             OpenError::AheadOfLog(_) => Self::new(StatusCode::PRECONDITION_FAILED, error),
             OpenError::Other(error) => error.into(),
         }
@@ -172,6 +173,18 @@ impl From<CommitError> for Problem {
                 Self::unprocessable(error)
             }
             CommitError::Other(error) => error.into(),
+        }
+    }
+}
+
+impl From<RejectError> for Problem {
+    fn from(error: RejectError) -> Self {
+        match error {
+            RejectError::Stream(error) => error.into(),
+            RejectError::Committed | RejectError::NoSuchEid(_) => Self::unprocessable(error),
+            RejectError::Gone => Self::new(StatusCode::GONE, error),
+            RejectError::Full(_) => Self::conflict(error),
+            RejectError::Other(error) => error.into(),
         }
     }
 }

@@ -44,6 +44,7 @@ pub fn of(schema: &str) -> Option<Value> {
             "eid": EID, "publishing_status": "failed", "step": "validating",
             "detail": "#/total: value is less than the minimum of 0 (minimum)", "partition": null,
         }),
+        "ParkedEvent" => json!({"dead_letter_id": EID}),
         "Cursor" => json!({"partition": "0", "offset": OFFSET}),
         "Batch" => json!({"cursor": of("Cursor"), "events": [event()]}),
         "Partition" => json!({

@@ -35,6 +35,8 @@ pub struct AssignmentTx<'a> {
     /// The cursor reset that is under way.
     pub reset: Option<Uuid>,
     pub members: Vec<Member>,
+    /// The members that only wait out their grace.
+    pub closing: Vec<StreamId>,
     /// Empty until the start is fixed.
     pub ownerships: Ownerships,
     stored_ownerships: Ownerships,
@@ -73,8 +75,7 @@ impl Store {
         const END_ORPHANS: &str = "
             UPDATE streams SET ending = $2, ended_at = {now} WHERE subscription_id = $1 AND ended_at IS NULL
             AND NOT EXISTS (SELECT 1 FROM nodes n WHERE n.id = streams.node_id AND n.stream_lease_end > {now})";
-        const MEMBERS: &str =
-            "SELECT id, claims FROM streams WHERE subscription_id = $1 AND ended_at IS NULL";
+        const MEMBERS: &str = "SELECT id, claims, ending IS NOT NULL FROM streams WHERE subscription_id = $1 AND ended_at IS NULL";
         let row = self.lock_and_read::<ResetRow>(id, LOCK, most).await?;
         let Some((LockedTx { mut sql, guard }, reset)) = row else {
             return Ok(None);
@@ -82,14 +83,16 @@ impl Store {
         let reset = reset.id.filter(|_| reset.left_ms > 0);
         sql.run(END_ORPHANS, params![id, &Ending::NodeLost.to_string()])
             .await?;
-        let members = sql.all(MEMBERS, params![id]).await?;
+        let rows: Vec<(Member, bool)> = sql.all(MEMBERS, params![id]).await?;
+        let closing = rows.iter().filter(|(_, is_closing)| *is_closing);
         let mut tx = AssignmentTx {
             store: self,
             sql,
             guard,
             id,
             reset,
-            members,
+            closing: closing.map(|(member, _)| member.id).collect(),
+            members: rows.into_iter().map(|(member, _)| member).collect(),
             ownerships: Ownerships::new(),
             stored_ownerships: Ownerships::new(),
         };

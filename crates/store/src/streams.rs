@@ -23,13 +23,14 @@ pub struct StreamKey {
 
 /// One stream's rows, read at one moment.
 pub struct StreamView {
+    pub subscription: SubscriptionId,
     pub revision: i64,
     pub heartbeats: i64,
     /// Why it has ended, or is asked to.
     pub ending: Option<Ending>,
     pub ended: bool,
-    /// Whether another stream is handing a partition over to it.
-    pub promised: bool,
+    /// A partition that another stream is handing over to it, with its committed position.
+    pub promised: Option<(PartitionKey, Position)>,
     pub owned: Vec<OwnedPartition>,
 }
 
@@ -74,7 +75,7 @@ struct PartitionRow {
 }
 
 columns!(PartitionRow: view, is_owner, partition);
-columns!(StreamView: revision, heartbeats, ending, ended; promised = false; owned = Vec::new());
+columns!(StreamView: subscription, revision, heartbeats, ending, ended; promised = None; owned = Vec::new());
 columns!(OwnedPartition: key, committed, handing_over, strikes);
 columns!(StreamKey: id, subscription);
 columns!(StreamDigest: revision, heartbeats, checksum);
@@ -83,7 +84,7 @@ impl Store {
     /// `None` if the subscription is gone.
     pub async fn stream_view(&self, stream: StreamId) -> Result<Option<StreamView>> {
         const SELECT: &str = "
-            SELECT u.revision, s.heartbeats, s.ending, s.ended_at IS NOT NULL, p.owner = s.id,
+            SELECT u.id, u.revision, s.heartbeats, s.ending, s.ended_at IS NOT NULL, p.owner = s.id,
                    p.event_type, p.partition_number, p.timeline, p.committed, p.heir IS NOT NULL, p.strikes
             FROM streams s JOIN subscriptions u ON u.id = s.subscription_id
             LEFT JOIN positions p ON p.subscription_id = u.id AND (p.owner = s.id OR p.heir = s.id) WHERE s.id = $1";
@@ -93,8 +94,10 @@ impl Store {
             let view = view.get_or_insert(row.view);
             match row.partition {
                 Some(partition) if row.is_owner == Some(true) => view.owned.push(partition),
-                Some(partition) => view.promised |= partition.handing_over,
-                None => {}
+                Some(partition) if partition.handing_over => {
+                    view.promised = Some((partition.key, partition.committed))
+                }
+                _ => {}
             }
         }
         Ok(view)
@@ -151,6 +154,14 @@ impl Store {
         let liveness = require_open(&mut locked.sql, stream).await?;
         locked.sql.commit().await?;
         Ok(liveness)
+    }
+
+    /// Records that the stream only waits out its grace. It does nothing if the row is locked, and then says so.
+    pub async fn note_closing(&self, stream: StreamId, ending: Ending) -> Result<bool> {
+        const NOTE: &str = "
+            UPDATE streams SET ending = coalesce(ending, $2) WHERE id = (SELECT id FROM streams WHERE id = $1 {lock if free})";
+        let ending = ending.to_string();
+        Ok(self.write().execute(NOTE, params![stream, &ending]).await? == 1)
     }
 
     pub async fn forget_ended_streams(&self, older_than: Duration) -> Result<()> {

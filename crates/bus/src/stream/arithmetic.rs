@@ -1,4 +1,4 @@
-//! Partitions, lag, distances and shifts. All of it counts offsets; none of it looks at events.
+//! Partitions, lag, distances and shifts. All of it counts offsets, and not events.
 
 use std::collections::BTreeSet;
 
@@ -14,9 +14,13 @@ impl Streams {
         &self,
         loaded: &Loaded,
         cursors: &[Cursor],
+        with_markers: bool,
     ) -> Result<Vec<PartitionView>, StreamError> {
         require_distinct(cursors)?;
-        let extents = self.all_extents(loaded).await?;
+        let mut extents = self.all_extents(loaded).await?;
+        if !with_markers {
+            extents = extents.find_newest_records().await;
+        }
         let mut views: Vec<_> = extents.iter().map(view).collect();
         for cursor in cursors {
             views[extents.extent(&cursor.partition)?.partition as usize] =
@@ -33,7 +37,9 @@ impl Streams {
     ) -> Result<PartitionView, StreamError> {
         let extents = self
             .extents_of(loaded, std::slice::from_ref(&partition), String::as_str)
-            .await?;
+            .await?
+            .find_newest_records()
+            .await;
         match consumed {
             Some(offset) => lag(&extents, &Cursor { partition, offset }).await,
             None => Ok(view(extents.extent(&partition)?)),
@@ -47,7 +53,9 @@ impl Streams {
     ) -> Result<Vec<PartitionView>, StreamError> {
         let extents = self
             .extents_of(loaded, cursors, |cursor| &cursor.partition)
-            .await?;
+            .await?
+            .find_newest_records()
+            .await;
         let mut views = Vec::new();
         for cursor in cursors {
             views.push(lag(&extents, cursor).await?);
@@ -112,8 +120,10 @@ impl Streams {
 
 async fn lag(extents: &Extents<'_>, cursor: &Cursor) -> Result<PartitionView, StreamError> {
     let (extent, position) = extents.locate(&cursor.partition, &cursor.offset).await?;
+    let behind = extent.lag(position)?;
+    let markers = extent.lag(extent.newest_record())?;
     Ok(PartitionView {
-        unconsumed_events: Some(extent.lag(position)?),
+        unconsumed_events: Some(behind - markers.min(behind.max(0))),
         ..view(extent)
     })
 }
@@ -122,7 +132,7 @@ fn view(extent: &Extent) -> PartitionView {
     PartitionView {
         partition: extent.partition.to_string(),
         oldest_available_offset: extent.oldest().to_string(),
-        newest_available_offset: extent.newest().to_string(),
+        newest_available_offset: extent.newest_record().to_string(),
         unconsumed_events: None,
     }
 }

@@ -94,6 +94,9 @@ impl Encoder {
                 })
             }
             Self::Records => event.as_record(&json(stored)?, shows_headers),
+            Self::Avro if event.is_tombstone => {
+                Text::Whole(avro::to_tombstone_datum(stored, &origin).into())
+            }
             Self::Avro => Text::Whole(avro::to_datum(stored, &origin).map_err(damaged)?.into()),
         };
         event.convert(encoded);

@@ -22,6 +22,7 @@ pub struct Extent<'a> {
     timelines: &'a Timelines,
     /// The live timelines, oldest first. The active one is always among them.
     spans: Vec<(u16, Bounds)>,
+    newest_record: Option<Position>,
 }
 
 /// Asks the log. The answers are in the order of `partitions`.
@@ -37,6 +38,7 @@ pub async fn extents<'a>(
             registry,
             timelines,
             spans: Vec::new(),
+            newest_record: None,
         })
         .collect();
     for timeline in timelines.live().filter(|_| !partitions.is_empty()) {
@@ -53,6 +55,42 @@ pub async fn extents<'a>(
         }
     }
     Ok(extents)
+}
+
+/// The extents are of one event type.
+pub(super) async fn find_newest_records(mut extents: Vec<&mut Extent<'_>>) {
+    let Some(&&mut Extent {
+        registry,
+        timelines,
+        ..
+    }) = extents.first()
+    else {
+        return;
+    };
+    let live = Vec::from_iter(timelines.live().enumerate());
+    for (index, timeline) in live.into_iter().rev() {
+        let range = |extent: &&mut Extent| (extent.partition, extent.spans[index].1);
+        let ranges = Vec::from_iter(extents.iter().map(range));
+        let ask = async {
+            let log = registry.logs.get(&timeline.storage).await.ok()?;
+            Some(log.record_ends(&timeline.topic, &ranges).await)
+        };
+        let ends = match timeline.last_offsets {
+            None => ask.await,
+            Some(_) => timeout(CLOSED_TIMEOUT, ask).await.ok().flatten(),
+        };
+        let ends = ends.unwrap_or_else(|| ranges.iter().map(|(_, it)| it.end).collect());
+        for (extent, end) in extents.iter_mut().zip(ends) {
+            extent.newest_record = (end > 0 || index == 0).then_some(Position {
+                timeline: timeline.order,
+                offset: end - 1,
+            });
+        }
+        extents.retain(|extent| extent.newest_record.is_none());
+        if extents.is_empty() {
+            return;
+        }
+    }
 }
 
 async fn bounds(
@@ -108,6 +146,11 @@ impl Extent<'_> {
             timeline,
             offset: bounds.end - 1,
         }
+    }
+
+    /// One that a batch's cursor can name, once [`find_newest_records`] has run.
+    pub fn newest_record(&self) -> Position {
+        self.newest_record.unwrap_or_else(|| self.newest())
     }
 
     /// The position that an offset names, whether or not it can be read.

@@ -2,7 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rioni_model::cursor::{CursorError, Position, partition_number};
+use rioni_model::{
+    cursor::{CursorError, Offset, Position, partition_number},
+    name::EventTypeName,
+    subscription::PartitionKey,
+};
 
 use super::{
     StreamError, Streams,
@@ -19,6 +23,12 @@ impl<'a> Extents<'a> {
     /// In numeric order.
     pub fn iter(&self) -> impl Iterator<Item = &Extent<'a>> {
         self.extents.values()
+    }
+
+    /// Makes [`Extent::newest_record`] pass over transaction markers. That may read the log.
+    pub async fn find_newest_records(mut self) -> Self {
+        extent::find_newest_records(self.extents.values_mut().collect()).await;
+        self
     }
 
     pub fn extent(&self, partition: &str) -> Result<&Extent<'a>, CursorError> {
@@ -59,6 +69,26 @@ impl Streams {
     pub async fn all_extents<'a>(&'a self, loaded: &'a Loaded) -> Result<Extents<'a>, StreamError> {
         self.read_extents(loaded, (0..loaded.event_type.partition_count).collect())
             .await
+    }
+
+    /// What the offset names in each partition of the event types.
+    pub async fn everywhere_at(
+        &self,
+        event_types: &[EventTypeName],
+        offset: Offset,
+    ) -> Result<Vec<(PartitionKey, Position)>, StreamError> {
+        let mut positions = Vec::new();
+        for name in event_types {
+            let loaded = self.registry.load(name).await?;
+            for extent in self.all_extents(&loaded).await?.iter() {
+                let key = PartitionKey {
+                    event_type: name.clone(),
+                    partition: extent.partition,
+                };
+                positions.push((key, extent.resolve(offset).await?));
+            }
+        }
+        Ok(positions)
     }
 
     async fn read_extents<'a>(

@@ -12,15 +12,19 @@ use rioni_log::LogError;
 use rioni_model::{
     access::Attribute,
     cursor::Position,
+    id::SubscriptionId,
     record::{Header, Record},
     record_headers::{ATTEMPT, OWNER_TYPE, OWNER_VALUE},
     replica::{self, Blob},
+    subscription::{PartitionKey, dead_letter::DeadLetter, event_copy::EventCopy},
 };
-use rioni_payload::Text;
+use rioni_payload::{PayloadFormat, Text};
+use rioni_runtime::clock;
 
 use super::{
     memory::{Held, MemoryAccount},
     source::{Selected, Source},
+    tombstones,
 };
 
 /// What one stream reads ahead, shared among its partitions.
@@ -35,6 +39,8 @@ pub struct Event {
     pub value: Text,
     /// As it is stored, if that differs.
     original: Option<Bytes>,
+    /// Its value only stands for a record that has none.
+    pub(super) is_tombstone: bool,
     key: Option<Bytes>,
     headers: Vec<Header>,
     /// The memory of its whole fetch, which counts until the last of those events has gone.
@@ -61,13 +67,27 @@ impl Event {
     /// The record around the event's JSON form.
     pub(super) fn as_record(&self, json: &Text, with_headers: bool) -> Text {
         let headers = if with_headers { &self.headers[..] } else { &[] };
-        let content = [self.key.clone(), Some(json.outline().clone())];
+        let value = (!self.is_tombstone).then(|| json.outline().clone());
+        let content = [self.key.clone(), value];
         let record = record_json(self.position, self.appended_at_ms, content, headers);
         json.with_outline(record, true)
     }
 
     pub fn original(&self) -> &Bytes {
         self.original.as_ref().unwrap_or(self.value.outline())
+    }
+
+    /// It keeps the event as it is stored, whatever form a stream gives it.
+    pub fn letter(&self, of: SubscriptionId, key: &PartitionKey, reason: String) -> DeadLetter {
+        let stored = self.original();
+        DeadLetter::new(
+            of,
+            (key, self.position),
+            self.owner_attribute(),
+            EventCopy::of(stored, !PayloadFormat::of_stored(stored).is_json()),
+            reason,
+            clock::now(),
+        )
     }
 
     pub fn key(&self) -> Option<&Bytes> {
@@ -112,15 +132,30 @@ impl Fetched {
 
     /// Leaves out tombstones.
     pub fn events(self) -> impl Iterator<Item = Event> {
+        self.events_and_tombstones(None)
+    }
+
+    /// With `tombstones_of`, those are events of that partition too.
+    pub(super) fn events_and_tombstones(
+        mut self,
+        tombstones_of: Option<&PartitionKey>,
+    ) -> impl Iterator<Item = Event> {
         let timeline = self.through.timeline;
+        self.drop_passed_over();
         self.records.into_iter().filter_map(move |record| {
+            let is_tombstone = record.value.is_none();
+            let tombstone = || {
+                let (of, key) = tombstones_of.zip(record.key.as_ref())?;
+                Some(tombstones::as_event(of, key, record.appended_at_ms))
+            };
             Some(Event {
                 position: Position {
                     timeline,
                     offset: record.offset,
                 },
                 appended_at_ms: record.appended_at_ms,
-                value: Text::Whole(record.value?),
+                value: Text::Whole(record.value.or_else(tombstone)?),
+                is_tombstone,
                 original: None,
                 key: record.key,
                 headers: record.headers,
@@ -132,13 +167,7 @@ impl Fetched {
     /// Every record, as the JSON that a relay reads.
     pub(super) fn replicas(mut self) -> impl Iterator<Item = Event> {
         let timeline = self.through.timeline;
-        // Without their values, they would pass for tombstones.
-        let is_passed_over = |offset| {
-            self.passed_over
-                .binary_search_by_key(&offset, |(at, _)| at.offset)
-                .is_ok()
-        };
-        self.records.retain(|record| !is_passed_over(record.offset));
+        self.drop_passed_over();
         for record in &mut self.records {
             let offset = record.offset;
             let position = Position { timeline, offset };
@@ -148,6 +177,15 @@ impl Fetched {
             record.value = Some(json);
         }
         self.events()
+    }
+
+    /// Without their values, they would pass for tombstones.
+    fn drop_passed_over(&mut self) {
+        let passed_over = &self.passed_over;
+        let index = |offset| passed_over.binary_search_by_key(&offset, |(at, _)| at.offset);
+        if !passed_over.is_empty() {
+            self.records.retain(|record| index(record.offset).is_err());
+        }
     }
 }
 

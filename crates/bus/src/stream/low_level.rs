@@ -9,6 +9,7 @@ use rioni_model::{
     errors::Invalid,
     name::EventTypeName,
     rights::{Caller, Right, Rights},
+    subscription::ending::Ending,
 };
 use rioni_payload::{filter::Filter, schema::avro::Rendering};
 use rioni_runtime::blocking::off_thread;
@@ -19,6 +20,7 @@ use super::{
     Start, StreamError, Streams,
     bookmark::{MAX_PARTITIONS, StreamSubject},
     encoder::Encoder,
+    ends::Ends,
     fetch::Fetches,
     pace::Pace,
     partition_buffer::PartitionBuffer,
@@ -50,6 +52,7 @@ pub struct LowLevelStream {
     viewer: Arc<Viewer>,
     buffers: Vec<PartitionBuffer>,
     events_left: usize,
+    ends: Option<Box<Ends>>,
     /// Only Server-Sent Events have ids.
     subject: Option<StreamSubject>,
     /// Whether a partition has moved since the last id.
@@ -101,8 +104,13 @@ impl Streams {
             filter,
             parks_failures: false,
             takes_any_record: false,
+            shows_tombstones: request.parameters.tombstones == Some(true),
             encoder,
             rendering: Rendering::asked(request.parameters.logical_types == Some(true)),
+        };
+        let ends = match request.parameters.until {
+            Some(until) => Some(Ends::of(self, vec![event_type.name.clone()], until).await?),
+            None => None,
         };
         let now = Instant::now();
         let counters = self.registry.counters(&event_type.name);
@@ -116,6 +124,7 @@ impl Streams {
             viewer: Arc::new(viewer),
             buffers: starts.into_iter().map(buffer).collect(),
             events_left: pace.stream_limit.unwrap_or(usize::MAX),
+            ends,
             subject,
             is_id_stale: false,
         })
@@ -151,6 +160,11 @@ impl LowLevelStream {
                     self.flush(index, &mut sink);
                 }
             }
+            if self.is_all_at_end() {
+                let info = sink.end_with(Ending::EndReached);
+                let name = self.loaded.event_type.name.as_str();
+                sink.batch(name, &self.buffers[0].cursor(), &[], Some(info));
+            }
             let _ = timeout(LAST_WRITE_TIMEOUT, sink.flush()).await;
         }
     }
@@ -159,6 +173,9 @@ impl LowLevelStream {
         let mut fetches = Fetches::new();
         let width = self.buffers.len();
         for (index, buffer) in self.buffers.iter().enumerate() {
+            if self.is_at_end(index) {
+                continue;
+            }
             let reader = PartitionReader::new(
                 self.streams.registry.clone(),
                 self.loaded.clone(),
@@ -169,14 +186,22 @@ impl LowLevelStream {
             fetches.start(index, source, width, sink.account());
         }
         let mut flush_timer = std::pin::pin!(sleep_until(self.flush_overdue(sink)));
-        while self.events_left > 0 && !self.idle_too_long() {
+        while self.events_left > 0 && !self.idle_too_long() && !self.is_all_at_end() {
             tokio::select! {
+                () = until_due(self.ends.as_deref()) => if let Err(error) = self.settle_ends().await {
+                    tracing::warn!(%error, event_type = %self.loaded.event_type.name, "a stream ends early");
+                    break;
+                },
                 () = sink.disconnected() => return Err(Disconnected),
                 () = &mut flush_timer => flush_timer.as_mut().reset(self.flush_overdue(sink)),
                 (index, source, selected) = fetches.next() => match selected {
+                    _ if self.is_at_end(index) => {}
                     Ok(selected) => {
                         self.take(index, selected, sink).await?;
-                        fetches.start(index, source, width, sink.account());
+                        match self.is_at_end(index) {
+                            true => self.flush(index, sink),
+                            false => _ = fetches.start(index, source, width, sink.account()),
+                        }
                     }
                     Err(error) => {
                         // The client reconnects, and then gets a status that says what is wrong.
@@ -206,9 +231,16 @@ impl LowLevelStream {
     async fn take(
         &mut self,
         index: usize,
-        selected: Selected,
+        mut selected: Selected,
         sink: &mut Sink,
     ) -> Result<(), Disconnected> {
+        if let Some(ends) = &mut self.ends {
+            ends.cut(
+                &self.buffers[index].key(&self.loaded.event_type.name),
+                &mut selected,
+            );
+        }
+        let takes_all = selected.events.len() <= self.events_left;
         let mut failures = selected.failures.into_iter().peekable();
         let has_passed_over = !selected.passed_over.is_empty();
         let mut passed_over = selected.passed_over.into_iter().peekable();
@@ -233,7 +265,7 @@ impl LowLevelStream {
         let passes_hidden = has_passed_over
             || self.viewer.filter.is_some()
             || self.viewer.encoder == Encoder::Records;
-        if passes_hidden && self.events_left > 0 {
+        if (passes_hidden && self.events_left > 0) || (self.ends.is_some() && takes_all) {
             let buffer = &mut self.buffers[index];
             failures.for_each(|failure| buffer.note_failure(failure));
             passed_over.for_each(|record| buffer.note_passed_over(record));
@@ -286,9 +318,32 @@ impl LowLevelStream {
         last_lines.min().unwrap_or(now) + interval
     }
 
+    async fn settle_ends(&mut self) -> Result<(), StreamError> {
+        match &mut self.ends {
+            Some(ends) => ends.settle(&self.streams).await,
+            None => Ok(()),
+        }
+    }
+
+    fn is_at_end(&self, index: usize) -> bool {
+        let (buffer, name) = (&self.buffers[index], &self.loaded.event_type.name);
+        (self.ends.as_ref()).is_some_and(|ends| ends.is_reached(&buffer.key(name), buffer.reached))
+    }
+
+    fn is_all_at_end(&self) -> bool {
+        (0..self.buffers.len()).all(|index| self.is_at_end(index))
+    }
+
     fn idle_too_long(&self) -> bool {
         let mut counts = self.buffers.iter().map(|it| it.keep_alives_in_a_row);
         (self.pace.keep_alive_limit).is_some_and(|limit| counts.all(|count| count >= limit))
+    }
+}
+
+async fn until_due(ends: Option<&Ends>) {
+    match ends.and_then(Ends::due_at) {
+        Some(due) => sleep_until(due).await,
+        None => std::future::pending().await,
     }
 }
 

@@ -4,6 +4,7 @@ mod arithmetic;
 mod bookmark;
 pub(crate) mod decoder;
 pub(crate) mod encoder;
+pub(crate) mod ends;
 pub(crate) mod extent;
 mod extents;
 pub(crate) mod fetch;
@@ -17,6 +18,7 @@ pub mod sink;
 pub(crate) mod source;
 pub mod sse;
 mod start;
+mod tombstones;
 pub(crate) mod viewer;
 
 use std::sync::Arc;

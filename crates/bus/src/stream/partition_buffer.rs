@@ -6,6 +6,7 @@ use rioni_metrics::Counters;
 use rioni_model::{
     cursor::{Cursor, Position},
     name::EventTypeName,
+    subscription::PartitionKey,
 };
 use tokio::time::Instant;
 
@@ -97,6 +98,13 @@ impl PartitionBuffer {
         Cursor {
             partition: self.partition.to_string(),
             offset: self.reached.to_string(),
+        }
+    }
+
+    pub fn key(&self, of: &EventTypeName) -> PartitionKey {
+        PartitionKey {
+            event_type: of.clone(),
+            partition: self.partition,
         }
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use rioni_model::subscription::SubscriptionCursor;
+use rioni_model::subscription::{SubscriptionCursor, ending::Ending};
 use rioni_payload::{PayloadFormat, Text, schema::avro};
 use serde::Serialize;
 use tokio::sync::{Semaphore, mpsc};
@@ -41,6 +41,8 @@ pub struct Sink {
     framing: Framing,
     /// For the next Server-Sent Event.
     id: Option<String>,
+    /// For the next line's `info`.
+    ending: Option<Ending>,
     lines: Vec<u8>,
     gaps: Vec<Gap>,
     connection: mpsc::Sender<OutgoingChunk>,
@@ -114,6 +116,7 @@ impl Sink {
         let sink = Self {
             framing,
             id: None,
+            ending: None,
             lines: Vec::new(),
             connection,
             chunks: Arc::new(Semaphore::new(MAX_CHUNKS as usize)),
@@ -160,7 +163,11 @@ impl Sink {
         }
         if let Some(text) = info {
             line.extend_from_slice(b",\"info\":");
-            write_json(line, &serde_json::json!({"debug": text}));
+            let mut info = serde_json::json!({"debug": text});
+            if let Some(ending) = self.ending.take() {
+                info["ending"] = ending.to_string().into();
+            }
+            write_json(line, &info);
         }
         line.push(b'}');
         match self.framing {
@@ -203,6 +210,12 @@ impl Sink {
     /// Gives the next batch an id. Without one, the client keeps the last.
     pub fn identify_next(&mut self, id: String) {
         self.id = Some(id);
+    }
+
+    /// Makes the next line the closing one. Returns the text for its `info`.
+    pub fn end_with(&mut self, ending: Ending) -> &'static str {
+        self.ending = Some(ending);
+        ending.explanation()
     }
 
     pub fn unsent_bytes(&self) -> usize {

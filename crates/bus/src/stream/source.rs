@@ -125,7 +125,11 @@ impl Source {
             passed_over: fetched.passed_over.clone(),
             events: match viewer.encoder == Encoder::Replica {
                 true => fetched.replicas().collect(),
-                false => fetched.events().filter(visible).collect(),
+                false => {
+                    let tombstones_of = viewer.shows_tombstones.then_some(&self.key);
+                    let events = fetched.events_and_tombstones(tombstones_of);
+                    events.filter(visible).collect()
+                }
             },
             failures: Vec::new(),
             to_park: Vec::new(),
@@ -259,8 +263,10 @@ impl Selector {
     fn consider(&self, mut event: Event, selected: &mut Selected) -> Result<(), LogError> {
         // Replayed events skip the filter, unless they were parked because it failed.
         let is_judged = self.key.is_redrive() && event.header(UNFILTERED).is_none();
+        // A tombstone has nothing to judge, and its key's events may have passed.
+        let passes = is_judged || event.is_tombstone;
         let mut json = None;
-        if let Some(filter) = self.viewer.filter.as_ref().filter(|_| !is_judged) {
+        if let Some(filter) = self.viewer.filter.as_ref().filter(|_| !passes) {
             let text = json.insert(
                 self.decoder
                     .to_text(event.original(), Rendering::ForFilters)?,

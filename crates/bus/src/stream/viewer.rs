@@ -14,6 +14,7 @@ pub struct Viewer {
     pub parks_failures: bool,
     /// A queue or a webhook can deliver a record that is no JSON as a string, which a stream cannot.
     pub takes_any_record: bool,
+    pub shows_tombstones: bool,
     pub encoder: Encoder,
     pub rendering: Rendering,
 }

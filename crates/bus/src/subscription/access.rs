@@ -22,6 +22,8 @@ pub enum Operation {
     Commit,
     Reset,
     Stream,
+    /// Ending someone else's stream.
+    Evict,
     ReadDeadLetters,
     ManageDeadLetters,
     /// Receiving from a queue, and acknowledging.
@@ -42,7 +44,7 @@ impl Operation {
         match self {
             Self::View => (&[Right::View], None, false),
             Self::Stats | Self::ViewWebhook => (&[Right::View], Some(Right::View), false),
-            Self::Manage | Self::ManageWebhook => (&[Right::Admin], None, false),
+            Self::Manage | Self::ManageWebhook | Self::Evict => (&[Right::Admin], None, false),
             Self::ReadCursors => (&[Right::View], None, true),
             Self::Commit => (&[Right::Read], None, true),
             Self::Reset => (&[Right::Admin], None, true),
@@ -78,13 +80,25 @@ impl SubscriptionAccess {
         let subscription = priority.scope(self.get(id)).await?;
         self.check(&subscription, rights, operation).await?;
         let needs = match operation {
-            Operation::Stream | Operation::Commit => Mode::Stream,
+            Operation::Stream | Operation::Commit | Operation::Evict => Mode::Stream,
             Operation::ViewWebhook | Operation::ManageWebhook => Mode::Webhook,
             _ => return Ok(subscription),
         };
         match subscription.mode() {
             is if is == needs => Ok(subscription),
             is => Err(SubscriptionError::WrongMode { is, needs }),
+        }
+    }
+
+    /// Its readers may end a stream, as they may commit for one. So may its admins, as a reset does.
+    pub async fn get_to_end_stream(
+        &self,
+        id: SubscriptionId,
+        rights: &Rights,
+    ) -> Result<Subscription> {
+        match self.get_for(id, rights, Operation::Commit).await {
+            Err(SubscriptionError::Denied(_)) => self.get_for(id, rights, Operation::Evict).await,
+            found => found,
         }
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rioni_model::{
     id::StreamId,
-    subscription::{Subscription, TypedCursor},
+    subscription::{Subscription, SubscriptionCursor, TypedCursor},
 };
 use rioni_runtime::workers::Workers;
 use rioni_store::{Commit, CommitVerdict, Priority, Signal, Store, StoreError};
@@ -60,6 +60,25 @@ impl Committer {
         &self,
         subscription: &Subscription,
         stream: StreamId,
+        sent: &[SubscriptionCursor],
+    ) -> Result<Vec<bool>, CommitError> {
+        // Some clients commit every line, and a waiting stream's keep-alive names another's partition.
+        let own = sent.iter().filter(|sent| !sent.is_stand_in());
+        let cursors = Vec::from_iter(own.map(|sent| sent.cursor.clone()));
+        let mut moved = match cursors.is_empty() {
+            true => Vec::new(),
+            false => self.commit_own(subscription, stream, &cursors).await?,
+        }
+        .into_iter();
+        let has_moved =
+            |sent: &SubscriptionCursor| !sent.is_stand_in() && moved.next() == Some(true);
+        Ok(sent.iter().map(has_moved).collect())
+    }
+
+    async fn commit_own(
+        &self,
+        subscription: &Subscription,
+        stream: StreamId,
         cursors: &[TypedCursor],
     ) -> Result<Vec<bool>, CommitError> {
         let located = self
@@ -99,7 +118,14 @@ impl Committer {
     }
 
     fn tell_stream(&self, commit: Commit, verdict: &CommitVerdict) {
-        if matches!(verdict, CommitVerdict::Applied(_)) && !self.mailboxes.deliver(&commit) {
+        if matches!(verdict, CommitVerdict::Applied(_)) {
+            self.announce(commit);
+        }
+    }
+
+    /// Tells the stream of a commit that is stored.
+    pub(super) fn announce(&self, commit: Commit) {
+        if !self.mailboxes.deliver(&commit) {
             // If there is no room, the other node's poll finds the commit.
             let _ = self.unsignalled.try_send(commit);
         }

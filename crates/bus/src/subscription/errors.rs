@@ -67,6 +67,14 @@ pub enum OpenError {
     #[error(transparent)]
     Admission(AdmissionError),
     #[error(
+        "{refusal} But the stream {stream} has ended or disconnected, and only waits out the grace in which it may still commit. Try again soon, or free its slot with DELETE /subscriptions/{subscription}/streams/{stream}. A stream that opens with grace_seconds=0 leaves no such wait when it disconnects."
+    )]
+    InGrace {
+        refusal: AdmissionError,
+        subscription: SubscriptionId,
+        stream: StreamId,
+    },
+    #[error(
         "The committed cursor of {0} lies beyond the partition's end, so the log has lost events or was replaced. Reset the cursor."
     )]
     AheadOfLog(PartitionKey),
@@ -83,6 +91,26 @@ pub enum CommitError {
     },
     #[error("Stream {stream} does not own {key}.")]
     NotOwned { stream: StreamId, key: PartitionKey },
+    #[error(transparent)]
+    Other(SubscriptionError),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RejectError {
+    #[error(transparent)]
+    Stream(CommitError),
+    #[error(
+        "The event is committed already, so it was not parked. Reject a partition's events in their order, and before you commit past them."
+    )]
+    Committed,
+    #[error("No uncommitted event up to this cursor has the eid {}.", quoted(.0))]
+    NoSuchEid(String),
+    #[error(
+        "The log has no event at this cursor; retention or compaction may have removed it. Commit the cursor to go on."
+    )]
+    Gone,
+    #[error("The subscription has {0} dead letters, which is the most: replay or delete some.")]
+    Full(i64),
     #[error(transparent)]
     Other(SubscriptionError),
 }
@@ -118,6 +146,7 @@ from_common_causes!(
     CreateError,
     OpenError,
     CommitError,
+    RejectError,
     DeadLetterError,
     ResumeError
 );

@@ -11,6 +11,7 @@ mod errors;
 mod items;
 mod mailboxes;
 mod queue;
+mod rejections;
 mod repartition;
 mod session;
 mod stats;
@@ -32,10 +33,12 @@ pub use self::{
     cursors::Cursors,
     dead_letters::{DeadLetters, LetterStart},
     errors::{
-        CommitError, CreateError, DeadLetterError, OpenError, ResumeError, SubscriptionError,
+        CommitError, CreateError, DeadLetterError, OpenError, RejectError, ResumeError,
+        SubscriptionError,
     },
     items::Items,
     queue::Queues,
+    rejections::{Rejected, Rejections},
     repartition::Repartitioner,
     session::Sessions,
     stats::{LagWatch, Stats, StatsDetail},
@@ -61,6 +64,7 @@ pub struct Subscriptions {
     pub catalog: SubscriptionCatalog,
     pub cursors: Arc<Cursors>,
     pub committer: Arc<Committer>,
+    pub rejections: Rejections,
     pub sessions: Arc<Sessions>,
     pub queues: Queues,
     pub webhooks: Arc<Webhooks>,
@@ -140,6 +144,7 @@ impl Subscriptions {
         sessions.spawn_workers(workers);
         dead_letters.spawn_workers(wakeups.clone(), workers);
         workers.spawn("dispatch deliveries", Arc::new(dispatcher).run());
+        let committer = Committer::start(store.clone(), cursors.clone(), mailboxes, workers);
         Self {
             catalog: SubscriptionCatalog::new(
                 store.clone(),
@@ -150,7 +155,15 @@ impl Subscriptions {
                 wakeups.clone(),
                 settings.max_partitions,
             ),
-            committer: Committer::start(store.clone(), cursors.clone(), mailboxes, workers),
+            rejections: Rejections::new(
+                store.clone(),
+                streams.clone(),
+                cursors.clone(),
+                committer.clone(),
+                wakeups.clone(),
+                settings.limits.dead_letters,
+            ),
+            committer,
             queues: Queues::new(streams.clone(), access.clone(), windows, wakeups, replies),
             repartitioner,
             stats: Arc::new(Stats::new(

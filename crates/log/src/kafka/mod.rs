@@ -11,6 +11,7 @@ mod examination;
 mod follower;
 mod group;
 mod import;
+mod markers;
 mod plain;
 mod prefix;
 mod producers;
@@ -107,6 +108,16 @@ impl KafkaLog {
         self.admin.query.client.forget(topic);
         self.consumers.forget(topic);
     }
+
+    /// What is cached under the name may be of an earlier topic.
+    fn notice_new_source(&self, topic: &str) {
+        if let Some(id) = topic_id(topic) {
+            let mut known = self.topic_ids.lock();
+            if known.insert(id) {
+                self.forget(kafka_name(topic));
+            }
+        }
+    }
 }
 
 #[async_trait]
@@ -177,6 +188,11 @@ impl Log for KafkaLog {
         self.admin.query.bounds(kafka_name(topic), partitions).await
     }
 
+    async fn record_ends(&self, topic: &str, ranges: &[(u32, Bounds)]) -> Vec<i64> {
+        self.notice_new_source(topic);
+        self.consumers.record_ends(kafka_name(topic), ranges).await
+    }
+
     async fn offset_at(&self, topic: &str, partition: u32, time_ms: i64) -> Result<i64> {
         self.admin
             .query
@@ -185,13 +201,7 @@ impl Log for KafkaLog {
     }
 
     fn reader(&self, topic: &str, partition: u32, from: i64) -> Box<dyn Reader> {
-        // What is cached under the name may be of an earlier topic.
-        if let Some(id) = topic_id(topic) {
-            let mut known = self.topic_ids.lock();
-            if known.insert(id) {
-                self.forget(kafka_name(topic));
-            }
-        }
+        self.notice_new_source(topic);
         self.readers.reader(kafka_name(topic), partition, from)
     }
 

@@ -15,6 +15,7 @@ use super::{
     config::{Config, Role},
     consumer_pool::ConsumerPool,
     follower::Follower,
+    markers::RecordEnds,
     query::Query,
 };
 use crate::{
@@ -30,6 +31,7 @@ pub struct Consumers {
     followers: Vec<Follower>,
     spread: RandomState,
     catch_up: CatchUp,
+    record_ends: RecordEnds,
     tidying: AbortOnDropHandle<()>,
 }
 
@@ -57,6 +59,7 @@ impl Consumers {
                 pool,
                 query: readable,
             },
+            record_ends: RecordEnds::default(),
             tidying: AbortOnDropHandle::new(tidying),
         };
         for _ in 0..kafka.tail_consumers.max(1) {
@@ -69,6 +72,11 @@ impl Consumers {
     /// For a topic that has been deleted.
     pub fn forget(&self, topic: &str) {
         self.catch_up.query.client.forget(topic);
+        self.record_ends.forget(topic);
+    }
+
+    pub async fn record_ends(&self, topic: &str, ranges: &[(u32, Bounds)]) -> Vec<i64> {
+        self.record_ends.find(&self.catch_up, topic, ranges).await
     }
 
     pub fn close(&self) {

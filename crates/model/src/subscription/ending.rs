@@ -21,6 +21,8 @@ text_enum! {
         Shutdown = "shutdown",
         NodeLost = "node_lost",
         StorageFault = "storage_fault",
+        Left = "left",
+        EndReached = "end_reached",
     }
 }
 
@@ -44,6 +46,8 @@ impl Ending {
             Self::Shutdown => "Its node was shut down",
             Self::NodeLost => "Its node died or lost its lease",
             Self::StorageFault => "Its node could not reach the log or the store",
+            Self::Left => "It was ended by a DELETE",
+            Self::EndReached => "The end that was asked for is reached",
         }
     }
 
@@ -57,6 +61,7 @@ impl Ending {
                 | Self::Repartitioned
                 | Self::Changed
                 | Self::Blocked
+                | Self::EndReached
         )
     }
 
@@ -71,6 +76,7 @@ impl Ending {
                 | Self::Shutdown
                 | Self::NodeLost
                 | Self::StorageFault
+                | Self::Left
         )
     }
 }

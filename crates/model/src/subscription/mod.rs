@@ -96,13 +96,30 @@ pub struct TypedCursor {
 }
 
 /// A cursor as a subscription's stream sends it, and as a commit returns it.
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct SubscriptionCursor {
     #[serde(flatten)]
     pub cursor: TypedCursor,
     /// Required in a commit, but never verified.
     #[schema(example = "b75c3102-98a4-4385-a5fd-b96f1d7872f2")]
     pub cursor_token: String,
+}
+
+impl SubscriptionCursor {
+    const STAND_IN_TOKEN: &str = "5d0c8a52-93e1-8b47-a6f0-1c7e2b94d358";
+
+    /// For a line of a stream that has no partition. Committing it does nothing.
+    pub fn stand_in(cursor: TypedCursor) -> Self {
+        let cursor_token = Self::STAND_IN_TOKEN.to_owned();
+        Self {
+            cursor,
+            cursor_token,
+        }
+    }
+
+    pub fn is_stand_in(&self) -> bool {
+        self.cursor_token == Self::STAND_IN_TOKEN
+    }
 }
 
 /// One partition of one event type.

@@ -31,6 +31,11 @@ pub const PROGRESS: RoutePolicy = RoutePolicy {
     when_full: WhenFull::Posts,
     ..CONSUMER
 };
+/// It frees a connection, so a full node takes it too.
+pub const LEAVING: RoutePolicy = RoutePolicy {
+    when_full: WhenFull::Everything,
+    ..CONSUMER
+};
 /// A worker that has hung up must not be leased the next event.
 pub const LONG_POLL: RoutePolicy = RoutePolicy {
     is_long_poll: true,

@@ -40,7 +40,7 @@ struct Batch {
     /// Absent in a keep-alive.
     #[schema(value_type = Option<Vec<Object>>, nullable = false)]
     events: (),
-    /// Only with a filter. Its member `debug` tells of events on which that failed.
+    /// Its member `debug` tells of events on which the filter failed. With `until`, the last line has `ending`.
     #[schema(value_type = Option<Object>, nullable = false)]
     info: (),
 }
@@ -197,7 +197,8 @@ pub async fn list_partitions(
                 "The parameter cursors is not a JSON array of cursors: {cause}"
             ))
         })?;
-    Ok(Json(bus.streams.partitions(&loaded, &cursors).await?))
+    let views = (bus.streams).partitions(&loaded, &cursors, consumed.with_markers);
+    Ok(Json(views.await?))
 }
 
 /// Get one partition.

@@ -186,7 +186,7 @@ impl Subscription {
         let flow = FlowParameters {
             max_uncommitted_events: Some(UNCOMMITTED_EVENTS),
             commit_timeout: Some(commit_seconds),
-            batch_timespan: None,
+            ..Default::default()
         };
         self.activity.lock().clear();
         let stream = match self.form {

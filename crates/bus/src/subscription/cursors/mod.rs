@@ -85,29 +85,14 @@ impl Cursors {
             (ReadFrom::Begin, None) => Offset::Begin,
             (ReadFrom::End, _) => Offset::End,
         };
-        self.everywhere_at(&subscription.event_types, offset).await
+        Ok((self.streams)
+            .everywhere_at(&subscription.event_types, offset)
+            .await?)
     }
 
-    pub(super) async fn everywhere_at(
-        &self,
-        event_types: &[EventTypeName],
-        offset: Offset,
-    ) -> Result<Vec<(PartitionKey, Position)>> {
-        let mut positions = Vec::new();
-        for name in event_types {
-            let loaded = self.streams.registry.load(name).await?;
-            let extents = self.streams.all_extents(&loaded).await?;
-            for extent in extents.iter() {
-                positions.push((
-                    PartitionKey {
-                        event_type: name.clone(),
-                        partition: extent.partition,
-                    },
-                    extent.resolve(offset).await?,
-                ));
-            }
-        }
-        Ok(positions)
+    pub(super) async fn redrive_beginnings(&self) -> Result<Vec<(PartitionKey, Position)>> {
+        let names = [SystemType::Redrive.name()];
+        Ok(self.streams.everywhere_at(&names, Offset::Begin).await?)
     }
 
     pub(super) async fn locate_distinct(

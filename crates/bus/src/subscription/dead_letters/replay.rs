@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use rioni_api::{LetterSelection, PassedOver, Replayed};
 use rioni_model::{
-    cursor::Offset,
+
     errors::Invalid,
     id::{LetterId, SubscriptionId},
     record::{Header, NewRecord, WriteFailure},
@@ -93,10 +93,7 @@ impl DeadLetters {
     async fn attach(&self, subscription: &Subscription) -> Result<()> {
         self.catalog.ensure(SystemType::Redrive).await?;
         self.cursors.fix_start(subscription).await?;
-        let starts = self
-            .cursors
-            .everywhere_at(&[SystemType::Redrive.name()], Offset::Begin)
-            .await?;
+        let starts = self.cursors.redrive_beginnings().await?;
         let mut assignment = begin_assignment(&self.store, subscription.id).await?;
         if starts
             .iter()

@@ -94,7 +94,11 @@ impl Session {
             for (event, (_, cause)) in batch.iter().zip(&fetched.failures[done..]) {
                 letters.push(DeadLetter {
                     filter_failed: true,
-                    ..self.letter(key, event, format!("The filter failed: {cause}"))
+                    ..event.letter(
+                        self.subscription,
+                        key,
+                        format!("The filter failed: {cause}"),
+                    )
                 });
             }
             let stored = store.add_letters(self.subscription, letters, most).await?;

@@ -3,6 +3,7 @@
 //! which offers events to the window instead of a socket.
 
 mod arrivals;
+mod ends;
 mod filling;
 mod filter_failures;
 mod open;
@@ -30,11 +31,14 @@ use rioni_model::{
     subscription::{PartitionKey, Subscription, ending::Ending},
 };
 use rioni_runtime::clock;
-use rioni_store::{Omission, Store};
+use rioni_store::{Omission, Priority, Store};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use self::{filter_failures::HeldBack, schedule::Schedule, sources::Sources};
-use super::{Cursors, Mailboxes, Result, SubscriptionAccess, Wakeups, Windows, mailboxes::Inbox};
+use self::{ends::Goal, filter_failures::HeldBack, schedule::Schedule, sources::Sources};
+use super::{
+    Cursors, Mailboxes, Result, SubscriptionAccess, Wakeups, Windows, begin_assignment,
+    mailboxes::Inbox,
+};
 use crate::{
     registry::Term,
     stream::{
@@ -70,6 +74,23 @@ impl Sessions {
         self.mailboxes.announce_leaving();
     }
 
+    /// Ends a stream on any node, with no grace and no blame. False if it is not known.
+    pub async fn end(&self, subscription: SubscriptionId, stream: StreamId) -> Result<bool> {
+        let end = async {
+            let view = self.store.stream_view(stream).await?;
+            let Some(view) = view.filter(|view| view.subscription == subscription) else {
+                return Ok(false);
+            };
+            if !view.ended {
+                let mut assignment = begin_assignment(&self.store, subscription).await?;
+                assignment.end_member(stream, Ending::Left).await?;
+                assignment.save().await?;
+            }
+            Ok(true)
+        };
+        Priority::Commit.scope(end).await
+    }
+
     pub(super) fn is_stopping(&self) -> bool {
         self.is_leaving.load(Ordering::SeqCst) || self.streams.stopping.is_cancelled()
     }
@@ -86,6 +107,7 @@ pub struct Session {
     viewer: Arc<Viewer>,
     schedule: Schedule,
     sources: Sources,
+    goal: Option<Goal>,
     /// As last read from the store.
     revision: i64,
     heartbeats: i64,
@@ -107,6 +129,7 @@ struct Closing {
     ending: Ending,
     latest: Option<Instant>,
     is_announced: bool,
+    is_stored: bool,
 }
 
 /// It does not count as a failure of the consumer, and what was not committed is read again.
@@ -123,7 +146,7 @@ impl Session {
         // The slot is free before the client sees the end, so that it can reconnect at once.
         let ending = Box::pin(self.finish(served)).await;
         // After a lost lease, the events may have gone to another stream already.
-        if !matches!(ending, Ending::NodeLost | Ending::Forbidden) {
+        if !matches!(ending, Ending::NodeLost | Ending::Forbidden | Ending::Left) {
             let _ = timeout(LAST_WRITE_TIMEOUT, sink.flush()).await;
         }
     }
@@ -179,6 +202,9 @@ impl Session {
         if let Some(ending) = self.keep_in_step(must_reload).await? {
             return Ok(Some(ending));
         }
+        if self.closing.is_none() && self.goal.is_some() {
+            Box::pin(self.approach_end()).await?;
+        }
         if self.closing.is_none() {
             self.schedule.rules.buffer_bytes =
                 sink.buffer_bytes(self.sessions.streams.buffer_bytes);
@@ -220,9 +246,13 @@ impl Session {
         key: &PartitionKey,
         mut fetched: Result<Selected, LogError>,
     ) -> Result<()> {
-        let Some(partition) = self.schedule.partitions.get_mut(key) else {
+        let partition = self.schedule.partitions.get_mut(key);
+        let Some(partition) = partition.filter(|partition| !partition.is_at_end) else {
             return Ok(());
         };
+        if let (Some(goal), Ok(selected)) = (&mut self.goal, &mut fetched) {
+            goal.ends.cut(key, selected);
+        }
         if let Ok(selected) = &mut fetched
             && !selected.passed_over.is_empty()
         {
@@ -260,15 +290,15 @@ impl Session {
             ending,
             latest: None,
             is_announced: false,
+            is_stored: false,
         });
-        if matches!(
-            ending,
-            Ending::Disconnected | Ending::CursorReset | Ending::Repartitioned | Ending::Changed
-        ) {
-            closing
-                .latest
-                .get_or_insert(Instant::now() + MAX_UNATTENDED_GRACE);
-        }
+        let grace = match ending {
+            Ending::Disconnected => self.schedule.rules.grace,
+            Ending::CursorReset | Ending::Repartitioned | Ending::Changed => MAX_UNATTENDED_GRACE,
+            _ => return,
+        };
+        let latest = Instant::now() + grace;
+        closing.latest = Some(closing.latest.map_or(latest, |before| before.min(latest)));
     }
 
     fn announce_closing(&mut self, sink: &mut Sink) {
@@ -290,13 +320,11 @@ impl Session {
     }
 
     fn wake_at(&self, sink: &Sink) -> Instant {
-        let flush = self
-            .schedule
-            .next_flush()
-            .filter(|_| !sink.has_unsent_lines());
+        let flush = (!sink.has_unsent_lines()).then(|| self.schedule.next_flush());
+        let end = self.goal.as_ref().and_then(|goal| goal.ends.due_at());
         let times = match self.closing {
-            Some(_) => [self.grace_end(), None],
-            None => [self.schedule.next_deadline(), flush],
+            Some(_) => [self.grace_end(), None, None],
+            None => [self.schedule.next_deadline(), flush, end],
         };
         times
             .into_iter()

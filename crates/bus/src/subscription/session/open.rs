@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use rioni_api::{EventFormat, FlowParameters, PartitionDraft, StreamParameters};
+use rioni_api::{EventFormat, FlowParameters, PartitionDraft, StreamParameters, Until};
 use rioni_model::{
     cursor::partition_number,
     errors::{FieldErrors, Invalid},
@@ -24,13 +24,15 @@ use rioni_store::AssignmentTx;
 use tokio::time::Instant;
 
 use super::{
-    Session, Sessions,
+    MAX_UNATTENDED_GRACE, Session, Sessions,
+    ends::Goal,
     schedule::{Schedule, StreamRules},
     sources::Sources,
 };
 use crate::{
     stream::{
         encoder::Encoder,
+        ends::Ends,
         pace::{Pace, positive},
         sink::Framing,
         viewer::Viewer,
@@ -50,6 +52,7 @@ pub struct CheckedStream {
     viewer: Viewer,
     rules: StreamRules,
     member: Member,
+    until: Option<Until>,
 }
 
 impl CheckedStream {
@@ -69,6 +72,7 @@ impl CheckedStream {
             filter,
             parks_failures: subscription.on_filter_failure == OnFilterFailure::Park,
             takes_any_record: subscription.delivery.is_some(),
+            shows_tombstones: false,
             encoder,
             rendering: Rendering::asked(subscription.logical_types),
         };
@@ -78,6 +82,7 @@ impl CheckedStream {
             viewer,
             rules,
             member: Member { id, claims },
+            until: None,
         })
     }
 
@@ -88,8 +93,25 @@ impl CheckedStream {
         if self.subscription.delivery.is_some() && !assignment.members.is_empty() {
             return Err(OpenError::Admission(AdmissionError::Full(1)));
         }
-        admit(&assignment.members, &assignment.ownerships, &self.member)
-            .map_err(OpenError::Admission)
+        let admit = |members: &[Member]| admit(members, &assignment.ownerships, &self.member);
+        let Err(refusal) = admit(&assignment.members) else {
+            return Ok(());
+        };
+        let (closing, staying): (Vec<_>, Vec<_>) = (assignment.members.iter().cloned())
+            .partition(|member| assignment.closing.contains(&member.id));
+        let is_in_the_way = |member: &&Member| match &refusal {
+            AdmissionError::Claimed(key) => member.claims.contains(key),
+            AdmissionError::Full(_) => true,
+        };
+        let in_grace = closing.iter().find(is_in_the_way);
+        Err(match in_grace.filter(|_| admit(&staying).is_ok()) {
+            Some(member) => OpenError::InGrace {
+                refusal,
+                subscription: self.subscription.id,
+                stream: member.id,
+            },
+            None => OpenError::Admission(refusal),
+        })
     }
 }
 
@@ -138,6 +160,8 @@ impl Sessions {
         if let Some(logical_types) = pacing.logical_types {
             checked.viewer.rendering = Rendering::asked(logical_types);
         }
+        checked.viewer.shows_tombstones = pacing.tombstones == Some(true);
+        checked.until = pacing.until;
         Ok(checked)
     }
 
@@ -162,6 +186,7 @@ impl Sessions {
             pace: Pace::unhurried(max_uncommitted),
             max_uncommitted,
             commit_timeout: Duration::ZERO,
+            grace: Duration::ZERO,
             timespan_ms: None,
             policy: None,
             buffer_bytes: self.streams.buffer_bytes,
@@ -184,6 +209,10 @@ impl Sessions {
         let stream = checked.member.id;
         self.cursors.fix_start(&checked.subscription).await?;
         self.require_within_log(&checked.subscription).await?;
+        let goal = match checked.until {
+            Some(until) => Some(Box::pin(self.goal(&checked, until)).await?),
+            None => None,
+        };
 
         let term = self.streams.registry.membership.stream_term().ok_or(
             SubscriptionError::Unavailable("This node has lost touch with the store"),
@@ -200,6 +229,7 @@ impl Sessions {
             viewer,
             rules,
             member,
+            ..
         } = checked;
         assignment
             .add_member(member, self.streams.registry.membership.node())
@@ -216,6 +246,7 @@ impl Sessions {
             viewer: Arc::new(viewer),
             schedule: Schedule::new(rules, Instant::now()),
             sources: Sources::new(),
+            goal,
             revision: 0,
             heartbeats: 0,
             rights_checked_at: None,
@@ -224,6 +255,16 @@ impl Sessions {
             omissions: Vec::new(),
             _counted: counted.collect(),
             definition: Box::new(subscription),
+        })
+    }
+
+    async fn goal(&self, checked: &CheckedStream, until: Until) -> Result<Goal> {
+        // With the type of replayed events, if there have been any.
+        let progress = self.store.progress(checked.subscription.id).await?;
+        let names = BTreeSet::from_iter(progress.into_iter().map(|row| row.key.event_type));
+        Ok(Goal {
+            ends: Ends::of(&self.streams, Vec::from_iter(names), until).await?,
+            claims: checked.member.claims.clone(),
         })
     }
 
@@ -307,7 +348,19 @@ fn rules(
     );
     let timespan_ms = positive("batch_timespan", flow.batch_timespan, &mut errors)
         .map(|seconds| i64::from(seconds) * 1000);
+    let grace = flow
+        .grace_seconds
+        .map_or(Some(MAX_UNATTENDED_GRACE), |seconds| {
+            let asked = Duration::from_secs(u64::try_from(seconds).ok()?);
+            (asked <= MAX_UNATTENDED_GRACE).then_some(asked)
+        });
+    errors.require(
+        grace.is_some(),
+        "grace_seconds",
+        format_args!("must be from 0 to {}", MAX_UNATTENDED_GRACE.as_secs()),
+    );
     errors.finish_with(Some(StreamRules {
+        grace: grace.unwrap_or_default(),
         pace,
         max_uncommitted: max_uncommitted.min(MAX_UNCOMMITTED).unsigned_abs() as usize,
         commit_timeout: Duration::from_secs(commit_seconds.into()),

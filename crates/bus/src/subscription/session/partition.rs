@@ -20,6 +20,8 @@ pub struct AssignedPartition {
     pub held_back: Option<Box<HeldBack>>,
     /// Retention has passed the reader.
     pub overtaken: bool,
+    /// All that the stream's `until` allows has been read.
+    pub is_at_end: bool,
     pub handing_over_since: Option<Instant>,
     pub strikes: Option<Strikes>,
     /// The buffer goes out as soon as there is room, full or not.
@@ -45,6 +47,7 @@ impl AssignedPartition {
             read_through: committed,
             held_back: None,
             overtaken: false,
+            is_at_end: false,
             handing_over_since: None,
             strikes,
             urgent: false,
@@ -97,6 +100,7 @@ impl AssignedPartition {
     pub fn wants_more(&self, rules: &StreamRules) -> bool {
         self.handing_over_since.is_none()
             && self.held_back.is_none()
+            && !self.is_at_end
             && self.buffer.len() < rules.pace.batch_limit.min(rules.max_uncommitted)
     }
 

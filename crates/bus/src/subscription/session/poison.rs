@@ -1,27 +1,12 @@
 //! Skips or parks an event that a stream's consumer cannot get past.
 
-use rioni_model::subscription::{PartitionKey, dead_letter::DeadLetter, event_copy::EventCopy};
-use rioni_payload::PayloadFormat;
-use rioni_runtime::clock;
+use rioni_model::subscription::PartitionKey;
 use rioni_store::{Parking, StreamKey};
 
 use super::Session;
-use crate::{stream::fetch::Event, subscription::Result};
+use crate::subscription::Result;
 
 impl Session {
-    /// It keeps the event as it is stored, whatever form this stream gives it.
-    pub(super) fn letter(&self, key: &PartitionKey, event: &Event, reason: String) -> DeadLetter {
-        let stored = event.original();
-        DeadLetter::new(
-            self.subscription,
-            (key, event.position),
-            event.owner_attribute(),
-            EventCopy::of(stored, !PayloadFormat::of_stored(stored).is_json()),
-            reason,
-            clock::now(),
-        )
-    }
-
     pub(super) async fn give_up(&mut self, key: &PartitionKey) -> Result<()> {
         let (Some(event), Some(policy)) = (
             self.schedule.partitions[key].next_event(),
@@ -37,7 +22,7 @@ impl Session {
         }
         let sends = policy.max_sends;
         let reason = format!("Sent on its own {sends} times and never committed");
-        let letters = vec![self.letter(key, event, reason)];
+        let letters = vec![event.letter(subscription, key, reason)];
         let most = self.sessions.windows.limits().dead_letters;
         let stream = StreamKey {
             subscription,

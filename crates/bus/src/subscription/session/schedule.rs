@@ -24,6 +24,8 @@ pub struct StreamRules {
     pub pace: Pace,
     pub max_uncommitted: usize,
     pub commit_timeout: Duration,
+    /// The longest grace once the client has gone.
+    pub grace: Duration,
     pub timespan_ms: Option<i64>,
     pub policy: Option<Policy>,
     pub buffer_bytes: usize,
@@ -36,6 +38,10 @@ pub struct Schedule {
     pub partitions: BTreeMap<PartitionKey, AssignedPartition>,
     /// Since when the stream has neither had a partition nor been promised one.
     pub idle_since: Option<Instant>,
+    /// While it has no partition: another stream's, since every line needs a cursor.
+    pub stand_in: Option<(PartitionKey, Position)>,
+    /// Of the last line, while it has no partition.
+    waiting_since: Instant,
     /// Goes out with the next line.
     pub info: Option<&'static str>,
     pub outstanding: usize,
@@ -51,6 +57,8 @@ impl Schedule {
             rules,
             partitions: BTreeMap::new(),
             idle_since: None,
+            stand_in: None,
+            waiting_since: now,
             info: Some("Stream started"),
             outstanding: 0,
             events_left: rules.pace.stream_limit.unwrap_or(usize::MAX),
@@ -113,7 +121,8 @@ impl Schedule {
             .values_mut()
             .filter(|partition| partition.next_event().is_some())
         {
-            partition.urgent |= timer_due(partition) || last_chance || partition.overtaken;
+            partition.urgent |=
+                timer_due(partition) || last_chance || partition.overtaken || partition.is_at_end;
         }
         if self.is_over_budget() && self.room() > 0 {
             let sendable = self
@@ -135,6 +144,10 @@ impl Schedule {
         {
             write(sink, key, partition, &[], self.info.take());
             partition.note_keep_alive(now, now_ms);
+        }
+        if self.partitions.is_empty() && self.waiting_since + interval <= now {
+            self.waiting_since = now;
+            self.write_without_partition(sink, "Waiting for a partition");
         }
     }
 
@@ -182,12 +195,20 @@ impl Schedule {
     }
 
     pub fn closing_line(&self, sink: &mut Sink, ending: Ending) {
-        if let Some((key, partition)) = self
-            .partitions
-            .first_key_value()
-            .filter(|_| ending.has_closing_line())
-        {
-            write(sink, key, partition, &[], Some(ending.explanation()));
+        if !ending.has_closing_line() {
+            return;
+        }
+        let info = sink.end_with(ending);
+        match self.partitions.first_key_value() {
+            Some((key, partition)) => write(sink, key, partition, &[], Some(info)),
+            None => self.write_without_partition(sink, info),
+        }
+    }
+
+    fn write_without_partition(&self, sink: &mut Sink, info: &str) {
+        if let Some((key, position)) = &self.stand_in {
+            let cursor = SubscriptionCursor::stand_in(key.cursor(*position));
+            sink.subscription_batch(&cursor, &[], Some(info));
         }
     }
 
@@ -225,14 +246,9 @@ impl Schedule {
         self.deadlines().map(|(deadline, _)| deadline).min()
     }
 
-    pub fn next_flush(&self) -> Option<Instant> {
-        Some(
-            self.partitions
-                .values()
-                .map(|partition| partition.last_line_at)
-                .min()?
-                + self.rules.pace.flush_interval(),
-        )
+    pub fn next_flush(&self) -> Instant {
+        let last_lines = self.partitions.values().map(|it| it.last_line_at);
+        last_lines.min().unwrap_or(self.waiting_since) + self.rules.pace.flush_interval()
     }
 
     /// The failures of each partition that the stream leaves uncommitted.

@@ -78,7 +78,15 @@ impl Session {
             self.schedule.heartbeat(now);
         }
         (self.revision, self.heartbeats) = (view.revision, view.heartbeats);
-        let idle = view.owned.is_empty() && !view.promised;
+        let idle = view.owned.is_empty() && view.promised.is_none();
+        self.schedule.stand_in = match idle {
+            true => {
+                let all = self.sessions.store.progress(self.subscription).await?;
+                let first = all.into_iter().find(|row| !row.key.is_redrive());
+                first.map(|row| (row.key, row.committed))
+            }
+            false => view.promised,
+        };
         self.schedule.idle_since = idle.then(|| self.schedule.idle_since.unwrap_or(now));
 
         let held: std::collections::HashSet<_> =
@@ -127,6 +135,11 @@ impl Session {
 
     /// The node's poll wakes every stream once a second, so none of these needs a timer.
     pub(super) async fn write_pending(&mut self) -> Result<()> {
+        let is_in_grace = self.grace_end().is_some_and(|end| end > Instant::now());
+        if let Some(closing) = (self.closing.as_mut()).filter(|it| is_in_grace && !it.is_stored) {
+            let noted = self.sessions.store.note_closing(self.id, closing.ending);
+            closing.is_stored = Box::pin(noted).await?;
+        }
         for (kind, key, omitted) in std::mem::take(&mut self.omissions) {
             let store = &self.sessions.store;
             Box::pin(store.count_omissions(kind, self.subscription, &key, &omitted)).await?;
@@ -156,7 +169,7 @@ impl Session {
     }
 
     /// Commits past tombstones, gaps and events for others, so that they leave no lag behind.
-    async fn skip_hidden(&mut self) -> Result<()> {
+    pub(super) async fn skip_hidden(&mut self) -> Result<()> {
         for key in self.keys_where(|_, partition| {
             partition.is_settled() && partition.read_through > partition.committed
         }) {

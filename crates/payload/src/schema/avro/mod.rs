@@ -30,7 +30,7 @@ pub use self::{
     },
     json::{JsonProgress, put_escaped},
     logical::Rendering,
-    stored::{is_tombstone, to_datum},
+    stored::{is_tombstone, to_datum, to_tombstone_datum},
     wire::{Message, WIRE_VERSIONS},
 };
 use self::{

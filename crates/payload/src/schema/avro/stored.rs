@@ -29,6 +29,18 @@ pub fn to_datum(stored: &[u8], origin: &Origin) -> Result<Vec<u8>, AvroError> {
     Ok(datum)
 }
 
+/// Nakadi's form of a deletion, from the JSON that stands for it.
+pub fn to_tombstone_datum(event: &[u8], origin: &Origin) -> Vec<u8> {
+    let metadata = Metadata {
+        received_at: None,
+        ..metadata_of_json(event, origin)
+    };
+    let mut datum = Vec::new();
+    let payload = &[];
+    Envelope { metadata, payload }.write_datum(&mut datum);
+    datum
+}
+
 fn metadata_of_json(event: &[u8], origin: &Origin) -> Metadata {
     let parsed: Value = serde_json::from_slice(event).unwrap_or_default();
     let text = |name: &str| parsed["metadata"][name].as_str().map(str::to_owned);

@@ -7,11 +7,12 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use rioni_api::{
-    CommitResult, CommitResults, CursorCommitResult, CursorReset, ResetQuery, SubscriptionCursors,
+    CommitResult, CommitResults, CursorCommitResult, CursorReset, EventRejection, ParkedEvent,
+    ResetQuery, SubscriptionCursors,
 };
 use rioni_bus::{
     admin::{AuditEntry, Resource},
-    subscription::Operation,
+    subscription::{Operation, Rejected},
 };
 use rioni_model::{
     errors::{FieldErrors, Invalid},
@@ -136,11 +137,10 @@ pub async fn commit_cursors(
         return Err(Problem::unprocessable("Field \"items\" must not be empty"));
     }
     let subscription = id.load(&bus, &rights, Operation::Commit).await?;
-    let cursors: Vec<_> = sent.iter().map(|sent| sent.cursor.clone()).collect();
     let moved = bus
         .subscriptions
         .committer
-        .commit(&subscription, stream.id()?, &cursors)
+        .commit(&subscription, stream.id()?, &sent)
         .await?;
     if moved.iter().all(|moved| *moved) {
         return Ok(StatusCode::NO_CONTENT.into_response());
@@ -155,6 +155,46 @@ pub async fn commit_cursors(
     };
     let items = sent.into_iter().zip(moved).map(result).collect();
     Ok(Json(CommitResults { items }).into_response())
+}
+
+/// Park one event, and go on.
+///
+/// The event becomes a dead letter, and its partition is committed up to it, both or neither. It is safe to repeat.
+#[utoipa::path(post, path = "/subscriptions/{subscription_id}/reject", tag = "subscriptions", params(SubscriptionPath, StreamIdHeader),
+    request_body(content = EventRejection, example = json!({"reason": "no such customer", "cursor": {
+        "event_type": "order.placed", "partition": "0", "offset": "001-0001-000000000000000004",
+        "cursor_token": "b75c3102-98a4-4385-a5fd-b96f1d7872f2",
+    }})),
+    responses(
+        (status = 200, description = "Parked.", body = ParkedEvent),
+        (status = 404, description = "No such subscription."),
+        (status = 409, description = "There is no room for another dead letter."),
+        (status = 410, description = "The log has no event at the cursor. Commit it to go on."),
+        (status = 422, description = "Nothing changed: the cursor or the eid is wrong or committed already, or the stream has ended or does not own the partition."),
+    ),
+)]
+pub async fn reject_event(
+    bus: State,
+    rights: Rights,
+    id: SubscriptionPath,
+    stream: StreamIdHeader,
+    Object(EventRejection {
+        cursor,
+        eid,
+        reason,
+    }): Object<EventRejection>,
+) -> Result<Json<ParkedEvent>, Problem> {
+    let subscription = id.load(&bus, &rights, Operation::Stream).await?;
+    let rejected = Rejected {
+        cursor: cursor.cursor,
+        eid,
+        reason,
+    };
+    let letter = (bus.subscriptions.rejections)
+        .reject(&subscription, rights, stream.id()?, rejected)
+        .await?;
+    let dead_letter_id = letter.to_string();
+    Ok(Json(ParkedEvent { dead_letter_id }))
 }
 
 /// Reset cursors, forwards or backwards.

@@ -15,7 +15,7 @@ use rioni_model::{id::SubscriptionId, rights::Rights, subscription::Subscription
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
-use super::policies::{CONSUMER, LONG_POLL, PROGRESS};
+use super::policies::{CONSUMER, LEAVING, LONG_POLL, PROGRESS};
 use crate::{Bus, extract::segments, policy::IsStream, problem::Problem, router::Routes};
 
 pub fn add_to(routes: Routes) -> Routes {
@@ -49,6 +49,8 @@ pub fn add_to(routes: Routes) -> Routes {
             ),
         )
         .route(PROGRESS, routes!(cursors::send_heartbeat))
+        .route(PROGRESS, routes!(cursors::reject_event))
+        .route(LEAVING, routes!(streams::end_stream))
         .route(LONG_POLL, routes!(queues::receive_events))
         .route(PROGRESS, routes!(queues::acknowledge_events))
         .route(CONSUMER, routes!(webhooks::pause_webhook))

@@ -1,12 +1,12 @@
 //! A subscription's stream.
 
 use axum::{
-    http::HeaderMap,
+    http::{HeaderMap, StatusCode},
     response::{IntoResponse, Response},
 };
 use rioni_api::{FlowParameters, StreamParameters, StreamRequest};
 use rioni_bus::stream::{sink::Framing, sse};
-use rioni_model::{rights::Rights, subscription::SubscriptionCursor};
+use rioni_model::{quoted, rights::Rights, subscription::SubscriptionCursor};
 use rioni_payload::PayloadFormat;
 use serde_json::json;
 use utoipa::ToSchema;
@@ -14,7 +14,7 @@ use utoipa::ToSchema;
 use super::SubscriptionPath;
 use crate::{
     Bus, State, event_source,
-    extract::{Object, Query},
+    extract::{LastSegment, Object, Query},
     headers,
     problem::Problem,
     streaming::{self, StreamStart},
@@ -31,7 +31,7 @@ struct SubscriptionBatch {
     /// Absent in a keep-alive.
     #[schema(value_type = Option<Vec<Object>>, nullable = false)]
     events: (),
-    /// Its member `debug` is a note for people, such as why the stream ends.
+    /// Its member `debug` is a note for people. The closing line also has `ending`, such as `end_reached`.
     #[schema(value_type = Option<Object>, nullable = false)]
     info: (),
 }
@@ -87,6 +87,34 @@ pub async fn stream_subscription_by_post(
     Object(request): Object<StreamRequest>,
 ) -> Result<Response, Problem> {
     open(&bus, rights, id, request, opening, &headers).await
+}
+
+/// End a stream, and free its partitions.
+///
+/// Any node takes it. What the stream has not committed goes to the next one at once, and counts as no failure.
+#[utoipa::path(delete, path = "/subscriptions/{subscription_id}/streams/{stream_id}", tag = "subscriptions",
+    params(SubscriptionPath, ("stream_id" = String, Path, format = "uuid", description = "From the stream's `X-Nakadi-StreamId`, or from the stats.", example = "b2a7e1c4-6f3d-4c58-9e0a-71d5c8f3a946")),
+    responses(
+        (status = 204, description = "It has ended, now or within the last two hours."),
+        (status = 404, description = "No such subscription or stream."),
+        (status = 422, description = "The subscription is a queue or a webhook."),
+    ),
+)]
+pub async fn end_stream(
+    bus: State,
+    rights: Rights,
+    id: SubscriptionPath,
+    LastSegment(stream): LastSegment,
+) -> Result<StatusCode, Problem> {
+    let (subscriptions, id) = (&bus.subscriptions, id.subscription_id);
+    subscriptions.access.get_to_end_stream(id, &rights).await?;
+    match stream.parse() {
+        Ok(stream) if subscriptions.sessions.end(id, stream).await? => Ok(StatusCode::NO_CONTENT),
+        _ => Err(Problem::not_found(format!(
+            "The subscription has no stream with id {}.",
+            quoted(&stream)
+        ))),
+    }
 }
 
 async fn open(
