@@ -141,3 +141,24 @@ class Client:
         partitions.sort(key=lambda each: int(each["partition"]))
         newest = (each["newest_available_offset"] for each in partitions)
         return [int(offset.split("-", 2)[2]) + 1 for offset in newest]
+
+    def read_events(self, type_name: str) -> list[Any]:
+        """Returns all that the event type holds, in order for each partition."""
+        path = f"/event-types/{type_name}"
+        newest = {
+            each["partition"]: each["newest_available_offset"]
+            for each in self.call("GET", f"{path}/partitions")
+            if not each["newest_available_offset"].endswith("--1")
+        }
+        events = []
+        query = f"from=begin&batch_flush_timeout=1&stream_timeout={TIMEOUT_S}"
+        with self.stream(f"{path}/events?{query}") as stream:
+            while newest and (line := stream.readline()):
+                batch = json.loads(line)
+                events += batch.get("events", [])
+                partition = batch["cursor"]["partition"]
+                if batch["cursor"]["offset"] >= newest.get(partition, ""):
+                    newest.pop(partition, None)
+        if newest:
+            raise CheckError(f"a stream of {type_name} did not reach {newest}")
+        return events

@@ -1,6 +1,5 @@
 """One run of a scenario with one library: its event type, proxy and drivers."""
 
-import json
 import secrets
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
@@ -11,13 +10,13 @@ from uuid import uuid4
 
 from harness import HOST
 from harness.client import Client
+from harness.http_proxy import Proxy
 from harness.node import Node
 from harness.process import Environment, plain_environment
 
-from . import PATIENCE_S, expect_equal, wait
+from . import expect_equal, wait
 from .driver import Driver
 from .issuer import Issuer
-from .proxy import Proxy
 
 Event = dict[str, Any]
 # The server that all share, the one that checks tokens, or one that the scenario may kill.
@@ -126,27 +125,8 @@ class Case(ExitStack):
         producer.send(lines)
         return errors_of(producer, len(lines))
 
-    def stored(self) -> list[Event]:
-        """Reads the whole log."""
-        newest = {
-            each["partition"]: each["newest_available_offset"]
-            for each in self.bus.call("GET", f"{self.path}/partitions")
-            if not each["newest_available_offset"].endswith(("-1", "BEGIN"))
-        }
-        events: list[Event] = []
-        query = f"from=begin&batch_flush_timeout=1&stream_timeout={PATIENCE_S}"
-        with self.bus.stream(f"{self.path}/events?{query}") as stream:
-            while newest and (line := stream.readline()):
-                batch = json.loads(line)
-                events += batch.get("events", [])
-                partition = batch["cursor"]["partition"]
-                if batch["cursor"]["offset"] >= newest.get(partition, ""):
-                    newest.pop(partition, None)
-        expect_equal("partitions that could not be read to their end", newest, {})
-        return events
-
     def expect_stored(self, numbers: Iterable[int]) -> None:
-        found = [event["number"] for event in self.stored()]
+        found = [event["number"] for event in self.bus.read_events(self.name)]
         expect_each_once("events in the log", found, numbers)
 
     def stats(self, subscription: str) -> Any:

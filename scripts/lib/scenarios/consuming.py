@@ -1,9 +1,6 @@
 """Scenarios of one consumer."""
 
-from . import PATIENCE_S, expect, expect_equal, wait
-from .case import Case, errors_of, expect_each_once, order, orders, scenario
-from .driver import Driver
-from .proxy import (
+from harness.http_proxy import (
     COMMIT,
     REJECT,
     STREAM,
@@ -12,6 +9,10 @@ from .proxy import (
     problem,
     reply,
 )
+
+from . import PATIENCE_S, expect, expect_equal, wait
+from .case import Case, errors_of, expect_each_once, order, orders, scenario
+from .driver import Driver
 
 SILENCE_S = 30
 

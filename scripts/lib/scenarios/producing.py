@@ -6,10 +6,7 @@ from itertools import pairwise
 
 from harness import MIB
 from harness.client import StatusError, encode
-
-from . import expect, expect_equal
-from .case import Case, Event, errors_of, order, orders, scenario
-from .proxy import (
+from harness.http_proxy import (
     KEY,
     PUBLISH,
     Answer,
@@ -21,6 +18,9 @@ from .proxy import (
     reply,
     without,
 )
+
+from . import expect, expect_equal
+from .case import Case, Event, errors_of, order, orders, scenario
 
 
 def expect_repeats(attempts: list[Request]) -> None:

@@ -2,10 +2,11 @@
 
 from itertools import pairwise
 
+from harness.http_proxy import LEAVE, STREAM, lose_request
+
 from . import expect, expect_equal, wait
 from .case import KEYS, Case, expect_each_once, order, orders, scenario
 from .driver import Driver
-from .proxy import LEAVE, STREAM, lose_request
 
 # How much later than another driver's line a line may be read, though it was printed first.
 READING_SKEW_S = 1

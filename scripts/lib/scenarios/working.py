@@ -3,9 +3,10 @@
 from itertools import accumulate
 from typing import Any
 
+from harness.http_proxy import ACKS, RECEIVE, lose_reply, lose_request, problem, reply
+
 from . import expect, expect_equal, wait
 from .case import Case, order, orders, scenario
-from .proxy import ACKS, RECEIVE, lose_reply, lose_request, problem, reply
 
 
 def leases(case: Case) -> list[tuple[float, Any]]:

@@ -1,4 +1,4 @@
-"""An HTTP proxy between a driver and the server, which records requests and injects faults."""
+"""An HTTP proxy between a client and the server, which records requests and injects faults."""
 
 import gzip
 import json
@@ -16,9 +16,9 @@ from http.client import HTTPConnection, HTTPException
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
-from harness import HOST, TIMEOUT_S
-from harness.client import encode
-from harness.http_server import LoopbackServer
+from . import HOST, TIMEOUT_S
+from .client import encode
+from .http_server import LoopbackServer
 
 PUBLISH = r"POST /event-types/[^/]+/events"
 STREAM = r"(GET|POST) /subscriptions/[^/]+/events"
@@ -51,7 +51,7 @@ class Request:
     headers: dict[str, str]
     body: bytes
     at: float = field(default_factory=time.monotonic)
-    # None while it is under way, and if the driver got no answer.
+    # None while it is under way, and if the client got no answer.
     answer: Answer | None = None
     ended_at: float = float("inf")
 
@@ -81,7 +81,7 @@ class Request:
 
 
 Forward = Callable[[Request], Answer]
-# Returns what the driver gets. None closes its connection instead.
+# Returns what the client gets. None closes its connection instead.
 Fault = Callable[[Request, Forward], Answer | None]
 
 
@@ -177,7 +177,7 @@ class _Handler(BaseHTTPRequestHandler):
         request = Request(self.command, self.path, without(headers, *HOP_HEADERS), body)
         fault = self.proxy.admit(request)
         answer = None
-        # A server that is down shows to the driver as a broken connection.
+        # A server that is down shows to the client as a broken connection.
         with suppress(OSError, HTTPException):
             if fault:
                 answer = fault(request, self._forward)
@@ -216,7 +216,7 @@ class _Handler(BaseHTTPRequestHandler):
         return closing(server)
 
     def _await_server(self, server: socket.socket) -> None:
-        """Raises if the driver hangs up first, so that the server learns of it too."""
+        """Raises if the client hangs up first, so that the server learns of it too."""
         poller = select.poll()
         poller.register(server, select.POLLIN)
         poller.register(self.connection, select.POLLIN)
