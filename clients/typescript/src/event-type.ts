@@ -7,7 +7,7 @@ export type DataOp = "C" | "U" | "D" | "S";
 
 type Field<Event> = Event extends unknown ? keyof Event & string : never;
 
-export interface EventTypeSettings<Name extends string = string, Kind extends Category = Category> {
+export interface EventTypeOptions<Name extends string = string, Kind extends Category = Category> {
   /** By default `business`. In the category `data`, the schema describes the member `data`. */
   category?: Kind;
   /** Fields, or dotted paths, whose values choose the partition. Events that agree in them keep their order. */
@@ -16,13 +16,15 @@ export interface EventTypeSettings<Name extends string = string, Kind extends Ca
   partitions?: number;
   /** Makes the type compacted, by this field. */
   compactionKey?: Name;
+  /** Further fields of the definition, such as `authorization`, as the API spells them. */
+  settings?: Record<string, unknown>;
 }
 
 export interface EventType<
   Name extends string = string,
   Schema extends $ZodType = $ZodType,
   Kind extends Category = Category,
-> extends Readonly<EventTypeSettings> {
+> extends Readonly<EventTypeOptions> {
   readonly name: Name;
   readonly schema: Schema;
   readonly category: Kind;
@@ -35,10 +37,10 @@ export type TypeOrName = EventType | string;
 export function eventType<const Name extends string, Schema extends $ZodType, Kind extends Category = "business">(
   name: Name,
   schema: Schema,
-  settings: EventTypeSettings<Field<Schema["_zod"]["input"]> | Field<output<Schema>>, Kind> = {},
+  options: EventTypeOptions<Field<Schema["_zod"]["input"]> | Field<output<Schema>>, Kind> = {},
 ): EventType<Name, Schema, Kind> {
   if (!schema?._zod) throw new TypeError(`the schema of ${name} must be from zod 4`);
-  return { ...settings, name, schema, category: settings.category ?? ("business" as Kind) };
+  return { ...options, name, schema, category: options.category ?? ("business" as Kind) };
 }
 
 export function nameOf(type: TypeOrName): string {

@@ -10,7 +10,7 @@ export {
   RioniError,
   TokenError,
 } from "./errors.js";
-export { type Category, type DataOp, type EventType, eventType, type EventTypeSettings } from "./event-type.js";
+export { type Category, type DataOp, type EventType, eventType, type EventTypeOptions } from "./event-type.js";
 export type { Logger } from "./log.js";
 export type { Handler, Message, MessageOf, Metadata, Tombstone } from "./message.js";
 export type { OutgoingMetadata, SendOptions } from "./outgoing.js";

@@ -18,7 +18,7 @@ export interface OutgoingMetadata {
 
 export interface SendOptions {
   metadata?: OutgoingMetadata;
-  /** For a typed event of the category `data`. By default `U`. */
+  /** For a typed event of the category `data`. By default `C`. */
   dataOp?: DataOp;
 }
 
@@ -56,12 +56,18 @@ export class Outgoing {
   }
 }
 
-export function outgoingEvent(type: TypeOrName, event: unknown, { metadata, dataOp = "U" }: SendOptions): Outgoing {
+function keyAt(json: JsonObject, field: string): string {
+  const key = json[field];
+  if (["string", "number", "bigint"].includes(typeof key)) return String(key);
+  throw new TypeError(`the compaction key ${field} must be a string or a number`);
+}
+
+export function outgoingEvent(type: TypeOrName, event: unknown, { metadata, dataOp = "C" }: SendOptions): Outgoing {
   const json = typeof type === "string" ? event : encode(type.schema, event);
   if (!isObject(json)) throw new TypeError("an event must be an object");
   if (typeof type === "string") return new Outgoing("events", json, metadata);
-  const key = type.compactionKey === undefined ? undefined : json[type.compactionKey];
-  const keyed = key === undefined || key === null ? metadata : { partition_compaction_key: String(key), ...metadata };
+  const field = type.compactionKey;
+  const keyed = field === undefined ? metadata : { partition_compaction_key: keyAt(json, field), ...metadata };
   return new Outgoing(
     "events",
     type.category === "data" ? { data_op: dataOp, data_type: type.name, data: json } : json,

@@ -25,6 +25,7 @@ function definition(type: EventType, owner: string, schema: JsonObject): JsonObj
     ...(compactionKey !== undefined && { cleanup_policy: "compact" }),
     // This hash reads the compaction key, so a tombstone needs nothing else.
     ...(hashed.length === 1 && hashed[0] === compactionKey && { partition_hash: "murmur2" }),
+    ...type.settings,
   };
 }
 

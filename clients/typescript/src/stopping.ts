@@ -8,7 +8,7 @@ export interface StopOptions {
   handleSignals?: boolean;
 }
 
-/** How long the requests may take that follow the last handler. */
+/** How long each step of leaving may wait for the bus. */
 export const LEAVE_TIMEOUT_MS = 5000;
 
 const SIGNALS = ["SIGTERM", "SIGINT"] as const;

@@ -14,7 +14,6 @@ import { Condition, Scope } from "./waiting.js";
 
 const SILENCE_MS = 30_000;
 const MAX_HANDLER_BACKOFF_MS = 30_000;
-const DELETE_TIMEOUT_MS = 2000;
 
 /** What the streams of one `run` share. */
 export interface Reading {
@@ -171,11 +170,12 @@ export class Stream {
     const isCommitted = await this.#requests.after(LEAVE_TIMEOUT_MS).run(() => this.#commits.flush());
     this.#requests.abort();
     if (!isCommitted) this.#warn("the last commit failed, so some events that are done will come again");
-    // If this fails, the partitions are free once the grace is over.
     await new Scope()
-      .after(DELETE_TIMEOUT_MS)
+      .after(LEAVE_TIMEOUT_MS)
       .run((signal) => http.call({ method: "DELETE", path: subscription + path`/streams/${this.#id}`, signal }))
-      .catch(() => {});
+      .catch((error: unknown) => {
+        if (!hasStatus(error, 404)) this.#warn(`the partitions are free only after the grace: ${quote(error)}`);
+      });
     this.#connection.abort();
   }
 

@@ -18,7 +18,11 @@ async function registered<Type extends EventType>(type: Type) {
 }
 
 test("replicas register at once, and an old one rolls nothing back", async () => {
-  const old = eventType(newName(), Item, { partitionKey: ["n"], partitions: 3 });
+  const old = eventType(newName(), Item, {
+    partitionKey: ["n"],
+    partitions: 3,
+    settings: { labels: { team: "shop" } },
+  });
   const next = eventType(old.name, Item.extend({ note: z.string().optional() }));
   await Promise.all(Array.from({ length: 6 }, () => registered(old)));
   await Promise.all([next, old, next, old, next, next].map(registered));
@@ -27,6 +31,7 @@ test("replicas register at once, and an old one rolls nothing back", async () =>
   const type = await api(`/event-types/${old.name}`);
   assert.equal(await versions(old.name), 2);
   assert.ok(JSON.parse(type.schema.schema).properties.note);
+  assert.deepEqual(type.labels, { team: "shop" });
   assert.deepEqual([type.partition_strategy, type.partition_key_fields], ["hash", ["n"]]);
   assert.equal((await api(`/event-types/${old.name}/partitions`)).length, 3);
 });
@@ -141,7 +146,7 @@ test("each category has its envelope, and several types are told apart", async (
     eventType("test.change", z.strictObject({ id: z.string() }), { category: "data", partitionKey: ["id"] }),
   );
   const Bare = await registered(eventType("test.bare", z.strictObject({ n: z.int() }), { category: "undefined" }));
-  await client.producer(Change).send({ id: "a" }, { dataOp: "C" });
+  await client.producer(Change).send({ id: "a" }, { dataOp: "U" });
   await client.producer(Bare).send({ n: 1 });
   await client.producer(Bare.name).send({ n: 2 });
 
@@ -149,7 +154,7 @@ test("each category has its envelope, and several types are told apart", async (
   const seen = messages.map((it) =>
     it.eventType === "test.change" ? it.dataOp + it.event.id + it.metadata.eid.length : it.event.n.toFixed(),
   );
-  assert.deepEqual(seen.sort(), ["1", "2", "Ca36"]);
+  assert.deepEqual(seen.sort(), ["1", "2", "Ua36"]);
   assert.deepEqual(await stored(Bare.name), [{ n: 1 }, { n: 2 }]);
 
   // @ts-expect-error -- the compiler refuses it too
@@ -174,6 +179,11 @@ for (const category of ["business", "data"] as const) {
     assert.deepEqual(seen, ["+ü", "-ü", "+ü"]);
   });
 }
+
+test("a compaction key that is an object is refused, since all would be one key", async () => {
+  const type = eventType(newName(), z.object({ id: z.object({}) }), { compactionKey: "id" });
+  await assert.rejects(client.producer(type).send({ id: {} }), /id must be a string or a number/);
+});
 
 test("a replayed dead letter has its own type, and a retry gets the event unchanged", async () => {
   const [type, other] = [await items(1), await items()];
