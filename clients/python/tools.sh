@@ -9,3 +9,11 @@ readonly PYTHON_CLIENT_TOOLS=(
 python_client_venv() {
     echo "$(cache_dir)/python-client-$(cksum <<<"${PYTHON_CLIENT_TOOLS[*]}" | cut -d ' ' -f 1)"
 }
+
+# Makes the library in DIRECTORY importable. Bytecode is kept outside the checkout, since
+# compiling httpx and pydantic anew would cost each process a second.
+use_python_client() {
+    PYTHONPYCACHEPREFIX=$(python_client_venv)/bytecode
+    export PYTHONPATH=$1/src PYTHONPYCACHEPREFIX
+    unset PYTHONDONTWRITEBYTECODE
+}

@@ -3,11 +3,12 @@
 import asyncio
 import json
 import logging
+import os
 import sys
 import threading
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from typing import Any
@@ -127,6 +128,17 @@ def run_sync(bus: rioni.Client, config: Json) -> None:
         worker.run(handle, **some(config, "concurrency"))
 
 
+async def events_on_stdin() -> AsyncIterator[Any]:
+    """In chunks: a hop to a thread for each line would keep the batches small."""
+    rest = b""
+    while chunk := await asyncio.to_thread(os.read, sys.stdin.fileno(), 1 << 20):
+        *lines, rest = (rest + chunk).split(b"\n")
+        for line in lines:
+            yield json.loads(line)
+    if rest:
+        yield json.loads(rest)
+
+
 async def run_async(bus: rioni.AsyncClient, config: Json) -> None:
     async def report(line: int, receipt: rioni.AsyncReceipt) -> None:
         with reporting(line):
@@ -146,8 +158,7 @@ async def run_async(bus: rioni.AsyncClient, config: Json) -> None:
     elif config["role"] == "produce":
         reports: list[asyncio.Task[None]] = []
         async with bus.producer(config["event_type"]) as producer:
-            while text := await asyncio.to_thread(sys.stdin.readline):
-                event = json.loads(text)
+            async for event in events_on_stdin():
                 is_tombstone = isinstance(event, dict) and "delete" in event
                 sending = (
                     producer.delete(event["delete"])
