@@ -72,14 +72,14 @@ class Run:
     commands: dict[str, list[str]]
     issuer: Issuer
     logs: Path
-    nodes: dict[str, Node] = field(default_factory=dict)
+    nodes: dict[tuple[str, str], Node] = field(default_factory=dict)
     open_cases: set[Case] = field(default_factory=set)
 
     def play(self, scenario: Scenario, library: str) -> str:
         """Returns the table's cell."""
         started = time.monotonic()
         with ExitStack() as stack:
-            node = self.nodes.get(scenario.server) or stack.enter_context(
+            node = self.nodes.get((scenario.server, library)) or stack.enter_context(
                 fresh_node(self.binary, self.backend, **SHORT_LEASES)
             )
             case = Case(self.commands[library], node, self.issuer, self.logs)
@@ -139,7 +139,7 @@ def main() -> None:
     add("libraries", nargs="*", help=f"of {', '.join(LIBRARIES)}; by default all")
     add("--backend", choices=(EMBEDDED, KAFKA), default=EMBEDDED)
     add("--only", action="append", metavar="NAME", help="may repeat, and have a *")
-    add("--jobs", type=int, default=8, help="quick scenarios at once, and slow ones")
+    add("--jobs", type=int, default=6, help="quick scenarios at once, and slow ones")
     options = parser.parse_intermixed_args()
     for library in set(options.libraries) - set(LIBRARIES):
         parser.error(f"no library is named '{library}'")
@@ -160,8 +160,10 @@ def main() -> None:
         run = Run(binary, options.backend, commands, issuer, Path(logs))
         for server in {each.server for each in chosen} - {"own"}:
             settings = issuer.server_settings() if server == "guarded" else {}
-            node = fresh_node(binary, options.backend, **settings)
-            run.nodes[server] = stack.enter_context(node)
+            # An embedded store has one writer, which all libraries together would keep busy.
+            for library in commands:
+                node = fresh_node(binary, options.backend, **settings)
+                run.nodes[server, library] = stack.enter_context(node)
         rows = run.play_all(chosen, options.jobs)
     print_table([["scenario", *commands], *rows])
     failed, total = sum(row.count("FAILED") for row in rows), len(rows) * len(commands)

@@ -19,7 +19,7 @@ from .driver import Driver
 from .issuer import Issuer
 
 Event = dict[str, Any]
-# The server that all share, the one that checks tokens, or one that the scenario may kill.
+# The server that a library's scenarios share, the one that checks tokens, or one that the scenario may kill.
 Server = Literal["shared", "guarded", "own"]
 
 KEYS = 16
@@ -150,7 +150,7 @@ class Case(ExitStack):
         wait(
             "all events to be committed",
             lambda: driver.has_ended() or self.unconsumed(subscription) == 0,
-            interval_s=0.25,
+            interval_s=0.4,
         )
         driver.stop()
 

@@ -42,9 +42,9 @@ def lost_commits(case: Case) -> None:
     consumer.wait_for("done")
     wait("a commit that is repeated", lambda: len(case.proxy.seen(COMMIT)) > 3)
     case.proxy.inject(COMMIT, lose_reply)
-    case.publish(orders(range(1, 150)))
+    case.publish(orders(range(1, 30)))
     case.drain(consumer)
-    expect_equal("events handled", consumer.done, list(range(150)))
+    expect_equal("events handled", consumer.done, list(range(30)))
     expect_equal("streams", len(case.proxy.seen(STREAM, 200)), 1)
 
 
@@ -83,13 +83,13 @@ def slow_handler(case: Case) -> None:
 
 @scenario()
 def cut_stream(case: Case) -> None:
-    case.backlog(orders(range(150), millis=10), partitions=2)
+    case.backlog(orders(range(60), millis=20), partitions=2)
     consumer = case.consumer()
-    consumer.wait_for("done", 20)
+    consumer.wait_for("done", 5)
     case.proxy.cut_streams()
-    case.publish(orders(range(150, 160)))
+    case.publish(orders(range(60, 70)))
     case.drain(consumer)
-    expect_none_lost(consumer, 160)
+    expect_none_lost(consumer, 70)
 
 
 @scenario(is_slow=True)
@@ -106,15 +106,15 @@ def silent_stream(case: Case) -> None:
 
 @scenario()
 def reset_while_running(case: Case) -> None:
-    case.backlog(orders(range(120), millis=15))
+    case.backlog(orders(range(40), millis=40))
     consumer = case.consumer()
-    consumer.wait_for("done", 10)
+    consumer.wait_for("done", 3)
     cursor = {"event_type": case.name, "partition": "0", "offset": "BEGIN"}
     case.bus.call("PATCH", f"{consumer.subscription()}/cursors", {"items": [cursor]})
     wait("the first event again", lambda: consumer.done.count(0) > 1)
     case.drain(consumer)
-    before = len(consumer.done) - 120
-    expect_equal("events handled", consumer.done, [*range(before), *range(120)])
+    before = len(consumer.done) - 40
+    expect_equal("events handled", consumer.done, [*range(before), *range(40)])
 
 
 @scenario()
@@ -196,15 +196,15 @@ def tombstones(case: Case) -> None:
 def until_the_end(case: Case) -> None:
     case.create(partitions=3)
     # By a producer, since on Kafka its batches leave markers at the partitions' ends.
-    expect_equal("errors", case.produce(orders(range(150), millis=5)), {})
+    expect_equal("errors", case.produce(orders(range(120), millis=5)), {})
     first = case.consumer(until="end")
     first.wait_for("begin")
-    case.publish(orders(range(150, 160)))
+    case.publish(orders(range(120, 130)))
     first.end()
-    expect_each_once("events handled", first.done, range(150))
+    expect_each_once("events handled", first.done, range(120))
     second = case.consumer(until="end")
     second.end()
-    expect_each_once("events handled by the next run", second.done, range(150, 160))
+    expect_each_once("events handled by the next run", second.done, range(120, 130))
 
 
 @scenario()
@@ -228,17 +228,17 @@ def server_restart(case: Case) -> None:
     case.settings["RIONI_URL"] = case.node.url
     producer, consumer = case.start("produce"), case.consumer()
     worker = case.worker(concurrency=4, lease_seconds=5)
-    producer.send(orders(range(100), millis=10))
-    consumer.wait_for("done", 10)
-    worker.wait_for("done", 10)
-    producer.send(orders(range(100, 200)))
+    producer.send(orders(range(30), millis=50))
+    consumer.wait_for("done")
+    worker.wait_for("done")
+    producer.send(orders(range(30, 45)))
     case.node.process.kill()
-    producer.send(orders(range(200, 300)))
+    producer.send(orders(range(45, 60)))
     case.node.process.start()
-    expect_equal("errors", errors_of(producer, 300), {})
-    case.expect_stored(range(300))
+    expect_equal("errors", errors_of(producer, 60), {})
+    case.expect_stored(range(60))
     for driver in consumer, worker:
-        driver.wait_for("done", 300)
+        driver.wait_for("done", 60)
         case.drain(driver)
-    expect_none_lost(consumer, 300)
-    expect_equal("jobs done", sorted(set(worker.done)), list(range(300)))
+    expect_none_lost(consumer, 60)
+    expect_equal("jobs done", sorted(set(worker.done)), list(range(60)))

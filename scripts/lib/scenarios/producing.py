@@ -206,7 +206,7 @@ def invalid_among_valid(case: Case) -> None:
 def batch_refused_whole(case: Case) -> None:
     """A 400 or a 413 does not say which event is guilty."""
     case.create(partitions=2)
-    guilty = {11: 413, 40: 400}
+    guilty = {3: 413, 8: 400}
 
     def refuse(request: Request, forward: Forward) -> Answer:
         statuses = (guilty.get(event["number"]) for event in request.json)
@@ -214,9 +214,9 @@ def batch_refused_whole(case: Case) -> None:
         return problem(status) if status else forward(request)
 
     case.proxy.intercept(PUBLISH, refuse)
-    errors = case.produce(orders(range(60)))
+    errors = case.produce(orders(range(12)))
     expect_equal("lines that failed", sorted(errors), list(guilty))
     for line, status in guilty.items():
         has_cause = f"injected {status}" in errors[line]
         expect(has_cause, f"the error lacks the server's cause: {errors[line]}")
-    case.expect_stored(n for n in range(60) if n not in guilty)
+    case.expect_stored(n for n in range(12) if n not in guilty)

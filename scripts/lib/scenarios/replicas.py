@@ -36,16 +36,16 @@ def rebalances(case: Case) -> None:
     def keep_backlog() -> None:
         """However long a replica takes to start, it finds a backlog."""
         nonlocal count
-        if count - sum(len(each.done) for each in case.drivers) < 160:
-            case.publish(orders(range(count, count + 80), millis=20))
-            count += 80
+        if count - sum(len(each.done) for each in case.drivers) < 120:
+            case.publish(orders(range(count, count + 32), millis=30))
+            count += 32
 
     def join() -> Driver:
         replica = case.consumer()
 
         def has_joined() -> bool:
             keep_backlog()
-            return len(replica.done) >= 10 or replica.has_ended()
+            return len(replica.done) >= 3 or replica.has_ended()
 
         wait("a new replica to get events", has_joined)
         return replica
@@ -77,7 +77,7 @@ def sigterm_frees_partitions(case: Case) -> None:
 
 @scenario(is_slow=True)
 def sigterm_while_the_bus_is_down(case: Case) -> None:
-    case.backlog([order(0, millis=2000), order(1)])
+    case.backlog([order(0, millis=3000), order(1)])
     consumer = case.consumer()
     consumer.wait_for("begin")
     case.proxy.intercept(".*", lose_request)

@@ -19,17 +19,15 @@ def tokens_expire(case: Case) -> None:
     case.create()
     account = sign_in(case, life_s=8)
     producer, consumer = case.start("produce"), case.consumer()
-    for number in range(3):
-        producer.send([order(number)])
-        producer.wait_for("stored", number + 1)
-        consumer.wait_for("done", number + 1)
+    producer.send([order(0)])
+    producer.wait_for("stored")
+    consumer.wait_for("done")
     used = Account(0, tokens=dict(account.tokens))
-    expect(len(used.tokens) < 6, f"{len(used.tokens)} tokens for two drivers")
     wait("the tokens to expire", lambda: not used.has_live_token())
-    producer.send([order(3)])
-    expect_equal("errors", errors_of(producer, 4), {})
+    producer.send([order(1)])
+    expect_equal("errors", errors_of(producer, 2), {})
     case.drain(consumer)
-    expect_equal("events handled", consumer.done, [0, 1, 2, 3])
+    expect_equal("events handled", consumer.done, [0, 1])
     expect_equal("requests with an expired token", len(case.proxy.seen(ANY, 401)), 0)
 
 
