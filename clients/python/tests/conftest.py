@@ -100,7 +100,11 @@ def serve(directory, *flags):
     ]
     variables = {k: v for k, v in os.environ.items() if not k.startswith("RIONI_")}
     server = Process([*command, *flags], env=variables, stderr=subprocess.DEVNULL)
-    server.url = server.line().split()[-1]
+    try:
+        server.url = server.line().split()[-1]
+    except queue.Empty:
+        server.close()
+        pytest.fail("the server did not start")
     return server
 
 

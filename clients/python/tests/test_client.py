@@ -1,11 +1,13 @@
 import base64
+import contextlib
 import json
+import subprocess
 import threading
 import time
 import traceback
 
 import pytest
-from conftest import DEADLINE, Order, eventually, in_thread
+from conftest import DEADLINE, Order, eventually, in_thread, serve
 
 import rioni
 from rioni._http import retry_after
@@ -60,7 +62,7 @@ def test_a_token_file_is_read_for_each_request_and_an_argument_wins(
     assert tokens_at(server) == ["first", "second", "given"]
 
 
-def test_threads_share_one_fetch_and_a_hanging_renewal_delays_nobody(mock):
+def test_threads_share_one_fetch_and_a_hanging_renewal_delays_nobody(mock, monkeypatch):
     gate = threading.Event()
 
     def issue(_):
@@ -69,7 +71,7 @@ def test_threads_share_one_fetch_and_a_hanging_renewal_delays_nobody(mock):
             gate.wait(DEADLINE)
         return 200, {
             "access_token": f"t{count}",
-            "expires_in": 4 if count == 1 else 600,
+            "expires_in": 600,
         }
 
     provider, server = mock(issue), mock(lambda _: (200, b""))
@@ -77,6 +79,9 @@ def test_threads_share_one_fetch_and_a_hanging_renewal_delays_nobody(mock):
     with rioni.Client(server.url, credentials=credentials) as bus:
         for run in [in_thread(publish, bus) for _ in range(4)]:
             run.result(DEADLINE)
+        assert len(provider.requests) == 1
+        later = time.time() + 400
+        monkeypatch.setattr(time, "time", lambda: later)
         eventually(lambda: publish(bus) or len(provider.requests) == 2)
         assert set(tokens_at(server)) == {"t1"}
         gate.set()
@@ -185,3 +190,20 @@ def test_a_release_has_a_backoff_unless_the_queue_has_its_own(attempt, queue, se
         seconds,
         1000,
     )
+
+
+def test_a_ca_file_decides_whom_the_client_trusts(tmp_path, monkeypatch):
+    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
+    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=bus -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*make.split(), "-out", cert, "-keyout", key], check=True)
+    flags = ["--tls-cert", cert, "--tls-key", key]
+    with contextlib.closing(serve(tmp_path / "data", *flags)) as server:
+        with (
+            rioni.Client(server.url, retry_seconds=0.01) as bus,
+            pytest.raises(rioni.UnavailableError, match="CERTIFICATE_VERIFY_FAILED"),
+        ):
+            bus.register(ORDERS, owner="tests")
+        monkeypatch.setenv("RIONI_CA_FILE", str(cert))
+        with rioni.Client(server.url) as bus:
+            bus.register(ORDERS, owner="tests")
+            publish(bus)

@@ -21,22 +21,32 @@ def dead_letters(api, reader):
     ]
 
 
-def test_a_blocking_handler_runs_on_the_callers_thread_while_heartbeats_go_on(
-    bus, orders, caplog
+def test_heartbeats_go_on_beside_a_blocking_handler_even_after_a_closing_line(
+    api, orders, caplog, monkeypatch
 ):
+    monkeypatch.setattr("rioni._consuming._KEEP_ALIVE_SECONDS", 1)
+    monkeypatch.setattr("rioni._http._SILENCE_SECONDS", 4)
     caplog.set_level(logging.DEBUG, "httpx")
-    consumer = bus.consumer(orders, owner="tests")
-    bus.producer(orders).publish(Order(number=1))
     threads = []
 
     def handle(_):
         threads.append(threading.current_thread())
-        eventually(lambda: caplog.text.count('/heartbeat "HTTP/1.1 204') > 3)
+        route = f"/subscriptions/{consumer.subscription_id}"
+        api.put(
+            route, json=api.get(route).json() | {"filter": "true"}
+        ).raise_for_status()
+        eventually(lambda: caplog.text.count('/heartbeat "HTTP/1.1 204') > 5)
         consumer.stop()
 
-    consumer.run(handle, commit_timeout=2, max_attempts=1)
-    assert threads == [threading.current_thread()]
-    assert drain(bus.consumer(orders, owner="tests")) == []
+    with rioni.Client() as bus:
+        consumer = bus.consumer(orders, owner="tests")
+        bus.producer(orders).publish(Order(number=1))
+        consumer.run(
+            handle, commit_timeout=3, grace_seconds=0, max_attempts=1, until="end"
+        )
+        assert threads == [threading.current_thread()]
+        assert drain(bus.consumer(orders, owner="tests", filter="true")) == []
+    assert dead_letters(api, consumer) == []
 
 
 def test_requests_do_not_flood_a_log_at_the_level_info(bus, backlog, api, caplog):

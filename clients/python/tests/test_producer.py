@@ -141,11 +141,12 @@ def test_a_failure_says_whether_the_event_may_be_stored(mock, statuses, may_be_s
         )
 
     server = mock(answer)
+    seconds = 1 if statuses[-1] in (429, 504) else DEADLINE
     with (
         rioni.Client(server.url) as bus,
         pytest.raises(rioni.PublishError, match="why") as failure,
     ):
-        bus.producer(ORDERS, retry_seconds=1).publish(Order(number=1))
+        bus.producer(ORDERS, retry_seconds=seconds).publish(Order(number=1))
     assert (failure.value.status, failure.value.may_be_stored) == (
         statuses[-1],
         may_be_stored,

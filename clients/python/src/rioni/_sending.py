@@ -71,7 +71,8 @@ class Sender:
                 entry.body = entry.bare_body or entry.body
 
     def _timeout(self, batch: Batch) -> float:
-        return min(self._seconds_left(batch), _REQUEST_SECONDS)
+        # A last attempt needs time for its reply, or it would only add doubt.
+        return min(max(self._seconds_left(batch), 2), _REQUEST_SECONDS)
 
     async def _send_under_one_key(self, batch: Batch) -> list[Batch]:
         """Gives the parts that have to go again, each under a new key."""

@@ -191,8 +191,11 @@ class Stream:
             async with contextlib.aclosing(_http.lines(self._opened.response)) as lines:
                 async for line in lines:
                     self._take_line(line)
-        if not self.ending:
-            raise UnavailableError("the bus closed the stream")
+                    if self.ending:
+                        # Silence follows. A read would time out and disconnect, and
+                        # a slow handler would lose its commit.
+                        await anyio.sleep_forever()
+        raise UnavailableError("the bus closed the stream")
 
     def _take_line(self, line: bytes) -> None:
         try:
@@ -209,7 +212,7 @@ class Stream:
             raise UnavailableError(
                 "a line of the stream is not a batch of one event"
             ) from None
-        self.ending = self.ending or ending
+        self.ending = ending
         self._changed.set()
 
     async def _commit(self) -> None:
