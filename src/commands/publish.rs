@@ -8,7 +8,7 @@ use std::{
 
 use clap::{Args, value_parser};
 use indicatif::{ProgressBar, ProgressStyle};
-use rioni_client::{EventTypeClient, Producer, Rejection, Retry, views::Schema};
+use rioni_client::{BatchSender, EventTypeClient, Rejection, Retry, views::Schema};
 use rioni_model::charset::Malformed;
 use rioni_payload::splitter::{Event, Splitter};
 use rioni_runtime::clock;
@@ -83,7 +83,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let retry = Retry::new(arguments.retry.retry_for, move |text| {
         quiet_bar.suspend(|| output::warn(text))
     });
-    let mut producer = Producer::new(
+    let mut producer = BatchSender::new(
         &event_type,
         arguments.dry_run,
         !arguments.no_idempotency_key,
@@ -136,7 +136,7 @@ fn read_events(source: Source, edits: Edits, pieces: &mpsc::Sender<Piece>) -> Re
                 event.text = stripped;
             }
             if edits.fills
-                && let Some(filled) = input::fill_metadata(&event.text, clock::now())
+                && let Some(filled) = rioni_client::fill_metadata(&event.text, clock::now())
             {
                 event.text = filled;
             }
@@ -155,7 +155,7 @@ fn read_events(source: Source, edits: Edits, pieces: &mpsc::Sender<Piece>) -> Re
 
 /// One request at a time, which keeps the order. A slow pipe's events go out as they come.
 async fn send_all(
-    producer: &mut Producer<'_>,
+    producer: &mut BatchSender<'_>,
     mut pieces: mpsc::Receiver<Piece>,
     batch_size: usize,
     bar: &ProgressBar,
@@ -204,7 +204,7 @@ async fn send_all(
     }
 }
 
-fn summarise(arguments: &Arguments, producer: &Producer, complete: bool) -> anyhow::Result<()> {
+fn summarise(arguments: &Arguments, producer: &BatchSender, complete: bool) -> anyhow::Result<()> {
     let (count, name) = (producer.stored, &arguments.name);
     if let Some(doubt) = producer.doubt() {
         output::warn(&doubt);

@@ -59,7 +59,8 @@ pub async fn work_once(
         never = renew(queue, &receipts) => match never {},
     }
     let accepted = queue.acknowledge(acks(&receipts, AckAction::Accept));
-    Ok(accepted.await?)
+    accepted.await?;
+    Ok(())
 }
 
 async fn renew(queue: &SubscriptionClient, receipts: &[String]) -> Infallible {

@@ -41,7 +41,7 @@ text_enum! {
     AckAction { Accept = "accept", Release = "release", Reject = "reject", Renew = "renew", Defer = "defer" }
 }
 
-#[derive(Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
 #[serde(expecting = "an acknowledgement object")]
 pub struct Ack {
     pub receipt: String,

@@ -25,6 +25,9 @@ pub enum ClientError {
     },
     #[error("{0}")]
     Unusable(String),
+    /// The settings are wrong, and no request was made.
+    #[error("{0}")]
+    Misconfigured(String),
 }
 
 pub type Result<T, E = ClientError> = std::result::Result<T, E>;
@@ -55,7 +58,7 @@ impl ClientError {
         match self {
             Self::Unreachable { .. } | Self::Broken(_) => true,
             Self::Refused { status, .. } => matches!(status.as_u16(), 408 | 429 | 500 | 502..=504),
-            Self::Unusable(_) => false,
+            Self::Unusable(_) | Self::Misconfigured(_) => false,
         }
     }
 }

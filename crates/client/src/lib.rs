@@ -1,45 +1,71 @@
 //! A client of Rioni's HTTP API. It works with a Nakadi too, and refuses what a Nakadi would ignore.
 //!
+//! A service needs a [`Producer`], a [`Consumer`] or a [`Worker`], which go on through outages:
+//!
+//! ```no_run
+#![doc = include_str!("../examples/consume.rs")]
+//! ```
+//!
 //! [`Client::event_type`] and [`Client::subscription`] give the operations on one resource. Requests
 //! are the types of `rioni-api`. Most replies are [`views`], which keep the server's JSON.
-//! [`Producer`] publishes in order and through outages; nothing else tries again by itself.
+//! These do not try again by themselves.
 
+mod consumer;
+mod credentials;
 mod dead_letters;
 mod error;
 mod event_types;
 mod extensions;
+mod handler;
+mod metadata;
 mod producer;
 mod publish;
+mod registration;
 mod retry;
+mod stopping;
 mod stream;
 mod subscriptions;
 mod tokens;
+mod trace;
 pub mod views;
+mod worker;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use reqwest::{Certificate, Method, RequestBuilder, Response, StatusCode, header, redirect};
+pub use rioni_api::Until;
 use rioni_model::root_cause;
+pub use rioni_model::timestamp::Timestamp;
 pub use rioni_oauth::ClientCredentials;
 use rioni_oauth::{TokenClient, TokenError};
 use rioni_runtime::secret_file;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio::sync::OnceCell;
-use url::Url;
+pub use tokio_util::sync::CancellationToken;
+pub use url::Url;
 
 use self::error::{broken, refusal, unexpected};
 pub use self::{
+    consumer::Consumer,
+    credentials::{Credentials, server_url},
     dead_letters::LetterPage,
     error::{ClientError, Result},
     event_types::EventTypeClient,
-    producer::{Producer, Rejection},
+    handler::{Handled, HandlerError, Message},
+    metadata::fill_metadata,
+    producer::{BatchSender, Producer, ProducerOptions, Receipt, Rejection, SendError},
     publish::{BatchKind, Published},
+    registration::{Change, DataOp},
     retry::Retry,
+    stopping::StopSignals,
     stream::{Batch, Batches},
     subscriptions::{Lease, NewSubscription, Start, SubscriptionClient},
+    worker::Worker,
 };
 
+/// One more than a dead letter keeps, so that it shows the cut.
+const MAX_REASON_CHARS: usize = 301;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Repartitioning may wait out a lease and a grace.
 const READ_TIMEOUT: Duration = Duration::from_secs(150);
@@ -121,7 +147,7 @@ impl Client {
         }
     }
 
-    /// Asks for subscriptions' streams in gzip, and sends [`EventTypeClient::publish`]'s batches so.
+    /// Asks for subscriptions' streams in gzip, and sends batches so.
     pub fn with_gzip(self) -> Self {
         Self { gzip: true, ..self }
     }
@@ -194,21 +220,39 @@ impl Client {
         }
     }
 
-    async fn exchange(&self, mut request: RequestBuilder) -> Result<Response> {
-        if let Some(token_client) = &self.token_client {
-            let token = Box::pin(token_client.current())
-                .await
-                .map_err(|error| match error {
-                    TokenError::Refused(_) => {
-                        ClientError::refused(StatusCode::UNAUTHORIZED, error.to_string())
-                    }
-                    TokenError::Unavailable(_) => ClientError::Unreachable {
-                        url: self.shown_url(),
-                        cause: error.to_string(),
-                    },
-                });
-            request = request.bearer_auth(token?);
+    async fn exchange(&self, request: RequestBuilder) -> Result<Response> {
+        let Some(tokens) = &self.token_client else {
+            return self.send_once(request).await;
+        };
+        let again = request.try_clone();
+        let token = self.own_token(tokens).await?;
+        let response = self.send_once(request.bearer_auth(&token)).await?;
+        match again.filter(|_| response.status() == StatusCode::UNAUTHORIZED) {
+            None => Ok(response),
+            // It may have been revoked, or the provider's keys replaced.
+            Some(again) => {
+                tokens.forget(&token).await;
+                let token = self.own_token(tokens).await?;
+                Box::pin(self.send_once(again.bearer_auth(token))).await
+            }
         }
+    }
+
+    async fn own_token(&self, tokens: &TokenClient) -> Result<String> {
+        Box::pin(tokens.current())
+            .await
+            .map_err(|error| match error {
+                TokenError::Refused(_) => {
+                    ClientError::refused(StatusCode::UNAUTHORIZED, error.to_string())
+                }
+                TokenError::Unavailable(_) => ClientError::Unreachable {
+                    url: self.shown_url(),
+                    cause: error.to_string(),
+                },
+            })
+    }
+
+    async fn send_once(&self, request: RequestBuilder) -> Result<Response> {
         let request = match &self.token {
             None => request,
             Some(Token::Text(token)) => request.bearer_auth(token.trim()),

@@ -57,9 +57,7 @@ impl EventTypeClient {
     pub async fn publish(&self, kind: BatchKind, mut body: Vec<u8>) -> Result<Published> {
         let mut request = self.batch_request(kind);
         if self.client.gzip {
-            let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-            encoder.write_all(&body).map_err(unusable)?;
-            body = encoder.finish().map_err(unusable)?;
+            body = gzip(&body)?;
             request = request.header(header::CONTENT_ENCODING, "gzip");
         }
         self.send_batch(request.body(body)).await
@@ -112,6 +110,12 @@ impl EventTypeClient {
             honours_key,
         })
     }
+}
+
+pub(crate) fn gzip(body: &[u8]) -> Result<Vec<u8>> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(body).map_err(unusable)?;
+    encoder.finish().map_err(unusable)
 }
 
 fn unusable(error: impl ToString) -> ClientError {

@@ -29,6 +29,14 @@ impl Retry {
         }
     }
 
+    /// For a service, which may well start before its bus. It reports to `tracing`.
+    pub fn patient(timeout: Duration) -> Self {
+        Self {
+            has_connected: true,
+            ..Self::new(timeout, |text| tracing::warn!("{text}"))
+        }
+    }
+
     pub fn succeeded(&mut self) {
         self.has_connected = true;
         self.failing_since = None;
@@ -59,8 +67,10 @@ impl Retry {
             return Err(error);
         }
         if self.failing_since.is_none() {
-            let seconds = self.timeout.as_secs();
-            (self.report)(&format!("{error} (trying again for up to {seconds} s)"));
+            (self.report)(&match self.timeout {
+                Duration::MAX => format!("{error} (trying again)"),
+                limit => format!("{error} (trying again for up to {} s)", limit.as_secs()),
+            });
             self.failing_since = Some(Instant::now());
         }
         sleep(pause).await;

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json, value::RawValue};
 
 use crate::{
-    Batches, Client, Result, Warnings,
+    Batches, Client, MAX_REASON_CHARS, Result, Retry, Warnings,
     stream::STREAM_ID,
     views::{Stats, StreamCursor, Subscription, WebhookAttempt, WebhookSecret, read},
 };
@@ -67,10 +67,32 @@ pub struct NewSubscription {
     pub authorization: Option<Value>,
 }
 
+impl NewSubscription {
+    /// In the consumer group `default`, from the end.
+    pub fn new(owner: &str, event_types: &[&str]) -> Self {
+        Self {
+            owning_application: owner.to_owned(),
+            event_types: event_types.iter().map(|name| (*name).to_owned()).collect(),
+            consumer_group: "default".to_owned(),
+            ..Self::default()
+        }
+    }
+
+    /// If it is new, it also gets the events that are there already.
+    pub fn from_begin(self) -> Self {
+        Self {
+            read_from: Some(Start::Begin),
+            ..self
+        }
+    }
+}
+
 /// A queue's event, with the receipt that acknowledges it.
 #[derive(Deserialize)]
 pub struct Lease {
     pub receipt: String,
+    /// From 1.
+    pub attempt: u32,
     pub cursor: StreamCursor,
     pub event: Box<RawValue>,
 }
@@ -176,6 +198,32 @@ impl Client {
         Ok((found, is_new))
     }
 
+    /// Waits for a bus that is down, as when a service starts before it.
+    pub(crate) async fn subscribe_patiently(
+        &self,
+        wanted: &NewSubscription,
+    ) -> Result<SubscriptionClient> {
+        let client = self.with_timeout(Duration::from_secs(30));
+        let subscribe = async || {
+            let warn = |text: &str| tracing::warn!("{text}");
+            let (found, _) = client.create_subscription(wanted, warn).await?;
+            // Also one that is not new: the reply that said so may have been lost.
+            match client.fix_start(&found).await {
+                // Only its admins may. For another's subscription, the first stream does it.
+                Err(error) if error.status() == Some(StatusCode::FORBIDDEN) => {}
+                fixed => fixed?,
+            }
+            Ok(self.subscription(found.id()))
+        };
+        let mut retry = Retry::patient(Duration::from_secs(120));
+        loop {
+            match subscribe().await {
+                Err(error) => retry.after(error).await?,
+                subscribed => return subscribed,
+            }
+        }
+    }
+
     /// For a new subscription. A queue or a webhook has its start already.
     pub async fn fix_start(&self, new: &Subscription) -> Result<()> {
         match new.delivery_mode() {
@@ -273,14 +321,39 @@ impl SubscriptionClient {
         self.run(request.header(STREAM_ID, stream_id)).await
     }
 
+    /// Parks one event of the cursor's batch, by default the last, and commits up to it. Returns the letter's id.
+    pub async fn reject(
+        &self,
+        stream_id: &str,
+        cursor: &StreamCursor,
+        eid: Option<&str>,
+        reason: &str,
+    ) -> Result<String> {
+        self.client.require("rejecting an event").await?;
+        let reason = String::from_iter(reason.chars().take(MAX_REASON_CHARS));
+        let request = self
+            .request(Method::POST, &["reject"])
+            .header(STREAM_ID, stream_id);
+        let request = request.json(&json!({"cursor": cursor, "eid": eid, "reason": reason}));
+        Ok(read(&self.client.fetch(request).await?["dead_letter_id"]))
+    }
+
+    /// Frees the stream's partitions at once.
+    pub async fn end_stream(&self, stream_id: &str) -> Result<()> {
+        self.run(self.request(Method::DELETE, &["streams", stream_id]))
+            .await
+    }
+
     pub async fn receive(&self, wanted: ReceiveRequest) -> Result<Vec<Lease>> {
         let request = self.request(Method::POST, &["receive"]).json(&wanted);
         Ok(self.client.parse::<Items<_>>(request).await?.items)
     }
 
-    pub async fn acknowledge(&self, items: Vec<Ack>) -> Result<()> {
-        let request = self.request(Method::POST, &["acks"]);
-        self.run(request.json(&Acks { items })).await
+    /// Returns each item's result, such as `done` or `stale`.
+    pub async fn acknowledge(&self, items: Vec<Ack>) -> Result<Vec<String>> {
+        let request = self.request(Method::POST, &["acks"]).json(&Acks { items });
+        let outcomes: Vec<Value> = read(&self.client.fetch(request).await?["items"]);
+        Ok(outcomes.iter().map(|it| read(&it["result"])).collect())
     }
 
     pub async fn pause_webhook(&self) -> Result<()> {

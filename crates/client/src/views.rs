@@ -190,3 +190,16 @@ impl Stats {
         all
     }
 }
+
+impl StreamCursor {
+    pub(crate) fn partition_key(&self) -> (String, String) {
+        (self.event_type().to_owned(), self.partition().to_owned())
+    }
+}
+
+impl std::fmt::Display for StreamCursor {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (event_type, partition) = self.partition_key();
+        write!(f, "{event_type}/{partition}/{}", self.offset())
+    }
+}

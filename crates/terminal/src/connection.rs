@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use clap::Args;
 use rioni_client::Client;
+pub use rioni_client::server_url;
 use url::Url;
 
 use super::values;
@@ -37,17 +38,6 @@ impl Connection {
 
     /// For another node of the same bus.
     pub fn client_at(&self, url: &Url) -> anyhow::Result<Client> {
-        self.credentials.given().client(url)
+        Ok(self.credentials.given().client(url)?)
     }
-}
-
-pub fn server_url(text: &str) -> Result<Url, &'static str> {
-    let url = if text.contains("://") {
-        text.parse()
-    } else {
-        format!("http://{text}").parse::<Url>()
-    };
-    url.ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https"))
-        .ok_or("expected a URL such as http://127.0.0.1:8080")
 }

@@ -1,14 +1,6 @@
 //! How a command proves who it is to a server, and whom it trusts.
 
-use std::path::PathBuf;
-
-use anyhow::{Context, ensure};
-use rioni_client::{Client, ClientCredentials, Token};
-use rioni_oauth::read_authorities;
-use rioni_runtime::secret_file;
-use url::Url;
-
-use super::exit::Usage;
+pub use rioni_client::Credentials;
 
 /// Makes a struct of flags whose names start with `$flag`, and their variables with `$variable`.
 #[macro_export]
@@ -44,60 +36,4 @@ macro_rules! credential_flags {
             }
         }
     };
-}
-
-pub struct Credentials {
-    pub token: Option<String>,
-    pub token_file: Option<PathBuf>,
-    pub token_url: Option<Url>,
-    pub client_id: Option<String>,
-    pub client_secret: Option<String>,
-    pub client_secret_file: Option<PathBuf>,
-    pub scope: Option<String>,
-    pub audience: Option<String>,
-    pub token_ca_file: Option<PathBuf>,
-    pub ca_file: Option<PathBuf>,
-}
-
-impl Credentials {
-    pub fn client(self, url: &Url) -> anyhow::Result<Client> {
-        let authorities = |file: Option<PathBuf>| {
-            file.as_deref()
-                .map(read_authorities)
-                .transpose()
-                .map_err(anyhow::Error::msg)
-        };
-        let token = self
-            .token_file
-            .map(Token::File)
-            .or(self.token.map(Token::Text));
-        let has_token = token.is_some();
-        let client = Client::new(url.clone(), token, authorities(self.ca_file)?)?;
-        let Some(token_url) = self.token_url else {
-            ensure!(
-                has_token || self.client_id.is_none(),
-                Usage("a client-id needs a token-url")
-            );
-            return Ok(client);
-        };
-        ensure!(!has_token, Usage("give a token or a token-url, not both"));
-        let in_file = self
-            .client_secret_file
-            .as_deref()
-            .map(secret_file::read_value)
-            .transpose()
-            .context("cannot read the client-secret-file")?;
-        let secret = in_file.or(self.client_secret);
-        let (client_id, client_secret) = self.client_id.zip(secret).ok_or(Usage(
-            "a token-url needs a client-id, and a client-secret or client-secret-file",
-        ))?;
-        Ok(client.with_credentials(ClientCredentials {
-            token_url,
-            client_id,
-            client_secret,
-            scope: self.scope,
-            audience: self.audience,
-            authorities: authorities(self.token_ca_file)?,
-        })?)
-    }
 }

@@ -66,6 +66,7 @@ fn classify(error: &ClientError) -> (u8, Option<&'static str>) {
             6,
             Some("start one with `rioni serve`, or point --url (or RIONI_URL) at yours"),
         ),
+        (ClientError::Misconfigured(_), _) => (2, None),
         (_, Some(401)) if error.to_string().contains("token endpoint") => {
             (5, Some("check --client-id and --client-secret-file"))
         }

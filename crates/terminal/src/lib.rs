@@ -9,7 +9,10 @@ pub mod input;
 pub mod kafka_options;
 pub mod logging;
 pub mod output;
-pub mod signals;
+/// The signals that ask a command to stop.
+pub mod signals {
+    pub use rioni_client::StopSignals;
+}
 pub mod values;
 
 /// For an owner that nobody has named.

@@ -13,7 +13,7 @@ use anyhow::{Context, anyhow, ensure};
 use rioni_model::charset::{Charset, Decoder};
 use serde_json::Value;
 
-pub use self::metadata::{fill_metadata, strip_enrichment};
+pub use self::metadata::strip_enrichment;
 use super::exit::BadInput;
 
 const MAX_DOCUMENT_BYTES: u64 = 64 * 1024 * 1024;

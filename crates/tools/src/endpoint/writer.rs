@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::bail;
-use rioni_client::{EventTypeClient, Producer, Retry};
+use rioni_client::{BatchSender, EventTypeClient, Retry};
 use rioni_log::PlainTopic;
 use rioni_model::{
     cursor::Position,
@@ -80,7 +80,7 @@ async fn publish(
     let events = Vec::from_iter(lines.iter().map(event));
     let mut retry = Retry::new(TIMEOUT, |cause| tracing::warn!("{cause}"));
     retry.succeeded();
-    let mut producer = Producer::new(endpoint, false, true, retry);
+    let mut producer = BatchSender::new(endpoint, false, true, retry);
     let sent = producer
         .send(&Vec::from_iter(events.iter().map(String::as_str)))
         .await;

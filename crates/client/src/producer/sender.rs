@@ -1,18 +1,26 @@
 //! Sends events in order, and tries again what can be tried again.
 
-use reqwest::StatusCode;
+use reqwest::{StatusCode, header};
+use rioni_runtime::blocking::off_thread;
 use uuid::Uuid;
 
 use crate::{
-    BatchKind, ClientError, EventTypeClient, Published, Result, Retry, error::UNEXPLAINED,
-    publish::KEY_HEADER,
+    BatchKind, ClientError, EventTypeClient, Published, Result, Retry,
+    error::UNEXPLAINED,
+    publish::{KEY_HEADER, gzip},
 };
 
-pub struct Producer<'a> {
+const MIN_GZIP_BYTES: usize = 1024;
+
+/// For a caller that makes its own batches. [`super::Producer`] is the easier way.
+pub struct BatchSender<'a> {
     event_type: &'a EventTypeClient,
     dry_run: bool,
     uses_keys: bool,
     retry: Retry,
+    pub(super) kind: BatchKind,
+    /// How many events of the last call are stored, from its first.
+    pub(super) settled: usize,
     pub stored: u64,
     /// Events that were sent without a clear answer, and so may be stored more often than counted.
     pub in_doubt: u64,
@@ -35,7 +43,7 @@ enum Outcome {
     },
 }
 
-impl<'a> Producer<'a> {
+impl<'a> BatchSender<'a> {
     pub fn new(
         event_type: &'a EventTypeClient,
         dry_run: bool,
@@ -47,6 +55,8 @@ impl<'a> Producer<'a> {
             dry_run,
             uses_keys,
             retry,
+            kind: BatchKind::Json,
+            settled: 0,
             stored: 0,
             in_doubt: 0,
             ignores_keys: false,
@@ -54,16 +64,18 @@ impl<'a> Producer<'a> {
     }
 
     pub async fn send(&mut self, events: &[&str]) -> Result<Option<Rejection>> {
+        self.settled = 0;
         while self.dry_run
             && let Err(error) = self.event_type.client.require("a dry run").await
         {
             self.retry.after(error).await?;
         }
-        let (mut start, mut size) = (0, events.len());
-        while start < events.len() {
+        let mut size = events.len();
+        while self.settled < events.len() {
+            let start = self.settled;
             let part = &events[start..events.len().min(start + size)];
             match self.store(part).await? {
-                Outcome::Stored => start += part.len(),
+                Outcome::Stored => self.settled += part.len(),
                 Outcome::Refused { index, cause } if part.len() == 1 || index == Some(0) => {
                     return Ok(Some(Rejection {
                         index: start,
@@ -177,13 +189,17 @@ impl<'a> Producer<'a> {
     }
 
     async fn post(&self, events: &[&str], key: Uuid) -> Result<Published> {
-        let mut request = self.event_type.batch_request(BatchKind::Json);
+        let mut request = self.event_type.batch_request(self.kind);
         if self.dry_run {
             request = request.query(&[("dry_run", "true")]);
         } else if self.uses_keys {
             request = request.header(KEY_HEADER, key.to_string());
         }
-        let body = format!("[{}]", events.join(","));
+        let mut body = format!("[{}]", events.join(",")).into_bytes();
+        if self.event_type.client.gzip && body.len() >= MIN_GZIP_BYTES {
+            body = off_thread(move || gzip(&body)).await?;
+            request = request.header(header::CONTENT_ENCODING, "gzip");
+        }
         self.event_type.send_batch(request.body(body)).await
     }
 }
@@ -197,7 +213,9 @@ fn leaves_doubt(error: &ClientError) -> bool {
             503 => detail.starts_with(UNEXPLAINED),
             _ => false,
         },
-        ClientError::Unreachable { .. } | ClientError::Unusable(_) => false,
+        ClientError::Unreachable { .. }
+        | ClientError::Unusable(_)
+        | ClientError::Misconfigured(_) => false,
     }
 }
 
