@@ -32,6 +32,7 @@ const WRITE: &[&str] = &["writer"];
 const ADMIN: &[&str] = &["admin", "gateway-writer"];
 /// It takes a caller who is both reader and admin.
 const READ_AND_ADMIN: &[&str] = &[];
+const READ_OR_ADMIN: &[&str] = &["reader", "admin", "gateway-writer"];
 const GATEWAY_ADMIN: &[&str] = &["gateway-admin"];
 const GATEWAY_READER: &[&str] = &["gateway-reader"];
 const GATEWAY_WRITER: &[&str] = &["gateway-writer"];
@@ -97,6 +98,8 @@ const ROWS: &[(&str, &[&str], u16)] = &[
     // These name a stream or a letter that does not exist, which only the entitled get to know.
     ("POST /subscriptions/{subscription_id}/cursors", READ, 422),
     ("POST /subscriptions/{subscription_id}/heartbeat", READ, 422),
+    ("POST /subscriptions/{subscription_id}/reject", READ, 422),
+    ("DELETE /subscriptions/{subscription_id}/streams/{stream_id}", READ_OR_ADMIN, 404),
     ("POST /subscriptions/{subscription_id}/dead-letters/{dead_letter_id}/replay", READ_AND_ADMIN, 404),
     ("DELETE /subscriptions/{subscription_id}/dead-letters/{dead_letter_id}", READ_AND_ADMIN, 404),
     ("GET /storages", GATEWAY_READER, 200),
@@ -226,6 +229,7 @@ impl Target {
                 },
             )
             .replace("{subscription_id}", &self.subscription_id)
+            .replace("{stream_id}", UNKNOWN_ID)
             .replace("{dead_letter_id}", UNKNOWN_ID);
         let call = api
             .call(method.parse::<Method>().unwrap(), &path)
@@ -265,6 +269,7 @@ impl Target {
             (_, "{subscription_id}") => Self::subscription(&self.name),
             ("POST", "cursors") => json!({"items": [commit_cursor(&self.name, 0, 0)]}),
             (_, "cursors") => json!({"items": [position(&self.name, 0, "BEGIN")]}),
+            (_, "reject") => json!({"cursor": commit_cursor(&self.name, 0, 0)}),
             (_, "acks") => json!({"items": []}),
             (_, "admins") => section(&["gateway-admin"], &["gateway-reader"], &["gateway-writer"]),
             (_, "storages") => kafka_storage("other", &kafka_brokers()),

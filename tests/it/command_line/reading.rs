@@ -123,3 +123,43 @@ async fn a_full_disk_fails_consume_and_commits_nothing() {
     ended.failed(1, &["cannot write to standard output"]);
     assert_eq!(subscription.committed().await, [-1]);
 }
+
+#[tokio::test]
+async fn tail_and_consume_stop_at_the_end_and_can_show_tombstones() {
+    let node = Backend::Kafka.start(&[]).await;
+    let customers = node.create(compacted("customers")).await;
+    let keyed = customers.try_publish([keyed("a", 0), keyed("b", 1)]);
+    keyed.header("idempotency-key", "first").await.expect(200);
+    let deletion = customers
+        .post("/deleted-events")
+        .json(&json!([tombstone("a")]));
+    deletion
+        .header("idempotency-key", "second")
+        .await
+        .expect(200);
+    let consume = "consume customers --owner cache --from begin --until end --tombstones";
+    for (words, events, tombstones) in [
+        ("tail customers --from begin --until end", 2, 0),
+        ("tail customers --from begin --until 0s --tombstones", 2, 1),
+        ("tail customers --from begin --until 1h", 0, 0),
+        ("tail customers --until end", 0, 0),
+        (consume, 2, 1),
+        (consume, 0, 0),
+    ] {
+        let ended = run(&node, words).await;
+        let count = |text| ended.ok().matches(text).count();
+        assert_eq!(
+            (count("\"n\":"), count("is_tombstone")),
+            (events, tombstones),
+            "{words}"
+        );
+        assert!(!ended.stderr.contains("warning"), "{ended:?}");
+    }
+    run(&node, "tail customers --until begin")
+        .await
+        .failed(2, &["expected end"]);
+    let jobs = node.subscribe_with(&["customers"], queue(json!({}))).await;
+    run(&node, &format!("consume {} --until end", jobs.id))
+        .await
+        .failed(2, &["queue"]);
+}

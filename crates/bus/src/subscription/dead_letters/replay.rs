@@ -5,7 +5,6 @@ use std::collections::HashSet;
 
 use rioni_api::{LetterSelection, PassedOver, Replayed};
 use rioni_model::{
-
     errors::Invalid,
     id::{LetterId, SubscriptionId},
     record::{Header, NewRecord, WriteFailure},

@@ -97,7 +97,7 @@ pub async fn stream_subscription_by_post(
     responses(
         (status = 204, description = "It has ended, now or within the last two hours."),
         (status = 404, description = "No such subscription or stream."),
-        (status = 422, description = "The subscription is a queue or a webhook."),
+        (status = 409, description = "The subscription is a queue or a webhook."),
     ),
 )]
 pub async fn end_stream(
