@@ -57,7 +57,7 @@ pub use self::{
     omissions::Omission,
     overview::{Overview, PartitionStatus},
     positions::Progress,
-    postgres::examine_postgres,
+    postgres::{Need, Servers, examine_postgres},
     priority::Priority,
     publish_keys::KeyClaim,
     signals::Signal,

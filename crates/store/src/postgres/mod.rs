@@ -5,8 +5,11 @@ mod pooler;
 mod servers;
 mod url;
 
-pub use self::examination::examine_postgres;
+pub use self::{
+    examination::examine_postgres,
+    servers::{Need, Servers},
+};
 pub(crate) use self::{
     pooler::{SHARED_SESSIONS, refuse_shared_sessions},
-    servers::{Need, Servers, Session},
+    servers::Session,
 };
