@@ -30,7 +30,7 @@ pub struct Published {
     pub status: StatusCode,
     body: Value,
     /// A Nakadi ignores a key, and would store a repeat again.
-    pub(crate) honours_key: bool,
+    pub honours_key: bool,
 }
 
 impl Published {
@@ -60,6 +60,24 @@ impl EventTypeClient {
             body = gzip(&body)?;
             request = request.header(header::CONTENT_ENCODING, "gzip");
         }
+        self.send_batch(request.body(body)).await
+    }
+
+    /// Sends these very bytes under an `Idempotency-Key`, so that a repeat stores nothing twice.
+    pub async fn publish_under(
+        &self,
+        key: &str,
+        kind: BatchKind,
+        body: Vec<u8>,
+    ) -> Result<Published> {
+        let request = self.batch_request(kind).header(KEY_HEADER, key);
+        self.send_batch(request.body(body)).await
+    }
+
+    /// Has the batch checked, and stores nothing.
+    pub async fn try_batch(&self, kind: BatchKind, body: Vec<u8>) -> Result<Published> {
+        self.client.require("a dry run").await?;
+        let request = self.batch_request(kind).query(&[("dry_run", true)]);
         self.send_batch(request.body(body)).await
     }
 
