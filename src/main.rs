@@ -9,7 +9,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use rioni_server::serve_sheet;
 use rioni_terminal::{exit, output};
-use rioni_tools::{bench, data, lag, relay};
+use rioni_tools::{bench, data, lag, outbox, relay};
 
 use self::commands::{
     adopt, apply, consume, dead_letters, event_type, export, migrate, publish, schema,
@@ -53,6 +53,8 @@ enum Command {
     Token(token::Arguments),
     /// Copy an event type or a topic to another, continuously
     Relay(Box<relay::Arguments>),
+    /// Publish the rows that a service inserts into a table of its own Postgres
+    Outbox(Box<outbox::Arguments>),
     /// Measure how late a pipeline runs, by pairing the events of its two ends
     Lag(Box<lag::Arguments>),
     /// Load a server, measure it, and check that every event comes back
@@ -117,6 +119,7 @@ fn run(command: Command) -> anyhow::Result<()> {
             Command::Subscription(arguments) => subscription::run(arguments).await,
             Command::DeadLetters(arguments) => dead_letters::run(arguments).await,
             Command::Relay(arguments) => relay::run(*arguments, serve_sheet).await,
+            Command::Outbox(arguments) => outbox::run(*arguments, serve_sheet).await,
             Command::Lag(arguments) => lag::run(*arguments, serve_sheet).await,
             Command::Bench(arguments) => bench::run(*arguments).await,
             Command::Backup { from, target } => data::backup(&from.data_dir, &target).await,

@@ -1,5 +1,5 @@
-//! The programs that run beside a bus: the relay, the lag monitor, the benchmark, and the
-//! commands for a data directory.
+//! The programs that run beside a bus: the relay, the outbox, the lag monitor, the benchmark, and
+//! the commands for a data directory.
 //!
 //! Part of the `rioni` program. Its items are not public API.
 
@@ -9,4 +9,5 @@ pub mod data;
 mod endpoint;
 pub mod lag;
 pub mod load;
+pub mod outbox;
 pub mod relay;
