@@ -33,6 +33,7 @@ mod lifecycle;
 mod limits;
 mod metrics;
 mod operation;
+mod outbox;
 mod overload;
 mod partitioning;
 mod problems;
