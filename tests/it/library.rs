@@ -1,10 +1,13 @@
 //! What is particular to the Rust library. `scripts/scenarios` has what all three libraries share.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use rioni_client::{
-    Change, Client, DataOp, HandlerError, Message, NewSubscription, SendError, Until,
-    views::EventType as Definition,
+    Change, Client, DataOp, HandlerError, Message, NewSubscription, ProducerOptions, SendError,
+    Until, views::EventType as Definition,
 };
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -70,6 +73,28 @@ async fn a_failure_goes_to_its_receipt_or_else_to_the_next_flush() {
     );
     producer.flush().await.unwrap();
     assert_eq!(node.event_type("orders").read_numbers().await, [0, 1, 2]);
+}
+
+#[tokio::test]
+async fn in_an_outage_the_batches_share_one_time_limit() {
+    let mut node = Backend::Embedded.start(&[]).await;
+    let options = ProducerOptions {
+        batch_events: 1,
+        retry_for: Duration::from_secs(2),
+        ..Default::default()
+    };
+    let orders = client(&node).register(first_version()).await.unwrap();
+    node.kill();
+    let producer = orders.producer_with(options);
+    for n in 0..200 {
+        producer.send(&Order { n }).await.unwrap();
+    }
+    match within_deadline("the flush", producer.flush()).await {
+        Err(SendError::Several { count: 200, first }) => {
+            assert!(matches!(*first, SendError::NotStored(_)))
+        }
+        other => panic!("{other:?}"),
+    }
 }
 
 #[tokio::test]

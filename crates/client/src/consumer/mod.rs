@@ -180,42 +180,39 @@ impl Consumer {
         read: fn(&RawValue, &Value) -> Result<T, HandlerError>,
         handler: &mut impl FnMut(Message<T>) -> F,
     ) -> Result<()> {
-        while let Some((cursor, event)) = session.next().await {
-            let metadata = metadata_of(&event);
-            let (mut attempt, mut backoff) = (1, FIRST_HANDLER_PAUSE);
-            loop {
-                let outcome = match read(&event, &metadata) {
-                    Err(misfit) => Err(misfit),
-                    Ok(event) => {
-                        let message = Message {
-                            event,
-                            metadata: metadata.clone(),
-                            cursor: cursor.clone(),
-                            attempt,
-                        };
-                        let handling = async { handler(message).await };
-                        handling.with_context(trace::of_event(&metadata)).await
+        while let Some(mut pending) = session.next().await {
+            let metadata = metadata_of(&pending.event);
+            let outcome = match read(&pending.event, &metadata) {
+                Err(misfit) => Err(misfit),
+                Ok(event) => {
+                    let context = trace::of_event(&metadata);
+                    let message = Message {
+                        event,
+                        metadata,
+                        cursor: pending.cursor.clone(),
+                        attempt: pending.attempt,
+                    };
+                    async { handler(message).await }.with_context(context).await
+                }
+            };
+            let attempt = pending.attempt;
+            match outcome {
+                Ok(()) => session.finish(pending.cursor),
+                Err(HandlerError::Reject(reason)) => {
+                    session.reject(pending.cursor, &reason).await?
+                }
+                Err(HandlerError::Defer(time)) => session.put_off(pending, time),
+                Err(HandlerError::Failed(error)) => {
+                    tracing::warn!(cursor = %pending.cursor, attempt, "the handler failed: {error}");
+                    if self.max_attempts.is_some_and(|most| attempt >= most) {
+                        let reason = format!("It failed {attempt} times: {error}");
+                        session.reject(pending.cursor, &reason).await?;
+                    } else {
+                        let pause =
+                            FIRST_HANDLER_PAUSE.saturating_mul(2_u32.saturating_pow(attempt - 1));
+                        pending.attempt = attempt.saturating_add(1);
+                        session.put_off(pending, pause.min(LONGEST_HANDLER_PAUSE));
                     }
-                };
-                let pause = match outcome {
-                    Ok(()) => break session.finish(cursor),
-                    Err(HandlerError::Reject(reason)) => {
-                        break session.reject(cursor, &reason).await?;
-                    }
-                    Err(HandlerError::Defer(time)) => time,
-                    Err(HandlerError::Failed(error)) => {
-                        tracing::warn!(%cursor, attempt, "the handler failed: {error}");
-                        if self.max_attempts.is_some_and(|most| attempt >= most) {
-                            let reason = format!("It failed {attempt} times: {error}");
-                            break session.reject(cursor, &reason).await?;
-                        }
-                        attempt += 1;
-                        let next = (backoff * 2).min(LONGEST_HANDLER_PAUSE);
-                        std::mem::replace(&mut backoff, next)
-                    }
-                };
-                if !session.pause(pause).await {
-                    return Ok(());
                 }
             }
         }

@@ -6,7 +6,7 @@ use reqwest::StatusCode;
 use serde_json::value::RawValue;
 use tokio::{
     sync::mpsc,
-    time::{sleep, timeout},
+    time::{Instant, sleep_until, timeout},
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
@@ -18,8 +18,16 @@ pub const SILENCE: Duration = Duration::from_secs(30);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 /// For the last commit, and again for ending the stream.
 const LEAVING_TIMEOUT: Duration = Duration::from_secs(4);
+/// Longer than any stream.
+const LONGEST_WAIT: Duration = Duration::from_hours(24);
 
-type Received = (StreamCursor, Box<RawValue>);
+/// An event that is still to be handled.
+pub struct Pending {
+    pub cursor: StreamCursor,
+    pub event: Box<RawValue>,
+    pub attempt: u32,
+    due: Instant,
+}
 
 pub struct Session {
     subscription: SubscriptionClient,
@@ -27,8 +35,8 @@ pub struct Session {
     /// Once it is cancelled, no further event is handled.
     over: CancellationToken,
     /// The server's `max_uncommitted_events` bounds it.
-    arrivals: mpsc::UnboundedReceiver<Received>,
-    lanes: Lanes<(String, String), Received>,
+    arrivals: mpsc::UnboundedReceiver<Pending>,
+    lanes: Lanes<(String, String), Pending>,
     commits: Arc<Commits>,
     /// It gives the connection back, which stays open until the stream is left, and whether the end is reached.
     reader: AbortOnDropHandle<(Batches, bool)>,
@@ -61,28 +69,31 @@ impl Session {
     }
 
     /// `None` once the stream is to be left.
-    pub async fn next(&mut self) -> Option<Received> {
+    pub async fn next(&mut self) -> Option<Pending> {
         // A handler that never waits must still let the other tasks run.
         tokio::task::consume_budget().await;
         while !self.over.is_cancelled() {
-            while let Ok(received) = self.arrivals.try_recv() {
-                self.lanes.push(received.0.partition_key(), received);
+            while let Ok(pending) = self.arrivals.try_recv() {
+                self.lanes.push(pending.cursor.partition_key(), pending);
             }
-            if let Some(received) = self.lanes.pop() {
-                return Some(received);
+            let now = Instant::now();
+            if let Some(pending) = self.lanes.pop(|first| first.due <= now) {
+                return Some(pending);
             }
-            let received = self
-                .over
-                .run_until_cancelled(self.arrivals.recv())
-                .await??;
-            self.lanes.push(received.0.partition_key(), received);
+            let due = self.lanes.firsts().map(|first| first.due).min();
+            tokio::select! {
+                () = self.over.cancelled() => {}
+                () = sleep_until(due.unwrap_or(now)), if due.is_some() => {}
+                Some(pending) = self.arrivals.recv() => self.lanes.push(pending.cursor.partition_key(), pending),
+            }
         }
         None
     }
 
-    /// False if the stream is to be left instead.
-    pub async fn pause(&self, time: Duration) -> bool {
-        self.over.run_until_cancelled(sleep(time)).await.is_some()
+    /// Its partition waits with it.
+    pub fn put_off(&mut self, mut pending: Pending, time: Duration) {
+        pending.due = Instant::now() + time.min(LONGEST_WAIT);
+        self.lanes.put_back(pending.cursor.partition_key(), pending);
     }
 
     pub fn finish(&self, cursor: StreamCursor) {
@@ -155,7 +166,7 @@ impl Session {
 
 async fn read(
     mut stream: Batches,
-    arrived: mpsc::UnboundedSender<Received>,
+    arrived: mpsc::UnboundedSender<Pending>,
     commits: Arc<Commits>,
     over: CancellationToken,
 ) -> (Batches, bool) {
@@ -182,7 +193,12 @@ async fn read(
             }
             if let Some(event) = batch.events.pop() {
                 commits.note_received();
-                let _ = arrived.send((batch.cursor, event));
+                let _ = arrived.send(Pending {
+                    cursor: batch.cursor,
+                    event,
+                    attempt: 1,
+                    due: Instant::now(),
+                });
             }
         }
     }

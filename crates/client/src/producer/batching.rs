@@ -10,7 +10,7 @@ use tokio::{
 };
 
 use super::{BatchSender, ProducerOptions, Rejection, SendError, receipt::Reply};
-use crate::{BatchKind, EventTypeClient, Result, Retry, metadata};
+use crate::{BatchKind, ClientError, EventTypeClient, Result, Retry, metadata};
 
 /// Longer than a node takes to give up on its log.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(45);
@@ -26,6 +26,7 @@ pub struct Queued {
     /// Added where the event lacks them, if its category has `metadata`.
     pub metadata: Vec<(&'static str, Value)>,
     pub reply: Reply,
+    pub buffered_at: Instant,
     pub _room: OwnedSemaphorePermit,
 }
 
@@ -33,6 +34,8 @@ struct Publisher {
     event_type: EventTypeClient,
     retry_for: Duration,
     has_metadata: Option<bool>,
+    /// When the bus last gave a verdict. Time that a batch waits behind others counts only from then.
+    answered_at: Instant,
 }
 
 /// Ends once every producer is dropped and all is sent.
@@ -46,6 +49,7 @@ pub async fn run(
         event_type,
         retry_for: options.retry_for,
         has_metadata: None,
+        answered_at: Instant::now(),
     };
     let mut next = queue.recv().await;
     while let Some(command) = next.take() {
@@ -93,7 +97,16 @@ impl Publisher {
             tracing::error!(event_type = name, events = events.len(), "{error}");
             events.for_each(|event| event.reply.give(Some(error.clone())));
         };
-        let mut retry = Retry::patient(self.retry_for);
+        let waited = self
+            .answered_at
+            .max(batch[batch.len() - 1].buffered_at)
+            .elapsed();
+        let left = self.retry_for.saturating_sub(waited);
+        if left.is_zero() && waited > REQUEST_TIMEOUT {
+            let cause = format!("the bus has been unavailable for {} s", waited.as_secs());
+            return fail(&mut batch.into_iter(), SendError::NotStored(cause));
+        }
+        let mut retry = Retry::patient(left);
         match self.has_metadata(&mut retry).await {
             Ok(false) => {}
             Ok(true) => batch.iter_mut().for_each(|event| {
@@ -116,6 +129,9 @@ impl Publisher {
             let texts = Vec::from_iter(batch.range(..size).map(|event| event.text.as_str()));
             let outcome = sender.send(&texts).await;
             (batch.drain(..sender.settled)).for_each(|event| event.reply.give(None));
+            if !outcome.as_ref().is_err_and(ClientError::is_transient) {
+                self.answered_at = Instant::now();
+            }
             match outcome {
                 Ok(None) => size *= 2,
                 Ok(Some(Rejection { cause, .. })) => {

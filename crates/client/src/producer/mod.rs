@@ -32,7 +32,7 @@ pub struct ProducerOptions {
     pub linger: Duration,
     /// While this much is unsent, `send` waits.
     pub buffer_bytes: u32,
-    /// How long one batch is tried again.
+    /// In an outage, a batch fails this long after its last event was buffered.
     pub retry_for: Duration,
 }
 
@@ -139,6 +139,7 @@ impl Producer {
             text,
             metadata,
             reply,
+            buffered_at: tokio::time::Instant::now(),
             _room: room,
         };
         (self.commands.send(Command::Send(queued))).map_err(|_| SendError::stopped())?;
