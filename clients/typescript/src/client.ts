@@ -3,15 +3,18 @@ import { Consumer } from "./consumer.js";
 import { type EventType, nameOf, type TypeOrName } from "./event-type.js";
 import type { Http } from "./http.js";
 import type { MessageOf } from "./message.js";
+import { checkOptions } from "./options.js";
 import { Producer, type ProducerOptions } from "./producer.js";
 import { register } from "./register.js";
 import { type ClientOptions, connect } from "./settings.js";
+import { categoryOf } from "./stored-type.js";
 import {
   type Delivery,
   type ExistingSubscription,
   type NewSubscription,
   queueSettings,
   subscribe,
+  type Subscription,
 } from "./subscription.js";
 import { Scope } from "./waiting.js";
 import { Worker } from "./worker.js";
@@ -33,11 +36,13 @@ export class Client {
   readonly #http: Http;
 
   constructor(options: ClientOptions = {}) {
+    checkOptions("new Client", options);
     this.#http = connect(options);
   }
 
   /** Creates the event type, or updates its schema. Every replica may call it at its start. */
-  register(type: EventType, options: RegisterOptions): Promise<void> {
+  async register(type: EventType, options: RegisterOptions): Promise<void> {
+    checkOptions("register", options);
     return setUp(options, (signal) => register(this.#http, type, options.owner, signal));
   }
 
@@ -45,6 +50,7 @@ export class Client {
     type: Type,
     options: ProducerOptions = {},
   ): Producer<Type extends EventType ? input<Type["schema"]> : object> {
+    checkOptions("producer", options);
     return new Producer(this.#http, type, options);
   }
 
@@ -54,7 +60,7 @@ export class Client {
     options: ConsumerOptions,
   ): Promise<Consumer<MessageOf<Type>>> {
     const all = listOf(types);
-    const { id } = await setUp(options, (signal) => subscribe(this.#http, all.map(nameOf), options, undefined, signal));
+    const { id } = await this.#subscribe("consumer", all, options);
     return new Consumer(this.#http, all, id);
   }
 
@@ -64,12 +70,17 @@ export class Client {
     options: WorkerOptions,
   ): Promise<Worker<MessageOf<Type>>> {
     const all = listOf(types);
-    const delivery = queueSettings(options.delivery);
-    return new Worker(
-      this.#http,
-      all,
-      await setUp(options, (signal) => subscribe(this.#http, all.map(nameOf), options, delivery, signal)),
-    );
+    return new Worker(this.#http, all, await this.#subscribe("worker", all, options));
+  }
+
+  #subscribe(role: "consumer" | "worker", types: TypeOrName[], options: WorkerOptions): Promise<Subscription> {
+    checkOptions(options?.id === undefined ? role : "a subscription that is given by id", options);
+    const delivery = role === "worker" ? queueSettings(options.delivery) : undefined;
+    return setUp(options, async (signal) => {
+      // With the wrong category, no event would fit its schema and all would be parked.
+      for (const type of types) if (typeof type !== "string") await categoryOf(this.#http, type, signal);
+      return subscribe(this.#http, types.map(nameOf), options, delivery, signal);
+    });
   }
 }
 

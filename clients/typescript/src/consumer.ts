@@ -3,6 +3,7 @@ import type { TypeOrName } from "./event-type.js";
 import { type Http, path } from "./http.js";
 import { quote } from "./log.js";
 import { dispatcher, type Handler, type Message, type Tombstone } from "./message.js";
+import { checkOptions } from "./options.js";
 import { backoffMs, retry } from "./retry.js";
 import { type StopOptions, untilStopped } from "./stopping.js";
 import { type Reading, Stream } from "./stream.js";
@@ -47,6 +48,7 @@ export class Consumer<M = Message> {
 
   /** Gives the handler one event at a time. Resolves once it has left its stream, and says why it did. */
   async run(handler: Handler<M>, options: ConsumeOptions = {}): Promise<"stopped" | "end_reached"> {
+    checkOptions("a consumer's run", options);
     const {
       maxAttempts,
       until,

@@ -1,4 +1,5 @@
 import type { $ZodType, output } from "zod/v4/core";
+import { checkOptions } from "./options.js";
 
 export type Category = "business" | "data" | "undefined";
 
@@ -40,6 +41,7 @@ export function eventType<const Name extends string, Schema extends $ZodType, Ki
   options: EventTypeOptions<Field<Schema["_zod"]["input"]> | Field<output<Schema>>, Kind> = {},
 ): EventType<Name, Schema, Kind> {
   if (!schema?._zod) throw new TypeError(`the schema of ${name} must be from zod 4`);
+  checkOptions("eventType", options);
   return { ...options, name, schema, category: options.category ?? ("business" as Kind) };
 }
 

@@ -1,7 +1,7 @@
 import { connectionError, readText } from "./body.js";
 import { hasStatus, HttpError, RioniError } from "./errors.js";
 import { isObject, stringify, tryParse } from "./json.js";
-import type { Logger } from "./log.js";
+import { type Logger, quote } from "./log.js";
 import { retry, type Retry } from "./retry.js";
 import type { TokenSource } from "./tokens.js";
 import { abortable, Scope } from "./waiting.js";
@@ -73,6 +73,11 @@ export class Http {
       if (text && body === undefined) throw new RioniError(`${nameOf(request)} got a reply that is not JSON`);
       return { status: response.status, headers: response.headers, body: body as T };
     });
+  }
+
+  /** Logs what the bus took but doubts, such as a setting that it does not know. */
+  logWarnings({ headers }: Reply<unknown>): void {
+    if (headers.has("warning")) this.logger.warn(`rioni: the bus warns: ${quote(headers.get("warning"))}`);
   }
 
   /** The request's signal and timeout hold until `read` has returned. */

@@ -9,8 +9,10 @@ type Change = [Path, unknown];
 
 /** Each round gets past one more level of unions and pipes. */
 const MAX_REVIVALS = 4;
-/** zod takes more than these formats do, such as a URL with an umlaut or the duration PT1.5S. */
-const STRICTER_FORMATS = ["uri", "duration", "hostname"];
+/** Of the other formats zod takes more than the bus, such as the address a@b-.org or the offset +19:00. */
+const SAME_FORMATS = ["uuid", "date", "ipv4"];
+/** zod does not check these by their patterns, or does so with Unicode tables that the bus may lack. */
+const INEXACT_PATTERNS = ["ipv6", "cidrv6", "emoji"];
 
 function misfit(issues: readonly z.$ZodIssue[]): string {
   const each = issues.slice(0, 20).map((issue) => `${z.toDotPath(issue.path) || "the event"}: ${issue.message}`);
@@ -76,31 +78,67 @@ export async function decode(schema: z.$ZodType, json: unknown): Promise<unknown
   }
 }
 
+interface Check {
+  check?: string;
+  format?: string;
+  pattern?: RegExp;
+  position?: number;
+  /** A format of the application's own. */
+  fn?: unknown;
+}
+
+function checksOf({ _zod: { def } }: z.$ZodTypes): Check[] {
+  return [def, ...(def.checks ?? []).map((check) => check._zod.def)] as Check[];
+}
+
+/** Leaves out what would make the bus refuse a value that zod takes. */
 function adjust(schema: z.$ZodTypes, json: z.JSONSchema.BaseSchema, path: Path): void {
   const { def } = schema._zod;
+  const checks = checksOf(schema);
   // A default such as the time would make a new version of the schema at every start.
   delete json.default;
-  if (STRICTER_FORMATS.includes(json.format ?? "")) delete json.format;
-  // zod's pattern lacks forms that zod itself takes.
-  if (json.format === "ipv6") delete json.pattern;
+  if (def.type === "string" && (!SAME_FORMATS.includes(json.format ?? "") || checks.some(({ fn }) => fn))) {
+    delete json.format;
+  }
   if (def.type === "bigint") json.type = "integer";
   if (def.type === "date") Object.assign(json, { type: "string", format: "date-time" });
   if (["map", "set", "symbol", "nan", "function"].includes(def.type)) {
     throw new TypeError(`JSON cannot hold a ${def.type}, at #/${path.join("/")}`);
   }
-  // JSON Schema has no flags, and without them the bus would refuse valid events.
-  const patterns = [def, ...(def.checks ?? []).map((check) => check._zod.def)].map(
-    (it) => (it as { pattern?: RegExp }).pattern,
-  );
-  const flagged = patterns.filter((pattern) => /[ims]/.test(pattern?.flags ?? "")).map((pattern) => pattern?.source);
-  for (const part of [json, ...(json.allOf ?? [])]) if (flagged.includes(part.pattern)) delete part.pattern;
+  // JSON Schema has no flags, and the pattern for a position skips no line break.
+  const inexact = checks
+    .filter((it) => /[imsv]/.test(it.pattern?.flags ?? "") || it.position || INEXACT_PATTERNS.includes(it.format ?? ""))
+    .map(({ pattern }) => pattern?.source);
+  for (const part of [json, ...(json.allOf ?? [])]) {
+    if (inexact.includes(part.pattern)) delete part.pattern;
+    // zod allows for rounding errors.
+    if (!Number.isInteger(part.multipleOf)) delete part.multipleOf;
+  }
+}
+
+/** Whether zod changes a value before it checks it, as `trim`, `coerce`, `catch` and `preprocess` do. */
+function repairs(schema: z.$ZodTypes): boolean {
+  const { def } = schema._zod;
+  if (def.type === "pipe") return def.in._zod.def.type === "transform";
+  const overwrites = checksOf(schema).some(({ check }) => check === "overwrite");
+  return overwrites || def.type === "catch" || ("coerce" in def && def.coerce === true);
 }
 
 /** What is published and stored: the schema's input. */
 export function jsonSchema(schema: z.$ZodType): JsonObject {
-  return z.toJSONSchema(schema, {
-    io: "input",
-    unrepresentable: "any",
-    override: ({ zodSchema, jsonSchema: json, path }) => adjust(zodSchema, json, path),
-  });
+  let isOneWay = false;
+  const convert = (isSentAsGiven: boolean): JsonObject =>
+    z.toJSONSchema(schema, {
+      io: "input",
+      unrepresentable: "any",
+      override: ({ zodSchema, jsonSchema: json, path }) => {
+        const { def } = zodSchema._zod;
+        isOneWay ||= def.type === "pipe" && !("reverseTransform" in def);
+        adjust(zodSchema, json, path);
+        if (isSentAsGiven && path.length > 0 && repairs(zodSchema)) for (const key in json) delete json[key];
+      },
+    });
+  const json = convert(false);
+  // `encode` may then give the event as it came, before zod's repairs.
+  return isOneWay ? convert(true) : json;
 }

@@ -3,6 +3,7 @@ import type { TypeOrName } from "./event-type.js";
 import type { Http } from "./http.js";
 import type { JsonObject } from "./json.js";
 import { describe } from "./log.js";
+import { checkOptions } from "./options.js";
 import { Outcomes } from "./outcomes.js";
 import { type Outgoing, outgoingEvent, outgoingTombstone, type SendOptions } from "./outgoing.js";
 import { type Entry, Publisher } from "./publisher.js";
@@ -65,8 +66,12 @@ export class Producer<Event = JsonObject> {
    * Resolves once the event is stored, or rejects with a `PublishError`. It need not be awaited: `flush` and `close`
    * then throw its failure. It fails at once while the buffer is full, which `ready` avoids.
    */
-  send(event: Event, options: SendOptions = {}): Promise<void> {
-    return this.#add(() => outgoingEvent(this.#type, event, options));
+  send(event: Event, options?: SendOptions): Promise<void> {
+    if (options !== undefined) {
+      const isData = typeof this.#type !== "string" && this.#type.category === "data";
+      checkOptions(isData ? "send in the category data" : "send", options);
+    }
+    return this.#add(() => outgoingEvent(this.#type, event, options ?? {}));
   }
 
   /** Sends a tombstone for a compaction key. `fields` has what the type is partitioned by, if that is not the key. */

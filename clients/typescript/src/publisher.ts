@@ -8,8 +8,8 @@ import { type Http, path } from "./http.js";
 import { describe } from "./log.js";
 import type { Settle } from "./outcomes.js";
 import type { Outgoing } from "./outgoing.js";
-import type { StoredType } from "./register.js";
 import { retry } from "./retry.js";
+import { categoryOf } from "./stored-type.js";
 
 const GZIP_FROM_BYTES = 1024;
 const TIMEOUT_MS = 30_000;
@@ -44,13 +44,14 @@ function mayHaveStored(error: unknown): boolean {
 
 export class Publisher {
   readonly #http: Http;
+  readonly #type: TypeOrName;
   readonly #path: string;
   #fillsMetadata: boolean | undefined;
 
   constructor(http: Http, type: TypeOrName) {
     this.#http = http;
     this.#path = path`/event-types/${nameOf(type)}`;
-    if (typeof type !== "string") this.#fillsMetadata = type.category !== "undefined";
+    this.#type = type;
   }
 
   /** Settles every entry, at the latest when the signal is aborted. It never throws. */
@@ -59,7 +60,7 @@ export class Publisher {
     let mayBeStored = false;
     let isBegun = false;
     try {
-      this.#fillsMetadata ??= await this.#hasMetadata(signal);
+      this.#fillsMetadata ??= (await categoryOf(this.#http, this.#type, signal)) !== "undefined";
       let payload = await this.#payload(entries);
       await retry({ logger: this.#http.logger, signal, also: (error) => hasStatus(error, 207, 409) }, async () => {
         try {
@@ -77,17 +78,6 @@ export class Publisher {
       if (!isBegun && hasStatus(error, 400, 413, 422)) return this.#sortOut(entries, error, signal, wasRefused);
       const failure = new PublishError(describe(error), mayBeStored, error);
       for (const entry of entries) entry.settle(failure);
-    }
-  }
-
-  async #hasMetadata(signal: AbortSignal): Promise<boolean> {
-    try {
-      const { body } = await this.#http.call<StoredType>({ method: "GET", path: this.#path, signal });
-      return body.category !== "undefined";
-    } catch (error) {
-      // The right to publish need not include the right to see the type.
-      if (hasStatus(error, 403)) return true;
-      throw error;
     }
   }
 

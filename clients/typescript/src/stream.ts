@@ -74,10 +74,10 @@ export class Stream {
 
   /** Never waits for the handler, so neither the bus's write timeout nor fetch's body timeout can run out. */
   async #read(response: Response): Promise<void> {
-    const silence = setTimeout(
-      () => this.#connection.abort(new Error(`no line came for ${SILENCE_MS} ms`)),
-      SILENCE_MS,
-    );
+    const silence = setTimeout(() => {
+      // The bus is silent after a closing line, and a running handler needs the connection for its commit.
+      if (!this.#leaving.signal.aborted) this.#connection.abort(new Error(`no line came for ${SILENCE_MS} ms`));
+    }, SILENCE_MS);
     try {
       for await (const text of readLines(response, this.#connection.signal, MAX_BODY_BYTES)) {
         silence.refresh();

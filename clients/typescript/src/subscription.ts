@@ -1,7 +1,7 @@
+import { isDeepStrictEqual } from "node:util";
 import { hasStatus, RioniError } from "./errors.js";
 import { type Http, path } from "./http.js";
 import type { JsonObject } from "./json.js";
-import { quote } from "./log.js";
 
 export interface NewSubscription {
   /** With the group and the event types, it identifies the subscription that replicas share. */
@@ -12,6 +12,8 @@ export interface NewSubscription {
   start?: "begin" | "end" | Date | undefined;
   /** A CEL expression over `event`. */
   filter?: string | undefined;
+  /** Further members of a new subscription, such as `authorization`, as the API spells them. */
+  settings?: Record<string, unknown> | undefined;
   id?: never;
 }
 
@@ -36,6 +38,7 @@ export interface Delivery {
 export interface Subscription {
   id: string;
   event_types: string[];
+  authorization?: unknown;
   delivery?: { mode: string; lease_seconds?: number; min_backoff_ms?: number | null; max_backoff_ms?: number | null };
 }
 
@@ -55,11 +58,7 @@ export async function subscribe(
   delivery: JsonObject | undefined,
   signal: AbortSignal,
 ): Promise<Subscription> {
-  const {
-    status,
-    headers,
-    body: subscription,
-  } = await http.call<Subscription>(
+  const reply = await http.call<Subscription>(
     options.id === undefined
       ? {
           method: "POST",
@@ -71,19 +70,27 @@ export async function subscribe(
             read_from: options.start instanceof Date ? options.start.toISOString() : options.start,
             filter: options.filter,
             delivery,
+            ...options.settings,
           },
           signal,
         }
       : { method: "GET", path: path`/subscriptions/${options.id}`, signal },
   );
   // Such as a filter that names no field of the schema, and so would skip every event.
-  if (headers.has("warning")) http.logger.warn(`rioni: the bus warns: ${quote(headers.get("warning"))}`);
+  http.logWarnings(reply);
+  const { status, body: subscription } = reply;
 
   const { id, event_types: stored } = subscription;
   const [mode, wanted] = [subscription.delivery?.mode ?? "stream", delivery ? "queue" : "stream"];
   if (mode !== wanted) throw new RioniError(`the subscription ${id} has the delivery mode ${mode}, not ${wanted}`);
   if (stored.some((name) => !names.includes(name)) || names.some((name) => !stored.includes(name))) {
     throw new RioniError(`the subscription ${id} reads ${stored.join(", ")}, not ${names.join(", ")}`);
+  }
+  const authorization = options.id === undefined && options.settings?.authorization;
+  if (authorization && status !== 201 && !isDeepStrictEqual(subscription.authorization, authorization)) {
+    http.logger.warn(
+      `rioni: the subscription ${id} exists without the given authorization. Set it with PUT /subscriptions/${id}`,
+    );
   }
   if (!delivery && options.id === undefined) {
     // Fixes the start. Also for one that was found, since its creator may have died before this step.

@@ -3,6 +3,7 @@ import type { TypeOrName } from "./event-type.js";
 import { type Http, path } from "./http.js";
 import { Leases } from "./leases.js";
 import { dispatcher, type Handler, type Message } from "./message.js";
+import { checkOptions } from "./options.js";
 import { type StopOptions, untilStopped } from "./stopping.js";
 import type { Subscription } from "./subscription.js";
 import { Scope } from "./waiting.js";
@@ -32,6 +33,7 @@ export class Worker<M = Message> {
 
   /** Resolves after a stop, once the running handlers have finished and the bus has their answers. */
   async run(handler: Handler<M>, options: WorkOptions = {}): Promise<void> {
+    checkOptions("a worker's run", options);
     const work = {
       http: this.#http,
       path: path`/subscriptions/${this.subscriptionId}`,

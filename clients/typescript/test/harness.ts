@@ -100,6 +100,15 @@ export async function standIn(t: TestContext, listener: RequestListener) {
   return `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
 }
 
+/** A stand-in that has every event type, in the category `business`. */
+export function standInBus(t: TestContext, listener: RequestListener) {
+  return standIn(t, (request, response) =>
+    request.method === "GET" && request.url!.startsWith("/event-types/")
+      ? response.end(JSON.stringify({ category: "business" }))
+      : listener(request, response),
+  );
+}
+
 /** Runs a module that can import this package and its tools. */
 export function script(url: string, source: string, ...flags: string[]) {
   const imports = `import * as rioni from "rioni-client"; const client = new rioni.Client();`;

@@ -3,7 +3,7 @@ import { buffer } from "node:stream/consumers";
 import { test } from "node:test";
 import { gunzipSync } from "node:zlib";
 import { eventType, FlushError, PublishError } from "rioni-client";
-import { fromBegin, Item, loggingClient, readAll, script, standIn, startBus } from "./harness.js";
+import { fromBegin, Item, loggingClient, readAll, script, standInBus, startBus } from "./harness.js";
 
 const { client, items, url } = await startBus();
 const Mock = eventType("test.mock", Item);
@@ -74,7 +74,7 @@ test("a full buffer refuses at once, and `ready` keeps it from filling", async (
 
 test("a batch has at most 1,000 events and 1 MiB, counted in bytes, and a flush does not linger", async (t) => {
   const batches: [number, boolean][] = [];
-  const mock = await standIn(t, async (request, response) => {
+  const mock = await standInBus(t, async (request, response) => {
     const [body, isGzip] = [await buffer(request), request.headers["content-encoding"] === "gzip"];
     batches.push([JSON.parse(String(isGzip ? gunzipSync(body) : body)).length, isGzip]);
     response.end();
@@ -94,7 +94,7 @@ test("a batch has at most 1,000 events and 1 MiB, counted in bytes, and a flush 
 
 test("when the time is up, the error says which events may be stored", async (t) => {
   const keys = new Set();
-  const silent = await standIn(t, (request) => keys.add(request.headers["idempotency-key"]));
+  const silent = await standInBus(t, (request) => keys.add(request.headers["idempotency-key"]));
   const producer = loggingClient({ url: silent }).client.producer(Mock, { retryForMs: 2000 });
   const sends = [producer.send({ n: 0 }), producer.delete("key"), producer.send({ n: 1 })];
   const errors = await Promise.all(sends.map((send) => send.catch((error) => error)));
@@ -104,7 +104,7 @@ test("when the time is up, the error says which events may be stored", async (t)
   );
   assert.equal(keys.size, 1);
 
-  const busy = loggingClient({ url: await standIn(t, (_, response) => response.writeHead(429).end()) });
+  const busy = loggingClient({ url: await standInBus(t, (_, response) => response.writeHead(429).end()) });
   await assert.rejects(busy.client.producer(Mock, { retryForMs: 2000 }).send({ n: 0 }), {
     mayBeStored: false,
     status: 429,

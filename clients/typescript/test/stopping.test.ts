@@ -20,7 +20,7 @@ for (const signal of ["SIGTERM", "SIGINT"] as const) {
        };
        await Promise.all([...Array(13).keys()].map(async (n) => {
          const reader = await client[n ? "consumer" : "worker"]("${type.name}", { owner: "tests", group: "g" + n, start: "begin" });
-         await reader.run(handler, { concurrency: 1 });
+         await reader.run(handler, n ? {} : { concurrency: 1 });
        }));`,
     );
     await eventually(() => program.lines.length === 13);
@@ -70,7 +70,7 @@ test("an AbortSignal ends a run, and a handler that gives up spends no attempt",
     const attempts: number[] = [];
     for (let run = 0; run < 2; run++) {
       const stop = new AbortController();
-      const options = { signal: stop.signal, maxAttempts: 1 };
+      const options = { signal: stop.signal, ...(reader === consumer && { maxAttempts: 1 }) };
       const running = reader.run(
         ({ attempt, signal }) => (attempts.push(attempt), sleep(60_000, null, { signal })),
         options,

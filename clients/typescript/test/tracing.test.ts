@@ -27,7 +27,7 @@ test("each event of a batch has the span that was active at its send, and the re
     messages.map(({ metadata }) => metadata.span_ctx),
     [...expected, undefined],
   );
-  assert.deepEqual(spansOfRequests, [undefined]);
+  assert.deepEqual(spansOfRequests, [undefined, undefined]);
 });
 
 test("a handler's span continues its event's trace, and never that of `run`", async () => {

@@ -7,14 +7,16 @@ import { text } from "node:stream/consumers";
 import { test, type TestContext } from "node:test";
 import { inspect } from "node:util";
 import { Client, Defer, eventType } from "rioni-client";
-import { eventually, Item, loggingClient, newDirectory, owner, standIn } from "./harness.js";
+import { eventually, Item, loggingClient, newDirectory, owner, standIn, standInBus } from "./harness.js";
 
 const Mock = eventType("test.mock", Item);
 const cursor = { event_type: Mock.name, partition: "0", offset: "1", cursor_token: "t" };
 
 /** A consumer whose streams have these bodies, cut into exactly these chunks. */
 async function consumerOf(t: TestContext, ...streams: Iterable<Uint8Array>[]) {
-  const url = await standIn(t, (_, response) => response.end(JSON.stringify({ id: "s", event_types: [Mock.name] })));
+  const url = await standInBus(t, (_, response) =>
+    response.end(JSON.stringify({ id: "s", event_types: [Mock.name] })),
+  );
   const chunked: typeof fetch = async (input, init) => {
     if (!String(input).includes("/events?")) return fetch(input, init);
     const chunks = streams.shift()![Symbol.iterator]();
@@ -80,7 +82,7 @@ test("a base path is kept, names are escaped, and no redirect is followed", asyn
 
 test("a token file is read for each request", async (t) => {
   const seen: unknown[] = [];
-  const url = await standIn(t, (request, response) => (seen.push(request.headers.authorization), response.end()));
+  const url = await standInBus(t, (request, response) => (seen.push(request.headers.authorization), response.end()));
   const tokenFile = join(newDirectory(), "token");
   const producer = loggingClient({ url, tokenFile }).client.producer(Mock);
   await assert.rejects(producer.send({ n: 0 }), /not stored: cannot read the token file/);
