@@ -1,6 +1,6 @@
 //! `Warning` headers: things that were accepted, but that their author should know.
 
-use std::{collections::HashMap, convert::Infallible, sync::Arc};
+use std::{borrow::Cow, collections::HashMap, convert::Infallible, sync::Arc};
 
 use axum::{
     extract::Request,
@@ -9,6 +9,7 @@ use axum::{
     response::{IntoResponseParts, ResponseParts},
 };
 use parking_lot::Mutex;
+use rioni_model::{quoted, spelling::nearest};
 use serde_json::{Value, json};
 use utoipa::openapi::PathItem;
 
@@ -90,6 +91,46 @@ pub fn warn_of_unknown_members(handlers: Handlers, item: &PathItem, document: &V
             response
         }
     }))
+}
+
+/// As in Nakadi they are ignored, but `tombstone=true` must not pass for `tombstones=true`.
+pub fn warn_of_unknown_parameters(handlers: Handlers, item: &PathItem) -> Handlers {
+    let mut known = HashMap::new();
+    for (method, operation) in operations(item) {
+        let parameters = json!(operation.parameters);
+        let all = parameters.as_array().into_iter().flatten();
+        let names = all
+            .filter(|it| it["in"] == "query")
+            .filter_map(|it| it["name"].as_str());
+        known.insert(method, Vec::from_iter(names.map(str::to_owned)));
+    }
+    let known = Arc::new(known);
+    handlers.route_layer(from_fn(move |request: Request, next: Next| {
+        let query = request.uri().query();
+        let warnings = (query.and_then(|_| known.get(request.method())).zip(query))
+            .map_or_else(Vec::new, |(known, query)| unknown_parameters(query, known));
+        async move {
+            let mut response = next.run(request).await;
+            Warnings(warnings).put_first(response.headers_mut());
+            response
+        }
+    }))
+}
+
+fn unknown_parameters(query: &str, known: &[String]) -> Vec<String> {
+    let names = form_urlencoded::parse(query.as_bytes()).map(|(name, _)| name);
+    let unknown = names.filter(|name| !known.iter().any(|it| it == name));
+    let warning = |name: Cow<str>| {
+        let hint = match nearest(&name, known.iter().map(String::as_str)) {
+            Some(nearest) => format!("the nearest known one is \"{nearest}\""),
+            None => "this method and route take none in their URL".to_owned(),
+        };
+        format!(
+            "the parameter {} is not known, and is ignored; {hint}",
+            quoted(&name)
+        )
+    };
+    unknown.take(MAX_WARNINGS).map(warning).collect()
 }
 
 fn header_safe(character: char) -> char {

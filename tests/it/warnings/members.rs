@@ -235,3 +235,26 @@ async fn a_feature_that_does_nothing_says_so() {
     );
     assert_warns(&listing, 200, &[&format!("no effect: {idle}\"")]);
 }
+
+#[tokio::test]
+async fn a_misspelt_or_misplaced_parameter_is_named_without_its_value() {
+    let node = Backend::Embedded.start(&[]).await;
+    let orders = node.create(compacted("orders")).await;
+    let misspelt = orders.get("/events?until=end&tombstone=true").await;
+    assert_warns(&misspelt, 200, &[&unknown("tombstone", "tombstones")]);
+    assert_warns(
+        &orders.get("/events?until=end&tombstones=true&").await,
+        200,
+        &[],
+    );
+
+    let billing = node.subscribe(&["orders"]).await;
+    let body = json!({"until": "end"});
+    let misplaced = billing.post("/events?tombstones=secret").json(&body).await;
+    assert_warns(
+        &misplaced,
+        200,
+        &["'tombstones' is not known, and is ignored; this method"],
+    );
+    assert!(!misplaced.warnings().contains("secret"));
+}
