@@ -51,7 +51,7 @@ async fn the_manuals_trigger_makes_data_changes_and_tombstones_in_order() {
     shop.run(trigger.unwrap()).await;
     shop.run(
         "INSERT INTO customers VALUES (1, 'Ann'); UPDATE customers SET name = 'Anna';
-         DELETE FROM customers; INSERT INTO customers VALUES (2, 'Bob')",
+         DELETE FROM customers; INSERT INTO customers VALUES (2, 'Bob'); UPDATE customers SET id = 3",
     )
     .await;
     let _outbox = shop.outbox(&node, &[]);
@@ -61,13 +61,14 @@ async fn the_manuals_trigger_makes_data_changes_and_tombstones_in_order() {
         let key = &it.event["metadata"]["partition_compaction_key"];
         json!([it.offset, key, it.event["data_op"], it.event["data"]])
     };
-    // The tombstone has the offset 2.
+    // The tombstones have the offsets 2 and 4.
     assert_eq!(
         Value::from_iter(customers.read_all().await.into_iter().map(told)),
         json!([
             [0, "1", "C", {"id": 1, "name": "Ann"}],
             [1, "1", "U", {"id": 1, "name": "Anna"}],
             [3, "2", "C", {"id": 2, "name": "Bob"}],
+            [5, "3", "U", {"id": 3, "name": "Bob"}],
         ])
     );
 }

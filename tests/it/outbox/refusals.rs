@@ -62,6 +62,18 @@ async fn each_kind_of_bad_row_gets_its_own_cause() {
 }
 
 #[tokio::test]
+async fn a_row_whose_time_cannot_be_written_holds_up_no_other() {
+    let (mut shop, node, orders) = start(Backend::Embedded).await;
+    for time in ["infinity", "-infinity", "20000-01-01"] {
+        shop.run(&format!("INSERT INTO rioni_outbox (event_type, event, key, created_at) VALUES ('orders', '{{}}', 'k', '{time}')")).await;
+    }
+    shop.insert(0..3).await;
+    let _outbox = shop.outbox(&node, &[]);
+    assert_causes(&shop.causes().await, 3, "created_at");
+    assert_stored(&orders, 0..3).await;
+}
+
+#[tokio::test]
 async fn batches_shrink_to_what_a_proxy_takes() {
     let (mut shop, node, orders) = start(Backend::Embedded).await;
     let gate = Gate::before(&node, &[]).await;

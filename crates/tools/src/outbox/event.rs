@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 
 use rioni_client::{BatchKind, views::EventType};
-use rioni_model::{partitioning::murmur2_partition, trace_context::TraceContext};
+use rioni_model::{
+    partitioning::murmur2_partition, timestamp::Timestamp, trace_context::TraceContext,
+};
 use serde_json::{Value, value::RawValue};
 
 use super::rows::{MAX_ROW_BYTES, Row};
@@ -47,7 +49,8 @@ impl Envelope {
             }
         };
         let present = members(&event, "the event")?;
-        let wanted = self.metadata(row, kind);
+        let time = (row.created_at).ok_or("created_at is not a time from the year 1 to 9999")?;
+        let wanted = self.metadata(row, time, kind);
         let mut outer = Vec::new();
         let mut inner = None;
         match present.get("metadata").map(|it| it.get()) {
@@ -66,11 +69,11 @@ impl Envelope {
         Ok(event)
     }
 
-    fn metadata(&self, row: &Row, kind: BatchKind) -> Vec<(&'static str, Value)> {
+    fn metadata(&self, row: &Row, time: Timestamp, kind: BatchKind) -> Vec<(&'static str, Value)> {
         let mut wanted = Vec::new();
         if self.has_metadata && kind != BatchKind::Tombstones {
             wanted.push(("eid", row.eid.as_str().into()));
-            wanted.push(("occurred_at", row.created_at.to_string().into()));
+            wanted.push(("occurred_at", time.to_string().into()));
             let state = row.tracestate.as_deref().unwrap_or_default();
             let trace = (row.traceparent.as_deref()).and_then(|it| TraceContext::parse(it, state));
             wanted.extend(trace.map(|it| ("span_ctx", Value::from_iter(it.fields()))));
@@ -106,7 +109,6 @@ fn missing(present: &Members, wanted: Vec<(&str, Value)>) -> String {
 
 #[cfg(test)]
 mod tests {
-    use rioni_model::timestamp::Timestamp;
     use serde_json::json;
 
     use super::*;
@@ -170,7 +172,7 @@ mod tests {
             let row = Row {
                 id: 1,
                 eid: "E".to_owned(),
-                created_at: Timestamp::from_millis(0),
+                created_at: Some(Timestamp::from_millis(0)),
                 event: Some(event.to_owned()),
                 key: Some("k".to_owned()),
                 data_op: data_op.map(str::to_owned),

@@ -206,6 +206,9 @@ impl Outbox {
             "42703" => anyhow!(
                 "{message}; {rows} is not the table that `rioni outbox --print-table` prints"
             ),
+            "42501" if message.contains("row-level security") => anyhow!(
+                "{message}; the outbox must see every row, so let its user own the tables, or give it BYPASSRLS"
+            ),
             "42501" => anyhow!(
                 "{message}; the outbox's user needs USAGE on the schema, and: GRANT SELECT, INSERT, UPDATE, DELETE ON {rows}, {batches}, {lease} TO ..."
             ),

@@ -16,6 +16,7 @@ const BATCH_BYTES: usize = 1 << 20;
 const ROW_BYTES: &str = "octet_length(event::text)::bigint + coalesce(octet_length(key), 0) \
     + coalesce(octet_length(data_op), 0) + coalesce(octet_length(traceparent), 0) \
     + coalesce(octet_length(tracestate), 0)";
+const HAS_USUAL_TIME: &str = "created_at BETWEEN '0001-01-01 00:00+00' AND '9999-12-31 23:59+00'";
 
 pub struct Listed {
     pub id: i64,
@@ -25,7 +26,8 @@ pub struct Listed {
 pub struct Row {
     pub id: i64,
     pub eid: String,
-    pub created_at: Timestamp,
+    /// `None` if RFC 3339 cannot write it, such as `infinity`.
+    pub created_at: Option<Timestamp>,
     /// `None` if the row is larger than [`MAX_ROW_BYTES`].
     pub event: Option<String>,
     pub key: Option<String>,
@@ -115,7 +117,7 @@ impl Rows<'_> {
                  SELECT 0, 0::bigint UNION ALL
                  SELECT n + 1, bytes + coalesce((SELECT {ROW_BYTES} FROM {rows} WHERE {waiting} AND id = ({array})[n + 1]), 0)
                  FROM walk WHERE n < {count} AND bytes < {BATCH_BYTES})
-             SELECT id, eid::text, floor(extract(epoch FROM created_at) * 1000)::bigint, small.*
+             SELECT id, eid::text, CASE WHEN {HAS_USUAL_TIME} THEN floor(extract(epoch FROM created_at) * 1000)::bigint END, small.*
              FROM {rows} LEFT JOIN LATERAL (
                  SELECT event::text, key, data_op, traceparent, tracestate WHERE {ROW_BYTES} <= {MAX_ROW_BYTES}
              ) small ON true
@@ -126,7 +128,9 @@ impl Rows<'_> {
             Ok(Row {
                 id: row.try_get(0)?,
                 eid: row.try_get(1)?,
-                created_at: Timestamp::from_millis(row.try_get(2)?),
+                created_at: row
+                    .try_get::<Option<i64>, _>(2)?
+                    .map(Timestamp::from_millis),
                 event: row.try_get(3)?,
                 key: row.try_get(4)?,
                 data_op: row.try_get(5)?,
@@ -143,7 +147,7 @@ impl Rows<'_> {
         let found = self.database.run(format!(
             "SET LOCAL enable_seqscan = on;
              SELECT count(*) FILTER (WHERE NOT set_aside), count(*) FILTER (WHERE set_aside),
-                 coalesce(extract(epoch FROM clock_timestamp() - min(created_at) FILTER (WHERE NOT set_aside)) * 1000, 0)::bigint
+                 coalesce(extract(epoch FROM clock_timestamp() - min(created_at) FILTER (WHERE NOT set_aside AND {HAS_USUAL_TIME})) * 1000, 0)::bigint
              FROM {}",
             self.tables.rows
         ));
