@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::ensure;
 use clap::Args;
 use rioni_api::{ShiftQuery, StreamParameters, Until};
 use rioni_client::{Batch, ClientError, EventTypeClient, Retry, Start, views::StreamCursor};
 use rioni_model::{cursor::Cursor, replica::position};
 use rioni_terminal::{
     connection::{Connection, RetryFlags},
-    exit::BadInput,
+    exit::{BadInput, Usage},
     output::{self, cell},
     values,
 };
@@ -61,6 +62,9 @@ struct Tail {
 }
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    if let (Start::Time(from), Some(Until::Time(until))) = (arguments.from, arguments.flags.until) {
+        ensure!(from <= until, Usage("--until is earlier than --from"));
+    }
     let client = arguments.connection.client()?;
     arguments.flags.require_of(&client).await?;
     let mut tail = Tail {

@@ -52,6 +52,24 @@ async fn replicas_register_at_once_and_an_old_one_rolls_nothing_back() {
 }
 
 #[tokio::test]
+async fn registering_fails_if_the_existing_type_lacks_what_the_program_relies_on() {
+    let node = Backend::Embedded.start(&[]).await;
+    let client = client(&node);
+    client
+        .register(first_version().with_partitions(4))
+        .await
+        .unwrap();
+    for (definition, cause) in [
+        (first_version().keyed_by(&["n"]), "lose their order"),
+        (first_version().compacted(), "not compacted"),
+        (first_version().of_changes(), "another category"),
+    ] {
+        let error = client.register(definition).await.err().unwrap().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[tokio::test]
 async fn a_failure_goes_to_its_receipt_or_else_to_the_next_flush() {
     let node = Backend::Embedded.start(&[]).await;
     let producer = client(&node)

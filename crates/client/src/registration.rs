@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    Client, EventTypeClient, Result,
+    Client, ClientError, EventTypeClient, Result,
     views::{EventType, Schema},
 };
 
@@ -71,6 +71,7 @@ impl EventType {
 impl Client {
     /// Creates the event type, or adds its schema as a new version. It changes no other setting, and
     /// a schema that the type has had before changes nothing, so every replica may call it as it starts.
+    /// It fails if the existing type has another category, or lacks the order by key or the compaction that is asked for.
     pub async fn register(&self, mut definition: EventType) -> Result<EventTypeClient> {
         let event_type = self.event_type(definition.name());
         let wanted = definition.schema();
@@ -84,6 +85,7 @@ impl Client {
                 }
             }
         }
+        check_promises(&definition, &event_type.get().await?)?;
         let parsed = |schema: &Schema| match &schema.json["schema"] {
             Value::String(text) => serde_json::from_str(text).unwrap_or_default(),
             other => other.clone(),
@@ -101,4 +103,33 @@ impl Client {
         }
         Ok(event_type)
     }
+}
+
+/// Registering changes no setting, so the program must learn if one that it relies on is not there.
+fn check_promises(wanted: &EventType, found: &EventType) -> Result<()> {
+    let name = found.name();
+    let compacts = |it: &EventType| it.cleanup_policy().starts_with("compact");
+    let has_key = wanted.partition_strategy() == Some("hash");
+    let is_scattered =
+        found.partition_strategy() == Some("random") && found.partition_count() > Some(1);
+    let lack = if wanted.category() != found.category() {
+        "has another category"
+    } else if compacts(wanted) && !compacts(found) {
+        "is not compacted"
+    } else if has_key && is_scattered {
+        "spreads its events at random, so a key's events would lose their order"
+    } else {
+        if has_key && wanted.partition_key_fields() != found.partition_key_fields() {
+            tracing::warn!(
+                "{name} exists, and is not partitioned by the fields that this program declares"
+            );
+        }
+        if wanted.partition_count() > found.partition_count() {
+            tracing::warn!("{name} exists, and has fewer partitions than this program declares");
+        }
+        return Ok(());
+    };
+    Err(ClientError::Misconfigured(format!(
+        "{name} exists, and {lack}; change it with `rioni event-type update` or `rioni apply`, or use another name"
+    )))
 }

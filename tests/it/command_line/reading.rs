@@ -158,6 +158,9 @@ async fn tail_and_consume_stop_at_the_end_and_can_show_tombstones() {
     run(&node, "tail customers --until begin")
         .await
         .failed(2, &["expected end"]);
+    run(&node, "tail customers --from 1h --until 2h")
+        .await
+        .failed(2, &["earlier than --from"]);
     let jobs = node.subscribe_with(&["customers"], queue(json!({}))).await;
     run(&node, &format!("consume {} --until end", jobs.id))
         .await
