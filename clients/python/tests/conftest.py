@@ -174,15 +174,21 @@ def python():
 
 @pytest.fixture
 def mock():
-    """Starts a server whose `answer(request)` gives a status, a body and perhaps headers."""
+    """Starts a server whose `answer(request)` gives a status, a body and perhaps headers.
+
+    It tells a producer the category of `orders` by itself.
+    """
     servers = []
 
     def start(answer):
         class Handler(BaseHTTPRequestHandler):
             def respond(self):
                 self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-                server.requests.append(self)
-                status, body, *headers = answer(self)
+                if (self.command, self.path) == ("GET", "/event-types/orders"):
+                    status, body, headers = 200, {"category": "business"}, []
+                else:
+                    server.requests.append(self)
+                    status, body, *headers = answer(self)
                 body = body if isinstance(body, bytes) else json.dumps(body).encode()
                 self.send_response(status)
                 for header in dict(*headers).items():

@@ -140,7 +140,7 @@ def test_an_endless_line_or_reply_is_cut_off(mock, caplog):
 
     with rioni.Client(mock(answer).url, retry_seconds=0.01) as bus:
         with pytest.raises(rioni.UnavailableError, match="larger than 64 MiB"):
-            bus.register(ORDERS, owner="tests")
+            bus.register(rioni.EventType("large", Order), owner="tests")
         in_thread(bus.consumer(subscription_id="i").run, print)
         eventually(lambda: "a line is longer than 64 MiB" in caplog.text)
 

@@ -11,8 +11,9 @@ from ._buffer import Buffer, Entry
 from ._bus import ClientOptions
 from ._consuming import ConsumerOptions, Consuming
 from ._core import Core
-from ._event_types import DataOp, EventType, Json
+from ._event_types import DataOp, EventType, Json, Key
 from ._handlers import Handlers, Message, Tombstone
+from ._options import check_kinds
 from ._producing import Metadata, ProducerOptions, Producing
 from ._registration import register
 from ._stopping import Stop
@@ -23,6 +24,7 @@ from ._subscriptions import (
     SubscriptionOptions,
     subscribe,
 )
+from ._tasks import is_interrupted
 from ._working import Working
 
 T = TypeVar("T")
@@ -69,7 +71,7 @@ class AsyncProducer(Generic[T]):
         await (await self.send(event, metadata=metadata, data_op=data_op))
 
     async def delete(
-        self, key: str | int, fields: Mapping[str, Any] | None = None
+        self, key: Key, fields: Mapping[str, Any] | None = None
     ) -> AsyncReceipt:
         """Buffers a tombstone. `fields` are what the partition strategy reads, if any."""
         return await self._offer(self._producing.tombstone(key, fields))
@@ -80,7 +82,7 @@ class AsyncProducer(Generic[T]):
 
     async def close(self) -> None:
         """Flushes, and takes no more events."""
-        await self._producing.close()
+        await self._producing.close(is_interrupted())
 
     async def __aenter__(self) -> Self:
         return self
@@ -123,6 +125,7 @@ class AsyncConsumer(_Reader, Generic[T]):
     ) -> None:
         """Handles events until `stop`, SIGTERM, SIGINT or `until`."""
         invoke = Handlers(self._subscription, handler, on_tombstone).invoke_async
+        check_kinds(ConsumerOptions, options)
         consuming = Consuming(
             self._core.bus,
             self._subscription,
@@ -195,6 +198,7 @@ class AsyncClient:
         self, event_types: Sources = (), **options: Unpack[SubscriptionOptions]
     ) -> AsyncConsumer[Any]:
         """Creates or finds the subscription. A new one's start is fixed when this returns."""
+        check_kinds(SubscriptionOptions, options)
         subscription = await subscribe(self._core.bus, event_types, None, **options)
         return AsyncConsumer(self._core, subscription)
 
@@ -222,6 +226,7 @@ class AsyncClient:
         **options: Unpack[SubscriptionOptions],
     ) -> AsyncWorker[Any]:
         """Creates or finds the queue."""
+        check_kinds(SubscriptionOptions, options)
         subscription = await subscribe(
             self._core.bus, event_types, delivery or {}, **options
         )
@@ -229,7 +234,7 @@ class AsyncClient:
 
     async def close(self) -> None:
         """Stops its consumers and workers, closes its producers, and disconnects."""
-        await self._core.close()
+        await self._core.close(is_interrupted())
 
     async def __aenter__(self) -> Self:
         return self

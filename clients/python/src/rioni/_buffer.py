@@ -142,8 +142,8 @@ class Buffer:
                 self._resolve(entry, error)
             self._admit_blocked()
 
-    def abandon(self, reason: str) -> int:
-        """Fails all that is unsettled, when the sender cannot go on. Gives the number."""
+    def abandon(self, reason: str) -> list[Entry]:
+        """Fails and gives all that is unsettled, when the sender cannot go on."""
         with self._lock:
             entries = [*self._unsettled, *self._blocked]
             for entry in entries:
@@ -152,7 +152,7 @@ class Buffer:
                 admitted.set_result(None)
             self._queued, self._unsettled, self._blocked = deque(), {}, {}
             self._bytes, self._has_sender = 0, False
-        return len(entries)
+        return entries
 
     def _resolve(self, entry: Entry, error: PublishError | None) -> None:
         entry.body, entry.bare_body, entry.error = b"", None, error

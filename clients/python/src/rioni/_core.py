@@ -9,8 +9,10 @@ from typing_extensions import Unpack
 
 from ._bus import Bus, ClientOptions
 from ._event_types import EventType
+from ._options import check_kinds
 from ._producing import CallSoon, ProducerOptions, Producing
 from ._stopping import Stop
+from ._tasks import INTERRUPTED_SECONDS, logged_if_long
 
 _RUNS_END_SECONDS = 30
 
@@ -32,6 +34,7 @@ class Core:
             self._check_open()
             call_soon(start)
 
+        check_kinds(ProducerOptions, options)
         return Producing(self.bus, target, call_if_open, self._producers, **options)
 
     async def run(self, stop: Stop, work: Callable[[], Awaitable[None]]) -> None:
@@ -44,15 +47,17 @@ class Core:
             del self._runs[ended]
             ended.set_result(None)
 
-    async def close(self) -> None:
+    async def close(self, is_interrupted: bool) -> None:
         """Stops the runs first, since their handlers may still publish."""
         try:
             for stop in self._runs.values():
                 stop.set()
             if self._runs:
-                await asyncio.wait(self._runs, timeout=_RUNS_END_SECONDS)
+                seconds = INTERRUPTED_SECONDS if is_interrupted else _RUNS_END_SECONDS
+                with logged_if_long(f"consumers and workers, up to {seconds} seconds"):
+                    await asyncio.wait(self._runs, timeout=seconds)
             self._is_closed = True
-            closing = [producer.close() for producer in self._producers.copy()]
+            closing = [it.close(is_interrupted) for it in self._producers.copy()]
             for outcome in await asyncio.gather(*closing, return_exceptions=True):
                 if outcome:
                     raise outcome

@@ -3,14 +3,22 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from datetime import date
+from decimal import Decimal
+from enum import Enum
 from typing import Any, Generic, Literal, TypeVar
+from uuid import UUID
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import to_jsonable_python
 
-from ._errors import Reject
+from ._errors import RegistrationError, Reject
+from ._models import WrittenSchema, write
+from ._options import check_kinds
 
 Json = dict[str, Any]
 DataOp = Literal["C", "U", "D", "S"]
+Key = str | int | UUID | Enum | date | Decimal
 Model_co = TypeVar("Model_co", bound=BaseModel, covariant=True)
 
 
@@ -37,6 +45,8 @@ class EventType(Generic[Model_co]):
             raise TypeError(f"the model of {self.name} must be a pydantic model class")
         if self.category not in ("business", "data", "undefined"):
             raise ValueError("the category must be business, data or undefined")
+        options = ("partition_key", "partitions", "compaction_key", "settings")
+        check_kinds(EventType, {name: getattr(self, name) for name in options})
         if self.compaction_key and self.partition_key:
             raise ValueError(
                 "a compaction_key chooses the partition: drop the partition_key"
@@ -51,7 +61,9 @@ class EventType(Generic[Model_co]):
 
 
 def schema_of(event_type: EventType[Any]) -> Json:
-    schema = event_type.model.model_json_schema(by_alias=True, mode="serialization")
+    schema = event_type.model.model_json_schema(
+        by_alias=True, mode="serialization", schema_generator=WrittenSchema
+    )
     return {"type": "json_schema", "draft": "2020-12", "schema": schema}
 
 
@@ -86,10 +98,7 @@ def encode(event_type: EventType[Any], event: object, data_op: DataOp | None) ->
         raise TypeError(
             f"{event_type.name} takes {model.__name__}, not {type(event).__name__}"
         )
-    # The model's own serializer, so that a subclass adds nothing that the schema lacks.
-    own: Json = model.__pydantic_serializer__.to_python(
-        event, mode="json", by_alias=True
-    )
+    own = write(model, event)
     whole = own
     if event_type.category == "data":
         whole = {"data_op": data_op or "C", "data_type": event_type.name, "data": own}
@@ -120,18 +129,24 @@ def decode(event_type: EventType[Model_co], event: Json) -> Model_co:
         raise Reject(f"the event does not fit {name}: {faults}") from None
 
 
-def check_readable(model: type[BaseModel]) -> None:
-    """A field that is written under another name than it is read by would arrive empty."""
-    for name, about in model.model_fields.items():
-        read = about.validation_alias or name
-        written = about.serialization_alias or name
-        # With several choices or a path, the model's author has thought of it.
-        is_read = written == read or not isinstance(read, str)
-        if written != name and not is_read and not about.exclude:
-            raise ValueError(
-                f"{model.__name__} writes {name} as {written!r}, but does not read it "
-                "by that name: use Field(alias=...)"
-            )
+def check_category(event_type: EventType[Any], stored: Json) -> None:
+    if stored["category"] != event_type.category:
+        raise RegistrationError(
+            f"{event_type.name} has the category {stored['category']}, not "
+            f"{event_type.category}: give its EventType category={stored['category']!r}"
+        )
+
+
+def key_text(key: object) -> str:
+    """The compaction key of an event whose field has this value."""
+    written = to_jsonable_python(key) if isinstance(key, Key) else None
+    if type(written) not in (str, int):
+        raise TypeError(
+            f"a compaction key is a string or an integer, not {type(key).__name__}"
+        )
+    if written == "":
+        raise ValueError("a compaction key cannot be empty")
+    return str(written)
 
 
 def _key_at(path: str, value: Any) -> str:

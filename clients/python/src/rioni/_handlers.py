@@ -72,7 +72,9 @@ class Handlers:
     on_tombstone: Callable[[Tombstone], object] | None = None
 
     def __post_init__(self) -> None:
-        if not callable(self.on_message):
+        if not callable(self.on_message) or not (
+            self.on_tombstone is None or callable(self.on_tombstone)
+        ):
             raise HandlerTypeError("the handler must be a function")
 
     def invoke(self, received: Received) -> Exception | None:

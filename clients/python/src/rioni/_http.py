@@ -16,6 +16,7 @@ import anyio
 import httpx
 
 from ._errors import ApiError, UnavailableError
+from ._retry import log
 
 File = str | os.PathLike[str]
 
@@ -37,6 +38,10 @@ class Reply:
     headers: httpx.Headers
     json: Any
     """None if the body is not JSON."""
+
+    def log_warnings(self, activity: str) -> None:
+        for warning in self.headers.get_list("Warning"):
+            log.warning("%s: %s", activity, warning)
 
     def error(self, request: str) -> ApiError:
         problem = self.json if isinstance(self.json, dict) else {}

@@ -1,19 +1,22 @@
 """What the two forms of the producer share."""
 
 import asyncio
+import contextlib
 import uuid
 from collections.abc import Callable, Mapping
 from datetime import datetime, timezone
 from typing import Any, TypedDict
 
+import anyio
 from pydantic_core import to_json
 
 from ._buffer import Buffer, Entry
 from ._bus import Bus
-from ._event_types import DataOp, EventType, Json, encode
+from ._errors import PublishError
+from ._event_types import DataOp, EventType, Json, Key, encode, key_text
 from ._retry import log
 from ._sending import Sender
-from ._tasks import cancel, detached
+from ._tasks import INTERRUPTED_SECONDS, cancel, detached, logged_if_long
 from ._tracing import current_trace
 
 Metadata = Mapping[str, Any]
@@ -52,8 +55,8 @@ class Producing:
         self._linger_seconds = linger_seconds
         self._task: asyncio.Task[None] | None = None
         self.buffer = Buffer(buffer_bytes, self._start_sender)
-        category = self._typed.category if self._typed else None
-        self._sender = Sender(bus, self._name, category, self.buffer, retry_seconds)
+        self._retry_seconds = retry_seconds
+        self._sender = Sender(bus, self._name, self._typed, self.buffer, retry_seconds)
 
     def event(
         self, event: object, metadata: Metadata | None, data_op: DataOp | None
@@ -74,11 +77,11 @@ class Producing:
             return Entry(to_json(whole))
         return Entry(to_json(_filled(whole)), None if category else to_json(whole))
 
-    def tombstone(self, key: str | int, fields: Mapping[str, Any] | None) -> Entry:
+    def tombstone(self, key: Key, fields: Mapping[str, Any] | None) -> Entry:
         whole = dict(fields or {})
         whole["metadata"] = {
             **whole.get("metadata", {}),
-            "partition_compaction_key": str(key),
+            "partition_compaction_key": key_text(key),
         }
         return Entry(to_json(_filled(whole)), is_tombstone=True)
 
@@ -92,9 +95,21 @@ class Producing:
         finally:
             self._rest_if_idle()
 
-    async def close(self) -> None:
+    async def close(self, is_interrupted: bool) -> None:
         self.buffer.close()
-        await self.flush()
+        if is_interrupted:
+            # Each failure is logged, and raising one would take the interrupt's place.
+            with contextlib.suppress(PublishError):
+                with anyio.move_on_after(INTERRUPTED_SECONDS):
+                    await self.flush()
+                await self.abort()
+                await self.flush()
+            return
+        with logged_if_long(
+            f"{len(self.buffer.unsettled())} events for {self._name}; "
+            f"in an outage that takes up to {self._retry_seconds:g} seconds"
+        ):
+            await self.flush()
 
     async def abort(self) -> None:
         if self._task:
@@ -117,13 +132,14 @@ class Producing:
         cause = None if task.cancelled() else task.exception()
         if task.cancelled() or cause:
             reason = (
-                repr(cause) if cause else "the producer was not flushed before its end"
+                repr(cause) if cause else "the producer was interrupted or not closed"
             )
-            if count := self.buffer.abandon(reason):
+            if entries := self.buffer.abandon(reason):
                 log.error(
-                    "gave up %d events for %s: %s",
-                    count,
+                    "gave up %d events for %s, of which %d may be stored: %s",
+                    len(entries),
                     self._name,
+                    sum(entry.may_be_stored for entry in entries),
                     reason,
                     exc_info=cause,
                 )

@@ -4,11 +4,12 @@ import asyncio
 import gzip
 import time
 import uuid
+from typing import Any
 
 from ._buffer import Buffer, Entry
 from ._bus import Bus, path
 from ._errors import PublishError, RioniError, UnavailableError
-from ._event_types import Json
+from ._event_types import EventType, Json, check_category
 from ._http import Reply
 from ._retry import Outage, log, retrying
 
@@ -24,11 +25,13 @@ class Sender:
         self,
         bus: Bus,
         name: str,
-        category: str | None,
+        typed: EventType[Any] | None,
         buffer: Buffer,
         retry_seconds: float,
     ) -> None:
-        self.category = category
+        self.category: str | None = typed.category if typed else None
+        self._typed = typed
+        self._has_asked = False
         self._bus = bus
         self._name = name
         self._route = path("event-types", name)
@@ -55,20 +58,29 @@ class Sender:
         return since + self._retry_seconds - time.monotonic()
 
     async def _apply_category(self, batch: Batch) -> None:
-        if self.category is None:
-            reply = await retrying(
-                f"publishing to {self._name}",
-                lambda: self._bus.request(
-                    "GET", self._route, seconds=self._timeout(batch)
-                ),
-                self._seconds_left(batch),
-            )
-            if not isinstance(reply.json, dict) or "category" not in reply.json:
-                raise RioniError(f"{self._bus.url}{self._route} is not an event type")
-            self.category = reply.json["category"]
+        if not self._has_asked:
+            try:
+                await self._ask_category(batch)
+            except RioniError as error:
+                if error.status != 403 or not self._typed:
+                    raise
+                log.warning("the category of %s is not checked: %s", self._name, error)
+            self._has_asked = True
         if self.category == "undefined":
             for entry in batch:
                 entry.body = entry.bare_body or entry.body
+
+    async def _ask_category(self, batch: Batch) -> None:
+        reply = await retrying(
+            f"publishing to {self._name}",
+            lambda: self._bus.request("GET", self._route, seconds=self._timeout(batch)),
+            self._seconds_left(batch),
+        )
+        if not isinstance(reply.json, dict) or "category" not in reply.json:
+            raise RioniError(f"{self._bus.url}{self._route} is not an event type")
+        if self._typed:
+            check_category(self._typed, reply.json)
+        self.category = reply.json["category"]
 
     def _timeout(self, batch: Batch) -> float:
         # A last attempt needs time for its reply, or it would only add doubt.
@@ -156,11 +168,15 @@ class Sender:
     def _fail_guilty(
         self, batch: Batch, reply: Reply, failure: RioniError
     ) -> list[Batch]:
-        for entry, item in _items(batch, reply).items():
+        items = _items(batch, reply)
+        for entry, item in items.items():
             if item.get("publishing_status") == "failed":
                 self._fail([entry], str(item.get("detail")), 422)
         rest = [entry for entry in batch if not entry.settled.done()]
         if len(rest) == len(batch):
+            # No event is guilty, so each item has the cause that they share.
+            causes = (it["detail"] for it in items.values() if it.get("detail"))
+            failure.detail = str(next(causes, failure.detail))
             raise failure
         # The bus names one guilty event at a time, so many would cost the whole batch each.
         return _halves(rest) if len(rest) > _SMALL_BATCH_EVENTS else [rest]

@@ -7,7 +7,9 @@ from typing import Any, Literal, TypedDict
 
 from ._bus import Bus, path
 from ._errors import ApiError
-from ._event_types import EventType, Json, check_readable
+from ._event_types import EventType, Json, check_category
+from ._models import check_readable
+from ._options import warn_of_unapplied
 from ._retry import log
 
 Source = EventType[Any] | str
@@ -72,7 +74,7 @@ async def subscribe(
     models = {it.name: it for it in listed if isinstance(it, EventType)}
     names = [it if isinstance(it, str) else it.name for it in listed]
     for typed in models.values():
-        check_readable(typed.model)
+        await _check_model(bus, typed)
     if subscription_id is not None:
         if owner or group or start or filter or settings or queue:
             raise ValueError(
@@ -91,6 +93,10 @@ async def subscribe(
         if queue is not None:
             wanted["delivery"] = {"mode": "queue", **queue}
         reply = await bus.call("POST", "/subscriptions", wanted | dict(settings or {}))
+        reply.log_warnings(f"subscribing to {', '.join(names)}")
+        if settings and reply.status != 201:
+            what = f"the subscription {reply.json['id']}"
+            warn_of_unapplied(what, settings, reply.json)
     else:
         raise ValueError("give event types and an owner, or a subscription_id")
 
@@ -111,6 +117,19 @@ async def subscribe(
     if queue is None:
         await _fix_start(bus, subscription, is_new=reply.status == 201)
     return subscription
+
+
+async def _check_model(bus: Bus, typed: EventType[Any]) -> None:
+    try:
+        stored = (await bus.call("GET", path("event-types", typed.name))).json
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        log.warning("the category of %s is not checked: %s", typed.name, error)
+        check_readable(typed.model, "")
+    else:
+        check_category(typed, stored)
+        check_readable(typed.model, stored["schema"]["schema"])
 
 
 async def _fix_start(bus: Bus, subscription: Subscription, is_new: bool) -> None:

@@ -1,6 +1,8 @@
 """The library for threads."""
 
 import atexit
+import functools
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from concurrent import futures
 from typing import Any, Generic, TypeVar, overload
@@ -12,8 +14,9 @@ from ._buffer import Buffer, Entry
 from ._bus import ClientOptions
 from ._consuming import ConsumerOptions, Consuming
 from ._core import Core
-from ._event_types import DataOp, EventType, Json
+from ._event_types import DataOp, EventType, Json, Key
 from ._handlers import Handlers, Message, Tombstone
+from ._options import check_kinds
 from ._producing import Metadata, ProducerOptions, Producing
 from ._registration import register
 from ._stopping import Stop
@@ -24,6 +27,7 @@ from ._subscriptions import (
     SubscriptionOptions,
     subscribe,
 )
+from ._tasks import is_interrupted
 from ._threads import LoopThread, run_handlers
 from ._working import Working
 
@@ -72,9 +76,7 @@ class Producer(Generic[T]):
         """Sends the event, and waits until it is stored."""
         self.send(event, metadata=metadata, data_op=data_op).wait()
 
-    def delete(
-        self, key: str | int, fields: Mapping[str, Any] | None = None
-    ) -> Receipt:
+    def delete(self, key: Key, fields: Mapping[str, Any] | None = None) -> Receipt:
         """Buffers a tombstone. `fields` are what the partition strategy reads, if any."""
         return self._offer(self._producing.tombstone(key, fields))
 
@@ -85,7 +87,7 @@ class Producer(Generic[T]):
     def close(self) -> None:
         """Flushes, and takes no more events."""
         if self._loop.is_usable:
-            self._loop.call(self._producing.close)
+            self._loop.call(functools.partial(self._producing.close, is_interrupted()))
 
     def __enter__(self) -> Self:
         return self
@@ -146,6 +148,7 @@ class Consumer(_Reader, Generic[T]):
         **options: Unpack[ConsumerOptions],
     ) -> None:
         """Handles events on the calling thread, until `stop`, SIGTERM, SIGINT or `until`."""
+        check_kinds(ConsumerOptions, options)
         consuming = Consuming(
             self._core.bus,
             self._subscription,
@@ -186,7 +189,7 @@ class Client:
     ) -> None:
         self._core = Core(url, **options)
         self._loop = LoopThread()
-        atexit.register(self.close)
+        atexit.register(self._close_at_exit)
 
     def register(self, event_type: EventType[Any], *, owner: str) -> None:
         """Creates the event type, or adds the model's schema if the type never had it."""
@@ -260,10 +263,16 @@ class Client:
 
     def close(self) -> None:
         """Stops its consumers and workers, closes its producers, and disconnects."""
-        atexit.unregister(self.close)
+        self._close(is_interrupted())
+
+    def _close_at_exit(self) -> None:
+        self._close(isinstance(getattr(sys, "last_value", None), KeyboardInterrupt))
+
+    def _close(self, was_interrupted: bool) -> None:
+        atexit.unregister(self._close_at_exit)
         if self._loop.is_usable:
             try:
-                self._loop.call(self._core.close)
+                self._loop.call(lambda: self._core.close(was_interrupted))
             finally:
                 self._loop.close()
 
@@ -276,6 +285,7 @@ class Client:
     def _subscribe(
         self, sources: Sources, queue: Delivery | None, options: SubscriptionOptions
     ) -> Subscription:
+        check_kinds(SubscriptionOptions, options)
         return self._loop.call(
             lambda: subscribe(self._core.bus, sources, queue, **options)
         )

@@ -42,8 +42,10 @@ class Working:
     def __init__(
         self, bus: Bus, subscription: Subscription, stop: Stop, concurrency: int
     ) -> None:
-        if not 1 <= concurrency <= _MAX_CONCURRENCY:
-            raise ValueError(f"concurrency must be from 1 to {_MAX_CONCURRENCY}")
+        if type(concurrency) is not int or not 1 <= concurrency <= _MAX_CONCURRENCY:
+            raise ValueError(
+                f"concurrency must be an integer from 1 to {_MAX_CONCURRENCY}"
+            )
         self._bus = bus
         self._subscription = subscription
         self._stop = stop
