@@ -1,11 +1,14 @@
 """What every library must do, as scenarios that run its driver against a real server."""
 
+import threading
 from collections.abc import Callable
 
 from harness import CheckError, wait_until
 
 # Long, since it is only ever used up by a scenario that fails.
 PATIENCE_S = 90
+# A signal reaches only the main thread, which passes it on to the scenarios with this.
+interrupted = threading.Event()
 
 
 def expect(holds: object, complaint: str) -> None:
@@ -32,5 +35,9 @@ def wait(
     seconds: float = PATIENCE_S,
     interval_s: float = 0.05,
 ) -> None:
-    has_come = wait_until(seconds, condition, interval_s)
+    has_come = wait_until(
+        seconds, lambda: interrupted.is_set() or condition(), interval_s
+    )
+    if interrupted.is_set():
+        raise KeyboardInterrupt
     expect(has_come, f"waited {seconds:g} s in vain for {what}")

@@ -21,7 +21,7 @@ from harness import CheckError, say
 from harness.node import Node, fresh_node
 from harness.storage import EMBEDDED, KAFKA
 
-from . import expect, expect_equal
+from . import expect, expect_equal, interrupted
 from .case import SCENARIOS, Case, Scenario
 from .issuer import Issuer
 
@@ -73,7 +73,6 @@ class Run:
     issuer: Issuer
     logs: Path
     nodes: dict[tuple[str, str], Node] = field(default_factory=dict)
-    open_cases: set[Case] = field(default_factory=set)
 
     def play(self, scenario: Scenario, library: str) -> str:
         """Returns the table's cell."""
@@ -84,8 +83,6 @@ class Run:
             )
             case = Case(self.commands[library], node, self.issuer, self.logs)
             stack.enter_context(case)
-            self.open_cases.add(case)
-            stack.callback(self.open_cases.discard, case)
             try:
                 scenario.run(case)
                 expect_equal(
@@ -116,8 +113,7 @@ class Run:
             except BaseException:
                 for pool in quick, slow:
                     pool.shutdown(wait=False, cancel_futures=True)
-                for case in list(self.open_cases):
-                    case.close()
+                interrupted.set()
                 raise
 
 

@@ -1,5 +1,6 @@
 """Scenarios of a producer."""
 
+import threading
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import pairwise
@@ -19,7 +20,7 @@ from harness.http_proxy import (
     without,
 )
 
-from . import expect, expect_equal
+from . import PATIENCE_S, expect, expect_equal, wait
 from .case import Case, Event, errors_of, order, orders, scenario
 
 
@@ -74,16 +75,26 @@ def batches_on_the_wire(case: Case) -> None:
         "occurred_at": "2020-02-02T02:02:02Z",
     }
     started = datetime.now(UTC).replace(microsecond=0)
+    is_buffered = threading.Event()
+
+    def hold(request: Request, forward: Forward) -> Answer:
+        """So that the next batches are full, first of bytes and then of events."""
+        is_buffered.wait(PATIENCE_S)
+        return forward(request)
+
+    case.proxy.inject(PUBLISH, hold)
     producer = case.start("produce")
-    # One event goes out by itself, without a flush.
     producer.send([order(0, metadata=given)])
-    producer.wait_for("stored")
-    producer.send(orders(range(1, 2500)))
-    producer.send(orders(range(2500, 2515), note="é" * 100_000))
-    expect_equal("errors", errors_of(producer, 2515), {})
+    wait("one event to go out without a flush", lambda: case.proxy.seen(PUBLISH))
+    producer.send(orders(range(1, 900), note="é" * 550))
+    producer.send(orders(range(900, 2500)))
+    # Also pushes the others through the pipe.
+    producer.send(orders(range(2500, 2503), note="é" * 100_000))
+    is_buffered.set()
+    expect_equal("errors", errors_of(producer, 2503), {})
 
     batches = case.proxy.seen(PUBLISH)
-    expect(len(batches) < 250, f"{len(batches)} requests for 2515 events")
+    expect(len(batches) < 50, f"{len(batches)} requests for 2503 events")
     keys = {batch.headers.get(KEY) for batch in batches} - {None}
     expect_equal("different idempotency keys", len(keys), len(batches))
     for batch in batches:
@@ -99,7 +110,7 @@ def batches_on_the_wire(case: Case) -> None:
     times = [datetime.fromisoformat(each["occurred_at"]) for each in rest]
     is_now = started <= min(times) and max(times) <= datetime.now(UTC)
     expect(is_now, f"occurred_at is from {min(times)} to {max(times)}")
-    case.expect_stored(range(2515))
+    case.expect_stored(range(2503))
 
 
 @scenario()

@@ -63,7 +63,11 @@ def wrong_credentials(case: Case) -> None:
     case.settings = {"RIONI_URL": case.proxy.url, "RIONI_TOKEN": secret}
     stranger = case.consumer()
     stranger.end([1])
-    causes = {producer: "invalid_client", consumer: "invalid_client", stranger: "token is refused"}
+    causes = {
+        producer: "invalid_client",
+        consumer: "invalid_client",
+        stranger: "token is refused",
+    }
     for driver, cause in causes.items():
         said = " ".join(driver.values("error") + driver.values("fatal"))
         expect(cause in said, f"the error ({driver.role}) lacks '{cause}': {said!r}")
