@@ -301,3 +301,35 @@ async fn a_retry_that_no_key_protects_is_told_of() {
     let stored = nakadi.node.event_type("orders").read_numbers().await;
     assert_eq!(stored, [0, 1, 2, 3, 3, 3, 3]);
 }
+
+#[tokio::test]
+async fn a_relay_that_waits_for_a_partition_does_not_take_it_for_empty() {
+    let (source, target) = tokio::join!(Nakadi::start(), Backend::Embedded.start(&[]));
+    let pairs = source.node.create(user_partitioned("pairs", 2)).await;
+    let copy = target.create(user_partitioned("pairs", 2)).await;
+    pairs.publish([event_in(1, 0)]).await;
+    let position = source.node.subscribe(&["pairs"]).await;
+    let mut holder = position.stream("batch_flush_timeout=1").await;
+    holder.batch().await;
+
+    let url = |api: &Api| format!("http://{}/event-types/pairs", api.address());
+    let (from, to, id) = (url(&source.front), url(&target), &position.id);
+    let mut relay = start(
+        &target,
+        &format!("relay --from={from} --to={to} --subscription={id} --once"),
+    );
+    position
+        .until_stats("state", json!(["assigned", "reassigning"]))
+        .await;
+    // Nine seconds of keep-alives for two partitions. After five, the relay takes a Nakadi's to be done.
+    for _ in 0..18 {
+        holder.stream.next().await;
+    }
+    assert!(!relay.has_ended());
+    position
+        .delete(&format!("/streams/{}", holder.id))
+        .await
+        .expect(204);
+    relay.end().await.ok();
+    assert_eq!(copy.read_numbers().await, [0]);
+}

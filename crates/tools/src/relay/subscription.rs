@@ -65,7 +65,7 @@ struct Activity {
 }
 
 /// A batch's cursor, and its records.
-type Unpacked = (TypedCursor, Vec<Record>);
+type Unpacked = (SubscriptionCursor, Vec<Record>);
 
 impl Form {
     /// Nakadi cannot put an event of JSON into a stream of Avro, and a target of JSON wants JSON.
@@ -219,7 +219,11 @@ impl Subscription {
         let mut unread = Vec::new();
         while let Some(batches) = self.next_batches(&mut stream, &mut unread).await? {
             let mut records = Vec::new();
-            for (cursor, batch) in batches {
+            // A stream that waits for a partition knows nothing of its backlog.
+            let own = batches
+                .into_iter()
+                .filter(|(cursor, _)| !cursor.is_stand_in());
+            for (SubscriptionCursor { cursor, .. }, batch) in own {
                 if cursor.event_type != self.bus.name {
                     ensure!(
                         batch.is_empty(),
@@ -318,7 +322,7 @@ fn unpack_avro(unread: &mut Vec<u8>) -> anyhow::Result<Vec<Unpacked>> {
         let records = batch
             .events
             .iter()
-            .map(|event| nakadi::avro_record(event, &batch.cursor.offset));
+            .map(|event| nakadi::avro_record(event, &batch.cursor.cursor.offset));
         let records = records.collect::<anyhow::Result<_>>()?;
         batches.push((batch.cursor, records));
         rest = batch.rest;

@@ -277,7 +277,7 @@ pub fn write_batch(envelopes: &[Envelope]) -> Vec<u8> {
 
 /// One batch of a subscription's stream in Avro.
 pub struct ConsumptionBatch<'a> {
-    pub cursor: TypedCursor,
+    pub cursor: SubscriptionCursor,
     pub events: Vec<Envelope<'a>>,
     /// The part of the stream that follows it.
     pub rest: &'a [u8],
@@ -295,7 +295,12 @@ pub fn read_consumption(stream: &[u8]) -> Result<Option<ConsumptionBatch<'_>>, A
             offset: text(&mut input)?,
             event_type: text(&mut input)?,
         };
-        let _token_and_info = (text(&mut input)?, optional(&mut input, text)?);
+        let cursor_token = text(&mut input)?;
+        let cursor = SubscriptionCursor {
+            cursor,
+            cursor_token,
+        };
+        let _info = optional(&mut input, text)?;
         let (mut blocks, mut events) = (Blocks::default(), Vec::new());
         while blocks.has_next(&mut input)? {
             events.push(Envelope::read_datum(&mut input, version)?);
