@@ -81,6 +81,20 @@ def slow_handler(case: Case) -> None:
     expect_equal("streams", len(case.proxy.seen(STREAM, 200)), 1)
 
 
+@scenario(is_slow=True)
+def slow_handler_after_a_closing_line(case: Case) -> None:
+    # The server is silent after that line, for longer than a consumer bears otherwise.
+    seconds = SILENCE_S + 8
+    case.backlog([order(0, millis=seconds * 1000), order(1)])
+    consumer = case.consumer()
+    consumer.wait_for("begin")
+    path = consumer.subscription()
+    case.bus.call("PUT", path, case.bus.call("GET", path) | {"filter": "true"})
+    consumer.wait_for("done", 1, seconds + PATIENCE_S)
+    wait("the next event", lambda: len(consumer.begun) > 1)
+    expect_equal("events begun", consumer.begun, [0, 1])
+
+
 @scenario()
 def cut_stream(case: Case) -> None:
     case.backlog(orders(range(60), millis=20), partitions=2)

@@ -3,7 +3,7 @@
 from importlib.metadata import version
 
 from bus import Receiver, create_event_type, expect, post
-from standardwebhooks import (  # type: ignore[import-not-found]
+from standardwebhooks import (
     Webhook,
     WebhookVerificationError,
 )

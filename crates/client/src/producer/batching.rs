@@ -23,6 +23,8 @@ pub enum Command {
 pub struct Queued {
     pub kind: BatchKind,
     pub text: String,
+    /// The most that it adds to a request, with its metadata.
+    pub body_bytes: usize,
     /// Added where the event lacks them, if its category has `metadata`.
     pub metadata: Vec<(&'static str, Value)>,
     pub reply: Reply,
@@ -74,14 +76,14 @@ async fn gather(
     options: &ProducerOptions,
 ) -> (VecDeque<Queued>, Option<Command>) {
     let deadline = Instant::now() + options.linger;
-    let (kind, mut bytes) = (first.kind, first.text.len());
+    let (kind, mut bytes) = (first.kind, first.body_bytes);
     let mut batch = VecDeque::from([first]);
     while batch.len() < options.batch_events {
         match timeout_at(deadline, queue.recv()).await.ok().flatten() {
             Some(Command::Send(event))
-                if event.kind == kind && bytes + event.text.len() <= options.batch_bytes =>
+                if event.kind == kind && bytes + event.body_bytes <= options.batch_bytes =>
             {
-                bytes += event.text.len();
+                bytes += event.body_bytes;
                 batch.push_back(event);
             }
             other => return (batch, other),

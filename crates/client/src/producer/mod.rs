@@ -127,7 +127,11 @@ impl Producer {
         let mut metadata = metadata::required(clock::now());
         metadata.extend(key.map(|key| ("partition_compaction_key", json!(key))));
         metadata.extend(trace::current().map(|context| ("span_ctx", context)));
-        let bytes = u32::try_from(text.len() + OVERHEAD_BYTES).unwrap_or(u32::MAX);
+        let added = metadata
+            .iter()
+            .map(|(name, value)| format!(r#""{name}":{value},"#).len());
+        let body_bytes = text.len() + r#"["metadata":{},]"#.len() + added.sum::<usize>();
+        let bytes = u32::try_from(body_bytes + OVERHEAD_BYTES).unwrap_or(u32::MAX);
         let room = self
             .room
             .clone()
@@ -137,6 +141,7 @@ impl Producer {
         let queued = Queued {
             kind,
             text,
+            body_bytes,
             metadata,
             reply,
             buffered_at: tokio::time::Instant::now(),

@@ -88,6 +88,14 @@ pub struct Arguments {
     /// Serve metrics for Prometheus at this address
     #[arg(long, value_name = "ADDRESS")]
     metrics_listen: Option<String>,
+    /// Form of the log's lines; auto is text on a terminal, else JSON
+    #[arg(
+        long,
+        env = "RIONI_LOG_FORMAT",
+        default_value = "auto",
+        value_name = "FORMAT"
+    )]
+    log_format: LogFormat,
     #[command(flatten)]
     access: Access,
 }
@@ -108,7 +116,7 @@ pub async fn run(arguments: Arguments, serve_sheet: ServeSheet) -> anyhow::Resul
     if arguments.print_table {
         return output::write(arguments.table.definition().as_bytes());
     }
-    start_logging(LogFormat::Auto);
+    start_logging(arguments.log_format);
     let mut signals = StopSignals::listen()?;
     let outbox = arguments.outbox()?;
     tokio::select! {
