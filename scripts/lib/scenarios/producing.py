@@ -151,6 +151,33 @@ def partly_stored_207(case: Case) -> None:
 
 
 @scenario()
+def refused_after_207(case: Case) -> None:
+    """As when the schema changes in between. Under a new key, the stored part would be stored again."""
+    case.create(partitions=2)
+    begun: list[Request] = []
+
+    def store_half_then_refuse(request: Request, forward: Forward) -> Answer:
+        headers = {
+            KEY: request.headers.get(KEY, ""),
+            "content-type": "application/json",
+        }
+        if not begun and len(request.json) > 1:
+            begun.append(request)
+            return Answer(207, store_one_key(request, forward)[0], headers)
+        if begun and begun[0].headers.get(KEY) == headers[KEY]:
+            items = [{"publishing_status": "aborted"} for _ in request.json]
+            items[-1] = {"publishing_status": "failed", "detail": "no longer valid"}
+            return Answer(422, encode(items), headers)
+        return forward(request)
+
+    case.proxy.intercept(PUBLISH, store_half_then_refuse)
+    errors = case.produce(orders(range(200)))
+    expect(begun, "no batch had two events")
+    in_doubt = [event["number"] for event in begun[0].json]
+    expect_equal("lines that failed", sorted(errors), in_doubt)
+
+
+@scenario()
 def partly_stored_207_without_keys(case: Case) -> None:
     case.create(partitions=2)
 

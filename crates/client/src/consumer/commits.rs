@@ -45,12 +45,18 @@ impl Commits {
         self.state().unfinished += 1;
     }
 
-    /// Without a cursor, the event is committed already.
-    pub fn note_done(&self, cursor: Option<StreamCursor>) {
+    pub fn note_done(&self, cursor: StreamCursor) {
         let mut state = self.state();
         state.unfinished -= 1;
-        state.due.extend(cursor.map(|it| (it.partition_key(), it)));
+        state.due.insert(cursor.partition_key(), cursor);
         self.more_done.notify_one();
+    }
+
+    /// A rejection commits its partition, which may then go to another stream.
+    pub fn note_rejected(&self, cursor: &StreamCursor) {
+        let mut state = self.state();
+        state.unfinished -= 1;
+        state.due.remove(&cursor.partition_key());
     }
 
     /// Cancels `over` once the stream can commit no more. It goes on after that, for the handler that is running.

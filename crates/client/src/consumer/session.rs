@@ -97,7 +97,7 @@ impl Session {
     }
 
     pub fn finish(&self, cursor: StreamCursor) {
-        self.commits.note_done(Some(cursor));
+        self.commits.note_done(cursor);
     }
 
     /// If the stream ends first, the event stays uncommitted and comes again.
@@ -111,7 +111,7 @@ impl Session {
             {
                 Ok(letter) => {
                     tracing::warn!(%cursor, letter, reason, "an event is parked");
-                    self.commits.note_done(None);
+                    self.commits.note_rejected(&cursor);
                     return Ok(());
                 }
                 Err(error) => error,

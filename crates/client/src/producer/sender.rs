@@ -105,6 +105,8 @@ impl<'a> BatchSender<'a> {
         let earlier_doubt = self.in_doubt;
         // What is left in doubt if the present key turns out to be honoured.
         let mut settled_doubt = earlier_doubt;
+        // After a 207, what is left could not go under a new key without a duplicate.
+        let mut is_begun = false;
         loop {
             // Counted ahead, so that the count is right if the run is interrupted.
             let doubt = self.in_doubt;
@@ -116,7 +118,7 @@ impl<'a> BatchSender<'a> {
             let reply = match answer {
                 Ok(reply) => reply,
                 Err(error)
-                    if pending.len() == events.len()
+                    if !is_begun
                         && matches!(
                             error.status(),
                             Some(StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE)
@@ -155,7 +157,7 @@ impl<'a> BatchSender<'a> {
                 .flatten()
                 .unwrap_or_else(|| "the server gave no reason".to_owned());
             match status {
-                StatusCode::UNPROCESSABLE_ENTITY if pending.len() == events.len() => {
+                StatusCode::UNPROCESSABLE_ENTITY if !is_begun => {
                     return Ok(Outcome::Refused {
                         index: failed.filter(|index| *index < events.len()),
                         cause: detail,
@@ -172,6 +174,7 @@ impl<'a> BatchSender<'a> {
                         key = Uuid::new_v4();
                         settled_doubt = doubt.max(earlier_doubt + pending.len() as u64);
                     }
+                    is_begun = honours_key || pending.len() < events.len();
                     self.in_doubt = doubt.max(earlier_doubt + pending.len() as u64);
                     let error = ClientError::refused(StatusCode::SERVICE_UNAVAILABLE, detail);
                     self.retry.after(error).await?;
