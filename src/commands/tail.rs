@@ -53,7 +53,6 @@ struct Tail {
     /// Where a partition without a cursor starts.
     from: Start,
     cursors: BTreeMap<String, StreamCursor>,
-    stops_at_end: bool,
     /// With `--until end`. Each reconnect would find later ones.
     first_ends: Option<BTreeMap<String, String>>,
     backlog: Backlog,
@@ -69,7 +68,6 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     arguments.flags.require_of(&client).await?;
     let mut tail = Tail {
         event_type: client.event_type(&arguments.name),
-        stops_at_end: arguments.flags.until == Some(Until::End),
         first_ends: None,
         partition: arguments.partition,
         filter: arguments.filter,
@@ -158,7 +156,7 @@ impl Tail {
             self.event_type.client.require("starting at a time").await?;
         }
         let ends = self.event_type.ends().await?;
-        if self.stops_at_end {
+        if self.printer.parameters().until == Some(Until::End) {
             self.first_ends.get_or_insert_with(|| ends.clone());
         }
         let new = ends.into_iter().filter(|(name, _)| {

@@ -22,9 +22,10 @@ use std::{io::Write, net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context, bail, ensure};
 use futures_util::future::OptionFuture;
+use rioni_client::StopSignals;
 use rioni_model::system_types::SystemType;
 use rioni_runtime::workers::Workers;
-use rioni_terminal::{logging, signals::StopSignals};
+use rioni_terminal::logging;
 use tokio::{
     net::{TcpListener, TcpSocket, lookup_host},
     time::timeout,

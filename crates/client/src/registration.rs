@@ -75,17 +75,22 @@ impl Client {
     pub async fn register(&self, mut definition: EventType) -> Result<EventTypeClient> {
         let event_type = self.event_type(definition.name());
         let wanted = definition.schema();
-        if event_type.find().await?.is_none() {
-            self.adapt(&mut definition).await?;
-            match self.create_event_type(&definition).await {
-                Err(error) if error.status() == Some(StatusCode::CONFLICT) => {}
-                created => {
-                    created?.iter().for_each(|text| tracing::warn!("{text}"));
-                    return Ok(event_type);
+        let found = match event_type.find().await? {
+            Some(found) => found,
+            None => {
+                self.adapt(&mut definition).await?;
+                match self.create_event_type(&definition).await {
+                    Err(error) if error.status() == Some(StatusCode::CONFLICT) => {
+                        event_type.get().await?
+                    }
+                    created => {
+                        created?.iter().for_each(|text| tracing::warn!("{text}"));
+                        return Ok(event_type);
+                    }
                 }
             }
-        }
-        check_promises(&definition, &event_type.get().await?)?;
+        };
+        check_promises(&definition, &found)?;
         let parsed = |schema: &Schema| match &schema.json["schema"] {
             Value::String(text) => serde_json::from_str(text).unwrap_or_default(),
             other => other.clone(),

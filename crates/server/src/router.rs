@@ -75,8 +75,7 @@ impl Routes {
         for (path, policy, mut handlers) in self.routes {
             if let Some(item) = self.document.paths.paths.get(&path) {
                 handlers = dry_run::refuse_where_unknown(handlers, item);
-                handlers = warnings::warn_of_unknown_members(handlers, item, &whole);
-                handlers = warnings::warn_of_unknown_parameters(handlers, item);
+                handlers = warnings::warn_of_unknown_names(handlers, item, &whole);
             }
             handlers = handlers.fallback(wrong_method).layer(layer(policy));
             usual = usual.route(&path, handlers.clone());

@@ -11,7 +11,7 @@ use axum::{
 use parking_lot::Mutex;
 use rioni_model::{quoted, spelling::nearest};
 use serde_json::{Value, json};
-use utoipa::openapi::PathItem;
+use utoipa::openapi::{PathItem, path::Operation};
 
 use super::{document::operations, members::Members, router::Handlers};
 
@@ -65,58 +65,59 @@ impl UnknownMembers {
     }
 }
 
-/// A refusal gets the warnings too, since a misspelt member may be why another is missing.
-pub fn warn_of_unknown_members(handlers: Handlers, item: &PathItem, document: &Value) -> Handlers {
-    let mut known = HashMap::new();
-    for (method, operation) in operations(item) {
-        let body = json!(operation.request_body);
-        let members = Members::of(&body["content"]["application/json"]["schema"], document);
-        if !members.is_free_form() {
-            known.insert(method, Arc::new(members));
-        }
-    }
-    let known = Arc::new(known);
-    handlers.route_layer(from_fn(move |mut request: Request, next: Next| {
-        let unknown = known.get(request.method()).map(|known| UnknownMembers {
-            known: known.clone(),
-            warnings: Arc::default(),
-        });
-        async move {
-            let Some(unknown) = unknown else {
-                return next.run(request).await;
-            };
-            request.extensions_mut().insert(unknown.clone());
-            let mut response = next.run(request).await;
-            Warnings(unknown.take()).put_first(response.headers_mut());
-            response
-        }
-    }))
+/// What the API document lists for one operation.
+struct Known {
+    /// `None` if its body is free-form.
+    members: Option<Arc<Members>>,
+    parameters: Vec<String>,
 }
 
-/// As in Nakadi they are ignored, but `tombstone=true` must not pass for `tombstones=true`.
-pub fn warn_of_unknown_parameters(handlers: Handlers, item: &PathItem) -> Handlers {
-    let mut known = HashMap::new();
-    for (method, operation) in operations(item) {
+impl Known {
+    fn of(operation: &Operation, document: &Value) -> Self {
+        let body = json!(operation.request_body);
+        let members = Members::of(&body["content"]["application/json"]["schema"], document);
         let parameters = json!(operation.parameters);
         let all = parameters.as_array().into_iter().flatten();
         let names = all
             .filter(|it| it["in"] == "query")
             .filter_map(|it| it["name"].as_str());
-        known.insert(method, Vec::from_iter(names.map(str::to_owned)));
+        Self {
+            members: (!members.is_free_form()).then(|| Arc::new(members)),
+            parameters: names.map(str::to_owned).collect(),
+        }
     }
-    let known = Arc::new(known);
-    handlers.route_layer(from_fn(move |request: Request, next: Next| {
-        let query = request.uri().query();
-        let warnings = (query.and_then(|_| known.get(request.method())).zip(query))
-            .map_or_else(Vec::new, |(known, query)| unknown_parameters(query, known));
+}
+
+/// For a body's members and a URL's parameters. A refusal gets the warnings too, since a misspelt name may be
+/// why another is missing.
+pub fn warn_of_unknown_names(handlers: Handlers, item: &PathItem, document: &Value) -> Handlers {
+    let known = operations(item).map(|(method, it)| (method, Known::of(it, document)));
+    let known: Arc<HashMap<_, _>> = Arc::new(known.collect());
+    handlers.route_layer(from_fn(move |mut request: Request, next: Next| {
+        let known = known.get(request.method());
+        let mut warnings = (known.zip(request.uri().query()))
+            .map_or_else(Vec::new, |(known, query)| {
+                unknown_parameters(query, &known.parameters)
+            });
+        let unknown = known
+            .and_then(|known| known.members.clone())
+            .map(|known| UnknownMembers {
+                known,
+                warnings: Arc::default(),
+            });
+        if let Some(unknown) = &unknown {
+            request.extensions_mut().insert(unknown.clone());
+        }
         async move {
             let mut response = next.run(request).await;
+            warnings.extend(unknown.iter().flat_map(UnknownMembers::take));
             Warnings(warnings).put_first(response.headers_mut());
             response
         }
     }))
 }
 
+/// As in Nakadi they are ignored, but `tombstone=true` must not pass for `tombstones=true`.
 fn unknown_parameters(query: &str, known: &[String]) -> Vec<String> {
     let names = form_urlencoded::parse(query.as_bytes()).map(|(name, _)| name);
     let unknown = names.filter(|name| !known.iter().any(|it| it == name));

@@ -9,10 +9,6 @@ pub mod input;
 pub mod kafka_options;
 pub mod logging;
 pub mod output;
-/// The signals that ask a command to stop.
-pub mod signals {
-    pub use rioni_client::StopSignals;
-}
 pub mod values;
 
 /// For an owner that nobody has named.

@@ -141,7 +141,9 @@ impl Fetched {
         tombstones_of: Option<&PartitionKey>,
     ) -> impl Iterator<Item = Event> {
         let timeline = self.through.timeline;
-        self.drop_passed_over();
+        if tombstones_of.is_some() {
+            self.drop_passed_over();
+        }
         self.records.into_iter().filter_map(move |record| {
             let is_tombstone = record.value.is_none();
             let tombstone = || {
@@ -183,9 +185,7 @@ impl Fetched {
     fn drop_passed_over(&mut self) {
         let passed_over = &self.passed_over;
         let index = |offset| passed_over.binary_search_by_key(&offset, |(at, _)| at.offset);
-        if !passed_over.is_empty() {
-            self.records.retain(|record| index(record.offset).is_err());
-        }
+        self.records.retain(|record| index(record.offset).is_err());
     }
 }
 

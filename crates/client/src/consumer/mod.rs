@@ -11,7 +11,10 @@ use reqwest::StatusCode;
 use rioni_api::{FlowParameters, StreamParameters, Until};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, value::RawValue};
-use tokio::time::{sleep, timeout};
+use tokio::{
+    sync::OnceCell,
+    time::{sleep, timeout},
+};
 use tokio_util::sync::CancellationToken;
 
 use self::session::{SILENCE, Session};
@@ -132,11 +135,11 @@ impl Consumer {
             grace_seconds: Some(GRACE_SECONDS),
             batch_timespan: None,
         };
+        // It downloads the API document, so a consumer that waits for a slot does it only once.
+        let supported = OnceCell::new();
         let open = async || {
-            self.subscription
-                .client
-                .require_parameters(parameters)
-                .await?;
+            let check = || self.subscription.client.require_parameters(parameters);
+            supported.get_or_try_init(check).await?;
             self.subscription.stream(parameters, flow).await
         };
         let (mut retry, mut has_waited) = (Retry::patient(Duration::MAX), false);

@@ -12,12 +12,10 @@ mod side;
 use std::time::Duration;
 
 use anyhow::Context;
+use rioni_client::StopSignals;
 use rioni_metrics::ServeSheet;
 use rioni_runtime::clock;
-use rioni_terminal::{
-    exit::{Interrupted, Usage},
-    signals::StopSignals,
-};
+use rioni_terminal::exit::{Interrupted, Usage};
 use tokio::{sync::mpsc, task::JoinSet, time::sleep};
 use tokio_util::sync::CancellationToken;
 

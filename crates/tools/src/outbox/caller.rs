@@ -2,11 +2,10 @@
 //! one caller only, so a batch names the one that sent it.
 
 use anyhow::Context;
-use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use rioni_model::{quoted, sha256_hex};
+use rioni_oauth::jwt_part;
 use rioni_runtime::secret_file;
 use rioni_terminal::credentials::Credentials;
-use serde_json::Value;
 
 pub fn of(credentials: &Credentials) -> anyhow::Result<String> {
     let in_file = credentials.token_file.as_deref().map(secret_file::read);
@@ -22,8 +21,7 @@ pub fn of(credentials: &Credentials) -> anyhow::Result<String> {
 /// A JWT that is renewed keeps its subject. Of any other token, only a digest may be shown.
 fn of_token(token: &str) -> String {
     let subject = || {
-        let claims = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?);
-        let claims: Value = serde_json::from_slice(&claims.ok()?).ok()?;
+        let claims = jwt_part(token, 1)?;
         let names = ["sub", "client_id", "azp", "cid", "appid"];
         let name = names.iter().find_map(|name| claims[name].as_str())?;
         let issuer = claims["iss"].as_str().unwrap_or_default();

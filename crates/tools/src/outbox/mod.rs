@@ -18,7 +18,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use clap::Args;
-use rioni_client::Client;
+use rioni_client::{Client, StopSignals};
 use rioni_metrics::{ServeSheet, listen_for_scrapes};
 use rioni_runtime::secret_file;
 use rioni_store::Servers;
@@ -26,9 +26,7 @@ use rioni_terminal::{
     connection::server_url,
     exit::Usage,
     logging::{LogFormat, start as start_logging},
-    output,
-    signals::StopSignals,
-    values,
+    output, values,
 };
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;

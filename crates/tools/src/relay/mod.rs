@@ -19,14 +19,13 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
 use reqwest::StatusCode;
-use rioni_client::{ClientError, Retry, Start};
+use rioni_client::{ClientError, Retry, Start, StopSignals};
 use rioni_metrics::{ServeSheet, listen_for_scrapes};
 use rioni_model::sha256_hex;
 use rioni_schema_registry::SchemaRegistry;
 use rioni_terminal::{
     exit::{AtEndpoint, BadInput, Usage},
     logging::{LogFormat, start as start_logging},
-    signals::StopSignals,
     values,
 };
 use uuid::Uuid;

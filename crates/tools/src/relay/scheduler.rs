@@ -7,12 +7,10 @@ use std::{
     time::Duration,
 };
 
+use rioni_client::StopSignals;
 use rioni_model::{cursor::Position, replica::Record};
 use rioni_runtime::clock;
-use rioni_terminal::{
-    exit::{Conflict, Interrupted},
-    signals::StopSignals,
-};
+use rioni_terminal::exit::{Conflict, Interrupted};
 use tokio::{
     sync::{mpsc, watch},
     task::JoinSet,
