@@ -1,4 +1,4 @@
-"""Reads the flags, measures the chosen rows, and prints them."""
+"""Measures the chosen rows, and prints them."""
 
 import argparse
 import os
@@ -7,12 +7,11 @@ import signal
 import sys
 import time
 from collections.abc import Callable
-from http.client import HTTPException
-from pathlib import Path
 
 from harness import CheckError, say
 
 from . import (
+    against,
     chart,
     dead_letters,
     fanout,
@@ -22,10 +21,12 @@ from . import (
     scale,
     streams,
     throughput,
+    user_load,
     variants,
     webhooks,
 )
-from .figures import Row
+from .figures import FAILURES, Row
+from .flags import parse
 from .setup import Setup
 from .sizes import BRIEF, FULL
 
@@ -44,6 +45,7 @@ MEASURES: dict[str, Callable[[Setup], list[Row]]] = {
     "cloudevents": variants.cloudevents,
     "filter": variants.filtered,
     "sse": variants.server_sent,
+    "schema": user_load.publish,
     "queue": queues.in_batches,
     "queue-embedded": queues.embedded,
     "queue-singles": queues.one_by_one,
@@ -57,46 +59,6 @@ MEASURES: dict[str, Callable[[Setup], list[Row]]] = {
     "scale-backlog": scale.backlog,
     "scale-batch": scale.batch_size,
 }
-
-
-def parse() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        prog="scripts/bench",
-        description="Measures Rioni beside bare Kafka clients, and prints Markdown. Fails if an "
-        "event is lost or a row cannot be measured, but not for a missed target.",
-        epilog=f"Names: {', '.join(MEASURES)}",
-        allow_abbrev=False,
-    )
-    add = parser.add_argument
-    add("--json", action="store_true", help="print JSON")
-    add("--brief", action="store_true", help="tiny sizes on a debug build, as a check")
-    add("--only", metavar="NAME[,NAME]", help="measure only these")
-    add("--rounds", metavar="N", type=int, help="default: 3, or 1 with --brief")
-    add("--binaries", metavar="DIR", type=Path, help="has rioni and examples/")
-    add("--baseline", metavar="FILE", type=Path, help="rioni as built from a3adbb5")
-    add("--chart", metavar="FILE.svg", type=Path, help="also draw events a second")
-    # Only scripts/bench passes these.
-    add("--print-build", action="store_true", help=argparse.SUPPRESS)
-    add("--broker-pid", type=int, help=argparse.SUPPRESS)
-    flags = parser.parse_args()
-
-    flags.only = set(MEASURES if flags.only is None else flags.only.split(","))
-    if unknown := flags.only - MEASURES.keys():
-        parser.error(f"--only does not know {sorted(unknown)}. {parser.epilog}")
-    if flags.rounds is None:
-        flags.rounds = 1 if flags.brief else 3
-    if flags.rounds < 1:
-        parser.error("--rounds must be at least 1")
-    if flags.chart and not flags.only.issuperset(chart.NEEDS):
-        parser.error(f"--chart needs {', '.join(chart.NEEDS)}")
-    if flags.chart and not flags.chart.parent.is_dir():
-        parser.error(f"there is no directory {flags.chart.parent}")
-    for program in ("rioni", "examples/bare", "examples/deliveries"):
-        if flags.binaries and not os.access(flags.binaries / program, os.X_OK):
-            parser.error(f"there is no program {flags.binaries / program}")
-    if flags.baseline and not os.access(flags.baseline, os.X_OK):
-        parser.error(f"there is no program {flags.baseline}")
-    return flags
 
 
 def allow_open_files(needed: int) -> None:
@@ -113,8 +75,10 @@ def measure(flags: argparse.Namespace) -> None:
         brokers=os.environ["RIONI_TEST_KAFKA_BROKERS"],
         broker_pid=flags.broker_pid,
         sizes=BRIEF if flags.brief else FULL,
-        rounds=flags.rounds,
+        rounds=range(flags.rounds),
         baseline=flags.baseline and flags.baseline.resolve(),
+        peers=flags.peers,
+        user_schema=flags.user_schema,
     )
     if flags.only & {"streams", "subscription-streams", "scale-webhooks"}:
         allow_open_files(setup.sizes.many_streams + 1000)
@@ -124,14 +88,17 @@ def measure(flags: argparse.Namespace) -> None:
     for name in filter(flags.only.__contains__, MEASURES):
         say(f"== {name} (at {time.monotonic() - started:.0f}s)")
         try:
-            measured = MEASURES[name](setup)
-        except (CheckError, OSError, EOFError, HTTPException) as error:
+            if flags.against:
+                measured = against.measure(setup, flags.against, MEASURES[name])
+            else:
+                measured = MEASURES[name](setup)
+        except FAILURES as error:
             # The other rows took minutes, and are still worth printing.
             say(f"{type(error).__name__}: {error}")
             failed.append(name)
             continue
         for row in measured:
-            say(f"  {row.measure}: {report.number(row.value)} {row.unit}")
+            say(f"  {row.measure}: {report.result(row)}")
             rows.append(row)
     if flags.brief:
         say("At these sizes the figures mean nothing.")
@@ -148,10 +115,19 @@ def interrupt_once(*_: object) -> None:
     os.kill(os.getpid(), signal.SIGINT)
 
 
+def print_build(flags: argparse.Namespace) -> None:
+    """Tells scripts/bench the profile for this checkout, and the commit to build besides."""
+    other = flags.against
+    # The other build is a release build, so this one must be too.
+    profile = "debug" if flags.brief and not other else "release"
+    commit = other.commit if other and not other.binary else ""
+    print("none" if flags.binaries else profile, commit)
+
+
 def main() -> None:
-    flags = parse()
+    flags = parse(MEASURES)
     if flags.print_build:
-        print("none" if flags.binaries else "debug" if flags.brief else "release")
+        print_build(flags)
         return
     # A shell starts its background jobs with SIGINT ignored.
     signal.signal(signal.SIGINT, signal.default_int_handler)

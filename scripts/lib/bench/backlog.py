@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from http.client import HTTPConnection
 from typing import Any
@@ -12,20 +11,19 @@ from harness import TIMEOUT_S, CheckError
 from harness.client import JSON, Headers, begin_cursors, encode, exchange
 from harness.node import Node
 
+from . import publisher
 from .orders import Orders
+from .publisher import Post
 from .sizes import PARTITIONS, READ_BATCH
 
 NAME = "modes"
 PATH = f"/event-types/{NAME}/events"
 BATCH = 100
-CONNECTIONS = 32
 # An eid is this prefix followed by the event's number.
 EID = "00000000-0000-4000-8000-"
 NUMBER = re.compile(rb'"eid":"%s(\d{12})"' % EID.encode())
 
 Event = dict[str, Any]
-# A body and its headers.
-Post = tuple[bytes, Headers]
 
 
 def batches(
@@ -59,13 +57,7 @@ def fetch(
 
 
 def publish(node: Node, posts: list[Post]) -> None:
-    def send_share(first: int) -> None:
-        with node.connect() as connection:
-            for body, headers in posts[first::CONNECTIONS]:
-                fetch(connection, PATH, body, headers)
-
-    with ThreadPoolExecutor(CONNECTIONS) as pool:
-        list(pool.map(send_share, range(CONNECTIONS)))
+    publisher.send(node.port, publisher.requests(PATH, posts))
 
 
 def read(node: Node, count: int, accept: str = "*/*", **query: str) -> bytes:

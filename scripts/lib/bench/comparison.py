@@ -9,13 +9,14 @@ from harness.node import Node, fresh_node
 from harness.storage import KAFKA
 
 from . import backlog
+from .builds import BASELINE
 from .driver import Phase
 from .figures import NO_PEER, Row, ratio
 from .orders import sample, subscriptions
 from .setup import Setup
 from .stopwatch import DRIVER_BOUND, driver_load, rates_and_costs
 
-RIONI, BASELINE = "Rioni", "a3adbb5"
+RIONI = "Rioni"
 ALLOW_LOOPBACK = {"RIONI_WEBHOOK_ALLOW_NETWORK": f"{HOST}/32"}
 
 Candidates = dict[str, Callable[[], Phase]]

@@ -38,7 +38,7 @@ def _replay(setup: Setup, node: Node) -> Phase:
     count = setup.sizes.replayed
     with delivering(node, mode="queue") as path:
         _settle(node, path, count, "reject")
-        watch = Stopwatch(setup, node)
+        watch = Stopwatch(setup, node.pid)
         node.call("POST", f"{path}/dead-letters/replay")
         phase = watch.stop(count)
         _settle(node, path, count, "accept")

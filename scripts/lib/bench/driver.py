@@ -52,7 +52,7 @@ Run = dict[str, Phase]
 
 
 def run_rioni(setup: Setup, node: Node, load: Load, *flags: str) -> Run:
-    command = [str(setup.rioni), "bench", f"--url={node.url}", *flags]
+    command = [str(setup.driver), "bench", f"--url={node.url}", *flags]
     if "--default-stream" not in flags:
         command.append(f"--read-batch={READ_BATCH}")
     command += [*load.flags(), "--json"]

@@ -6,6 +6,7 @@ from functools import cache
 from harness import MIB
 from harness.usage import peak_resident_bytes
 
+from . import gateway_rows
 from .driver import Load, Phase, run_bare, run_rioni
 from .figures import NO_PEER, Row, alternate, figure, ratio
 from .setup import Setup
@@ -50,4 +51,7 @@ def memory(setup: Setup) -> list[Row]:
     measure = f"Peak resident memory at {RATE:,} events a second"
     target = "a fifth of the peer's"
     own = {"Rioni": peak}
-    return [Row("memory", measure, target, peak.median, "MiB", None, own, {}, NO_PEER)]
+    row = Row("memory", measure, "none", peak.median, "MiB", None, own)
+    if setup.peers:
+        return [row, *gateway_rows.memory(setup)]
+    return [replace(row, target=target, note=NO_PEER)]

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from harness import CheckError, say
-from harness.client import encode
+from harness.client import Client, encode
 from harness.node import Node
 
 from .driver import Load, run_rioni
@@ -36,25 +36,25 @@ class Orders:
         self, node: Node, name: str, partitions: int, **fields: object
     ) -> Iterator[None]:
         node.call("POST", "/event-types", self.definition(name, partitions, **fields))
-        with _deleting(node, [f"/event-types/{name}"]):
+        with deleting(node, [f"/event-types/{name}"]):
             yield
 
 
 @contextmanager
 def subscriptions(
-    node: Node, event_type: str, count: int, **fields: object
+    node: Client, event_type: str, count: int, **fields: object
 ) -> Iterator[list[str]]:
     """Yields the paths of `count` new subscriptions."""
     shared = {"owning_application": "bench", "event_types": [event_type]} | fields
     bodies = (shared | {"consumer_group": f"group-{n}"} for n in range(count))
     created = node.call_all([("POST", "/subscriptions", body) for body in bodies])
     paths = [f"/subscriptions/{subscription['id']}" for subscription in created]
-    with _deleting(node, paths):
+    with deleting(node, paths):
         yield paths
 
 
 @contextmanager
-def _deleting(node: Node, paths: list[str]) -> Iterator[None]:
+def deleting(node: Client, paths: list[str]) -> Iterator[None]:
     """Deletes the paths afterwards, since the broker may outlive the run."""
     try:
         yield
@@ -65,8 +65,12 @@ def _deleting(node: Node, paths: list[str]) -> Iterator[None]:
             say(f"warning: cannot clean up: {error}")
 
 
-@cache
 def sample(setup: Setup) -> Orders:
+    return _sample(setup.common)
+
+
+@cache
+def _sample(setup: Setup) -> Orders:
     """Reads back a short run, so that only `rioni bench` defines the schema and the events."""
     with setup.embedded_node() as node:
         run_rioni(setup, node, Load(SAMPLE_EVENTS), "--name=sample", "--keep")

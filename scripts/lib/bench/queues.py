@@ -11,8 +11,8 @@ from harness.client import JSON, encode
 from harness.node import Node
 
 from . import backlog, peers
+from .builds import BASELINE
 from .comparison import (
-    BASELINE,
     RIONI,
     Candidates,
     against,
@@ -55,7 +55,7 @@ def in_batches(setup: Setup) -> list[Row]:
         node,
         loads,
     ):
-        if peers.has_share_groups():
+        if peers.has_share_groups() and not setup.server:
             loads[peers.SHARE_GROUP] = partial(
                 peers.share_group, setup, node, count, WORKERS, TAKE
             )
@@ -73,7 +73,7 @@ def embedded(setup: Setup) -> list[Row]:
     def compare(node: Node, crew: list[str]) -> dict[str, list[Phase]]:
         with ExitStack() as stack:
             loads: Candidates = {RIONI: partial(_work, setup, crew, node, count)}
-            if peers.has_jetstream():
+            if peers.has_jetstream() and not setup.server:
                 peer = peers.jetstream(setup, count, *crew)
                 loads[peers.JETSTREAM] = stack.enter_context(peer)
             return alternate(setup.rounds, loads)

@@ -30,7 +30,7 @@ def machine(setup: Setup) -> dict[str, object]:
         "file_system": subprocess.check_output(disk, text=True).split()[-1],
         "postgres": sql("SHOW server_version").split()[0],
         "postgres_fsync": sql("SHOW fsync"),
-        "rounds": setup.rounds,
+        "rounds": len(setup.rounds),
     }
 
 
@@ -44,6 +44,10 @@ def number(value: float) -> str:
     return f"{rounded:,.0f}" if abs(rounded) >= 100 else f"{rounded:g}"
 
 
+def result(row: Row) -> str:
+    return "not compared" if row.value is None else f"{number(row.value)} {row.unit}"
+
+
 def _figures(figures: dict[str, Figure]) -> str:
     texts = []
     for name, each in figures.items():
@@ -55,26 +59,43 @@ def _figures(figures: dict[str, Figure]) -> str:
 
 
 def _table(head: list[str], body: list[list[str]]) -> str:
-    lines = [f"| {' | '.join(cells)} |" for cells in [head, *body]]
+    escaped = [[cell.replace("|", r"\|") for cell in cells] for cells in body]
+    lines = [f"| {' | '.join(cells)} |" for cells in [head, *escaped]]
     lines.insert(1, "|---" * len(head) + "|")
     return "\n".join(lines)
 
 
+def _details(row: Row) -> str:
+    return ". ".join(filter(None, [_figures(row.spread), row.note]))
+
+
+def _change(row: Row) -> list[str]:
+    """The ratio with its interval, and the verdict."""
+    if not row.change:
+        return [result(row), ""]
+    ratio = number(row.change.ratio)
+    if row.change.interval:
+        ratio += " ({} to {})".format(*map(number, row.change.interval))
+    return [ratio, row.change.verdict]
+
+
 def as_markdown(rows: list[Row], facts: dict[str, object]) -> str:
     results = [
-        [
-            row.measure,
-            row.target,
-            f"{number(row.value)} {row.unit}",
-            VERDICTS[row.holds],
-            ". ".join(filter(None, [_figures(row.spread), row.note])),
-        ]
+        [row.measure, row.target, result(row), VERDICTS[row.holds], _details(row)]
         for row in rows
+        if not row.against
+    ]
+    changes = [
+        [row.measure, row.target, *_change(row), VERDICTS[row.holds], _details(row)]
+        for row in rows
+        if row.against
     ]
     parts = [[row.measure, _figures(row.parts)] for row in rows if row.parts]
-    head = ["Measure", "Target", "Result", "Holds", "Median (least to most)"]
+    first, last = ["Measure", "Target"], ["Holds", "Median (least to most)"]
+    change_head = [*first, "Ratio (95% interval)", "This build is", *last]
     sections = [
-        _table(head, results),
+        _table([*first, "Result", *last], results),
+        _table(change_head, changes) if changes else "",
         _table(["Measure", "In detail"], parts) if parts else "",
         "{cores} cores of {cpu}, {memory_gib} GiB, {kernel}, {file_system}. "
         "Postgres {postgres} with fsync {postgres_fsync}. Rounds: {rounds}.".format_map(

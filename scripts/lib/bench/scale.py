@@ -35,6 +35,8 @@ def _tenfold(
     say(f"  preparing {what}")
     with prepare(size * 10) as large, prepare(size) as small:
         cases = {f"{size * 10:,}": large, f"{size:,}": small}
+        for _, run in [large, small] * setup.sizes.warm_ups:
+            run()
         runs = alternate(setup.rounds, {at: run for at, (_, run) in cases.items()})
         peaks = {
             f"peak memory at {at}": figure([peak_resident_bytes(node.pid) / MIB], "MiB")

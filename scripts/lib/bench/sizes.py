@@ -26,6 +26,12 @@ class Sizes:
     variant: int
     # How often a variant runs before its rounds.
     warm_ups: int
+    # The most bytes of the user's own events in a round.
+    user_bytes: int
+    # Beside other gateways: in batches, and one by one.
+    peer: int
+    peer_singles: int
+    jvm_warm_ups: int
     replayed: int
     # In batches, and one by one. An earlier release gets a tenth.
     delivered: int
@@ -49,8 +55,12 @@ FULL = Sizes(
     scaled_subscriptions=1000,
     scaled_backlog=100_000,
     scale_load=200_000,
-    variant=150_000,
+    variant=300_000,
     warm_ups=1,
+    user_bytes=300_000_000,
+    peer=100_000,
+    peer_singles=15_000,
+    jvm_warm_ups=3,
     replayed=40_000,
     delivered=400_000,
     delivered_singly=40_000,
@@ -75,6 +85,10 @@ BRIEF = Sizes(
     scale_load=1000,
     variant=400,
     warm_ups=0,
+    user_bytes=3_000_000,
+    peer=1000,
+    peer_singles=100,
+    jvm_warm_ups=1,
     replayed=400,
     delivered=1000,
     delivered_singly=100,

@@ -1,5 +1,6 @@
 """Compares keys, CloudEvents, filters and Server-Sent Events with plain publishing or reading."""
 
+import re
 import statistics
 from collections.abc import Callable
 from functools import partial
@@ -9,17 +10,20 @@ from harness import CheckError
 from harness.client import JSON, Headers, exchange
 from harness.node import Node
 
-from . import backlog
-from .backlog import NAME, Event, Post
+from . import backlog, publisher
+from .backlog import NAME, Event
 from .driver import Phase
 from .figures import Row, alternate
 from .orders import sample
+from .publisher import Post
 from .setup import Setup
 from .sizes import PARTITIONS
-from .stopwatch import Stopwatch, row
+from .stopwatch import Stopwatch, cpu_row, row
+from .throughput import warm_broker
 
 SSE = "text/event-stream"
 KEY = "Idempotency-Key"
+ECHOED_KEY = re.compile(rb"\r\nidempotency-key: *(\S+)", re.IGNORECASE)
 
 
 def _run_rounds(
@@ -28,22 +32,38 @@ def _run_rounds(
     measure: str,
     own: Callable[[], Phase],
     plain: Callable[[], Phase],
+    least: float | None = None,
 ) -> list[Row]:
     for _ in range(setup.sizes.warm_ups):
+        warm_broker(setup)
+        plain()
         own()
-    return [row(name, measure, alternate(setup.rounds, {name: own, "plain": plain}))]
+    runs = alternate(setup.rounds, {name: own, "plain": plain})
+    return [
+        row(name, measure, runs, least),
+        cpu_row(f"{name}-cpu", measure, runs[name]),
+    ]
 
 
 def _publish(setup: Setup, node: Node, posts: list[Post]) -> Phase:
     count = setup.sizes.variant
+    prepared = publisher.requests(backlog.PATH, posts)
     with sample(setup).event_type(node, NAME, PARTITIONS):
-        watch = Stopwatch(setup, node)
-        backlog.publish(node, posts)
+        watch = Stopwatch(setup, node.pid)
+        replies = publisher.send(node.port, prepared)
         phase = watch.stop(count)
         backlog.require_once([backlog.read(node, count)], range(count))
         if KEY in posts[0][1]:
+            _require_distinct_keys(replies)
             _require_replay(node, *posts[0])
     return phase
+
+
+def _require_distinct_keys(replies: list[bytes]) -> None:
+    """A node echoes each key that it has honoured."""
+    keys = {key for reply in replies for key in ECHOED_KEY.findall(reply)}
+    if len(keys) != len(replies):
+        raise CheckError(f"{len(replies)} batches were stored under {len(keys)} keys")
 
 
 def _require_replay(node: Node, body: bytes, headers: Headers) -> None:
@@ -55,7 +75,7 @@ def _require_replay(node: Node, body: bytes, headers: Headers) -> None:
 
 
 def _compare_publish(
-    setup: Setup, name: str, measure: str, posts: Callable[[], list[Post]]
+    setup: Setup, name: str, measure: str, posts: Callable[[], list[Post]], least: float
 ) -> list[Row]:
     plain = [
         (body, JSON) for body in backlog.batches(sample(setup), setup.sizes.variant)
@@ -67,6 +87,7 @@ def _compare_publish(
             measure,
             lambda: _publish(setup, node, posts()),
             partial(_publish, setup, node, plain),
+            least,
         )
 
 
@@ -76,8 +97,8 @@ def keyed(setup: Setup) -> list[Row]:
     def posts() -> list[Post]:
         return [(body, JSON | {KEY: str(uuid4())}) for body in bodies]
 
-    measure = "Publish with an Idempotency-Key, batches of 100"
-    return _compare_publish(setup, "keyed", measure, posts)
+    measure = f"Publish with an Idempotency-Key, {publisher.IN_FLIGHT} batches of 100 in flight"
+    return _compare_publish(setup, "keyed", measure, posts, 0.6)
 
 
 def _cloud_event(event: Event) -> Event:
@@ -96,14 +117,14 @@ def cloudevents(setup: Setup) -> list[Row]:
     bodies = backlog.batches(sample(setup), setup.sizes.variant, _cloud_event)
     posts = [(body, headers) for body in bodies]
     measure = "Publish as CloudEvents, batches of 100"
-    return _compare_publish(setup, "cloudevents", measure, lambda: posts)
+    return _compare_publish(setup, "cloudevents", measure, lambda: posts, 0.75)
 
 
 def _read(
     setup: Setup, node: Node, wanted: list[int], accept: str = "*/*", **query: str
 ) -> Phase:
     """The rate counts the events in the log, whether or not they are wanted."""
-    watch = Stopwatch(setup, node)
+    watch = Stopwatch(setup, node.pid)
     text = backlog.read(node, len(wanted), accept, **query)
     phase = watch.stop(setup.sizes.variant)
     backlog.require_once([text], wanted)

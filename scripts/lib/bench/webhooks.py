@@ -8,9 +8,9 @@ from harness.client import JSON, subscription
 from harness.node import Node
 
 from . import backlog
+from .builds import BASELINE
 from .comparison import (
     ALLOW_LOOPBACK,
-    BASELINE,
     against,
     delivering,
     releases,
