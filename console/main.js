@@ -33,12 +33,13 @@ function findView(section, params) {
 }
 
 /**
- * @param {URL} address The part after `#`, as a URL.
+ * @param {string} hash
  * @param {AbortSignal} signal
  * @returns {Promise<import("./lib/dom.js").Child>}
  */
-async function render(address, signal) {
+async function render(hash, signal) {
   if (session.needsSignIn()) return session.signInView();
+  const address = new URL(`view://console/${hash.replace(/^#\/*/, "")}`);
   const [section = "types", ...params] = address.pathname.split("/").filter(Boolean).map(decodeURIComponent);
   const link = `#/${section === "new-type" ? "types" : section}`;
   for (const item of document.querySelectorAll(".top nav a")) {
@@ -47,13 +48,17 @@ async function render(address, signal) {
   const view = await findView(section, params);
   if (!view) return [heading("No such page"), empty(h("a", { href: "#/types" }, "Go to the event types"))];
   const query = address.searchParams;
+  let own = hash;
   /** @type {Context["setQuery"]} */
   const setQuery = (changes) => {
     for (const [name, value] of Object.entries(changes)) {
       if (value === null || value === "") query.delete(name);
       else query.set(name, String(value));
     }
-    if (!signal.aborted) history.replaceState(null, "", `#${address.pathname}${address.search}`);
+    // A link changes the address a moment before the view hears of it, and must not be undone.
+    if (signal.aborted || location.hash !== own) return;
+    history.replaceState(null, "", `#${address.pathname}${address.search}`);
+    own = location.hash;
   };
   return view.default({ params, query, setQuery, signal, reload: show });
 }
@@ -65,8 +70,7 @@ async function show() {
   const { signal } = shown;
   fill(/** @type {Element} */ (document.querySelector("#account")), session.accountMenu());
   fill(main, loading());
-  const address = new URL(`view://console/${location.hash.replace(/^#\/*/, "")}`);
-  const content = await render(address, signal).catch((error) => [heading("This page cannot be shown"), failure(error, show)]);
+  const content = await render(location.hash, signal).catch((error) => [heading("This page cannot be shown"), failure(error, show)]);
   if (signal.aborted) return;
   fill(main, content);
   document.title = `${main.querySelector("h1")?.textContent ?? "Console"} · Rioni`;

@@ -197,3 +197,14 @@ test("Avro versions are compared, JSON is published to them, and a missing type 
   await open("/types/no.such.type");
   await expect(page.getByRole("alert")).toContainText("Not found");
 });
+
+test("a view that notes its state in the address does not undo a click on a link", async ({ page, bus, open }) => {
+  const schema = { type: "json_schema", schema: "{}" };
+  await bus.call("POST", "/event-types", { name: bus.name("left"), owning_application: "shop", category: "undefined", schema });
+  await open("/types");
+  await page.getByRole("searchbox").evaluate((search) => {
+    location.hash = "#/new-type";
+    search.dispatchEvent(new Event("input"));
+  });
+  await expect(page.getByRole("heading", { name: "New event type" })).toBeVisible();
+});
