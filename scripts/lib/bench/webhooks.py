@@ -1,6 +1,7 @@
 """Measures webhooks. A run is timed from its first request until its last."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 
 from harness import HOST, free_port, wait_or_fail
@@ -21,7 +22,7 @@ from .figures import Row, alternate, figure, ratio
 from .orders import sample
 from .setup import Setup
 from .sizes import PARTITIONS
-from .stopwatch import rates_and_costs
+from .stopwatch import Stopwatch, rates_and_costs
 
 GROWTH = 10
 MOST_CPU = 1.5
@@ -87,9 +88,14 @@ def _fan_out(setup: Setup, webhooks: int) -> Phase:
         paths = [f"/subscriptions/{one['id']}" for one in created]
         wait_or_fail("the webhooks to start", 300, have_started)
         arguments = ["endpoint", address, f"--webhooks={webhooks}"]
+        # Deliveries begin, and a few may even end, before the publish returns and the
+        # driver's lines are read. So the CPU time counts from before the publish.
+        watch = Stopwatch(setup, node.pid)
         phase = run_deliveries(
             setup, node.pid, webhooks * each, *arguments, when_ready=publish
         )
+        spent = {"gateway": watch.stop(webhooks * each).cpu_us["gateway"]}
+        phase = replace(phase, cpu_us=phase.cpu_us | spent)
         require_settled(node, paths[-1])
         node.call_all([("DELETE", path, None) for path in paths])
         return phase
