@@ -49,7 +49,10 @@ pub fn quoted(text: &str) -> String {
 
 pub fn sha256_hex(text: &str) -> String {
     let hash = Sha256::digest(text);
-    hash.iter().map(|byte| format!("{byte:02x}")).collect()
+    let digits = hash.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+    digits
+        .filter_map(|digit| char::from_digit(digit.into(), 16))
+        .collect()
 }
 
 /// The innermost cause, which is the one that says what happened.

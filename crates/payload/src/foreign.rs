@@ -37,7 +37,7 @@ pub fn one_line(value: &Bytes) -> Result<Bytes, String> {
     if !text.starts_with(b"{") {
         return Err(NO_OBJECT.to_owned());
     }
-    let batch = ScannedBatch::scan(text, LIMITS).map_err(|refusal| match refusal {
+    let batch = ScannedBatch::without_tape(text, LIMITS).map_err(|refusal| match refusal {
         BatchError::Malformed(cause) => {
             format!(
                 "{NO_OBJECT}: {}",

@@ -11,6 +11,7 @@ mod format;
 pub mod paths;
 pub mod schema;
 pub mod splitter;
+pub mod tape;
 mod text;
 
 pub use self::{format::PayloadFormat, text::Text};

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 
 use bytes::Bytes;
-use jsonschema::json::{JsonText, JsonTextNode};
 use rioni_model::{
     event_type::{Category, CleanupPolicy},
     limits::{BatchLimits, ENRICHMENT_BYTES},
@@ -17,13 +16,12 @@ use super::{
     BatchError, BatchReport, Checker, Context, PrepareError, Prepared, Versions,
     draft::{COMPACTION_KEY, check_schema, check_size, compaction_key},
     enrich::Enricher,
-    node,
     ownership::Owners,
     placement::Partitioner,
     scan::ScannedBatch,
     versions::EventError,
 };
-use crate::{PayloadFormat, schema::avro::Envelope};
+use crate::{PayloadFormat, schema::avro::Envelope, tape::Node};
 
 const KEPT_HEADERS: [&str; 6] = [
     OWNER_TYPE,
@@ -146,17 +144,17 @@ impl Copier<'_> {
         let event = batch
             .events()
             .find(|event| event.sent_bytes() == value.trim_ascii().len());
-        let text = event.ok_or_else(|| NO_OBJECT.to_owned())?.text;
-        let document = JsonText::parse(text.as_bytes()).map_err(|error| format!("#: {error}"))?;
-        let root = document.root();
+        let tape = event.ok_or_else(|| NO_OBJECT.to_owned())?.tape();
+        let root = tape.root();
+        let text = root.text();
         self.check(root)?;
         if !has_owner(copy) {
             copy.headers
                 .extend(self.owners.headers(root, &|_, _| true)?);
         }
-        let is_enriched = node::metadata_text(root, "received_at").is_some();
+        let is_enriched = root.metadata_text("received_at").is_some();
         let key = compaction_key(self.context, || {
-            node::metadata_text(root, COMPACTION_KEY)
+            root.metadata_text(COMPACTION_KEY)
                 .or_else(|| self.unique_key(is_enriched).map(Cow::from))
         })?;
         if key.is_some() || copy.key.is_none() {
@@ -165,10 +163,8 @@ impl Copier<'_> {
         }
         if self.context.event_type.category != Category::Undefined && !is_enriched {
             let mut enriched = String::new();
-            (self
-                .enricher
-                .write(text, root, self.partition, &mut enriched))
-            .ok_or_else(|| "#/metadata: an object is required".to_owned())?;
+            (self.enricher.write(root, self.partition, &mut enriched))
+                .ok_or_else(|| "#/metadata: an object is required".to_owned())?;
             copy.value = Some(enriched.into());
         } else if text.len() != value.len() {
             // A batch is one line, so the white space must go.
@@ -185,17 +181,17 @@ impl Copier<'_> {
     }
 
     /// An old event need not pass the latest schema, if it passes the one that it names.
-    fn check(&self, event: JsonTextNode<'_>) -> Result<(), EventError> {
+    fn check(&self, event: Node<'_>) -> Result<(), EventError> {
         let Err(violations) = check_schema(self.context.schema.map(|(_, latest)| latest), event)
         else {
             return Ok(());
         };
-        let named = node::metadata_text(event, "version");
+        let named = event.metadata_text("version");
         match named
             .map(|version| self.versions.get(&version))
             .transpose()?
         {
-            Some(Some(Checker::Json(older))) if older.check(event).is_ok() => Ok(()),
+            Some(Some(Checker::Json(older))) if older.check_scanned(event).is_ok() => Ok(()),
             _ => Err(violations.into()),
         }
     }

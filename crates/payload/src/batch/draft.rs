@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use jsonschema::json::{JsonText, JsonTextNode};
 use rioni_model::{
     event_type::Category,
     record::{Header, NewRecord},
@@ -12,19 +11,16 @@ use rioni_model::{
 use super::{
     BatchKind, Context,
     enrich::Enricher,
-    node,
     ownership::Owners,
     placement::Partitioner,
     scan::{ScannedBatch, ScannedEvent},
 };
-use crate::schema::Validator;
+use crate::{schema::Validator, tape::Node};
 
 pub const COMPACTION_KEY: &str = "partition_compaction_key";
 
 /// Why an event has no record.
 pub enum DraftError {
-    /// The parser refused what the scan let through.
-    Unreadable(String),
     Invalid(String),
     Unplaced(String),
 }
@@ -84,17 +80,14 @@ impl<'a> Drafts<'a> {
 
     /// Takes one event through every step, and returns its partition.
     pub fn add(&mut self, event: &ScannedEvent) -> Result<u32, DraftError> {
-        // The size comes first, since a parsed event takes many times the memory of its text.
         check_size(event.sent_bytes(), self.context.limits.event_bytes)?;
-        let document = JsonText::parse(event.text.as_bytes())
-            .map_err(|error| DraftError::Unreadable(error.to_string()))?;
-        let root = document.root();
+        let tape = event.tape();
+        let root = tape.root();
         let headers = self.owners.headers(root, self.context.may_own)?;
         if self.context.kind == BatchKind::Events {
             check_schema(self.context.schema.map(|(_, found)| found), root)?;
         }
-        let compaction_key =
-            compaction_key(self.context, || node::metadata_text(root, COMPACTION_KEY))?;
+        let compaction_key = compaction_key(self.context, || root.metadata_text(COMPACTION_KEY))?;
         let placement = self
             .partitioner
             .place(root, compaction_key)
@@ -109,7 +102,7 @@ impl<'a> Drafts<'a> {
         let partition = placement.partition;
         let key = placement.key.map(|key| self.write(&key));
         let value = match self.context.kind {
-            BatchKind::Events => Some(self.write_event(event.text, root, partition)?),
+            BatchKind::Events => Some(self.write_event(root, partition)?),
             BatchKind::Tombstones => None,
         };
         self.drafts.push(Draft {
@@ -132,18 +125,13 @@ impl<'a> Drafts<'a> {
         self.drafts.into_iter().map(record).collect()
     }
 
-    fn write_event(
-        &mut self,
-        text: &str,
-        event: JsonTextNode<'_>,
-        partition: u32,
-    ) -> Result<Range<usize>, DraftError> {
+    fn write_event(&mut self, event: Node<'_>, partition: u32) -> Result<Range<usize>, DraftError> {
         let Some(enricher) = &mut self.enricher else {
-            return Ok(self.write(text));
+            return Ok(self.write(event.text()));
         };
         let start = self.buffer.len();
         enricher
-            .write(text, event, partition, &mut self.buffer)
+            .write(event, partition, &mut self.buffer)
             .ok_or_else(|| DraftError::Invalid("#/metadata: an object is required".to_owned()))?;
         Ok(start..self.buffer.len())
     }
@@ -164,10 +152,10 @@ pub fn check_size(size: usize, limit: usize) -> Result<(), String> {
     ))
 }
 
-pub fn check_schema(validator: Option<&Validator>, event: JsonTextNode<'_>) -> Result<(), String> {
+pub fn check_schema(validator: Option<&Validator>, event: Node<'_>) -> Result<(), String> {
     let validator =
         validator.ok_or("#: the event is JSON, but the event type has only Avro schemas")?;
-    validator.check(event).map_err(|violations| {
+    validator.check_scanned(event).map_err(|violations| {
         let lines: Vec<String> = violations.iter().map(ToString::to_string).collect();
         lines.join("\n")
     })

@@ -2,10 +2,10 @@
 
 use std::fmt::Write;
 
-use jsonschema::json::{JsonTextNode, Node, Object};
 use serde_json::Value;
 
-use super::{Context, node};
+use super::Context;
+use crate::tape::{Kind, Node};
 
 /// The members that are set, in the order in which they are appended.
 const NAMES: [&str; 6] = [
@@ -59,39 +59,36 @@ impl Enricher {
             + self.span_ctx.len()
     }
 
-    /// Appends the enriched event to `out`. `text` is what `event` was parsed from, and has no
-    /// white space between tokens. `None` if the event has no `metadata` object.
-    pub fn write(
-        &mut self,
-        text: &str,
-        event: JsonTextNode<'_>,
-        partition: u32,
-        out: &mut String,
-    ) -> Option<()> {
+    /// Appends the enriched event to `out`. `None` if the event has no `metadata` object.
+    pub fn write(&mut self, event: Node<'_>, partition: u32, out: &mut String) -> Option<()> {
         let partition_value = &mut self.members[PARTITION].1;
         partition_value.clear();
         write!(partition_value, "\"{partition}\"").ok()?;
 
-        let metadata = node::member(event, "metadata")?;
+        let text = event.text();
+        let metadata = event
+            .member("metadata")
+            .filter(|it| it.kind() == Kind::Object)?;
         let mut present = [false; NAMES.len()];
         let mut copied = 0;
-        for (name, value) in metadata.as_object()?.members() {
+        for value in metadata.children() {
+            let name = value.name();
             let Some(slot) = NAMES.iter().position(|known| *known == name) else {
                 continue;
             };
             present[slot] = true;
             if !is_kept(&name, value) {
-                let span = node::span(value, text)?;
+                let span = value.span();
                 out.push_str(&text[copied..span.start]);
                 out.push_str(&self.members[slot].1);
                 copied = span.end;
             }
         }
-        let closing_brace = node::span(metadata, text)?.end - 1;
+        let closing_brace = metadata.span().end - 1;
         out.push_str(&text[copied..closing_brace]);
         self.append_missing(present, out);
         // The producer's own context is closer to the event than the request's.
-        if !self.span_ctx.is_empty() && node::member(metadata, "span_ctx").is_none() {
+        if !self.span_ctx.is_empty() && metadata.member("span_ctx").is_none() {
             out.push_str(&self.span_ctx);
         }
         out.push_str(&text[closing_brace..]);
@@ -110,6 +107,6 @@ impl Enricher {
 }
 
 /// Only a flow id is the producer's to choose.
-fn is_kept(name: &str, value: JsonTextNode<'_>) -> bool {
+fn is_kept(name: &str, value: Node<'_>) -> bool {
     name == "flow_id" && value.as_string().is_some_and(|text| !text.is_empty())
 }

@@ -15,7 +15,6 @@ use uuid::Uuid;
 use super::{
     BatchReport, Context, PrepareError, Prepared, Versions, avro,
     draft::check_size,
-    node,
     ownership::Owners,
     placement::Partitioner,
     scan::{ScannedBatch, ScannedEvent},
@@ -72,8 +71,11 @@ fn record(
     let of = context.event_type;
     check_size(event.sent_bytes(), context.limits.event_bytes)?;
     let document = JsonText::parse(event.text.as_bytes()).map_err(|error| format!("#: {error}"))?;
-    let root = document.root();
-    let sent = node::member(root, "metadata").map(|it| serde_json::from_slice(node::text(it)));
+    let tape = event.tape();
+    let root = tape.root();
+    let sent = root
+        .member("metadata")
+        .map(|it| serde_json::from_str(it.text()));
     let sent: Option<JsonMetadata> = sent
         .transpose()
         .map_err(|error| format!("#/metadata: {error}"))?;
@@ -91,7 +93,7 @@ fn record(
     let mut metadata = metadata(sent, context)?;
     let payload = versions
         .avro(&metadata.version)?
-        .encode(root, decimal_strings)?;
+        .encode(document.root(), decimal_strings)?;
 
     if of.partition_strategy == PartitionStrategy::Hash
         && !of.hashes_compaction_key()

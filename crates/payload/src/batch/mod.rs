@@ -5,11 +5,10 @@ pub mod copies;
 mod draft;
 mod enrich;
 pub(crate) mod json_as_avro;
-pub(crate) mod node;
 mod ownership;
 mod placement;
 mod report;
-pub(crate) mod scan;
+pub mod scan;
 #[cfg(test)]
 mod tests;
 mod versions;
@@ -128,7 +127,6 @@ pub fn prepare(body: &Bytes, context: &Context) -> Result<Prepared, BatchError> 
     for (index, event) in batch.events().enumerate() {
         match drafts.add(&event) {
             Ok(partition) => report.note_partition(index, partition),
-            Err(DraftError::Unreadable(cause)) => return Err(event.malformed(index, &cause)),
             Err(DraftError::Invalid(detail)) => {
                 return Err(BatchError::Rejected(report.invalid(index, &detail)));
             }
@@ -150,7 +148,7 @@ pub fn prepare(body: &Bytes, context: &Context) -> Result<Prepared, BatchError> 
 
 /// Gives the refusals of [`prepare`] that need no event type.
 pub fn check_syntax(body: &[u8], limits: BatchLimits) -> Result<(), BatchError> {
-    ScannedBatch::scan(body, limits).map(drop)
+    ScannedBatch::without_tape(body, limits).map(drop)
 }
 
 fn refuse_needless_tombstones(

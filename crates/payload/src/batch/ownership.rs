@@ -1,7 +1,7 @@
 //! Finds an event's owner, which is stored in the record's headers.
 
 use bytes::Bytes;
-use jsonschema::json::{JsonText, JsonTextNode, Node};
+use jsonschema::json::{JsonText, Node as _};
 use rioni_model::{
     event_type::{EventType, SelectorType},
     partitioning::{KeyPath, key_text},
@@ -9,10 +9,10 @@ use rioni_model::{
     record::Header,
 };
 
-use super::node;
 use crate::{
     cloud_events::members::{each_member, is_key},
     schema::avro::{AvroSchema, Envelope},
+    tape::{Kind, Node},
 };
 
 /// Both parts are copied into every record.
@@ -83,11 +83,13 @@ impl Owners {
 
     pub fn headers(
         &self,
-        event: JsonTextNode<'_>,
+        event: Node<'_>,
         may_own: &dyn Fn(&str, &str) -> bool,
     ) -> Result<Vec<Header>, String> {
         self.headers_by(may_own, |path| {
-            let found = node::at_path(event, path).filter(|value| !value.is_null())?;
+            let found = event
+                .at_path(path)
+                .filter(|value| value.kind() != Kind::Null)?;
             Some(key_text(&found.to_value()))
         })
     }

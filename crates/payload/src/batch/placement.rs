@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 
-use jsonschema::json::{JsonTextNode, Node};
 use rioni_model::{
     event_type::{EventType, PartitionHash, PartitionStrategy},
     partitioning::{
@@ -12,8 +11,7 @@ use rioni_model::{
     quoted,
 };
 
-use super::node;
-use crate::pointer_step;
+use crate::{pointer_step, tape::Node};
 
 pub struct Placement<'e> {
     pub partition: u32,
@@ -39,12 +37,12 @@ impl<'a> Partitioner<'a> {
 
     pub fn place<'e>(
         &self,
-        event: JsonTextNode<'e>,
+        event: Node<'e>,
         compaction_key: Option<Cow<'e, str>>,
     ) -> Result<Placement<'e>, String> {
         self.place_by(
             self.key_texts(event),
-            || node::metadata_text(event, "partition"),
+            || event.metadata_text("partition"),
             compaction_key,
         )
     }
@@ -52,10 +50,10 @@ impl<'a> Partitioner<'a> {
     /// The values of `partition_key_fields`.
     pub fn key_texts<'e>(
         &self,
-        event: JsonTextNode<'e>,
+        event: Node<'e>,
     ) -> impl Iterator<Item = Result<Cow<'e, str>, String>> {
         self.key_paths.iter().map(move |path| {
-            let value = node::at_path(event, path).ok_or_else(|| missing_key(path))?;
+            let value = event.at_path(path).ok_or_else(|| missing_key(path))?;
             Ok(value
                 .as_string()
                 .unwrap_or_else(|| key_text(&value.to_value()).into()))

@@ -39,6 +39,7 @@ pub const ADDED: [(&str, &str); 4] = [
 /// With the bus's own, they stay below the 100 headers that common servers take.
 pub const MAX_KEPT: usize = 64;
 const MAX_NAME_BYTES: usize = 64;
+const ANY_SCALAR: &str = "a string, a boolean or an integer of 32 bits";
 
 /// Whether the attribute's place is `metadata.cloudevent`.
 pub fn is_kept(name: &str) -> bool {
@@ -48,40 +49,49 @@ pub fn is_kept(name: &str) -> bool {
 }
 
 pub fn check(name: &str, value: &Value) -> Result<(), String> {
-    let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit();
-    if !(1..=MAX_NAME_BYTES).contains(&name.len()) || !name.bytes().all(is_allowed) {
+    if !is_name(name) {
         return Err(format!(
             "{} is not the name of an attribute: use 1 to {MAX_NAME_BYTES} of a-z and 0-9",
             quoted(name)
         ));
     }
-    let text = value.as_str();
-    let (holds, expected) = match name {
-        "id" | "source" | "type" | "subject" | "dataschema" | "partitionkey" => (
-            text.is_some_and(|text| !text.is_empty()),
-            "a string that is not empty",
-        ),
-        "time" => (
-            text.is_some_and(is_time),
-            "a time in RFC 3339, such as 2024-03-15T09:41:27Z",
-        ),
-        CONTENT_TYPE => (
-            text.is_some_and(is_media_type),
-            "a media type other than that of a CloudEvent",
-        ),
-        _ if !is_kept(name) => (text.is_some(), "a string"),
-        _ => (
-            text.is_some()
-                || value.is_boolean()
-                || value.as_i64().is_some_and(|n| i32::try_from(n).is_ok()),
-            "a string, a boolean or an integer of 32 bits",
-        ),
-    };
-    if holds {
+    let (holds_for_text, expected) = rule(name);
+    let is_scalar = value.is_boolean() || value.as_i64().is_some_and(|n| i32::try_from(n).is_ok());
+    if value.as_str().is_some_and(holds_for_text) || (is_scalar && expected == ANY_SCALAR) {
         Ok(())
     } else {
         Err(format!("the attribute \"{name}\" must be {expected}"))
     }
+}
+
+/// Whether [`check`] passes a string.
+pub fn is_valid_text(name: &str, text: &str) -> bool {
+    is_name(name) && rule(name).0(text)
+}
+
+fn is_name(name: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit();
+    (1..=MAX_NAME_BYTES).contains(&name.len()) && name.bytes().all(is_allowed)
+}
+
+/// Which strings an attribute takes, and all that it takes in words.
+fn rule(name: &str) -> (fn(&str) -> bool, &'static str) {
+    match name {
+        "id" | "source" | "type" | "subject" | "dataschema" | "partitionkey" => {
+            (|text| !text.is_empty(), "a string that is not empty")
+        }
+        "time" => (is_time, "a time in RFC 3339, such as 2024-03-15T09:41:27Z"),
+        CONTENT_TYPE => (
+            is_media_type,
+            "a media type other than that of a CloudEvent",
+        ),
+        _ if !is_kept(name) => (|_| true, "a string"),
+        _ => (|_| true, ANY_SCALAR),
+    }
+}
+
+pub fn is_uri_reference(text: &str) -> bool {
+    fluent_uri::UriRef::parse(text).is_ok()
 }
 
 /// The parser also takes a space for the `T`, and a minus sign that is not ASCII.

@@ -241,7 +241,7 @@ fn check(attributes: &Attributes, has_data: bool) -> Result<(), CloudEventError>
         )));
     }
     let is_malformed =
-        |name: &&str| text(name).is_some_and(|uri| fluent_uri::UriRef::parse(uri).is_err());
+        |name: &&str| text(name).is_some_and(|uri| !attributes::is_uri_reference(uri));
     match ["source", "dataschema"].into_iter().find(is_malformed) {
         Some(name) => Err(CloudEventError::Invalid(format!(
             "the attribute \"{name}\" must be a URI reference, such as /shop/orders; percent-encode spaces and the like"

@@ -1,5 +1,7 @@
 //! The mapping between `metadata` and attributes, in both directions.
 
+use std::borrow::Cow;
+
 use rioni_model::{sha256_hex, timestamp::Timestamp};
 use serde_json::{Map, Value, json};
 use uuid::{Builder, Uuid};
@@ -11,7 +13,8 @@ use super::{
 
 /// Takes attributes that have passed [`attributes::check`], the required ones among them.
 pub fn from_attributes(attributes: Attributes, now: Timestamp) -> Result<Value, String> {
-    let mut metadata = json!({"eid": eid(&attributes), "occurred_at": now});
+    let text = |name| attributes.get(name).and_then(Value::as_str).unwrap_or("");
+    let mut metadata = json!({"eid": eid(text("source"), text("id")), "occurred_at": now});
     let mut kept = Map::new();
     let mut span_ctx = Map::new();
     for (name, value) in attributes {
@@ -49,19 +52,17 @@ pub fn from_attributes(attributes: Attributes, now: Timestamp) -> Result<Value, 
 }
 
 /// The id if it is a UUID, and else one that is the same whenever source and id are.
-fn eid(attributes: &Attributes) -> String {
+pub fn eid<'a>(source: &str, id: &'a str) -> Cow<'a, str> {
     const HYPHENATED_BYTES: usize = 36;
-    let text = |name| attributes.get(name).and_then(Value::as_str).unwrap_or("");
-    let id = text("id");
     if id.len() == HYPHENATED_BYTES && Uuid::try_parse(id).is_ok() {
-        return id.to_owned();
+        return id.into();
     }
-    let source = text("source");
     let hash = sha256_hex(&format!("{}:{source}{id}", source.len()));
     let bits = u128::from_str_radix(&hash[..32], 16).unwrap_or_default();
     Builder::from_custom_bytes(bits.to_be_bytes())
         .into_uuid()
         .to_string()
+        .into()
 }
 
 fn span_context(text: &str) -> Result<Map<String, Value>, String> {

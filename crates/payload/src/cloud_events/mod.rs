@@ -9,10 +9,12 @@ mod metadata;
 mod outgoing;
 #[cfg(test)]
 mod tests;
+mod usual;
 
 pub use self::{
     incoming::{CloudEventError, Form, to_batch},
     outgoing::{Origin, binary, named_type, structured},
+    usual::usual_batch,
 };
 
 pub const STRUCTURED_MEDIA_TYPE: &str = "application/cloudevents+json";

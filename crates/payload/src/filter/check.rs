@@ -20,6 +20,7 @@ use super::{
     functions::{self, ARITHMETIC, KEY, MATCHES, MILLISECONDS, RANGE, VALUE},
     meter,
     pattern::{MAX_PATTERNS, MatchPattern},
+    simple::Condition,
     syntax,
     tree::{is_accumulator, is_reference, may_be_boolean, number, string, wrap},
 };
@@ -36,6 +37,7 @@ pub fn too_deep() -> String {
 
 pub fn build(text: &str, mut program: IdedExpr) -> Result<Filter, String> {
     let is_condition = may_be_boolean(&program);
+    let simple = Condition::of(&program);
     let mut check = FilterCheck {
         text,
         wanted: Wanted::nothing(),
@@ -53,6 +55,7 @@ pub fn build(text: &str, mut program: IdedExpr) -> Result<Filter, String> {
     }
     Ok(Filter {
         program,
+        simple,
         wanted: check.wanted,
         patterns: check.patterns.into(),
         words: check.words,

@@ -10,6 +10,7 @@ mod outline;
 mod pattern;
 mod review;
 mod signatures;
+mod simple;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -27,16 +28,21 @@ use self::event::Wanted;
 pub use self::findings::{Review, warnings};
 pub use self::outline::{Declaration, Kinds, Step};
 use self::pattern::MatchPattern;
+use self::simple::Condition;
+use crate::batch::scan::{NO_LIMITS, ScannedBatch};
 
 const MAX_BYTES: usize = 4096;
 /// The parser recurses once for each link of some chains, so only the length bounds its stack.
 const PARSER_STACK_BYTES: usize = MAX_BYTES * 8 * 1024;
+/// Up to here, an event's tape is small, and a simple filter is within its allowance of steps.
+const MAX_SIMPLE_EVENT_BYTES: usize = 64 * 1024;
 const VARIABLE: &str = "event";
 
 #[derive(Debug)]
 pub struct Filter {
     /// The expression, with calls to the meter inserted.
     program: IdedExpr,
+    simple: Option<Condition>,
     wanted: Wanted,
     patterns: Arc<[MatchPattern]>,
     /// The names and strings in the filter's own text: all that a failure may quote.
@@ -78,6 +84,18 @@ impl Filter {
                 .join()
                 .unwrap_or_else(|_| Err("is not valid CEL".to_owned()))
         })
+    }
+
+    /// The answer of [`Self::matches`], if it can be had in about the time that reading the event takes.
+    pub fn quick_verdict(&self, event_json: &[u8]) -> Option<bool> {
+        let is_small = event_json.len() <= MAX_SIMPLE_EVENT_BYTES;
+        let simple = self.simple.as_ref().filter(|_| is_small)?;
+        let scanned = ScannedBatch::scan(event_json, NO_LIMITS).ok()?;
+        let event = scanned
+            .events()
+            .next()
+            .filter(|_| scanned.is_strictly(false))?;
+        simple.holds(event.tape().root())
     }
 
     /// The error is short and quotes nothing from the event: its reader may lack the right to read that.

@@ -30,6 +30,7 @@ mod re2;
 mod report;
 mod settings;
 mod stack;
+mod table;
 #[cfg(test)]
 mod tests;
 mod text;

@@ -17,8 +17,10 @@ use super::{
     meter, patterns,
     report::{MAX_LINES, one_line},
     stack::on_large_stack,
+    table::Table,
     weight,
 };
+use crate::tape::Node;
 
 /// About how much larger JSON is in memory than as text.
 const BYTES_PER_TEXT_BYTE: usize = 32;
@@ -27,6 +29,7 @@ const BYTES_PER_TEXT_BYTE: usize = 32;
 #[derive(Debug)]
 pub struct Validator {
     compiled: engine::MeteredValidator,
+    table: Table,
     /// The most that one error copies from the schema.
     quoted_bytes: usize,
     memory_bytes: usize,
@@ -61,8 +64,9 @@ impl Validator {
                 patterns::MAX_COMPILED_BYTES,
                 backtracking,
             )
+            .map(|compiled| (compiled, Table::new(&document, graph.dialect, backtracking)))
         };
-        let compiled = on_large_stack(compile).flatten().map_err(|cause| {
+        let (compiled, table) = on_large_stack(compile).flatten().map_err(|cause| {
             SchemaError(format!(
                 "the schema cannot be compiled: {}",
                 one_line(&cause)
@@ -71,7 +75,8 @@ impl Validator {
         Ok(Self {
             compiled,
             quoted_bytes: quoted_bytes(&document),
-            memory_bytes,
+            memory_bytes: memory_bytes + table.memory_bytes,
+            table,
         })
     }
 
@@ -80,7 +85,23 @@ impl Validator {
         self.memory_bytes
     }
 
-    /// Checks one event, its `metadata` included. The event must not have the key
+    /// Checks one event, its `metadata` included. Most valid ones need only the table.
+    pub fn check_scanned(&self, event: Node<'_>) -> Result<(), Vec<Violation>> {
+        if self.table_verdict(event) == Some(true) {
+            return Ok(());
+        }
+        match JsonText::parse(event.text().as_bytes()) {
+            Ok(document) => self.check(document.root()),
+            Err(error) => Err(too_complex(&error.to_string())),
+        }
+    }
+
+    /// `None` if the table cannot tell. Any other answer is that of [`Self::check`].
+    pub fn table_verdict(&self, event: Node<'_>) -> Option<bool> {
+        self.table.accepts(event)
+    }
+
+    /// Checks one event with `jsonschema` alone. The event must not have the key
     /// `$serde_json::private::RawValue`.
     pub fn check(&self, event: JsonTextNode<'_>) -> Result<(), Vec<Violation>> {
         match meter::run(event, self.quoted_bytes, |event| {

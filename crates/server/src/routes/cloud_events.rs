@@ -8,6 +8,7 @@ use rioni_payload::{
     batch::{BatchError, check_syntax},
     cloud_events::{
         BATCH_MEDIA_TYPE, CloudEventError, Form, HEADER_PREFIX, STRUCTURED_MEDIA_TYPE, to_batch,
+        usual_batch,
     },
 };
 use rioni_runtime::{blocking::off_thread_if_large, clock};
@@ -57,11 +58,12 @@ fn binary(headers: &HeaderMap, content_type: Option<String>) -> Form {
     }
 }
 
-/// Gives a plain batch and, if the body was not one, a digest of what was sent.
+/// Gives a plain batch and, if the body was not one and the request has a key, a digest of what was sent.
 pub async fn convert(
     form: Option<Form>,
     payload: RequestBody,
     limits: BatchLimits,
+    has_key: bool,
 ) -> Result<(RequestBody, Option<Bytes>), Problem> {
     let Some(form) = form else {
         return Ok((payload, None));
@@ -72,16 +74,22 @@ pub async fn convert(
     let batch_bytes = (sent_bytes + most_events * ADDED_BYTES).min(limits.batch_bytes);
     // Its buffer moves as it grows.
     share.resize(share.bytes() + 2 * batch_bytes)?;
-    let work =
-        move || checked_batch(&form, &bytes, limits).map(|batch| (batch, digest(&form, &bytes)));
+    let work = move || {
+        checked_batch(&form, &bytes, limits)
+            .map(|batch| (batch, has_key.then(|| digest(&form, &bytes))))
+    };
     let (batch, digest) = off_thread_if_large(sent_bytes, work).await?;
     share.resize(batch.len())?;
     let bytes = batch.into();
-    Ok((RequestBody { bytes, share }, Some(digest)))
+    Ok((RequestBody { bytes, share }, digest))
 }
 
 fn checked_batch(form: &Form, body: &[u8], limits: BatchLimits) -> Result<String, CloudEventError> {
-    let batch = to_batch(form, body, clock::now(), limits.batch_bytes)?;
+    let now = clock::now();
+    if let Some(batch) = usual_batch(form, body, now, limits) {
+        return Ok(batch);
+    }
+    let batch = to_batch(form, body, now, limits.batch_bytes)?;
     // Publishing would find the same errors, but name places in a text that the caller never saw.
     match check_syntax(body, limits) {
         _ if body.trim_ascii().is_empty() => Ok(batch),

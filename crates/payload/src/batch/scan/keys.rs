@@ -1,62 +1,75 @@
-//! Refuses the keys that would let the validator and a consumer see different events.
+//! Finds duplicate keys, which would let the validator and a consumer see different events.
 
-use std::{borrow::Cow, collections::HashSet};
+use std::collections::HashSet;
 
 use rioni_model::quoted;
 
-use super::{Scanned, SyntaxError};
-use crate::RESERVED_KEY;
+use super::{Scanned, SyntaxError, scalar};
+use crate::tape::content;
 
-/// Up to here, comparing all pairs is quicker than hashing.
-const FEW_KEYS: usize = 32;
+/// Up to here, a key's hash is compared with those before it.
+const FEW_KEYS: usize = 256;
 
-struct Key<'a> {
-    name: Cow<'a, str>,
+struct Key {
+    hash: u32,
     at: usize,
 }
 
-/// The unescaped keys of all objects that are open, outermost first.
-#[derive(Default)]
-pub struct Keys<'a>(Vec<Key<'a>>);
+/// The keys of all objects that are open, outermost first.
+pub struct Keys(Vec<Key>);
 
-impl<'a> Keys<'a> {
-    /// Begins an object. The result is for [`Self::close`].
-    pub fn open(&self) -> usize {
-        self.0.len()
+pub struct OpenObject {
+    first: usize,
+    /// A key whose bit is not set yet is new, which spares most comparisons.
+    seen_bits: [u64; 4],
+    may_have_repeat: bool,
+}
+
+impl Keys {
+    pub fn new() -> Self {
+        Self(Vec::with_capacity(64))
     }
 
-    #[inline]
-    pub fn add(&mut self, name: Cow<'a, str>, at: usize) -> Scanned<()> {
-        if name == RESERVED_KEY {
-            let cause = format!("the key {RESERVED_KEY:?} is reserved");
-            return Err(SyntaxError::new(at, cause));
+    pub fn open(&self) -> OpenObject {
+        OpenObject {
+            first: self.0.len(),
+            seen_bits: [0; _],
+            may_have_repeat: false,
         }
-        self.0.push(Key { name, at });
-        Ok(())
     }
 
-    pub fn close(&mut self, first: usize) -> Scanned<()> {
-        if let Some(key) = first_repeat(&self.0[first..]) {
-            let cause = format!("duplicate key {}", quoted(&key.name));
-            return Err(SyntaxError::new(key.at, cause));
+    #[inline(always)]
+    pub fn add(&mut self, object: &mut OpenObject, hash: u32, at: usize) {
+        let word = &mut object.seen_bits[(hash >> 30) as usize];
+        let bit = 1 << (hash >> 24 & 63);
+        if *word & bit != 0 {
+            let earlier = &self.0[object.first..];
+            object.may_have_repeat |=
+                earlier.len() > FEW_KEYS || earlier.iter().any(|key| key.hash == hash);
         }
-        self.0.truncate(first);
+        *word |= bit;
+        self.0.push(Key { hash, at });
+    }
+
+    #[inline(always)]
+    pub fn close(&mut self, object: &OpenObject, body: &str) -> Scanned<()> {
+        if object.may_have_repeat {
+            refuse_repeat(&self.0[object.first..], body)?;
+        }
+        self.0.truncate(object.first);
         Ok(())
     }
 }
 
-fn first_repeat<'k, 'a>(keys: &'k [Key<'a>]) -> Option<&'k Key<'a>> {
-    if keys.len() > FEW_KEYS {
-        let mut seen = HashSet::with_capacity(keys.len());
-        return keys.iter().find(|key| !seen.insert(&*key.name));
+#[cold]
+fn refuse_repeat(keys: &[Key], body: &str) -> Scanned<()> {
+    let mut seen = HashSet::with_capacity(keys.len());
+    for key in keys {
+        let (end, has_escape) = scalar::string(body, key.at)?;
+        if let Some(name) = seen.replace(content(&body[key.at..end], has_escape)) {
+            let cause = format!("duplicate key {}", quoted(&name));
+            return Err(SyntaxError::new(key.at, cause));
+        }
     }
-    // A key whose bit is not set yet is new, which spares most comparisons.
-    let mut seen_bits = 0_u64;
-    keys.iter().enumerate().find_map(|(index, key)| {
-        let last_byte = key.name.bytes().next_back().unwrap_or(0);
-        let bit = 1 << ((key.name.len() * 11 + usize::from(last_byte)) % 64);
-        let suspect = seen_bits & bit != 0;
-        seen_bits |= bit;
-        (suspect && keys[..index].iter().any(|earlier| earlier.name == key.name)).then_some(key)
-    })
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! One pass over a body that checks its syntax and finds its events, without building them.
+//! One pass over a body that checks its syntax, finds its events and writes their tapes.
 
 mod keys;
 mod scalar;
@@ -8,14 +8,25 @@ use std::{borrow::Cow, ops::Range};
 
 use rioni_model::{limits::BatchLimits, quoted};
 
-use self::walk::Walker;
+use self::walk::{MAX_NESTING, Walker};
 use super::BatchError;
+use crate::tape::{Tape, Token, content};
+
+/// 3 MiB. The later events of a larger batch are scanned again, one at a time.
+const MAX_TOKENS: usize = 128 * 1024;
+pub const NO_LIMITS: BatchLimits = BatchLimits {
+    event_bytes: usize::MAX,
+    batch_bytes: usize::MAX,
+    batch_events: usize::MAX,
+    nesting: MAX_NESTING,
+};
 
 /// A body that is known to be a sequence of JSON objects.
 pub struct ScannedBatch<'a> {
     body: &'a str,
     /// Copies, without the white space between tokens, of those events that had any.
     squeezed: String,
+    tokens: Vec<Token>,
     spans: Vec<Spans>,
 }
 
@@ -24,12 +35,15 @@ struct Spans {
     sent: Range<usize>,
     squeezed: Option<Range<usize>>,
     eid: Range<usize>,
+    /// Empty if it has no tape yet.
+    tokens: Range<usize>,
 }
 
 pub struct ScannedEvent<'a> {
     /// The event without white space between its tokens.
     pub text: &'a str,
     body: &'a str,
+    tokens: &'a [Token],
     spans: &'a Spans,
 }
 
@@ -43,19 +57,32 @@ type Scanned<T> = Result<T, Box<SyntaxError>>;
 
 impl<'a> ScannedBatch<'a> {
     pub fn scan(body: &'a [u8], limits: BatchLimits) -> Result<Self, BatchError> {
+        Self::with_tokens(body, limits, MAX_TOKENS)
+    }
+
+    /// For a caller that reads no values.
+    pub fn without_tape(body: &'a [u8], limits: BatchLimits) -> Result<Self, BatchError> {
+        Self::with_tokens(body, limits, 0)
+    }
+
+    fn with_tokens(
+        body: &'a [u8],
+        limits: BatchLimits,
+        max_tokens: usize,
+    ) -> Result<Self, BatchError> {
         if body.len() > limits.batch_bytes {
             let limit = limits.batch_bytes;
             return Err(BatchError::TooLarge(format!(
                 "the batch is larger than the limit of {limit} bytes"
             )));
         }
-        let body = str::from_utf8(body).map_err(|error| {
+        let body = simdutf8::compat::from_utf8(body).map_err(|error| {
             SyntaxError::new(error.valid_up_to(), "the text is not UTF-8").located(body, None)
         })?;
         let outside_events = |error: Box<SyntaxError>| error.located(body.as_bytes(), None);
 
         let (mut at, in_array) = opening(body).map_err(outside_events)?;
-        let mut walker = Walker::new(body, limits);
+        let mut walker = Walker::new(body, limits, max_tokens);
         let mut spans = Vec::new();
         while let Some(start) = next_event(body, at, in_array).map_err(outside_events)? {
             let index = spans.len();
@@ -71,9 +98,26 @@ impl<'a> ScannedBatch<'a> {
         }
         Ok(Self {
             body,
-            squeezed: walker.into_squeezed(),
+            squeezed: walker.squeezed,
+            tokens: walker.tokens,
             spans,
         })
+    }
+
+    /// Whether the body is JSON, without Nakadi's leniency: one array of events, or else one event.
+    pub fn is_strictly(&self, array: bool) -> bool {
+        let holds = |span: Range<usize>, wanted: &str| {
+            let between = self.body[span].bytes();
+            between.filter(|byte| !is_space(*byte)).eq(wanted.bytes())
+        };
+        let Some((first, last)) = self.spans.first().zip(self.spans.last()) else {
+            return false;
+        };
+        let (open, close) = if array { ("[", "]") } else { ("", "") };
+        let is_joined = |pair: &[Spans]| array && holds(pair[0].sent.end..pair[1].sent.start, ",");
+        holds(0..first.sent.start, open)
+            && self.spans.windows(2).all(is_joined)
+            && holds(last.sent.end..self.body.len(), close)
     }
 
     pub fn copied_bytes(&self) -> usize {
@@ -87,6 +131,7 @@ impl<'a> ScannedBatch<'a> {
                 None => &self.body[spans.sent.clone()],
             },
             body: self.body,
+            tokens: &self.tokens[spans.tokens.clone()],
             spans,
         })
     }
@@ -101,14 +146,27 @@ impl<'a> ScannedEvent<'a> {
     pub fn eid(&self) -> Cow<'a, str> {
         let literal = &self.body[self.spans.eid.clone()];
         match literal.as_bytes().first() {
-            Some(b'"') => scalar::content(literal, literal.contains('\\')),
+            Some(b'"') => content(literal, literal.contains('\\')),
             Some(b'n' | b'[' | b'{') => Cow::Borrowed(""),
             _ => Cow::Borrowed(literal),
         }
     }
 
-    pub fn malformed(&self, index: usize, cause: &str) -> BatchError {
-        SyntaxError::new(self.spans.sent.start, cause).located(self.body.as_bytes(), Some(index))
+    /// Check the event's size first: a tape can take twelve times the memory of its text.
+    pub fn tape(&self) -> Tape<'a> {
+        let tokens = match self.tokens {
+            [] => {
+                let mut walker = Walker::new(self.text, NO_LIMITS, usize::MAX);
+                // It has passed once.
+                _ = walker.event(0);
+                Cow::Owned(walker.tokens)
+            }
+            tokens => Cow::Borrowed(tokens),
+        };
+        Tape {
+            text: self.text,
+            tokens,
+        }
     }
 }
 
@@ -145,6 +203,7 @@ fn is_space(byte: u8) -> bool {
 }
 
 /// The end of the run of wanted bytes that begins at `at`.
+#[inline]
 fn skip(body: &str, mut at: usize, wanted: impl Fn(u8) -> bool) -> usize {
     while body.as_bytes().get(at).is_some_and(|byte| wanted(*byte)) {
         at += 1;

@@ -1,11 +1,11 @@
 //! The grammar of strings, numbers and words. Each function takes the position of the first byte
 //! and returns the one past the last.
 
-use std::borrow::Cow;
-
 use rioni_model::quoted;
+use wide::u8x16;
 
 use super::{Scanned, SyntaxError, skip};
+use crate::tape::Kind;
 
 /// Also tells whether the string has an escape.
 #[inline(always)]
@@ -28,33 +28,19 @@ pub fn string(body: &str, start: usize) -> Scanned<(usize, bool)> {
     }
 }
 
-/// What a checked string literal stands for.
-#[inline]
-pub fn content(literal: &str, escaped: bool) -> Cow<'_, str> {
-    if escaped {
-        Cow::Owned(serde_json::from_str(literal).unwrap_or_default())
-    } else {
-        Cow::Borrowed(&literal[1..literal.len() - 1])
-    }
-}
-
-/// Finds the next quote, backslash or control character, eight bytes at a time. It stops short in
-/// the body's last seven bytes.
+/// Finds the next quote, backslash or control character, 16 bytes at a time. It stops short in
+/// the body's last 15 bytes.
 #[inline(always)]
 fn plain_run_end(bytes: &[u8], mut at: usize) -> usize {
-    const EACH_BYTE: u64 = u64::MAX / 255;
-    // Sets the top bit of the first byte under `bound`, and perhaps of later bytes.
-    let under = |word: u64, bound: u64| word.wrapping_sub(EACH_BYTE * bound) & !word;
     while let Some(chunk) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
-        let word = u64::from_le_bytes(*chunk);
-        // Flipping bit 1 turns a quote into 0x20, and keeps control characters below that.
-        let quote_or_control = under(word ^ (EACH_BYTE * 2), 0x21);
-        let backslash = under(word ^ (EACH_BYTE * u64::from(b'\\')), 1);
-        let found = (quote_or_control | backslash) & (EACH_BYTE * 0x80);
+        let chunk = u8x16::from_array(*chunk);
+        let is = |byte| chunk.simd_eq(u8x16::splat(byte));
+        let is_control = chunk.min(u8x16::splat(0x1f)).simd_eq(chunk);
+        let found = (is(b'"') | is(b'\\') | is_control).to_bitmask();
         if found != 0 {
-            return at + found.trailing_zeros() as usize / 8;
+            return at + found.trailing_zeros() as usize;
         }
-        at += 8;
+        at += 16;
     }
     at
 }
@@ -92,7 +78,8 @@ fn code_unit(body: &str, start: usize) -> Option<u32> {
         .try_fold(0, |unit, digit| Some(unit * 16 + digit.to_digit(16)?))
 }
 
-pub fn number(body: &str, start: usize) -> Scanned<usize> {
+#[inline]
+pub fn number(body: &str, start: usize) -> Scanned<(usize, Kind)> {
     let bytes = body.as_bytes();
     let first_digit = start + usize::from(bytes[start] == b'-');
     let whole_end = digits(body, first_digit)?;
@@ -116,7 +103,16 @@ pub fn number(body: &str, start: usize) -> Scanned<usize> {
         check_range(&body[start..end], end == whole_end)
             .map_err(|cause| SyntaxError::new(start, cause))?;
     }
-    Ok(end)
+    // The validator reads `-0` as a double.
+    let is_integer = end == whole_end && &bytes[start..end] != b"-0";
+    Ok((
+        end,
+        if is_integer {
+            Kind::Integer
+        } else {
+            Kind::Number
+        },
+    ))
 }
 
 /// The validator would round a longer integer, and so could pass one that breaks the schema.
@@ -134,6 +130,7 @@ fn check_range(literal: &str, is_integer: bool) -> Result<(), String> {
     }
 }
 
+#[inline]
 fn digits(body: &str, start: usize) -> Scanned<usize> {
     match skip(body, start, |byte| byte.is_ascii_digit()) {
         end if end == start => Err(SyntaxError::expected("a digit", body, start)),

@@ -111,3 +111,30 @@ fn a_batch_may_reach_its_limits_but_not_pass_them() {
         );
     }
 }
+
+#[test]
+fn a_duplicate_key_is_found_among_few_or_many_that_share_a_hash() {
+    for count in [2, 40, 600] {
+        let key = |n: usize| format!(r#""the same start {n:03} and the same end":0"#);
+        let members = Vec::from_iter((0..count).map(key)).join(",");
+        assert!(Target::plain().publish(format!("{{{members}}}")).is_ok());
+        let repeated = Target::plain().publish(format!("{{{members},{}}}", key(1)));
+        assert!(
+            matches!(repeated, Err(BatchError::Malformed(why)) if why.contains("duplicate key"))
+        );
+    }
+}
+
+#[test]
+fn events_past_the_end_of_the_tape_are_checked_and_enriched_like_the_first() {
+    let target = Target::new(json!({"category": "business"}));
+    let many = format!(r#", "list": [{}0]"#, "0, ".repeat(50_000));
+    let mut events = vec![business("", &many); 5];
+    let stored = target.stored(&events.join("\n"));
+    assert!(stored.iter().all(|event| *event == stored[0]) && stored[0].contains("received_at"));
+    events.push(business("", r#","n":"x""#));
+    let Err(BatchError::Rejected(items)) = target.publish(events.join("\n")) else {
+        panic!("the last event is invalid");
+    };
+    assert!(items[5].detail.starts_with("#/n"), "{}", items[5].detail);
+}

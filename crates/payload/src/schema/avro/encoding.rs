@@ -3,6 +3,7 @@
 use std::{borrow::Cow, collections::BTreeMap};
 
 use jsonschema::json::{Array, JsonText, JsonTextNode, Node, Object};
+use jsonschema_value::LazyInstance;
 use rioni_model::quoted;
 
 use super::{
@@ -13,7 +14,7 @@ use super::{
     resolution::describe,
     table::{Field, Type},
 };
-use crate::{batch::node, pointer_step, schema::report::line};
+use crate::{pointer_step, schema::report::line};
 
 /// Unions make encoding a search, and defaults can be long.
 const BASE_STEPS: usize = 100_000;
@@ -91,8 +92,8 @@ impl AvroSchema {
             })
         };
         let is_alone = event.as_object().is_some_and(|members| members.len() == 1);
-        let wrapped =
-            node::member(event, "value").filter(|_| is_alone && self.root_fields().is_none());
+        let wrapped = (event.as_object().and_then(|it| it.get(&"value".to_owned())))
+            .filter(|_| is_alone && self.root_fields().is_none());
         root(event).or_else(|mismatch| wrapped.map_or(Err(mismatch), root))
     }
 
@@ -105,7 +106,7 @@ impl AvroSchema {
         let mut encoder = Encoder {
             schema: self,
             decimal_strings,
-            steps_left: BASE_STEPS + STEPS_PER_EVENT_BYTE * node::text(event).len(),
+            steps_left: BASE_STEPS + STEPS_PER_EVENT_BYTE * as_written(event).len(),
             depth: 0,
             out: Vec::new(),
         };
@@ -129,7 +130,7 @@ impl Encoder<'_> {
     }
 
     fn value(&mut self, node: usize, value: JsonTextNode<'_>) -> Encoded {
-        self.spend(1 + node::text(value).len() / 64)?;
+        self.spend(1 + as_written(value).len() / 64)?;
         self.depth += 1;
         let schema = self.schema;
         let of = &schema.nodes[node];
@@ -256,7 +257,7 @@ impl Encoder<'_> {
         let text = value.as_string();
         let number = value
             .is_number()
-            .then(|| String::from_utf8_lossy(node::text(value)));
+            .then(|| String::from_utf8_lossy(as_written(value)));
         let count = |logical: Option<Logical>| match &text {
             Some(text) => logical?.time_count(text),
             None => {
@@ -372,5 +373,13 @@ impl Encoder<'_> {
             }
             _ => "",
         }
+    }
+}
+
+/// The parser shows this only in the form that it keeps for error reports. The tests of decimals fail if that changes.
+fn as_written(node: JsonTextNode<'_>) -> &[u8] {
+    match node.lazy_value() {
+        LazyInstance::Deferred { bytes, .. } => bytes,
+        LazyInstance::Ready(_) => &[],
     }
 }

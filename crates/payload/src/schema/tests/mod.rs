@@ -8,6 +8,7 @@ mod formats;
 mod inference;
 mod meaning;
 mod soundness;
+mod table;
 
 use std::sync::LazyLock;
 
@@ -24,6 +25,7 @@ use rioni_model::{
 use serde_json::{Value, json};
 
 use super::{Evolution, Incompatible, Schema, Terms, TypeSettings, Validator, dialect::Dialect};
+use crate::batch::scan::{NO_LIMITS, ScannedBatch};
 
 const DRAFTS: [Dialect; 5] = [
     Dialect::Draft4,
@@ -124,9 +126,21 @@ fn refusal(schema: &Value, envelope: TypeSettings) -> String {
     }
 }
 
+/// `None` too for what the scanner refuses.
+fn table_verdict(validator: &Validator, event: &str) -> Option<bool> {
+    let batch = ScannedBatch::scan(event.as_bytes(), NO_LIMITS).ok()?;
+    let event = batch.events().next().filter(|_| batch.is_strictly(false))?;
+    validator.table_verdict(event.tape().root())
+}
+
 fn violations(validator: &Validator, event: &Value) -> Vec<String> {
     let text = event.to_string();
     let found = validator.check(JsonText::parse(text.as_bytes()).unwrap().root());
+    assert_ne!(
+        table_verdict(validator, &text),
+        Some(found.is_err()),
+        "{text}"
+    );
     found
         .err()
         .iter()

@@ -10,7 +10,7 @@ const TYPES: [&str; 7] = [
     "null", "boolean", "integer", "number", "string", "array", "object",
 ];
 
-fn pick<T: Clone>(rng: &mut Rng, among: &[T]) -> T {
+pub fn pick<T: Clone>(rng: &mut Rng, among: &[T]) -> T {
     among[rng.usize(..among.len())].clone()
 }
 
@@ -25,7 +25,7 @@ fn value(rng: &mut Rng, depth: usize) -> Value {
     }
 }
 
-fn object(rng: &mut Rng, depth: usize) -> Value {
+pub fn object(rng: &mut Rng, depth: usize) -> Value {
     let names = Vec::from_iter(
         ["a", "b", "ab", "c", "ac"]
             .into_iter()
@@ -128,7 +128,7 @@ fn keyword(rng: &mut Rng, depth: usize) -> (&'static str, Value) {
     }
 }
 
-fn schema(rng: &mut Rng, depth: usize) -> Value {
+pub fn schema(rng: &mut Rng, depth: usize) -> Value {
     Value::Object(
         (0..rng.usize(depth.min(1)..3 + depth))
             .map(|_| keyword(rng, depth))
