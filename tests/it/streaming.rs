@@ -9,6 +9,7 @@ on_both_backends!(
     starts_at_the_end_and_wakes_up,
     cuts_batches_by_size_and_by_time,
     streams_only_the_named_partitions,
+    large_batches_have_exactly_the_events_that_their_reader_may_see,
     keeps_idle_streams_alive_up_to_the_limit,
     ends_at_the_stream_timeout,
     flushes_gzip_after_every_batch,
@@ -311,5 +312,34 @@ async fn refuses_bad_cursors_and_parameters(backend: Backend) {
         "unknown=1",
     ] {
         orders.stream(query).await;
+    }
+}
+
+/// Events that lie side by side in the node's memory are sent without a copy.
+async fn large_batches_have_exactly_the_events_that_their_reader_may_see(backend: Backend) {
+    let node = backend.start(&[]).await;
+    let orders = node.create(undefined("orders")).await;
+    let padded = |n: i64| json!({"n": n, "padding": "x".repeat(1000)});
+    orders.publish((0..300).map(padded)).await;
+    let tag = format!("consumer_subscription_id={}", uuid::Uuid::new_v4());
+    let hidden = orders
+        .try_publish([padded(-1)])
+        .header("x-consumer-tag", &tag);
+    hidden.await.expect(200);
+    orders.publish((300..600).map(padded)).await;
+
+    let all = Vec::from_iter(0..600);
+    let late = Vec::from_iter(150..600);
+    for (query, expected) in [
+        ("batch_limit=600&stream_limit=600", &all),
+        ("batch_limit=75&stream_limit=600", &all),
+        (
+            "batch_limit=450&stream_limit=450&filter=event.n>=150",
+            &late,
+        ),
+    ] {
+        let batches = orders.stream_after("BEGIN", query).await.rest().await;
+        let numbers = Vec::from_iter(batches.iter().flat_map(Batch::numbers));
+        assert_eq!(numbers, *expected, "{query}");
     }
 }

@@ -44,6 +44,9 @@ pub struct Record {
     /// `None` is a tombstone.
     pub value: Option<Bytes>,
     pub headers: Vec<Header>,
+    /// For the first of some records whose values are slices of one block, each after a comma: that block.
+    /// A stream can then send them all without copying.
+    pub block: Option<Bytes>,
 }
 
 impl NewRecord {

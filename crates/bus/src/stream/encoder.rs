@@ -69,8 +69,7 @@ impl Encoder {
     ) -> Result<(), LogError> {
         let stored = event.original();
         if self.keeps(event) {
-            // A few events that pass a filter must not keep the memory of all those that did not.
-            event.value = Text::Whole(Bytes::copy_from_slice(stored));
+            event.detach(Bytes::copy_from_slice(stored));
             return Ok(());
         }
         let origin = Origin {

@@ -43,6 +43,8 @@ pub struct Event {
     pub(super) is_tombstone: bool,
     key: Option<Bytes>,
     headers: Vec<Header>,
+    /// As its record has it.
+    pub(super) block: Option<Bytes>,
     /// The memory of its whole fetch, which counts until the last of those events has gone.
     pub(super) held: Option<Arc<Held>>,
 }
@@ -51,6 +53,12 @@ impl Event {
     pub(super) fn convert(&mut self, value: Text) {
         self.original = Some(self.original().clone());
         self.value = value;
+    }
+
+    /// For a copy of its value: a few events that pass a filter must not keep the memory of all those that did not.
+    pub(super) fn detach(&mut self, copy: Bytes) {
+        self.value = Text::Whole(copy);
+        self.block = None;
     }
 
     pub(super) fn memory_bytes(&self) -> usize {
@@ -161,6 +169,7 @@ impl Fetched {
                 original: None,
                 key: record.key,
                 headers: record.headers,
+                block: record.block,
                 held: None,
             })
         })

@@ -14,6 +14,7 @@ mod memory;
 pub(crate) mod pace;
 mod partition_buffer;
 pub(crate) mod reader;
+mod runs;
 pub mod sink;
 pub(crate) mod source;
 pub mod sse;

@@ -11,6 +11,7 @@ use tokio::sync::{Semaphore, mpsc};
 use super::{
     fetch::Event,
     memory::{Held, MemoryAccount},
+    runs::{Run, runs},
     sse,
 };
 use crate::admin::StreamUsage;
@@ -53,7 +54,7 @@ pub struct Sink {
     pub(crate) usage: Option<Box<StreamUsage>>,
 }
 
-/// A place in the lines where an event's text is made only as the connection takes it.
+/// A place in the lines for a text that is not copied there: it is large, or made only as the connection takes it.
 struct Gap {
     at: usize,
     text: Text,
@@ -97,8 +98,10 @@ impl OutgoingChunk {
             .flat_map(move |Gap { at, text, held }| {
                 let before = lines.slice(std::mem::replace(&mut from, at)..at);
                 let account = account.clone();
+                // The fetch has paid for a text that exists already.
+                let is_made = matches!(text, Text::Deferred(_));
                 let made = text.pieces().map(move |piece| {
-                    let guard = (account.hold(piece.len()), held.clone());
+                    let guard = (is_made.then(|| account.hold(piece.len())), held.clone());
                     guarded(piece, guard)
                 });
                 std::iter::once(before).chain(made)
@@ -138,8 +141,11 @@ impl Sink {
     ) {
         self.count(event_type, events);
         let line = &mut self.lines;
-        let copied_bytes = |event: &Event| event.value.outline().len() + 1;
-        line.reserve(USUAL_CURSOR_BYTES + events.iter().map(copied_bytes).sum::<usize>());
+        let copied_bytes = |run: Run| match run {
+            Run::One(event) => event.value.outline().len() + 1,
+            Run::Joined(..) => 0,
+        };
+        line.reserve(USUAL_CURSOR_BYTES + runs(events).map(copied_bytes).sum::<usize>());
         if self.framing == Framing::ServerSentEvents {
             let name = events.is_empty().then_some(sse::KEEP_ALIVE);
             sse::begin(line, name, self.id.take().as_deref());
@@ -147,16 +153,29 @@ impl Sink {
         let start = line.len();
         line.extend_from_slice(b"{\"cursor\":");
         write_json(line, cursor);
-        for (index, event) in events.iter().enumerate() {
+        for (index, run) in runs(events).enumerate() {
             line.extend_from_slice(if index == 0 { b",\"events\":[" } else { b"," });
-            match &event.value {
-                Text::Whole(text) => line.extend_from_slice(text),
-                deferred => self.gaps.push(Gap {
-                    at: line.len(),
-                    text: deferred.clone(),
-                    held: event.held.clone(),
-                }),
-            }
+            let (event, text) = match run {
+                Run::One(Event {
+                    value: Text::Whole(text),
+                    ..
+                }) => {
+                    line.extend_from_slice(text);
+                    continue;
+                }
+                Run::One(deferred) => (deferred, deferred.value.clone()),
+                Run::Joined(first, block) if index == 0 => (first, Text::Whole(block.slice(1..))),
+                // With the block's own comma, no tiny piece stands between two blocks.
+                Run::Joined(first, block) => {
+                    line.pop();
+                    (first, Text::Whole(block.clone()))
+                }
+            };
+            self.gaps.push(Gap {
+                at: line.len(),
+                text,
+                held: event.held.clone(),
+            });
         }
         if !events.is_empty() {
             line.push(b']');
@@ -220,6 +239,11 @@ impl Sink {
 
     pub fn unsent_bytes(&self) -> usize {
         self.lines.len()
+            + self
+                .gaps
+                .iter()
+                .map(|gap| gap.text.outline().len())
+                .sum::<usize>()
     }
 
     pub fn account(&self) -> &MemoryAccount {

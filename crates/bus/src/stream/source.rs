@@ -5,9 +5,10 @@ use std::{
     time::{Duration, Instant},
 };
 
+use bytes::BytesMut;
 use rioni_log::LogError;
 use rioni_model::{cursor::Position, record_headers::UNFILTERED, subscription::PartitionKey};
-use rioni_payload::{PayloadFormat, Text, foreign, schema::avro::Rendering};
+use rioni_payload::{PayloadFormat, Text, filter::Filter, foreign, schema::avro::Rendering};
 
 use super::{
     decoder::JsonDecoder,
@@ -120,7 +121,7 @@ impl Source {
         let is_shared = self.key.is_redrive();
         let visible =
             |event: &Event| viewer.sees(event) && (!is_shared || viewer.is_addressee(event));
-        let selected = Selected {
+        let mut selected = Selected {
             through: fetched.through,
             passed_over: fetched.passed_over.clone(),
             events: match viewer.encoder == Encoder::Replica {
@@ -134,14 +135,18 @@ impl Source {
             failures: Vec::new(),
             to_park: Vec::new(),
         };
+        let needs_filter = match &viewer.filter {
+            Some(filter) => is_shared || !filter_quickly(filter, &mut selected.events),
+            None => false,
+        };
         memory.set(memory_bytes(&selected.events))?;
-        let is_ready = |event| viewer.filter.is_none() && viewer.encoder.keeps(event);
-        if selected.events.iter().all(is_ready) {
+        if !needs_filter && selected.events.iter().all(|it| viewer.encoder.keeps(it)) {
             return Ok(memory.hand_to(selected));
         }
         let work = filter_and_encode(
             selected,
             memory,
+            needs_filter,
             self.key.clone(),
             viewer.clone(),
             self.reader.registry.clone(),
@@ -194,10 +199,34 @@ fn memory_bytes(events: &[Event]) -> usize {
     events.iter().map(Event::memory_bytes).sum()
 }
 
+/// Drops the events that a simple filter refuses, here and not on another thread. Returns whether it could
+/// judge all. It stops at the first that it cannot, since the whole filter then runs on all that are left.
+fn filter_quickly(filter: &Filter, events: &mut Vec<Event>) -> bool {
+    let count = events.len();
+    let mut has_judged_all = true;
+    events.retain(|event| {
+        if !has_judged_all || event.is_tombstone {
+            return true;
+        }
+        let verdict = filter.quick_verdict(event.original());
+        has_judged_all = verdict.is_some();
+        verdict != Some(false)
+    });
+    if has_judged_all && events.len() < count {
+        let mut own = BytesMut::with_capacity(events.iter().map(|it| it.value.len()).sum());
+        for event in events {
+            own.extend_from_slice(event.original());
+            event.detach(own.split().freeze());
+        }
+    }
+    has_judged_all
+}
+
 /// What the events of one fetch are put through.
 struct Selector {
     key: PartitionKey,
     viewer: Arc<Viewer>,
+    needs_filter: bool,
     decoder: JsonDecoder,
     /// Whether the text that the filter reads can be delivered.
     renders_alike: bool,
@@ -208,6 +237,7 @@ struct Selector {
 async fn filter_and_encode(
     mut selected: Selected,
     mut memory: FetchMemory,
+    needs_filter: bool,
     key: PartitionKey,
     viewer: Arc<Viewer>,
     registry: Arc<Registry>,
@@ -220,6 +250,7 @@ async fn filter_and_encode(
     let selector = Arc::new(Selector {
         key,
         viewer,
+        needs_filter,
         shows_headers: has_source,
         renders_alike: !decoder.has_logical_types(),
         decoder,
@@ -264,7 +295,7 @@ impl Selector {
         // Replayed events skip the filter, unless they were parked because it failed.
         let is_judged = self.key.is_redrive() && event.header(UNFILTERED).is_none();
         // A tombstone has nothing to judge, and its key's events may have passed.
-        let passes = is_judged || event.is_tombstone;
+        let passes = !self.needs_filter || is_judged || event.is_tombstone;
         let mut json = None;
         if let Some(filter) = self.viewer.filter.as_ref().filter(|_| !passes) {
             let text = json.insert(

@@ -100,6 +100,7 @@ fn take_record(head: RowHead, data: &mut Bytes) -> Option<Record> {
         key,
         value,
         headers,
+        block: None,
     })
 }
 
@@ -136,6 +137,7 @@ mod tests {
                         value: bytes(rng),
                     })
                     .collect(),
+                block: None,
             })
             .collect()
     }
@@ -174,6 +176,7 @@ mod tests {
                 name: "n".into(),
                 value: "v".into(),
             }],
+            block: None,
         };
         let stored = b"\x01\x01\0\0\0\x01\0\0\0k\xff\xff\xff\xff\x01\0\0\0\x01\0\0\0n\x01\0\0\0v\x39\x8b\x25\xdf";
         assert_eq!(encode(HEAD, &[record]), stored[..]);

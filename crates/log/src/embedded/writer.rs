@@ -200,6 +200,7 @@ fn encode_rows(
         key: record.key,
         value: record.value,
         headers: record.headers,
+        block: None,
     });
     while from < last.end_offset {
         let batch = take_row(&mut records);

@@ -26,6 +26,11 @@ use crate::{
 /// The end of the year 9999. Another producer may write any timestamp.
 const LAST_TIME_MS: i64 = 253_402_300_799_999;
 
+/// Records are copied into shared blocks of about this size. One record keeps its whole block alive.
+const BLOCK_BYTES: usize = 64 << 10;
+/// Headers are counted only when a block is copied, and may be large.
+const BLOCK_RECORDS: usize = 128;
+
 /// Why a read stopped.
 pub enum StopReason {
     Enough,
@@ -68,7 +73,9 @@ impl Assignment {
         max_wait: Duration,
     ) -> (Chunk, StopReason) {
         let mut records = Vec::new();
-        let mut bytes = 0;
+        let mut block = Vec::new();
+        // Those of the records, and of the messages in the block without their headers.
+        let (mut bytes, mut block_bytes) = (0, 0);
         let mut wait = max_wait;
         let stop = loop {
             match self.queue.poll(wait) {
@@ -77,17 +84,21 @@ impl Assignment {
                 Some(Err(error)) => break StopReason::Failed(error),
                 Some(Ok(message)) if message.offset() < self.next => {}
                 Some(Ok(message)) => {
-                    let record = record(&message);
-                    self.next = record.offset + 1;
-                    bytes += memory_bytes(&record);
-                    records.push(record);
-                    if bytes >= enough_bytes || self.next >= until {
+                    self.next = message.offset() + 1;
+                    block_bytes += size_of::<Record>() + message.key_len() + message.payload_len();
+                    block.push(message);
+                    if block_bytes >= BLOCK_BYTES || block.len() == BLOCK_RECORDS {
+                        bytes += copy_block(&mut block, &mut records);
+                        block_bytes = 0;
+                    }
+                    if bytes + block_bytes >= enough_bytes || self.next >= until {
                         break StopReason::Enough;
                     }
                     wait = max_wait / 100;
                 }
             }
         };
+        copy_block(&mut block, &mut records);
         let next = self.next;
         (Chunk { records, next }, stop)
     }
@@ -112,7 +123,53 @@ impl Drop for Assignment {
     }
 }
 
+/// Returns the new records' memory. Keys have a block of their own, since a copied event still shares its key.
+fn copy_block(messages: &mut Vec<BorrowedMessage<'_>>, records: &mut Vec<Record>) -> usize {
+    let mut keys = Block::of(messages.iter().filter_map(Message::key));
+    let mut values = Block::of(messages.iter().filter_map(Message::payload));
+    let first = records.len();
+    let mut whole = Some(values.bytes.clone());
+    records.extend(messages.drain(..).map(|message| Record {
+        key: message.key().map(|key| keys.take(key.len())),
+        value: message.payload().map(|value| values.take(value.len())),
+        block: whole.take(),
+        ..without_content(&message)
+    }));
+    records[first..].iter().map(memory_bytes).sum()
+}
+
+/// Parts in one buffer, each after a comma.
+struct Block {
+    bytes: Bytes,
+    taken: usize,
+}
+
+impl Block {
+    fn of<'a>(parts: impl Iterator<Item = &'a [u8]> + Clone) -> Self {
+        let mut bytes = Vec::with_capacity(parts.clone().map(|part| 1 + part.len()).sum());
+        for part in parts {
+            bytes.push(b',');
+            bytes.extend_from_slice(part);
+        }
+        let bytes = bytes.into();
+        Self { bytes, taken: 0 }
+    }
+
+    fn take(&mut self, length: usize) -> Bytes {
+        self.taken += 1 + length;
+        self.bytes.slice(self.taken - length..self.taken)
+    }
+}
+
 pub fn record(message: &BorrowedMessage<'_>) -> Record {
+    Record {
+        key: message.key().map(Bytes::copy_from_slice),
+        value: message.payload().map(Bytes::copy_from_slice),
+        ..without_content(message)
+    }
+}
+
+fn without_content(message: &BorrowedMessage<'_>) -> Record {
     let headers = headers(message).filter(|header| header.key != TOPIC_HEADER);
     let headers = headers.map(|header| Header {
         name: Bytes::copy_from_slice(header.key.as_bytes()),
@@ -125,9 +182,10 @@ pub fn record(message: &BorrowedMessage<'_>) -> Record {
             .to_millis()
             .unwrap_or(0)
             .clamp(0, LAST_TIME_MS),
-        key: message.key().map(Bytes::copy_from_slice),
-        value: message.payload().map(Bytes::copy_from_slice),
+        key: None,
+        value: None,
         headers: headers.collect(),
+        block: None,
     }
 }
 

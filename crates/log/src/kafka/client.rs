@@ -17,7 +17,7 @@ use rdkafka::{
     consumer::{BaseConsumer, Consumer as _, ConsumerContext, Rebalance},
     error::{KafkaError, KafkaResult, RDKafkaErrorCode},
     metadata::Metadata,
-    producer::{FutureProducer, Producer},
+    producer::{DeliveryResult, Producer, ProducerContext, ThreadedProducer},
 };
 use rioni_librdkafka::Failure;
 use rioni_metrics::kafka::Reporter;
@@ -28,6 +28,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     bearer::Bearer,
     config::{Config, Role},
+    reports::Reports,
 };
 use crate::{LogError, Result, readers::closed};
 
@@ -52,6 +53,7 @@ pub struct Context {
     warnings: Arc<WarningLimiter>,
     reporter: Arc<Reporter>,
     rebalances: Arc<AtomicU64>,
+    pub reports: Arc<Reports>,
 }
 
 /// Lets each kind of error through once in a [`WARNING_PAUSE`].
@@ -113,6 +115,14 @@ impl ClientContext for Context {
     }
 }
 
+impl ProducerContext for Context {
+    type DeliveryOpaque = usize;
+
+    fn delivery(&self, delivery: &DeliveryResult<'_>, number: usize) {
+        self.reports.take(delivery, number);
+    }
+}
+
 impl ConsumerContext for Context {
     fn pre_rebalance(&self, _: &Consumer, rebalance: &Rebalance<'_>) {
         if !matches!(rebalance, Rebalance::Assign(_)) {
@@ -131,7 +141,7 @@ impl HasMetadata for Consumer {
     }
 }
 
-impl HasMetadata for FutureProducer<Context> {
+impl HasMetadata for ThreadedProducer<Context> {
     fn metadata(&self, topic: &str) -> KafkaResult<Metadata> {
         self.client().fetch_metadata(Some(topic), REQUEST_TIMEOUT)
     }
@@ -161,7 +171,7 @@ macro_rules! takes_token {
     )+};
 }
 
-takes_token!(Consumer: client, FutureProducer<Context>: client, AdminClient<Context>: inner);
+takes_token!(Consumer: client, ThreadedProducer<Context>: client, AdminClient<Context>: inner);
 
 /// Gives the client the present token, and each later one for as long as the handle is kept.
 async fn supply_tokens(
@@ -204,6 +214,7 @@ impl<T: Send + Sync + 'static> Client<T> {
                 has_logged: Arc::default(),
                 warnings: Arc::default(),
                 rebalances: Arc::default(),
+                reports: Arc::default(),
                 reporter: Arc::new(config.reporter(&role)),
             };
             let native = config.for_role(&role).create_with_context(context);

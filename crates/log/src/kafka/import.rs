@@ -2,6 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc};
 
+use rdkafka::error::KafkaError;
 use rioni_runtime::blocking::off_thread;
 use tokio::time::{Instant, sleep};
 
@@ -11,6 +12,7 @@ use super::{
     config::{Config, Role},
     connect,
     producers::Producer,
+    reports::Sending,
     topic_config, writer,
 };
 use crate::{KafkaSettings, Log, LogError, LogSettings, NewRecord, Record, Result, TopicPolicy};
@@ -75,21 +77,29 @@ impl KafkaImport {
 
     pub async fn append(&self, topic: &str, partition: u32, records: Vec<Record>) -> Result<()> {
         self.producer.await_partition(topic, partition).await?;
-        let mut reports = Vec::with_capacity(records.len());
-        for record in records {
-            let time = Some(record.appended_at_ms);
+        let mut sending = Sending::new(&self.producer, records.len());
+        for (index, record) in records.into_iter().enumerate() {
+            let time = record.appended_at_ms;
             let record = NewRecord {
                 partition,
                 key: record.key,
                 value: record.value,
                 headers: record.headers,
             };
-            reports.push(writer::send(&self.producer, topic, &record, time)?);
+            sending.send(
+                index,
+                writer::outgoing(topic, topic, &record).timestamp(time),
+            )?;
         }
-        for report in reports {
-            let lost = |_| LogError::Unavailable("Kafka did not confirm a write".to_owned());
-            report.await.map_err(lost)?.map_err(|(error, _)| error)?;
+        sending.until_reported().await;
+        match sending
+            .reports()
+            .into_iter()
+            .flatten()
+            .find_map(Result::err)
+        {
+            Some(code) => Err(KafkaError::MessageProduction(code).into()),
+            None => Ok(()),
         }
-        Ok(())
     }
 }

@@ -9,6 +9,7 @@ mod config;
 mod consumer_pool;
 mod examination;
 mod follower;
+mod gathering;
 mod group;
 mod import;
 mod markers;
@@ -16,6 +17,7 @@ mod plain;
 mod prefix;
 mod producers;
 mod query;
+mod reports;
 mod source;
 mod survey;
 mod topic_config;
@@ -30,7 +32,7 @@ use rioni_model::source::{is_alias, kafka_name, topic_id};
 use uuid::Uuid;
 
 use self::{
-    admin::Admin, config::Config, producers::Producers, source::Consumers,
+    admin::Admin, config::Config, gathering::Gathering, producers::Producers, source::Consumers,
     transactions::Transactions,
 };
 pub use self::{
@@ -57,6 +59,7 @@ const PING_TIMEOUT: Duration = Duration::from_secs(2);
 struct KafkaLog {
     admin: Admin,
     producers: Producers,
+    gathering: Gathering,
     budget: Arc<WriteBudget>,
     transactions: Arc<Transactions>,
     consumers: Arc<Consumers>,
@@ -94,6 +97,7 @@ async fn connect(kafka: KafkaSettings, settings: LogSettings) -> Result<KafkaLog
         readers: Readers::start(source, Arc::clone(&tails), settings.read_cache_bytes),
         producers: Producers::new(Arc::clone(&config)).await?,
         transactions: Transactions::new(config, Arc::clone(&budget), settings.write_timeout),
+        gathering: Gathering::default(),
         budget,
         admin,
         consumers,
@@ -162,8 +166,9 @@ impl Log for KafkaLog {
     }
 
     async fn append(&self, topic: &str, records: Vec<NewRecord>) -> Result<Vec<WriteFailure>> {
-        let _permit = self.budget.reserve(&records)?;
+        let permit = self.budget.reserve(&records)?;
         let producer = self.producers.for_topic(kafka_name(topic)).await?;
+        self.gathering.join(permit.num_permits()).await;
         let timeout = self.admin.settings.write_timeout;
         writer::deliver(&producer, topic, records, timeout).await
     }

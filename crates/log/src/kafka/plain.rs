@@ -8,7 +8,6 @@ use rdkafka::{
     consumer::Consumer as _,
     error::{KafkaError, RDKafkaErrorCode as Code},
     message::{Header, OwnedHeaders},
-    producer::FutureRecord,
 };
 use rioni_model::replica::{Blob, Record};
 
@@ -18,6 +17,7 @@ use super::{
     config::{Config, Role},
     producers::Producers,
     query::Query,
+    reports::{Outgoing, Sending},
     topic_config::TopicConfig,
 };
 use crate::{Bounds, KafkaSettings, LogError, LogSettings, PartialWriteError, Result};
@@ -164,37 +164,29 @@ impl PlainTopic {
         let producers = self.producers.get_or_try_init(start).await?;
         let producer = producers.for_topic(&self.name).await?;
         producer.await_partition(&self.name, partition).await?;
-        let mut reports = Vec::with_capacity(records.len());
-        for (index, record) in records.iter().enumerate().filter(|(_, it)| !it.omitted) {
-            let message = self.message(partition, record);
-            let report = producer.native().send_result(message);
-            let is_queued = report.is_ok();
-            reports.push((index, report.map_err(|(error, _)| error)));
-            if !is_queued {
-                break;
-            }
-        }
-        let mut failure = None;
+        let mut sending = Sending::new(&producer, records.len());
+        let mut wanted = records.iter().enumerate().filter(|(_, it)| !it.omitted);
+        let unsent = wanted.find_map(|(index, record)| {
+            let sent = sending.send(index, self.message(partition, record));
+            Some(index).zip(sent.err())
+        });
         // All are awaited, so that none is still on its way when the caller tries again.
-        for (stored, report) in reports {
-            let delivery = match report {
-                Ok(report) => match report.await {
-                    Ok(delivery) => delivery.map_err(|(error, _)| error),
-                    Err(_) => Err(KafkaError::Canceled),
-                },
-                Err(error) => Err(error),
-            };
-            match delivery {
-                Ok(delivery) => self.appended.lock().note(partition, delivery.offset),
-                Err(error) => {
-                    failure.get_or_insert_with(|| PartialWriteError {
-                        stored,
-                        is_refusal: is_refusal(&error),
-                        cause: error.to_string(),
-                    });
+        sending.until_reported().await;
+        let mut failed = None;
+        for (index, report) in sending.reports().into_iter().enumerate() {
+            match report {
+                Some(Ok(offset)) => self.appended.lock().note(partition, offset),
+                Some(Err(code)) => {
+                    _ = failed.get_or_insert((index, KafkaError::MessageProduction(code)))
                 }
+                None => {}
             }
         }
+        let failure = failed.or(unsent).map(|(stored, error)| PartialWriteError {
+            stored,
+            is_refusal: is_refusal(&error),
+            cause: error.to_string(),
+        });
         failure.map_or(Ok(()), Err)
     }
 
@@ -202,7 +194,7 @@ impl PlainTopic {
         &self.admin.query
     }
 
-    fn message<'a>(&'a self, partition: u32, record: &'a Record) -> FutureRecord<'a, [u8], [u8]> {
+    fn message<'a>(&'a self, partition: u32, record: &'a Record) -> Outgoing<'a> {
         let bytes = |blob: &'a Option<Blob>| blob.as_ref().map(|blob| &blob.0[..]);
         let headers = OwnedHeaders::new_with_capacity(record.headers.len());
         let headers = record.headers.iter().fold(headers, |all, (key, value)| {
@@ -211,13 +203,13 @@ impl PlainTopic {
                 value: bytes(value),
             })
         });
-        FutureRecord {
-            topic: &self.name,
+        Outgoing {
             partition: Some(partition as i32),
             payload: bytes(&record.value),
             key: bytes(&record.key),
             timestamp: record.time_ms,
             headers: Some(headers),
+            ..Outgoing::with_opaque_to(&self.name, 0)
         }
     }
 }

@@ -3,7 +3,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use rdkafka::producer::{FutureProducer, Producer as _, PurgeConfig};
+use rdkafka::producer::{Producer as _, PurgeConfig, ThreadedProducer};
 use tokio::sync::Mutex;
 
 use super::{
@@ -16,7 +16,7 @@ const TOPICS_PER_PRODUCER: usize = 128;
 /// Each has a thread and a connection for every broker. Past this, they take more topics.
 const MAX_PRODUCERS: usize = 64;
 
-pub type Producer = Client<FutureProducer<Context>>;
+pub type Producer = Client<ThreadedProducer<Context>>;
 
 pub struct Producers {
     config: Arc<Config>,

@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use rdkafka::{
     error::KafkaResult,
-    producer::{FutureProducer, Producer as _},
+    producer::{Producer as _, ThreadedProducer},
 };
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -165,7 +165,7 @@ impl FencedWriter for TransactionalWriter {
     }
 }
 
-fn commit(producer: &FutureProducer<Context>) -> KafkaResult<()> {
+fn commit(producer: &ThreadedProducer<Context>) -> KafkaResult<()> {
     // rdkafka sleeps for 100 ms if its thread has not yet put the last report away.
     let started = Instant::now();
     while producer.in_flight_count() > 0 && started.elapsed() < Duration::from_millis(100) {

@@ -90,6 +90,7 @@ mod tests {
             key: None,
             value: Some(vec![0; 1 + offset as usize % 17].into()),
             headers: Vec::new(),
+            block: None,
         }
     }
 

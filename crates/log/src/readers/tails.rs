@@ -130,6 +130,7 @@ mod tests {
             key: None,
             value: Some(vec![0; 1000].into()),
             headers: Vec::new(),
+            block: None,
         }];
         let next = offset + 1;
         tail.feed(offset, Chunk { records, next });
