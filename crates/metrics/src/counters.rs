@@ -31,6 +31,8 @@ pub struct Counts {
     pub invalid_records: u64,
     /// Each is a second for which a reader of one partition has waited for a schema registry.
     pub schema_waits: u64,
+    /// Keyed batches that were written together with others.
+    pub grouped_batches: u64,
 }
 
 /// Counts as one consumer until it is dropped.
@@ -68,6 +70,10 @@ impl Counters {
 
     pub fn waited_for_schema(&self) {
         self.counts.lock().schema_waits += 1;
+    }
+
+    pub fn grouped_a_batch(&self) {
+        self.counts.lock().grouped_batches += 1;
     }
 
     pub fn answered_publish(&self, status: u16) {

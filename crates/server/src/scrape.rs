@@ -120,6 +120,11 @@ fn report_event_types(bus: &Bus, sheet: &mut Sheet) {
             "Pauses of a reader that could not get a record's schema",
             rows(|c| c.schema_waits),
         ),
+        (
+            "grouped_batches",
+            "Batches with an idempotency key that were written together with others",
+            rows(|c| c.grouped_batches),
+        ),
     ] {
         sheet.counters(&format!("rioni_{name}_total"), help, rows);
     }

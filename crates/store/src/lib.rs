@@ -59,7 +59,7 @@ pub use self::{
     positions::Progress,
     postgres::{Need, Servers, examine_postgres},
     priority::Priority,
-    publish_keys::KeyClaim,
+    publish_keys::{KeyClaim, KnownKey, NewKey},
     signals::Signal,
     storages::{StorageChange, StorageRefusal},
     streams::{OwnedPartition, StreamDigest, StreamKey},

@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::{
     Result, Store,
-    row::{Columns, FromColumns},
+    row::columns,
     sql::params,
     stored::{from_json, to_json},
 };
@@ -21,30 +21,46 @@ const CLAIM_LEASE: Duration = Duration::from_secs(15);
 const NODE_SILENCE: Duration = Duration::from_secs(2);
 const REMOVED_AT_ONCE: u32 = 2000;
 
-pub struct KnownKey<P> {
+#[derive(Clone)]
+pub struct KnownKey {
+    key: String,
     pub fingerprint: String,
     pub claim_id: Uuid,
     /// Whether a request seems to be at work on it.
     pub is_busy: bool,
-    /// `None` once every event is stored.
-    pub progress: Option<P>,
+    /// Whether every event is stored.
+    pub is_finished: bool,
+    is_expired: bool,
 }
 
-impl<P: DeserializeOwned> FromColumns for KnownKey<P> {
-    fn read(columns: &mut Columns) -> Result<Self> {
-        Ok(Self {
-            fingerprint: columns.read()?,
-            claim_id: columns.read()?,
-            is_busy: columns.read()?,
-            progress: columns
-                .decode::<Option<&str>>()?
-                .map(from_json)
-                .transpose()?,
-        })
+columns!(KnownKey: key, fingerprint, claim_id, is_busy, is_finished, is_expired);
+
+/// A row to add.
+#[derive(Serialize)]
+pub struct NewKey<'a> {
+    key: &'a str,
+    fingerprint: &'a str,
+    life_ms: u128,
+    claim: Uuid,
+    node: &'a str,
+    progress: String,
+}
+
+impl<'a> NewKey<'a> {
+    pub fn new(claim: &'a KeyClaim, fingerprint: &'a str, progress: &impl Serialize) -> Self {
+        Self {
+            key: &claim.key,
+            fingerprint,
+            life_ms: claim.renewal.unwrap_or(KEY_LIFE).as_millis(),
+            claim: claim.id,
+            node: &claim.node,
+            progress: to_json(progress),
+        }
     }
 }
 
 /// One request's claim on a key.
+#[derive(Clone)]
 pub struct KeyClaim {
     pub key: String,
     pub id: Uuid,
@@ -54,44 +70,56 @@ pub struct KeyClaim {
 }
 
 impl Store {
-    pub async fn publish_key<P: DeserializeOwned>(
-        &self,
-        key: &str,
-        fingerprint: &str,
-    ) -> Result<Option<KnownKey<P>>> {
+    /// For each key and the fingerprint of the request that asks.
+    pub async fn publish_keys(&self, wanted: &[(String, String)]) -> Result<Vec<Option<KnownKey>>> {
         const FIND: &str = "
-            SELECT fingerprint, turn,
-                (SELECT count(*) > 0 FROM nodes WHERE nodes.id = k.node AND seen_at > {now} - $2 AND k.busy_until > {now}), progress
+            SELECT k.id, fingerprint, turn,
+                (SELECT count(*) > 0 FROM nodes WHERE nodes.id = k.node AND seen_at > {now} - $2 AND k.busy_until > {now}),
+                progress IS NULL, expires_at <= {now}
             FROM publish_keys AS k
-            WHERE k.id = $1 AND (expires_at > {now} OR (fingerprint = $3 AND expires_at > {now} - $4))";
-        let values = params![key, NODE_SILENCE, fingerprint, GRACE];
-        self.read().optional(FIND, values).await
+            WHERE k.id {in texts $1} AND expires_at > {now} - $3";
+        let keys = to_json(&Vec::from_iter(wanted.iter().map(|(key, _)| key)));
+        let values = params![&keys, NODE_SILENCE, GRACE];
+        let rows: Vec<KnownKey> = self.read().all(FIND, values).await?;
+        let known = wanted.iter().map(|(key, fingerprint)| {
+            let row = rows.iter().find(|row| row.key == *key);
+            row.filter(|row| !row.is_expired || row.fingerprint == *fingerprint)
+                .cloned()
+        });
+        Ok(known.collect())
     }
 
-    /// False if another request has come first.
-    pub async fn add_publish_key(
-        &self,
-        claim: &KeyClaim,
-        fingerprint: &str,
-        progress: &impl Serialize,
-    ) -> Result<bool> {
+    /// Returns the claims that got their row. For each of the others, another request has come first.
+    pub async fn add_publish_keys(&self, mut new: Vec<NewKey<'_>>) -> Result<Vec<Uuid>> {
+        // SQLite needs a WHERE to tell ON CONFLICT from a join.
         const ADD: &str = "
             INSERT INTO publish_keys (id, fingerprint, expires_at, turn, node, busy_until, progress)
-            VALUES ($1, $2, {now} + $3, $4, $5, {now} + $6, $7)
+            SELECT value ->> 'key', value ->> 'fingerprint', {now} + CAST(value ->> 'life_ms' AS BIGINT),
+                value ->> 'claim', value ->> 'node', {now} + $2, value ->> 'progress'
+            FROM {elements of $1} WHERE true
             ON CONFLICT (id) DO UPDATE SET fingerprint = excluded.fingerprint, expires_at = excluded.expires_at,
                 turn = excluded.turn, node = excluded.node, busy_until = excluded.busy_until, progress = excluded.progress
-            WHERE publish_keys.expires_at <= {now}";
-        let progress = to_json(progress);
-        let params = params![
-            &claim.key,
-            fingerprint,
-            claim.renewal.unwrap_or(KEY_LIFE),
-            claim.id,
-            &claim.node,
-            CLAIM_LEASE,
-            &progress
-        ];
-        Ok(self.write().execute(ADD, params).await? == 1)
+            WHERE publish_keys.expires_at <= {now}
+            RETURNING turn";
+        // In one order, so that two nodes do not deadlock. A statement can change a row only once.
+        new.sort_by_key(|it| it.key);
+        new.dedup_by_key(|it| it.key);
+        let list = to_json(&new);
+        self.write().all(ADD, params![&list, CLAIM_LEASE]).await
+    }
+
+    /// Ends each claim, with every event stored. False for one that another request has taken over.
+    pub async fn finish_publish_keys(&self, claims: &[KeyClaim]) -> Result<Vec<bool>> {
+        // A claim is only ever on its own key, so one list serves for both.
+        const FINISH: &str = "
+            UPDATE publish_keys SET progress = NULL, busy_until = {now}
+            WHERE id {in texts $1} AND turn {in texts $1} RETURNING turn";
+        let names = claims
+            .iter()
+            .flat_map(|it| [it.key.clone(), it.id.to_string()]);
+        let list = to_json(&Vec::from_iter(names));
+        let finished: Vec<Uuid> = self.write().all(FINISH, params![&list]).await?;
+        Ok(claims.iter().map(|it| finished.contains(&it.id)).collect())
     }
 
     /// Returns the progress as of the takeover. `None` if the key is finished, or has been claimed again.
@@ -122,23 +150,22 @@ impl Store {
         claim: &KeyClaim,
         progress: &impl Serialize,
     ) -> Result<bool> {
-        self.save_key(claim, Some(to_json(progress)), CLAIM_LEASE)
-            .await
+        self.save_key(claim, to_json(progress), CLAIM_LEASE).await
     }
 
-    /// Ends the claim. False if another request has taken over.
+    /// Ends the claim, with more to do. False if another request has taken over.
     pub async fn leave_publish_key(
         &self,
         claim: &KeyClaim,
-        progress: Option<&impl Serialize>,
+        progress: &impl Serialize,
     ) -> Result<bool> {
-        (self.save_key(claim, progress.map(to_json), Duration::ZERO)).await
+        (self.save_key(claim, to_json(progress), Duration::ZERO)).await
     }
 
     async fn save_key(
         &self,
         claim: &KeyClaim,
-        progress: Option<String>,
+        progress: String,
         busy_for: Duration,
     ) -> Result<bool> {
         const SAVE: &str = "

@@ -259,7 +259,7 @@ impl Sql {
     }
 
     fn dialect(&self, text: Text) -> AssertSqlSafe<String> {
-        let (now, lock, lock_if_free, elements, in_list) = match self {
+        let (now, lock, lock_if_free, elements, in_list, in_texts) = match self {
             // `now()` is the transaction's start, which is stale after a wait for a lock.
             Self::Postgres(_) | Self::PostgresTransaction(_) => (
                 "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)",
@@ -268,6 +268,7 @@ impl Sql {
                 "jsonb_array_elements(CAST($1 AS jsonb))",
                 // An array is looked up in an index, however stale the statistics are.
                 "= ANY (ARRAY(SELECT CAST(item AS BIGINT) FROM jsonb_array_elements_text(CAST($1 AS jsonb)) AS item))",
+                "= ANY (ARRAY(SELECT jsonb_array_elements_text(CAST($1 AS jsonb))))",
             ),
             Self::Sqlite(_) | Self::SqliteTransaction { .. } => (
                 "CAST(unixepoch('subsec') * 1000 AS BIGINT)",
@@ -275,11 +276,13 @@ impl Sql {
                 "",
                 "json_each($1)",
                 "IN (SELECT value FROM json_each($1))",
+                "IN (SELECT value FROM json_each($1))",
             ),
         };
         let text = text.replace("{now}", now).replace("{lock}", lock);
         let text = text.replace("{lock if free}", lock_if_free);
         let text = text.replace("{in $1}", in_list);
+        let text = text.replace("{in texts $1}", in_texts);
         AssertSqlSafe(text.replace("{elements of $1}", elements))
     }
 }

@@ -144,6 +144,7 @@ def _count_modes(run: Run) -> Counter[str]:
         counts[f"keyed events once {outcome}"] = len(events)
     keys = [each["key"] for each in run.of["keyed"]]
     counts["keyed repeats"] = len(keys) - len(set(keys))
+    counts["keyed batches in groups"] = sum(it["batches"] for it in run.of["grouped"])
     for mode in subscriptions(run):
         counts[f"{mode.name} accepted"] = len(mode.accepted - mode.parked)
         counts[f"{mode.name} parked"] = len(mode.parked)

@@ -13,7 +13,7 @@ from harness import wait_until
 from . import workers
 from .cleanup import change_cleanup
 from .history import History
-from .keyed import publish_with_keys
+from .keyed import VOLLEY, publish_with_keys, watch_groups
 from .node import BROKEN, Node, batches
 from .orders import NAME, TYPE_PATH, definition, order, outcomes
 from .receiver import Receiver
@@ -32,7 +32,7 @@ class Clients(Workload):
         super().__init__(nodes, history, random)
         nodes[0].retry("POST", "/event-types", definition(NAME, 4), also=409)
         self.path, self.receiver = self.subscribe(), Receiver(self, random)
-        history.add("mode", name="keys", kind="keys")
+        history.add("mode", name="keys", kind="keys", in_groups=True)
         filtered = self.add_mode(FILTER, "stream", filtered=True)
         for mode, kind in [(workers.PLAIN, "queue"), (workers.BY_KEY, "queue by key")]:
             self.add_mode(mode, kind, delivery=workers.DELIVERIES[mode])
@@ -46,13 +46,15 @@ class Clients(Workload):
         self.add_mode("concurrent", "webhook", filtered=True, delivery=hook)
 
         publishers = [partial(self._publish, n) for n in range(len(nodes))]
-        publishers += [partial(publish_with_keys, self, name) for name in ("k0", "k1")]
+        keyed = ["k0", "k1", *VOLLEY]
+        publishers += [partial(publish_with_keys, self, name) for name in keyed]
         others = [partial(self._consume, self.path, n % len(nodes)) for n in range(3)]
         others += [partial(self._consume, filtered, n % len(nodes)) for n in range(2)]
         others += [partial(workers.work, self, mode) for mode in workers.DELIVERIES] * 3
         self.publishers = [self.start(work) for work in publishers]
         self.others = [self.start(work) for work in others]
         self.others.append(self.start(self._watch_cursors))
+        self.others.append(self.start(partial(watch_groups, self)))
         self.cleanup = self.start(partial(change_cleanup, self))
 
     def finish(self) -> None:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 # One line of the file. "at" is the time of writing, and "is" is one of these kinds:
 #   publish  node, sent_at, events, outcomes: one attempt at one batch
 #   keyed    publisher, key, sent_at, status, events, outcomes: the same, with a key
+#   grouped  batches: so many more keyed batches were written together with others
 #   receipt  partition, offset, events: the plain subscription's batch
 #   commit   partition, offset, sent_at, accepted
 #   cursors  sent_at, offsets: the committed cursors by partition, as a node showed them

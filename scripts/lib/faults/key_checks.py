@@ -32,3 +32,5 @@ def check_keys(run: Run) -> Iterator[Violation]:
     )
     if not has_repeated and any(mode["kind"] == "keys" for mode in run.of["mode"]):
         yield Violation("idle mode", "no repeated key was acknowledged")
+    if not run.of["grouped"] and any(mode.get("in_groups") for mode in run.of["mode"]):
+        yield Violation("idle mode", "no keyed batches were written together")

@@ -248,6 +248,7 @@ CAUGHT += [
     ),
     ("wrong events", [*FILTERED, batch(3, "A", "b", "C")]),
     ("skipped", [*FILTERED, batch(3, "C")]),
+    ("idle mode", [*KEYS, mode("keys") | {"in_groups": True}, *read("a")]),
     ("idle mode", [mode("keys"), keyed(1, ACK, "a"), *read("a")]),
     ("idle mode", [mode("stream", 100), *log("a")]),
     ("idle mode", [mode("stream", 100), *log("A"), batch(0, "A")]),

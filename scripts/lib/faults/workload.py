@@ -19,7 +19,7 @@ class Workload:
         self.stop_publishing, self.stop = threading.Event(), threading.Event()
         # The subscriptions' paths, by the name of their mode.
         self.modes: dict[str, str] = {}
-        self._pool = ThreadPoolExecutor(32)
+        self._pool = ThreadPoolExecutor(48)
 
     def start(self, work: Callable[[Random], None]) -> Future[None]:
         return self._pool.submit(work, Random(self._random.random()))

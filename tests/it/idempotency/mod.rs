@@ -2,6 +2,7 @@
 
 mod clients;
 mod crashes;
+mod groups;
 mod repeats;
 mod tampering;
 

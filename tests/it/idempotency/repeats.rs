@@ -145,21 +145,25 @@ async fn a_slow_disk_gives_409_meanwhile_and_no_duplicate_afterwards() {
     assert_eq!(stored(&orders).await, [0, 1, 2, 3]);
 }
 
+pub async fn limit_messages(node: &Node, bytes: &str) {
+    let topic = node.storage().topics_of("orders").remove(0);
+    let change = AlterConfig::new(ResourceSpecifier::Topic(&topic)).set("max.message.bytes", bytes);
+    let altered = kafka_admin()
+        .alter_configs([&change], &AdminOptions::new())
+        .await;
+    altered.unwrap();
+}
+
+/// A member that does not compress.
+pub fn noise() -> Value {
+    json!({"noise": String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(20_000))})
+}
+
 #[tokio::test]
 async fn a_repeat_after_a_207_writes_only_what_is_missing() {
     let (node, orders) = start(Backend::Kafka, &[]).await;
-    let topic = node.storage().topics_of("orders").remove(0);
-    let limit_to = async |bytes: &str| {
-        let change =
-            AlterConfig::new(ResourceSpecifier::Topic(&topic)).set("max.message.bytes", bytes);
-        kafka_admin()
-            .alter_configs([&change], &AdminOptions::new())
-            .await
-            .unwrap();
-    };
-    let noise = String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(20_000));
-    let large = |n| event_in(1, n).with(json!({"noise": noise}));
-    limit_to("5000").await;
+    let large = |n| event_in(1, n).with(noise());
+    limit_messages(&node, "5000").await;
     eventually("the limit", async || {
         orders.try_publish([large(-1)]).await.status == 207
     })
@@ -173,7 +177,7 @@ async fn a_repeat_after_a_207_writes_only_what_is_missing() {
         "{reply}"
     );
     assert_eq!(reply.header("idempotency-key"), Some("k"));
-    limit_to("1000000").await;
+    limit_messages(&node, "1000000").await;
     eventually("the repeat", async || {
         under("k", &orders, &batch).await.status == 200
     })

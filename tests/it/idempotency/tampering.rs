@@ -42,6 +42,12 @@ impl StoreLink {
 
     /// Stores the batch, and leaves its key as a node does that dies before it records that.
     pub async fn publish_unrecorded(&mut self, key: &str, orders: &EventType, events: &[Value]) {
+        let publish = async { _ = super::under(key, orders, events).await.expect(200) };
+        self.without_outcomes(publish).await;
+    }
+
+    /// No keyed publish can record its outcome meanwhile.
+    pub async fn without_outcomes(&mut self, publish: impl Future<Output = ()>) {
         let (refuse, allow) = match self {
             Self::Sqlite(_) => (
                 "CREATE TRIGGER refuse BEFORE UPDATE ON publish_keys BEGIN SELECT RAISE(ABORT, 'no'); END",
@@ -54,7 +60,7 @@ impl StoreLink {
             ),
         };
         self.run(refuse).await;
-        super::under(key, orders, events).await.expect(200);
+        publish.await;
         self.run(allow).await;
     }
 
@@ -75,8 +81,15 @@ impl StoreLink {
     }
 
     pub async fn until_one_is_held(&mut self) {
+        self.until_held(1).await;
+    }
+
+    pub async fn until_held(&mut self, statements: i64) {
         const HELD: &str = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'";
-        eventually("a request to be held", async || self.count(HELD).await == 1).await;
+        eventually("a request to be held", async || {
+            self.count(HELD).await >= statements
+        })
+        .await;
     }
 
     pub async fn let_go(&mut self) {

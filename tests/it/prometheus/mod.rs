@@ -22,9 +22,9 @@ struct Sample {
     value: f64,
 }
 
-struct Scrape(Vec<Sample>);
+pub struct Scrape(Vec<Sample>);
 
-async fn scrape(api: &Api) -> Scrape {
+pub async fn scrape(api: &Api) -> Scrape {
     let reply = api.get("/metrics").header("accept", PROMETHEUS).await;
     let text = str::from_utf8(&reply.expect(200).body).unwrap();
     let label = Regex::new(r#"(\w+)="((?:[^"\\]|\\.)*)""#).unwrap();
@@ -44,7 +44,7 @@ async fn scrape(api: &Api) -> Scrape {
 
 impl Scrape {
     /// The sum of the series that have these labels, if there are any.
-    fn get(&self, name: &str, labels: &Labels<'_>) -> Option<f64> {
+    pub fn get(&self, name: &str, labels: &Labels<'_>) -> Option<f64> {
         let fits = |sample: &&Sample| {
             let has = |(key, value): &(&str, &str)| {
                 sample.labels.get(*key).is_some_and(|found| found == value)

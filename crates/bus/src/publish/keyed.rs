@@ -76,13 +76,13 @@ impl Publisher {
         }
         let prepared = self.prepare(permit, publication).await?;
         append.progress.events = prepared.records.len();
-        let (indexes, records): (Vec<_>, Vec<_>) = (prepared.records.into_iter().enumerate())
-            .filter(|(index, _)| !append.progress.stored.contains_key(index))
-            .unzip();
+        let mut records = Vec::from_iter(prepared.records.into_iter().enumerate());
+        records.retain(|(index, _)| !append.progress.stored.contains_key(index));
+        let indexes = Vec::from_iter(records.iter().map(|(index, _)| *index));
         if records.is_empty() {
             return Ok(Published::All(indexes.len()));
         }
-        let mut failures = append.write(&indexes, records).await?;
+        let mut failures = append.write_with_others(records).await?;
         if failures.is_empty() {
             return Ok(Published::All(indexes.len()));
         }

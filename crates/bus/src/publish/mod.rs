@@ -25,6 +25,7 @@ use rioni_payload::{
 };
 use rioni_store::{Store, StoreError};
 
+use self::fenced::Sharing;
 pub use self::{
     fenced::ClaimError,
     keyed::{IdempotencyKey, KeyError},
@@ -43,6 +44,7 @@ pub struct Publisher {
     catalog: Arc<Catalog>,
     /// Only for fenced appends.
     store: Store,
+    sharing: Arc<Sharing>,
     limits: BatchLimits,
     cpu: Arc<CpuQueue>,
 }
@@ -108,6 +110,7 @@ impl Publisher {
             registry,
             catalog,
             store,
+            sharing: Arc::new(Sharing::new()),
             limits,
             cpu: Arc::new(CpuQueue::new(longest_wait)),
         }

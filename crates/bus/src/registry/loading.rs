@@ -21,7 +21,7 @@ const HOLD_TIMEOUT: Duration = Duration::from_secs(15);
 /// The right to write to one revision of an event type. Changes to the type wait for it.
 pub struct WritePermit {
     pub loaded: Arc<Loaded>,
-    term: Term,
+    pub term: Term,
     _running: OwnedRwLockReadGuard<()>,
 }
 

@@ -36,7 +36,7 @@ impl Membership {
         self.write_term().is_some()
     }
 
-    pub(super) fn write_term(&self) -> Option<Term> {
+    pub fn write_term(&self) -> Option<Term> {
         self.write_lease.term()
     }
 

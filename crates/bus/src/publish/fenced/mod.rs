@@ -2,19 +2,25 @@
 //! told first who will write, and where. A later request that finds no outcome in the row fences
 //! that writer, and searches the log for its records.
 
+mod groups;
 mod progress;
 mod search;
+mod sharing;
+mod together;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use aws_lc_rs::digest::{Context, SHA256};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use rioni_log::FencedWriter;
 use rioni_model::record::{NewRecord, WriteFailure};
 use rioni_store::KeyClaim;
 use serde::{Serialize, de::DeserializeOwned};
 
-use self::progress::{Attempt, Mark, Progress};
+pub use self::sharing::Sharing;
+use self::{
+    progress::Progress,
+    together::{Destination, Part, Row, SharedWriter, Written},
+};
 use super::{PublishError, Publisher};
 use crate::registry::WritePermit;
 
@@ -41,7 +47,7 @@ pub enum Scope {
     Sequence { life: Duration },
 }
 
-/// One request's work on a row: [`Self::recover`], perhaps [`Self::write`], and [`Self::leave`].
+/// One request's work on a row: [`Self::recover`], perhaps [`Self::write`], and [`Self::record_outcome`].
 /// `C` is a checkpoint that the caller keeps in the row.
 pub struct FencedAppend<'a, C> {
     publisher: &'a Publisher,
@@ -51,7 +57,7 @@ pub struct FencedAppend<'a, C> {
     pub progress: Progress<C>,
     /// Whether the row names this request's claim.
     has_claim: bool,
-    writer: Option<Box<dyn FencedWriter>>,
+    writer: Option<Arc<SharedWriter>>,
 }
 
 impl<'a, C: Default + Serialize + DeserializeOwned + Send + Sync> FencedAppend<'a, C> {
@@ -88,15 +94,15 @@ impl<'a, C: Default + Serialize + DeserializeOwned + Send + Sync> FencedAppend<'
     /// Takes the row over from an earlier request, and returns whether all of that request's batch
     /// is stored. If only a part is, `progress.stored` lists it.
     pub async fn recover(&mut self) -> Result<bool, PublishError> {
-        let store = &self.publisher.store;
-        let known = store.publish_key::<Progress<C>>(&self.claim.key, &self.fingerprint);
+        let Publisher { store, sharing, .. } = self.publisher;
+        let known = sharing.look(store, &self.claim.key, &self.fingerprint);
         let Some(known) = known.await? else {
             return Ok(false);
         };
         if known.fingerprint != self.fingerprint {
             return Err(ClaimError::OtherRequest.into());
         }
-        if known.progress.is_none() {
+        if known.is_finished {
             return Ok(true);
         }
         if known.is_busy {
@@ -114,36 +120,56 @@ impl<'a, C: Default + Serialize + DeserializeOwned + Send + Sync> FencedAppend<'
         Ok(is_stored)
     }
 
-    /// `indexes` are the records' places in their batch.
+    /// Takes each record with its place in the batch. The failures count in `records`.
     pub async fn write(
         &mut self,
-        indexes: &[usize],
-        mut records: Vec<NewRecord>,
+        records: Vec<(usize, NewRecord)>,
     ) -> Result<Vec<WriteFailure>, PublishError> {
-        let store = &self.publisher.store;
+        let alone = |to: Destination, part| async { Ok(to.write(vec![part]).await.remove(0)) };
+        self.write_by(records, alone).await
+    }
+
+    async fn write_by<Writing>(
+        &mut self,
+        records: Vec<(usize, NewRecord)>,
+        write: impl FnOnce(Destination, Part<C>) -> Writing,
+    ) -> Result<Vec<WriteFailure>, PublishError>
+    where
+        Writing: Future<Output = Result<Written<C>, PublishError>>,
+    {
+        let Publisher {
+            registry, store, ..
+        } = self.publisher;
         let timeline = self.permit.loaded.timelines.active();
-        let log = self.publisher.registry.logs.get(&timeline.storage).await?;
-        let writer = self.writer.insert(log.fenced_writer().await?);
-        let attempt = Attempt::plan(&*log, timeline, writer.name(), &records).await?;
-        let mark = Mark::of(&attempt);
-        for (record, &index) in records.iter_mut().zip(indexes) {
-            record.headers.push(mark.header(index));
-        }
-        self.progress.attempt = Some(attempt);
-        let is_noted = match self.has_claim {
-            true => store.note_publish_key(&self.claim, &self.progress).await,
-            false => (store.add_publish_key(&self.claim, &self.fingerprint, &self.progress)).await,
+        let to = Destination {
+            log: registry.logs.get(&timeline.storage).await?,
+            topic: timeline.topic.clone(),
+            registry: registry.clone(),
+            store: store.clone(),
+            last_ends: Arc::default(),
         };
-        // Even after an error the row may name the writer, and so a repeat may fence it.
-        self.has_claim = !matches!(is_noted, Ok(false));
+        let sizes = records.iter().map(|(_, it)| it.size_bytes()).collect();
+        let row = Row {
+            claim: self.claim.clone(),
+            fingerprint: self.fingerprint.clone(),
+            progress: std::mem::take(&mut self.progress),
+            has_claim: self.has_claim,
+        };
+        let term = self.permit.term;
+        let written = write(to, Part { row, term, records }).await?;
+        self.has_claim = written.row.has_claim;
+        self.progress = written.row.progress;
+        self.writer = written.writer;
         let attempt = self.progress.attempt.take();
-        if !is_noted? {
-            return Err(ClaimError::InProgress.into());
+        let failures = (self.publisher).conclude(self.permit, sizes, written.failures?);
+        let name = &self.permit.loaded.event_type.name;
+        if let Some(counters) = written
+            .is_grouped
+            .then(|| registry.counters(name))
+            .flatten()
+        {
+            counters.grouped_a_batch();
         }
-        self.publisher.require_lease(self.permit)?;
-        let sizes = records.iter().map(NewRecord::size_bytes).collect();
-        let failures = writer.append(&timeline.topic, records).await?;
-        let failures = self.publisher.conclude(self.permit, sizes, failures);
         self.progress.attempt = attempt.filter(|_| failures.iter().any(|f| f.may_be_stored));
         Ok(failures)
     }
@@ -154,24 +180,41 @@ impl<'a, C: Default + Serialize + DeserializeOwned + Send + Sync> FencedAppend<'
         outcome: Result<T, E>,
         is_finished: bool,
     ) -> Result<T, E> {
-        if self.has_claim {
-            let progress = (!is_finished).then_some(&self.progress);
-            let store = &self.publisher.store;
-            match store.leave_publish_key(&self.claim, progress).await {
-                Ok(true) => {}
-                Ok(false) if is_finished => return outcome,
-                // Another request has taken the row over, and only it knows the outcome.
-                Ok(false) => return Err(PublishError::from(ClaimError::InProgress).into()),
-                Err(error) => {
-                    tracing::warn!(%error, "the outcome of a keyed publish was not recorded");
-                    return outcome;
-                }
-            }
+        let Publisher { store, sharing, .. } = self.publisher;
+        let is_recorded = match (self.has_claim, is_finished) {
+            (false, _) => Ok(true),
+            (true, true) => sharing.finish(store, self.claim).await,
+            (true, false) => store.leave_publish_key(&self.claim, &self.progress).await,
+        };
+        if let Some(writer) = self.writer
+            && (self.progress.attempt.is_some() || !matches!(is_recorded, Ok(true)))
+        {
+            writer.retire();
         }
-        if let Some(writer) = self.writer.filter(|_| self.progress.attempt.is_none()) {
-            writer.release();
+        match is_recorded {
+            // Another request has taken the row over, and only it knows the outcome.
+            Ok(false) if !is_finished => {
+                return Err(PublishError::from(ClaimError::InProgress).into());
+            }
+            Ok(_) => {}
+            Err(error) => tracing::warn!(%error, "the outcome of a keyed publish was not recorded"),
         }
         outcome
+    }
+}
+
+impl FencedAppend<'_, ()> {
+    /// A first attempt shares its write with other batches of the topic. A repeat does not, so
+    /// that a batch which the log refuses cannot take the same others down again.
+    pub async fn write_with_others(
+        &mut self,
+        records: Vec<(usize, NewRecord)>,
+    ) -> Result<Vec<WriteFailure>, PublishError> {
+        if self.has_claim {
+            return self.write(records).await;
+        }
+        let sharing = &self.publisher.sharing;
+        (self.write_by(records, |to, part| sharing.write(to, part))).await
     }
 }
 

@@ -1,12 +1,11 @@
 //! What is known of a batch that may not be wholly stored. The store keeps it as JSON.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{collections::BTreeMap, fmt::Write};
 
-use rioni_log::{Log, LogError};
+use bytes::BytesMut;
 use rioni_model::{
     record::{Header, NewRecord, Record},
     record_headers::ATTEMPT,
-    timeline::Timeline,
 };
 use rioni_runtime::clock;
 use serde::{Deserialize, Serialize};
@@ -48,31 +47,23 @@ pub struct Span {
 }
 
 impl Attempt {
-    /// Notes where the records' partitions end now.
-    pub async fn plan(
-        log: &dyn Log,
-        timeline: &Timeline,
-        writer: &str,
-        records: &[NewRecord],
-    ) -> Result<Self, LogError> {
-        let partitions = BTreeSet::from_iter(records.iter().map(|record| record.partition));
-        let partitions = Vec::from_iter(partitions);
-        let bounds = log.bounds(&timeline.topic, &partitions).await?;
-        let spans = (partitions.into_iter().zip(bounds)).map(|(partition, bounds)| Span {
+    /// `ends` has each partition that will be written, and where it ends now.
+    pub fn new(writer: &str, topic: &str, ends: impl Iterator<Item = (u32, i64)>) -> Self {
+        let spans = ends.map(|(partition, end)| Span {
             partition,
-            from: bounds.end,
-            until: bounds.end,
+            from: end,
+            until: end,
             has_expired: false,
             has_gaps: false,
         });
-        Ok(Self {
+        Self {
             mark: Uuid::new_v4(),
             writer: writer.to_owned(),
-            topic: timeline.topic.clone(),
+            topic: topic.to_owned(),
             began_at_ms: clock::now().millis(),
             spans: spans.collect(),
             is_fenced: false,
-        })
+        }
     }
 }
 
@@ -84,8 +75,18 @@ impl Mark {
         Self(format!("{}:", attempt.mark.simple()))
     }
 
-    pub fn header(&self, index: usize) -> Header {
-        Header::new(ATTEMPT, format!("{}{index}", self.0))
+    /// Takes records with their places in the batch.
+    pub fn put_on(self, records: Vec<(usize, NewRecord)>) -> impl Iterator<Item = NewRecord> {
+        const INDEX_BYTES: usize = 7;
+        let mut values = BytesMut::with_capacity(records.len() * (self.0.len() + INDEX_BYTES));
+        records.into_iter().map(move |(index, mut record)| {
+            _ = write!(values, "{}{index}", self.0);
+            record.headers.reserve_exact(1);
+            record
+                .headers
+                .push(Header::new(ATTEMPT, values.split().freeze()));
+            record
+        })
     }
 
     /// The event's place in its batch, if the record has this mark.

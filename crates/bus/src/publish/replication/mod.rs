@@ -136,7 +136,10 @@ impl Publisher {
         append.progress.events = count;
         (append.progress.checkpoint.get_or_insert_default()).plan(&records[known..]);
         if count > 0
-            && let Some(failure) = append.write(&Vec::from_iter(0..count), copies).await?.pop()
+            && let Some(failure) = append
+                .write(copies.into_iter().enumerate().collect())
+                .await?
+                .pop()
         {
             return Err(LogError::Unavailable(failure.cause).into());
         }
