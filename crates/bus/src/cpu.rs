@@ -24,6 +24,11 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 const BURST_WEIGHT: usize = 1024 * 1024;
 const LEAST_WEIGHT: usize = BURST_WEIGHT / 512;
 const MOST_WEIGHT: usize = BURST_WEIGHT / 64;
+/// While a node is refusing, it lets a batch wait only this part of the longest wait. A long queue then
+/// gets no more work done, and ties up its clients' connections until all their requests are late.
+const WAIT_DIVISOR_IN_OVERLOAD: u32 = 8;
+/// An overload is over once nothing has been refused for this long.
+const OVERLOAD_LASTS: Duration = Duration::from_millis(500);
 /// After this much work, the runtime's other tasks go first.
 const YIELD_AFTER_MICROS: u64 = 2000;
 /// How long a reader may keep a core, so that a costly filter cannot starve the other readers.
@@ -64,6 +69,7 @@ struct Backlog {
     /// When each batch came, and its place in the queue then.
     arrivals: VecDeque<(Instant, usize)>,
     weight: usize,
+    refused_at: Option<Instant>,
 }
 
 /// A place in the queue, given up on drop.
@@ -90,7 +96,7 @@ impl CpuQueue {
         let now = Instant::now();
         [&self.small, &self.large]
             .iter()
-            .any(|class| class.backlog.lock().is_too_long(self.longest_wait, now))
+            .any(|class| class.backlog.lock().refuses(self.longest_wait, now))
     }
 
     pub async fn run<T: Send + 'static>(
@@ -135,6 +141,21 @@ impl Backlog {
         self.weight += weight;
     }
 
+    fn refuses(&mut self, longest_wait: Duration, now: Instant) -> bool {
+        let is_overload =
+            (self.refused_at).is_some_and(|at| now.saturating_duration_since(at) < OVERLOAD_LASTS);
+        let divisor = if is_overload {
+            WAIT_DIVISOR_IN_OVERLOAD
+        } else {
+            1
+        };
+        let refuses = self.is_too_long(longest_wait / divisor, now);
+        if refuses {
+            self.refused_at = Some(now);
+        }
+        refuses
+    }
+
     /// Estimates a new batch's wait from the pace at which the oldest has moved up. Checking only the oldest
     /// batch's wait would refuse too late: at five times the load, the queue would be five times too long.
     fn is_too_long(&self, longest_wait: Duration, now: Instant) -> bool {
@@ -160,6 +181,30 @@ impl Drop for Ticket<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_queue_is_kept_short_for_as_long_as_refusals_go_on() {
+        let mut backlog = Backlog::default();
+        let start = Instant::now();
+        (0..100).for_each(|_| backlog.join(MOST_WEIGHT, start));
+        // The time, how long the oldest batch has waited by then, and the verdict.
+        for (now_ms, waited_ms, expected) in [
+            (3000, 1000, false),
+            (3100, 2100, true),
+            (3500, 1000, true),
+            (3600, 200, false),
+            (3900, 300, true),
+            (4400, 1000, false),
+        ] {
+            let now = start + Duration::from_millis(now_ms);
+            backlog.arrivals[0] = (now - Duration::from_millis(waited_ms), 100);
+            assert_eq!(
+                backlog.refuses(Duration::from_secs(2), now),
+                expected,
+                "at {now_ms}"
+            );
+        }
+    }
 
     #[test]
     fn a_queue_is_too_long_when_it_is_both_past_a_burst_and_slow() {
