@@ -13,8 +13,8 @@ use serde::de::DeserializeOwned;
 use super::{
     Bus, RouterState, body,
     headers::{CURL_DEFAULT, media_type},
+    known_names::UnknownMembers,
     problem::Problem,
-    warnings::UnknownMembers,
 };
 
 /// The values of the route's placeholders, in order. The route must have one.

@@ -12,6 +12,7 @@ mod extract;
 mod headers;
 mod http2;
 mod idle;
+mod known_names;
 mod layers;
 mod links;
 mod members;

@@ -15,11 +15,10 @@ use utoipa_axum::router::UtoipaMethodRouter;
 
 use crate::{
     Bus, RouterState, document,
+    known_names::KnownNames,
     layers::{around_route, serve_when_full},
     policy::RoutePolicy,
     problem::Problem,
-    routes::dry_run,
-    warnings,
 };
 
 pub type Handlers = MethodRouter<RouterState>;
@@ -67,17 +66,21 @@ impl Routes {
 
     /// One router for the usual connections, and one for those past the node's limit.
     pub fn seal(self, unknown_path: RoutePolicy, bus: &Arc<Bus>) -> (SealedRouter, SealedRouter) {
-        let layer = |policy| from_fn_with_state((bus.clone(), policy), around_route);
+        let layer = |policy, known| {
+            from_fn_with_state((bus.clone(), policy, Arc::new(known)), around_route)
+        };
         let full_layer = |policy| from_fn_with_state((bus.clone(), policy), serve_when_full);
         let whole = serde_json::json!(self.document);
-        let mut usual = Router::new().fallback(no_route).layer(layer(unknown_path));
+        let mut usual = Router::new()
+            .fallback(no_route)
+            .layer(layer(unknown_path, KnownNames::default()));
         let mut full = usual.clone().layer(full_layer(unknown_path));
         for (path, policy, mut handlers) in self.routes {
-            if let Some(item) = self.document.paths.paths.get(&path) {
-                handlers = dry_run::refuse_where_unknown(handlers, item);
-                handlers = warnings::warn_of_unknown_names(handlers, item, &whole);
-            }
-            handlers = handlers.fallback(wrong_method).layer(layer(policy));
+            let item = self.document.paths.paths.get(&path);
+            let known = item.map(|item| KnownNames::of(item, &whole));
+            handlers = handlers
+                .fallback(wrong_method)
+                .layer(layer(policy, known.unwrap_or_default()));
             usual = usual.route(&path, handlers.clone());
             full = full.route(&path, handlers.layer(full_layer(policy)));
         }

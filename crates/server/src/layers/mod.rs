@@ -30,14 +30,13 @@ pub use self::{
     traces::context_for_events,
 };
 use super::{
-    Bus, event_source, extract::KeptShare, policy::RoutePolicy, problem::Problem, routes::console,
+    Bus, event_source, extract::KeptShare, known_names::KnownNames, policy::RoutePolicy,
+    problem::Problem, routes::console,
 };
-
-type LayerState = State<(Arc<Bus>, RoutePolicy)>;
 
 /// The steps are calls within one layer, since each layer of axum costs a request several boxes.
 pub async fn around_route(
-    State((bus, policy)): LayerState,
+    State((bus, policy, known)): State<(Arc<Bus>, RoutePolicy, Arc<KnownNames>)>,
     mut request: Request,
     next: Next,
 ) -> Response {
@@ -48,8 +47,9 @@ pub async fn around_route(
     let origins = &bus.settings.cors_origins;
     let origin = cors::listed_origin(origins, request.headers()).cloned();
     let is_event_source = event_source::is_opening(policy, &request);
-    let serve =
-        |request| check_and_serve(&bus, policy, request, next).map(IntoResponse::into_response);
+    let serve = |request| {
+        check_and_serve(&bus, policy, &known, request, next).map(IntoResponse::into_response)
+    };
     let mut response = flow_id::attach(request, serve).await;
     if let Some(span) = span {
         span.end(&response);
@@ -66,6 +66,7 @@ pub async fn around_route(
 async fn check_and_serve(
     bus: &Bus,
     policy: RoutePolicy,
+    known: &KnownNames,
     mut request: Request,
     next: Next,
 ) -> axum::response::Result<Response> {
@@ -77,7 +78,12 @@ async fn check_and_serve(
     authentication::check(bus, policy, &mut request).await?;
     let log_line = admission::admit(bus, policy, &mut request)?;
     let wants_gzip = compression::is_wanted(&request);
-    let response = finish_changes(bus, policy, request, next).await;
+    let unknown = known.look_at(&mut request);
+    let mut response = match known.check_dry_run(&request) {
+        Ok(()) => finish_changes(bus, policy, request, next).await,
+        Err(refusal) => refusal.into_response(),
+    };
+    unknown.warn_in(&mut response);
     log_line.write(&bus.streams.kpis, &response);
     Ok(if wants_gzip {
         compression::compress(response)
@@ -112,7 +118,7 @@ async fn finish_changes(
 
 /// The outer layer on a connection past the node's limit, which serves one request.
 pub async fn serve_when_full(
-    State((bus, policy)): LayerState,
+    State((bus, policy)): State<(Arc<Bus>, RoutePolicy)>,
     request: Request,
     next: Next,
 ) -> impl IntoResponse {

@@ -19,8 +19,9 @@ use super::{DryRun, NamePath};
 use crate::{
     State,
     extract::{Named, Object, Query},
+    known_names::UnknownMembers,
     problem::Problem,
-    warnings::{UnknownMembers, Warnings},
+    warnings::Warnings,
 };
 
 /// List event types.
