@@ -35,7 +35,7 @@ pub struct NewRecord {
     pub headers: Vec<Header>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Eq)]
 pub struct Record {
     pub offset: i64,
     /// The log's own clock, in milliseconds since the epoch.
@@ -47,6 +47,14 @@ pub struct Record {
     /// For the first of some records whose values are slices of one block, each after a comma: that block.
     /// A stream can then send them all without copying.
     pub block: Option<Bytes>,
+}
+
+/// Where a record lies in memory is no part of it.
+impl PartialEq for Record {
+    fn eq(&self, other: &Self) -> bool {
+        (self.offset, self.appended_at_ms) == (other.offset, other.appended_at_ms)
+            && (&self.key, &self.value, &self.headers) == (&other.key, &other.value, &other.headers)
+    }
 }
 
 impl NewRecord {

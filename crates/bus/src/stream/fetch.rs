@@ -55,7 +55,7 @@ impl Event {
         self.value = value;
     }
 
-    /// For a copy of its value: a few events that pass a filter must not keep the memory of all those that did not.
+    /// For a copy of its value: the few events that a reader gets must not keep the memory of all the others.
     pub(super) fn detach(&mut self, copy: Bytes) {
         self.value = Text::Whole(copy);
         self.block = None;

@@ -121,6 +121,7 @@ impl Source {
         let is_shared = self.key.is_redrive();
         let visible =
             |event: &Event| viewer.sees(event) && (!is_shared || viewer.is_addressee(event));
+        let fetched_count = fetched.records.len();
         let mut selected = Selected {
             through: fetched.through,
             passed_over: fetched.passed_over.clone(),
@@ -140,6 +141,9 @@ impl Source {
             None => false,
         };
         memory.set(memory_bytes(&selected.events))?;
+        if selected.events.len() < fetched_count {
+            detach_all(&mut selected.events);
+        }
         if !needs_filter && selected.events.iter().all(|it| viewer.encoder.keeps(it)) {
             return Ok(memory.hand_to(selected));
         }
@@ -202,7 +206,6 @@ fn memory_bytes(events: &[Event]) -> usize {
 /// Drops the events that a simple filter refuses, here and not on another thread. Returns whether it could
 /// judge all. It stops at the first that it cannot, since the whole filter then runs on all that are left.
 fn filter_quickly(filter: &Filter, events: &mut Vec<Event>) -> bool {
-    let count = events.len();
     let mut has_judged_all = true;
     events.retain(|event| {
         if !has_judged_all || event.is_tombstone {
@@ -212,14 +215,15 @@ fn filter_quickly(filter: &Filter, events: &mut Vec<Event>) -> bool {
         has_judged_all = verdict.is_some();
         verdict != Some(false)
     });
-    if has_judged_all && events.len() < count {
-        let mut own = BytesMut::with_capacity(events.iter().map(|it| it.value.len()).sum());
-        for event in events {
-            own.extend_from_slice(event.original());
-            event.detach(own.split().freeze());
-        }
-    }
     has_judged_all
+}
+
+fn detach_all(events: &mut [Event]) {
+    let mut own = BytesMut::with_capacity(events.iter().map(|it| it.value.len()).sum());
+    for event in events {
+        own.extend_from_slice(event.original());
+        event.detach(own.split().freeze());
+    }
 }
 
 /// What the events of one fetch are put through.

@@ -143,6 +143,7 @@ impl<'a, C: Default + Serialize + DeserializeOwned + Send + Sync> FencedAppend<'
         let timeline = self.permit.loaded.timelines.active();
         let to = Destination {
             log: registry.logs.get(&timeline.storage).await?,
+            storage: timeline.storage.clone(),
             topic: timeline.topic.clone(),
             registry: registry.clone(),
             store: store.clone(),

@@ -27,8 +27,8 @@ type Found = Result<Option<KnownKey>, StoreError>;
 
 pub struct Sharing {
     looks: Arc<Groups<(), (String, String), Found>>,
-    /// By topic.
-    writes: Arc<Groups<String, Part<()>, Written<()>>>,
+    /// By storage and topic.
+    writes: Arc<Groups<(String, String), Part<()>, Written<()>>>,
     finishes: Arc<Groups<(), KeyClaim, Result<bool, StoreError>>>,
 }
 
@@ -59,7 +59,7 @@ impl Sharing {
         part: Part<()>,
     ) -> Result<Written<()>, PublishError> {
         let bytes = part.records.iter().map(|(_, it)| it.size_bytes()).sum();
-        let topic = to.topic.clone();
+        let topic = (to.storage.clone(), to.topic.clone());
         let work = move |parts| to.clone().write(parts);
         let written = self.writes.join(&topic, (part, bytes), work).await;
         Ok(written.map_err(|error| match error {

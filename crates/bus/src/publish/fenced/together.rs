@@ -72,6 +72,7 @@ pub struct Destination {
     pub registry: Arc<Registry>,
     pub store: Store,
     pub log: Arc<dyn Log>,
+    pub storage: String,
     pub topic: String,
     /// Shared by its clones, which write one group after another.
     pub last_ends: Arc<Mutex<Option<(Instant, Ends)>>>,

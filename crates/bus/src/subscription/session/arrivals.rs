@@ -119,7 +119,8 @@ impl Scheduler {
                     Home::Log { copy_at_ms: 0 }
                 },
                 owner: event.owner,
-                value: Some(event.stored),
+                // One event that stays open must not keep the memory of its whole fetch.
+                value: Some(Bytes::copy_from_slice(&event.stored)),
             };
             Arrival {
                 entry,
