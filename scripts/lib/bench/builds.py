@@ -24,7 +24,7 @@ class Build:
 
 def require_program(path: Path) -> None:
     if not (path.is_file() and os.access(path, os.X_OK)):
-        raise CheckError(f"there is no program {path}")
+        raise CheckError(f"{path} is missing, or is not an executable file")
 
 
 def resolve(wanted: str, baseline: Path | None) -> Build:

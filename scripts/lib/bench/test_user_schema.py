@@ -27,3 +27,7 @@ class Events(unittest.TestCase):
         for text in ("", "[]", "[1]", "{}\n{", "[{}", "[{}]\n[{}]", "{}\n]\n{}"):
             with self.subTest(text), self.assertRaises(CheckError):
                 load(text)
+
+    def test_a_broken_line_is_named(self) -> None:
+        with self.assertRaisesRegex(CheckError, "line 3 of"):
+            load("{}\n\n{x\n")

@@ -30,20 +30,23 @@ def split(text: str) -> list[str]:
 
 
 def load(schema_file: Path, events_file: Path) -> UserSchema:
-    reading = schema_file
+    reading = str(schema_file)
     try:
         schema = schema_file.read_text("utf-8-sig")
         if not isinstance(json.loads(schema), dict):
             raise CheckError(f"{schema_file}: a schema must be a JSON object")
-        reading = events_file
-        text = events_file.read_text("utf-8-sig").strip()
-        if text.startswith("["):
+        reading = str(events_file)
+        text = events_file.read_text("utf-8-sig")
+        if text.lstrip().startswith("["):
             json.loads(text)
-            events = split(text[1:])
+            events = split(text.lstrip()[1:])
         else:
             events = [line.strip() for line in text.split("\n") if line.strip()]
-            for event in events:
-                json.loads(event)
+            for number, line in enumerate(text.split("\n"), 1):
+                reading = f"line {number} of {events_file}"
+                json.loads(line.strip() or "{}")
+    except UnicodeDecodeError as error:
+        raise CheckError(f"{reading} is not UTF-8; save it so") from error
     except (OSError, ValueError) as error:
         raise CheckError(f"cannot read {reading}: {error}") from error
     if not events or not all(event.startswith("{") for event in events):
