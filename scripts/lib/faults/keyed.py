@@ -29,7 +29,9 @@ def publish_with_keys(workload: Workload, publisher: str, random: Random) -> Non
         node = nodes[volley % len(nodes)] if in_volley else random.choice(nodes)
         events = [
             order(f"{publisher}-{number}", poison=number % POISON_EVERY == 0)
-            for number in itertools.islice(numbers, random.randint(1, 2 if in_volley else 8))
+            for number in itertools.islice(
+                numbers, random.randint(1, 2 if in_volley else 8)
+            )
         ]
         # Some batches are sent again after their 200, as if the reply had been lost.
         for _ in range(2 if batch % REPEAT_EVERY == 0 else 1):
@@ -47,7 +49,13 @@ def watch_groups(workload: Workload, random: Random) -> None:
     counts = [0] * len(workload.nodes)
     while not workload.stop.wait(VOLLEY_S):
         index = random.randrange(len(counts))
-        reply = workload.attempt(workload.nodes[index], "GET", "/metrics", headers={"Accept": "application/openmetrics-text"}, timeout=2)
+        reply = workload.attempt(
+            workload.nodes[index],
+            "GET",
+            "/metrics",
+            headers={"Accept": "application/openmetrics-text"},
+            timeout=2,
+        )
         if reply.status == 200:
             count = sum(map(int, GROUPED.findall(reply.content)))
             if count > counts[index]:

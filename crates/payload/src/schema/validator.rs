@@ -1,6 +1,6 @@
 //! Checks events against an effective schema, and words what is wrong with them.
 
-use std::fmt;
+use std::{fmt, sync::OnceLock};
 
 use jsonschema::{
     ValidationError,
@@ -24,12 +24,19 @@ use crate::tape::Node;
 
 /// About how much larger JSON is in memory than as text.
 const BYTES_PER_TEXT_BYTE: usize = 32;
+/// Up to here, compiling takes a few milliseconds.
+const LIGHT_BYTES: usize = 256 << 10;
 
 /// A compiled effective schema.
 #[derive(Debug)]
 pub struct Validator {
-    compiled: engine::MeteredValidator,
     table: Table,
+    /// For a light schema, it is kept only once an event has needed it. Most event types never do.
+    compiled: OnceLock<engine::MeteredValidator>,
+    /// What it is compiled from then.
+    light_document: Option<Box<str>>,
+    dialect: Dialect,
+    has_backtracking: bool,
     /// The most that one error copies from the schema.
     quoted_bytes: usize,
     memory_bytes: usize,
@@ -56,15 +63,22 @@ impl Validator {
         let document = effective::document(graph, settings)?;
         let memory_bytes = weight::of_document(&document);
         let _lock = weight::lock_if_heavy(memory_bytes);
+        let (dialect, has_backtracking) = (graph.dialect, patterns::has_backtracking(graph));
+        // A document near the parser's limit on nesting does not read back.
+        let light_document = (memory_bytes <= LIGHT_BYTES)
+            .then(|| document.to_string().into_boxed_str())
+            .filter(|text| serde_json::from_str(text).is_ok_and(|read: Value| read == document));
         let compile = || {
-            let backtracking = patterns::has_backtracking(graph);
-            engine::compile(
-                &document,
-                graph.dialect,
-                patterns::MAX_COMPILED_BYTES,
-                backtracking,
-            )
-            .map(|compiled| (compiled, Table::new(&document, graph.dialect, backtracking)))
+            let limit = patterns::MAX_COMPILED_BYTES;
+            let compiled = engine::compile(&document, dialect, limit, has_backtracking)?;
+            let kept = match light_document {
+                Some(_) => {
+                    drop(compiled);
+                    OnceLock::new()
+                }
+                None => OnceLock::from(compiled),
+            };
+            Ok::<_, String>((kept, Table::new(&document, dialect, has_backtracking)))
         };
         let (compiled, table) = on_large_stack(compile).flatten().map_err(|cause| {
             SchemaError(format!(
@@ -73,14 +87,32 @@ impl Validator {
             ))
         })?;
         Ok(Self {
-            compiled,
-            quoted_bytes: quoted_bytes(&document),
             memory_bytes: memory_bytes + table.memory_bytes,
             table,
+            compiled,
+            light_document,
+            dialect,
+            has_backtracking,
+            quoted_bytes: quoted_bytes(&document),
         })
     }
 
-    /// An estimate.
+    /// It has compiled once, so this fails only if no thread can be started.
+    fn compiled(&self) -> Result<&engine::MeteredValidator, String> {
+        if let Some(compiled) = self.compiled.get() {
+            return Ok(compiled);
+        }
+        let compile = || {
+            let text = self.light_document.as_deref().unwrap_or_default();
+            let document: Value = serde_json::from_str(text).map_err(|error| error.to_string())?;
+            let limit = patterns::MAX_COMPILED_BYTES;
+            engine::compile(&document, self.dialect, limit, self.has_backtracking)
+        };
+        let compiled = on_large_stack(compile).flatten()?;
+        Ok(self.compiled.get_or_init(|| compiled))
+    }
+
+    /// An estimate, for when all of it is compiled.
     pub fn memory_bytes(&self) -> usize {
         self.memory_bytes
     }
@@ -104,11 +136,10 @@ impl Validator {
     /// Checks one event with `jsonschema` alone. The event must not have the key
     /// `$serde_json::private::RawValue`.
     pub fn check(&self, event: JsonTextNode<'_>) -> Result<(), Vec<Violation>> {
-        match meter::run(event, self.quoted_bytes, |event| {
-            self.compiled.is_valid(event)
-        }) {
+        let compiled = self.compiled().map_err(|cause| too_complex(&cause))?;
+        match meter::run(event, self.quoted_bytes, |event| compiled.is_valid(event)) {
             Some(true) => Ok(()),
-            Some(false) => Err(self.violations(event)),
+            Some(false) => Err(self.violations(compiled, event)),
             None => Err(too_complex(
                 "checking this event against this schema takes too many steps or nests too deep",
             )),
@@ -129,15 +160,19 @@ impl Validator {
 
     /// `None` if checking was cut short.
     pub(super) fn accepts(&self, event: &Value) -> Option<bool> {
-        engine::accepts(&self.compiled, event)
+        engine::accepts(self.compiled().ok()?, event)
     }
 
-    fn violations(&self, event: JsonTextNode<'_>) -> Vec<Violation> {
+    fn violations(
+        &self,
+        compiled: &engine::MeteredValidator,
+        event: JsonTextNode<'_>,
+    ) -> Vec<Violation> {
         let all = |event| {
-            let errors = self.compiled.iter_errors(event);
+            let errors = compiled.iter_errors(event);
             errors.take(MAX_LINES).map(describe).collect()
         };
-        let first = |event| Vec::from_iter(self.compiled.validate(event).err().map(describe));
+        let first = |event| Vec::from_iter(compiled.validate(event).err().map(describe));
         meter::run(event, self.quoted_bytes, all)
             .or_else(|| meter::run(event, self.quoted_bytes, first))
             .filter(|found: &Vec<_>| !found.is_empty())

@@ -23,12 +23,13 @@ const WRITES: GroupLimits = GroupLimits {
     bytes: 4 << 20,
 };
 
+/// A storage and a topic.
+type Place = (String, String);
 type Found = Result<Option<KnownKey>, StoreError>;
 
 pub struct Sharing {
     looks: Arc<Groups<(), (String, String), Found>>,
-    /// By storage and topic.
-    writes: Arc<Groups<(String, String), Part<()>, Written<()>>>,
+    writes: Arc<Groups<Place, Part<()>, Written<()>>>,
     finishes: Arc<Groups<(), KeyClaim, Result<bool, StoreError>>>,
 }
 
