@@ -125,6 +125,15 @@ impl Publisher {
         self.cpu.is_overloaded()
     }
 
+    /// For work on a batch before it is published. Waiting for a core also bounds the memory of such work.
+    pub async fn on_a_core<T: Send + 'static>(
+        &self,
+        input_bytes: usize,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> T {
+        self.cpu.run(input_bytes, work).await
+    }
+
     /// Callers must not drop the future: half a write would leave a hole in a partition's order.
     pub async fn publish(&self, mut publication: Publication) -> Result<Published, PublishError> {
         let permit = self.admit(&publication).await?;

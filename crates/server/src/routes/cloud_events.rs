@@ -3,6 +3,7 @@
 use aws_lc_rs::digest::{Context, SHA256};
 use axum::http::{HeaderMap, header};
 use bytes::Bytes;
+use rioni_bus::publish::Publisher;
 use rioni_model::{limits::BatchLimits, quoted};
 use rioni_payload::{
     batch::{BatchError, check_syntax},
@@ -11,7 +12,7 @@ use rioni_payload::{
         usual_batch,
     },
 };
-use rioni_runtime::{blocking::off_thread_if_large, clock};
+use rioni_runtime::clock;
 
 use crate::{
     body::RequestBody,
@@ -62,13 +63,14 @@ fn binary(headers: &HeaderMap, content_type: Option<String>) -> Form {
 pub async fn convert(
     form: Option<Form>,
     payload: RequestBody,
-    limits: BatchLimits,
+    publisher: &Publisher,
     has_key: bool,
 ) -> Result<(RequestBody, Option<Bytes>), Problem> {
     let Some(form) = form else {
         return Ok((payload, None));
     };
     let RequestBody { bytes, mut share } = payload;
+    let limits = publisher.limits();
     let sent_bytes = bytes.len();
     let most_events = (sent_bytes / LEAST_EVENT_BYTES + 1).min(limits.batch_events);
     let batch_bytes = (sent_bytes + most_events * ADDED_BYTES).min(limits.batch_bytes);
@@ -78,7 +80,7 @@ pub async fn convert(
         checked_batch(&form, &bytes, limits)
             .map(|batch| (batch, has_key.then(|| digest(&form, &bytes))))
     };
-    let (batch, digest) = off_thread_if_large(sent_bytes, work).await?;
+    let (batch, digest) = publisher.on_a_core(sent_bytes, work).await?;
     share.resize(batch.len())?;
     let bytes = batch.into();
     Ok((RequestBody { bytes, share }, digest))

@@ -190,7 +190,7 @@ async fn attempt(
         false => body::read_binary(request, limit, budget).await?,
     };
     let (payload, sent_digest) =
-        cloud_events::convert(form, payload, bus.publisher.limits(), key.is_some()).await?;
+        cloud_events::convert(form, payload, &bus.publisher, key.is_some()).await?;
     let share = payload.share.for_work();
     let publication = Publication {
         charge: charge_to(&share),
