@@ -9,8 +9,9 @@ mod counting;
 mod flow_id;
 mod large_replies;
 mod traces;
+mod unstoppable;
 
-use std::sync::Arc;
+use std::{panic::AssertUnwindSafe, sync::Arc};
 
 use axum::{
     extract::{Request, State},
@@ -22,6 +23,7 @@ use futures_util::FutureExt;
 use rioni_metrics::Cause;
 use tracing::Instrument;
 
+use self::unstoppable::Unstoppable;
 pub use self::{
     authentication::{Authentication, RouteScopes},
     browser_guard::BrowserGuard,
@@ -92,7 +94,6 @@ async fn check_and_serve(
     })
 }
 
-/// A client that hangs up drops the handler. A change must not stop half-way, so it gets a task.
 async fn finish_changes(
     bus: &Bus,
     policy: RoutePolicy,
@@ -108,9 +109,10 @@ async fn finish_changes(
     let share = KeptShare::default();
     request.extensions_mut().insert(share.clone());
     let change = next.run(request).inspect(move |_| drop(share));
-    let outcome = bus.tasks.spawn(change.in_current_span()).await;
-    outcome.unwrap_or_else(|error| {
-        tracing::error!(%error, "a request's task failed");
+    let change = AssertUnwindSafe(change.in_current_span()).catch_unwind();
+    let outcome = Unstoppable::new(&bus.tasks, change).await;
+    outcome.unwrap_or_else(|_| {
+        tracing::error!("a request's handler panicked");
         Problem::unavailable("The request failed on the way; it may have taken effect.")
             .into_response()
     })
