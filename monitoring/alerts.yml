@@ -89,6 +89,18 @@ groups:
             Check that broker's load, its disks and its replicas.
   - name: rioni-subscriptions
     rules:
+      - alert: RioniSubscriptionStuck
+        expr: >-
+          max by (job, subscription, owning_application, consumer_group)
+          (rioni_subscription_state{state=~"failing|stalled"}) > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Subscription {{ $labels.subscription }} of {{ $labels.owning_application }} is stuck"
+          description: >-
+            Its consumer hangs or fails on an event, or its webhook's endpoint fails. The console, rioni subscription
+            list and /subscriptions/ID/health name the cause.
       - alert: RioniSubscriptionLagging
         expr: >-
           max by (job, subscription, owning_application, consumer_group, event_type)

@@ -13,6 +13,7 @@ pub mod export;
 pub mod migrate;
 mod printer;
 pub mod publish;
+mod reset;
 pub mod schema;
 mod schema_file;
 pub mod subscription;

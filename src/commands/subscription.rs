@@ -1,22 +1,25 @@
 //! `rioni subscription`.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use rioni_client::{
-    Client, NewSubscription, Start, SubscriptionClient,
+    Client, NewSubscription, Start, SubscriptionClient, SubscriptionSearch,
     views::{PartitionStats, Subscription},
 };
-use rioni_model::subscription::TypedCursor;
+use rioni_model::subscription::health::HealthState;
 use rioni_terminal::{
     connection::Connection,
-    exit::{BadInput, Conflict},
+    exit::Conflict,
     output::{self, cell},
     user_name, values,
 };
 use serde_json::{Value, json};
 
-use super::delivery::{self, DeliveryFlags};
+use super::{
+    delivery::{self, DeliveryFlags},
+    reset::{self, ResetFlags},
+};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -42,7 +45,7 @@ enum Action {
     },
     #[command(flatten)]
     Webhook(delivery::Action),
-    /// List subscriptions
+    /// List subscriptions with their health
     List {
         /// Only those of this owning application
         #[arg(long, value_name = "APPLICATION")]
@@ -50,6 +53,15 @@ enum Action {
         /// Only those that have this event type
         #[arg(long, value_name = "NAME")]
         event_type: Option<String>,
+        /// Only those with each of these words in their id, owner, group or event types, in any case
+        #[arg(long, value_name = "WORDS")]
+        search: Option<String>,
+        /// Only those in one of these states, such as failing,stalled
+        #[arg(long, value_delimiter = ',', value_parser = str::parse::<HealthState>)]
+        state: Vec<HealthState>,
+        /// Sort by health, and not by age
+        #[arg(long)]
+        worst_first: bool,
     },
     /// Show each partition's lag and stream
     Stats {
@@ -60,18 +72,8 @@ enum Action {
     Reset {
         #[arg(value_parser = values::name)]
         id: String,
-        /// begin, end, a time in RFC 3339, or an age such as 10m
-        #[arg(long, value_parser = values::start, value_name = "START")]
-        to: Start,
-        /// Only this event type
-        #[arg(long, value_name = "NAME")]
-        event_type: Option<String>,
-        /// Only this partition
-        #[arg(long)]
-        partition: Option<String>,
-        /// Of a queue or a webhook: also drop the earlier events that wait for their time
-        #[arg(long)]
-        drop_waiting: bool,
+        #[command(flatten)]
+        flags: ResetFlags,
     },
     /// Delete a subscription with its positions and dead letters
     Delete {
@@ -166,26 +168,28 @@ pub async fn run(Arguments { action, connection }: Arguments) -> anyhow::Result<
             secret.map_or(Ok(()), output::line)
         }
         Action::Webhook(action) => delivery::run(&client, action, json).await,
-        Action::List { owner, event_type } => {
-            let all = client.list_subscriptions(owner.as_deref(), event_type.as_deref());
-            list(all.await?, json)
+        Action::List {
+            owner,
+            event_type,
+            search,
+            state,
+            worst_first,
+        } => {
+            let wanted = SubscriptionSearch {
+                owner,
+                event_type,
+                words: search,
+                states: state.iter().map(HealthState::to_string).collect(),
+                worst_first,
+            };
+            let mut all = client.find_subscriptions(&wanted).await?;
+            if !worst_first {
+                all.sort_by(|one, other| one.created_at().cmp(other.created_at()));
+            }
+            list(&all, json)
         }
         Action::Stats { id } => stats(&client.subscription(&id), json).await,
-        Action::Reset {
-            id,
-            to,
-            event_type,
-            partition,
-            drop_waiting,
-        } => {
-            let subscription = client.subscription(&id);
-            let cursors = cursors_at(&subscription, to, event_type, partition).await?;
-            match drop_waiting {
-                true => subscription.reset_dropping_waiting(cursors).await?,
-                false => subscription.reset(cursors).await?,
-            }
-            stats(&subscription, json).await
-        }
+        Action::Reset { id, flags } => reset::run(&client.subscription(&id), flags, json).await,
         Action::Delete { id, yes } => {
             let question = format!("Delete the subscription {id} with its positions?");
             output::confirm(&question, yes)?;
@@ -195,25 +199,43 @@ pub async fn run(Arguments { action, connection }: Arguments) -> anyhow::Result<
     }
 }
 
-fn list(mut all: Vec<Subscription>, json: bool) -> anyhow::Result<()> {
-    all.sort_by(|one, other| one.created_at().cmp(other.created_at()));
+fn list(all: &[Subscription], json: bool) -> anyhow::Result<()> {
     if json {
         return output::json(all);
     }
     let row = |found: &Subscription| {
+        let health = found.health();
         [
             cell(found.id()),
             cell(found.owning_application()),
             cell(found.consumer_group()),
             cell(found.event_types()),
             cell(found.created_at()),
+            cell(health.state()),
+            cell(health.unconsumed_events()),
+            cell(health.oldest_waiting_seconds()),
+            cell(health.dead_letters()),
+            cell(health.last_commit_at()),
+            cell(health.cause()),
         ]
     };
-    let head = ["ID", "OWNER", "GROUP", "EVENT TYPES", "CREATED"];
+    let head = [
+        "ID",
+        "OWNER",
+        "GROUP",
+        "EVENT TYPES",
+        "CREATED",
+        "STATE",
+        "UNCONSUMED",
+        "LAG (S)",
+        "LETTERS",
+        "LAST COMMIT",
+        "CAUSE",
+    ];
     output::table(head, all.iter().map(row))
 }
 
-async fn stats(subscription: &SubscriptionClient, json: bool) -> anyhow::Result<()> {
+pub async fn stats(subscription: &SubscriptionClient, json: bool) -> anyhow::Result<()> {
     let stats = subscription.stats(true).await?;
     if json {
         return output::json(stats);
@@ -244,45 +266,4 @@ async fn stats(subscription: &SubscriptionClient, json: bool) -> anyhow::Result<
     delivery::describe(&stats)
         .iter()
         .try_for_each(|line| output::line(line))
-}
-
-async fn cursors_at(
-    subscription: &SubscriptionClient,
-    to: Start,
-    event_type: Option<String>,
-    partition: Option<String>,
-) -> anyhow::Result<Vec<TypedCursor>> {
-    let client = &subscription.client;
-    let definition = subscription.get().await?;
-    let mut chosen = subscription.stats(false).await?.partitions();
-    chosen.retain(|(name, found)| {
-        definition.event_types().contains(&name.as_str())
-            && event_type.as_ref().is_none_or(|only| only == name)
-            && (partition.as_ref()).is_none_or(|only| only == found.partition())
-    });
-    if let Start::Time(_) = to {
-        client.require("a reset to a time").await?;
-    }
-    let mut ends = BTreeMap::new();
-    if to == Start::End && !client.is_rioni().await? {
-        for name in definition.event_types() {
-            ends.insert(name.to_owned(), client.event_type(name).ends().await?);
-        }
-    }
-    let cursor = |(event_type, found): (String, PartitionStats)| {
-        let partition = found.partition().to_owned();
-        let end = ends.get(&event_type).and_then(|all| all.get(&partition));
-        let offset = end.cloned().unwrap_or_else(|| to.to_string());
-        TypedCursor {
-            partition,
-            offset,
-            event_type,
-        }
-    };
-    let cursors = Vec::from_iter(chosen.into_iter().map(cursor));
-    if cursors.is_empty() {
-        let text = "the subscription has no such event type or partition";
-        return Err(BadInput(text.to_owned()).into());
-    }
-    Ok(cursors)
 }

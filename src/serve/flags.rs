@@ -7,7 +7,7 @@ use clap::{Args, builder::RangedU64ValueParser, value_parser};
 use rioni_bus::{
     catalog::CatalogSettings,
     registry::{RegistrySettings, StorageSettings},
-    subscription::{SubscriptionSettings, WebhookSettings, WindowLimits},
+    subscription::{HealthSettings, SubscriptionSettings, WebhookSettings, WindowLimits},
 };
 use rioni_log::LogSettings;
 use rioni_model::limits::{BatchLimits, RegistryLimits};
@@ -358,7 +358,11 @@ impl LimitFlags {
         }
     }
 
-    pub fn subscriptions(&self, webhooks: WebhookSettings) -> SubscriptionSettings {
+    pub fn subscriptions(
+        &self,
+        webhooks: WebhookSettings,
+        health: HealthSettings,
+    ) -> SubscriptionSettings {
         SubscriptionSettings {
             max_partitions: self.max_subscription_partitions,
             limits: WindowLimits {
@@ -366,6 +370,7 @@ impl LimitFlags {
                 waiting_events: self.max_waiting_events,
             },
             webhooks,
+            health,
         }
     }
 

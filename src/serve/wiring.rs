@@ -97,6 +97,7 @@ pub async fn start(
         flags.times.max_publish_wait,
     );
     workers.spawn("expire keys", publisher.clone().remove_expired_keys());
+    workers.spawn("record publishers", publisher.clone().record_publishers());
     let audit_salt = flags.access.audit_salt.clone();
     let (kpis, publish_kpis) = Kpis::new(
         registry.policy.watch_gateway(),
@@ -129,7 +130,7 @@ pub async fn start(
         &catalog,
         &streams,
         publisher.clone(),
-        limits.subscriptions(webhooks),
+        limits.subscriptions(webhooks, flags.metrics.health()),
         tasks.clone(),
         workers,
     );

@@ -14,6 +14,15 @@ pub struct DeadLetterQuery {
     pub after: Option<String>,
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct ReplayQuery {
+    /// Refuse if it has been replayed before.
+    #[serde(default, deserialize_with = "rioni_model::lenient::flag")]
+    #[param(required = false)]
+    pub once: bool,
+}
+
 /// Which dead letters are meant. A letter must meet all that is given.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]

@@ -5,7 +5,9 @@ use rioni_model::{
     cursor::Cursor,
     event_type::CompatibilityMode,
     lenient,
+    name::EventTypeName,
     schema_version::{SchemaVersion, Version},
+    timestamp::Timestamp,
 };
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -137,4 +139,27 @@ pub struct Consumed {
 pub struct ConsumedOffset {
     /// Adds `unconsumed_events`, counted from this offset.
     pub consumed_offset: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct PublisherQuery {
+    /// Only those of this event type.
+    #[param(example = "order.placed")]
+    pub event_type: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Publishers {
+    /// The latest first.
+    pub items: Vec<EventTypePublisher>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct EventTypePublisher {
+    pub event_type: EventTypeName,
+    /// The caller, as `published_by` names it.
+    pub name: String,
+    /// It may be a minute behind.
+    pub last_published_at: Timestamp,
 }

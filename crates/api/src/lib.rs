@@ -5,15 +5,18 @@
 mod admin;
 mod dead_letters;
 mod event_types;
+mod health;
 mod links;
+mod permissions;
 mod publishing;
 mod queues;
+mod search;
 mod stats;
 mod streams;
 mod subscriptions;
 mod webhooks;
 
 pub use self::{
-    admin::*, dead_letters::*, event_types::*, links::*, publishing::*, queues::*, stats::*,
-    streams::*, subscriptions::*, webhooks::*,
+    admin::*, dead_letters::*, event_types::*, health::*, links::*, permissions::*, publishing::*,
+    queues::*, search::*, stats::*, streams::*, subscriptions::*, webhooks::*,
 };

@@ -1,8 +1,10 @@
 //! Listing subscriptions, and moving their cursors.
 
+use std::collections::BTreeMap;
+
 use rioni_model::{
     lenient,
-    subscription::{Subscription, SubscriptionCursor, TypedCursor},
+    subscription::{Subscription, SubscriptionCursor, TypedCursor, health::Health},
     text_enum,
 };
 use serde::{Deserialize, Serialize};
@@ -25,11 +27,37 @@ pub struct SubscriptionQuery {
     /// `new` starts a walk in the order of ids, which stays whole while others create and delete.
     #[param(example = "new")]
     pub token: Option<String>,
+    /// Adds each one's `health`. `search`, `state` and `sort` do so too.
+    #[serde(default, deserialize_with = "lenient::flag")]
+    #[param(required = false)]
+    pub show_health: bool,
+    /// Only those that have each of these words in their id, owner, consumer group or event types, in any case.
+    #[param(example = "billing")]
+    pub search: Option<String>,
+    /// Only those in one of these states of health, joined with commas.
+    #[param(example = "failing,stalled")]
+    pub state: Option<String>,
+    /// Default `newest`.
+    #[param(inline)]
+    pub sort: Option<SubscriptionOrder>,
+}
+
+text_enum! {
+    /// `health` is the worst first, and within one state the longest waiting.
+    SubscriptionOrder { Newest = "newest", Health = "health" }
 }
 
 #[derive(Serialize, ToSchema)]
 pub struct SubscriptionPage {
     pub items: Vec<ListedSubscription>,
+    /// With `search`, `state` or `sort`: how many there are on all pages.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub total: Option<usize>,
+    /// With `total`: how many are in each state, of those that meet all conditions but `state`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<BTreeMap<String, usize>>, nullable = false)]
+    pub states: Option<BTreeMap<&'static str, usize>>,
     #[serde(rename = "_links")]
     pub links: Links,
 }
@@ -41,6 +69,9 @@ pub struct ListedSubscription {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub status: Option<Vec<EventTypeStats>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub health: Option<Health>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -60,6 +91,26 @@ pub struct ResetQuery {
 #[derive(Serialize, ToSchema)]
 pub struct CursorReset {
     pub items: Vec<TypedCursor>,
+}
+
+/// What a reset would do now.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct ResetPlan {
+    /// Events that were committed, accepted or parked, and that would come again.
+    pub replayed: i64,
+    /// Events that were still to come, and would not.
+    pub skipped: i64,
+    /// Otherwise the numbers are upper bounds.
+    pub exact: bool,
+    pub items: Vec<PlannedMove>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct PlannedMove {
+    /// With a fixed offset, so that a reset to it goes exactly where this was counted.
+    pub cursor: TypedCursor,
+    pub replayed: i64,
+    pub skipped: i64,
 }
 
 text_enum! {

@@ -8,6 +8,7 @@ mod cpu;
 pub mod publish;
 pub mod readiness;
 pub mod registry;
+mod sightings;
 pub mod stream;
 pub mod subscription;
 pub mod webhook;

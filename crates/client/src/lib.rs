@@ -60,7 +60,7 @@ pub use self::{
     retry::Retry,
     stopping::StopSignals,
     stream::{Batch, Batches},
-    subscriptions::{Lease, NewSubscription, Start, SubscriptionClient},
+    subscriptions::{Lease, NewSubscription, Start, SubscriptionClient, SubscriptionSearch},
     worker::Worker,
 };
 

@@ -1,6 +1,6 @@
 //! Subscriptions, with their cursors, streams, queues and webhooks.
 
-use std::{fmt, time::Duration};
+use std::{collections::HashSet, fmt, time::Duration};
 
 use reqwest::{Method, RequestBuilder, StatusCode, header};
 use rioni_api::{
@@ -13,10 +13,22 @@ use serde_json::{Value, json, value::RawValue};
 use crate::{
     Batches, Client, MAX_REASON_CHARS, Result, Retry, Warnings,
     stream::STREAM_ID,
-    views::{Stats, StreamCursor, Subscription, WebhookAttempt, WebhookSecret, read},
+    views::{ResetPlan, Stats, StreamCursor, Subscription, WebhookAttempt, WebhookSecret, read},
 };
 
 const ROOT: &str = "subscriptions";
+
+/// Which subscriptions to list. The default is all.
+#[derive(Clone, Debug, Default)]
+pub struct SubscriptionSearch {
+    pub owner: Option<String>,
+    pub event_type: Option<String>,
+    /// Each is part of the id, the owner, the group or an event type, in any case.
+    pub words: Option<String>,
+    /// States of health, such as `stalled`. Empty for all.
+    pub states: Vec<String>,
+    pub worst_first: bool,
+}
 
 /// The operations on one subscription.
 #[derive(Clone)]
@@ -117,19 +129,60 @@ impl Client {
         owner: Option<&str>,
         event_type: Option<&str>,
     ) -> Result<Vec<Subscription>> {
+        let conditions = [("owning_application", owner), ("event_type", event_type)];
+        self.walk_subscriptions(&conditions, ("token", "new")).await
+    }
+
+    /// Each has its health, if the server can tell.
+    pub async fn find_subscriptions(
+        &self,
+        wanted: &SubscriptionSearch,
+    ) -> Result<Vec<Subscription>> {
+        let states = Some(wanted.states.join(",")).filter(|list| !list.is_empty());
+        let by_health = [
+            ("search", wanted.words.as_deref()),
+            ("state", states.as_deref()),
+            ("sort", wanted.worst_first.then_some("health")),
+        ];
+        let mut first = ("token", "new");
+        if by_health.iter().any(|(_, value)| value.is_some()) {
+            self.require("a search of subscriptions").await?;
+            self.require_member("SubscriptionPage", "states").await?;
+            first = ("offset", "0");
+        }
+        let others = [
+            ("owning_application", wanted.owner.as_deref()),
+            ("event_type", wanted.event_type.as_deref()),
+            ("show_health", Some("true")),
+        ];
+        let mut all = self
+            .walk_subscriptions(&[by_health, others].concat(), first)
+            .await?;
+        // One whose health changes between two pages may be on both.
+        let mut seen = HashSet::new();
+        all.retain(|one| seen.insert(one.id().to_owned()));
+        Ok(all)
+    }
+
+    /// `paging` is the parameter that names a page, with its value for the first.
+    async fn walk_subscriptions(
+        &self,
+        conditions: &[(&str, Option<&str>)],
+        (paging, first): (&str, &str),
+    ) -> Result<Vec<Subscription>> {
         let mut all = Vec::new();
-        let mut token = Some("new".to_owned());
-        while let Some(from) = token {
+        let mut next_page = Some(first.to_owned());
+        while let Some(from) = next_page {
             let request = (self.request(Method::GET, &[ROOT]))
-                .query(&[("owning_application", owner), ("event_type", event_type)])
-                .query(&[("limit", "1000"), ("token", &from)]);
+                .query(conditions)
+                .query(&[("limit", "1000"), (paging, &from)]);
             let page = self.call(request).await?.body;
             all.extend(read::<Vec<Subscription>>(&page["items"]));
             let next: &str = read(&page["_links"]["next"]["href"]);
             let (_, query) = next.split_once('?').unwrap_or_default();
-            token = form_urlencoded::parse(query.as_bytes())
-                .find(|(name, _)| name == "token")
-                .map(|(_, token)| token.into_owned());
+            next_page = form_urlencoded::parse(query.as_bytes())
+                .find(|(name, _)| name == paging)
+                .map(|(_, value)| value.into_owned());
         }
         Ok(all)
     }
@@ -270,6 +323,28 @@ impl SubscriptionClient {
         let request = self.request(Method::PATCH, &["cursors"]);
         let request = request.query(&ResetQuery { drop_waiting: true });
         self.run(request.json(&CursorReset { items })).await
+    }
+
+    /// What a reset would do now. It changes nothing.
+    pub async fn plan_reset(
+        &self,
+        items: Vec<TypedCursor>,
+        drop_waiting: bool,
+    ) -> Result<ResetPlan> {
+        // Another server would ignore the parameter, and reset.
+        self.client.require("a dry run of a reset").await?;
+        self.client.require_member("ResetPlan", "replayed").await?;
+        let request = self.request(Method::PATCH, &["cursors"]);
+        let request = request
+            .query(&ResetQuery { drop_waiting })
+            .query(&[("dry_run", true)]);
+        Ok(read(
+            &self
+                .client
+                .call(request.json(&CursorReset { items }))
+                .await?
+                .body,
+        ))
     }
 
     pub async fn stream(

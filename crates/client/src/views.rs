@@ -76,6 +76,29 @@ views! {
         delivery_mode: Option<&str> = ["delivery"]["mode"],
         secret: Option<&str> = ["secret"],
         created_at: &str = ["created_at"],
+        health: Health = ["health"],
+    }
+    /// How a subscription is doing. It is empty unless a listing was asked for it, and the server can tell.
+    Health {
+        state: Option<&str> = ["state"],
+        cause: Option<&str> = ["cause"],
+        unconsumed_events: Option<i64> = ["unconsumed_events"],
+        oldest_waiting_seconds: Option<i64> = ["oldest_waiting_seconds"],
+        dead_letters: Option<i64> = ["dead_letters"],
+        last_commit_at: Option<&str> = ["last_commit_at"],
+        last_asked_at: Option<&str> = ["last_asked_at"],
+    }
+    /// What a reset would do. Unless it is exact, the numbers are upper bounds.
+    ResetPlan {
+        replayed: i64 = ["replayed"],
+        skipped: i64 = ["skipped"],
+        is_exact: bool = ["exact"],
+        moves: Vec<PlannedMove> = ["items"],
+    }
+    PlannedMove {
+        cursor: StreamCursor = ["cursor"],
+        replayed: i64 = ["replayed"],
+        skipped: i64 = ["skipped"],
     }
     WebhookSecret {
         secret: &str = ["secret"],

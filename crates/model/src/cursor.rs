@@ -18,7 +18,7 @@ pub struct Cursor {
 }
 
 /// An offset within a timeline; `-1` stands before its first event. Ordered as the log is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Position {
     pub timeline: u16,
     pub offset: i64,

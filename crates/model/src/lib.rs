@@ -20,6 +20,7 @@ pub mod lenient;
 pub mod limits;
 pub mod name;
 pub mod partitioning;
+pub mod precondition;
 pub mod record;
 pub mod record_headers;
 pub mod renumbering;
@@ -35,6 +36,7 @@ mod text_enum;
 pub mod timeline;
 pub mod timestamp;
 pub mod trace_context;
+pub mod wording;
 
 use sha2::{Digest, Sha256};
 

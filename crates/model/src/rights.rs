@@ -169,6 +169,39 @@ impl Rights {
         )
     }
 
+    pub fn to_publish(&self, event_type: &EventType) -> Result<(), Denied> {
+        self.on_event_type(event_type, Right::Write)?;
+        match event_type
+            .source
+            .as_ref()
+            .is_some_and(|source| !source.publishing)
+        {
+            true => Err(Denied::ReadOnlySource(event_type.name.clone())),
+            false => Ok(()),
+        }
+    }
+
+    /// What the features ask, before the event type is looked at.
+    pub fn to_delete_any(&self) -> Result<(), Denied> {
+        self.not_read_only()?;
+        if !self.is_operator() {
+            self.refuse_if_on(Feature::DisableEventTypeDeletion)?;
+            if !self.holds_on_gateway(Right::Admin) {
+                self.refuse_if_on(Feature::EventTypeDeletionOnlyAdmins)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn to_delete(&self, event_type: &EventType) -> Result<(), Denied> {
+        self.to_delete_any()?;
+        self.on_event_type(event_type, Right::Admin)?;
+        match event_type.authorization {
+            Some(_) => Ok(()),
+            None => self.refuse_if_on(Feature::ForceEventTypeAuthz),
+        }
+    }
+
     pub fn not_blocked_from_publishing(&self, event_type: &EventTypeName) -> Result<(), Denied> {
         // Otherwise an entry could silence the audit log, and leave no trace there.
         if matches!(self.caller, Caller::Server) {

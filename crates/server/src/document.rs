@@ -1,7 +1,7 @@
 //! The parts of the API document that no single route owns.
 
 use axum::http::Method;
-use rioni_api::PublishItem;
+use rioni_api::{PublishItem, ResetPlan};
 use rioni_model::draft::ChangeOutcome;
 use serde_json::{Value, json};
 use utoipa::{
@@ -37,8 +37,8 @@ const METHODS: [Method; 5] = [
                        Every route takes one trailing slash, and gzip or zstd bodies.",
         license(name = "MIT", identifier = "MIT"),
     ),
-    // No reply refers to `ChangeOutcome`: a generated client would demand it of the usual, empty one.
-    components(schemas(Problem, ChangeOutcome, PublishItem))
+    // No reply refers to what a dry run gives: a generated client would demand it of the usual, empty one.
+    components(schemas(Problem, ChangeOutcome, PublishItem, ResetPlan))
 )]
 struct Base;
 

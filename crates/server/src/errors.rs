@@ -65,8 +65,12 @@ impl From<CatalogError> for Problem {
             | CatalogError::Subscribed { .. }
             | CatalogError::Adopted(_)
             | CatalogError::Switching(_) => Self::conflict(error),
+            CatalogError::Outdated(_) => Self::new(StatusCode::PRECONDITION_FAILED, error),
             CatalogError::Incompatible(error) => {
                 Self::unprocessable(error.detail).proved_by(error.counterexample)
+            }
+            CatalogError::WouldBreak(error, impact) => {
+                Self::from(CatalogError::from(error)).with_impact(impact)
             }
             CatalogError::OldNodes(_) | CatalogError::SourceUnavailable(_) => {
                 Self::unavailable(error)
@@ -193,6 +197,7 @@ impl From<DeadLetterError> for Problem {
     fn from(error: DeadLetterError) -> Self {
         match error {
             DeadLetterError::NoSuchDeadLetter(_) => Self::not_found(error),
+            DeadLetterError::Replayed(_) => Self::conflict(error),
             DeadLetterError::Other(error) => error.into(),
         }
     }

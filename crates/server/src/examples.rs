@@ -75,6 +75,25 @@ pub fn of(schema: &str) -> Option<Value> {
             "event_type": "order.placed",
             "partitions": [{"partition": "0", "state": "unassigned", "unconsumed_events": 5, "stream_id": ""}],
         }]}),
+        "HealthReport" => json!({
+            "health": {
+                "state": "stalled", "measured_at": TIME, "unconsumed_events": 5, "oldest_waiting_seconds": 190, "dead_letters": 0,
+                "cause": "A consumer is connected, but has not committed partition 0 for 3 min 10 s. 5 events are waiting, the oldest for 3 min 10 s. It probably hangs, or fails on the next batch.",
+                "partitions": [{"event_type": "order.placed", "partition": "0"}],
+            },
+            "partitions": [{"event_type": "order.placed", "partition": "0", "batch_limit": 10}],
+            "history": [{"at": TIME, "unconsumed_events": 5}],
+        }),
+        "Permissions" => {
+            json!({"allowed": ["view"], "refused": {"delete": "This is refused while the feature disable_event_type_deletion is on."}})
+        }
+        "Publishers" => {
+            json!({"items": [{"event_type": "order.placed", "name": "shop", "last_published_at": TIME}]})
+        }
+        "SearchResult" => json!({
+            "items": [{"partition": "0", "offset": OFFSET, "appended_at": TIME, "event": event()}],
+            "searched": 5, "remaining": 0, "rest": [], "filter_failures": 0,
+        }),
         "DeadLetterPage" => json!({"_links": {}, "items": [{
             "id": "5c1f7a30-2b8e-4d69-a4c7-93e0d6b1f825", "subscription_id": SUBSCRIPTION,
             "event_type": "order.placed", "partition": "0", "offset": OFFSET,
@@ -120,7 +139,10 @@ pub fn of(schema: &str) -> Option<Value> {
 }
 
 fn event() -> Value {
-    json!({"metadata": {"eid": EID, "occurred_at": TIME}, "total": 19.95})
+    json!({"total": 19.95, "metadata": {
+        "eid": EID, "occurred_at": TIME, "received_at": TIME, "event_type": "order.placed", "partition": "0",
+        "version": "1.0.0", "flow_id": "JAh6xH4OQhCJ9PutIV_RYw", "published_by": "shop",
+    }})
 }
 
 fn webhook_attempt() -> Value {

@@ -8,6 +8,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use rioni_metrics::Cause;
+use rioni_model::impact::Impact;
 use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -25,8 +26,8 @@ pub struct Problem {
     detail: String,
     /// The partition whose cursor has expired.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
-    partition: Option<String>,
+    #[schema(value_type = Option<String>, nullable = false)]
+    partition: Option<Box<str>>,
     /// For an expired cursor, the offset from which all that is left can be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
@@ -35,6 +36,10 @@ pub struct Problem {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Object>, nullable = false)]
     counterexample: Option<Box<Value>>,
+    /// For the dry run of such a change, what it would do to stored events and to filters.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Impact>, nullable = false)]
+    impact: Option<Box<Impact>>,
     #[serde(skip)]
     retry_after_seconds: Option<u64>,
     #[serde(skip)]
@@ -50,6 +55,7 @@ impl Problem {
             partition: None,
             oldest_usable_offset: None,
             counterexample: None,
+            impact: None,
             retry_after_seconds: (status == StatusCode::SERVICE_UNAVAILABLE).then_some(1),
             cause: None,
         }
@@ -125,9 +131,14 @@ impl Problem {
         }
     }
 
+    pub fn with_impact(mut self, impact: Box<Impact>) -> Self {
+        self.impact = Some(impact);
+        self
+    }
+
     pub fn resumable_at(self, partition: impl ToString, offset: impl ToString) -> Self {
         Self {
-            partition: Some(partition.to_string()),
+            partition: Some(partition.to_string().into()),
             oldest_usable_offset: Some(offset.to_string()),
             ..self
         }

@@ -156,7 +156,7 @@ impl AssignmentTx<'_> {
     ) -> Result<bool> {
         const FORGET: &str = "DELETE FROM filter_failures WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3";
         const RESET: &str = "
-            UPDATE positions SET timeline = $4, committed = $5, strikes = NULL
+            UPDATE positions SET timeline = $4, committed = $5, strikes = NULL, moved_at = {now}, failed_streams = 0
             WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3";
         for (key, to) in positions {
             let values = params![
@@ -172,16 +172,17 @@ impl AssignmentTx<'_> {
         window::forget(&mut self.sql, self.id, positions, drops_waiting).await
     }
 
-    pub async fn record_strikes(
+    /// For a stream that ends without committing what it was sent of the partition.
+    pub async fn record_failure(
         &mut self,
         stream: StreamId,
         key: &PartitionKey,
-        strikes: Strikes,
+        strikes: Option<Strikes>,
     ) -> Result<()> {
         const RECORD: &str = "
-            UPDATE positions SET strikes = $5
+            UPDATE positions SET strikes = coalesce($5, strikes), failed_streams = failed_streams + 1, failed_at = {now}
             WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3 AND owner = $4";
-        let strikes = strikes.encode();
+        let strikes = strikes.as_ref().map(Stored::encode);
         let values = params![self.id, &key.event_type, key.partition, stream, &strikes];
         self.sql.run(RECORD, values).await
     }
@@ -190,11 +191,15 @@ impl AssignmentTx<'_> {
         deliveries::change_state(&mut self.sql, self.id, change).await
     }
 
-    pub async fn add_member(&mut self, member: Member, node: &str) -> Result<()> {
-        const INSERT: &str =
-            "INSERT INTO streams (id, subscription_id, node_id, claims) VALUES ($1, $2, $3, $4)";
+    pub async fn add_member(
+        &mut self,
+        member: Member,
+        node: &str,
+        batch_limit: usize,
+    ) -> Result<()> {
+        const INSERT: &str = "INSERT INTO streams (id, subscription_id, node_id, claims, batch_limit) VALUES ($1, $2, $3, $4, $5)";
         let claims = member.claims.encode();
-        let values = params![member.id, self.id, node, &claims];
+        let values = params![member.id, self.id, node, &claims, batch_limit as i64];
         self.sql.run(INSERT, values).await?;
         self.members.push(member);
         Ok(())
@@ -231,7 +236,9 @@ impl AssignmentTx<'_> {
     /// Rebalances, commits, and tells the nodes.
     pub async fn save(mut self) -> Result<()> {
         const SEAT: &str = "
-            UPDATE positions SET owner = $4, heir = $5 WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3";
+            UPDATE positions SET owner = $4, heir = $5, owned_at = CASE WHEN owner = $4 THEN owned_at ELSE {now} END,
+                batch_limit = coalesce((SELECT s.batch_limit FROM streams s WHERE s.id = $4), positions.batch_limit)
+            WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3";
         const REVISE: &str = "UPDATE subscriptions SET revision = revision + 1 WHERE id = $1";
         assignment::rebalance(&self.members, &mut self.ownerships);
         for (key, ownership) in &self.ownerships {

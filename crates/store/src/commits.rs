@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Result, Store, StreamKey,
     locks::{TRY_LOCK, exists},
-    positions::{advance, advance_if_free},
+    positions::{Step, advance, advance_if_free},
     row::columns,
     sql::{Sql, params},
     stored::to_json,
@@ -117,7 +117,8 @@ async fn apply_plain(sql: &mut Sql, commits: &[Commit]) -> Result<HashSet<usize>
             SELECT request, cursors FROM wanted JOIN positions
                 ON subscription_id = subscription AND event_type = name AND partition_number = number
             WHERE owner = stream AND (timeline, committed) < (to_timeline, to_offset) {lock if free})
-        UPDATE positions SET timeline = to_timeline, committed = to_offset FROM wanted
+        UPDATE positions SET timeline = to_timeline, committed = to_offset, moved_at = {now}, committed_at = {now}, failed_streams = 0
+        FROM wanted
         WHERE subscription_id = subscription AND event_type = name AND partition_number = number
           AND request IN (SELECT request FROM movable GROUP BY request, cursors HAVING count(*) = cursors)
         RETURNING subscription_id, event_type, partition_number";
@@ -125,7 +126,7 @@ async fn apply_plain(sql: &mut Sql, commits: &[Commit]) -> Result<HashSet<usize>
     if let [commit] = commits
         && let [(key, to)] = &commit.cursors[..]
     {
-        let moved = advance_if_free(sql, commit.stream_key(), key, *to, 0).await?;
+        let moved = advance_if_free(sql, commit.stream_key(), key, *to, Step::Commit).await?;
         return Ok(moved.then_some(0).into_iter().collect());
     }
     // A statement can change a row only once, so a partition's second cursor has to wait.
@@ -221,7 +222,7 @@ impl OwnedPositions {
 
     async fn save(self, sql: &mut Sql) -> Result<()> {
         for key in &self.moved {
-            advance(sql, self.stream, key, self.positions[key], 0).await?;
+            advance(sql, self.stream, key, self.positions[key], Step::Commit).await?;
         }
         Ok(())
     }

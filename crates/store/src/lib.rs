@@ -2,6 +2,7 @@
 //!
 //! Part of the `rioni` program. Its items are not public API.
 
+mod activity;
 mod adoption;
 mod assignment_tx;
 mod commits;
@@ -12,6 +13,7 @@ mod event_types;
 mod file;
 mod gateway;
 mod keyed_mutex;
+mod lag_samples;
 mod locks;
 mod migration;
 mod nakadi;
@@ -43,6 +45,7 @@ use rioni_model::id::SubscriptionId;
 use tokio::sync::broadcast;
 
 pub use self::{
+    activity::SeenPublisher,
     adoption::{Adoption, AdoptionStage},
     assignment_tx::AssignmentTx,
     commits::{Commit, CommitVerdict},
@@ -51,11 +54,12 @@ pub use self::{
     estate::{Estate, EstateSubscription, EstateTimeline, EstateType},
     event_types::{Change, Deletion, Registered},
     file::StoreFile,
+    lag_samples::Lags,
     migration::{DatabaseUse, MigrationTarget},
     nakadi::NakadiTables,
     nodes::{Ability, Awaited, Leases},
     omissions::Omission,
-    overview::{Overview, PartitionStatus},
+    overview::{Overview, PartitionStatus, Scope, SubscriptionStatus},
     positions::Progress,
     postgres::{Need, Servers, examine_postgres},
     priority::Priority,
@@ -66,7 +70,7 @@ pub use self::{
     subscriptions::{Insertion, PageStart, SecretsChange, SubscriptionFilter},
     timelines::SWITCH_LEASE,
     topic_jobs::{Intent, TopicJob, TopicOwner},
-    window::{AttemptNotes, KnownWindow, Occupancy, WindowHead, WindowTx},
+    window::{AttemptNotes, KnownWindow, Occupancy, OpenAround, WindowHead, WindowTx},
 };
 use self::{keyed_mutex::KeyedMutex, sql::Database};
 

@@ -57,10 +57,10 @@ impl Store {
         let count = on_table!(
             kind,
             "INSERT INTO",
-            "AS f (subscription_id, event_type, partition_number, failures, timeline, event_offset, cause)
-            SELECT id, $3, $4, $5, $6, $7, $8 FROM subscriptions WHERE id = $2
+            "AS f (subscription_id, event_type, partition_number, failures, timeline, event_offset, cause, counted_at)
+            SELECT id, $3, $4, $5, $6, $7, $8, {now} FROM subscriptions WHERE id = $2
             ON CONFLICT (subscription_id, event_type, partition_number) DO UPDATE
-            SET timeline = $6, event_offset = $7, cause = $8, failures = f.failures + (
+            SET timeline = $6, event_offset = $7, cause = $8, counted_at = {now}, failures = f.failures + (
                 SELECT count(*) FROM {elements of $1}
                 WHERE (CAST(value ->> 0 AS BIGINT), CAST(value ->> 1 AS BIGINT)) > (f.timeline, f.event_offset))
             WHERE (f.timeline, f.event_offset) < ($6, $7)"

@@ -27,6 +27,25 @@ pub struct Owner {
     pub handing_over: bool,
 }
 
+/// Why a position moves forward.
+#[derive(Clone, Copy)]
+pub(super) enum Step {
+    Commit,
+    Skip { lost_events: i64 },
+}
+
+macro_rules! advance_where {
+    ($condition:literal) => {
+        concat!(
+            "UPDATE positions SET timeline = $5, committed = $6, lost_events = lost_events + $7, moved_at = {now}, failed_streams = 0,
+                 lost_at = CASE WHEN $7 > 0 THEN {now} ELSE lost_at END,
+                 committed_at = CASE WHEN $8 = 1 THEN {now} ELSE committed_at END
+             WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3 AND ",
+            $condition
+        )
+    };
+}
+
 columns!(Progress: key, committed, lost_events, owner);
 columns!(Owner: stream, claimed, handing_over);
 
@@ -51,13 +70,14 @@ impl Store {
         to: Position,
         lost_events: i64,
     ) -> Result<bool> {
-        if advance_if_free(&mut self.write(), stream, key, to, lost_events).await? {
+        let step = Step::Skip { lost_events };
+        if advance_if_free(&mut self.write(), stream, key, to, step).await? {
             return Ok(true);
         }
         let Some(mut locked) = self.lock_subscription(stream.subscription).await? else {
             return Ok(false);
         };
-        let moved = advance(&mut locked.sql, stream, key, to, lost_events).await?;
+        let moved = advance(&mut locked.sql, stream, key, to, step).await?;
         locked.sql.commit().await?;
         Ok(moved)
     }
@@ -87,13 +107,10 @@ pub(super) async fn advance(
     stream: StreamKey,
     key: &PartitionKey,
     to: Position,
-    lost_events: i64,
+    step: Step,
 ) -> Result<bool> {
-    const ADVANCE: &str = "
-        UPDATE positions SET timeline = $5, committed = $6, lost_events = lost_events + $7
-        WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3 AND owner = $4
-          AND (timeline, committed) < ($5, $6)";
-    update(sql, ADVANCE, stream, key, to, lost_events).await
+    const ADVANCE: &str = advance_where!("owner = $4 AND (timeline, committed) < ($5, $6)");
+    update(sql, ADVANCE, stream, key, to, step).await
 }
 
 /// Like [`advance`], but it does not wait for a position that is locked, and leaves it alone.
@@ -102,14 +119,13 @@ pub(super) async fn advance_if_free(
     stream: StreamKey,
     key: &PartitionKey,
     to: Position,
-    lost_events: i64,
+    step: Step,
 ) -> Result<bool> {
-    const ADVANCE: &str = "
-        UPDATE positions SET timeline = $5, committed = $6, lost_events = lost_events + $7
-        WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3 AND $4 = (
-            SELECT owner FROM positions WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3
-              AND owner = $4 AND (timeline, committed) < ($5, $6) {lock if free})";
-    update(sql, ADVANCE, stream, key, to, lost_events).await
+    const ADVANCE: &str = advance_where!(
+        "$4 = (SELECT owner FROM positions WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3
+                 AND owner = $4 AND (timeline, committed) < ($5, $6) {lock if free})"
+    );
+    update(sql, ADVANCE, stream, key, to, step).await
 }
 
 async fn update(
@@ -118,8 +134,12 @@ async fn update(
     stream: StreamKey,
     key: &PartitionKey,
     to: Position,
-    lost_events: i64,
+    step: Step,
 ) -> Result<bool> {
+    let (lost_events, is_commit): (i64, i64) = match step {
+        Step::Commit => (0, 1),
+        Step::Skip { lost_events } => (lost_events, 0),
+    };
     let values = params![
         stream.subscription,
         &key.event_type,
@@ -127,7 +147,8 @@ async fn update(
         stream.id,
         to.timeline,
         to.offset,
-        lost_events
+        lost_events,
+        is_commit
     ];
     Ok(sql.execute(text, values).await? == 1)
 }

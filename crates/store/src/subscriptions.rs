@@ -26,6 +26,16 @@ pub struct SubscriptionFilter {
     pub event_types: Vec<EventTypeName>,
 }
 
+impl SubscriptionFilter {
+    /// What [`Store::subscriptions`] asks of each row.
+    pub fn admits(&self, one: &Subscription) -> bool {
+        let readers = one.authorization.iter().flat_map(|it| &it.readers);
+        (self.owning_application.as_ref()).is_none_or(|owner| *owner == one.owning_application)
+            && (self.reader.as_ref()).is_none_or(|reader| readers.clone().any(|it| it == reader))
+            && (self.event_types.iter()).all(|name| one.event_types.contains(name))
+    }
+}
+
 /// Where a page of subscriptions starts.
 #[derive(Clone, Copy)]
 pub enum PageStart {

@@ -6,12 +6,15 @@ mod avro;
 mod blacklist;
 mod delivery;
 mod features;
+mod health;
 mod impact;
 mod indirect;
 mod kpis;
 mod lists;
 mod operations;
 mod owners;
+mod permissions;
+mod publishers;
 mod quotas;
 mod revocation;
 

@@ -18,12 +18,18 @@ async fn a_subscription_is_created_once_listed_and_deleted() {
 
     run(&node, "subscription create orders").await.ok();
     let created_at = found["created_at"].as_str().unwrap();
-    assert_eq!(
-        run(&node, "subscription list --owner billing").await.rows(),
-        [
-            "ID OWNER GROUP EVENT TYPES CREATED",
-            &format!("{id} billing default orders {created_at}")
-        ]
+    let rows = run(&node, "subscription list --owner billing").await.rows();
+    let starts = [
+        "ID OWNER GROUP EVENT TYPES CREATED STATE UNCONSUMED",
+        &format!("{id} billing default orders {created_at} idle 0"),
+    ];
+    assert!(
+        rows.len() == 2
+            && rows
+                .iter()
+                .zip(starts)
+                .all(|(row, start)| row.starts_with(start)),
+        "{rows:?}"
     );
     let listed = run(&node, "subscription list --event-type orders --json")
         .await
@@ -154,4 +160,53 @@ async fn a_filters_warnings_are_printed_and_its_failures_can_be_parked() {
     run(&node, "subscription create orders --park-filter-failures")
         .await
         .failed(2, &["--filter"]);
+}
+
+#[tokio::test]
+async fn the_list_is_searched_by_health_and_a_reset_says_what_it_does() {
+    let (node, _) = node_with_orders(1200).await;
+    run(&node, "subscription create orders --owner idle")
+        .await
+        .ok();
+    let created = run(
+        &node,
+        "subscription create orders --owner Billing --from begin",
+    )
+    .await;
+    let id = created.ok().trim_end();
+    for (flags, owners) in [
+        ("", json!(["idle", "Billing"])),
+        ("--worst-first", json!(["Billing", "idle"])),
+        ("--search bill", json!(["Billing"])),
+        ("--state idle,stalled", json!(["idle"])),
+    ] {
+        let listed = run(
+            &node,
+            format!("subscription list --json {flags}").trim_end(),
+        )
+        .await
+        .json();
+        assert_eq!(column(&listed, "owning_application"), owners, "{flags}");
+    }
+    let listed = run(&node, "subscription list --search bill").await;
+    assert!(
+        listed
+            .ok()
+            .contains("No consumer is connected. 1,200 events are waiting")
+    );
+    run(&node, "subscription list --state sick")
+        .await
+        .failed(2, &["stalled"]);
+
+    let dry_run = run(
+        &node,
+        &format!("subscription reset {id} --to end --dry-run"),
+    )
+    .await;
+    assert!(
+        dry_run
+            .ok()
+            .contains("would replay nothing and skip 1,200 events")
+    );
+    assert_eq!(node.subscription(id).committed().await, [-1]);
 }

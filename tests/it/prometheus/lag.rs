@@ -48,6 +48,10 @@ async fn lag_is_known_with_and_without_a_stream(backend: Backend) {
         seen.get("rioni_subscription_lag_seconds", &of_busy),
         Some(0.0)
     );
+    let unattended = [of_idle[0], ("state", "unattended")];
+    assert_eq!(seen.get("rioni_subscription_state", &unattended), Some(1.0));
+    let last_commit = |of| seen.get("rioni_subscription_last_commit_timestamp_seconds", of);
+    assert!(last_commit(&of_idle) == Some(0.0) && last_commit(&of_busy) > Some(1.7e9));
     assert_eq!(seen.get("rioni_subscriptions", &[]), Some(3.0));
     assert_eq!(seen.get("rioni_subscriptions_unmeasured", &[]), Some(1.0));
     assert_eq!(seen.get("rioni_lag_measurement_complete", &[]), Some(1.0));

@@ -2,9 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use rioni_model::subscription::health::HealthState;
+
 use super::*;
 
 const ALERTS: &str = include_str!("../../../monitoring/alerts.yml");
+const ALERT_TESTS: &str = include_str!("../../../monitoring/alerts.test.yml");
 const DASHBOARD: &str = include_str!("../../../monitoring/dashboard.json");
 const MANUAL: &str = include_str!("../../../docs/monitoring.md");
 const METRIC: &str = r"\b((?:rioni|process)_\w+)";
@@ -20,6 +23,7 @@ fn queries() -> Vec<String> {
     for group in alerts["groups"].as_array().unwrap() {
         for rule in group["rules"].as_array().unwrap() {
             assert!(MANUAL.contains(&text(&rule["alert"])), "{rule}");
+            assert!(ALERT_TESTS.contains(&text(&rule["alert"])), "{rule}");
             let notes = &rule["annotations"];
             all.push(
                 [&rule["expr"], &notes["summary"], &notes["description"]]
@@ -56,7 +60,11 @@ fn unknown_in(query: &str, seen: &Scrape) -> Vec<String> {
         }
         let matchers = matcher.captures_iter(found.get(2).map_or("", |it| it.as_str()));
         for pair in matchers.filter(|pair| !TARGET_LABELS.contains(&&pair[1])) {
-            let lacking = |value: &&str| seen.get(name, &[(&pair[1], value)]).is_none();
+            let lacking = |value: &&str| match &pair[1] {
+                // A subscription is reported only with the state that it is in.
+                "state" => value.parse::<HealthState>().is_err(),
+                label => seen.get(name, &[(label, value)]).is_none(),
+            };
             unknown.extend(pair[2].split('|').filter(lacking).map(str::to_owned));
         }
     }

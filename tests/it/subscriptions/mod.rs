@@ -9,6 +9,8 @@ mod filters;
 mod flow;
 mod full_node;
 mod head;
+mod health;
+mod health_listing;
 mod leaving;
 mod letters;
 mod listing;
@@ -24,6 +26,7 @@ mod rejecting;
 mod repartitioning;
 mod replay;
 mod reset;
+mod reset_plans;
 mod resource;
 mod stats;
 mod streams;
@@ -129,6 +132,20 @@ async fn crash_until(subscription: &Subscription, batch_limit: usize, last: i64)
             return sent;
         }
     }
+}
+
+/// A consumer may leave an event waiting for only a second.
+const IMPATIENT: &str = "--stalled-after-ms=1000";
+
+/// Waits until the subscription is in this state, and returns its health.
+async fn until_state(subscription: &Subscription, state: &str) -> Value {
+    let mut health = Value::Null;
+    eventually(&format!("the state {state}"), async || {
+        health = subscription.get("/health").await.ok()["health"].take();
+        health["state"] == state
+    })
+    .await;
+    health
 }
 
 async fn dead_letters(subscription: &Subscription) -> Value {

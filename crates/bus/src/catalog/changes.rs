@@ -8,6 +8,7 @@ use rioni_model::{
     kpi::KpiType,
     limits::RegistryLimits,
     name::EventTypeName,
+    precondition::Precondition,
     rights::{Caller, Right, Rights},
     schema_version::Version,
     storage::OWN_STORAGE,
@@ -143,14 +144,32 @@ impl Catalog {
         name: &EventTypeName,
         draft: EventTypeDraft,
         rights: &Rights,
+        precondition: &Precondition,
         dry_run: bool,
     ) -> Result<(EventType, ChangeOutcome), CatalogError> {
         let fields = draft.checked()?;
-        let author = rights.clone();
+        let (author, sent) = (rights.clone(), fields.clone());
         let revise = move |old: &EventType, settings: &CatalogSettings| {
-            review::update(old, fields, &author, settings, clock::now()).map(Some)
+            review::update(old, sent, &author, settings, clock::now()).map(Some)
         };
-        self.change(name, rights, dry_run, revise).await
+        match self
+            .change(name, rights, precondition, dry_run, revise)
+            .await
+        {
+            Err(CatalogError::Incompatible(cause)) if dry_run => {
+                let (old, settings) = (self.registry.get(name).await?.event_type, self.settings);
+                let before = old.clone();
+                let Ok(new) =
+                    off_thread(move || review::unjudged(&before, fields, &settings, clock::now()))
+                        .await
+                else {
+                    return Err(cause.into());
+                };
+                let impact = self.impact(&old, &new, rights).await?;
+                Err(CatalogError::WouldBreak(cause, impact.into()))
+            }
+            outcome => outcome,
+        }
     }
 
     /// Returns the event type as it was, and as it is now.
@@ -160,6 +179,7 @@ impl Catalog {
         sent: SchemaText,
         preferred: Option<Version>,
         rights: &Rights,
+        precondition: &Precondition,
     ) -> Result<(EventType, ChangeOutcome), CatalogError> {
         let revise = move |old: &EventType, settings: &CatalogSettings| {
             let mut outcome = review::new_schema(old, sent, settings, clock::now())?;
@@ -172,7 +192,7 @@ impl Catalog {
                 .unwrap_or(*version);
             Ok(Some(outcome))
         };
-        self.change(name, rights, false, revise).await
+        self.change(name, rights, precondition, false, revise).await
     }
 
     /// Returns the event type and the subscriptions that were deleted with it.
@@ -180,14 +200,9 @@ impl Catalog {
         &self,
         name: &EventTypeName,
         rights: &Rights,
+        precondition: &Precondition,
     ) -> Result<(EventType, Vec<Subscription>), CatalogError> {
-        rights.not_read_only()?;
-        if !rights.is_operator() {
-            rights.refuse_if_on(Feature::DisableEventTypeDeletion)?;
-            if !rights.holds_on_gateway(Right::Admin) {
-                rights.refuse_if_on(Feature::EventTypeDeletionOnlyAdmins)?;
-            }
-        }
+        rights.to_delete_any()?;
         let cascade = rights
             .gateway
             .has(Feature::DeleteEventTypeWithSubscriptions);
@@ -198,10 +213,8 @@ impl Catalog {
         };
         for _ in 0..CHANGE_ATTEMPTS {
             let old = self.registry.get(name).await?;
-            rights.on_event_type(&old.event_type, Right::Admin)?;
-            if old.event_type.authorization.is_none() {
-                rights.refuse_if_on(Feature::ForceEventTypeAuthz)?;
-            }
+            rights.to_delete(&old.event_type)?;
+            precondition.check(&old.event_type)?;
             match self.store.delete_event_type(&old, dispensable).await? {
                 Deletion::Outdated => {}
                 Deletion::Subscribed(ids) => {
@@ -226,6 +239,7 @@ impl Catalog {
         &self,
         name: &EventTypeName,
         rights: &Rights,
+        precondition: &Precondition,
         dry_run: bool,
         revise: Revise,
     ) -> Result<(EventType, ChangeOutcome), CatalogError>
@@ -240,6 +254,7 @@ impl Catalog {
             // The write below succeeds only on this very revision, so the right cannot go stale.
             let old = self.registry.get(name).await?;
             rights.on_event_type(&old.event_type, Right::Admin)?;
+            precondition.check(&old.event_type)?;
             let revise = revise.clone();
             let before = old.event_type.clone();
             let settings = self.settings;

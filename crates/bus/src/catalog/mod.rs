@@ -22,8 +22,10 @@ use rioni_model::{
     errors::Invalid,
     event_type::EventType,
     id::SubscriptionId,
+    impact::Impact,
     limits::RegistryLimits,
     name::EventTypeName,
+    precondition::Outdated,
     rights::{Denied, Right, Rights},
 };
 use rioni_payload::schema::Incompatible;
@@ -82,7 +84,12 @@ pub enum CatalogError {
     #[error("The source cannot be checked: {0}")]
     SourceUnavailable(String),
     #[error(transparent)]
+    Outdated(#[from] Outdated),
+    #[error(transparent)]
     Incompatible(#[from] Incompatible),
+    /// What a dry run gives in place of `Incompatible`.
+    #[error("{0}")]
+    WouldBreak(Incompatible, Box<Impact>),
     #[error(transparent)]
     OldNodes(#[from] OldNodesError),
     #[error(transparent)]

@@ -73,6 +73,21 @@ pub fn update(
     evolution(old, outcome, sent, settings)
 }
 
+/// The event type as an update would leave it, if its schema were allowed.
+pub fn unjudged(
+    old: &EventType,
+    fields: CheckedDraft,
+    settings: &CatalogSettings,
+    now: Timestamp,
+) -> Result<EventType, Invalid> {
+    let sent = fields.schema.clone();
+    let schema = parse(&sent, Some(&Parsed::stored(&old.schema)?), settings)?;
+    let mut new = fields.update(old, None, now)?.event_type;
+    (new.schema.kind, new.schema.schema, new.schema.dialect) =
+        (sent.kind, sent.text, schema.dialect());
+    Ok(new)
+}
+
 pub fn new_schema(
     old: &EventType,
     sent: SchemaText,

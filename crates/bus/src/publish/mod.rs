@@ -4,6 +4,7 @@ mod fenced;
 mod keyed;
 mod own;
 mod preparing;
+mod publishers;
 mod replication;
 
 use std::{sync::Arc, time::Duration};
@@ -16,7 +17,7 @@ use rioni_model::{
     limits::BatchLimits,
     name::EventTypeName,
     record::{NewRecord, WriteFailure},
-    rights::{Denied, Right, Rights},
+    rights::{Denied, Rights},
     trace_context::TraceContext,
 };
 use rioni_payload::{
@@ -36,17 +37,20 @@ use crate::{
     catalog::Catalog,
     cpu::CpuQueue,
     registry::{Registry, RegistryError, WritePermit},
+    sightings::Sightings,
 };
 
 #[derive(Clone)]
 pub struct Publisher {
     registry: Arc<Registry>,
     catalog: Arc<Catalog>,
-    /// Only for fenced appends.
+    /// A plain publish never waits for it.
     store: Store,
     sharing: Arc<Sharing>,
     limits: BatchLimits,
     cpu: Arc<CpuQueue>,
+    /// Event types with their publishers.
+    seen: Arc<Sightings<(EventTypeName, String)>>,
 }
 
 /// Told the memory that a batch is about to take beside its body. False if there is no room.
@@ -113,6 +117,7 @@ impl Publisher {
             sharing: Arc::new(Sharing::new()),
             limits,
             cpu: Arc::new(CpuQueue::new(longest_wait)),
+            seen: Arc::new(Sightings::new(publishers::NOTED_EVERY)),
         }
     }
 
@@ -138,8 +143,16 @@ impl Publisher {
     pub async fn publish(&self, mut publication: Publication) -> Result<Published, PublishError> {
         let permit = self.admit(&publication).await?;
         let dry_run = publication.dry_run;
+        let publisher = (
+            publication.event_type.clone(),
+            publication.rights.name().to_owned(),
+        );
         if let Some(key) = publication.key.take().filter(|_| !dry_run) {
-            return Box::pin(self.publish_once(&permit, &key, publication)).await;
+            let published = Box::pin(self.publish_once(&permit, &key, publication)).await?;
+            if !matches!(published, Published::All(0)) {
+                self.seen.note(publisher);
+            }
+            return Ok(published);
         }
         let prepared = self.prepare(&permit, publication).await?;
         let count = prepared.records.len();
@@ -147,6 +160,7 @@ impl Publisher {
             return Ok(Published::All(count));
         }
         let failures = self.write(&permit, prepared.records).await?;
+        self.seen.note(publisher);
         Ok(if failures.is_empty() {
             Published::All(count)
         } else {
@@ -172,11 +186,7 @@ impl Publisher {
             }
             Err(error) => return Err(error.into()),
         };
-        let of = &permit.loaded.event_type;
-        rights.on_event_type(of, Right::Write)?;
-        if of.source.as_ref().is_some_and(|source| !source.publishing) {
-            return Err(Denied::ReadOnlySource(of.name.clone()).into());
-        }
+        rights.to_publish(&permit.loaded.event_type)?;
         Ok(permit)
     }
 

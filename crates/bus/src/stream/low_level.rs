@@ -88,13 +88,7 @@ impl Streams {
             .into());
         }
         let pace = Pace::low_level(request.parameters)?;
-        let filter = match request.filter {
-            Some(text) => {
-                let compiled = off_thread(move || Filter::compile(&text)).await;
-                Some(compiled.map_err(|cause| Invalid(format!("Field \"filter\" {cause}")))?)
-            }
-            None => None,
-        };
+        let filter = compile_filter(request.filter).await?;
         let format = request.parameters.format();
         let encoder =
             Encoder::choose(request.framing.payload(), format, filter.is_some(), &rights)?;
@@ -338,6 +332,14 @@ impl LowLevelStream {
         let mut counts = self.buffers.iter().map(|it| it.keep_alives_in_a_row);
         (self.pace.keep_alive_limit).is_some_and(|limit| counts.all(|count| count >= limit))
     }
+}
+
+pub(super) async fn compile_filter(text: Option<String>) -> Result<Option<Filter>, Invalid> {
+    let Some(text) = text else { return Ok(None) };
+    let compiled = off_thread(move || Filter::compile(&text)).await;
+    compiled
+        .map(Some)
+        .map_err(|cause| Invalid(format!("Field \"filter\" {cause}")))
 }
 
 async fn until_due(ends: Option<&Ends>) {

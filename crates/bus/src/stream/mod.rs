@@ -15,6 +15,8 @@ pub(crate) mod pace;
 mod partition_buffer;
 pub(crate) mod reader;
 mod runs;
+mod scan;
+mod search;
 pub mod sink;
 pub(crate) mod source;
 pub mod sse;

@@ -38,6 +38,8 @@ pub struct Selected {
     pub events: Vec<Event>,
     /// Everything up to here has now been read, or does not exist.
     pub through: Position,
+    /// Of the last record that was read, whether or not the viewer gets it.
+    pub last_appended_at_ms: Option<i64>,
     /// The events on which the filter failed, with the cause.
     pub failures: Vec<(Position, String)>,
     /// The event of each failure, if the viewer parks them.
@@ -124,6 +126,7 @@ impl Source {
         let fetched_count = fetched.records.len();
         let mut selected = Selected {
             through: fetched.through,
+            last_appended_at_ms: fetched.records.last().map(|it| it.appended_at_ms),
             passed_over: fetched.passed_over.clone(),
             events: match viewer.encoder == Encoder::Replica {
                 true => fetched.replicas().collect(),

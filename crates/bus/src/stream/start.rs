@@ -8,6 +8,8 @@ use crate::registry::Loaded;
 pub enum Start {
     /// The same in every partition.
     All(Offset),
+    /// So many offsets before the end of every partition.
+    Last(u32),
     /// Only these partitions.
     Cursors(Vec<Cursor>),
     Resume(Bookmark),
@@ -16,7 +18,7 @@ pub enum Start {
 impl Start {
     pub(super) fn covers_all_partitions(&self) -> bool {
         match self {
-            Self::All(_) => true,
+            Self::All(_) | Self::Last(_) => true,
             Self::Cursors(_) => false,
             Self::Resume(bookmark) => bookmark.subject.all_partitions,
         }
@@ -34,6 +36,16 @@ impl Streams {
                 let mut starts = Vec::new();
                 for extent in extents.iter() {
                     starts.push((extent.partition, extent.resolve(offset).await?));
+                }
+                Ok(starts)
+            }
+            Start::Last(offsets) => {
+                let extents = self.all_extents(loaded).await?;
+                let mut starts = Vec::new();
+                for extent in extents.iter() {
+                    let (partition, begin) = (extent.partition, extent.begin());
+                    let passed = (extent.lag(begin)? - i64::from(offsets)).max(0);
+                    starts.push((partition, loaded.timelines.shifted(partition, begin, passed)?));
                 }
                 Ok(starts)
             }

@@ -123,6 +123,19 @@ impl SubscriptionAccess {
         Ok(())
     }
 
+    /// `None` if the caller may.
+    pub async fn refusal(
+        &self,
+        subscription: &Subscription,
+        rights: &Rights,
+        operation: Operation,
+    ) -> Result<Option<Denied>> {
+        match self.check(subscription, rights, operation).await {
+            Err(SubscriptionError::Denied(denied)) => Ok(Some(denied)),
+            checked => checked.map(|()| None),
+        }
+    }
+
     /// Why an open stream has to end, if its rights or its subscription have changed.
     pub(super) async fn recheck(
         &self,
@@ -143,7 +156,8 @@ impl SubscriptionAccess {
         }
     }
 
-    pub(super) async fn get(&self, id: SubscriptionId) -> Result<Subscription> {
+    /// It checks no right.
+    pub async fn get(&self, id: SubscriptionId) -> Result<Subscription> {
         self.store
             .subscription(id)
             .await?

@@ -8,6 +8,7 @@ use rioni_model::{
     quoted,
     rights::Denied,
     subscription::{PartitionKey, assignment::AdmissionError, delivery::Mode, ending::Ending},
+    timestamp::Timestamp,
 };
 use rioni_store::StoreError;
 
@@ -119,6 +120,8 @@ pub enum RejectError {
 pub enum DeadLetterError {
     #[error("The subscription has no dead letter with id {}.", quoted(.0))]
     NoSuchDeadLetter(String),
+    #[error("This dead letter was replayed at {0}.")]
+    Replayed(Timestamp),
     #[error(transparent)]
     Other(SubscriptionError),
 }

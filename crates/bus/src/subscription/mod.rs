@@ -41,7 +41,7 @@ pub use self::{
     rejections::{Rejected, Rejections},
     repartition::Repartitioner,
     session::Sessions,
-    stats::{LagWatch, Stats, StatsDetail},
+    stats::{HealthSettings, LagWatch, RosterPage, RosterQuery, Stats, StatsDetail},
     webhook::{WebhookSettings, Webhooks},
     window::WindowLimits,
 };
@@ -56,6 +56,7 @@ pub struct SubscriptionSettings {
     pub max_partitions: usize,
     pub limits: WindowLimits,
     pub webhooks: WebhookSettings,
+    pub health: HealthSettings,
 }
 
 /// One object for each job.
@@ -145,6 +146,15 @@ impl Subscriptions {
         dead_letters.spawn_workers(wakeups.clone(), workers);
         workers.spawn("dispatch deliveries", Arc::new(dispatcher).run());
         let committer = Committer::start(store.clone(), cursors.clone(), mailboxes, workers);
+        let stats = Stats::start(
+            store.clone(),
+            streams.clone(),
+            access.clone(),
+            webhooks.clone(),
+            settings.limits,
+            settings.health,
+            workers,
+        );
         Self {
             catalog: SubscriptionCatalog::new(
                 store.clone(),
@@ -164,15 +174,16 @@ impl Subscriptions {
                 settings.limits.dead_letters,
             ),
             committer,
-            queues: Queues::new(streams.clone(), access.clone(), windows, wakeups, replies),
-            repartitioner,
-            stats: Arc::new(Stats::new(
-                store.clone(),
+            queues: Queues::new(
                 streams.clone(),
                 access.clone(),
-                webhooks.clone(),
-                settings.limits,
-            )),
+                windows,
+                wakeups,
+                replies,
+                stats.asking.clone(),
+            ),
+            repartitioner,
+            stats,
             access,
             cursors,
             sessions,

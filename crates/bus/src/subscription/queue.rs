@@ -31,7 +31,7 @@ use super::{
     wakeups::WakeReason,
     window::{Demand, Leased, Reply, Request, Shape, texts_of},
 };
-use crate::stream::Streams;
+use crate::{sightings::Sightings, stream::Streams};
 
 const MAX_ITEMS: u32 = 1000;
 const MAX_WAIT_SECONDS: u32 = 60;
@@ -45,6 +45,7 @@ pub struct Queues {
     windows: Arc<Windows>,
     wakeups: Arc<Wakeups>,
     replies: EventBudget,
+    asking: Arc<Sightings<SubscriptionId>>,
 }
 
 impl Queues {
@@ -176,6 +177,7 @@ impl Queues {
                 })
             };
             let (reply, definition) = self.submit(id, rights, request).await?;
+            self.asking.note(id);
             match reply.wanted_bytes {
                 Some(bytes) => awaited = Some(self.replies.take_soon(id, bytes).await?),
                 None => return Ok((reply, definition)),

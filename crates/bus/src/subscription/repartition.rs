@@ -8,6 +8,7 @@ use rioni_model::{
     event_type::EventType,
     id::{StreamId, SubscriptionId},
     name::EventTypeName,
+    precondition::Precondition,
     rights::{Right, Rights},
     subscription::ending::Ending,
 };
@@ -20,7 +21,7 @@ use super::{
     cursors::{ENDING_TIMEOUT, await_endings},
 };
 use crate::{
-    catalog::{Catalog, require_own_topics},
+    catalog::{Catalog, CatalogError, require_own_topics},
     registry::Registry,
 };
 
@@ -43,10 +44,12 @@ impl Repartitioner {
         name: &EventTypeName,
         count: u32,
         rights: &Rights,
+        precondition: &Precondition,
     ) -> Result<(EventType, EventType)> {
         rights.not_read_only()?;
         let old = self.registry.get(name).await?.event_type;
         rights.on_gateway(Right::Write)?;
+        precondition.check(&old).map_err(CatalogError::from)?;
         require_own_topics(&self.store, &old).await?;
         self.catalog.check_growth(&old, count)?;
         let (new, asked) = self.grow(name, count).await?;

@@ -21,7 +21,7 @@ pub fn check(millis: i64, limits: &RegistryLimits, errors: &mut FieldErrors) {
         (least..=most).contains(&millis),
         FIELD,
         format_args!(
-            "is {}, and must be between {} and {} ({least} and {most} milliseconds); \
+            "is {}, and must be between {} and {}; \
              the operator sets these with --retention-min-ms and --retention-max-ms",
             in_words(millis),
             in_words(least),

@@ -6,6 +6,7 @@ pub mod delivery;
 pub mod draft;
 pub mod ending;
 pub mod event_copy;
+pub mod health;
 pub mod window;
 
 use std::{collections::BTreeMap, fmt};
@@ -168,6 +169,14 @@ impl Subscription {
     /// Whether it has no filter, and is neither a queue nor a webhook.
     pub fn is_plain(&self) -> bool {
         self.filter.is_none() && self.delivery.is_none()
+    }
+
+    /// Whether the bus parks events for it by itself. Any stream's consumer can reject one too.
+    pub fn parks_events(&self) -> bool {
+        self.delivery.is_some()
+            || self.on_filter_failure == OnFilterFailure::Park
+            || dead_letter::Policy::of(&self.annotations)
+                .is_ok_and(|it| it.is_some_and(|it| it.park))
     }
 
     pub fn delivers_like(&self, other: &Self) -> bool {

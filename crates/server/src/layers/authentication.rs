@@ -6,7 +6,10 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use rioni_metrics::Cause;
-use rioni_model::{access::Attribute, quoted};
+use rioni_model::{
+    access::{Attribute, Identity},
+    quoted,
+};
 
 use crate::{
     Bus,
@@ -65,13 +68,16 @@ impl Authentication {
             .identify(token, &gateway.tokens)
             .await
             .map_err(AuthError::Token)?;
-        if let Some(scope) = self.scopes.as_ref().and_then(|all| all.needed(access))
-            && !identity.attributes.contains(scope)
-        {
-            return Err(AuthError::Scope(scope.value.clone()));
+        if let Some(scope) = self.missing_scope(&identity, access) {
+            return Err(AuthError::Scope(scope.to_owned()));
         }
         request.extensions_mut().insert(identity);
         Ok(())
+    }
+
+    pub(crate) fn missing_scope(&self, identity: &Identity, access: Access) -> Option<&str> {
+        let scope = self.scopes.as_ref()?.needed(access)?;
+        (!identity.attributes.contains(scope)).then_some(&scope.value)
     }
 }
 

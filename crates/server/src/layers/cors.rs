@@ -14,7 +14,7 @@ use crate::{headers, problem::Problem};
 
 const METHODS: HeaderValue = HeaderValue::from_static("GET, HEAD, POST, PUT, PATCH, DELETE");
 const EXPOSED_HEADERS: HeaderValue = HeaderValue::from_static(
-    "Allow, Content-Location, Idempotency-Key, Idempotent-Replayed, Location, Retry-After, Warning, WWW-Authenticate, X-Flow-Id, X-Nakadi-StreamId",
+    "Allow, Content-Location, ETag, Idempotency-Key, Idempotent-Replayed, Location, Retry-After, Warning, WWW-Authenticate, X-Flow-Id, X-Nakadi-StreamId",
 );
 const PREFLIGHT_LIFE_S: HeaderValue = HeaderValue::from_static("600");
 

@@ -28,7 +28,10 @@ pub async fn serve(budget: &Budget, size: ReplySize, request: Request, next: Nex
         ReplySize::Listing => LISTINGS.acquire().await.ok(),
         ReplySize::Counted => None,
     };
-    let response = next.run(request).await;
+    count_if_large(budget, next.run(request).await).await
+}
+
+pub async fn count_if_large(budget: &Budget, response: Response) -> Response {
     match response.body().size_hint().exact() {
         Some(bytes) if bytes > SMALL_BYTES => count(budget, response).await.into_response(),
         _ => response,

@@ -29,6 +29,7 @@ pub use self::{
     browser_guard::BrowserGuard,
     cors::CorsOrigin,
     flow_id::{FlowId, attach as attach_flow_id},
+    large_replies::count_if_large,
     traces::context_for_events,
 };
 use super::{

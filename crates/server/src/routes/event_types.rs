@@ -2,7 +2,7 @@
 
 use axum::{
     Extension, Json,
-    http::StatusCode,
+    http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
 use rioni_api::{EventTypeQuery, PartitionCount};
@@ -15,7 +15,7 @@ use rioni_model::{
     rights::{Right, Rights},
 };
 
-use super::{DryRun, NamePath};
+use super::{DryRun, IfMatch, NamePath};
 use crate::{
     State,
     extract::{Named, Object, Query},
@@ -91,26 +91,27 @@ fn changed(outcome: ChangeOutcome, rights: &Rights) -> Response {
 
 /// Get an event type.
 #[utoipa::path(get, path = "/event-types/{name}", tag = "event-types", params(NamePath), responses(
-    (status = 200, description = "The event type, with its latest schema.", body = EventType),
+    (status = 200, description = "The event type, with its latest schema.", body = EventType, headers(("ETag" = String, description = "For `If-Match`."))),
     (status = 404, description = "No such event type."),
 ))]
 pub async fn get_event_type(
     bus: State,
     rights: Rights,
     Named(name): Named,
-) -> Result<Json<EventType>, Problem> {
+) -> Result<impl IntoResponse, Problem> {
     let event_type = bus.catalog.get_for(&name, &rights, Right::View).await?;
-    Ok(Json(event_type))
+    Ok(([(header::ETAG, event_type.entity_tag())], Json(event_type)))
 }
 
 /// Replace an event type.
 ///
 /// A changed schema becomes a new version, if the compatibility mode allows the change.
-#[utoipa::path(put, path = "/event-types/{name}", tag = "event-types", params(NamePath, DryRun),
+#[utoipa::path(put, path = "/event-types/{name}", tag = "event-types", params(NamePath, DryRun, IfMatch),
     request_body(content = EventTypeDraft, example = json!(example())),
     responses(
         (status = 200, description = "Replaced; the body is empty. A dry run gives an `UpdateVerdict` as JSON."),
         (status = 404, description = "No such event type."),
+        (status = 412, description = "It has changed since the `ETag` in `If-Match` was read."),
         (status = 422, description = "A rule is broken, or the schema is incompatible."),
     ),
 )]
@@ -119,10 +120,14 @@ pub async fn update_event_type(
     rights: Rights,
     Named(name): Named,
     DryRun { dry_run }: DryRun,
+    IfMatch { precondition }: IfMatch,
     Extension(unknown): Extension<UnknownMembers>,
     Object(draft): Object<EventTypeDraft>,
 ) -> Result<Response, Problem> {
-    let (old, outcome) = bus.catalog.update(&name, draft, &rights, dry_run).await?;
+    let (old, outcome) = bus
+        .catalog
+        .update(&name, draft, &rights, &precondition, dry_run)
+        .await?;
     if dry_run {
         return Ok(verdict(outcome, &unknown));
     }
@@ -132,17 +137,19 @@ pub async fn update_event_type(
 }
 
 /// Delete an event type with all its events.
-#[utoipa::path(delete, path = "/event-types/{name}", tag = "event-types", params(NamePath), responses(
+#[utoipa::path(delete, path = "/event-types/{name}", tag = "event-types", params(NamePath, IfMatch), responses(
     (status = 200, description = "Deleted. The name is free."),
     (status = 409, description = "It has subscriptions."),
+    (status = 412, description = "It has changed since the `ETag` in `If-Match` was read."),
     (status = 404, description = "No such event type."),
 ))]
 pub async fn delete_event_type(
     bus: State,
     rights: Rights,
     Named(name): Named,
+    IfMatch { precondition }: IfMatch,
 ) -> Result<(), Problem> {
-    let (old, subscriptions) = bus.catalog.delete(&name, &rights).await?;
+    let (old, subscriptions) = bus.catalog.delete(&name, &rights, &precondition).await?;
     for gone in &subscriptions {
         let entry = AuditEntry::new(Resource::Subscription, gone.id, Some(gone), None);
         bus.audit.record(&rights, entry).await;
@@ -156,11 +163,12 @@ pub async fn delete_event_type(
 ///
 /// Keys move to other partitions, so for a while a key's new events may be read before its old ones.
 /// Subscriptions' streams end. If the call fails, repeat it.
-#[utoipa::path(put, path = "/event-types/{name}/partition-count", tag = "event-types", params(NamePath),
+#[utoipa::path(put, path = "/event-types/{name}/partition-count", tag = "event-types", params(NamePath, IfMatch),
     request_body(content = PartitionCount, example = json!({"partition_count": 16})),
     responses(
         (status = 204, description = "Every node publishes under the new count."),
         (status = 404, description = "No such event type."),
+        (status = 412, description = "It has changed since the `ETag` in `If-Match` was read."),
         (status = 422, description = "The count is missing, below the present one, or too large."),
     ),
 )]
@@ -168,6 +176,7 @@ pub async fn set_partition_count(
     bus: State,
     rights: Rights,
     Named(name): Named,
+    IfMatch { precondition }: IfMatch,
     Object(body): Object<PartitionCount>,
 ) -> Result<(StatusCode, Warnings, ()), Problem> {
     let count = body
@@ -176,7 +185,7 @@ pub async fn set_partition_count(
     let (old, new) = bus
         .subscriptions
         .repartitioner
-        .repartition(&name, count.try_into().unwrap_or(0), &rights)
+        .repartition(&name, count.try_into().unwrap_or(0), &rights, &precondition)
         .await?;
     let entry = AuditEntry::event_type_changed(&old, &new);
     bus.audit.record(&rights, entry).await;

@@ -9,12 +9,15 @@ mod cursors;
 pub mod dry_run;
 mod event_types;
 mod idempotency;
+mod if_match;
 mod metrics;
+mod permissions;
 mod policies;
 mod publishing;
 mod reading;
 mod replica;
 mod schemas;
+mod search;
 mod settings;
 mod status;
 mod storages;
@@ -28,8 +31,10 @@ use utoipa_axum::routes;
 pub use self::policies::UNKNOWN_PATH;
 use self::{
     dry_run::DryRun,
+    if_match::IfMatch,
     policies::{
-        ANY_TOKEN, CONSUMER, EVENT_TYPE, EVENTS, PARTITIONS, PROBE, PRODUCER, PUBLIC, REPLICA,
+        ANY_TOKEN, CONSUMER, EVENT_TYPE, EVENTS, LONG_POLL, PARTITIONS, PROBE, PRODUCER, PUBLIC,
+        REPLICA,
     },
 };
 use crate::{
@@ -56,6 +61,13 @@ pub fn all() -> Routes {
             ),
         )
         .route(EVENT_TYPE, routes!(event_types::set_partition_count))
+        .route(ANY_TOKEN, routes!(permissions::get_event_type_permissions))
+        .route(CONSUMER, routes!(permissions::get_subscription_permissions))
+        .route(
+            ANY_TOKEN.reply(ReplySize::Listing),
+            routes!(search::list_publishers),
+        )
+        .route(LONG_POLL, routes!(search::search_events))
         .route(ANY_TOKEN, routes!(event_types::list_partition_strategies))
         .route(ANY_TOKEN, routes!(event_types::list_enrichment_strategies))
         .route(listing, routes!(schemas::list_schemas, schemas::add_schema))

@@ -36,7 +36,7 @@ pub const LEAVING: RoutePolicy = RoutePolicy {
     when_full: WhenFull::Everything,
     ..CONSUMER
 };
-/// A worker that has hung up must not be leased the next event.
+/// A worker that has hung up must not be leased the next event, and nobody needs an abandoned search.
 pub const LONG_POLL: RoutePolicy = RoutePolicy {
     is_long_poll: true,
     ..CONSUMER

@@ -102,7 +102,15 @@ pub(super) fn charge_to(share: &Arc<WorkShare>) -> Charge {
 #[utoipa::path(post, path = "/event-types/{name}/events", tag = "events",
     params(NamePath, DryRun, ("X-Consumer-Tag" = Option<String>, Header, nullable = false,
         description = "`consumer_subscription_id=UUID`: only that subscription gets the events."), KeyHeader),
-    request_body(content = Vec<Object>, example = json!([{
+    request_body(content = Vec<Object>,
+        description = "An event's form follows from its type's category.\n\n\
+            `business`: `metadata`, beside the members that the schema describes, as in the example.\n\n\
+            `data`: `metadata`, `data_op` (`C`, `U`, `D` or `S`), `data_type`, and `data`, which the schema describes.\n\n\
+            `undefined`: only what the schema describes.\n\n\
+            `metadata` needs `eid`, a UUID, and `occurred_at`, a time in RFC 3339. With the strategy `user_defined` it also needs `partition`, \
+            and in a compacted type `partition_compaction_key`. Readers also get `received_at`, `event_type`, `partition`, `version`, `flow_id` \
+            and `published_by`, which the bus adds.",
+        example = json!([{
         "metadata": {"eid": "d765de34-09c0-4bbb-8b1e-7160a33a0791", "occurred_at": "2024-03-15T09:41:27Z"},
         "total": 19.95,
     }])),

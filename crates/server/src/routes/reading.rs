@@ -12,7 +12,7 @@ use rioni_bus::{
 };
 use rioni_model::{
     cursor::{Cursor, CursorError, Offset},
-    quoted,
+    lenient, quoted,
     rights::{Right, Rights},
 };
 use rioni_payload::PayloadFormat;
@@ -52,6 +52,10 @@ pub struct Selection {
     filter: Option<String>,
     /// Where all partitions start, in place of `X-Nakadi-Cursors`: `begin`, `end`, or a time in RFC 3339. Default `end`.
     from: Option<String>,
+    /// In place of `from`: all partitions start this many offsets before their end.
+    #[serde(default, deserialize_with = "lenient::integer")]
+    #[param(minimum = 0)]
+    last: Option<i32>,
     /// Stands in for the header `Last-Event-ID` while that is absent.
     last_event_id: Option<String>,
 }
@@ -133,7 +137,16 @@ impl Selection {
             _ => {}
         }
         match (headers.get("x-nakadi-cursors"), self.from.as_deref()) {
-            (None, None) => Ok(Start::All(Offset::End)),
+            (None, None) => match self.last.map(u32::try_from) {
+                None => Ok(Start::All(Offset::End)),
+                Some(Ok(offsets)) => Ok(Start::Last(offsets)),
+                Some(Err(_)) => Err(Problem::unprocessable(
+                    "The parameter last must not be negative.",
+                )),
+            },
+            _ if self.last.is_some() => Err(Problem::unprocessable(
+                "The parameter last goes with neither from nor X-Nakadi-Cursors.",
+            )),
             (Some(cursors), None) => header_cursors(cursors.as_bytes()).map(Start::Cursors),
             (None, Some(from)) => match from.parse() {
                 Ok(offset @ (Offset::Begin | Offset::End | Offset::Time(_))) => {

@@ -13,7 +13,7 @@ use rioni_model::{
 };
 use serde_json::Value;
 
-use super::NamePath;
+use super::{IfMatch, NamePath};
 use crate::{
     State,
     extract::{LastSegment, Named, Object, Query},
@@ -51,11 +51,12 @@ pub async fn list_schemas(
 }
 
 /// Add a version of the schema, or find one.
-#[utoipa::path(post, path = "/event-types/{name}/schemas", tag = "schemas", params(NamePath, SchemaQuery),
+#[utoipa::path(post, path = "/event-types/{name}/schemas", tag = "schemas", params(NamePath, SchemaQuery, IfMatch),
     request_body(content = SchemaDraft, example = json!(example())),
     responses(
         (status = 200, description = "The schema is now the latest; the body is empty. `fetch` gives a `SchemaVersion` as JSON."),
         (status = 404, description = "No such event type or, with `fetch`, no such schema."),
+        (status = 412, description = "The event type has changed since the `ETag` in `If-Match` was read."),
         (status = 422, description = "The schema is invalid or incompatible."),
     ),
 )]
@@ -67,6 +68,7 @@ pub async fn add_schema(
         fetch,
         preferred_version,
     }): Query<SchemaQuery>,
+    IfMatch { precondition }: IfMatch,
     Object(draft): Object<SchemaDraft>,
 ) -> Result<Response, Problem> {
     let sent = draft.checked().map_err(Problem::bad_request)?;
@@ -76,7 +78,7 @@ pub async fn add_schema(
     }
     let (old, outcome) = bus
         .catalog
-        .add_schema(&name, sent, preferred_version, &rights)
+        .add_schema(&name, sent, preferred_version, &rights, &precondition)
         .await?;
     if outcome.event_type != old {
         let entry = AuditEntry::event_type_changed(&old, &outcome.event_type);

@@ -47,7 +47,7 @@ impl Store {
         let Some(mut locked) = self.lock_subscription(stream.subscription).await? else {
             return Ok(Parking::NotDue);
         };
-        if !positions::advance(&mut locked.sql, stream, key, at, 0).await? {
+        if !positions::advance(&mut locked.sql, stream, key, at, positions::Step::Commit).await? {
             return Ok(Parking::NotDue);
         }
         let count = letters.len();

@@ -24,7 +24,7 @@ use rioni_model::{
 };
 use rioni_runtime::memory;
 
-pub use self::occupancy::Occupancy;
+pub use self::{occupancy::Occupancy, reset::OpenAround};
 pub(super) use self::{pages::Range, reset::forget, upkeep::follow_clock};
 use super::{
     Result, Store, StoredAttempt, StoredFailure, damaged, dead_letters,
@@ -92,6 +92,7 @@ pub struct WindowTx {
     pub head: WindowHead,
     /// The copies of events that have been settled.
     settled_copies: Vec<i64>,
+    has_settled: bool,
 }
 
 impl WindowHead {
@@ -146,6 +147,7 @@ impl Store {
             subscription,
             head,
             settled_copies: Vec::new(),
+            has_settled: false,
         }))
     }
 }
@@ -181,7 +183,8 @@ impl WindowTx {
 
     pub async fn count_lost(&mut self, key: &PartitionKey, events: i64) -> Result<()> {
         const COUNT: &str = "
-            UPDATE positions SET lost_events = lost_events + $4 WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3";
+            UPDATE positions SET lost_events = lost_events + $4, lost_at = {now}
+            WHERE subscription_id = $1 AND event_type = $2 AND partition_number = $3";
         let values = params![self.subscription, &key.event_type, key.partition, events];
         self.sql.run(COUNT, values).await
     }
@@ -218,6 +221,7 @@ impl WindowTx {
 
     /// For an event that has left the window for good.
     pub fn note_settled(&mut self, entry: &Entry) {
+        self.has_settled = true;
         self.settled_copies
             .extend((entry.home == Home::Copy).then_some(entry.number));
     }
@@ -229,7 +233,15 @@ impl WindowTx {
 
     pub async fn save(mut self, known: &mut KnownWindow, notes: AttemptNotes) -> Result<()> {
         kept::delete(&mut self.sql, self.subscription, &self.settled_copies).await?;
-        write(&mut self.sql, self.subscription, &self.head, known, notes).await?;
+        write(
+            &mut self.sql,
+            self.subscription,
+            &self.head,
+            known,
+            notes,
+            self.has_settled,
+        )
+        .await?;
         self.sql.commit().await
     }
 }
@@ -265,10 +277,11 @@ async fn write(
     head: &WindowHead,
     known: &mut KnownWindow,
     notes: AttemptNotes,
+    has_settled: bool,
 ) -> Result<()> {
     const UPDATE: &str = "
         UPDATE deliveries SET window_revision = $2, opened = $3, copy_at = $4, waiting = $5,
-            last_failure = coalesce($6, last_failure), attempts = coalesce($7, attempts)
+            last_failure = coalesce($6, last_failure), attempts = coalesce($7, attempts), settled_at = coalesce($8, settled_at)
         WHERE subscription_id = $1";
     let changes = known.window.take_changes();
     kept::find_oldest(sql, id, &mut known.window.waiting).await?;
@@ -282,6 +295,7 @@ async fn write(
         && (waiting, copy_at) == (head.waiting.as_ref(), head.copy_at)
         && failure.is_none()
         && attempts.is_none()
+        && !has_settled
     {
         return Ok(());
     }
@@ -297,7 +311,8 @@ async fn write(
         copy_at,
         &waiting,
         &failure,
-        &attempts
+        &attempts,
+        has_settled.then_some(head.now_ms)
     ];
     sql.run(UPDATE, values).await?;
     known.revision = Some(revision);

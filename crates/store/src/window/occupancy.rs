@@ -7,7 +7,7 @@ use rioni_model::{
     id::SubscriptionId,
     subscription::{
         PartitionKey,
-        window::{Entry, Waiting},
+        window::{Entry, OldestWaiting, Waiting},
     },
 };
 
@@ -17,8 +17,8 @@ use super::{
 };
 use crate::{
     Result, Store,
+    overview::{Scope, in_scope},
     row::columns,
-    sql::{Param, params},
     stored::from_json,
 };
 
@@ -31,6 +31,12 @@ pub struct Occupancy {
     pub oldest: Position,
     /// When the event that has been due the longest became so. `None` if all are put off.
     pub late_since_ms: Option<i64>,
+    /// Those that nobody could be given now: put off, waiting for a retry, or behind one of these.
+    pub deferred: i64,
+    /// Those of which an attempt has failed.
+    pub retried: i64,
+    /// Since when an event has been free for a worker to take.
+    pub ready_since_ms: Option<i64>,
 }
 
 /// A summary or a page, or neither.
@@ -45,7 +51,7 @@ columns!(Row: subscription, now_ms, waiting, ranges);
 
 /// One statement reads pages and summaries, since events move between them.
 macro_rules! queries {
-    ($which:literal) => {
+    ($which:expr) => {
         [
             legacy_entries!($which),
             concat!(
@@ -61,54 +67,63 @@ type Partition = (SubscriptionId, PartitionKey);
 
 impl Occupancy {
     fn of(entry: &Entry, now_ms: i64) -> Self {
+        let is_leased = entry.is_leased(now_ms);
+        let is_ready = entry.due_at_ms <= now_ms;
         Self {
             events: 1,
-            leased: entry.is_leased(now_ms).into(),
+            leased: is_leased.into(),
+            deferred: (!is_leased && !is_ready).into(),
+            retried: (entry.attempts > u32::from(is_leased)).into(),
+            ready_since_ms: is_ready.then(|| entry.late_since_ms().max(entry.due_at_ms)),
             waiting: 0,
             oldest: entry.position,
             late_since_ms: Some(entry.late_since_ms()).filter(|_| entry.not_before_ms <= now_ms),
         }
     }
 
+    /// The summary tells of all partitions together, so this errs towards events that are ready.
+    fn of_waiting(all: &Waiting, events: i64, oldest: OldestWaiting, now_ms: i64) -> Self {
+        let late_since_ms = Some(oldest.late_since_ms).filter(|since| *since <= now_ms);
+        let (ready, ready_since_ms) = match all.next_due_ms {
+            _ if all.need_workers => (events, late_since_ms),
+            None => (events, late_since_ms),
+            Some(due_ms) if due_ms <= now_ms => (1, Some(due_ms.max(late_since_ms.unwrap_or(0)))),
+            Some(_) => (0, None),
+        };
+        Self {
+            events,
+            leased: 0,
+            waiting: events,
+            oldest: oldest.position,
+            late_since_ms,
+            deferred: events - ready,
+            retried: 0,
+            ready_since_ms,
+        }
+    }
+
     fn add(&mut self, other: &Self) {
+        let earlier = |one: Option<i64>, other| one.into_iter().chain(other).min();
+        self.deferred += other.deferred;
+        self.retried += other.retried;
+        self.ready_since_ms = earlier(self.ready_since_ms, other.ready_since_ms);
         self.events += other.events;
         self.leased += other.leased;
         self.waiting += other.waiting;
         self.oldest = self.oldest.min(other.oldest);
-        self.late_since_ms = self
-            .late_since_ms
-            .into_iter()
-            .chain(other.late_since_ms)
-            .min();
+        self.late_since_ms = earlier(self.late_since_ms, other.late_since_ms);
     }
 }
 
 impl Store {
     pub async fn occupancy(&self, id: SubscriptionId) -> Result<HashMap<PartitionKey, Occupancy>> {
-        let all = self
-            .occupancy_by(queries!("subscription_id = $1"), params![id])
-            .await?;
-        Ok(all
-            .into_iter()
-            .map(|((_, key), open)| (key, open))
-            .collect())
+        let all = self.occupancy_in(Scope::One(id)).await?.into_iter();
+        Ok(all.map(|((_, key), open)| (key, open)).collect())
     }
 
-    pub(crate) async fn occupancy_of_newest(
-        &self,
-        limit: i64,
-    ) -> Result<HashMap<Partition, Occupancy>> {
-        const QUERIES: [&str; 2] = queries!(
-            "subscription_id IN (SELECT id FROM subscriptions WHERE deleted = 0 ORDER BY created_at DESC, id LIMIT $1)"
-        );
-        self.occupancy_by(QUERIES, params![limit]).await
-    }
-
-    async fn occupancy_by(
-        &self,
-        [legacy, rest]: [&'static str; 2],
-        values: &[Param<'_>],
-    ) -> Result<HashMap<Partition, Occupancy>> {
+    pub(crate) async fn occupancy_in(&self, scope: Scope) -> Result<HashMap<Partition, Occupancy>> {
+        let [legacy, rest] = in_scope!(scope, queries);
+        let values = &[scope.param()];
         // In this order, since an event may move from the first to the second.
         let legacy: Vec<(SubscriptionId, LegacyEntry)> = self.read().all(legacy, values).await?;
         let rows: Vec<Row> = self.read().all(rest, values).await?;
@@ -135,20 +150,17 @@ impl Store {
                     Occupancy {
                         events,
                         leased: one.leased * events,
+                        deferred: one.deferred * events,
+                        retried: one.retried * events,
                         ..one
                     },
                 );
             }
-            for of in row.waiting.unwrap_or_default().partitions {
+            let summary = row.waiting.unwrap_or_default();
+            for of in &summary.partitions {
                 let Some(oldest) = of.oldest else { continue };
-                let waiting = Occupancy {
-                    events: of.events,
-                    leased: 0,
-                    waiting: of.events,
-                    oldest: oldest.position,
-                    late_since_ms: Some(oldest.late_since_ms).filter(|since| *since <= now_ms),
-                };
-                add(row.subscription, of.key, waiting);
+                let waiting = Occupancy::of_waiting(&summary, of.events, oldest, now_ms);
+                add(row.subscription, of.key.clone(), waiting);
             }
         }
         Ok(all)

@@ -12,11 +12,83 @@ use rioni_model::{
 };
 
 use super::{AttemptNotes, KnownWindow, WindowHead, kept, load, read_head, write};
-use crate::{Result, sql::Sql};
+use crate::{
+    Result, Store,
+    sql::{Sql, params},
+};
 
 /// Of waiting events, so that the transaction stays short.
 const DROPPED_AT_ONCE: usize = 5000;
 const DROPPED_BYTES: usize = 64 << 20;
+
+/// A partition's open events, on either side of a position that a reset would go to.
+#[derive(Clone, Copy, Default)]
+pub struct OpenAround {
+    /// They are read again.
+    pub after: i64,
+    /// Up to the position, and never delivered.
+    pub dropped: i64,
+    /// Up to the position, and still delivered at their time.
+    pub staying: i64,
+}
+
+impl OpenAround {
+    fn add(&mut self, events: i64, is_after: bool, stays: bool) {
+        match (is_after, stays) {
+            (true, _) => self.after += events,
+            (false, true) => self.staying += events,
+            (false, false) => self.dropped += events,
+        }
+    }
+}
+
+impl Store {
+    /// What [`forget`] would do now. It takes no lock.
+    pub async fn open_around(
+        &self,
+        id: SubscriptionId,
+        positions: &BTreeMap<PartitionKey, Position>,
+        drops_waiting: bool,
+    ) -> Result<BTreeMap<PartitionKey, OpenAround>> {
+        const WAITING_AFTER: &str = "
+            SELECT count(*) FROM kept_events WHERE subscription_id = $1 AND waits > 0 AND event_type = $2 AND partition_number = $3
+              AND (timeline, event_offset) > ($4, $5)";
+        let (mut sql, mut all) = (self.read(), BTreeMap::<_, OpenAround>::new());
+        let Some(head) = read_head(&mut sql, id).await? else {
+            return Ok(all);
+        };
+        let mut known = KnownWindow::default();
+        load(&mut sql, id, &head, &mut known).await?;
+        for entry in known.window.entries() {
+            if let Some(to) = positions.get(&entry.key) {
+                let stays = !drops_waiting && entry.not_before_ms > head.now_ms;
+                let around = all.entry(entry.key.clone()).or_default();
+                around.add(1, entry.position > *to, stays);
+            }
+        }
+        let waiting = &known.window.waiting;
+        for of in &waiting.partitions {
+            if let Some(to) = positions.get(&of.key) {
+                let values = params![
+                    id,
+                    &of.key.event_type,
+                    of.key.partition,
+                    to.timeline,
+                    to.offset
+                ];
+                let after = sql.integer(WAITING_AFTER, values).await?.min(of.events);
+                let around = all.entry(of.key.clone()).or_default();
+                around.add(after, true, false);
+                around.add(
+                    of.events - after,
+                    false,
+                    !drops_waiting && waiting.are_scheduled,
+                );
+            }
+        }
+        Ok(all)
+    }
+}
 
 /// Scheduled events that will not be read again stay, unless `drops_waiting`: a rewind of ten minutes
 /// must not take yesterday's job for tomorrow.
@@ -67,6 +139,6 @@ pub async fn forget(
     if !window.waiting.is_empty() && kept::wake(sql, id, &window.lacking(ordering_keys)).await? {
         window.waiting.note_due(0);
     }
-    write(sql, id, &head, &mut known, AttemptNotes::default()).await?;
+    write(sql, id, &head, &mut known, AttemptNotes::default(), false).await?;
     Ok(room > 0 && bytes < DROPPED_BYTES)
 }

@@ -74,7 +74,7 @@ pub async fn follow_clock(sql: &mut Sql, set_back_ms: i64) -> Result<()> {
             }
         }
         window.waiting.next_due_ms = window.waiting.next_due_ms.and(Some(0));
-        write(sql, id, &head, &mut known, AttemptNotes::default()).await?;
+        write(sql, id, &head, &mut known, AttemptNotes::default(), false).await?;
     }
     Ok(())
 }

@@ -69,7 +69,10 @@ impl Publisher {
             let checkpoint = append.progress.checkpoint.get_or_insert_default();
             let known = checkpoint.known(&replication.replica_batch.records);
             let known = known.map_err(ReplicateError::ReusedOffset)?;
+            let name = replication.rights.name().to_owned();
             self.copy(&permit, &mut append, replication, known).await?;
+            self.seen
+                .note((permit.loaded.event_type.name.clone(), name));
             Ok(known)
         };
         let outcome = outcome.await;

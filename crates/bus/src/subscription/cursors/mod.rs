@@ -1,5 +1,6 @@
 //! From a subscription's cursors to positions in the log, and where it starts.
 
+mod plan;
 mod reset;
 
 use std::collections::{BTreeMap, HashMap};

@@ -67,9 +67,13 @@ impl DeadLetters {
         &self,
         subscription: &Subscription,
         id: &str,
+        once: bool,
         rights: &Rights,
     ) -> Result<Replayed, DeadLetterError> {
         let (letter, _reservation) = self.find(subscription, id, rights).await?;
+        if let Some(time) = letter.replayed_at.filter(|_| once) {
+            return Err(DeadLetterError::Replayed(time));
+        }
         self.attach(subscription).await?;
         let mut outcome = Replayed::default();
         (self.redrive(subscription.id, vec![letter], &mut outcome)).await?;

@@ -231,9 +231,9 @@ impl Sessions {
             member,
             ..
         } = checked;
-        assignment
-            .add_member(member, self.streams.registry.membership.node())
-            .await?;
+        let node = self.streams.registry.membership.node();
+        let batch_limit = rules.pace.batch_limit.min(rules.max_uncommitted);
+        assignment.add_member(member, node, batch_limit).await?;
         assignment.save().await?;
         let names = subscription.event_types.iter();
         let counted = names.filter_map(|name| self.streams.registry.count_consumer(name));

@@ -251,20 +251,18 @@ impl Schedule {
         last_lines.min().unwrap_or(self.waiting_since) + self.rules.pace.flush_interval()
     }
 
-    /// The failures of each partition that the stream leaves uncommitted.
-    pub fn strikes(&self) -> Vec<(PartitionKey, Strikes)> {
-        let strikes = |(key, partition): (&PartitionKey, &AssignedPartition)| {
+    /// Each partition that the stream leaves uncommitted, with its strikes if a policy counts them.
+    pub fn failures(&self) -> Vec<(PartitionKey, Option<Strikes>)> {
+        let failure = |(key, partition): (&PartitionKey, &AssignedPartition)| {
             let first = *partition.outstanding.front()?;
             let last = *partition
                 .outstanding
                 .get(self.rules.pace.batch_limit - 1)
                 .or(partition.outstanding.back())?;
-            Some((
-                key.clone(),
-                Strikes::after_failure(partition.strikes, first, last, self.rules.policy?),
-            ))
+            let count = |policy| Strikes::after_failure(partition.strikes, first, last, policy);
+            Some((key.clone(), self.rules.policy.map(count)))
         };
-        self.partitions.iter().filter_map(strikes).collect()
+        self.partitions.iter().filter_map(failure).collect()
     }
 
     fn deadlines(&self) -> impl Iterator<Item = (Instant, Ending)> {

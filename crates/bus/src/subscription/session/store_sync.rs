@@ -8,7 +8,7 @@ use rioni_model::{
     cursor::Position,
     subscription::{PartitionKey, ending::Ending},
 };
-use rioni_store::{OwnedPartition, StreamDigest, StreamKey};
+use rioni_store::{OwnedPartition, Priority, StreamDigest, StreamKey};
 use tokio::time::Instant;
 
 use super::{Session, partition::AssignedPartition};
@@ -67,7 +67,15 @@ impl Session {
     }
 
     async fn reload(&mut self) -> Result<Option<Ending>> {
-        let Some(view) = self.sessions.store.stream_view(self.id).await? else {
+        // A consumer's stream must not end because deliveries hold the store's connections.
+        let priority = match self.definition.delivery {
+            None => Priority::Commit,
+            Some(_) => Priority::current(),
+        };
+        let Some(view) = priority
+            .scope(self.sessions.store.stream_view(self.id))
+            .await?
+        else {
             return Ok(Some(Ending::Deleted));
         };
         if view.ended {
@@ -257,11 +265,11 @@ impl Session {
         };
         for (key, strikes) in self
             .schedule
-            .strikes()
+            .failures()
             .into_iter()
             .filter(|_| ending.blames_consumer())
         {
-            assignment.record_strikes(self.id, &key, strikes).await?;
+            assignment.record_failure(self.id, &key, strikes).await?;
         }
         assignment.end_member(self.id, ending).await?;
         Ok(assignment.save().await?)

@@ -2,6 +2,7 @@
 
 use rioni_api::{DeliveryFailure, DeliveryStats};
 use rioni_model::subscription::{Subscription, window::Waiting};
+use rioni_store::DeliveryState;
 
 use super::Stats;
 use crate::{
@@ -22,12 +23,8 @@ impl Stats {
             0 => Waiting::default(),
             _ => self.store.waiting(subscription.id).await?,
         };
-        let is_full = waiting.room(self.limits.waiting_events) == 0;
-        let held_up = (self.webhooks.fault_of_secrets(subscription, &state)).or_else(|| {
-            is_full.then(|| "As many events wait as --max-waiting-events allows, so further ones that are put off fill the window.".to_owned())
-        });
         Ok(Some(DeliveryStats {
-            held_up,
+            held_up: self.held_up(subscription, &state, Some(&waiting)),
             mode: subscription.mode(),
             open_events: open.values().map(|one| one.events).sum(),
             leased_events: open.values().map(|one| one.leased).sum(),
@@ -43,5 +40,17 @@ impl Stats {
                 attempt: stored.attempt,
             }),
         }))
+    }
+
+    pub(super) fn held_up(
+        &self,
+        of: &Subscription,
+        state: &DeliveryState,
+        waiting: Option<&Waiting>,
+    ) -> Option<String> {
+        let is_full = waiting.is_some_and(|it| it.room(self.limits.waiting_events) == 0);
+        (self.webhooks.fault_of_secrets(of, state)).or_else(|| {
+            is_full.then(|| "As many events wait as --max-waiting-events allows, so further ones that are put off fill the window.".to_owned())
+        })
     }
 }

@@ -3,39 +3,102 @@
 use std::collections::BTreeMap;
 
 use rioni_metrics::{Labels, Sheet};
-use rioni_model::{id::SubscriptionId, name::EventTypeName, subscription::Subscription};
-use rioni_store::Overview;
+use rioni_model::{
+    name::EventTypeName,
+    subscription::{Subscription, health::HealthState},
+};
 use tokio::time::Instant;
+
+use super::{
+    age_seconds,
+    survey::{Survey, Surveyed},
+};
 
 const MAX_LABEL_CHARS: usize = 100;
 
 pub struct LagReport {
     began: Instant,
-    /// `None` if the store did not answer.
-    pub overview: Option<Overview>,
-    pub lags: BTreeMap<(SubscriptionId, EventTypeName), Lag>,
+    /// Also those that were not measured. `None` if the store did not answer.
+    total: Option<i64>,
+    subscriptions: Vec<Figures>,
     /// Whether the store answered, and the log for every event type.
-    pub complete: bool,
+    complete: bool,
+}
+
+/// Of one subscription.
+struct Figures {
+    labels: Labels,
+    state: HealthState,
+    last_commit_ms: i64,
+    dead_letters: i64,
+    is_paused: bool,
+    lags: BTreeMap<EventTypeName, Lag>,
 }
 
 /// Of one subscription in one event type, over all partitions.
 #[derive(Default)]
-pub struct Lag {
-    pub events: i64,
+struct Lag {
+    events: i64,
     /// `None` if no waiting event could be read.
-    pub seconds: Option<i64>,
-    pub waiting: i64,
-    pub lost: i64,
-    pub unassigned: i64,
+    seconds: Option<i64>,
+    waiting: i64,
+    lost: i64,
+    unassigned: i64,
+}
+
+impl Figures {
+    fn of(
+        Surveyed {
+            status,
+            unread,
+            health,
+        }: &Surveyed,
+    ) -> Self {
+        let mut lags = BTreeMap::<_, Lag>::new();
+        for (row, unread) in status.partitions.iter().zip(unread) {
+            // Replayed letters count in the state, but belong to no event type of the subscription.
+            let Some(unread) = unread.as_ref().filter(|_| !row.key.is_redrive()) else {
+                continue;
+            };
+            let lag = lags.entry(row.key.event_type.clone()).or_default();
+            lag.events += unread.events;
+            lag.lost += row.lost_events + unread.expired;
+            lag.unassigned += i64::from(row.owner.is_none());
+            let late_since_ms = row.open.as_ref().and_then(|open| open.late_since_ms);
+            lag.seconds = lag
+                .seconds
+                .max(late_since_ms.or(unread.oldest_at_ms).map(age_seconds));
+            if let Some(open) = &row.open {
+                lag.events += open.events;
+                lag.waiting += open.waiting;
+                lag.seconds = lag.seconds.max(Some(0));
+            }
+        }
+        for lag in lags.values_mut().filter(|lag| lag.events == 0) {
+            lag.seconds = Some(0);
+        }
+        Self {
+            labels: labels_of(&status.definition),
+            state: health.worst.state,
+            last_commit_ms: health.last_commit_at.map_or(0, |at| at.millis()),
+            dead_letters: status.unreplayed_letters,
+            is_paused: status
+                .delivery
+                .as_ref()
+                .is_some_and(|it| it.state.paused.is_some()),
+            lags,
+        }
+    }
 }
 
 impl LagReport {
-    pub fn new() -> Self {
+    pub fn new(began: Instant, survey: Option<Survey>) -> Self {
+        let all = || survey.iter().flat_map(|it| &it.subscriptions);
         Self {
-            began: Instant::now(),
-            overview: None,
-            lags: BTreeMap::new(),
-            complete: false,
+            began,
+            total: survey.as_ref().map(|it| it.total),
+            subscriptions: all().map(Figures::of).collect(),
+            complete: survey.is_some() && all().flat_map(|it| &it.unread).all(Option::is_some),
         }
     }
 
@@ -50,42 +113,54 @@ impl LagReport {
             "1 if the store and the log answered every question",
             self.complete.into(),
         );
-        let Some(overview) = &self.overview else {
+        let Some(total) = self.total else {
             return;
         };
-        sheet.value(
-            "rioni_subscriptions",
-            "Subscriptions",
-            overview.total as f64,
-        );
+        let all = &self.subscriptions;
+        sheet.value("rioni_subscriptions", "Subscriptions", total as f64);
         sheet.value(
             "rioni_subscriptions_unmeasured",
             "Subscriptions past --metrics-max-subscriptions",
-            (overview.total - overview.subscriptions.len() as i64).max(0) as f64,
+            (total - all.len() as i64).max(0) as f64,
         );
-        let known = overview.subscriptions.iter();
-        let known: BTreeMap<_, _> = known.map(|one| (one.id, labels_of(one))).collect();
+        let each = |value: fn(&Figures) -> f64| {
+            all.iter().map(move |one| (one.labels.clone(), value(one)))
+        };
         sheet.gauges(
             "rioni_subscription_dead_letters",
             "Parked events that have not been replayed",
-            known.iter().map(|(id, labels)| {
-                let count = overview.dead_letters.get(id).copied().unwrap_or(0);
-                (labels.clone(), count as f64)
-            }),
+            each(|one| one.dead_letters as f64),
         );
-        let paused = known
-            .iter()
-            .map(|(id, labels)| (labels.clone(), overview.paused.contains(id).into()));
         sheet.gauges(
             "rioni_subscription_paused",
             "1 if it is a webhook that is paused",
-            paused,
+            each(|one| one.is_paused.into()),
+        );
+        sheet.gauges(
+            "rioni_subscription_last_commit_timestamp_seconds",
+            "When it last committed, accepted or parked an event, or 0",
+            each(|one| one.last_commit_ms as f64 / 1000.0),
+        );
+        let labelled = |one: &Figures, name, value: &str| {
+            let mut labels = one.labels.clone();
+            labels.push((name, value.to_owned()));
+            labels
+        };
+        sheet.gauges(
+            "rioni_subscription_state",
+            "1 for the state of health that it is in",
+            all.iter()
+                .map(|one| (labelled(one, "state", one.state.text()), 1.0)),
         );
         let mut add = |name, help, value: fn(&Lag) -> Option<i64>| {
-            let rows = self.lags.iter().filter_map(|((id, event_type), lag)| {
-                let mut labels = known.get(id)?.clone();
-                labels.push(("event_type", event_type.to_string()));
-                Some((labels, value(lag)? as f64))
+            let lags = all
+                .iter()
+                .flat_map(|one| one.lags.iter().map(move |lag| (one, lag)));
+            let rows = lags.filter_map(|(one, (event_type, lag))| {
+                Some((
+                    labelled(one, "event_type", event_type.as_str()),
+                    value(lag)? as f64,
+                ))
             });
             sheet.gauges(name, help, rows);
         };

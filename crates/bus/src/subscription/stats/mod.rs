@@ -1,8 +1,15 @@
-//! Who holds each partition of a subscription, and how far behind it is.
+//! Who holds each partition of a subscription, how far behind it is, and how healthy.
 
+mod ages;
 mod delivery;
+mod facts;
+mod health;
+mod history;
 mod lag;
 mod lag_report;
+mod redrive;
+mod roster;
+mod survey;
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -10,26 +17,33 @@ use std::{
     time::Duration,
 };
 
-use derive_new::new;
 use futures_util::{StreamExt, stream};
 use rioni_api::{AssignmentType, EventTypeStats, PartitionState, PartitionStats};
 use rioni_model::{
-    cursor::Position,
+    id::SubscriptionId,
     subscription::{PartitionKey, Subscription},
 };
-use rioni_runtime::clock;
+use rioni_runtime::{clock, workers::Workers};
 use rioni_store::{Occupancy, Omission, Progress, Store};
 use tokio::time::{Instant, timeout_at};
 
-pub use self::lag::LagWatch;
-use super::{Result, SubscriptionAccess, Webhooks, WindowLimits, cursors::occupancy};
-use crate::{
-    registry::Loaded,
-    stream::{Streams, reader::PartitionReader},
+use self::{
+    ages::{Ages, Next, Stretch},
+    redrive::{RedriveIndex, Replayed},
+    roster::Roster,
 };
+pub use self::{
+    health::HealthSettings,
+    lag::LagWatch,
+    roster::{RosterPage, RosterQuery},
+};
+use super::{Result, SubscriptionAccess, Webhooks, WindowLimits, cursors::occupancy};
+use crate::{registry::Loaded, sightings::Sightings, stream::Streams};
 
 const TIME_LAG_TIMEOUT: Duration = Duration::from_secs(5);
 const TIME_LAGS_AT_ONCE: usize = 16;
+/// The newest so many subscriptions can be searched by health, and have a history.
+const MAX_SURVEYED: i64 = 100_000;
 
 /// How much to find out; each step costs more.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,16 +53,53 @@ pub enum StatsDetail {
     TimeLag,
 }
 
-#[derive(new)]
 pub struct Stats {
     store: Store,
     streams: Streams,
     access: Arc<SubscriptionAccess>,
     webhooks: Arc<Webhooks>,
     limits: WindowLimits,
+    health: HealthSettings,
+    ages: Ages,
+    redrive: RedriveIndex,
+    roster: Roster,
+    /// The queues whose workers have asked this node for events.
+    pub(super) asking: Arc<Sightings<SubscriptionId>>,
 }
 
 impl Stats {
+    pub(super) fn start(
+        store: Store,
+        streams: Streams,
+        access: Arc<SubscriptionAccess>,
+        webhooks: Arc<Webhooks>,
+        limits: WindowLimits,
+        health: HealthSettings,
+        workers: &mut Workers,
+    ) -> Arc<Self> {
+        let stats = Arc::new(Self {
+            ages: Ages::new(streams.registry.clone()),
+            redrive: RedriveIndex::new(streams.registry.clone()),
+            roster: Roster::default(),
+            asking: Arc::new(Sightings::new(health.asking_interval())),
+            store,
+            streams,
+            access,
+            webhooks,
+            limits,
+            health,
+        });
+        workers.spawn("survey subscriptions", stats.clone().keep_roster());
+        workers.spawn("record workers", stats.clone().record_workers());
+        if let Some(interval) = health.history_interval {
+            workers.spawn(
+                "keep a history of lag",
+                stats.clone().keep_history(interval),
+            );
+        }
+        stats
+    }
+
     pub async fn partitions(
         &self,
         subscription: &Subscription,
@@ -95,10 +146,10 @@ impl Stats {
                 .collect();
             if detail >= StatsDetail::Lag && !rows.is_empty() {
                 self.add_lags(
-                    &loaded,
+                    (subscription.id, &loaded),
                     &rows,
                     &mut partitions,
-                    (detail == StatsDetail::TimeLag).then_some(deadline),
+                    (detail, deadline),
                 )
                 .await?;
             }
@@ -130,33 +181,14 @@ impl Stats {
         Ok(all)
     }
 
-    async fn age_of_next(
-        &self,
-        loaded: Arc<Loaded>,
-        partition: u32,
-        mut after: Position,
-        newest: Position,
-    ) -> Option<i64> {
-        const FETCH_BYTES: usize = 4096;
-        let mut reader =
-            PartitionReader::new(self.streams.registry.clone(), loaded, partition, after);
-        while after < newest {
-            let fetched = reader.next(FETCH_BYTES).await.ok()?;
-            after = fetched.through;
-            if let Some(event) = fetched.events().next() {
-                return Some(age_seconds(event.appended_at_ms));
-            }
-        }
-        Some(0)
-    }
-
     async fn add_lags(
         &self,
-        loaded: &Arc<Loaded>,
+        (id, loaded): (SubscriptionId, &Arc<Loaded>),
         rows: &BTreeMap<u32, Progress>,
         partitions: &mut [PartitionStats],
-        time_lag_deadline: Option<Instant>,
+        (detail, deadline): (StatsDetail, Instant),
     ) -> Result<()> {
+        let shows_ages = detail == StatsDetail::TimeLag;
         let mut time_lags = Vec::new();
         for (extent, stats) in self
             .streams
@@ -168,15 +200,31 @@ impl Stats {
             let Some(row) = rows.get(&extent.partition) else {
                 continue;
             };
-            let resume_at = row.committed.max(extent.begin());
-            stats.unconsumed_events = Some(extent.lag(resume_at)?);
+            let stretch = Stretch::after(row.committed, extent, loaded);
+            if row.key.is_redrive() {
+                if let Ok(replayed) =
+                    timeout_at(deadline, self.redrive.waiting_for(id, &stretch)).await
+                {
+                    let Replayed {
+                        events,
+                        oldest_at_ms,
+                    } = replayed?;
+                    stats.unconsumed_events = Some(events);
+                    stats.consumer_lag_seconds =
+                        shows_ages.then(|| oldest_at_ms.map_or(0, age_seconds));
+                }
+                continue;
+            }
+            stats.unconsumed_events = Some(extent.lag(stretch.after)?);
             stats.lost_events = Some(row.lost_events + extent.expired_after(row.committed)?)
                 .filter(|lost| *lost > 0);
-            if let Some(deadline) = time_lag_deadline {
-                let age =
-                    self.age_of_next(loaded.clone(), extent.partition, resume_at, extent.newest());
+            if shows_ages {
                 time_lags.push(async move {
-                    stats.consumer_lag_seconds = timeout_at(deadline, age).await.ok().flatten()
+                    let next = timeout_at(deadline, self.ages.read(&stretch)).await;
+                    stats.consumer_lag_seconds = next.ok().flatten().map(|next| match next {
+                        Next::AppendedAt(millis) => age_seconds(millis),
+                        Next::NoneThrough(_) => 0,
+                    });
                 });
             }
         }

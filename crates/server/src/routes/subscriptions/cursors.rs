@@ -32,6 +32,7 @@ use crate::{
     extract::{Object, Query},
     headers,
     problem::Problem,
+    routes::dry_run::DryRun,
 };
 
 /// Each cursor is a write under the subscription's lock.
@@ -200,9 +201,11 @@ pub async fn reject_event(
 /// Reset cursors, forwards or backwards.
 ///
 /// All streams end first, which may take a minute. An offset may be `BEGIN`, `END` or a time.
-#[utoipa::path(patch, path = "/subscriptions/{subscription_id}/cursors", tag = "subscriptions", params(SubscriptionPath, ResetQuery),
+/// A dry run counts the events that would come again, and those that would be skipped.
+#[utoipa::path(patch, path = "/subscriptions/{subscription_id}/cursors", tag = "subscriptions", params(SubscriptionPath, ResetQuery, DryRun),
     request_body(content = CursorReset, example = json!({"items": [{"event_type": "order.placed", "partition": "0", "offset": "BEGIN"}]})),
     responses(
+        (status = 200, description = "Only for a dry run, which gives a `ResetPlan` as JSON."),
         (status = 204, description = "Reset."),
         (status = 404, description = "No such subscription."),
         (status = 409, description = "Another reset is under way."),
@@ -214,10 +217,16 @@ pub async fn reset_cursors(
     rights: Rights,
     id: SubscriptionPath,
     Query(ResetQuery { drop_waiting }): Query<ResetQuery>,
+    DryRun { dry_run }: DryRun,
     Object(drafts): Object<CursorDrafts>,
-) -> Result<StatusCode, Problem> {
+) -> Result<Response, Problem> {
     let cursors = drafts.checked(CursorDraft::typed)?;
     let subscription = id.load(&bus, &rights, Operation::Reset).await?;
+    if dry_run {
+        let plan =
+            (bus.subscriptions.cursors).plan_reset(&subscription, &cursors, drop_waiting, &rights);
+        return Ok(Json(plan.await?).into_response());
+    }
     let previous = json!({"items": bus.subscriptions.cursors.committed(&subscription).await?});
     bus.subscriptions
         .cursors
@@ -227,7 +236,7 @@ pub async fn reset_cursors(
     let id = subscription.id;
     let entry = AuditEntry::new(Resource::Cursors, id, Some(&previous), Some(&new));
     bus.audit.record(&rights, entry).await;
-    Ok(StatusCode::NO_CONTENT)
+    Ok(StatusCode::NO_CONTENT.into_response())
 }
 
 /// Keep a slow consumer's stream.

@@ -7,7 +7,8 @@ use axum::{
     response::Response,
 };
 use rioni_api::{
-    DeadLetterPage, DeadLetterQuery, DiscardQuery, Discarded, LetterSelection, Replayed,
+    DeadLetterPage, DeadLetterQuery, DiscardQuery, Discarded, LetterSelection, ReplayQuery,
+    Replayed,
 };
 use rioni_bus::subscription::{LetterStart, Operation};
 use rioni_model::{quoted, rights::Rights};
@@ -164,9 +165,10 @@ pub async fn discard_dead_letters(
 }
 
 /// Replay one parked event, even if it has been replayed before.
-#[utoipa::path(post, path = "/subscriptions/{subscription_id}/dead-letters/{dead_letter_id}/replay", tag = "dead-letters", params(SubscriptionPath, LetterPath), responses(
+#[utoipa::path(post, path = "/subscriptions/{subscription_id}/dead-letters/{dead_letter_id}/replay", tag = "dead-letters", params(SubscriptionPath, LetterPath, ReplayQuery), responses(
     (status = 200, description = "It is on its way.", body = Replayed),
     (status = 404, description = "No such subscription or dead letter."),
+    (status = 409, description = "With `once`: it has been replayed before."),
     (status = 422, description = "It cannot be replayed."),
 ))]
 pub async fn replay_dead_letter(
@@ -174,12 +176,13 @@ pub async fn replay_dead_letter(
     rights: Rights,
     id: SubscriptionPath,
     LastSegment(letter): LastSegment,
+    Query(ReplayQuery { once }): Query<ReplayQuery>,
 ) -> Result<Json<Replayed>, Problem> {
     let subscription = id.load(&bus, &rights, Operation::ManageDeadLetters).await?;
     let replay = bus
         .subscriptions
         .dead_letters
-        .replay(&subscription, &letter, &rights);
+        .replay(&subscription, &letter, once, &rights);
     Ok(Json(replay.await?))
 }
 

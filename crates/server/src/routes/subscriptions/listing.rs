@@ -1,23 +1,37 @@
-//! Listing subscriptions, by offset or by token.
+//! Listing subscriptions, by offset or by token, or by their health.
 
 use std::collections::BTreeSet;
 
 use axum::{Json, extract::RawQuery};
 use rioni_api::{
-    EventTypeStats, Link, Links, ListedSubscription, SubscriptionPage, SubscriptionQuery,
+    EventTypeStats, Link, Links, ListedSubscription, SubscriptionOrder, SubscriptionPage,
+    SubscriptionQuery,
 };
-use rioni_bus::subscription::{Operation, StatsDetail, SubscriptionError};
+use rioni_bus::subscription::{Operation, RosterPage, RosterQuery, StatsDetail, SubscriptionError};
 use rioni_model::{
-    gateway::Feature, id::SubscriptionId, rights::Rights, subscription::Subscription,
+    gateway::Feature,
+    id::SubscriptionId,
+    rights::Rights,
+    subscription::{
+        Subscription,
+        health::{Health, HealthState},
+    },
 };
 use rioni_store::{PageStart, SubscriptionFilter};
 
-use crate::{Bus, State, extract::Query, links::Paging, problem::Problem};
+use crate::{
+    Bus, State,
+    extract::Query,
+    links::{Page, Paging},
+    problem::Problem,
+};
+
+const MAX_SEARCH_BYTES: usize = 1000;
 
 /// List subscriptions.
 #[utoipa::path(get, path = "/subscriptions", tag = "subscriptions",
     params(SubscriptionQuery, Paging, ("event_type" = Option<Vec<String>>, Query, nullable = false, description = "Only those that have all of these. Repeat it, or join names with commas.")),
-    responses((status = 200, description = "Newest first, unless paged by token.", body = SubscriptionPage)),
+    responses((status = 200, description = "Newest first, unless sorted otherwise or paged by token.", body = SubscriptionPage)),
 )]
 pub async fn list_subscriptions(
     bus: State,
@@ -31,56 +45,128 @@ pub async fn list_subscriptions(
     let reader = query.reader.as_deref().map(str::parse).transpose();
     let reader = reader
         .map_err(|cause| Problem::bad_request(format!("The parameter reader is wrong: {cause}")))?;
-    let by_token = page.offset == 0 && rights.gateway.has(Feature::TokenSubscriptionsIteration);
-    let start = query
-        .token
-        .as_deref()
-        .or(by_token.then_some("new"))
-        .map_or(Ok(PageStart::Offset(page.offset)), token_start)?;
+    let states = query.state.iter().flat_map(|list| list.split(','));
+    let states: Result<Vec<_>, _> = states.map(|state| state.trim().parse()).collect();
+    let states = states.map_err(|cause| Problem::bad_query("state", cause))?;
+    // No subscription has an event type whose name is not valid.
+    let event_types = names
+        .iter()
+        .map(|name| name.parse().ok())
+        .collect::<Option<_>>();
+    let filter = event_types.map(|event_types| SubscriptionFilter {
+        owning_application: query.owning_application.clone(),
+        reader,
+        event_types,
+    });
+    let base = link_base(&query, &names);
+    let mut listed = match query.search.is_some() || query.state.is_some() || query.sort.is_some() {
+        true => by_health(&bus, &rights, (&query, filter, states), (page, &base)).await?,
+        false => from_store(&bus, &rights, (&query, filter), (page, &base)).await?,
+    };
+    for item in listed.items.iter_mut().filter(|_| query.show_status) {
+        item.status = status(&bus, &rights, item.subscription.id).await?;
+    }
+    Ok(Json(listed))
+}
 
-    let mut found = match names.iter().map(|name| name.parse()).collect() {
-        Ok(event_types) => {
-            let filter = SubscriptionFilter {
-                owning_application: query.owning_application.clone(),
-                reader,
-                event_types,
-            };
-            bus.subscriptions
-                .catalog
+fn item((subscription, health): (Subscription, Option<Health>)) -> ListedSubscription {
+    ListedSubscription {
+        subscription,
+        status: None,
+        health,
+    }
+}
+
+async fn by_health(
+    bus: &Bus,
+    rights: &Rights,
+    (query, filter, states): (
+        &SubscriptionQuery,
+        Option<SubscriptionFilter>,
+        Vec<HealthState>,
+    ),
+    (page, base): (Page, &str),
+) -> Result<SubscriptionPage, Problem> {
+    if query.token.is_some() {
+        return Err(Problem::bad_request(
+            "The parameter token goes with none of search, state and sort: page by offset.",
+        ));
+    }
+    let search = query.search.clone().unwrap_or_default();
+    if search.len() > MAX_SEARCH_BYTES {
+        return Err(Problem::bad_query(
+            "search",
+            format_args!("it has more than {MAX_SEARCH_BYTES} bytes"),
+        ));
+    }
+    let mut found = RosterPage::default();
+    if let Some(filter) = filter {
+        let wanted = RosterQuery {
+            filter,
+            search,
+            states,
+            order: query.sort.unwrap_or(SubscriptionOrder::Newest),
+            offset: page.offset as usize,
+            limit: page.limit as usize,
+        };
+        found = bus.subscriptions.stats.search(wanted, rights).await?;
+    }
+    Ok(SubscriptionPage {
+        items: found
+            .items
+            .into_iter()
+            .map(|(one, health)| item((one, Some(health))))
+            .collect(),
+        total: Some(found.total),
+        states: Some(found.states),
+        links: page.links(base, page.offset + page.limit < found.total as i64),
+    })
+}
+
+async fn from_store(
+    bus: &Bus,
+    rights: &Rights,
+    (query, filter): (&SubscriptionQuery, Option<SubscriptionFilter>),
+    (page, base): (Page, &str),
+) -> Result<SubscriptionPage, Problem> {
+    let by_token = page.offset == 0 && rights.gateway.has(Feature::TokenSubscriptionsIteration);
+    let token = query.token.as_deref().or(by_token.then_some("new"));
+    let start = token.map_or(Ok(PageStart::Offset(page.offset)), token_start)?;
+    let mut found = match filter {
+        Some(filter) => {
+            (bus.subscriptions.catalog)
                 .list(&filter, start, page.limit + 1)
                 .await?
         }
-        // No subscription has an event type with such a name.
-        Err(_) => Vec::new(),
+        None => Vec::new(),
     };
     let more = found.len() as i64 > page.limit;
     found.truncate(page.limit as usize);
-    let base = link_base(&query, &names);
     let links = match start {
         // Nakadi links on whenever the page is full.
-        PageStart::Offset(_) => page.links(&base, found.len() as i64 == page.limit),
+        PageStart::Offset(_) => page.links(base, found.len() as i64 == page.limit),
         PageStart::After(id) => {
-            token_links(&base, page.limit, &found, (id != SubscriptionId::NIL, more))
+            token_links(base, page.limit, &found, (id != SubscriptionId::NIL, more))
         }
         PageStart::Before(_) => {
             found.reverse();
-            token_links(&base, page.limit, &found, (more, true))
+            token_links(base, page.limit, &found, (more, true))
         }
     };
-
-    let mut items = Vec::new();
-    for subscription in found {
-        let status = if query.show_status {
-            status(&bus, &rights, subscription.id).await?
-        } else {
-            None
-        };
-        items.push(ListedSubscription {
-            subscription,
-            status,
-        });
+    let mut health = match query.show_health {
+        true => bus.subscriptions.stats.health_of(&found, rights).await?,
+        false => Vec::new(),
     }
-    Ok(Json(SubscriptionPage { items, links }))
+    .into_iter();
+    Ok(SubscriptionPage {
+        items: found
+            .into_iter()
+            .map(|one| item((one, health.next())))
+            .collect(),
+        total: None,
+        states: None,
+        links,
+    })
 }
 
 /// `None` where the caller could not ask for the stats, or the subscription has gone meanwhile.
@@ -122,6 +208,10 @@ fn link_base(query: &SubscriptionQuery, event_types: &BTreeSet<String>) -> Strin
     let owner = query.owning_application.as_ref();
     pairs.extend_pairs(owner.map(|owner| ("owning_application", owner)));
     pairs.extend_pairs(query.show_status.then_some(("show_status", "true")));
+    pairs.extend_pairs(query.show_health.then_some(("show_health", "true")));
+    pairs.extend_pairs(query.search.iter().map(|words| ("search", words)));
+    pairs.extend_pairs(query.state.iter().map(|states| ("state", states)));
+    pairs.extend_pairs(query.sort.map(|order| ("sort", order.text())));
     let pairs = pairs.finish();
     let separator = if pairs.is_empty() { "" } else { "&" };
     format!("/subscriptions?{pairs}{separator}")

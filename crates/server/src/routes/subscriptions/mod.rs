@@ -33,6 +33,7 @@ pub fn add_to(routes: Routes) -> Routes {
             ),
         )
         .route(CONSUMER, routes!(resource::get_subscription_stats))
+        .route(CONSUMER, routes!(resource::get_subscription_health))
         .route(
             CONSUMER.stream(IsStream::Yes),
             routes!(
@@ -75,7 +76,7 @@ pub fn add_to(routes: Routes) -> Routes {
 pub struct SubscriptionPath {
     /// The subscription's id.
     #[param(value_type = String, format = "uuid", example = "038fc871-1d2c-4e2e-aa29-1579e8f2e71f")]
-    subscription_id: SubscriptionId,
+    pub(super) subscription_id: SubscriptionId,
 }
 
 impl<S: Sync> FromRequestParts<S> for SubscriptionPath {

@@ -5,7 +5,7 @@ use axum::{
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
-use rioni_api::{StatsQuery, SubscriptionStats};
+use rioni_api::{HealthReport, StatsQuery, SubscriptionStats};
 use rioni_bus::{
     admin::{AuditEntry, Resource},
     catalog,
@@ -188,6 +188,27 @@ pub async fn get_subscription_stats(
             .await?,
         delivery: bus.subscriptions.stats.delivery(&subscription).await?,
     }))
+}
+
+/// Get a subscription's health.
+///
+/// One state with its cause, the figures behind it, and a short history of lag.
+#[utoipa::path(get, path = "/subscriptions/{subscription_id}/health", tag = "subscriptions", params(SubscriptionPath), responses(
+    (status = 200, description = "Measured for this request.", body = HealthReport),
+    (status = 404, description = "No such subscription."),
+))]
+pub async fn get_subscription_health(
+    bus: State,
+    rights: Rights,
+    id: SubscriptionPath,
+) -> Result<Json<HealthReport>, Problem> {
+    let subscription = id.load(&bus, &rights, Operation::Stats).await?;
+    Ok(Json(
+        bus.subscriptions
+            .stats
+            .report(&subscription, &rights)
+            .await?,
+    ))
 }
 
 fn example() -> serde_json::Value {
