@@ -23,6 +23,8 @@ function findView(section, params) {
       return import("./types/edit.js");
     case "subscriptions":
       return params.length ? import("./subscriptions/detail.js") : import("./subscriptions/list.js");
+    case "new-subscription":
+      return import("./subscriptions/create.js");
     case "map":
       return import("./map/index.js");
     case "reference":
@@ -41,7 +43,7 @@ async function render(hash, signal) {
   if (session.needsSignIn()) return session.signInView();
   const address = new URL(`view://console/${hash.replace(/^#\/*/, "")}`);
   const [section = "types", ...params] = address.pathname.split("/").filter(Boolean).map(decodeURIComponent);
-  const link = `#/${section === "new-type" ? "types" : section}`;
+  const link = `#/${section.replace(/^new-(.*)/, "$1s")}`;
   for (const item of document.querySelectorAll(".top nav a")) {
     item.ariaCurrent = item.getAttribute("href") === link ? "page" : null;
   }

@@ -90,6 +90,17 @@ export function get(route, options) {
 }
 
 /**
+ * What the server warns of, such as a filter's unknown path.
+ * @param {Response} response
+ * @returns {string[]}
+ */
+export function warningsOf(response) {
+  return [...(response.headers.get("warning") ?? "").matchAll(/"([^"]*)"/g)].map(([, text]) => text);
+}
+
+/** @typedef {{ allowed: string[], refused: Record<string, string> }} Permissions Each refused action with its reason. */
+
+/**
  * The lines of a stream, as they arrive. Leaving the loop hangs up.
  * @param {Response} response
  * @returns {AsyncGenerator<string>}

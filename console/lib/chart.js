@@ -21,10 +21,12 @@ export function lineChart(label, series) {
   const place = ([at, value]) => `${((at - first) / (last - first)) * 100} ${100 - (value / top) * 100}`;
   /** @type {(index: number) => string} */
   const colour = (index) => `series-${Math.min(index, COLOURS - 1)}`;
-  /** @type {(one: Series, index: number) => SVGElement | false} */
-  const line = (one, index) =>
-    one.points.length > 0 &&
-    svg("path", { class: `chart-line ${colour(index)}`, d: `M${one.points.map(place).join("L")}h0` });
+  /** @type {(one: Series, index: number) => SVGElement[]} */
+  const line = ({ points: own }, index) =>
+    own.slice(-1).flatMap((end) => [
+      svg("path", { class: `chart-line ${colour(index)}`, d: `M${own.map(place).join("L")}` }),
+      svg("path", { class: `chart-dot ${colour(index)}`, d: `M${place(end)}h0` }),
+    ]);
   const latest = series.slice(0, COLOURS).map((one) => `${one.name}: ${number(one.points.at(-1)?.[1] ?? 0)}`);
   return h(
     "figure",

@@ -41,6 +41,25 @@ export function fill(parent, ...children) {
 }
 
 /**
+ * Fills a part that changes by itself, and keeps the keyboard's place in it.
+ * @param {HTMLElement} place
+ * @param {Child[]} children
+ * @returns {void}
+ */
+export function redraw(place, ...children) {
+  const next = /** @type {HTMLElement} */ (place.cloneNode());
+  fill(next, children);
+  // Left alone, so that selected text stays selected.
+  if (next.isEqualNode(place)) return;
+  const controls = () => /** @type {HTMLElement[]} */ ([...place.querySelectorAll("a, button, [tabindex]")]);
+  /** @type {(control: Element) => string | null} */
+  const identity = (control) => control.getAttribute("data-key") ?? control.getAttribute("href") ?? control.ariaLabel ?? control.textContent;
+  const focused = controls().find((control) => control === document.activeElement);
+  fill(place, [...next.childNodes]);
+  if (focused) controls().find((control) => identity(control) === identity(focused))?.focus({ preventScroll: true });
+}
+
+/**
  * @template {Element} Made
  * @param {Made} element
  * @param {Attributes} attributes

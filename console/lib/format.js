@@ -54,18 +54,14 @@ export function time(moment) {
 }
 
 /**
- * Reads a time such as 2026-01-15 09:00 (UTC unless it has a zone), or an age such as 10m.
- * @param {string} text
- * @returns {string | null} In RFC 3339.
+ * Such as "5 min ago".
+ * @param {string} moment
+ * @param {string} now The server's time, since the browser's may be off.
+ * @returns {string}
  */
-export function parseTime(text) {
-  const [, amount, unit] = /^(\d{1,6}) ?(d|h|m|s)(?:in)?$/.exec(text.trim()) ?? [];
-  const size = UNITS_MS.find(([name]) => name[0] === unit)?.[1];
-  if (size) return new Date(Math.max(Date.now() - Number(amount) * size, 0)).toISOString();
-  const [, day, clock = "00:00", zone = "Z"] =
-    /^(\d{4}-\d\d-\d\d)(?:[T ]([\d:.]+))?(?: UTC|(Z|[+-]\d\d:\d\d))?$/.exec(text.trim()) ?? [];
-  const date = new Date(`${day}T${clock}${zone}`);
-  return day && !Number.isNaN(date.getTime()) ? date.toISOString() : null;
+export function ago(moment, now) {
+  const ms = Date.parse(now) - Date.parse(moment);
+  return ms < 1000 ? "just now" : `${duration(ms)} ago`;
 }
 
 /**

@@ -3,7 +3,7 @@
 /**
  * @typedef {{issuer: string, client_id: string, scope: string | null, audience: string | null}} Client
  * @typedef {{state: string, verifier: string}} Attempt What must outlive the visit to the provider.
- * @typedef {{access: string, refresh?: string, id?: string, expiresAt?: number}} Tokens
+ * @typedef {{access: string, refresh?: string, id?: string, expiresAt?: number, origin?: string}} Tokens `origin` names their sign-in.
  */
 
 const TIMEOUT_MS = 10_000;
@@ -13,10 +13,10 @@ export class Refusal extends Error {}
 
 /**
  * @param {Client} client
- * @param {boolean} askAgain Whether the provider should ask who this is, though it knows.
+ * @param {"login" | "none" | null} prompt Whether the provider must ask who this is, or must not.
  * @returns {Promise<{url: string, attempt: Attempt}>}
  */
-export async function authorize(client, askAgain) {
+export async function authorize(client, prompt) {
   if (!isSecureContext) throw new Error("Signing in needs HTTPS, or an address on localhost.");
   const url = await endpoint(client, "authorization_endpoint");
   const attempt = { state: random(), verifier: random() };
@@ -30,7 +30,7 @@ export async function authorize(client, askAgain) {
     code_challenge: base64url(new Uint8Array(digest)),
     code_challenge_method: "S256",
     ...(client.audience && { audience: client.audience }),
-    ...(askAgain && { prompt: "login" }),
+    ...(prompt && { prompt }),
   };
   for (const [name, value] of Object.entries(query)) url.searchParams.set(name, value);
   return { url: url.href, attempt };

@@ -1,6 +1,7 @@
 // Who is signed in. Tokens live in sessionStorage, so they stay in this tab and end with it.
 
 import { fill, h } from "./dom.js";
+import { forgetDrafts } from "./drafts.js";
 import * as oauth from "./oauth.js";
 
 const SESSION = "rioni.session";
@@ -8,6 +9,8 @@ const ATTEMPT = "rioni.attempt";
 const SIGNED_OUT = "rioni.signed-out";
 const REFRESH_MARGIN_MS = 30_000;
 const REVOKE_WAIT_MS = 2000;
+/** After a reload, the page before may hold its lock for a moment. */
+const LOCK_WAIT_MS = 1000;
 
 let authentication = false;
 /** @type {oauth.Client | null} */
@@ -28,14 +31,50 @@ export async function start() {
   if (!authentication) return;
   client = config.issuer && config.client_id ? config : null;
   tokens = load(SESSION);
+  if (!client) return;
 
   const reply = new URLSearchParams(location.search);
-  if (!client || !(reply.has("code") || reply.has("error"))) return;
+  if (reply.has("code") || reply.has("error")) await finishSignIn(client, reply);
+  if (!tokens?.refresh || (await claim(`${SESSION}.${tokens.origin}`))) return;
+  // A duplicated tab has a copy of the refresh token, and a provider takes a second use for theft.
+  // So it asks for tokens of its own. If it gets none, the access token serves until it expires.
+  keep({ ...tokens, refresh: undefined });
+  await goToProvider(client, "none").catch(() => {});
+}
+
+/**
+ * Takes a lock for as long as the page lives.
+ * @param {string} name
+ * @returns {Promise<boolean>} False if another tab has it.
+ */
+function claim(name) {
+  return new Promise((resolve) => {
+    const hold = () => new Promise(() => resolve(true));
+    navigator.locks.request(name, { signal: AbortSignal.timeout(LOCK_WAIT_MS) }, hold).catch(() => resolve(false));
+  });
+}
+
+/**
+ * @param {oauth.Client} provider
+ * @param {Parameters<typeof oauth.authorize>[1]} prompt
+ */
+async function goToProvider(provider, prompt) {
+  const { url, attempt } = await oauth.authorize(provider, prompt);
+  store(ATTEMPT, { ...attempt, hash: location.hash });
+  if (prompt === "none") location.replace(url);
+  else location.assign(url);
+}
+
+/**
+ * @param {oauth.Client} provider
+ * @param {URLSearchParams} reply
+ */
+async function finishSignIn(provider, reply) {
   const attempt = load(ATTEMPT);
   store(ATTEMPT, null);
   history.replaceState(null, "", location.pathname + (attempt?.hash ?? ""));
   try {
-    keep(await oauth.finish(client, attempt, reply));
+    keep({ ...(await oauth.finish(provider, attempt, reply)), origin: attempt.state });
     store(SIGNED_OUT, null);
   } catch (error) {
     trouble = messageOf(error);
@@ -102,15 +141,9 @@ export function accountMenu() {
  * @param {(text: string) => void} report
  */
 function providerButton(provider, report) {
-  async function signIn() {
+  function signIn() {
     report("");
-    try {
-      const { url, attempt } = await oauth.authorize(provider, Boolean(load(SIGNED_OUT)));
-      store(ATTEMPT, { ...attempt, hash: location.hash });
-      location.assign(url);
-    } catch (error) {
-      report(messageOf(error));
-    }
+    goToProvider(provider, load(SIGNED_OUT) ? "login" : null).catch((error) => report(messageOf(error)));
   }
   const label = `Sign in with ${new URL(provider.issuer).hostname}`;
   return h("button", { type: "button", class: "primary", onclick: signIn }, label);
@@ -146,7 +179,7 @@ async function renew(provider, refreshToken) {
   try {
     const fresh = await oauth.refresh(provider, refreshToken);
     // Unless the user has signed out meanwhile.
-    if (tokens === old) keep({ ...fresh, refresh: fresh.refresh ?? refreshToken, id: fresh.id ?? old?.id });
+    if (tokens === old) keep({ ...fresh, refresh: fresh.refresh ?? refreshToken, id: fresh.id ?? old?.id, origin: old?.origin });
   } catch (error) {
     if (!(error instanceof oauth.Refusal)) {
       // The provider may be back for the next call.
@@ -162,6 +195,7 @@ async function signOut() {
   const refreshToken = tokens?.refresh;
   keep(null);
   store(SIGNED_OUT, true);
+  forgetDrafts();
   if (client && refreshToken) {
     // A provider that is down, or cannot revoke, must not keep anyone signed in.
     const patience = new Promise((resolve) => setTimeout(resolve, REVOKE_WAIT_MS));

@@ -1,7 +1,4 @@
-// Waiting and repeating, for as long as a view is shown.
-
-/** A browser has six connections to a server, and the next view needs some. */
-const AT_ONCE = 3;
+// Waiting, for as long as a view is shown.
 
 /**
  * Resolves early once the signal is aborted.
@@ -19,37 +16,4 @@ export function pause(ms, signal) {
       resolve();
     }
   });
-}
-
-/**
- * Does the work after each pause, unless the page is hidden. A failure is reported, and it goes on.
- * @param {number} ms
- * @param {AbortSignal} signal
- * @param {() => Promise<unknown>} work
- * @param {(error: unknown) => void} failed
- * @returns {Promise<void>}
- */
-export async function repeat(ms, signal, work, failed) {
-  for (await pause(ms, signal); !signal.aborted; await pause(ms, signal)) {
-    if (!document.hidden) await work().catch((error) => signal.aborted || failed(error));
-  }
-}
-
-/**
- * Works through the items in order, a few at a time.
- * @template Item
- * @param {Item[]} items
- * @param {AbortSignal} signal
- * @param {(item: Item) => Promise<unknown>} work
- * @returns {Promise<void>}
- */
-export async function fewAtATime(items, signal, work) {
-  const waiting = items.values();
-  const worker = async () => {
-    for (const item of waiting) {
-      if (signal.aborted) return;
-      await work(item);
-    }
-  };
-  await Promise.all(Array.from({ length: AT_ONCE }, worker));
 }

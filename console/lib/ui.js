@@ -128,6 +128,20 @@ export function field(label, control, hint) {
 }
 
 /**
+ * Fills the place of an outcome, which on a phone may be off the screen.
+ * @param {Element} place
+ * @param {Child[]} children
+ * @returns {void}
+ */
+export function tell(place, ...children) {
+  fill(place, children);
+  place.scrollIntoView({ block: "nearest" });
+}
+
+/** @type {(reason: string) => HTMLElement} */
+export const notAllowed = (reason) => notice("warn", "Not allowed", reason);
+
+/**
  * A button that ignores clicks while its work runs, and shows a failure in `report`.
  * @param {string} label
  * @param {Element} report
@@ -137,14 +151,29 @@ export function field(label, control, hint) {
  */
 export function action(label, report, work, kind) {
   const button = h("button", { type: "button", class: kind }, label);
-  button.addEventListener("click", async () => {
+  // The work may be done before a double click's second half, or a held key's next stroke.
+  button.addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && event.preventDefault());
+  button.addEventListener("click", async (event) => {
     // Not `disabled`, which would take the focus away.
-    if (button.hasAttribute("aria-disabled")) return;
+    if (event.detail > 1 || button.hasAttribute("aria-disabled")) return;
     button.setAttribute("aria-disabled", "true");
-    await work().catch((error) => fill(report, failure(error)));
+    await work().catch((error) => tell(report, failure(error)));
     button.removeAttribute("aria-disabled");
   });
   return button;
+}
+
+/**
+ * A form that Enter sends as a click on its button would.
+ * @param {HTMLButtonElement} button
+ * @param {Child} fields
+ * @param {Child} [beside]
+ * @returns {HTMLFormElement}
+ */
+export function actionForm(button, fields, beside) {
+  button.type = "submit";
+  const buttons = h("div", { class: "row" }, button, beside && h("span", { class: "muted" }, beside));
+  return h("form", { class: "stack", novalidate: true, onsubmit: (event) => event.preventDefault() }, fields, buttons);
 }
 
 /**
@@ -182,16 +211,14 @@ export function paged(context, items, size, render) {
  * @param {string} title
  * @param {Child} body
  * @param {string} verb The label of the button that agrees.
+ * @param {() => Promise<boolean>} [mayAgree] Asked at that click. The dialog stays open if it says no, or fails.
  * @returns {Promise<boolean>}
  */
-export function confirmed(title, body, verb) {
-  const id = `dialog-${nextId++}`;
-  const buttons = h(
-    "div",
-    { class: "row" },
-    h("button", { type: "button", autofocus: true, onclick: () => dialog.close() }, "Cancel"),
-    h("button", { type: "button", class: "danger", onclick: () => dialog.close("yes") }, verb),
-  );
+export function confirmed(title, body, verb, mayAgree = async () => true) {
+  const [id, report] = [`dialog-${nextId++}`, h("div", { class: "report" })];
+  const cancel = h("button", { type: "button", autofocus: true, onclick: (event) => event.detail > 1 || dialog.close() }, "Cancel");
+  const agree = action(verb, report, async () => (await mayAgree()) && dialog.close("yes"), "danger");
+  const buttons = [report, h("div", { class: "row" }, cancel, agree)];
   /** @type {HTMLDialogElement} */
   const dialog = h("dialog", { "aria-labelledby": id }, h("div", { class: "stack" }, h("h2", { id }, title), body, buttons));
   // Within the view, so that it goes when that is left.

@@ -4,7 +4,6 @@ import { get } from "../lib/api.js";
 import { eventTypes, isBusOwn } from "../lib/catalog.js";
 import { fill, h } from "../lib/dom.js";
 import { count, number } from "../lib/format.js";
-import { fewAtATime, pause } from "../lib/tasks.js";
 import { empty, failure, field, heading, notice, paged } from "../lib/ui.js";
 import { mapRow, writers } from "./row.js";
 
@@ -15,44 +14,37 @@ import { mapRow, writers } from "./row.js";
 
 const PAGE_ROWS = 25;
 const MAX_SUBSCRIPTIONS = 20_000;
-/** Rows that are passed while typing or paging cost no requests. */
-const SETTLE_MS = 200;
 
 /**
  * @param {Context} context
  * @returns {Promise<Child>}
  */
 export default async function (context) {
-  const [types, { byType, warning }] = await Promise.all([eventTypes(), findConsumers(context)]);
+  const [types, { byType, warning }, published] = await Promise.all([eventTypes(), findConsumers(context), get("/publishers", { signal: context.signal })]);
+  const publishers = Map.groupBy(/** @type {{ event_type: string, name: string }[]} */ (published.items), (one) => one.event_type);
+  /** @type {(type: EventType) => string[]} */
+  const seen = (type) => (publishers.get(type.name) ?? []).map(({ name }) => name).sort();
   const title = heading("Map", "Who publishes each event type, and who subscribes to it.");
   if (types.every(({ name }) => isBusOwn(name))) {
     return [title, h("div", { class: "card" }, empty("There are no event types yet. ", h("a", { href: "#/new-type" }, "Create one"), "."))];
   }
   const searchable = types.map((type) => {
     const consumers = (byType.get(type.name) ?? []).flatMap((one) => [one.owning_application, one.consumer_group]);
-    return { type, text: [type.name, type.owning_application, ...writers(type), ...consumers].join("\n").toLowerCase() };
+    return { type, text: [type.name, type.owning_application, ...seen(type), ...writers(type), ...consumers].join("\n").toLowerCase() };
   });
 
   const results = h("div", { class: "card" });
   const found = h("span", { class: "muted", role: "status" });
-  const search = h("input", { type: "search", value: context.query.get("q"), placeholder: "Type or application" });
-  let observing = new AbortController();
+  const search = h("input", { type: "search", value: context.query.get("q"), placeholder: "Type, publisher or consumer" });
 
   /** @type {(shown: EventType[], wanted: string) => Child} */
   const showRows = (shown, wanted) => {
-    observing.abort();
-    observing = new AbortController();
-    const signal = AbortSignal.any([context.signal, observing.signal]);
-    /** @type {(consumer: Consumer) => number} */
-    const sought = (consumer) => Number(`${consumer.owning_application}\n${consumer.consumer_group}`.toLowerCase().includes(wanted));
-    const rows = shown.map((type) => mapRow(type, (byType.get(type.name) ?? []).toSorted((one, other) => sought(other) - sought(one))));
-    pause(SETTLE_MS, signal).then(() => fewAtATime(rows, signal, (row) => row.observe(signal)));
+    const rows = shown.map((type) => mapRow(type, seen(type), byType.get(type.name) ?? [], wanted));
     const titles = ["Publishers", "Event type", "Consumers"].map((text) => h("span", {}, text));
-    return h("div", {}, h("div", { class: "map-head", "aria-hidden": "true" }, titles), rows.map((row) => row.element));
+    return h("div", {}, h("div", { class: "map-head", "aria-hidden": "true" }, titles), rows);
   };
 
   const show = () => {
-    observing.abort();
     const wanted = search.value.trim().toLowerCase();
     const matches = searchable.filter(({ type, text }) => (wanted ? text.includes(wanted) : !isBusOwn(type.name))).map(({ type }) => type);
     fill(found, count(matches.length, "event type"));
@@ -65,8 +57,8 @@ export default async function (context) {
   show();
 
   const legend =
-    "Solid lines lead from those seen in a sample of the newest events, and dashed ones from other owners and listed writers. " +
-    "The search finds owners, listed writers and subscribers. Readers without a subscription are not shown.";
+    "Solid lines lead from those who have published in the last 30 days, and dashed ones from other owners and listed writers. " +
+    "Readers without a subscription are not shown, nor who has published to a type that you may not view.";
   return [title, h("div", { class: "row end" }, field("Search", search), found), warning, results, h("p", { class: "muted" }, legend)];
 }
 

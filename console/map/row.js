@@ -1,10 +1,9 @@
 // One row of the map: an event type between its publishers and its consumers.
 
-import { ApiError, path } from "../lib/api.js";
+import { path } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { count, number } from "../lib/format.js";
+import { number } from "../lib/format.js";
 import { badge } from "../lib/ui.js";
-import { recentPublishers } from "./publishers.js";
 
 /** @typedef {import("../lib/catalog.js").EventType} EventType */
 /** @typedef {import("../lib/dom.js").Child} Child */
@@ -15,7 +14,7 @@ const MORE_NODES = 50;
 
 /**
  * @param {EventType} type
- * @returns {string[]} An application by its bare name, so that it meets its `published_by`.
+ * @returns {string[]} An application by its bare name, so that it meets its name as a publisher.
  */
 export function writers(type) {
   return (type.authorization?.writers ?? []).map(({ data_type: kind, value }) => {
@@ -26,49 +25,31 @@ export function writers(type) {
 
 /**
  * @param {EventType} type
+ * @param {string[]} seen Those who have published.
  * @param {Consumer[]} consumers
- * @returns {{ element: HTMLElement, observe: (signal: AbortSignal) => Promise<void> }} `observe` adds who was seen publishing.
+ * @param {string} sought In lower case. Whoever has it comes first, and so is not among the hidden ones.
+ * @returns {HTMLElement}
  */
-export function mapRow(type, consumers) {
+export function mapRow(type, seen, consumers, sought) {
   const [from, to] = [h("ul", { class: "map-from", "aria-label": "Publishers" }), h("ul", { class: "map-to", "aria-label": "Consumers" })];
-  const note = h("small", { class: "muted" }, "Reading its newest events…");
   const link = h("a", { href: path`#/types/${type.name}` }, type.name);
-  const middle = h("div", { class: "map-type" }, h("div", { class: "map-node" }, h("h2", {}, link), note));
-  const showPublishers = (/** @type {string[]} */ seen) => {
-    const listed = writers(type);
-    const names = [...new Set([...seen, type.owning_application, ...listed])];
-    showNodes(from, names, (name) =>
-      node(
-        !seen.includes(name),
-        h("span", {}, name),
-        seen.includes(name) && badge("good", "published"),
-        listed.includes(name) && badge("plain", "listed writer"),
-        name === type.owning_application && badge("plain", "owner"),
-      ),
-    );
-  };
-  showPublishers([]);
-  if (consumers.length) showNodes(to, consumers, consumerNode);
+  const middle = h("div", { class: "map-type" }, h("div", { class: "map-node" }, h("h2", {}, link)));
+  /** @type {<Item>(items: Item[], text: (item: Item) => string) => Item[]} */
+  const soughtFirst = (items, text) => items.toSorted((a, b) => Number(text(b).toLowerCase().includes(sought)) - Number(text(a).toLowerCase().includes(sought)));
+  const listed = writers(type);
+  showNodes(from, soughtFirst([...new Set([...seen, type.owning_application, ...listed])], String), (name) =>
+    node(
+      !seen.includes(name),
+      h("span", {}, name),
+      seen.includes(name) && badge("good", "published"),
+      listed.includes(name) && badge("plain", "listed writer"),
+      name === type.owning_application && badge("plain", "owner"),
+    ),
+  );
+  if (consumers.length) showNodes(to, soughtFirst(consumers, (one) => `${one.owning_application}\n${one.consumer_group}`), consumerNode);
   else fill(to, node(true, h("span", { class: "muted" }, "No subscriptions")));
-
-  /** @type {(signal: AbortSignal) => Promise<string>} */
-  const look = async (signal) => {
-    // Whatever `metadata` these have is the sender's own word.
-    if (type.category === "undefined") return "Its category records no publisher";
-    const seen = await recentPublishers(type, signal);
-    if (!seen) return "No events";
-    showPublishers(seen);
-    return `${count(seen.length, "publisher")} in its newest events`;
-  };
-  return {
-    element: h("section", { class: "map-row", "aria-label": type.name }, from, middle, to),
-    observe: async (signal) => fill(note, await look(signal).catch(whyUnknown)),
-  };
+  return h("section", { class: "map-row", "aria-label": type.name }, from, middle, to);
 }
-
-/** @type {(error: Error) => string} */
-const whyUnknown = (error) =>
-  error instanceof ApiError && error.status === 403 ? "You may not read its events" : `Its events cannot be read. ${error.message}`;
 
 /** @type {(dashed: boolean, ...children: Child[]) => HTMLElement} */
 const node = (dashed, ...children) => h("li", { class: dashed && "map-dashed" }, h("div", { class: "map-node" }, children));

@@ -26,13 +26,13 @@ export const signature = ({ method, route }) =>
  */
 export function operationView(operation, schemas, signedIn) {
   const { parameters = [], requestBody: body } = operation;
-  const bodies = Object.entries(body?.content ?? {}).map(([mediaType, { schema = {} }]) => bodySchema(mediaType, schema, schemas));
+  const bodies = Object.entries(body?.content ?? {}).map(([mediaType, { schema = {}, example }]) => [bodySchema(mediaType, schema, schemas), exampleView(example)]);
   const replies = Object.entries(operation.responses).map(([status, reply], index) => replyView(status, reply, schemas, index === 0));
   const parts = h(
     "div",
     { class: "stack" },
     parameters.length > 0 && card("Parameters", h("ul", { class: "api-members" }, parameters.map((one) => memberRow(one, schemas)))),
-    body && card("Body", body.description && h("p", {}, prose(body.description)), bodies),
+    body && card("Body", body.description?.split("\n\n").map((paragraph) => h("p", {}, prose(paragraph))), bodies),
     card("Replies", h("div", { class: "api-replies" }, replies)),
   );
   return [
@@ -54,14 +54,15 @@ function replyView(status, { description, content = {}, headers = {} }, schemas,
   if (!Object.keys({ ...content, ...headers }).length) return h("p", {}, title);
   const render = () => {
     const rows = Object.entries(headers).map(([name, header]) => memberRow({ ...header, name, in: "header" }, schemas));
-    const bodies = Object.entries(content).map(([mediaType, { schema = {}, example }]) => [
-      bodySchema(mediaType, schema, schemas),
-      example !== undefined && [h("h3", {}, "Example"), typeof example === "string" ? h("pre", {}, example) : jsonBlock(JSON.stringify(example))],
-    ]);
+    const bodies = Object.entries(content).map(([mediaType, { schema = {}, example }]) => [bodySchema(mediaType, schema, schemas), exampleView(example)]);
     return [rows.length > 0 && h("ul", { class: "api-members" }, rows), bodies];
   };
   return folded(title, render, open);
 }
+
+/** @type {(example: unknown) => Child} */
+const exampleView = (example) =>
+  example !== undefined && [h("h3", {}, "Example"), typeof example === "string" ? h("pre", {}, example) : jsonBlock(JSON.stringify(example))];
 
 /**
  * @param {string} command

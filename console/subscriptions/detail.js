@@ -1,30 +1,32 @@
 // One subscription: what is wrong with it, above its tabs.
 
 import { ApiError, get, path } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
-import { time } from "../lib/format.js";
-import { repeat } from "../lib/tasks.js";
-import { empty, failure, heading, tabs } from "../lib/ui.js";
+import { fill, h, redraw } from "../lib/dom.js";
+import { live } from "../lib/live.js";
+import { empty, heading, notAllowed, tabs } from "../lib/ui.js";
 import deadLetters from "./dead-letters.js";
-import { diagnose } from "./diagnosis.js";
-import { extended, histories, keep, NO_HISTORY } from "./history.js";
-import { countLetters, modeOf, observe, routeOf } from "./observe.js";
+import { findingsOf, titleOf, toneOf } from "./health.js";
+import manage from "./manage.js";
+import { modeOf, routeOf } from "./observe.js";
 import overview from "./overview.js";
-import { redraw, typeLinks } from "./parts.js";
+import { typeLinks } from "./parts.js";
 import rewind from "./rewind.js";
 
 const SAMPLE_MS = 3000;
-/** Counting fetches the letters' events, so it is done less often. */
-const COUNT_LETTERS_MS = 30_000;
-const LETTERS_LOOKED_AT = 100;
-const TITLES = { overview: "Overview", "dead-letters": "Dead letters", rewind: "Rewind" };
+const TABS = [
+  { name: "overview", title: "Overview", needs: "view", view: overview },
+  { name: "dead-letters", title: "Dead letters", needs: "read_dead_letters", view: deadLetters },
+  { name: "rewind", title: "Rewind", needs: "reset", view: rewind },
+  { name: "manage", title: "Manage", needs: "manage", view: manage },
+];
 
 /**
- * @typedef {import("./diagnosis.js").Evidence & { findings: import("./diagnosis.js").Finding[] }} State
+ * @typedef {import("./health.js").Report} Report
  * @typedef {object} Watched What a tab is given.
  * @property {import("./observe.js").Subscription} subscription
- * @property {(listener: (state: State) => void) => void} onSample
- * @property {() => Promise<void>} refresh For after a change. It never fails.
+ * @property {(action: string) => boolean} may
+ * @property {(listener: (report: Report, signal: AbortSignal) => unknown) => void} onSample If a listener fails, the page is not current.
+ * @property {() => Promise<unknown>} refresh For after a change. It never fails.
  */
 
 /**
@@ -33,67 +35,47 @@ const TITLES = { overview: "Overview", "dead-letters": "Dead letters", rewind: "
  */
 export default async function detail(context) {
   const [id = "", tab = "overview"] = context.params;
-  const { signal } = context;
-  /** @type {import("./observe.js").Subscription} */
-  const subscription = await get(path`/subscriptions/${id}`, { signal });
+  const [route, options] = [path`/subscriptions/${id}`, { signal: context.signal }];
+  /** @type {[import("./observe.js").Subscription, import("../lib/api.js").Permissions]} */
+  const [subscription, { allowed, refused }] = await Promise.all([get(route, options), get(`${route}/permissions`, options)]);
   const base = `#${routeOf(subscription)}`;
-  const trouble = h("div", { class: "subs-slot" });
-  const diagnosis = h("section", { class: "subs-diagnosis subs-slot", "aria-label": "Diagnosis" });
+  const diagnosis = h("section", { class: "subs-diagnosis subs-slot fades", "aria-label": "Diagnosis" });
   // Only the verdict is read out, since the numbers change with every sample.
   const verdict = h("p", { class: "hidden-label", role: "status" });
-  /** @type {((state: State) => void)[]} */
+  /** @type {Parameters<Watched["onSample"]>[0][]} */
   const listeners = [];
-  let history = histories().get(subscription.id) ?? NO_HISTORY;
-  /** @type {import("./observe.js").Letters | null} */
-  let letters = null;
-  let [countedAt, turn] = [0, 0];
 
-  async function sample() {
-    const mine = ++turn;
-    const isDue = Date.now() - countedAt >= COUNT_LETTERS_MS;
-    const [now, counted] = await Promise.all([observe(subscription, signal), isDue ? countLetters(subscription, LETTERS_LOOKED_AT, signal) : letters]);
-    if (mine !== turn) return;
-    if (isDue) [letters, countedAt] = [counted, now.at];
-    history = extended(history, now);
-    keep(subscription.id, history);
-    const evidence = { subscription, now, history, letters };
-    const findings = diagnose(evidence);
-    fill(trouble);
-    redraw(diagnosis, findings.map((finding) => findingBox(finding, base, tab)));
-    redraw(verdict, `State: ${findings[0].state}`);
-    for (const listener of listeners) listener({ ...evidence, findings });
-  }
-
-  /** @type {(error: unknown) => void} */
-  function failed(error) {
-    const last = history.samples.at(-1);
-    const isStale = last && diagnosis.hasChildNodes() && !(error instanceof ApiError && error.status === 404);
-    if (!isStale) fill(diagnosis);
-    const box = failure(error);
-    if (isStale) box.append(`What follows is from ${time(last.at)}. Trying again…`);
-    redraw(trouble, box);
-  }
+  const { warning, refresh } = live(SAMPLE_MS, context.signal, async (signal) => {
+    /** @type {Report} */
+    const report = await get(`${route}/health`, { signal }).catch((error) => {
+      if (error instanceof ApiError && [403, 404].includes(error.status)) fill(diagnosis);
+      throw error;
+    });
+    redraw(diagnosis, findingsOf(report.health).map((finding) => findingBox(finding, base, tab)));
+    redraw(verdict, `State: ${titleOf(report.health.state)}`);
+    await Promise.all(listeners.map((listener) => listener(report, signal)));
+  });
 
   /** @type {Watched} */
-  const watched = {
-    subscription,
-    onSample: (listener) => listeners.push(listener),
-    refresh: () => {
-      countedAt = 0;
-      return sample().catch(failed);
-    },
-  };
-  const view = new Map(Object.entries({ overview, "dead-letters": deadLetters, rewind })).get(tab);
-  const content = view ? view(context, watched) : empty("There is no such tab.");
-  await watched.refresh();
-  repeat(SAMPLE_MS, signal, sample, failed);
+  const watched = { subscription, refresh, may: (action) => allowed.includes(action), onSample: (listener) => listeners.push(listener) };
+  const chosen = TABS.find(({ name }) => name === tab);
+  const refusal = chosen && refused[chosen.needs];
+  const content = refusal ? notAllowed(refusal) : (chosen?.view(context, watched) ?? empty("There is no such tab."));
+  if (watched.may("view")) refresh();
+  const offered = TABS.filter(({ needs }, index) => index === 0 || watched.may(needs));
   const source = { stream: "Read as a stream from ", queue: "A work queue of ", webhook: "A webhook for " }[modeOf(subscription)];
-  const title = `${subscription.owning_application} / ${subscription.consumer_group}`;
-  return [heading(title, [source, typeLinks(subscription.event_types, 30)]), trouble, verdict, diagnosis, tabs(base, TITLES, tab), content];
+  return [
+    heading(`${subscription.owning_application} / ${subscription.consumer_group}`, [source, typeLinks(subscription.event_types, 30)]),
+    warning,
+    verdict,
+    diagnosis,
+    tabs(base, Object.fromEntries(offered.map(({ name, title }) => [name, title])), tab),
+    content,
+  ];
 }
 
-/** @type {(finding: import("./diagnosis.js").Finding, base: string, tab: string) => HTMLElement} */
-function findingBox(finding, base, tab) {
-  const link = finding.tab && finding.tab !== tab && [" ", h("a", { href: `${base}/${finding.tab}` }, "See them")];
-  return h("div", { class: `notice ${finding.tone}` }, h("strong", {}, finding.state), h("p", {}, finding.text, link));
+/** @type {(finding: import("./health.js").Finding, base: string, tab: string) => HTMLElement} */
+function findingBox({ state, cause }, base, tab) {
+  const link = state === "dead_letters" && tab !== "dead-letters" && [" ", h("a", { href: `${base}/dead-letters` }, "See them")];
+  return h("div", { class: `notice ${toneOf(state)}` }, h("strong", {}, titleOf(state)), h("p", {}, cause, link));
 }

@@ -1,23 +1,21 @@
-// The subscriptions, a page at a time, with the worst of the page first.
+// All subscriptions, the worst first. The server searches and sorts them.
 
-import { ApiError, get, path } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
-import { duration, number } from "../lib/format.js";
-import { fewAtATime } from "../lib/tasks.js";
-import { badge, card, empty, failure, field, heading, loading, table } from "../lib/ui.js";
-import { diagnose, isStarted, rank } from "./diagnosis.js";
-import { extended, histories, NO_HISTORY } from "./history.js";
-import { countLetters, lagOf, modeOf, observe, oldestAge, parksEvents, total } from "./observe.js";
-import { pageOf, pager, redraw, typeLinks } from "./parts.js";
+import { get, path } from "../lib/api.js";
+import { h, redraw } from "../lib/dom.js";
+import { ago, count, duration, number } from "../lib/format.js";
+import { live } from "../lib/live.js";
+import { card, empty, field, heading, loading, table } from "../lib/ui.js";
+import { STATES, stateBadge, titleOf, toneOf } from "./health.js";
+import { modeOf } from "./observe.js";
+import { pageOf, pager, typeLinks } from "./parts.js";
 
 const PAGE_SIZE = 50;
-const LETTERS_LOOKED_AT = 5;
-/** After what is known to be wrong, and before what is known to be well. */
-const RANK_OF_UNKNOWN = 1.5;
+const REFRESH_MS = 5000;
+const TYPING_MS = 150;
 
 /**
- * @typedef {import("./observe.js").Subscription} Subscription
- * @typedef {{ subscription: Subscription, state: import("../lib/dom.js").Child, rank: number, lag?: number, age?: number }} Row
+ * @typedef {import("./observe.js").Subscription & { health: import("./health.js").Health }} Listed
+ * @typedef {{ items: Listed[], total: number, states: Record<string, number>, _links: { next?: unknown } }} Page
  */
 
 /**
@@ -25,96 +23,69 @@ const RANK_OF_UNKNOWN = 1.5;
  * @returns {Promise<import("../lib/dom.js").Child>}
  */
 export default async function list(context) {
-  const [results, pages] = [h("div", { class: "stack subs-list" }), h("div", { class: "subs-slot" })];
-  const progress = h("small", { class: "muted", role: "status" });
-  let current = new AbortController();
+  const { query } = context;
+  const [results, pages] = [h("div", { class: "stack subs-list fades" }, loading()), h("div", { class: "subs-slot" })];
+  const chips = h("div", { class: "row subs-slot subs-chips fades", role: "group", "aria-label": "States" });
+  const total = h("span", { role: "status" });
 
-  async function load() {
-    current.abort();
-    current = new AbortController();
-    const signal = AbortSignal.any([current.signal, context.signal]);
-    const filters = { owning_application: context.query.get("application"), event_type: context.query.get("type") };
+  const { warning, refresh } = live(REFRESH_MS, context.signal, async (signal) => {
+    const conditions = { search: query.get("q"), state: query.get("state"), owning_application: query.get("application"), event_type: query.get("type") };
     const offset = (pageOf(context) - 1) * PAGE_SIZE;
-    fill(results, loading());
-    fill(progress);
-    try {
-      /** @type {{ items: Subscription[], _links: { next?: unknown } }} */
-      const page = await get("/subscriptions", { query: { ...filters, offset, limit: PAGE_SIZE }, signal });
-      redraw(pages, pager(context, Boolean(page._links.next), load));
-      if (!page.items.length) return fill(results, nothing(Boolean(offset || filters.owning_application || filters.event_type)));
-      fill(progress, "Checking each subscription…");
-      await showRows(results, page.items, signal);
-      if (!signal.aborted) fill(progress, offset || page._links.next ? "Pages go from new to old. The worst of this page come first." : "The worst come first.");
-    } catch (error) {
-      if (!signal.aborted) fill(results, failure(error, load));
-    }
-  }
+    /** @type {Page} */
+    const page = await get("/subscriptions", { query: { ...conditions, sort: "health", offset, limit: PAGE_SIZE }, signal });
+    const isNarrowed = offset > 0 || Object.values(conditions).some(Boolean);
+    redraw(total, count(page.total, "subscription"), page.total > 1 && ", the worst first");
+    redraw(chips, stateChips(page.states), ["application", "type"].map(conditionChip));
+    redraw(results, page.items.length ? rowsTable(page.items) : empty(isNarrowed ? "No subscription matches." : "There are no subscriptions yet."));
+    redraw(pages, pager(context, Boolean(page._links.next), refresh));
+  });
 
-  /** @type {(name: string) => HTMLInputElement} */
-  const input = (name) => h("input", { type: "search", value: context.query.get(name), autocapitalize: "none", spellcheck: "false" });
-  const [application, type] = [input("application"), input("type")];
-  /** @type {(event: Event) => void} */
-  const onsubmit = (event) => {
-    event.preventDefault();
-    context.setQuery({ application: application.value.trim(), type: type.value.trim(), page: null });
-    load();
+  /** @type {(changes: Record<string, string | null>) => void} */
+  const narrow = (changes) => {
+    context.setQuery({ ...changes, page: null });
+    refresh();
   };
-  const controls = [field("Application", application), field("Event type", type), h("button", {}, "Filter")];
-  load();
+  /** @type {(counts: Page["states"]) => HTMLElement[]} */
+  function stateChips(counts) {
+    const shown = [...STATES.keys()].filter((state) => counts[state] || state === query.get("state"));
+    return shown.map((state) => {
+      const isChosen = state === query.get("state");
+      const attributes = { type: "button", class: toneOf(state), "data-key": state, "aria-pressed": String(isChosen) };
+      return h("button", { ...attributes, onclick: () => narrow({ state: isChosen ? null : state }) }, `${titleOf(state)} ${number(counts[state] ?? 0)}`);
+    });
+  }
+  /** @type {(name: string) => HTMLElement | false} */
+  const conditionChip = (name) =>
+    query.has(name) && h("button", { type: "button", class: "plain", "aria-pressed": "true", onclick: () => narrow({ [name]: null }) }, `Only the ${name} ${query.get(name)}`);
+
+  const search = h("input", { type: "search", value: query.get("q"), maxlength: 200, autocapitalize: "none", spellcheck: "false" });
+  let typing = 0;
+  search.addEventListener("input", () => {
+    context.setQuery({ q: search.value.trim(), page: null });
+    clearTimeout(typing);
+    typing = setTimeout(refresh, TYPING_MS);
+  });
+  refresh();
   return [
-    heading("Subscriptions", null, h("button", { type: "button", onclick: load }, "Refresh")),
-    h("form", { class: "row end", role: "search", onsubmit }, controls),
-    card(null, results, progress, pages),
+    heading("Subscriptions", total, h("a", { class: "button primary", href: "#/new-subscription" }, "New subscription")),
+    warning,
+    card(null, h("div", { role: "search" }, field("Search by application, group, event type or id", search)), chips, results, pages),
   ];
 }
 
-/** @type {(isFiltered: boolean) => HTMLElement} */
-const nothing = (isFiltered) =>
-  isFiltered
-    ? empty("No subscription matches. A filter takes a whole name.")
-    : empty("There are no subscriptions yet. Make one with ", h("code", {}, "rioni subscription create TYPE --owner APPLICATION"), ".");
-
-/**
- * @param {HTMLElement} place
- * @param {Subscription[]} subscriptions
- * @param {AbortSignal} signal
- * @returns {Promise<void>}
- */
-async function showRows(place, subscriptions, signal) {
-  /** @type {Row[]} */
-  const rows = subscriptions.map((subscription) => ({ subscription, state: badge("plain", "Checking…"), rank: RANK_OF_UNKNOWN }));
-  const seen = histories();
-  const draw = () => signal.aborted || redraw(place, rowsTable(rows));
-  draw();
-  await fewAtATime(rows, signal, async (row) => {
-    const { subscription } = row;
-    try {
-      const now = await observe(subscription, signal);
-      const letters = parksEvents(subscription) ? await countLetters(subscription, LETTERS_LOOKED_AT, signal) : null;
-      const [worst] = diagnose({ subscription, now, letters, history: extended(seen.get(subscription.id) ?? NO_HISTORY, now) });
-      const lag = now.partitions.some(isStarted) ? total(now.partitions, lagOf) : undefined;
-      Object.assign(row, { state: badge(worst.tone, worst.state), rank: rank(worst), lag, age: oldestAge(now.partitions) });
-    } catch (error) {
-      row.state = error instanceof ApiError && error.status === 403 ? badge("plain", "Not allowed") : badge("warn", "No stats");
-    }
-    draw();
-  });
-  // Once, so that rows do not keep moving under the pointer.
-  rows.sort((a, b) => a.rank - b.rank || (b.lag ?? 0) - (a.lag ?? 0));
-  draw();
-}
-
-/** @type {(rows: Row[]) => HTMLElement} */
-const rowsTable = (rows) =>
+/** @type {(items: Listed[]) => HTMLElement} */
+const rowsTable = (items) =>
   table(
     "Subscriptions",
-    ["Application and group", "State", ["Event types", "optional"], ["Mode", "optional"], ["Lag", "number"], ["Oldest", "number optional"]],
-    rows.map(({ subscription, state, lag, age }) => [
-      h("a", { href: path`#/subscriptions/${subscription.id}` }, h("strong", {}, subscription.owning_application), ` / ${subscription.consumer_group}`),
-      state,
-      typeLinks(subscription.event_types, 2),
-      modeOf(subscription),
-      lag === undefined ? "–" : number(lag),
-      lag && age ? duration(age) : "–",
+    ["Subscription", "State", ["Lag", "number"], ["Oldest", "number optional"], ["Last commit", "number optional"]],
+    items.map(({ health, ...one }) => [
+      [
+        h("a", { href: path`#/subscriptions/${one.id}` }, h("strong", {}, one.owning_application), ` / ${one.consumer_group}`),
+        h("small", { class: "muted" }, `${modeOf(one)} of `, typeLinks(one.event_types, 2)),
+      ],
+      [stateBadge(health), !["good", "plain"].includes(toneOf(health.state)) && h("small", { class: "muted optional" }, health.cause)],
+      health.unconsumed_events === undefined ? "–" : number(health.unconsumed_events),
+      health.oldest_waiting_seconds === undefined ? "–" : duration(health.oldest_waiting_seconds * 1000),
+      health.last_commit_at ? ago(health.last_commit_at, health.measured_at) : "–",
     ]),
   );

@@ -1,16 +1,13 @@
-// What the API says of a subscription at one moment.
+// A subscription's definition, and what its stats say of each partition.
 
 import { ApiError, get, path } from "../lib/api.js";
 
 const REDRIVE = "nakadi.dead.letter.redrive";
-const POLICY = "nakadi.zalando.org/subscription-unprocessable-event-policy";
 
 /**
  * @typedef {{ event_type: string, partition: string, offset: string }} Cursor
- * @typedef {{ at: string, cause: string, status?: number, cursor: Cursor, attempt: number }} Failure
- * @typedef {{ open_events: number, leased_events: number, waiting_events?: number, principal?: string, paused?: string, last_failure?: Failure }} Delivery
- * @typedef {{ waiting: number, more: boolean }} Letters Those not replayed among the oldest, and whether others follow.
- * @typedef {{ at: number, partitions: Partition[], delivery?: Delivery }} Observation
+ * @typedef {{ open_events: number, leased_events: number, principal?: string, paused?: string }} Delivery
+ * @typedef {{ partitions: Partition[], delivery?: Delivery }} Observation
  */
 
 /**
@@ -21,10 +18,8 @@ const POLICY = "nakadi.zalando.org/subscription-unprocessable-event-policy";
  * @property {string[]} event_types
  * @property {"begin" | "end" | "cursors"} read_from
  * @property {string} [read_from_time]
- * @property {Cursor[]} initial_cursors
  * @property {string} [filter]
- * @property {{ mode: "stream" | "queue" | "webhook", url?: string, max_attempts?: number }} [delivery]
- * @property {Record<string, string>} [annotations]
+ * @property {{ mode: "stream" | "queue" | "webhook", url?: string, max_attempts?: number, batch_limit?: number }} [delivery]
  * @property {string} created_at
  */
 
@@ -53,10 +48,6 @@ export const routeOf = (subscription) => path`/subscriptions/${subscription.id}`
 /** @type {(subscription: Subscription) => "stream" | "queue" | "webhook"} */
 export const modeOf = (subscription) => subscription.delivery?.mode ?? "stream";
 
-/** @type {(subscription: Subscription) => boolean} */
-export const parksEvents = (subscription) =>
-  modeOf(subscription) !== "stream" || subscription.annotations?.[POLICY] === "DEAD_LETTER_QUEUE";
-
 /** @type {(place: { event_type: string, partition: string }) => string} */
 export const keyOf = (place) => `${place.event_type}/${place.partition}`;
 
@@ -66,11 +57,8 @@ export const lagOf = (partition) => partition.unconsumed_events ?? 0;
 /** @type {(partition: Partition) => number} */
 export const ageOf = (partition) => (partition.consumer_lag_seconds ?? 0) * 1000;
 
-/** @type {<Item>(items: Item[], measure: (item: Item) => number | undefined) => number} */
-export const total = (items, measure) => items.reduce((sum, item) => sum + (measure(item) ?? 0), 0);
-
-/** @type {(partitions: Partition[]) => number} */
-export const oldestAge = (partitions) => partitions.reduce((most, one) => Math.max(most, ageOf(one)), 0);
+/** @type {(partition: Partition) => boolean} */
+export const isStarted = (partition) => partition.unconsumed_events !== undefined;
 
 /**
  * @param {Subscription} subscription
@@ -92,7 +80,11 @@ export async function observe(subscription, signal) {
   /** @type {{ items: { event_type: string, partitions: Partition[] }[], delivery?: Delivery }} */
   const stats = await get(`${route}/stats`, { query: { show_time_lag: true }, signal });
   /** @type {{ items: Cursor[] }} */
-  const cursors = await get(`${route}/cursors`, { signal });
+  const cursors = await get(`${route}/cursors`, { signal }).catch((error) => {
+    // The blacklist hides the cursors, and not the stats.
+    if (error instanceof ApiError && error.status === 403) return { items: [] };
+    throw error;
+  });
   const offsets = new Map(cursors.items.map((cursor) => [keyOf(cursor), cursor.offset]));
   const partitions = stats.items.flatMap(({ event_type, partitions }) =>
     partitions
@@ -100,23 +92,5 @@ export async function observe(subscription, signal) {
       .map((one) => ({ ...one, name: nameOf(subscription, one), offset: offsets.get(keyOf(one)) }))
       .sort((a, b) => Number(a.partition) - Number(b.partition)),
   );
-  return { at: Date.now(), partitions, delivery: stats.delivery };
-}
-
-/**
- * The API has no count of dead letters, so this looks at the oldest.
- * @param {Subscription} subscription
- * @param {number} limit
- * @param {AbortSignal} signal
- * @returns {Promise<Letters | null>} Null if the caller may not see them.
- */
-export async function countLetters(subscription, limit, signal) {
-  try {
-    /** @type {{ items: { replayed_at?: string }[], _links: { next?: unknown } }} */
-    const page = await get(`${routeOf(subscription)}/dead-letters`, { query: { limit }, signal });
-    return { waiting: page.items.filter((letter) => !letter.replayed_at).length, more: Boolean(page._links.next) };
-  } catch (error) {
-    if (error instanceof ApiError && error.status === 403) return null;
-    throw error;
-  }
+  return { partitions, delivery: stats.delivery };
 }

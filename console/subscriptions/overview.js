@@ -1,69 +1,112 @@
-// The lag over time, who holds each partition, and the event at which one is stuck.
+// The figures behind the state, the lag over time, who holds each partition, and the events at which one is stuck.
 
 import { lineChart } from "../lib/chart.js";
-import { fill, h } from "../lib/dom.js";
-import { count, duration, number, time } from "../lib/format.js";
-import { badge, card, empty, facts, table } from "../lib/ui.js";
-import { isStarted } from "./diagnosis.js";
-import { nextEvent } from "./next-event.js";
-import { ageOf, keyOf, lagOf, modeOf, total } from "./observe.js";
-import { redraw } from "./parts.js";
+import { fill, h, redraw } from "../lib/dom.js";
+import { ago, duration, number, time } from "../lib/format.js";
+import { badge, card, empty, facts, loading, table } from "../lib/ui.js";
+import { findingsOf, toneOf } from "./health.js";
+import { nextEvents } from "./next-event.js";
+import { ageOf, isStarted, keyOf, lagOf, modeOf, observe } from "./observe.js";
 import { webhookCard } from "./webhook.js";
 
-const MAX_LINES = 8;
 const MAX_ROWS = 100;
+const MAX_OWN_SAMPLES = 1200;
 
 /**
  * @typedef {import("./observe.js").Partition} Partition
- * @typedef {import("./detail.js").State} State
+ * @typedef {import("../lib/dom.js").Child} Child
+ * @typedef {object} Sampled
+ * @property {import("./observe.js").Subscription} subscription
+ * @property {import("./health.js").Health} health
+ * @property {Map<string, number | undefined>} batchLimits By partition.
+ *
+ * @typedef {Sampled & import("./observe.js").Observation} State
  */
 
 /**
  * @param {import("../lib/ui.js").Context} context
  * @param {import("./detail.js").Watched} watched
- * @returns {import("../lib/dom.js").Child}
+ * @returns {Child}
  */
 export default function overview(context, watched) {
-  const unknown = () => h("div", { class: "stack" }, empty("There are no stats."));
-  const [chart, rows] = [unknown(), unknown()];
+  const { subscription } = watched;
+  const part = () => h("div", { class: "stack fades" }, loading());
+  const [figures, chart, rows] = [part(), part(), part()];
   const event = h("div", { class: "subs-slot", tabindex: -1 });
+  const webhook = modeOf(subscription) === "webhook" ? webhookCard(watched) : null;
+  /** @type {[number, number][]} What this page has seen since the server's last sample. */
+  let recent = [];
   let shown = "";
+  /** @type {State} */
+  let latest;
 
   /** @type {(state: State) => void} */
-  function showEvent({ now, findings }) {
-    const asked = now.partitions.find((one) => keyOf(one) === context.query.get("partition") && hasNext(one));
-    const blamed = findings.flatMap((finding) => finding.partitions ?? []).filter(hasNext);
-    const partition = asked ?? blamed.find((one) => shown.startsWith(`${keyOf(one)}@`)) ?? blamed.sort((a, b) => ageOf(b) - ageOf(a))[0];
-    const position = partition ? `${keyOf(partition)}@${partition.offset}` : "";
-    if (position !== shown) fill(event, partition && nextEvent(watched.subscription, partition, context.signal));
+  function showEvents({ partitions, health, batchLimits }) {
+    /** @type {(key: string | null) => Partition[]} */
+    const find = (key) => partitions.filter((one) => keyOf(one) === key && hasNext(one));
+    const blamed = findingsOf(health).flatMap((finding) => finding.partitions ?? []).flatMap((place) => find(keyOf(place)));
+    const [partition] = [...find(context.query.get("partition")), ...blamed.filter((one) => shown.startsWith(`${keyOf(one)}@`)), ...blamed];
+    const batchLimit = (partition && batchLimits.get(keyOf(partition))) ?? subscription.delivery?.batch_limit ?? 1;
+    const position = partition ? `${keyOf(partition)}@${partition.offset} ${batchLimit}` : "";
+    if (position !== shown) fill(event, partition && nextEvents(subscription, partition, batchLimit, context.signal));
     shown = position;
   }
 
-  let latest = /** @type {State | null} */ (null);
   /** @type {(partition: Partition) => void} */
   const pick = (partition) => {
     context.setQuery({ partition: keyOf(partition) });
-    if (latest) showEvent(latest);
+    showEvents(latest);
     event.focus();
   };
-  watched.onSample((state) => {
-    latest = state;
-    redraw(chart, lagChart(state));
-    redraw(rows, partitionTable(state, pick));
-    showEvent(state);
+
+  watched.onSample(async ({ health, history, partitions }, signal) => {
+    /** @type {[number, number][]} */
+    const points = history.map(({ at, unconsumed_events }) => [Date.parse(at), unconsumed_events]);
+    recent = recent.filter(([at]) => at > (points.at(-1)?.[0] ?? 0)).slice(-MAX_OWN_SAMPLES);
+    if (health.unconsumed_events !== undefined) recent.push([Date.parse(health.measured_at), health.unconsumed_events]);
+    points.push(...recent);
+    redraw(chart, points.length ? lineChart("Lag over time", [{ name: "Unconsumed events", points }]) : empty("No lag has been measured."));
+
+    const batchLimits = new Map(partitions.map((one) => [keyOf(one), one.batch_limit]));
+    latest = { ...(await observe(subscription, signal)), subscription, health, batchLimits };
+    redraw(figures, figuresOf(latest));
+    redraw(rows, partitionTable(latest, pick));
+    showEvents(latest);
+    await webhook?.show(latest, signal);
   });
   return [
-    modeOf(watched.subscription) === "webhook" && webhookCard(watched),
+    h("div", { class: "subs-facts" }, card(null, figures)),
+    webhook?.element,
     h("div", { class: "subs-columns" }, h("div", { class: "stack" }, card("Lag", chart), card("Partitions", rows)), event),
-    h("div", { class: "subs-facts" }, card("Settings", settings(watched.subscription))),
+    h("div", { class: "subs-facts" }, card("Settings", settings(subscription))),
   ];
 }
 
 /** @type {(partition: Partition) => boolean} */
 const hasNext = (partition) => lagOf(partition) > 0 && partition.offset !== undefined;
 
+/** @type {(state: State) => Child} */
+function figuresOf({ subscription, health, delivery }) {
+  /** @type {(moment: string | undefined) => Child} */
+  const when = (moment) => (moment ? h("span", { title: time(moment) }, ago(moment, health.measured_at)) : "None recorded");
+  /** @type {(value: number | undefined, otherwise?: string) => string} */
+  const figure = (value, otherwise = "–") => (value === undefined ? otherwise : number(value));
+  /** @type {[string, Child][]} */
+  const all = [
+    ["Unconsumed", figure(health.unconsumed_events)],
+    ["Oldest waiting", health.oldest_waiting_seconds === undefined ? "–" : duration(health.oldest_waiting_seconds * 1000)],
+    ["Open", delivery && number(delivery.open_events)],
+    ["Leased", delivery && number(delivery.leased_events)],
+    ["Deferred", delivery && figure(health.deferred_events)],
+    ["Dead letters", figure(health.dead_letters, "Not checked")],
+    [delivery ? "Last accepted or parked" : "Last commit", when(health.last_commit_at)],
+    ["A worker last asked", modeOf(subscription) === "queue" && when(health.last_asked_at)],
+  ];
+  return facts(all.filter(([, value]) => value));
+}
+
 /**
- * Those furthest behind, in their own order, so that rows and colours keep their places.
+ * Those furthest behind, in their own order, so that rows keep their places.
  * @param {Partition[]} partitions
  * @param {number} most
  * @returns {Partition[]}
@@ -73,29 +116,16 @@ function furthestBehind(partitions, most) {
   return partitions.filter((one) => chosen.has(one));
 }
 
-/** @type {(state: State) => import("../lib/dom.js").Child} */
-function lagChart({ now, history }) {
-  if (!now.partitions.some(isStarted)) return empty("There is no lag until the start is fixed.");
-  /** @type {import("../lib/chart.js").Series[]} */
-  const series = furthestBehind(now.partitions, MAX_LINES).map((one) => ({
-    name: one.name,
-    points: history.samples.map(({ at, lag }) => [at, lag[keyOf(one)] ?? 0]),
-  }));
-  const which = now.partitions.length > MAX_LINES ? ` The chart has the ${MAX_LINES} partitions furthest behind.` : "";
-  const note = `${count(total(now.partitions, lagOf), "unconsumed event")} in all, sampled while this page is open.${which}`;
-  return [lineChart("Unconsumed events over time", series), h("small", { class: "muted" }, note)];
-}
-
-/** @type {(state: State, pick: (partition: Partition) => void) => import("../lib/dom.js").Child} */
-function partitionTable({ subscription, now, findings }, pick) {
+/** @type {(state: State, pick: (partition: Partition) => void) => Child} */
+function partitionTable({ subscription, partitions, health }, pick) {
   const hasStreams = modeOf(subscription) === "stream";
-  const tones = new Map([...findings].reverse().flatMap(({ tone, partitions = [] }) => partitions.map((one) => [one, tone])));
-  const rows = furthestBehind(now.partitions, MAX_ROWS).map((one) => {
-    const [tone, lag] = [tones.get(one), isStarted(one) ? number(lagOf(one)) : "–"];
+  const tones = new Map(findingsOf(health).reverse().flatMap(({ state, partitions: blamed = [] }) => blamed.map((one) => [keyOf(one), toneOf(state)])));
+  const rows = furthestBehind(partitions, MAX_ROWS).map((one) => {
+    const [tone, lag] = [tones.get(keyOf(one)), isStarted(one) ? number(lagOf(one)) : "–"];
     const name = one.name.replace(/^partition /, "");
     const peek = { type: "button", class: "subs-link", "aria-label": `Show the next event of ${one.name}`, onclick: () => pick(one) };
     return [
-      [name, one.lost_events ? [" ", badge("warn", `${number(one.lost_events)} lost`)] : null],
+      [name, missed(one)],
       hasStreams ? holder(one) : h("code", {}, one.offset ?? "–"),
       tone ? badge(tone, lag) : lag,
       lagOf(one) && one.consumer_lag_seconds !== undefined ? duration(ageOf(one)) : "–",
@@ -105,20 +135,27 @@ function partitionTable({ subscription, now, findings }, pick) {
   /** @type {Parameters<typeof table>[1]} */
   const columns = ["Partition", hasStreams ? "Stream" : ["Cursor", "optional"], ["Lag", "number"], ["Oldest", "number"], ["Next", "number"]];
   const notes = [
-    now.delivery && `${count(now.delivery.open_events, "event")} open, ${number(now.delivery.leased_events)} of them being delivered.`,
-    now.partitions.length > MAX_ROWS && `These are the ${MAX_ROWS} of ${number(now.partitions.length)} partitions that are furthest behind.`,
+    partitions.length > MAX_ROWS && `These are the ${MAX_ROWS} of ${number(partitions.length)} partitions that are furthest behind.`,
+    partitions.map((one) => one.last_filter_failure && `The filter last failed in ${one.name} at ${one.last_filter_failure}`).find(Boolean),
+    partitions.map((one) => one.last_invalid_record && `The last invalid record of ${one.name} is at ${one.last_invalid_record}`).find(Boolean),
   ];
   return [table("Partitions", columns, rows), notes.map((note) => note && h("small", { class: "muted" }, note))];
 }
 
-/** @type {(partition: Partition) => import("../lib/dom.js").Child} */
+/** @type {(partition: Partition) => Child} */
+function missed({ lost_events, filter_failures, invalid_records }) {
+  const counts = Object.entries({ lost: lost_events, "failed the filter": filter_failures, invalid: invalid_records });
+  return counts.map(([what, amount]) => amount !== undefined && [" ", badge("warn", `${number(amount)} ${what}`)]);
+}
+
+/** @type {(partition: Partition) => Child} */
 function holder({ stream_id, state, assignment_type }) {
   if (!stream_id) return h("span", { class: "muted" }, "none");
   const id = h("code", { title: stream_id }, stream_id.slice(0, 8), h("span", { class: "subs-rest" }, stream_id.slice(8)));
   return [id, state === "reassigning" && [" ", badge("warn", "handing over")], assignment_type === "direct" && [" ", badge("plain", "claimed")]];
 }
 
-/** @type {(subscription: import("./observe.js").Subscription) => import("../lib/dom.js").Child} */
+/** @type {(subscription: import("./observe.js").Subscription) => Child} */
 function settings({ id, created_at, read_from, read_from_time, filter }) {
   return facts([
     ["Created", time(created_at)],

@@ -1,9 +1,7 @@
 // Small parts that the subscription views share.
 
 import { path } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
-
-const FOCUSABLE = "a, button, [tabindex]";
+import { h } from "../lib/dom.js";
 
 /** @type {(name: string) => HTMLElement} */
 export const typeLink = (name) => h("a", { href: path`#/types/${name}` }, name);
@@ -16,25 +14,6 @@ export const typeLink = (name) => h("a", { href: path`#/types/${name}` }, name);
 export function typeLinks(names, most) {
   const links = names.slice(0, most).map((name, index) => [index > 0 && ", ", typeLink(name)]);
   return [links, names.length > most && ` and ${names.length - most} more`];
-}
-
-/**
- * Fills a part that changes by itself, and keeps the keyboard's place in it.
- * @param {HTMLElement} place
- * @param {import("../lib/dom.js").Child[]} children
- * @returns {void}
- */
-export function redraw(place, ...children) {
-  const next = /** @type {HTMLElement} */ (place.cloneNode());
-  fill(next, children);
-  // Left alone, so that selected text stays selected.
-  if (next.isEqualNode(place)) return;
-  const controls = () => /** @type {HTMLElement[]} */ ([...place.querySelectorAll(FOCUSABLE)]);
-  /** @type {(control: Element) => string | null} */
-  const identity = (control) => control.getAttribute("href") ?? control.ariaLabel ?? control.textContent;
-  const focused = controls().find((control) => control === document.activeElement);
-  fill(place, [...next.childNodes]);
-  if (focused) controls().find((control) => identity(control) === identity(focused))?.focus({ preventScroll: true });
 }
 
 /**

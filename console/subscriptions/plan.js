@@ -1,66 +1,78 @@
-// Turns a rewind's target into fixed cursors, and counts what moving there replays or skips.
+// Shows what a rewind would do, keeps that current, and asks.
 
-import { call, get, path } from "../lib/api.js";
-import { fewAtATime } from "../lib/tasks.js";
-import { keyOf, routeOf } from "./observe.js";
+import { fill, h, redraw } from "../lib/dom.js";
+import { count, number } from "../lib/format.js";
+import { live } from "../lib/live.js";
+import { confirmed, notice, table } from "../lib/ui.js";
+import { modeOf, nameOf } from "./observe.js";
 
 /**
- * @typedef {import("./observe.js").Cursor} Cursor
  * @typedef {import("./observe.js").Subscription} Subscription
- * @typedef {{ cursor: Cursor, replayed: number, skipped: number }} Move
+ * @typedef {{ replayed: number, skipped: number }} Counts
+ * @typedef {Counts & { exact: boolean, items: (Counts & { cursor: import("./observe.js").Cursor })[] }} Plan
  */
 
+const MAX_ROWS = 100;
+const RECOUNT_MS = 2000;
+/** A count that has moved by more than this share must be agreed to again. */
+const TOLERANCE = 0.1;
+
 /**
+ * @param {string} question
  * @param {Subscription} subscription
- * @param {string} target `BEGIN`, `END` or a time.
+ * @param {Plan} first
+ * @param {(signal: AbortSignal) => Promise<Plan>} recount
  * @param {AbortSignal} signal
- * @returns {Promise<Move[]>} One for each partition.
+ * @returns {Promise<Plan | null>} Null unless the user agrees.
  */
-export async function planRewind(subscription, target, signal) {
-  /** @type {{ items: Cursor[] }} */
-  const committed = await get(`${routeOf(subscription)}/cursors`, { signal });
-  const offsets = new Map([...subscription.initial_cursors, ...committed.items].map((cursor) => [keyOf(cursor), cursor.offset]));
-  // Without a cursor, a partition stands where it would start.
-  const start = committed.items.length || subscription.read_from !== "end" ? (subscription.read_from_time ?? "BEGIN") : "END";
-  /** @type {Map<string, Move[]>} */
-  const moves = new Map();
-  await fewAtATime(subscription.event_types, signal, async (event_type) => {
-    /** @type {(partition: string) => string} */
-    const current = (partition) => offsets.get(keyOf({ event_type, partition })) ?? start;
-    moves.set(event_type, await planType(event_type, current, target, signal));
+export async function agreedPlan(question, subscription, first, recount, signal) {
+  let [plan, wasAskedAgain] = [first, false];
+  const [body, change] = [h("div", { class: "stack fades" }, consequences(subscription, first)), h("div", { class: "subs-slot" })];
+  const closed = new AbortController();
+  const { warning, refresh } = live(RECOUNT_MS, AbortSignal.any([signal, closed.signal]), async (until) => {
+    plan = await recount(until);
+    redraw(body, consequences(subscription, plan));
   });
-  signal.throwIfAborted();
-  return subscription.event_types.flatMap((name) => moves.get(name) ?? []);
+  refresh();
+  const mayAgree = async () => {
+    const seen = plan;
+    if (!(await refresh())) return false;
+    /** @type {(name: keyof Counts) => boolean} */
+    const hasMoved = (name) => Math.abs(plan[name] - seen[name]) > seen[name] * TOLERANCE;
+    // Only once, or a busy consumer could never be rewound.
+    if (wasAskedAgain || !(hasMoved("replayed") || hasMoved("skipped"))) return true;
+    wasAskedAgain = true;
+    fill(change, notice("warn", "The count has changed", "Nothing has moved. Confirm again if the new count is right."));
+    return false;
+  };
+  const isAgreed = await confirmed(question, [warning, change, body], "Move the cursors", mayAgree);
+  closed.abort();
+  return isAgreed ? plan : null;
 }
 
-/**
- * @param {string} event_type
- * @param {(partition: string) => string} current
- * @param {string} target
- * @param {AbortSignal} signal
- * @returns {Promise<Move[]>}
- */
-async function planType(event_type, current, target, signal) {
-  const route = path`/event-types/${event_type}`;
-  /** @type {{ partition: string, newest_available_offset: string }[]} */
-  const partitions = await get(`${route}/partitions`, { query: { with_markers: true }, signal });
-  const anchors = partitions.map(({ partition, newest_available_offset }) => ({ partition, offset: newest_available_offset }));
-  /** @type {(from: (partition: string) => string) => Promise<number[]>} */
-  const distancesToAnchors = async (from) => {
-    const body = anchors.map((anchor) => ({ initial_cursor: { ...anchor, offset: from(anchor.partition) }, final_cursor: anchor }));
-    /** @type {{ distance: number }[]} */
-    const found = await call("POST", `${route}/cursor-distances`, { body, signal });
-    return found.map(({ distance }) => distance);
-  };
-  // Offsets are opaque and the log moves on, so all is measured from one fixed cursor in each partition.
-  const targets = await distancesToAnchors(() => target);
-  const [nows, begins] = [await distancesToAnchors(current), await distancesToAnchors(() => "BEGIN")];
-  const body = anchors.map((anchor, index) => ({ ...anchor, shift: -(targets[index] ?? 0) }));
-  /** @type {{ partition: string, offset: string }[]} */
-  const cursors = await call("POST", `${route}/shifted-cursors`, { body, signal });
-  return cursors.map(({ partition, offset }, index) => {
-    // What retention has taken would not have been delivered anyway.
-    const forward = Math.min(nows[index] ?? 0, begins[index] ?? 0) - (targets[index] ?? 0);
-    return { cursor: { event_type, partition, offset }, replayed: Math.max(-forward, 0), skipped: Math.max(forward, 0) };
-  });
+/** @type {(plan: Plan) => string} */
+export function effect({ replayed, skipped, exact }) {
+  /** @type {(verb: string, amount: number) => string | false} */
+  const part = (verb, amount) => amount > 0 && `${verb} ${exact ? "" : "at most "}${count(amount, "event")}`;
+  return [part("replay", replayed), part("skip", skipped)].filter(Boolean).join(" and ") || "replay and skip nothing";
+}
+
+/** @type {(subscription: Subscription, plan: Plan) => import("../lib/dom.js").Child} */
+function consequences(subscription, plan) {
+  const moves = plan.items;
+  const largest = new Set([...moves].sort((a, b) => b.replayed + b.skipped - a.replayed - a.skipped).slice(0, MAX_ROWS));
+  const rows = moves
+    .filter((move) => largest.has(move))
+    .map((move) => [nameOf(subscription, move.cursor).replace(/^partition /, ""), number(move.replayed), number(move.skipped)]);
+  const notes = [
+    moves.length > MAX_ROWS && `The table has the ${MAX_ROWS} largest of ${number(moves.length)} partitions.`,
+    !plan.exact && "These are offsets, so events that the subscription does not get count too.",
+    modeOf(subscription) === "stream" ? "Open streams end, and must reconnect." : "Leases end, and open events after the new cursors start again.",
+    "The count follows running consumers.",
+  ];
+  return [
+    h("p", { class: "subs-total", role: "status" }, `This will ${effect(plan)}.`),
+    h("div", { class: "subs-moves" }, table("Events for each partition", ["Partition", ["Replayed", "number"], ["Skipped", "number"]], rows)),
+    h("small", { class: "muted" }, notes.filter(Boolean).join(" ")),
+  ];
 }

@@ -1,16 +1,16 @@
-// Moves a subscription's cursors, after saying what that replays or skips.
+// Moves a subscription's cursors, after the server has counted what that replays or skips.
 
-import { call } from "../lib/api.js";
+import { call, get } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { count, number, parseTime, time } from "../lib/format.js";
-import { action, card, confirmed, field, notice, table } from "../lib/ui.js";
-import { modeOf, nameOf, routeOf, total } from "./observe.js";
-import { planRewind } from "./plan.js";
-
-/** @typedef {import("./plan.js").Move} Move */
+import { time } from "../lib/format.js";
+import { parseTime, TIME_HINT } from "../lib/times.js";
+import { action, actionForm, card, deferred, field, notice, tell } from "../lib/ui.js";
+import { keyOf, modeOf, nameOf, routeOf } from "./observe.js";
+import { agreedPlan, effect } from "./plan.js";
 
 const TARGETS = { time: "A time", begin: "The beginning: replay all that is retained", end: "The end: skip all that is waiting" };
-const MAX_ROWS = 100;
+/** The browser's clock may be a little behind. */
+const CLOCK_MARGIN_MS = 60_000;
 
 /**
  * @param {import("../lib/ui.js").Context} context
@@ -18,11 +18,12 @@ const MAX_ROWS = 100;
  * @returns {import("../lib/dom.js").Child}
  */
 export default function rewind(context, { subscription, refresh }) {
+  const { query, signal } = context;
   const report = h("div", { class: "subs-slot" });
-  const moment = h("input", { value: context.query.get("time"), autocomplete: "off" });
+  const moment = h("input", { value: query.get("time"), autocomplete: "off" });
   moment.addEventListener("input", () => context.setQuery({ time: moment.value }));
-  const momentField = field("Time", moment, "Such as 2026-01-15 09:00, in UTC unless it has a zone; or an age, such as 10m, 2h or 1d.");
-  const chosen = () => Object.keys(TARGETS).find((name) => name === context.query.get("to")) ?? "time";
+  const momentField = field("Time", moment, TIME_HINT);
+  const chosen = () => Object.keys(TARGETS).find((name) => name === query.get("to")) ?? "time";
   const choices = Object.entries(TARGETS).map(([to, label]) => {
     const onchange = () => {
       context.setQuery({ to });
@@ -31,48 +32,52 @@ export default function rewind(context, { subscription, refresh }) {
     return h("label", {}, h("input", { type: "radio", name: "to", checked: to === chosen(), onchange }), label);
   });
   momentField.hidden = chosen() !== "time";
+  const scope = h("select", {}, h("option", { value: "" }, "All partitions"));
+  scope.addEventListener("change", () => context.setQuery({ partition: scope.value }));
+  const drops = h("input", { type: "checkbox" });
 
   async function review() {
     fill(report);
-    const target = chosen() === "time" ? parseTime(moment.value) : chosen().toUpperCase();
-    if (!target) return fill(report, notice("bad", "That is not a time", "Write one such as 2026-01-15 09:00, or an age such as 10m."));
-    const moves = await planRewind(subscription, target, context.signal);
-    const where = { BEGIN: "the beginning", END: "the end" }[target] ?? time(target);
-    if (!(await confirmed(`Move the cursors to ${where}?`, consequences(subscription, moves), "Move the cursors"))) return;
-    fill(report, notice("info", "Moving the cursors…", "Open streams end first, which may take a minute."));
-    await call("PATCH", `${routeOf(subscription)}/cursors`, { body: { items: moves.map((move) => move.cursor) } });
+    const offset = chosen() === "time" ? parseTime(moment.value) : chosen().toUpperCase();
+    if (Date.parse(offset) > Date.now() + CLOCK_MARGIN_MS) throw new Error(`${time(offset)} is still to come. A time is in UTC unless it has a zone.`);
+    const places = (await partitionsOf(subscription, signal)).filter((place) => !scope.value || keyOf(place) === scope.value);
+    let items = places.map((place) => ({ ...place, offset }));
+    /** @type {(isDryRun: boolean, until?: AbortSignal) => Promise<import("./plan.js").Plan>} */
+    const reset = (isDryRun, until) =>
+      call("PATCH", `${routeOf(subscription)}/cursors`, { body: { items }, query: { dry_run: isDryRun || null, drop_waiting: drops.checked || null }, signal: until });
+    const first = await reset(true, signal);
+    // What is published while the dialog is open must not be skipped unseen.
+    if (offset === "END") items = first.items.map(({ cursor }) => cursor);
+
+    const where = { BEGIN: "the beginning", END: "the end" }[offset] ?? time(offset);
+    const what = scope.value && places[0] ? `the cursor of ${nameOf(subscription, places[0])}` : "the cursors";
+    const plan = await agreedPlan(`Move ${what} to ${where}?`, subscription, first, (until) => reset(true, until), signal);
+    if (!plan) return;
+    tell(report, notice("info", "Moving the cursors…", "Open streams end first, which may take a minute."));
+    await reset(false);
     await refresh();
-    fill(report, notice("good", `The cursors were moved to ${where}`));
+    tell(report, notice("good", `Moved ${what} to ${where}`, `As last counted, that will ${effect(plan)}.`));
   }
 
-  const button = action("Count the events…", report, review, "primary");
-  button.type = "submit";
-  const form = h(
-    "form",
-    { class: "stack subs-rewind", onsubmit: (event) => event.preventDefault() },
-    h("fieldset", {}, h("legend", {}, "Move every partition's cursor to"), choices),
-    momentField,
-    h("div", { class: "row" }, button, h("span", { class: "muted" }, "Nothing moves until you confirm.")),
-  );
-  return card("Rewind", form, report);
+  const form = deferred(async () => {
+    const places = await partitionsOf(subscription, signal);
+    scope.append(...places.map((place) => h("option", { value: keyOf(place), selected: keyOf(place) === query.get("partition") }, `Only ${nameOf(subscription, place)}`)));
+    const fields = [
+      h("fieldset", {}, h("legend", {}, "Move to"), choices),
+      momentField,
+      field("Partitions", scope),
+      modeOf(subscription) !== "stream" && h("label", { class: "subs-choice" }, drops, "Also drop earlier events that are put off"),
+    ];
+    return actionForm(action("Count the events…", report, review, "primary"), fields, "Nothing moves until you confirm.");
+  });
+  return card("Rewind", h("div", { class: "subs-rewind" }, form), report);
 }
 
-/** @type {(subscription: import("./observe.js").Subscription, moves: Move[]) => import("../lib/dom.js").Child} */
-function consequences(subscription, moves) {
-  const [replayed, skipped] = [total(moves, (move) => move.replayed), total(moves, (move) => move.skipped)];
-  const effects = [replayed > 0 && `replay ${count(replayed, "event")}`, skipped > 0 && `skip ${count(skipped, "event")}`].filter(Boolean);
-  const largest = new Set([...moves].sort((a, b) => b.replayed + b.skipped - a.replayed - a.skipped).slice(0, MAX_ROWS));
-  const rows = moves
-    .filter((move) => largest.has(move))
-    .map((move) => [nameOf(subscription, move.cursor).replace(/^partition /, ""), number(move.replayed), number(move.skipped)]);
-  const notes = [
-    moves.length > MAX_ROWS && `The table has the ${MAX_ROWS} largest of ${number(moves.length)} partitions.`,
-    modeOf(subscription) === "stream" ? "Open streams end, and must reconnect." : "Open events are dropped, and events after the cursors come again even if accepted.",
-    "The cursors go exactly where they were counted. The counts are of offsets as of now, so a filter, compaction or a running consumer can change them.",
-  ];
-  return [
-    h("p", { class: "subs-total" }, effects.length ? `This will ${effects.join(" and ")}.` : "This will replay and skip nothing."),
-    h("div", { class: "subs-moves" }, table("Events for each partition", ["Partition", ["Replayed", "number"], ["Skipped", "number"]], rows)),
-    h("small", { class: "muted" }, notes.filter(Boolean).join(" ")),
-  ];
+/** @type {(subscription: import("./observe.js").Subscription, signal: AbortSignal) => Promise<import("./health.js").Place[]>} */
+async function partitionsOf(subscription, signal) {
+  /** @type {{ items: { event_type: string, partitions: { partition: string }[] }[] }} */
+  const { items } = await get(`${routeOf(subscription)}/stats`, { signal });
+  return items
+    .filter(({ event_type }) => subscription.event_types.includes(event_type))
+    .flatMap(({ event_type, partitions }) => partitions.map(({ partition }) => ({ event_type, partition })).sort((a, b) => Number(a.partition) - Number(b.partition)));
 }

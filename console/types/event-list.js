@@ -1,25 +1,28 @@
-// A bounded list of events, the newest first.
+// A bounded list of events, in the order of their times.
 
 import { h } from "../lib/dom.js";
 import { items, jsonBlock } from "../lib/json.js";
 
-/** @typedef {import("./follow.js").StoredEvent} StoredEvent */
+/** @typedef {import("../lib/search.js").StoredEvent} StoredEvent */
 
-export const MAX_EVENTS = 250;
 const PREVIEW_LENGTH = 300;
 /** However fast events come, the page changes only this often. */
 const DRAW_MS = 100;
 
-export function eventList() {
+/**
+ * @param {number} most It keeps the newest so many.
+ * @param {boolean} isNewestFirst
+ */
+export function eventList(most, isNewestFirst) {
   const element = h("ol", { class: "events", "aria-label": "Events" });
-  /** @type {{ event: StoredEvent, row?: HTMLElement }[]} In order of arrival. */
+  /** @type {{ event: StoredEvent, row?: HTMLElement }[]} The oldest first. */
   let entries = [];
   let isDue = false;
 
   // Rows that stay are not touched, so they stay open and keep the focus.
   const draw = () => {
     isDue = false;
-    const sorted = [...entries].reverse().sort((a, b) => b.event.time_ms - a.event.time_ms);
+    const sorted = isNewestFirst ? entries.toReversed() : entries;
     const rows = new Set(sorted.map((entry) => (entry.row ??= row(entry.event))));
     for (const old of element.querySelectorAll("li")) if (!rows.has(old)) old.remove();
     let next = element.firstElementChild;
@@ -32,13 +35,9 @@ export function eventList() {
     element,
     /** @param {StoredEvent[]} events */
     add(events) {
-      entries = [...entries, ...events.map((event) => ({ event }))].slice(-MAX_EVENTS);
+      entries = [...entries, ...events.map((event) => ({ event }))].sort((a, b) => a.event.time_ms - b.event.time_ms).slice(-most);
       if (!isDue) setTimeout(draw, DRAW_MS);
       isDue = true;
-    },
-    clear() {
-      entries = [];
-      draw();
     },
   };
 }

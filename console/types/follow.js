@@ -3,19 +3,15 @@
 
 import { ApiError, lines, path, request } from "../lib/api.js";
 import { pause } from "../lib/tasks.js";
-import { nearTheEnd } from "./offsets.js";
 
-export const BATCH_LIMIT = 50;
-const RECENT_EVENTS = 20;
-/** Cursors go in a header, which proxies limit to a few kilobytes. */
-const MAX_CURSORS = 64;
+const BATCH_LIMIT = 50;
 /** Keep-alives come each second, so this much silence is a dead connection. */
-const SILENCE_MS = 15_000;
+const SILENCE_MS = 8000;
 const RETRY_MS = 1000;
 
 /**
- * @typedef {{ partition: string, offset: string, time_ms: number, value: string }} StoredEvent
- * @typedef {{ filter: string, from: string | null, id?: string }} Place Without `from`, it starts a few events before the end.
+ * @typedef {import("../lib/search.js").StoredEvent} StoredEvent
+ * @typedef {{ filter: string, last: number, id?: string }} Place It starts `last` offsets before the end of each partition.
  * @typedef {object} Listener
  * @property {(events: StoredEvent[], filterFailure?: string) => void} batch
  * @property {() => void} connected
@@ -36,7 +32,7 @@ export async function follow(type, place, listener, signal) {
     } catch (error) {
       if (signal.aborted) return;
       if (error instanceof ApiError && error.status >= 400 && error.status < 500 && error.status !== 429) throw error;
-      listener.interrupted(error instanceof ApiError ? error.message : "The connection broke.");
+      listener.interrupted(error instanceof ApiError ? error.message : "The server does not answer, so new events may be missing here.");
     }
     await pause(RETRY_MS * (1 + Math.random()), signal);
   }
@@ -44,18 +40,12 @@ export async function follow(type, place, listener, signal) {
 
 /** @type {typeof follow} */
 async function readOnce(type, place, listener, signal) {
-  const wantsRecent = !place.id && !place.from && type.partition_count <= MAX_CURSORS;
-  const cursors = wantsRecent && JSON.stringify(await nearTheEnd(type, RECENT_EVENTS, signal));
   const silence = new AbortController();
   let timer = setTimeout(() => silence.abort(), SILENCE_MS);
   try {
     const response = await request("GET", path`/event-types/${type.name}/events`, {
-      query: { event_format: "records", batch_limit: BATCH_LIMIT, batch_flush_timeout: 1, filter: place.filter, from: place.from },
-      headers: {
-        accept: "text/event-stream",
-        ...(place.id && { "last-event-id": place.id }),
-        ...(cursors && { "x-nakadi-cursors": cursors }),
-      },
+      query: { event_format: "records", batch_limit: BATCH_LIMIT, batch_flush_timeout: 1, filter: place.filter, last: place.last },
+      headers: { accept: "text/event-stream", ...(place.id && { "last-event-id": place.id }) },
       signal: AbortSignal.any([signal, silence.signal]),
     });
     /** @type {Record<string, string>} */

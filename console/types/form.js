@@ -1,8 +1,9 @@
 // The fields of an event type that people fill in, and the request that they make.
 
 import { h } from "../lib/dom.js";
+import { boundForm, choice, listed, textInput } from "../lib/form.js";
+import { rightsFields } from "../lib/form-parts.js";
 import { indented } from "../lib/json.js";
-import { field } from "../lib/ui.js";
 
 const HOUR_MS = 3_600_000;
 const UNLIMITED = -1;
@@ -28,20 +29,11 @@ export const BLANK = {
  * @param {boolean} isNew
  */
 export function typeForm(type, isNew) {
-  /** @type {{ control: { value: string }, initial: string, apply: (draft: any, value: string) => unknown }[]} */
-  const bindings = [];
-  /** @type {(label: string, control: HTMLElement & { value: string }, value: unknown, apply: (draft: any, value: string) => unknown, hint?: string) => HTMLElement} */
-  const bound = (label, control, value, apply, hint) => {
-    control.value = String(value);
-    bindings.push({ control, initial: control.value, apply });
-    return field(label, control, hint);
-  };
-  /** @type {(label: string, control: HTMLElement & { value: string }, name: string) => HTMLElement} */
-  const member = (label, control, name) => bound(label, control, type[name], (draft, value) => (draft[name] = value.trim()));
-  const text = (required = false) => h("input", { required, spellcheck: "false", autocapitalize: "off" });
-  const choice = (/** @type {string[]} */ ...values) => h("select", {}, values.map((value) => h("option", {}, value)));
+  const form = boundForm(isNew ? "new type" : `edit ${type.name}`, type);
+  /** @type {(label: string, control: import("../lib/form.js").Control, name: string) => HTMLElement} */
+  const member = (label, control, name) => form.field(label, control, (stored) => stored[name], (draft, value) => (draft[name] = value.trim()));
 
-  const [strategy, keys, cleanup] = [choice("random", "hash", "user_defined"), text(), choice("delete", "compact", "compact_and_delete")];
+  const [strategy, keys, cleanup] = [choice("random", "hash", "user_defined"), textInput(), choice("delete", "compact", "compact_and_delete")];
   // Compaction works within a partition, so `random` would let old events outlive their key's tombstone.
   let mayChoose = type.partition_strategy === "random" && type.cleanup_policy === "delete";
   strategy.addEventListener("change", () => (mayChoose = false));
@@ -55,44 +47,40 @@ export function typeForm(type, isNew) {
   const settings = h(
     "div",
     { class: "fields" },
-    isNew && member("Name", text(true), "name"),
-    member("Owning application", text(true), "owning_application"),
-    bound("Category", choice("business", "data", "undefined"), type.category, (draft, category) =>
+    isNew && member("Name", textInput(true), "name"),
+    member("Owning application", textInput(true), "owning_application"),
+    form.field("Category", choice("business", "data", "undefined"), (stored) => stored.category, (draft, category) =>
       Object.assign(draft, { category, enrichment_strategies: category === "undefined" ? [] : ["metadata_enrichment"] }),
     ),
-    bound("Compatibility", choice(...RULES), type.compatibility_rule ?? type.compatibility_mode, (draft, rule) => (draft.compatibility_rule = rule)),
+    form.field("Compatibility", choice(...RULES), (stored) => stored.compatibility_rule ?? stored.compatibility_mode, (draft, rule) => (draft.compatibility_rule = rule)),
     isNew &&
-      bound("Partitions", h("input", { type: "number", min: 1, required: true }), type.partition_count, (draft, value) => (draft.partition_count = Number(value))),
+      form.field("Partitions", h("input", { type: "number", min: 1, required: true }), (stored) => stored.partition_count, (draft, value) => (draft.partition_count = Number(value))),
     member("Partition strategy", strategy, "partition_strategy"),
-    bound(
-      "Key fields",
-      keys,
-      type.partition_key_fields.join(", "),
-      (draft, value) => (draft.partition_key_fields = value.split(",").map((key) => key.trim()).filter(Boolean)),
-      "For hash. Such as id, user.id",
-    ),
+    form.field("Key fields", keys, (stored) => stored.partition_key_fields.join(", "), (draft, value) => (draft.partition_key_fields = listed(value)), "For hash. Such as id, user.id"),
     member("Cleanup", cleanup, "cleanup_policy"),
-    bound(
+    form.field(
       "Retention in hours",
       h("input", { type: "number", min: UNLIMITED, step: "any", placeholder: isNew ? "Default" : "Unchanged" }),
-      type.options ? (type.options.retention_time === UNLIMITED ? UNLIMITED : type.options.retention_time / HOUR_MS) : "",
+      ({ options }) => (options ? String(options.retention_time === UNLIMITED ? UNLIMITED : options.retention_time / HOUR_MS) : ""),
       (draft, value) => value && (draft.options = { ...draft.options, retention_time: Number(value) === UNLIMITED ? UNLIMITED : Math.round(Number(value) * HOUR_MS) }),
       "-1 for no limit",
     ),
-    bound("Schema language", choice("json_schema", "avro_schema"), type.schema.type, (draft, value) => (draft.schema.type = value)),
+    form.field("Schema language", choice("json_schema", "avro_schema"), (stored) => stored.schema.type, (draft, value) => (draft.schema.type = value)),
   );
   const area = h("textarea", { rows: 16, required: true, spellcheck: "false", autocapitalize: "off" });
-  const schema = bound("Schema", area, indented(type.schema.schema), (draft, value) => (draft.schema.schema = value));
+  const schema = form.field("Schema", area, (stored) => indented(stored.schema.schema), (draft, value) => (draft.schema.schema = value));
+  // A draft may have chosen already.
+  mayChoose &&= strategy.value === "random";
 
   return {
-    fields: [settings, schema],
+    ...form,
+    fields: [settings, schema, rightsFields(form, ["admins", "writers", "readers"])],
     /**
      * Only what was changed is applied. So other members stay, and an untouched schema gets no version for its layout.
      * @param {any} stored
      */
     appliedTo(stored) {
-      const draft = structuredClone(stored);
-      for (const { control, initial, apply } of bindings) if (control.value !== initial) apply(draft, control.value);
+      const draft = form.appliedTo(stored);
       const hashesKey = draft.partition_strategy === "hash" && draft.cleanup_policy !== "delete" && keys.value === COMPACTION_KEY;
       // Only murmur2 finds the compaction key in the category `data` and in Avro events. A hash in use stays.
       if (hashesKey && stored.partition_strategy === "random") draft.partition_hash = "murmur2";

@@ -1,14 +1,17 @@
 // An event type at a glance.
 
 import { get, path } from "../lib/api.js";
-import { h } from "../lib/dom.js";
-import { duration, time } from "../lib/format.js";
-import { badge, card, deferred, empty, facts, table } from "../lib/ui.js";
+import { h, redraw } from "../lib/dom.js";
+import { duration, number, time } from "../lib/format.js";
+import { live } from "../lib/live.js";
+import { badge, card, deferred, empty, facts, loading, table } from "../lib/ui.js";
+import { stateBadge } from "../subscriptions/health.js";
 import { traffic } from "./traffic.js";
 
 /** @typedef {import("../lib/catalog.js").EventType} EventType */
 
 const MAX_SUBSCRIPTIONS = 50;
+const REFRESH_MS = 10_000;
 
 /**
  * @param {import("../lib/ui.js").Context} context
@@ -16,10 +19,12 @@ const MAX_SUBSCRIPTIONS = 50;
  * @returns {import("../lib/dom.js").Child}
  */
 export function overview(context, type) {
+  const subscribe = h("a", { class: "button", href: path`#/new-subscription?type=${type.name}` }, "Subscribe");
   return [
     card("Settings", facts(settings(type))),
     deferred(() => traffic(context, type.name)),
-    card("Subscriptions", deferred(() => subscriptions(type.name, context.signal))),
+    card(null, h("div", { class: "row spread" }, h("h2", {}, "Subscriptions"), subscribe), subscriptions(type.name, context.signal)),
+    card("Publishers", deferred(() => publishers(type.name, context.signal))),
   ];
 }
 
@@ -61,19 +66,43 @@ function settings(type) {
  * @param {string} name
  * @param {AbortSignal} signal
  */
-async function subscriptions(name, signal) {
-  /** @type {{ items: any[] }} */
-  const { items } = await get("/subscriptions", { query: { event_type: name, limit: MAX_SUBSCRIPTIONS + 1 }, signal });
+function subscriptions(name, signal) {
+  const place = h("div", { class: "stack fades" }, loading());
+  const { warning, refresh } = live(REFRESH_MS, signal, async (until) => {
+    const { items } = await get("/subscriptions", { query: { event_type: name, sort: "health", limit: MAX_SUBSCRIPTIONS + 1 }, signal: until });
+    redraw(place, subscriptionTable(name, items));
+  });
+  refresh();
+  return [warning, place];
+}
+
+/**
+ * @param {string} name
+ * @param {any[]} items
+ */
+function subscriptionTable(name, items) {
   if (items.length === 0) return empty("No subscription reads this event type.");
   const rows = items.slice(0, MAX_SUBSCRIPTIONS).map((one) => [
     h("a", { href: path`#/subscriptions/${one.id}` }, one.owning_application),
     one.consumer_group,
     one.delivery?.mode ?? "stream",
-    time(one.created_at),
+    stateBadge(one.health),
+    one.health.unconsumed_events === undefined ? "–" : number(one.health.unconsumed_events),
   ]);
   return [
-    table("Subscriptions", ["Application", "Group", "Delivery", ["Created", "number optional"]], rows),
+    table("Subscriptions", ["Application", "Group", ["Delivery", "optional"], "State", ["Lag", "number"]], rows),
     items.length > MAX_SUBSCRIPTIONS &&
-      h("p", {}, `These are the first ${MAX_SUBSCRIPTIONS}. `, h("a", { href: path`#/subscriptions?type=${name}` }, "See all")),
+      h("p", {}, `These are the worst ${MAX_SUBSCRIPTIONS}. `, h("a", { href: path`#/subscriptions?type=${name}` }, "See all")),
   ];
+}
+
+/**
+ * @param {string} name
+ * @param {AbortSignal} signal
+ */
+async function publishers(name, signal) {
+  /** @type {{ items: { name: string, last_published_at: string }[] }} */
+  const { items } = await get("/publishers", { query: { event_type: name }, signal });
+  if (items.length === 0) return empty("Nobody has been seen publishing through the bus in the last 30 days.");
+  return table("Publishers", ["Caller", ["Last seen", "number"]], items.map((one) => [one.name, time(one.last_published_at)]));
 }

@@ -1,8 +1,10 @@
 // Publishes test events, and shows each error at its place.
 
-import { ApiError, call, get, path } from "../lib/api.js";
+import { ApiError, get, path, request } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { action, card, deferred, field, notice } from "../lib/ui.js";
+import { draft } from "../lib/drafts.js";
+import { uuid } from "../lib/ids.js";
+import { action, card, deferred, field, notice, tell } from "../lib/ui.js";
 import { locate } from "./locate.js";
 import { sampleEvent } from "./sample.js";
 import { versionsOf } from "./schema.js";
@@ -15,9 +17,10 @@ const EXCERPT_LENGTH = 80;
 /**
  * @param {import("../lib/ui.js").Context} context
  * @param {import("../lib/catalog.js").EventType} type
+ * @param {import("../lib/api.js").Permissions} permissions
  * @returns {import("../lib/dom.js").Child}
  */
-export function publish(context, type) {
+export function publish(context, type, { allowed }) {
   return deferred(async () => {
     // After a change to Avro, JSON is checked against the last JSON Schema.
     const versions = type.schema.type === "json_schema" ? [type.schema] : await versionsOf(type.name, context.signal);
@@ -27,27 +30,50 @@ export function publish(context, type) {
 
     const report = h("div", { class: "stack report" });
     const editor = h("textarea", { rows: 22, spellcheck: "false", autocapitalize: "off" });
+    const [typed, sent] = [draft(`event ${type.name}`), draft(`sent ${type.name}`)];
+    const sample = () => JSON.stringify(sampleEvent(type, root, isAvro), null, 2);
     const refill = () => {
-      editor.value = JSON.stringify(sampleEvent(type, root, isAvro), null, 2);
+      editor.value = sample();
+      typed.save(null);
       fill(report);
     };
-    /** @param {boolean} isDryRun */
+    /** @type {(isDryRun: boolean) => Promise<void>} */
     const send = async (isDryRun) => {
       const body = editor.value;
       fill(report);
       if (/^[\s[\],]*$/.test(body)) throw new Error("There is no event to send.");
-      /** @type {Item[] | null} */
-      const items = await call("POST", path`/event-types/${type.name}/events`, { body, query: { dry_run: isDryRun || null } }).catch((error) => {
-        if (error instanceof ApiError && Array.isArray(error.body)) return error.body;
-        throw error;
-      });
-      const link = h("a", { href: path`#/types/${type.name}/tail` }, "See it in the tail");
-      if (items) fill(report, refusal(editor, body, items));
-      else fill(report, isDryRun ? notice("good", "Valid", "Nothing was published.") : notice("good", "Published", link));
+      // The same text has the same key, so the server stores it once however often it is sent.
+      if (!isDryRun && sent.load()?.body !== body) sent.save({ body, key: uuid() });
+      typed.save(body);
+      /** @type {Record<string, string>} */
+      const headers = isDryRun ? {} : { "idempotency-key": sent.load().key };
+      try {
+        const response = await request("POST", path`/event-types/${type.name}/events`, { body, headers, query: { dry_run: isDryRun || null } });
+        if (response.status === 207) return tell(report, refusal(editor, body, await response.json()));
+        tell(report, isDryRun ? notice("good", "Valid", "Nothing was published.") : published(response.headers.has("idempotent-replayed")));
+      } catch (error) {
+        if (!(error instanceof ApiError)) throw error;
+        if (Array.isArray(error.body)) return tell(report, refusal(editor, body, error.body));
+        if (isDryRun || (error.status > 0 && error.status < 500)) throw error;
+        tell(report, notice("bad", "It may have been published", `${error.message} Publish again to be sure: the same text is stored only once.`));
+      }
     };
-    refill();
-    // A verdict on other text would mislead, but errors are needed while they are mended.
-    editor.addEventListener("input", () => report.querySelector(".good")?.remove());
+    /** @type {(wasBefore: boolean) => HTMLElement} */
+    const published = (wasBefore) => {
+      const link = allowed.includes("read") && h("a", { href: path`#/types/${type.name}/tail` }, "See it in the tail");
+      if (!wasBefore) return notice("good", "Published", link);
+      const again = action("Store a second copy", report, async () => {
+        sent.save(null);
+        await send(false);
+      });
+      return notice("good", "Already published", h("p", {}, "It was not stored again. ", link), again);
+    };
+    editor.value = typed.load() ?? sample();
+    editor.addEventListener("input", () => {
+      typed.save(editor.value);
+      // A verdict on other text would mislead, but errors are needed while they are mended.
+      report.querySelector(".good")?.remove();
+    });
     const buttons = h(
       "div",
       { class: "row" },
@@ -101,7 +127,7 @@ function refusal(editor, body, items) {
   // Only a refusal by the checks is sure to have stored nothing.
   const mayBeStored = items.some((item) => item.publishing_status === "submitted" || item.step === "publishing");
   return [
-    notice("bad", mayBeStored ? "The log failed" : "Refused", mayBeStored ? "Some events may be stored." : "Nothing was published."),
+    notice("bad", mayBeStored ? "The log failed" : "Refused", mayBeStored ? "Some events may be stored. Publish again: those are not stored twice." : "Nothing was published."),
     h("ol", { class: "errors", "aria-label": "Errors" }, shown),
     errors.length > MAX_ERRORS && h("p", { class: "muted" }, `And ${errors.length - MAX_ERRORS} more.`),
   ];

@@ -1,13 +1,9 @@
 // Makes an event to start from. It is a good guess: patterns and most combinators are not solved.
 
+import { uuid } from "../lib/ids.js";
+
 const MAX_DEPTH = 8;
 const MAX_VALUES = 300;
-
-/** `crypto.randomUUID` is missing on pages that come over plain HTTP. */
-function uuid() {
-  const digit = () => (crypto.getRandomValues(new Uint8Array(1))[0] % 16).toString(16);
-  return "xxxxxxxx-xxxx-4xxx-8xxx-xxxxxxxxxxxx".replace(/x/g, digit);
-}
 
 /** @type {Map<string, () => string>} */
 const FORMATS = new Map(

@@ -63,8 +63,8 @@ export function schema(context, type) {
 }
 
 /**
- * @param {Version} before
- * @param {Version} after
+ * @param {Pick<Version, "version" | "schema">} before
+ * @param {Pick<Version, "version" | "schema">} after
  */
 export function sideBySide(before, after) {
   const rows = compareLines(indented(before.schema), indented(after.schema));

@@ -4,8 +4,9 @@ import { get, path } from "../lib/api.js";
 import { lineChart } from "../lib/chart.js";
 import { fill, h } from "../lib/dom.js";
 import { count, number } from "../lib/format.js";
-import { repeat } from "../lib/tasks.js";
-import { card, facts, failure, paged, table } from "../lib/ui.js";
+import { live } from "../lib/live.js";
+import { pause } from "../lib/tasks.js";
+import { card, facts, paged, table } from "../lib/ui.js";
 import { distances } from "./offsets.js";
 
 /** @typedef {{ partition: string, oldest_available_offset: string, newest_available_offset: string }} Partition */
@@ -30,7 +31,7 @@ export async function traffic(context, name) {
   /** @type {number | null} Of the latest sample. */
   let seconds = null;
 
-  const [rate, problem] = [h("div", { class: "stack" }), h("div", { hidden: true })];
+  const rate = h("div", { class: "stack fades" });
   // Only the cells change, so that the focus stays where it is.
   const cells = last.partitions.map(() => [h("span", { class: "mono" }), h("span", { class: "mono" }), h("span"), h("span")]);
   const show = () => {
@@ -51,28 +52,24 @@ export async function traffic(context, name) {
       for (const [column, cell] of row.entries()) if (cell.textContent !== texts[column]) fill(cell, texts[column]);
     }
   };
-  const sample = async () => {
-    const next = await measure(name, last.partitions, signal);
+  const { warning, refresh } = live(SAMPLE_MS, signal, async (until) => {
+    const next = await measure(name, last.partitions, until);
     if (next.partitions.length !== cells.length) return context.reload();
     seconds = (next.at - last.at) / 1000;
     points = points.filter(([at]) => at >= next.at - HOUR_MS);
     points.push([next.at, sum(next.partitions.map(({ added }) => added)) / seconds]);
     last = next;
-    problem.hidden = true;
     show();
-  };
-  show();
-  repeat(SAMPLE_MS, signal, sample, (error) => {
-    if (problem.hidden) fill(problem, failure(error));
-    problem.hidden = false;
   });
+  show();
+  pause(SAMPLE_MS, signal).then(refresh);
 
   const rows = cells.map((row, index) => [last.partitions[index].partition, ...row]);
   /** @type {(string | [string, string])[]} */
   const columns = ["Partition", ["Oldest offset", "optional"], ["Newest offset", "optional"], ["Kept", "number"], ["A second", "number"]];
   const note = h("small", { class: "muted" }, "Counted in offsets, so tombstones and gaps count too.");
   return [
-    card("Publish rate", problem, rate),
+    card("Publish rate", warning, rate),
     card("Partitions", paged(context, rows, PAGE_SIZE, (shown) => table("Partitions", columns, shown)), note),
   ];
 }

@@ -1,28 +1,43 @@
-// Starts a Rioni on an empty embedded store, and calls it.
+// Starts a Rioni on empty storage, and calls it.
 
-import { spawn } from "node:child_process";
+import { execFile, spawn } from "node:child_process";
+import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
+import { promisify } from "node:util";
 
 /**
  * @typedef {{status: number, headers: Headers, json: any, text: string}} Reply
  * @typedef {Awaited<ReturnType<typeof startBus>>} Bus
+ * @typedef {{flags: string[], remove: () => Promise<unknown>}} Storage
  */
 
 const LOG_TAIL = 4000;
 let names = 0;
 
-/**
- * @param {string[]} flags
- * @param {string} [token] Sent with every call.
- */
-export async function startBus(flags, token) {
-  const directory = await mkdtemp(join(tmpdir(), "rioni-console-"));
-  const common = ["--listen=127.0.0.1:0", `--data-dir=${directory}`, "--webhook-allow-network=127.0.0.0/8"];
-  const child = spawn(process.env.RIONI_BIN ?? "rioni", ["serve", ...common, ...flags], {
+/** @returns {Promise<Storage>} */
+async function directory() {
+  const path = await mkdtemp(join(tmpdir(), "rioni-console-"));
+  return { flags: [`--data-dir=${path}`], remove: () => rm(path, { recursive: true, force: true }) };
+}
+
+/** @returns {Promise<Storage>} A database of its own, whose name is also the prefix of its topics. */
+async function services() {
+  const { RIONI_TEST_DATABASE_URL: server, RIONI_TEST_KAFKA_BROKERS: brokers } = process.env;
+  if (!server || !brokers) throw new Error("Kafka and Postgres are missing. Run the tests with scripts/console.");
+  const name = `console_${randomUUID().slice(0, 8)}`;
+  const sql = (/** @type {string} */ statement) => promisify(execFile)("psql", ["--no-psqlrc", "--command", statement, server]);
+  await sql(`CREATE DATABASE ${name}`);
+  const flags = [`--database-url=${server.replace(/[^/]*$/, name)}`, `--kafka-brokers=${brokers}`, `--kafka-topic-prefix=${name}`];
+  return { flags, remove: () => sql(`DROP DATABASE ${name} WITH (FORCE)`) };
+}
+
+/** @param {string[]} flags */
+async function startNode(flags) {
+  const child = spawn(process.env.RIONI_BIN ?? "rioni", ["serve", "--listen=127.0.0.1:0", "--webhook-allow-network=127.0.0.0/8", ...flags], {
     env: Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith("RIONI_"))),
   });
   const kill = () => child.kill("SIGKILL");
@@ -31,18 +46,29 @@ export async function startBus(flags, token) {
   child.stderr.on("data", (chunk) => (log = (log + chunk).slice(-LOG_TAIL)));
   const ended = once(child, "close");
   const [line] = await Promise.race([once(createInterface(child.stdout), "line"), ended]);
-  const url = /http:\S+/.exec(line)?.[0] ?? "";
-
+  const url = /http:\S+/.exec(line)?.[0];
+  if (!url) throw new Error(`Rioni did not start: ${log}`);
   async function stop() {
     process.off("exit", kill);
     kill();
     await ended;
-    await rm(directory, { recursive: true, force: true });
   }
+  return { url, child, stop };
+}
 
-  if (!url) {
-    await stop();
-    throw new Error(`Rioni did not start: ${log}`);
+/**
+ * @param {string[]} flags
+ * @param {string} [token] Sent with every call.
+ * @param {boolean} [isCluster] Two nodes on Kafka and Postgres. The browser gets one, and these calls go to the other.
+ */
+export async function startBus(flags, token, isCluster = false) {
+  const storage = await (isCluster ? services() : directory());
+  const shown = await startNode([...storage.flags, ...flags]);
+  const called = isCluster ? await startNode([...storage.flags, ...flags]) : shown;
+
+  async function stop() {
+    await Promise.all([shown.stop(), called.stop()]);
+    await storage.remove();
   }
 
   /**
@@ -52,7 +78,7 @@ export async function startBus(flags, token) {
   function send(path, init = {}) {
     const headers = new Headers(init.headers);
     if (token && !headers.has("authorization")) headers.set("authorization", `Bearer ${token}`);
-    return fetch(url + path, { ...init, headers });
+    return fetch(called.url + path, { ...init, headers });
   }
 
   /**
@@ -77,5 +103,13 @@ export async function startBus(flags, token) {
     return { status: response.status, headers: response.headers, json, text };
   }
 
-  return { url, call, fetch: send, stop, name: (/** @type {string} */ prefix) => `${prefix}.n${++names}` };
+  return {
+    url: shown.url,
+    call,
+    fetch: send,
+    stop,
+    freeze: () => shown.child.kill("SIGSTOP"),
+    thaw: () => shown.child.kill("SIGCONT"),
+    name: (/** @type {string} */ prefix) => `${prefix}.n${++names}`,
+  };
 }

@@ -21,6 +21,7 @@ export { expect };
  * @property {boolean} signedIn Whether the page starts with the administrator's token, if one is needed.
  * @property {string[]} faults Page errors, CSP violations and dialogs. Any left at the end fail the test.
  * @property {Bus} freshBus An empty bus for this test alone.
+ * @property {Bus} impatientBus The same, where an event may wait for only three seconds.
  * @property {(hash?: string, bus?: Bus) => Promise<void>} open
  * @property {(name: string) => Promise<void>} inspect Checks accessibility and the layout on a phone.
  *
@@ -30,25 +31,17 @@ export { expect };
  */
 
 const CONSOLE = fileURLToPath(new URL("../../console", import.meta.url));
-const PHONE = { width: 375, height: 740 };
+export const PHONE = { width: 375, height: 740 };
 
-/**
- * @param {{provider: IdentityProvider | null}} fixtures
- * @param {(bus: Bus) => Promise<void>} use
- */
-async function useBus({ provider }, use) {
-  const flags = provider
-    ? [
-        `--auth-issuer=${provider.issuer}`,
-        `--auth-audience=${AUDIENCE}`,
-        `--console-client-id=${CLIENT}`,
-        `--admin=user:${ADMIN}`,
-      ]
-    : [];
-  const bus = await startBus(flags, await provider?.token(ADMIN));
-  await use(bus);
-  await bus.stop();
-}
+/** @type {(more: string[]) => (fixtures: {provider: IdentityProvider | null}, use: (bus: Bus) => Promise<void>, info: {project: {name: string}}) => Promise<void>} */
+const busWith =
+  (more) =>
+  async ({ provider }, use, { project }) => {
+    const signIn = provider ? [`--auth-issuer=${provider.issuer}`, `--auth-audience=${AUDIENCE}`, `--console-client-id=${CLIENT}`, `--admin=user:${ADMIN}`] : [];
+    const bus = await startBus([...signIn, ...more], await provider?.token(ADMIN), project.name === "cluster");
+    await use(bus);
+    await bus.stop();
+  };
 
 /**
  * Serves the checkout's files in place of the binary's, with the headers of the real page.
@@ -129,19 +122,30 @@ async function inspect(page, name) {
   await page.emulateMedia({ colorScheme: "light" });
 }
 
+/**
+ * @param {Page} page
+ * @param {string} token
+ */
+export async function useToken(page, token) {
+  await page.addInitScript((access) => {
+    if (location.pathname === "/console/") sessionStorage.setItem("rioni.session", JSON.stringify({ access }));
+  }, token);
+}
+
 /** @type {Fixtures<ForTest, ForWorker, PlaywrightTestArgs, PlaywrightWorkerArgs>} */
 const fixtures = {
   provider: [
     // oxlint-disable-next-line no-empty-pattern -- Playwright reads a fixture's needs from the pattern.
     async ({}, use, { project }) => {
-      const provider = project.name === "signed-in" ? await startProvider() : null;
+      const provider = project.name === "open" ? null : await startProvider();
       await use(provider);
       provider?.stop();
     },
     { scope: "worker" },
   ],
-  bus: [useBus, { scope: "worker" }],
-  freshBus: useBus,
+  bus: [busWith([]), { scope: "worker" }],
+  freshBus: busWith([]),
+  impatientBus: busWith(["--stalled-after-ms=3000", "--lag-history-interval-ms=1000"]),
   signedIn: [true, { option: true }],
 
   // oxlint-disable-next-line no-empty-pattern
@@ -157,9 +161,7 @@ const fixtures = {
     if (process.env.CONSOLE_FROM_DISK === "1") await serveFromDisk(page);
     if (provider && signedIn) {
       // sign-in.spec.js goes through the provider's pages; the other specs start where that ends.
-      await page.addInitScript((access) => {
-        if (location.pathname === "/console/") sessionStorage.setItem("rioni.session", JSON.stringify({ access }));
-      }, await provider.token(ADMIN));
+      await useToken(page, await provider.token(ADMIN));
     }
     await use(page);
   },
@@ -168,7 +170,8 @@ const fixtures = {
     use(async (hash = "", target = bus) => {
       await page.goto(`${target.url}/console/#${hash.replace(/^#/, "")}`);
     }),
-  inspect: ({ page }, use) => use((name) => inspect(page, name)),
+  // The cluster's pages are the same.
+  inspect: ({ page }, use, { project }) => use(async (name) => (project.name === "cluster" ? undefined : inspect(page, name))),
 };
 
 export const test = base.extend(fixtures);

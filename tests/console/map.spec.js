@@ -32,6 +32,9 @@ const createType = (bus, name, more) =>
 /** @type {(bus: Bus, type: string, owner: string, more?: object) => Promise<{ id: string }>} */
 const subscribe = (bus, type, owner, more) => post(bus, "/subscriptions", { owning_application: owner, event_types: [type], ...more });
 
+/** @type {(bus: Bus, type: string, publishers: number) => Promise<void>} */
+const untilRecorded = (bus, type, publishers) => expect.poll(async () => (await bus.call("GET", `/publishers?event_type=${type}`)).json.items.length).toBe(publishers);
+
 const event = () => ({ metadata: { eid: randomUUID(), occurred_at: "2026-01-15T09:30:00Z" } });
 
 test("the map shows who publishes and consumes, and is searched and paged", async ({ page, freshBus: bus, provider, open, inspect }) => {
@@ -51,6 +54,7 @@ test("the map shows who publishes and consumes, and is searched and paged", asyn
   await subscribe(bus, "order.placed", "fraud", { consumer_group: "large-orders", filter: "event.total > 100" });
   await subscribe(bus, "sensor.reading", "<script>alert(2)</script>");
   for (let n = 1; n <= 7; n++) await subscribe(bus, "stock.counted", `store-${n}`);
+  await untilRecorded(bus, "sensor.reading", 1);
 
   await page.reload();
   const row = (/** @type {string} */ name) => page.getByRole("region", { name });
@@ -58,10 +62,9 @@ test("the map shows who publishes and consumes, and is searched and paged", asyn
   const seen = provider ? [`${ADMIN}publishedlisted writer`, "shopowner"] : ["unauthenticatedpublished", "shopowner", `${ADMIN}listed writer`];
   await expect(nodes("order.placed", "Publishers")).toHaveText([...seen, "checkoutlisted writer", "team:supportlisted writer"]);
   await expect(nodes("order.placed", "Consumers")).toHaveText(["billingstream", "fraud / large-ordersfilteredstream", "packingqueue"]);
-  await expect(row("payment.taken")).toContainText(provider ? "You may not read its events" : "1 publisher in");
-  await expect(row("sensor.reading")).toContainText("records no publisher");
-  await expect(row("sensor.reading").getByRole("listitem")).toHaveText([`${MARKUP}owner`, "<script>alert(2)</script>stream"]);
-  await expect(row("stock.counted")).toContainText("No events");
+  const caller = provider ? ADMIN : "unauthenticated";
+  await expect(row("sensor.reading").getByRole("listitem")).toHaveText([`${caller}published`, `${MARKUP}owner`, "<script>alert(2)</script>stream"]);
+  await expect(nodes("stock.counted", "Publishers")).toHaveText(["warehouseowner"]);
   await expect(page.getByRole("link", { name: "billing" })).toHaveAttribute("href", `#/subscriptions/${billing.id}`);
   await expect(page.getByRole("link", { name: "order.placed" })).toHaveAttribute("href", "#/types/order.placed");
   await inspect("map");
@@ -80,12 +83,8 @@ test("the map shows who publishes and consumes, and is searched and paged", asyn
 
   for (let n = 10; n < 37; n++) await createType(bus, `bulk.n${n}`);
   await page.goto("about:blank");
-  /** @type {string[]} */
-  const asked = [];
-  page.on("request", (request) => asked.push(.../(?<=event-types\/)[^/]+/.exec(request.url()) ?? []));
   await open("/map?q=bulk&page=2", bus);
-  await expect(page.getByText("No events", { exact: true })).toHaveCount(2);
-  expect(asked.sort()).toEqual(["bulk.n35", "bulk.n36"]);
+  await expect(page.getByRole("region")).toHaveCount(2);
   await page.getByRole("button", { name: "Previous" }).click();
   await expect(page.getByRole("region")).toHaveCount(25);
 
@@ -98,14 +97,18 @@ test("the map shows who publishes and consumes, and is searched and paged", asyn
   await expect(nodes("order.placed", "Consumers")).toHaveCount(3);
 });
 
-test("only the newest events name publishers", async ({ page, bus, provider, open }) => {
+test("the map is searched by publisher", async ({ page, bus, provider, open }) => {
   test.skip(!provider, "callers have names only with authentication");
   const name = bus.name("handed.over");
-  await createType(bus, name);
-  for (const [caller, length] of /** @type {const} */ ([["former", 30], ["second", 30], ["third", 1]])) {
+  await createType(bus, name, { category: "undefined", enrichment_strategies: [] });
+  for (const caller of ["Courier-7", "depot"]) {
     const headers = { authorization: `Bearer ${await provider?.token(caller)}` };
-    expect((await bus.call("POST", `/event-types/${name}/events`, Array.from({ length }, event), headers)).status).toBe(200);
+    expect((await bus.call("POST", `/event-types/${name}/events`, [{}], headers)).status).toBe(200);
   }
-  await open(`/map?q=${name}`);
-  await expect(page.getByRole("list", { name: "Publishers" }).getByRole("listitem")).toHaveText(["secondpublished", "thirdpublished", "shopowner"]);
+  await untilRecorded(bus, name, 2);
+  await open("/map?q=courier");
+  await expect(page.getByRole("region")).toHaveText([new RegExp(name)]);
+  await expect(page.getByRole("list", { name: "Publishers" }).getByRole("listitem")).toHaveText(["Courier-7published", "depotpublished", "shopowner"]);
+  await page.getByRole("link", { name }).click();
+  await expect(page.getByRole("table", { name: "Publishers" })).toContainText("Courier-7");
 });

@@ -1,4 +1,4 @@
-// Run by scripts/console. Every spec runs against a bus without authentication, and one with it.
+// Run by scripts/console. The projects are a bus without authentication, one with it, and two nodes on Kafka and Postgres.
 
 import { defineConfig } from "@playwright/test";
 
@@ -21,5 +21,9 @@ export default defineConfig({
       args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-sync"],
     },
   },
-  projects: [{ name: "open", testIgnore: "sign-in.spec.js" }, { name: "signed-in" }],
+  projects: [
+    { name: "open", testMatch: ["types.spec.js", "types-events.spec.js", "map.spec.js", "reference.spec.js", "subscriptions.spec.js"] },
+    { name: "signed-in" },
+    { name: "cluster", testMatch: ["health.spec.js", "rewind.spec.js", "finding.spec.js"] },
+  ],
 });

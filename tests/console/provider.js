@@ -3,7 +3,7 @@
 import { generateKeyPairSync, randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { createServer } from "node:http";
-import Provider from "oidc-provider";
+import Provider, { interactionPolicy } from "oidc-provider";
 
 /** @typedef {Awaited<ReturnType<typeof startProvider>>} IdentityProvider */
 
@@ -23,7 +23,12 @@ export async function startProvider() {
   const { privateKey } = generateKeyPairSync("rsa", { modulusLength: 2048 });
   const api = /** @type {const} */ ({ audience: AUDIENCE, scope: "", accessTokenFormat: "jwt" });
 
+  // The client is native only for its port. A page's client is not asked for consent each time.
+  const policy = interactionPolicy.base();
+  policy.get("consent")?.checks.remove("native_client_prompt");
+
   const oidc = new Provider(issuer, {
+    interactions: { policy },
     jwks: { keys: [{ ...privateKey.export({ format: "jwk" }), kid: randomUUID(), use: "sig" }] },
     cookies: { keys: [randomUUID()] },
     clients: [

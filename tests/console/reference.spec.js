@@ -25,6 +25,12 @@ test("the reference has every operation, and its commands work", async ({ page, 
   await page.getByLabel("Search").fill("post IDEMPOTENCY-key publish");
   await page.reload();
   await expect(page.locator(".api-list a")).toHaveText([/Publish a batch/]);
+  await page.locator(".api-list a").click();
+  const body = page.locator(".card").filter({ has: page.getByRole("heading", { name: "Body" }) });
+  await expect(body).toContainText(/business.*data_op.*undefined.*eid/s);
+  await expect(body.locator("pre")).toContainText(/"occurred_at".*"total"/s);
+  await inspect("reference-publish");
+  await page.goBack();
   await page.getByLabel("Search").fill("no such thing at all");
   await expect(page.getByText("Nothing matches")).toBeVisible();
   await page.getByLabel("Search").fill("create_event_type");

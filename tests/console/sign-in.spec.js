@@ -105,8 +105,28 @@ test("a token is refreshed until the provider refuses", async ({ page, bus, open
   await refreshToken?.destroy();
   await comeBackLater();
   await expect(page.getByRole("alert")).toContainText("Your token has expired");
-  await signIn(page, ADMIN);
+  // The provider still knows who this is.
+  await signInButton(page).click();
   await expect(page.getByRole("heading", { level: 1, name })).toBeVisible();
+});
+
+test("a duplicated tab signs nobody out", async ({ page, bus, open }) => {
+  const { name, view } = await privateType(bus);
+  await open(view);
+  await signIn(page, ADMIN);
+  // A window that a page opens gets a copy of its session storage, as a duplicated tab does.
+  const [copy] = await Promise.all([page.waitForEvent("popup"), page.evaluate(() => void window.open(location.href))]);
+  const first = (await session(page)).refresh;
+  await expect.poll(async () => [undefined, first].includes((await session(copy).catch(() => null))?.refresh)).toBe(false);
+  await expect(copy).toHaveURL(`${bus.url}/console/${view}`);
+
+  for (const tab of [page, copy, page, copy]) {
+    const before = await session(tab);
+    await tab.evaluate((value) => sessionStorage.setItem("rioni.session", value), JSON.stringify({ ...before, access: "expired", expiresAt: 0 }));
+    await tab.reload();
+    await expect(tab.getByRole("heading", { level: 1, name })).toBeVisible();
+    expect((await session(tab)).refresh).not.toBe(before.refresh);
+  }
 });
 
 test("a denial, a wrong state, issuer or code each say what happened", async ({ page, bus, open, inspect }) => {

@@ -31,6 +31,7 @@ test("the overview shows the rate, the partitions and the subscriptions", async 
   await expect(page.getByRole("img", { name: /published each second/ })).toBeVisible();
   await expect(page.getByRole("table", { name: "Partitions" }).locator("tbody tr")).toHaveCount(3);
   await expect(page.getByRole("link", { name: "billing" })).toHaveAttribute("href", `#/subscriptions/${subscription.json.id}`);
+  await expect(page.getByRole("table", { name: "Subscriptions" })).toContainText("Not started");
   await publish(orders(30));
   await expect(fact("Now")).toHaveText(/^[1-9][\d.]* a second$/);
   await expect(fact("Kept")).toHaveText("150 events");
@@ -42,7 +43,7 @@ test("the tail follows, pauses, reconnects, filters and jumps", async ({ page, b
   const rows = page.locator(".events li");
   const press = (/** @type {string} */ label) => page.getByRole("button", { name: label }).click();
   await open(`/types/${name}/tail`);
-  await expect(page.getByText("No events yet.")).toBeVisible();
+  await expect(page.getByText("No recent events.")).toBeVisible();
   await publish(orders(4));
   await publish(`[{"id":${LARGE},"total":19.90,"note":"${MARKUP}"}]`);
   await expect(rows).toHaveCount(5);
@@ -70,21 +71,18 @@ test("the tail follows, pauses, reconnects, filters and jumps", async ({ page, b
   await page.getByLabel("Filter").fill("event.total > 2");
   await press("Apply");
   await page.reload();
-  await expect(rows).toHaveText([/19\.90/, /A-3/]);
+  await expect(rows).toHaveText([/A-3/, /19\.90/]);
   await expect(page.getByText("The filter fails on some events")).toBeVisible();
 
   await page.getByLabel("Filter").fill("");
-  await page.getByLabel("From").fill("teatime");
-  await press("Apply");
-  await expect(page.getByRole("alert")).toContainText("not a time");
-  await publish(orders(298));
   await page.getByLabel("From").fill(between);
   await press("Apply");
-  await expect(page.getByText("so that these stay in view")).toBeVisible();
-  await expect(rows.last()).toContainText("while paused");
-  await press("Resume");
-  await expect(page.getByText("300 events, the last 250 shown")).toBeVisible();
-  await expect(rows.first()).toContainText("A-297");
+  await expect(rows).toHaveText([/while paused/, /while cut off/]);
+  await press("Follow new events");
+  await expect(rows).toHaveCount(7);
+  await publish(orders(293));
+  await expect(page.getByText("300 events, the newest 250 shown")).toBeVisible();
+  await expect(rows.first()).toContainText("A-292");
   await expect(rows).toHaveCount(250);
 });
 
