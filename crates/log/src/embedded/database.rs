@@ -1,4 +1,4 @@
-//! The SQLite file: one connection that writes, and a few that read.
+//! The SQLite file: one connection that writes, one for checkpoints, and a few that read.
 
 use std::{path::Path, time::Duration};
 
@@ -28,6 +28,7 @@ pub struct Database {
     /// A pool of one, which serves waiting writers in order.
     pub writer: SqlitePool,
     pub readers: SqlitePool,
+    pub checkpointer: SqlitePool,
 }
 
 impl Database {
@@ -69,9 +70,18 @@ impl Database {
                 other => other.to_string(),
             }));
         }
+        let syncing = file
+            .clone()
+            .synchronous(SqliteSynchronous::Full)
+            .pragma("fullfsync", "ON");
+        let checkpointer = pool(1).connect_lazy_with(syncing);
         let reading = file.read_only(true).pragma("cache_size", READER_CACHE_SIZE);
         let readers = pool(READ_CONNECTIONS).connect_lazy_with(reading);
-        Ok(Self { writer, readers })
+        Ok(Self {
+            writer,
+            readers,
+            checkpointer,
+        })
     }
 
     pub async fn begin(&self) -> Result<Transaction<'static, Sqlite>, sqlx::Error> {
@@ -80,6 +90,7 @@ impl Database {
 
     pub async fn close(&self) {
         self.readers.close().await;
+        self.checkpointer.close().await;
         self.writer.close().await;
     }
 }

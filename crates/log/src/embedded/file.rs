@@ -49,6 +49,7 @@ impl LogFile {
         let readers = (SqlitePoolOptions::new().max_connections(1)).connect_lazy_with(options);
         Self(Database {
             writer: readers.clone(),
+            checkpointer: readers.clone(),
             readers,
         })
     }

@@ -1,5 +1,6 @@
 //! The embedded log: batches of records as rows of one SQLite file, owned by one process.
 
+mod checkpoints;
 mod compaction;
 mod database;
 mod file;
@@ -40,7 +41,9 @@ pub async fn open_embedded(data_dir: &Path, settings: LogSettings) -> Result<Arc
     let tails = Tails::new(settings.read_cache_bytes);
     let (queue, appends) = mpsc::unbounded_channel();
     let mut tasks = JoinSet::new();
-    let writing = writer::run(database.clone(), tails.clone(), appends);
+    let checkpoints = checkpoints::Checkpoints::default();
+    tasks.spawn(named("checkpoints", checkpoints.run(database.clone())));
+    let writing = writer::run(database.clone(), tails.clone(), checkpoints, appends);
     let expiring = expire(database.clone(), tails.clone(), settings.cleanup_interval);
     let compacting = compact(database.clone(), tails.clone(), settings.clone());
     tasks.spawn(named("log writer", writing));

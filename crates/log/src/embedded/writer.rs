@@ -12,6 +12,7 @@ use sqlx::{QueryBuilder, SqliteConnection};
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use super::{
+    checkpoints::Checkpoints,
     database::Database,
     row::{self, RECORD_FRAME_BYTES, RowHead},
 };
@@ -61,6 +62,7 @@ struct WrittenRow {
 pub async fn run(
     database: Database,
     tails: Arc<Tails>,
+    mut checkpoints: Checkpoints,
     mut queue: mpsc::UnboundedReceiver<Append>,
 ) {
     while let Some(first) = queue.recv().await {
@@ -75,6 +77,7 @@ pub async fn run(
         // Their callers have timed out.
         group.retain(|append| !append.reply.is_closed());
         let outcome = commit(&database, &tails, &mut group).await;
+        checkpoints.note_written(bytes);
         for append in group {
             drop(append.permit);
             let _ = append.reply.send(outcome.clone());

@@ -84,3 +84,29 @@ async fn a_reader_passes_a_gap_at_the_end_of_a_partition() {
     within_deadline(eventually(async || f.read(0, 0..2).await.is_empty())).await;
     assert_eq!(f.bounds(0).await, Bounds { first: 0, end: 2 });
 }
+
+#[tokio::test]
+async fn checkpoints_run_beside_the_writer_and_the_write_ahead_log_stays_short() {
+    let mut f = Fixture::embedded().await;
+    f.create(1, KEEP).await;
+    let value = "x".repeat(512 << 10);
+    let append_mib = async |count| {
+        for _ in 0..count {
+            f.append(vec![keyed("a", Some(&value)), keyed("b", Some(&value))])
+                .await;
+        }
+    };
+    let mib = |extension| {
+        std::fs::metadata(f.file().with_extension(extension))
+            .unwrap()
+            .len()
+            >> 20
+    };
+    // Less than SQLite's own checkpoint waits for.
+    append_mib(12).await;
+    eventually(async || mib("sqlite") >= 8).await;
+    append_mib(138).await;
+    assert!(mib("sqlite-wal") < 100, "{}", mib("sqlite-wal"));
+    f.restart().await;
+    assert_eq!(f.read(0, 0..300).await.len(), 300);
+}
