@@ -11,6 +11,7 @@ export const BASE = new URL("..", location.href).href.replace(/\/$/, "");
  * @property {unknown} [body] A string is sent as it is, anything else as JSON.
  * @property {Record<string, string>} [headers]
  * @property {AbortSignal} [signal]
+ * @property {boolean} [changes] Whether it changes something. By default, all but a GET and a dry run do.
  */
 
 export class ApiError extends Error {
@@ -43,7 +44,7 @@ export function path(parts, ...values) {
  * @param {Options} [options]
  * @returns {Promise<Response>}
  */
-export async function request(method, route, { query = {}, body, headers = {}, signal } = {}) {
+export async function request(method, route, { query = {}, body, headers = {}, signal, changes = method !== "GET" && !query.dry_run } = {}) {
   const url = new URL(BASE + route);
   for (const [name, value] of Object.entries(query)) {
     if (value !== null && value !== undefined && value !== "") url.searchParams.set(name, String(value));
@@ -60,7 +61,7 @@ export async function request(method, route, { query = {}, body, headers = {}, s
       ...headers,
     },
   }).catch((error) => {
-    throw signal?.aborted ? error : new ApiError(0, "The server cannot be reached.");
+    throw signal?.aborted ? error : new ApiError(0, changes ? "No reply came. The change may have been made all the same, so look before you repeat it." : "The server cannot be reached.");
   });
   if (response.ok) return response;
   if (response.status === 401) session.expire();

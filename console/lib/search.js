@@ -8,7 +8,7 @@ const TOO_LARGE = '"This event is too large to show. Read it with a stream."';
 /**
  * @typedef {{ partition: string, offset: string, time_ms: number, value: string }} StoredEvent `value` is its exact text.
  * @typedef {{ partition: string, after: string, through: string }} Range
- * @typedef {{ events: StoredEvent[], searched: number, remaining: number, rest: Range[], last_filter_failure?: string, warnings: string[] }} Step
+ * @typedef {{ events: StoredEvent[], searched: number, remaining: number, rest: Range[], filter_failures: number, last_filter_failure?: string, warnings: string[] }} Step
  */
 
 /**
@@ -18,7 +18,7 @@ const TOO_LARGE = '"This event is too large to show. Read it with a stream."';
  * @returns {Promise<Step>}
  */
 export async function searchStep(type, body, signal) {
-  const response = await request("POST", path`/event-types/${type}/search`, { body, signal });
+  const response = await request("POST", path`/event-types/${type}/search`, { body: { ...body, logical_types: true }, signal, changes: false });
   const text = await response.text();
   const { items: found, ...progress } = JSON.parse(text);
   const events = items(member(text, "items") ?? "[]").map((item, index) => {

@@ -43,12 +43,17 @@ export default async function create({ query, signal, reload }) {
   );
 
   const report = h("div", { class: "stack report" });
+  let wasReplyLost = false;
   async function send() {
-    const response = await request("POST", "/subscriptions", { body: form.appliedTo(blank) });
+    const response = await request("POST", "/subscriptions", { body: form.appliedTo(blank) }).catch((error) => {
+      wasReplyLost ||= error.status === 0;
+      throw error.status === 0 ? new Error("No reply came. Press Create again: it is made only once.") : error;
+    });
     const { id, secret } = await response.json();
     const [route, warnings] = [path`/subscriptions/${id}`, warningsOf(response)];
     const open = h("div", {}, h("a", { class: "button", href: `#${route}` }, "Open the subscription"));
-    if (response.status === 200) return tell(report, notice("info", "It exists already", "One with this application, group and event types is there, and was not changed."), open);
+    if (response.status === 200 && !wasReplyLost) return tell(report, notice("info", "It exists already", "One with this application, group and event types is there, and was not changed."), open);
+    if (mode.value === "webhook" && !secret) warnings.push(`Its secret was in the reply that was lost. Get a new one with: rioni subscription rotate-secret ${id}`);
     form.dropDraft();
     // Otherwise its first consumer would fix the start, and miss what is published until then.
     if (mode.value === "stream") {

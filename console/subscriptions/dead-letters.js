@@ -30,9 +30,11 @@ export default function deadLetters(context, { subscription, may, onSample, refr
   let [waiting, loadedAt] = [0, 0];
 
   const replayAll = action("Replay all", report, async () => {
-    const text = `Every dead letter that has not been replayed goes to this subscription again, out of its original order. Now that is ${count(waiting, "event")}.`;
-    if (!(await confirmed("Replay all dead letters?", h("p", {}, text), "Replay all"))) return;
-    const { replayed, passed_over, reasons } = await call("POST", `${route}/replay`);
+    /** @type {import("./health.js").Report} */
+    const { health } = await call("GET", `${routeOf(subscription)}/health`);
+    const text = "They go to this subscription again, out of their original order. Any that are parked from now on stay.";
+    if (!(await confirmed(`Replay ${count(health.dead_letters ?? 0, "dead letter")}?`, h("p", {}, text), "Replay all"))) return;
+    const { replayed, passed_over, reasons } = await call("POST", `${route}/replay`, { query: { parked_before: health.measured_at } });
     const outcome = `Replayed ${count(replayed, "event")}`;
     await changed(outcome);
     if (passed_over) fill(report, notice("warn", `${outcome}, and passed over ${count(passed_over, "dead letter")}. ${reasons[0].reason}`));

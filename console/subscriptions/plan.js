@@ -19,13 +19,14 @@ const TOLERANCE = 0.1;
 
 /**
  * @param {string} question
+ * @param {import("../lib/dom.js").Child} note
  * @param {Subscription} subscription
  * @param {Plan} first
  * @param {(signal: AbortSignal) => Promise<Plan>} recount
  * @param {AbortSignal} signal
  * @returns {Promise<Plan | null>} Null unless the user agrees.
  */
-export async function agreedPlan(question, subscription, first, recount, signal) {
+export async function agreedPlan(question, note, subscription, first, recount, signal) {
   let [plan, wasAskedAgain] = [first, false];
   const [body, change] = [h("div", { class: "stack fades" }, consequences(subscription, first)), h("div", { class: "subs-slot" })];
   const closed = new AbortController();
@@ -45,7 +46,7 @@ export async function agreedPlan(question, subscription, first, recount, signal)
     fill(change, notice("warn", "The count has changed", "Nothing has moved. Confirm again if the new count is right."));
     return false;
   };
-  const isAgreed = await confirmed(question, [warning, change, body], "Move the cursors", mayAgree);
+  const isAgreed = await confirmed(question, [warning, change, body, note], "Move the cursors", mayAgree);
   closed.abort();
   return isAgreed ? plan : null;
 }

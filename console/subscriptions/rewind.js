@@ -1,11 +1,11 @@
 // Moves a subscription's cursors, after the server has counted what that replays or skips.
 
-import { call, get } from "../lib/api.js";
+import { call } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { time } from "../lib/format.js";
+import { count, time } from "../lib/format.js";
 import { parseTime, TIME_HINT } from "../lib/times.js";
 import { action, actionForm, card, deferred, field, notice, tell } from "../lib/ui.js";
-import { keyOf, modeOf, nameOf, routeOf } from "./observe.js";
+import { keyOf, modeOf, nameOf, observe, routeOf } from "./observe.js";
 import { agreedPlan, effect } from "./plan.js";
 
 const TARGETS = { time: "A time", begin: "The beginning: replay all that is retained", end: "The end: skip all that is waiting" };
@@ -36,12 +36,16 @@ export default function rewind(context, { subscription, refresh }) {
   scope.addEventListener("change", () => context.setQuery({ partition: scope.value }));
   const drops = h("input", { type: "checkbox" });
 
+  const isOwn = (/** @type {import("./observe.js").Partition} */ one) => subscription.event_types.includes(one.event_type);
+
   async function review() {
     fill(report);
     const offset = chosen() === "time" ? parseTime(moment.value) : chosen().toUpperCase();
     if (Date.parse(offset) > Date.now() + CLOCK_MARGIN_MS) throw new Error(`${time(offset)} is still to come. A time is in UTC unless it has a zone.`);
-    const places = (await partitionsOf(subscription, signal)).filter((place) => !scope.value || keyOf(place) === scope.value);
-    let items = places.map((place) => ({ ...place, offset }));
+    const { partitions } = await observe(subscription, signal);
+    const letters = partitions.find((one) => !isOwn(one))?.unconsumed_events ?? 0;
+    const places = partitions.filter(isOwn).filter((place) => !scope.value || keyOf(place) === scope.value);
+    let items = places.map((place) => ({ event_type: place.event_type, partition: place.partition, offset }));
     /** @type {(isDryRun: boolean, until?: AbortSignal) => Promise<import("./plan.js").Plan>} */
     const reset = (isDryRun, until) =>
       call("PATCH", `${routeOf(subscription)}/cursors`, { body: { items }, query: { dry_run: isDryRun || null, drop_waiting: drops.checked || null }, signal: until });
@@ -51,7 +55,8 @@ export default function rewind(context, { subscription, refresh }) {
 
     const where = { BEGIN: "the beginning", END: "the end" }[offset] ?? time(offset);
     const what = scope.value && places[0] ? `the cursor of ${nameOf(subscription, places[0])}` : "the cursors";
-    const plan = await agreedPlan(`Move ${what} to ${where}?`, subscription, first, (until) => reset(true, until), signal);
+    const note = letters > 0 && notice("info", `${count(letters, "replayed dead letter")} will still come`, "A rewind does not move those.");
+    const plan = await agreedPlan(`Move ${what} to ${where}?`, note, subscription, first, (until) => reset(true, until), signal);
     if (!plan) return;
     tell(report, notice("info", "Moving the cursors…", "Open streams end first, which may take a minute."));
     await reset(false);
@@ -60,7 +65,7 @@ export default function rewind(context, { subscription, refresh }) {
   }
 
   const form = deferred(async () => {
-    const places = await partitionsOf(subscription, signal);
+    const places = (await observe(subscription, signal)).partitions.filter(isOwn);
     scope.append(...places.map((place) => h("option", { value: keyOf(place), selected: keyOf(place) === query.get("partition") }, `Only ${nameOf(subscription, place)}`)));
     const fields = [
       h("fieldset", {}, h("legend", {}, "Move to"), choices),
@@ -71,13 +76,4 @@ export default function rewind(context, { subscription, refresh }) {
     return actionForm(action("Count the events…", report, review, "primary"), fields, "Nothing moves until you confirm.");
   });
   return card("Rewind", h("div", { class: "subs-rewind" }, form), report);
-}
-
-/** @type {(subscription: import("./observe.js").Subscription, signal: AbortSignal) => Promise<import("./health.js").Place[]>} */
-async function partitionsOf(subscription, signal) {
-  /** @type {{ items: { event_type: string, partitions: { partition: string }[] }[] }} */
-  const { items } = await get(`${routeOf(subscription)}/stats`, { signal });
-  return items
-    .filter(({ event_type }) => subscription.event_types.includes(event_type))
-    .flatMap(({ event_type, partitions }) => partitions.map(({ partition }) => ({ event_type, partition })).sort((a, b) => Number(a.partition) - Number(b.partition)));
 }

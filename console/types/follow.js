@@ -44,7 +44,7 @@ async function readOnce(type, place, listener, signal) {
   let timer = setTimeout(() => silence.abort(), SILENCE_MS);
   try {
     const response = await request("GET", path`/event-types/${type.name}/events`, {
-      query: { event_format: "records", batch_limit: BATCH_LIMIT, batch_flush_timeout: 1, filter: place.filter, last: place.last },
+      query: { event_format: "records", logical_types: true, batch_limit: BATCH_LIMIT, batch_flush_timeout: 1, filter: place.filter, last: place.last },
       headers: { accept: "text/event-stream", ...(place.id && { "last-event-id": place.id }) },
       signal: AbortSignal.any([signal, silence.signal]),
     });

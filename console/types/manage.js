@@ -26,18 +26,17 @@ export function manage({ signal }, type, { refused }) {
 function repartition(type) {
   const report = h("div", { class: "stack report" });
   const wanted = h("input", { type: "number", min: type.partition_count, value: type.partition_count });
-  let present = type.partition_count;
   const button = action("Add partitions…", report, async () => {
     fill(report);
+    const { partition_count: present } = await get(path`/event-types/${type.name}`);
     const partition_count = Number(wanted.value);
     if (!Number.isInteger(partition_count) || partition_count <= present) throw new Error(`It has ${count(present, "partition")}. Give a greater whole number: partitions cannot be taken away.`);
     const keys = type.partition_strategy === "hash" && " Keys move to other partitions, so for a while a key's new events may be read before its old ones.";
     if (!(await confirmed(`Go from ${present} to ${partition_count} partitions?`, h("p", {}, "This cannot be undone. Its subscriptions' streams end, and must reconnect.", keys), "Add partitions"))) return;
     tell(report, notice("info", "Adding partitions…", "Open streams end first, which may take a minute."));
     const response = await request("PUT", path`/event-types/${type.name}/partition-count`, { body: { partition_count } });
-    present = partition_count;
     forgetEventTypes();
-    tell(report, notice("good", `It has ${count(present, "partition")} now`), warningsOf(response).map((warning) => notice("warn", "Warning", warning)));
+    tell(report, notice("good", `It has ${count(partition_count, "partition")} now`), warningsOf(response).map((warning) => notice("warn", "Warning", warning)));
   });
   return [actionForm(button, h("div", { class: "fields" }, field("Number of partitions", wanted))), report];
 }

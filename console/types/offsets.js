@@ -14,6 +14,6 @@ export async function distances(name, spans, signal) {
     final_cursor: { partition, offset: to },
   }));
   /** @type {{ distance: number }[]} */
-  const reply = await call("POST", path`/event-types/${name}/cursor-distances`, { body, signal });
+  const reply = await call("POST", path`/event-types/${name}/cursor-distances`, { body, signal, changes: false });
   return reply.map(({ distance }) => Math.max(distance, 0));
 }

@@ -4,13 +4,16 @@ import { ApiError, get, path, request } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { draft } from "../lib/drafts.js";
 import { uuid } from "../lib/ids.js";
-import { action, card, deferred, field, notice, tell } from "../lib/ui.js";
+import { indented } from "../lib/json.js";
+import { action, card, confirmed, deferred, field, notice, tell } from "../lib/ui.js";
 import { locate } from "./locate.js";
 import { sampleEvent } from "./sample.js";
 import { versionsOf } from "./schema.js";
 
 /** @typedef {{ publishing_status: string, step: string, detail: string }} Item */
 
+/** So many texts are known again. */
+const MAX_SENT = 20;
 const MAX_ERRORS = 50;
 const EXCERPT_LENGTH = 80;
 
@@ -32,40 +35,46 @@ export function publish(context, type, { allowed }) {
     const editor = h("textarea", { rows: 22, spellcheck: "false", autocapitalize: "off" });
     const [typed, sent] = [draft(`event ${type.name}`), draft(`sent ${type.name}`)];
     const sample = () => JSON.stringify(sampleEvent(type, root, isAvro), null, 2);
-    const refill = () => {
+    /** @type {() => { body: string, key: string }[]} The latest first. */
+    const allSent = () => sent.load() ?? [];
+    const sentLike = (/** @type {string} */ text) => allSent().find(({ body }) => indented(body) === indented(text));
+    const refill = async () => {
+      const isUnsent = typed.load()?.trim() && !sentLike(editor.value);
+      if (isUnsent && !(await confirmed("Replace the event?", h("p", {}, "What you have typed has not been published."), "Replace"))) return;
       editor.value = sample();
       typed.save(null);
       fill(report);
     };
-    /** @type {(isDryRun: boolean) => Promise<void>} */
-    const send = async (isDryRun) => {
-      const body = editor.value;
+    /** @type {(isDryRun: boolean, isCopy?: boolean) => Promise<void>} */
+    const send = async (isDryRun, isCopy = false) => {
+      const text = editor.value;
       fill(report);
-      if (/^[\s[\],]*$/.test(body)) throw new Error("There is no event to send.");
-      // The same text has the same key, so the server stores it once however often it is sent.
-      if (!isDryRun && sent.load()?.body !== body) sent.save({ body, key: uuid() });
-      typed.save(body);
+      if (/^[\s[\],]*$/.test(text)) throw new Error("There is no event to send.");
+      // The same events go with the same key and bytes, so the server stores them once however often they are sent.
+      const { body, key } = (!isDryRun && !isCopy && sentLike(text)) || { body: text, key: uuid() };
+      const others = allSent().filter((one) => one.key !== key);
+      if (!isDryRun) sent.save([{ body, key }, ...others].slice(0, MAX_SENT));
+      typed.save(text);
       /** @type {Record<string, string>} */
-      const headers = isDryRun ? {} : { "idempotency-key": sent.load().key };
+      const headers = isDryRun ? {} : { "idempotency-key": key };
       try {
         const response = await request("POST", path`/event-types/${type.name}/events`, { body, headers, query: { dry_run: isDryRun || null } });
-        if (response.status === 207) return tell(report, refusal(editor, body, await response.json()));
+        if (response.status === 207) return tell(report, refusal(editor, text, await response.json()));
         tell(report, isDryRun ? notice("good", "Valid", "Nothing was published.") : published(response.headers.has("idempotent-replayed")));
       } catch (error) {
         if (!(error instanceof ApiError)) throw error;
-        if (Array.isArray(error.body)) return tell(report, refusal(editor, body, error.body));
+        // A refused text is still to be mended, and not one to be sent again.
+        if (!isDryRun && [400, 422].includes(error.status)) sent.save(others);
+        if (Array.isArray(error.body)) return tell(report, refusal(editor, text, error.body));
         if (isDryRun || (error.status > 0 && error.status < 500)) throw error;
-        tell(report, notice("bad", "It may have been published", `${error.message} Publish again to be sure: the same text is stored only once.`));
+        tell(report, notice("bad", "It may have been published", `${error.status ? error.message : "No reply came."} Publish again to be sure: the same event is stored only once.`));
       }
     };
     /** @type {(wasBefore: boolean) => HTMLElement} */
     const published = (wasBefore) => {
       const link = allowed.includes("read") && h("a", { href: path`#/types/${type.name}/tail` }, "See it in the tail");
       if (!wasBefore) return notice("good", "Published", link);
-      const again = action("Store a second copy", report, async () => {
-        sent.save(null);
-        await send(false);
-      });
+      const again = action("Store a second copy", report, () => send(false, true));
       return notice("good", "Already published", h("p", {}, "It was not stored again. ", link), again);
     };
     editor.value = typed.load() ?? sample();

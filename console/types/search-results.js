@@ -27,19 +27,20 @@ export function searchResults(type, { filter, from }, followNew, signal) {
   let running = new AbortController();
   /** @type {import("../lib/search.js").Range[] | undefined} */
   let rest;
-  let [found, searched, filterFailure] = [0, 0, ""];
+  let [found, searched, failures, filterFailure] = [0, 0, 0, ""];
 
   /** @type {(step: import("../lib/search.js").Step) => void} */
   function show(step) {
     rest = step.rest;
     [found, searched, filterFailure] = [found + step.events.length, searched + step.searched, step.last_filter_failure ?? filterFailure];
+    failures += step.filter_failures;
     list.add(step.events);
     const all = searched + step.remaining;
     Object.assign(progress, { max: all || 1, value: searched });
     const shown = found > MAX_EVENTS && `, the last ${number(MAX_EVENTS)} shown`;
     fill(tally, `Found ${count(found, "event")} in ${number(searched)} of ${count(all, "offset")}`, shown, ". The oldest come first, and times are UTC.");
-    const failed = filterFailure && notice("warn", "The filter fails on some events, which are left out", filterFailure);
-    fill(warnings, failed || null, step.warnings.map((warning) => notice("warn", "Warning", warning)));
+    const failed = failures > 0 && notice("warn", `The filter failed on ${count(failures, "event")}, which it leaves out`, filterFailure);
+    fill(warnings, failed, step.warnings.map((warning) => notice("warn", "Warning", warning)));
   }
 
   async function goOn() {

@@ -11,6 +11,8 @@ ALTER TABLE positions ADD COLUMN lost_at BIGINT;
 -- The most events in one batch: of the stream, and of the partition's last owner.
 ALTER TABLE streams ADD COLUMN batch_limit BIGINT;
 ALTER TABLE positions ADD COLUMN batch_limit BIGINT;
+-- For how long the stream holds back a batch that is not full.
+ALTER TABLE streams ADD COLUMN flush_ms BIGINT;
 
 -- When an event was last accepted or parked.
 ALTER TABLE deliveries ADD COLUMN settled_at BIGINT;

@@ -8,6 +8,7 @@ use rioni_client::{
     views::{PartitionStats, PlannedMove, ResetPlan},
 };
 use rioni_model::{subscription::TypedCursor, wording::count};
+use rioni_runtime::clock;
 use rioni_terminal::{
     exit::BadInput,
     output::{self, cell},
@@ -38,6 +39,12 @@ pub async fn run(
     flags: ResetFlags,
     json: bool,
 ) -> anyhow::Result<()> {
+    if matches!(flags.to, Start::Time(time) if time > clock::now()) {
+        output::warn(&format!(
+            "{} is still to come, so it stands for the end",
+            flags.to
+        ));
+    }
     let cursors = cursors_at(subscription, flags.to, flags.event_type, flags.partition).await?;
     let plan = match subscription
         .plan_reset(cursors.clone(), flags.drop_waiting)

@@ -7,15 +7,15 @@ import { acknowledge, button, connect, createType, diagnosisOf, EVERYONE, fact, 
 test("of 120 subscriptions the hung one comes first, and the slow one second", async ({ page, impatientBus: bus, open, inspect }) => {
   await open("/subscriptions", bus);
   await expect(page.getByText("There are no subscriptions yet")).toBeVisible();
-  for (const name of ["order.placed", "stock.counted", "order.paid"]) await createType(bus, name);
+  for (const name of ["order.placed", "order.counted", "mail.sent"]) await createType(bus, name);
   await publish(bus, "order.placed", 1, 7);
-  await publish(bus, "stock.counted", 0, 5000);
+  await publish(bus, "order.counted", 0, 5000);
   const hung = await subscribe(bus, "billing", ["order.placed"], { consumer_group: MARKUP });
-  const slow = await subscribe(bus, "warehouse", ["stock.counted"]);
+  const slow = await subscribe(bus, "warehouse", ["order.counted"]);
   const [hanging, trudging] = [await connect(bus, hung), await connect(bus, slow)];
   const slowly = setInterval(() => trudging.consume(1).catch(() => {}), 300);
   try {
-    for (let n = 0; n < 118; n++) await subscribe(bus, `app-${n}`, ["order.paid"]);
+    for (let n = 0; n < 118; n++) await subscribe(bus, `app-${n}`, ["mail.sent"]);
     const rows = page.locator("tbody tr");
     await expect(rows.nth(0)).toContainText(/billing.*Stalled.*has not committed partition 1/);
     await expect(rows.nth(1)).toContainText(/warehouse.*Behind/);
@@ -30,7 +30,7 @@ test("of 120 subscriptions the hung one comes first, and the slow one second", a
     await button(page, "Behind 1").click();
     await expect(rows).toHaveText([/warehouse/]);
     await button(page, "Behind 1").click();
-    await page.getByLabel("Search").fill("ED");
+    await page.getByLabel("Search").fill("RDER.");
     await expect(rows).toHaveText([/billing/, /warehouse/]);
     await inspect("subscriptions");
     await page.getByLabel("Search").fill(hung.slice(-12).toUpperCase());
@@ -106,7 +106,7 @@ test("a queue with healthy workers and one delayed event is working", async ({ p
   await publish(bus, type, 0, 6);
   const route = await subscribe(bus, "packing", [type], QUEUE);
   await open(route);
-  await expect(diagnosisOf(page)).toContainText(/^UnattendedNo worker has asked yet/);
+  await expect(diagnosisOf(page)).toContainText(/^UnattendedNo worker has been seen to ask/);
 
   const leases = await lease(bus, route, 6);
   await acknowledge(bus, route, leases.slice(0, 1), { action: "release", seconds: 600 });

@@ -67,10 +67,18 @@ test("dead letters come in, and are read, replayed and discarded", async ({ page
   await button(dialog, "Discard").click();
   await expect(letters).toHaveCount(2);
   await button(page, "Replay all").click();
+  await expect(dialog).toContainText("Replay 21 dead letters?");
+  await publish(bus, type, 0, 1);
+  await settle(bus, route, "reject", 1);
   await button(dialog, "Replay all").click();
   await expect(page.getByText("Replayed 21 events")).toBeVisible();
-  await settle(bus, route, "accept", 21);
-  await expect(diagnosisOf(page)).toHaveText(/^Caught up/);
+
+  await open(`${route}/rewind?to=end`);
+  await button(page, "Count the events…").click();
+  await expect(dialog).toContainText("21 replayed dead letters will still come");
+  await page.route("**/cursors", (request) => (request.request().method() === "PATCH" ? request.abort() : request.continue()));
+  await button(dialog, "Move the cursors").click();
+  await expect(page.getByRole("alert")).toContainText("may have been made");
 });
 
 test("a subscription is created, gets rights, and is deleted", async ({ page, bus, open, inspect }) => {
@@ -81,6 +89,9 @@ test("a subscription is created, gets rights, and is deleted", async ({ page, bu
   await expect(page.getByRole("alert")).toContainText("owning_application");
   await page.getByLabel("Owning application").fill("billing");
   await inspect("subscription-new");
+  await page.route("**/subscriptions", (request) => request.fetch().then(() => request.abort()), { times: 1 });
+  await button(page, "Create").click();
+  await expect(page.getByRole("alert")).toContainText("No reply came");
   await button(page, "Create").dblclick();
   await expect(diagnosisOf(page)).toHaveText(/^Idle/);
   const route = new URL(page.url()).hash.slice(1);

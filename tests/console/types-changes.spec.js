@@ -22,13 +22,18 @@ test("a double click, and a retry after a lost reply, store one event", async ({
   await button(page, "Store a second copy").click();
   await expect.poll(() => stored(bus, type)).toBe(2);
 
+  const editor = page.getByLabel("Event", { exact: true });
+  const first = await editor.inputValue();
   await button(page, "New sample").click();
   await page.route("**/events", (route) => route.fetch().then(() => route.abort()), { times: 1 });
   await button(page, "Publish").click();
   await expect(page.getByRole("alert")).toContainText("It may have been published");
   await page.reload();
-  await button(page, "Publish").click();
-  await expect(page.getByText("Already published")).toBeVisible();
+  for (const text of [`${await editor.inputValue()}\n`, first]) {
+    await editor.fill(text);
+    await button(page, "Publish").click();
+    await expect(page.getByText("Already published")).toBeVisible();
+  }
   expect(await stored(bus, type)).toBe(3);
 });
 
@@ -51,6 +56,8 @@ test("a typed event and a typed schema outlast a look at another tab", async ({ 
   await tab("Edit");
   await schema.fill('{"title": ');
   await tab("Publish");
+  await button(page, "New sample").click();
+  await button(page.getByRole("dialog"), "Cancel").click();
   await expect(event).toHaveValue('{"half": ');
   await page.reload();
   await tab("Edit");

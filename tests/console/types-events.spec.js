@@ -72,7 +72,7 @@ test("the tail follows, pauses, reconnects, filters and jumps", async ({ page, b
   await press("Apply");
   await page.reload();
   await expect(rows).toHaveText([/A-3/, /19\.90/]);
-  await expect(page.getByText("The filter fails on some events")).toBeVisible();
+  await expect(page.getByText("The filter failed on 2 events")).toBeVisible();
 
   await page.getByLabel("Filter").fill("");
   await page.getByLabel("From").fill(between);

@@ -195,11 +195,18 @@ impl AssignmentTx<'_> {
         &mut self,
         member: Member,
         node: &str,
-        batch_limit: usize,
+        (batch_limit, flush_timeout): (usize, Duration),
     ) -> Result<()> {
-        const INSERT: &str = "INSERT INTO streams (id, subscription_id, node_id, claims, batch_limit) VALUES ($1, $2, $3, $4, $5)";
+        const INSERT: &str = "INSERT INTO streams (id, subscription_id, node_id, claims, batch_limit, flush_ms) VALUES ($1, $2, $3, $4, $5, $6)";
         let claims = member.claims.encode();
-        let values = params![member.id, self.id, node, &claims, batch_limit as i64];
+        let values = params![
+            member.id,
+            self.id,
+            node,
+            &claims,
+            batch_limit as i64,
+            flush_timeout
+        ];
         self.sql.run(INSERT, values).await?;
         self.members.push(member);
         Ok(())

@@ -86,6 +86,8 @@ pub struct PartitionStatus {
     pub owner: Option<StreamId>,
     /// Whether the owner has ended, and only waits out its grace.
     pub is_closing: bool,
+    /// For how long the owner holds back a batch that is not full.
+    pub flush_ms: Option<i64>,
     pub open: Option<Occupancy>,
 }
 
@@ -94,7 +96,7 @@ columns!(SubscriptionStatus: definition, unreplayed_letters, workers;
 columns!(WorkerActivity: asked_at, asking_since);
 columns!(DeliveryStatus: settled_at, waiting, state);
 columns!(PartitionStatus: key, committed, lost_events, lost_at, moved_at, committed_at, owned_at, failed_streams, failed_at,
-    batch_limit, owner, is_closing; open = None);
+    batch_limit, owner, is_closing, flush_ms; open = None);
 
 macro_rules! definitions {
     ($rest:literal) => {
@@ -110,7 +112,7 @@ macro_rules! positions {
     ($which:literal) => {
         concat!(
             "SELECT p.subscription_id, p.event_type, p.partition_number, p.timeline, p.committed, p.lost_events, p.lost_at, p.moved_at,
-                    p.committed_at, p.owned_at, p.failed_streams, p.failed_at, p.batch_limit, s.id, s.ending IS NOT NULL
+                    p.committed_at, p.owned_at, p.failed_streams, p.failed_at, p.batch_limit, s.id, s.ending IS NOT NULL, s.flush_ms
              FROM positions p LEFT JOIN streams s ON s.id = p.owner
                  AND EXISTS (SELECT 1 FROM nodes n WHERE n.id = s.node_id AND n.stream_lease_end > {now})
              WHERE p.",

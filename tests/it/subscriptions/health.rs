@@ -189,3 +189,39 @@ async fn lag_has_a_history_that_outlasts_the_node(backend: Backend) {
     node.restart().await;
     assert_eq!(history(&node.subscription(&billing.id)).await, [0, 4]);
 }
+
+#[tokio::test]
+async fn workers_that_release_every_event_are_failing() {
+    let node = Backend::Embedded.start(&[IMPATIENT]).await;
+    filled(&node, "orders", 1, 3).await;
+    let mail = node
+        .subscribe_with(&["orders"], queue(json!({"max_attempts": 100})))
+        .await;
+    for _ in 0..2 {
+        mail.ack(&mail.receive_exactly(3).await, json!({"action": "release"}))
+            .await;
+    }
+    let leases = mail.receive_exactly(3).await;
+    until_state(&mail, "failing").await;
+    mail.ack(&leases, json!({"action": "accept"})).await;
+    assert_ne!(mail.get("/health").await.ok()["health"]["state"], "failing");
+}
+
+#[tokio::test]
+async fn a_batch_that_the_server_still_gathers_is_no_stall() {
+    let node = Backend::Embedded.start(&[IMPATIENT]).await;
+    filled(&node, "orders", 1, 3).await;
+    let (gathering, hung) = (
+        node.subscribe(&["orders"]).await,
+        node.subscribe(&["orders"]).await,
+    );
+    let _first = gathering
+        .stream("batch_limit=10&batch_flush_timeout=600")
+        .await;
+    let _second = hung.stream("batch_limit=3&batch_flush_timeout=600").await;
+    until_state(&hung, "stalled").await;
+    assert_eq!(
+        gathering.get("/health").await.ok()["health"]["state"],
+        "working"
+    );
+}

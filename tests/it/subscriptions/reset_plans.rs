@@ -71,6 +71,10 @@ async fn only_what_would_be_delivered_counts(backend: Backend) {
     tenth.reset(&[to_end["items"][0]["cursor"].clone()]).await;
     assert_eq!(plan(&tenth, 1, "BEGIN").await, json!([2, 0, true]));
     assert_eq!(plan(&tenth, 1, "END").await, json!([0, 0, true]));
+    for misspelt in ["dry-run", "dryRun"] {
+        let reset = tenth.try_reset(&[position("orders", 1, "BEGIN")]);
+        reset.query(misspelt, "true").await.refused(400, "dry_run");
+    }
     assert_eq!(tenth.committed().await, [-1, 19]);
     try_plan(&tenth, &[position("orders", 1, &offset(99))])
         .await

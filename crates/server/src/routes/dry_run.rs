@@ -30,9 +30,16 @@ impl<S: Sync> FromRequestParts<S> for DryRun {
 
 pub fn is_asked_for(uri: &Uri) -> Result<bool, Problem> {
     let mut asked = false;
-    for (_, value) in form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes())
-        .filter(|(name, _)| name == NAME)
+    for (name, value) in form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes())
+        .filter(|(name, _)| name.replace(['_', '-'], "").eq_ignore_ascii_case("dryrun"))
     {
+        // Ignoring it would do what it forbids.
+        if name != NAME {
+            return Err(Problem::bad_query(
+                &name,
+                format_args!("write {NAME}. Nothing was done"),
+            ));
+        }
         let unreadable = |error: serde::de::value::Error| Problem::bad_query(NAME, error);
         asked |=
             value.is_empty() || lenient::flag(value.into_deserializer()).map_err(unreadable)?;

@@ -35,6 +35,8 @@ pub struct Occupancy {
     pub deferred: i64,
     /// Those of which an attempt has failed.
     pub retried: i64,
+    /// When the oldest event of which two attempts have failed was first due.
+    pub returning_since_ms: Option<i64>,
     /// Since when an event has been free for a worker to take.
     pub ready_since_ms: Option<i64>,
 }
@@ -68,12 +70,14 @@ type Partition = (SubscriptionId, PartitionKey);
 impl Occupancy {
     fn of(entry: &Entry, now_ms: i64) -> Self {
         let is_leased = entry.is_leased(now_ms);
+        let failures = entry.attempts.saturating_sub(is_leased.into());
         let is_ready = entry.due_at_ms <= now_ms;
         Self {
             events: 1,
             leased: is_leased.into(),
             deferred: (!is_leased && !is_ready).into(),
-            retried: (entry.attempts > u32::from(is_leased)).into(),
+            retried: (failures > 0).into(),
+            returning_since_ms: (failures > 1).then(|| entry.late_since_ms()),
             ready_since_ms: is_ready.then(|| entry.late_since_ms().max(entry.due_at_ms)),
             waiting: 0,
             oldest: entry.position,
@@ -98,6 +102,7 @@ impl Occupancy {
             late_since_ms,
             deferred: events - ready,
             retried: 0,
+            returning_since_ms: None,
             ready_since_ms,
         }
     }
@@ -106,6 +111,7 @@ impl Occupancy {
         let earlier = |one: Option<i64>, other| one.into_iter().chain(other).min();
         self.deferred += other.deferred;
         self.retried += other.retried;
+        self.returning_since_ms = earlier(self.returning_since_ms, other.returning_since_ms);
         self.ready_since_ms = earlier(self.ready_since_ms, other.ready_since_ms);
         self.events += other.events;
         self.leased += other.leased;

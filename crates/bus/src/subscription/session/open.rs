@@ -233,7 +233,9 @@ impl Sessions {
         } = checked;
         let node = self.streams.registry.membership.node();
         let batch_limit = rules.pace.batch_limit.min(rules.max_uncommitted);
-        assignment.add_member(member, node, batch_limit).await?;
+        assignment
+            .add_member(member, node, (batch_limit, rules.pace.flush_interval()))
+            .await?;
         assignment.save().await?;
         let names = subscription.event_types.iter();
         let counted = names.filter_map(|name| self.streams.registry.count_consumer(name));

@@ -124,14 +124,18 @@ fn partition(row: &PartitionStatus, unread: Option<&Unread>, moment: &Moment) ->
         .and_then(|it| it.oldest_at_ms)
         .map(|at| (moment.node.millis() - at).max(0));
     let is_losing = unread.is_some_and(|it| it.expired > 0);
+    let events = unread.map_or(0, |it| it.events);
+    let is_gathering = open.is_none() && row.batch_limit.is_some_and(|limit| events < limit.into());
     PartitionFacts {
         key: row.key.clone(),
-        waiting: ready + unread.map_or(0, |it| it.events),
+        waiting: ready + events,
         oldest_ms: unread_ms.max(moment.since(open.and_then(|it| it.ready_since_ms))),
         leased,
         deferred,
         holder: row.owner.filter(|_| !row.is_closing),
         held_ms: moment.since(row.owned_at),
+        gathering_ms: row.flush_ms.filter(|_| is_gathering).unwrap_or(0),
+        returning_ms: moment.since(open.and_then(|it| it.returning_since_ms)),
         moved_ms: moment.since(row.moved_at),
         committed_ms: moment.since(row.committed_at),
         failed_streams: row.failed_streams,

@@ -17,12 +17,15 @@ pub fn diagnose_queue(facts: &Facts) -> Finding {
             .asked_ms
             .is_some_and(|millis| millis < facts.patience_ms);
     if has_workers {
+        if let Some(finding) = returning(facts) {
+            return finding;
+        }
         let stall = "Workers ask for events, but have accepted none";
         return progress(facts, delivery.asking_ms, stall);
     }
     let absence = match delivery.asked_ms {
         Some(millis) => format!("No worker has asked for {}.", span(millis)),
-        None => "No worker has asked yet.".to_owned(),
+        None => "No worker has been seen to ask.".to_owned(),
     };
     if waiting.is_empty() {
         return Finding::new(
@@ -35,6 +38,25 @@ pub fn diagnose_queue(facts: &Facts) -> Finding {
         backlog(&waiting)
     );
     Finding::new(HealthState::Unattended, cause).blaming(&waiting)
+}
+
+/// Workers that fail on every event keep all of them leased or put off, so that none waits.
+fn returning(facts: &Facts) -> Option<Finding> {
+    let is_long = |millis: i64| millis >= facts.patience_ms;
+    let blamed = Vec::from_iter(
+        facts
+            .partitions
+            .iter()
+            .filter(|it| it.returning_ms.is_some_and(is_long)),
+    );
+    let oldest_ms = blamed.iter().filter_map(|it| it.returning_ms).max()?;
+    let still_ms = oldest_ms.min(facts.delivery.settled_ms.unwrap_or(i64::MAX));
+    let cause = format!(
+        "Workers take events, but have accepted none for {}: they release them, or their leases run out. Not accepted yet: {}.",
+        span(still_ms),
+        count(facts.unconsumed(), "event")
+    );
+    is_long(still_ms).then(|| Finding::new(HealthState::Failing, cause).blaming(&blamed))
 }
 
 pub fn diagnose_webhook(facts: &Facts) -> Finding {

@@ -34,6 +34,10 @@ pub struct PartitionFacts {
     /// A stream whose client is connected.
     pub holder: Option<StreamId>,
     pub held_ms: Option<i64>,
+    /// For how long its stream may hold these events back, since they do not fill a batch.
+    pub gathering_ms: i64,
+    /// The age of the oldest open event that has come back twice or more.
+    pub returning_ms: Option<i64>,
     pub moved_ms: Option<i64>,
     pub committed_ms: Option<i64>,
     /// The streams that ended without committing what follows the cursor.
@@ -61,6 +65,13 @@ pub struct DeliveryFacts {
 pub struct EarlierLag {
     pub ago_ms: i64,
     pub events: i64,
+}
+
+impl PartitionFacts {
+    /// For how long a consumer could have had the oldest event.
+    pub(super) fn overdue_ms(&self) -> Option<i64> {
+        self.oldest_ms.map(|millis| millis - self.gathering_ms)
+    }
 }
 
 impl Facts {

@@ -202,7 +202,9 @@ impl Health {
 fn pace(facts: &Facts) -> Finding {
     let waiting = facts.waiting();
     let backlog = facts::backlog(&waiting);
-    if facts::oldest_ms(&waiting).is_none_or(|millis| millis < facts.patience_ms) {
+    let mut late = waiting;
+    late.retain(|it| it.overdue_ms() >= Some(facts.patience_ms));
+    if late.is_empty() {
         return Finding::new(HealthState::Working, backlog);
     }
     let trend = facts.earlier.map(|EarlierLag { ago_ms, events }| {
@@ -219,7 +221,7 @@ fn pace(facts: &Facts) -> Finding {
             }
         }
     });
-    Finding::new(HealthState::Behind, backlog + &trend.unwrap_or_default())
+    Finding::new(HealthState::Behind, backlog + &trend.unwrap_or_default()).blaming(&late)
 }
 
 fn missed_events(facts: &Facts) -> Option<Finding> {

@@ -1,6 +1,6 @@
 //! The health of a subscription that is read by streams.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use super::{
     Facts, Finding, HealthState, PartitionFacts,
@@ -11,17 +11,20 @@ use crate::wording::span;
 
 /// One stream that ends with events uncommitted is an ordinary deploy.
 const STREAMS_OF_A_CRASH_LOOP: u32 = 2;
-/// In units of patience: for how long a failed stream counts, and how long a busy one may neglect a partition.
+/// In units of patience: for how long a failed stream counts, and the longest that a busy one may neglect a partition.
 const LONG: i64 = 10;
 
 pub fn diagnose(facts: &Facts) -> Vec<Finding> {
     let patience_ms = facts.patience_ms;
     let is_within = |ago_ms: Option<i64>, limit_ms| ago_ms.is_some_and(|millis| millis < limit_ms);
-    let committing = facts
-        .partitions
-        .iter()
-        .filter(|it| is_within(it.committed_ms, patience_ms));
-    let committing: HashSet<_> = committing.filter_map(|it| it.holder).collect();
+    let committing = (facts.partitions.iter()).filter(|it| is_within(it.committed_ms, patience_ms));
+    // Each stream that commits, with how many turns a partition of it may have to wait.
+    let mut turns = HashMap::<_, i64>::from_iter(committing.filter_map(|it| Some((it.holder?, 1))));
+    for stream in facts.waiting().iter().filter_map(|it| it.holder) {
+        turns
+            .entry(stream)
+            .and_modify(|count| *count = LONG.min(*count + 1));
+    }
     let has_consumer = facts.partitions.iter().any(|it| it.holder.is_some());
 
     let (mut failing, mut stalled, mut unread) = (Vec::new(), Vec::new(), Vec::new());
@@ -32,14 +35,9 @@ pub fn diagnose(facts: &Facts) -> Vec<Finding> {
         };
         match partition.holder {
             _ if failures >= STREAMS_OF_A_CRASH_LOOP => failing.push(partition),
-            // A slow consumer gives each of many partitions its turn only now and then.
-            Some(stream) if committing.contains(&stream) => {
-                stalled.extend(
-                    (still_ms(partition, failures) >= LONG * patience_ms).then_some(partition),
-                );
-            }
-            Some(_) => {
-                stalled.extend((still_ms(partition, failures) >= patience_ms).then_some(partition))
+            Some(stream) => {
+                let limit_ms = turns.get(&stream).unwrap_or(&1) * patience_ms;
+                stalled.extend((still_ms(partition, failures) >= limit_ms).then_some(partition));
             }
             // Beside other streams, it may only be changing hands.
             None if has_consumer && oldest_ms(&[partition]) < Some(patience_ms) => {}
@@ -104,7 +102,7 @@ fn still_ms(partition: &PartitionFacts, failures: u32) -> i64 {
     } else {
         partition.held_ms
     };
-    let limits = [partition.oldest_ms, held_ms].map(|millis| millis.unwrap_or(0));
+    let limits = [partition.overdue_ms(), held_ms].map(|millis| millis.unwrap_or(0));
     limits
         .into_iter()
         .chain(partition.moved_ms)

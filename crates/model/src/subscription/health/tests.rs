@@ -18,6 +18,8 @@ fn facts(mode: Mode) -> Facts {
         deferred: 0,
         holder: Some(StreamId::NIL),
         held_ms: seconds(3600),
+        gathering_ms: 0,
+        returning_ms: None,
         moved_ms: seconds(400),
         committed_ms: seconds(400),
         failed_streams: 0,
@@ -106,11 +108,12 @@ fn each_state_of_a_stream() {
         // An event on a quiet partition, a consumer that has just come, and one that is busy elsewhere.
         (|it| it.partitions[0].oldest_ms = seconds(30), Working, "the oldest for 30 s"),
         (|it| it.partitions[0].held_ms = seconds(5), Behind, "9 events"),
-        (|it| it.partitions[1].committed_ms = seconds(1), Behind, "9 events"),
-        (|it| {
-            it.partitions[1].committed_ms = seconds(1);
-            (it.partitions[0].oldest_ms, it.partitions[0].moved_ms) = (seconds(900), None);
-        }, Stalled, "for 15 min"),
+        (|it| (it.partitions[1].committed_ms, it.partitions[0].oldest_ms) = (seconds(1), seconds(90)), Behind, "9 events"),
+        (|it| it.partitions[1].committed_ms = seconds(1), Stalled, "partition 0 for 5 min"),
+        (|it| { it.partitions.resize(9, it.partitions[1].clone()); it.partitions.iter_mut().for_each(|it| it.waiting = 1); it.partitions[1].committed_ms = seconds(1) }, Behind, "9 events"),
+        // The server itself holds a batch back until it is full.
+        (|it| it.partitions[0].gathering_ms = 280_000, Working, "9 events"),
+        (|it| it.partitions[0].gathering_ms = 120_000, Stalled, "for 3 min"),
         (|it| fail(it, 1, 5), Stalled, "for 5 min"),
         (|it| fail(it, 3, 5), Failing, "3 streams in a row ended without committing partition 0"),
         (|it| { fail(it, 3, 5); disconnect(it) }, Failing, "3 streams"),
@@ -134,13 +137,16 @@ fn each_state_of_a_queue() {
         (|it| it.delivery.lease_ms = 600_000, Behind, "9 events"),
         (|it| it.delivery.asking_ms = seconds(3), Behind, "9 events"),
         (|it| commit(it, None), Behind, "9 events"),
-        (|it| it.delivery.asked_ms = None, Unattended, "No worker has asked yet"),
+        (|it| it.delivery.asked_ms = None, Unattended, "No worker has been seen"),
         (|it| it.delivery.asked_ms = seconds(90), Unattended, "for 1 min 30 s"),
         (|it| { drain(it); it.delivery.asked_ms = seconds(90) }, Idle, "No event"),
         (|it| { drain(it); it.delivery.asked_ms = seconds(90); it.partitions[0].leased = 1 }, Working, "Being delivered: 1 event"),
         (drain, CaughtUp, "No event"),
         (|it| { drain(it); it.partitions[0].deferred = 1 }, Working, "Put off until later: 1 event"),
         (|it| (it.delivery.is_ordered, it.partitions[0].deferred) = (true, 1), Behind, "keep their order"),
+        (|it| { drain(it); (it.partitions[0].deferred, it.partitions[0].returning_ms) = (3, seconds(90)) }, Failing, "accepted none for 1 min 30 s"),
+        (|it| { drain(it); (it.partitions[0].deferred, it.partitions[0].returning_ms) = (3, seconds(30)) }, Working, "Put off"),
+        (|it| { drain(it); commit(it, None); (it.partitions[0].deferred, it.partitions[0].returning_ms) = (3, seconds(90)) }, Working, "Put off"),
         (|it| it.delivery.held_up = Some("No room.".into()), Failing, "No room."),
     ]);
 }
