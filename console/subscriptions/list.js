@@ -69,7 +69,7 @@ export default async function list(context) {
   return [
     heading("Subscriptions", total, h("a", { class: "button primary", href: "#/new-subscription" }, "New subscription")),
     warning,
-    card(null, h("div", { role: "search" }, field("Search by application, group, event type or id", search)), chips, results, pages),
+    card(null, h("div", { role: "search" }, field("Search by any name or id", search)), chips, results, pages),
   ];
 }
 
