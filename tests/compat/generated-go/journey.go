@@ -52,7 +52,7 @@ func main() {
 	passed("reconnect", consume(subscription.Id, 1), []any{3.0})
 
 	must(bus.DeleteSubscriptionWithResponse(ctx, subscription.Id))
-	must(bus.DeleteEventTypeWithResponse(ctx, name))
+	must(bus.DeleteEventTypeWithResponse(ctx, name, nil))
 	passed("delete", must(bus.GetEventTypeWithResponse(ctx, name)).StatusCode(), 404)
 	fmt.Println(strings.Join(steps, ", "))
 }

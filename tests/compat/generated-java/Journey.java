@@ -50,7 +50,7 @@ public final class Journey {
                 .schema(new SchemaInput().type(SchemaType.JSON_SCHEMA).schema(schema));
         eventTypes.createEventType(definition, null);
         passed("create", eventTypes.getEventType(NAME).getCategory(), Category.UNDEFINED);
-        eventTypes.updateEventType(NAME, definition.owningApplication("store"), null);
+        eventTypes.updateEventType(NAME, definition.owningApplication("store"), null, null);
         passed("update", eventTypes.getEventType(NAME).getOwningApplication(), "store");
     }
 
@@ -104,7 +104,7 @@ public final class Journey {
     }
 
     private void delete() throws ApiException {
-        eventTypes.deleteEventType(NAME);
+        eventTypes.deleteEventType(NAME, null);
         var left = eventTypes.listEventTypes(null, null).stream().map(EventType::getName);
         passed("delete", left.anyMatch(NAME::equals), false);
     }
