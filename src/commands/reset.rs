@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use clap::Args;
 use rioni_client::{
-    ClientError, Start, SubscriptionClient,
+    Start, SubscriptionClient,
     views::{PartitionStats, PlannedMove, ResetPlan},
 };
 use rioni_model::{subscription::TypedCursor, wording::count};
@@ -46,20 +46,18 @@ pub async fn run(
         ));
     }
     let cursors = cursors_at(subscription, flags.to, flags.event_type, flags.partition).await?;
-    let plan = match subscription
+    let plan = subscription
         .plan_reset(cursors.clone(), flags.drop_waiting)
-        .await
-    {
-        plan if flags.dry_run => return show(&plan?, json),
-        // This server cannot count, but it can reset.
-        Err(ClientError::Unusable(_)) => None,
-        plan => Some(plan?),
-    };
+        .await;
+    if flags.dry_run {
+        return show(&plan?, json);
+    }
     match flags.drop_waiting {
         true => subscription.reset_dropping_waiting(cursors).await?,
         false => subscription.reset(cursors).await?,
     }
-    if let Some(plan) = plan.filter(|_| !json) {
+    // A server that cannot count can still reset.
+    if let Some(plan) = plan.ok().filter(|_| !json) {
         output::tell(&format!(
             "As counted just before, this {}.",
             effect(&plan, "replays", "skips")

@@ -97,3 +97,45 @@ async fn a_long_stretch_gets_an_upper_bound() {
         .await;
     assert_eq!(plan(&none, 0, "END").await, json!([0, 210_000, false]));
 }
+
+#[tokio::test]
+async fn events_that_cannot_be_read_can_still_be_skipped() {
+    let mut node = Backend::Embedded.start(&[]).await;
+    filled(&node, "orders", 1, 5).await;
+    node.terminate().await;
+    let options =
+        SqliteConnectOptions::new().filename(node.storage().directory().join("log.sqlite"));
+    let damage = sqlx::query("UPDATE batches SET data = x'0100000000'");
+    damage
+        .execute(&mut options.connect().await.unwrap())
+        .await
+        .unwrap();
+    let node = node.storage().start(&[]).await;
+    assert_eq!(
+        plan(&node.subscribe(&["orders"]).await, 0, "END").await,
+        json!([0, 5, false])
+    );
+}
+
+#[tokio::test]
+async fn a_timeline_that_is_still_empty_is_not_waited_for() {
+    let node = Backend::Kafka.start(&[]).await;
+    let orders = filled(&node, "orders", 1, 5).await;
+    let switch = orders
+        .post("/timelines")
+        .json(&json!({"storage_id": "default"}));
+    switch.await.expect(201);
+    let billing = node.subscribe(&["orders"]).await;
+    assert_eq!(plan(&billing, 0, &offset(4)).await, json!([0, 5, true]));
+
+    let range = json!({"partition": "0", "after": offset(1), "through": offset(4)});
+    let found = orders
+        .post("/search")
+        .json(&json!({"rest": [range]}))
+        .await
+        .ok();
+    assert_eq!(
+        (found["items"].as_array().unwrap().len(), &found["rest"]),
+        (3, &json!([]))
+    );
+}

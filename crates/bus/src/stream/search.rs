@@ -206,7 +206,7 @@ impl Streams {
             // Retention may have overtaken the search.
             let range = (
                 extent.reached(after)?.max(extent.begin()),
-                extent.reached(through)?,
+                extent.reached(through)?.min(extent.newest()),
             );
             if ranges.insert(extent.partition, range).is_some() {
                 let cause = format!("partition {} has more than one range", extent.partition);

@@ -11,7 +11,10 @@ use rioni_model::{
 use rioni_store::{DeliveryState, Priority, Store};
 
 use super::{Result, SubscriptionError};
-use crate::registry::Registry;
+use crate::{
+    registry::{Registry, RegistryError},
+    stream::StreamError,
+};
 
 #[derive(Clone, Copy)]
 pub enum Operation {
@@ -132,6 +135,14 @@ impl SubscriptionAccess {
     ) -> Result<Option<Denied>> {
         match self.check(subscription, rights, operation).await {
             Err(SubscriptionError::Denied(denied)) => Ok(Some(denied)),
+            // The subscription has gone with it, since it was read.
+            Err(SubscriptionError::Stream(StreamError::Registry(
+                RegistryError::NoSuchEventType(name),
+            ))) => Ok(Some(Denied::Forbidden {
+                caller: rights.name().to_owned(),
+                right: Right::View,
+                resource: format!("event-type:{name}"),
+            })),
             checked => checked.map(|()| None),
         }
     }

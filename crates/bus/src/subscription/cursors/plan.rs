@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, stream};
 use rioni_api::{PlannedMove, ResetPlan};
 use rioni_model::{
     cursor::Position,
@@ -75,10 +75,7 @@ impl Cursors {
             let viewer = viewer.clone().filter(|_| is_short && may_read);
             counts.push(self.count(one, viewer, deadline));
         }
-        let counts: Vec<_> = stream::iter(counts)
-            .buffered(READS_AT_ONCE)
-            .try_collect()
-            .await?;
+        let counts: Vec<_> = stream::iter(counts).buffered(READS_AT_ONCE).collect().await;
         let planned =
             |(one, events): (&Move, &Option<i64>)| one.planned(events.unwrap_or(one.offsets));
         let items = Vec::from_iter(moves.iter().zip(&counts).map(planned));
@@ -90,22 +87,19 @@ impl Cursors {
         })
     }
 
+    /// `None` if the events were not read. A reset is also the way past those that cannot be.
     async fn count(
         &self,
         of: &Move,
         viewer: Option<Arc<Viewer>>,
         deadline: Instant,
-    ) -> Result<Option<i64>> {
-        let Some(viewer) = viewer.filter(|_| of.offsets > 0) else {
-            return Ok((of.offsets == 0).then_some(0));
-        };
-        let counting = (self.streams).count_events(
-            &of.loaded,
-            of.key.partition,
-            (of.after, of.through),
-            viewer,
-        );
-        Ok(timeout_at(deadline, counting).await.ok().transpose()?)
+    ) -> Option<i64> {
+        if of.offsets == 0 {
+            return Some(0);
+        }
+        let range = (of.after, of.through);
+        let counting = (self.streams).count_events(&of.loaded, of.key.partition, range, viewer?);
+        timeout_at(deadline, counting).await.ok()?.ok()
     }
 
     async fn moves(
@@ -137,8 +131,10 @@ impl Cursors {
                 let extent = extents.extent(&key.partition.to_string())?;
                 // A new partition is read from its beginning.
                 let from = committed.get(key).copied().unwrap_or(extent.begin());
-                let from = from.max(extent.begin()).min(extent.newest());
-                let (after, through) = (from.min(*to), from.max(*to));
+                let from = from.max(extent.begin());
+                // A reader would wait at the start of a timeline that is still empty.
+                let [after, through] =
+                    [from.min(*to), from.max(*to)].map(|it| it.min(extent.newest()));
                 moves.push(Move {
                     key: key.clone(),
                     loaded: loaded.clone(),

@@ -24,11 +24,7 @@ use tokio::{
 };
 
 use super::{MAX_SURVEYED, Stats, health::LOG_TIMEOUT, survey::Surveyed};
-use crate::{
-    registry::RegistryError,
-    stream::StreamError,
-    subscription::{Result, SubscriptionError},
-};
+use crate::subscription::{Result, SubscriptionError};
 
 /// A survey that took longer is costly. It is used again, and renewed while a caller gets the one before.
 const COSTLY: Duration = Duration::from_millis(100);
@@ -124,16 +120,9 @@ impl Stats {
             {
                 continue;
             }
-            let health = match self
+            let health = self
                 .as_seen_with(rights, &entry.definition, &entry.health)
-                .await
-            {
-                // It has been deleted since, and so has its event type.
-                Err(SubscriptionError::Stream(StreamError::Registry(
-                    RegistryError::NoSuchEventType(_),
-                ))) => continue,
-                health => health?,
-            };
+                .await?;
             *states.entry(health.worst.state.text()).or_default() += 1;
             if query.states.is_empty() || query.states.contains(&health.worst.state) {
                 found.push((&entry.definition, health));
