@@ -81,6 +81,10 @@ async fn deliveries_that_hang_leave_a_connection_for_leases_and_commits() {
             stuck.await.unwrap()
         })
         .await;
+        // As after a change on another node, which makes each stream check its rights again.
+        let mut other = connect_to_postgres(&url).await.unwrap();
+        let change = sqlx::query("UPDATE registry SET revision = revision + 1");
+        change.execute(&mut other).await.unwrap();
 
         for n in 1..4 {
             let mut renewed_at = async || -> i64 {

@@ -40,10 +40,19 @@ impl Session {
             || updates.digest.is_some_and(|digest| {
                 digest != StreamDigest::of(self.revision, self.heartbeats, committed)
             });
-        if behind && let Some(ending) = Box::pin(self.reload()).await? {
+        let priority = self.read_priority();
+        if behind && let Some(ending) = Box::pin(priority.scope(self.reload())).await? {
             return Ok(Some(ending));
         }
         self.check_rights().await
+    }
+
+    /// A consumer's stream must not end because deliveries hold the store's connections.
+    fn read_priority(&self) -> Priority {
+        match self.definition.delivery {
+            None => Priority::Commit,
+            Some(_) => Priority::current(),
+        }
     }
 
     async fn check_rights(&mut self) -> Result<Option<Ending>> {
@@ -53,7 +62,8 @@ impl Session {
             return Ok(None);
         }
         let rights = registry.policy.rights(self.viewer.rights.caller.clone());
-        let ending = Box::pin(self.sessions.access.recheck(&self.definition, &rights)).await?;
+        let recheck = self.sessions.access.recheck(&self.definition, &rights);
+        let ending = Box::pin(self.read_priority().scope(recheck)).await?;
         match ending {
             Some(Ending::Changed) => {
                 self.close(Ending::Changed);
@@ -67,15 +77,7 @@ impl Session {
     }
 
     async fn reload(&mut self) -> Result<Option<Ending>> {
-        // A consumer's stream must not end because deliveries hold the store's connections.
-        let priority = match self.definition.delivery {
-            None => Priority::Commit,
-            Some(_) => Priority::current(),
-        };
-        let Some(view) = priority
-            .scope(self.sessions.store.stream_view(self.id))
-            .await?
-        else {
+        let Some(view) = self.sessions.store.stream_view(self.id).await? else {
             return Ok(Some(Ending::Deleted));
         };
         if view.ended {
