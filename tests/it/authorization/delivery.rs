@@ -125,11 +125,10 @@ async fn owned_events_reach_only_the_principals_and_workers_who_own_them() {
     let moved = hook.get("").await.ok().with(receiver.webhook(json!({})));
     north.subscription(&hook.id).put(&moved).await.expect(204);
     assert_eq!(receiver.numbers(4).await, [1, 3, 1, 3]);
+    // Letters are listed as they were parked, which the failed attempts can put in either order.
     let letters = hook.get("/dead-letters").await.ok();
-    assert_eq!(
-        column(&column(&letters["items"], "event"), "n"),
-        json!([0, 2])
-    );
+    let parked = column(&column(&letters["items"], "event"), "n");
+    assert!([json!([0, 2]), json!([2, 0])].contains(&parked), "{parked}");
 }
 
 #[tokio::test]
