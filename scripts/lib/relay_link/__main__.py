@@ -14,13 +14,14 @@ from harness.node import Node, fresh_node
 from harness.process import plain_environment
 from harness.storage import EMBEDDED
 
-from . import events
+from . import events, lossy
 from .link import DelayLine
 
 ROUND_TRIP_S = 0.1
 CUT_S = 0.5
 POLL_S = 0.05
 STALL_S = 120
+EVENTS = 1_000_000
 MIN_EVENTS = 2000
 # Keeps a short run from skipping a fault, or finishing, within one round trip.
 ROUND_TRIPS_PER_FAULT = 4
@@ -121,6 +122,7 @@ def _copy(binary: Path, run: Run, source: Node, target: Node, count: int) -> flo
 
 
 def _check(binary: Path, count: int) -> None:
+    print(f"{count:,} events in {events.PARTITIONS} partitions", flush=True)
     with fresh_node(binary, EMBEDDED) as source:
         events.fill(source, count)
         if sum(events.counts(source)) != count:
@@ -154,17 +156,23 @@ def main() -> int:
     )
     parser.add_argument(
         "--events",
-        type=int,
-        default=1_000_000,
+        type=lossy.positive,
         metavar="N",
-        help="each takes about 2 KB of temporary files (default: 1000000)",
+        help="each takes about 2 KB of temporary files "
+        f"(default: {EVENTS}, or {lossy.EVENTS} with --lossy)",
     )
+    lossy.add_flags(parser)
     arguments = parser.parse_args()
-    if arguments.events < MIN_EVENTS:
+    binary, count = arguments.binary.absolute(), arguments.events or EVENTS
+    if count < MIN_EVENTS and not arguments.lossy:
         parser.error(f"the faults need at least {MIN_EVENTS} events")
-    print(f"{arguments.events:,} events in {events.PARTITIONS} partitions", flush=True)
     try:
-        _check(arguments.binary.absolute(), arguments.events)
+        if arguments.lossy:
+            lossy.check(binary, arguments)
+        else:
+            _check(binary, count)
+    except KeyboardInterrupt:
+        return 130
     except (CheckError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
