@@ -11,7 +11,7 @@ use rioni_tools::data::directory;
 use serde_json::json;
 
 use super::{
-    Flags, address, auth_flags::AuthMode, kafka_settings, span_export, storage, wiring::Settings,
+    Flags, auth_flags::AuthMode, kafka_settings, listeners, span_export, storage, wiring::Settings,
 };
 
 #[derive(Args)]
@@ -52,8 +52,8 @@ pub async fn run(Arguments { json, flags }: Arguments) -> anyhow::Result<()> {
 async fn examine(flags: &Flags) -> Sections {
     let mut of_flags = Findings::default();
     let checked = async {
-        let address = address(flags).await?;
-        flags.network.tls()?;
+        let address = listeners::address(flags, "--listen", &flags.listen).await?;
+        listeners::quic(flags, flags.network.tls()?).await?;
         span_export::endpoint(flags.operation.otlp_endpoint.as_deref())?;
         anyhow::Ok((address, Settings::of(flags)?, storage::shared(flags)?))
     };

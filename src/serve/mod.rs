@@ -8,6 +8,7 @@ mod credentials;
 pub mod doctor;
 mod flags;
 mod issuers;
+mod listeners;
 mod metrics_flags;
 mod network_flags;
 mod open_files;
@@ -18,18 +19,15 @@ mod span_export;
 mod storage;
 mod wiring;
 
-use std::{io::Write, net::SocketAddr, sync::Arc, time::Duration};
+use std::{io::Write, sync::Arc, time::Duration};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::bail;
 use futures_util::future::OptionFuture;
 use rioni_client::StopSignals;
 use rioni_model::system_types::SystemType;
 use rioni_runtime::workers::Workers;
 use rioni_terminal::logging;
-use tokio::{
-    net::{TcpListener, TcpSocket, lookup_host},
-    time::timeout,
-};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 pub use self::{
@@ -42,16 +40,18 @@ use self::{span_export::SpanExport, wiring::Settings};
 /// Below the 30 s after which Kubernetes kills a pod.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
-const LISTEN_BACKLOG: u32 = 4096;
 
 pub async fn run(flags: Flags) -> anyhow::Result<()> {
     logging::start(flags.operation.log_format);
     let mut settings = Settings::of(&flags)?;
-    let tls = flags.network.tls()?;
-    let scheme = if tls.is_some() { "https" } else { "http" };
     let spans = SpanExport::start(flags.operation.otlp_endpoint.as_deref())?;
     settings.tracer = spans.as_ref().map(SpanExport::tracer);
-    let listener = listen(&flags).await?;
+    let listeners = listeners::open(&flags).await?;
+    let scheme = if listeners.tls.is_some() {
+        "https"
+    } else {
+        "http"
+    };
     let metrics_listener = flags.metrics.listen().await?;
     let mut storage = storage::open(&flags).await?;
     let key_ids = Vec::from_iter(settings.secret_keys.iter().map(|key| key.id.as_str()));
@@ -69,11 +69,15 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     let _ = writeln!(
         std::io::stdout(),
         "Rioni is listening on {scheme}://{}",
-        listener.local_addr()?
+        listeners.tcp.local_addr()?
     );
+    if let Some(quic) = &listeners.quic {
+        let address = quic.address()?;
+        tracing::info!(%address, "listening for QUIC");
+    }
     let serving = async {
         tokio::join!(
-            rioni_server::serve(listener, tls, bus.clone(), stopping.clone()),
+            rioni_server::serve(listeners, bus.clone(), stopping.clone()),
             async {
                 signals.next().await;
                 bus.readiness.leave();
@@ -114,34 +118,4 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     let flush = OptionFuture::from(spans.map(SpanExport::finish));
     let _ = tokio::join!(timeout(CLOSE_TIMEOUT, close), flush);
     Ok(())
-}
-
-async fn address(flags: &Flags) -> anyhow::Result<SocketAddr> {
-    let wanted = &flags.listen;
-    let address = lookup_host(wanted)
-        .await
-        .ok()
-        .and_then(|mut found| found.next());
-    let address = address
-        .with_context(|| format!("--listen {wanted} is not an address such as 127.0.0.1:8080"))?;
-    ensure!(
-        address.ip().is_loopback() || flags.auth.mode().is_some(),
-        "{address} is not a loopback address, and authentication is off; pass --auth-issuer or --auth-tokens-file, or --auth none to let everyone who can reach it in"
-    );
-    Ok(address)
-}
-
-async fn listen(flags: &Flags) -> anyhow::Result<TcpListener> {
-    let address = address(flags).await?;
-    let bind = || {
-        let socket = if address.is_ipv4() {
-            TcpSocket::new_v4()
-        } else {
-            TcpSocket::new_v6()
-        }?;
-        socket.set_reuseaddr(true)?;
-        socket.bind(address)?;
-        socket.listen(LISTEN_BACKLOG)
-    };
-    bind().with_context(|| format!("cannot listen on {address}"))
 }

@@ -1,10 +1,11 @@
-//! The flags for TLS on the listener, for CORS, and for where webhooks may go and how their secrets are kept.
+//! The flags for TLS and QUIC, for CORS, and for where webhooks may go and how their secrets are kept.
 
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use clap::Args;
 use rioni_bus::webhook::{EgressProxy, SecretKey};
+use rioni_link::Congestion;
 use rioni_runtime::secret_file;
 use rioni_server::{CorsOrigin, Tls};
 
@@ -22,6 +23,12 @@ pub struct NetworkFlags {
         value_name = "FILE"
     )]
     tls_key: Option<PathBuf>,
+    /// Also serve relays over QUIC, at this UDP address and with the same certificate
+    #[arg(long, env = "RIONI_QUIC_LISTEN", value_name = "ADDRESS")]
+    pub quic_listen: Option<String>,
+    /// Send over TCP with this congestion control of Linux, such as bbr
+    #[arg(long, env = "RIONI_TCP_CONGESTION", value_name = "NAME")]
+    pub tcp_congestion: Option<Congestion>,
     /// An origin whose pages may call Rioni, or * for all; may be repeated, or separated by commas
     #[arg(
         long,

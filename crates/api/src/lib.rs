@@ -11,6 +11,7 @@ mod permissions;
 mod publishing;
 mod queues;
 mod search;
+mod standbys;
 mod stats;
 mod streams;
 mod subscriptions;
@@ -18,5 +19,5 @@ mod webhooks;
 
 pub use self::{
     admin::*, dead_letters::*, event_types::*, health::*, links::*, permissions::*, publishing::*,
-    queues::*, search::*, stats::*, streams::*, subscriptions::*, webhooks::*,
+    queues::*, search::*, standbys::*, stats::*, streams::*, subscriptions::*, webhooks::*,
 };

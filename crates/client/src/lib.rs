@@ -27,6 +27,7 @@ mod stream;
 mod subscriptions;
 mod tokens;
 mod trace;
+mod transport;
 pub mod views;
 mod worker;
 
@@ -61,11 +62,13 @@ pub use self::{
     stopping::StopSignals,
     stream::{Batch, Batches},
     subscriptions::{Lease, NewSubscription, Start, SubscriptionClient, SubscriptionSearch},
+    transport::Transport,
     worker::Worker,
 };
 
 /// One more than a dead letter keeps, so that it shows the cut.
 const MAX_REASON_CHARS: usize = 301;
+const USER_AGENT: &str = concat!("rioni/", env!("CARGO_PKG_VERSION"));
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Repartitioning may wait out a lease and a grace.
 const READ_TIMEOUT: Duration = Duration::from_secs(150);
@@ -74,6 +77,7 @@ const READ_TIMEOUT: Duration = Duration::from_secs(150);
 #[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,
+    transport: Option<Arc<dyn Transport>>,
     base: Url,
     token: Option<Token>,
     token_client: Option<Arc<TokenClient>>,
@@ -107,7 +111,7 @@ impl Client {
         authorities: Option<Vec<Certificate>>,
     ) -> Result<Self> {
         let mut builder = reqwest::Client::builder()
-            .user_agent(concat!("rioni/", env!("CARGO_PKG_VERSION")))
+            .user_agent(USER_AGENT)
             .redirect(redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
             .read_timeout(READ_TIMEOUT);
@@ -120,6 +124,7 @@ impl Client {
             .map_err(|error| ClientError::Unusable(root_cause(&error)))?;
         Ok(Self {
             http,
+            transport: None,
             base,
             token,
             token_client: None,
@@ -137,6 +142,13 @@ impl Client {
             token_client: Some(Arc::new(token_client)),
             ..self
         })
+    }
+
+    pub fn with_transport(self, transport: Arc<dyn Transport>) -> Self {
+        Self {
+            transport: Some(transport),
+            ..self
+        }
     }
 
     /// Limits each whole request, and so is not for streams.
@@ -266,7 +278,7 @@ impl Client {
                 request.bearer_auth(secret_file::read(path).map_err(unreadable)?.trim())
             }
         };
-        request.send().await.map_err(|error| match error {
+        let failure = |error: reqwest::Error| match error {
             _ if error.is_connect() => ClientError::Unreachable {
                 url: self.shown_url(),
                 cause: root_cause(&error),
@@ -276,7 +288,14 @@ impl Client {
                 root_cause(&error)
             )),
             _ => broken(error),
-        })
+        };
+        match &self.transport {
+            None => request.send().await.map_err(failure),
+            Some(transport) => {
+                let request = request.header(header::USER_AGENT, USER_AGENT).build();
+                transport.send(request.map_err(failure)?).await
+            }
+        }
     }
 
     /// Without any password.

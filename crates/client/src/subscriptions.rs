@@ -4,7 +4,8 @@ use std::{collections::HashSet, fmt, time::Duration};
 
 use reqwest::{Method, RequestBuilder, StatusCode, header};
 use rioni_api::{
-    Ack, Acks, CursorReset, FlowParameters, ReceiveRequest, ResetQuery, StreamParameters,
+    Ack, Acks, CursorReset, FlowParameters, ReceiveRequest, ResetQuery, StandbyReport,
+    StreamParameters,
 };
 use rioni_model::{subscription::TypedCursor, timestamp::Timestamp};
 use serde::{Deserialize, Serialize};
@@ -287,6 +288,14 @@ impl Client {
 }
 
 impl SubscriptionClient {
+    /// For a relay. The request has the form of [`rioni_api::StandbyRequest`].
+    pub async fn keep_standby(&self, request: &Value) -> Result<StandbyReport> {
+        let path = [ROOT, &self.id, "standby"];
+        self.client
+            .parse(self.client.request(Method::PUT, &path).json(request))
+            .await
+    }
+
     pub async fn get(&self) -> Result<Subscription> {
         Ok(read(&self.client.get(&[ROOT, &self.id]).await?))
     }

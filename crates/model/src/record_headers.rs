@@ -9,6 +9,8 @@ pub const ADDRESSEE: &str = "CONSUMER_SUBSCRIPTION_ID";
 pub const ATTEMPT: &str = "RIONI_ATTEMPT";
 /// Rioni's own: the logs that a relayed record has come through, separated by commas.
 pub const ORIGIN: &str = "RIONI_ORIGIN";
+/// Rioni's own: which source's replication wrote the record, and its position there.
+pub const COPY: &str = "RIONI_COPY";
 /// Rioni's own: marks a replayed event that has yet to pass its subscription's filter.
 pub const UNFILTERED: &str = "RIONI_UNFILTERED";
 /// Rioni's own: the hash of the key by which a replayed event was ordered.

@@ -139,6 +139,7 @@ impl From<SubscriptionError> for Problem {
         match error {
             SubscriptionError::NoSuchSubscription(_) => Self::not_found(error),
             SubscriptionError::Resetting
+            | SubscriptionError::NoStandby(_)
             | SubscriptionError::WrongMode { .. }
             | SubscriptionError::Secrets(_) => Self::conflict(error),
             SubscriptionError::Unavailable(_) => Self::unavailable(error),

@@ -19,6 +19,7 @@ mod members;
 mod metrics_server;
 mod policy;
 mod problem;
+mod quic;
 mod router;
 mod routes;
 mod scrape;
@@ -49,8 +50,9 @@ pub use self::{
     body::Budget,
     layers::{Authentication, BrowserGuard, CorsOrigin, RouteScopes},
     metrics_server::{serve_metrics, serve_sheet},
+    quic::QuicListener,
     routes::console::ConsoleSettings,
-    server::serve,
+    server::{Listeners, serve},
     streaming::StreamSlots,
     tls::Tls,
 };

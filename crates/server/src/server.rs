@@ -11,9 +11,10 @@ use std::{
 };
 
 use axum::http::Request;
-use futures_util::TryFutureExt;
+use futures_util::{TryFutureExt, future::OptionFuture};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
+use rioni_link::Congestion;
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt},
     net::{TcpListener, TcpStream},
@@ -22,11 +23,11 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{
-    Bus, Tls, http2,
+    Bus, QuicListener, Tls, http2,
     idle::{Activity, ReplyBody},
     layers,
     router::SealedRouter,
-    slots::Slots,
+    slots::{Slot, Slots},
     socket::Socket,
 };
 
@@ -61,6 +62,19 @@ pub(super) struct ConnectionSetup {
     pub idle_timeout: Duration,
 }
 
+impl ConnectionSetup {
+    pub fn new(peer: IpAddr, slot: &Slot, bus: &Bus, stopping: &CancellationToken) -> Self {
+        Self {
+            peer,
+            router: slot.router.clone(),
+            closing: stopping.child_token(),
+            activity: slot.activity.clone(),
+            write_timeout: bus.settings.write_timeout,
+            idle_timeout: bus.settings.idle_timeout,
+        }
+    }
+}
+
 impl Connection {
     /// For a request of HTTP/2, which ends alone.
     pub(super) fn of_stream(
@@ -91,17 +105,34 @@ impl Connection {
     }
 }
 
+pub struct Listeners {
+    pub tcp: TcpListener,
+    /// For each connection of `tcp`.
+    pub congestion: Option<Congestion>,
+    pub tls: Option<Arc<Tls>>,
+    pub quic: Option<QuicListener>,
+}
+
 /// Returns once no more connections are accepted. Those that are open finish in `bus.tasks`.
-pub async fn serve(
-    listener: TcpListener,
-    tls: Option<Arc<Tls>>,
+pub async fn serve(mut listeners: Listeners, bus: Arc<Bus>, stopping: CancellationToken) {
+    let follow = |tls: Arc<Tls>| AbortOnDropHandle::new(tokio::spawn(tls.follow_files()));
+    let _reloading = listeners.tls.clone().map(follow);
+    let slots = Arc::new(Slots::of(&bus));
+    let quic =
+        (listeners.quic.take()).map(|it| it.serve(bus.clone(), slots.clone(), stopping.clone()));
+    tokio::join!(
+        serve_tcp(listeners, bus, slots, stopping),
+        OptionFuture::from(quic)
+    );
+}
+
+async fn serve_tcp(
+    listeners: Listeners,
     bus: Arc<Bus>,
+    slots: Arc<Slots>,
     stopping: CancellationToken,
 ) {
-    let follow = |tls: Arc<Tls>| AbortOnDropHandle::new(tokio::spawn(tls.follow_files()));
-    let _reloading = tls.clone().map(follow);
-    let slots = Arc::new(Slots::of(&bus));
-    while let Some(accepted) = stopping.run_until_cancelled(listener.accept()).await {
+    while let Some(accepted) = stopping.run_until_cancelled(listeners.tcp.accept()).await {
         let (socket, peer) = match accepted {
             Ok((socket, address)) => (socket, address.ip().to_canonical()),
             Err(error) => {
@@ -114,15 +145,12 @@ pub async fn serve(
             continue;
         };
         let _ = socket.set_nodelay(true);
-        let (tls, slots) = (tls.clone(), slots.clone());
-        let setup = ConnectionSetup {
-            peer,
-            router: slot.router.clone(),
-            closing: stopping.child_token(),
-            activity: slot.activity.clone(),
-            write_timeout: bus.settings.write_timeout,
-            idle_timeout: bus.settings.idle_timeout,
-        };
+        if let Some(congestion) = &listeners.congestion {
+            // It was tried at the start.
+            let _ = congestion.apply(&socket);
+        }
+        let (tls, slots) = (listeners.tls.clone(), slots.clone());
+        let setup = ConnectionSetup::new(peer, &slot, &bus, &stopping);
         bus.tasks.spawn(async move {
             tokio::select! {
                 biased;

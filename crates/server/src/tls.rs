@@ -53,8 +53,12 @@ impl Tls {
         })
     }
 
+    pub(super) fn current(&self) -> Arc<ServerConfig> {
+        self.config.load_full()
+    }
+
     pub(super) async fn handshake(&self, socket: TcpStream) -> Option<TlsStream<TcpStream>> {
-        let acceptor = TlsAcceptor::from(self.config.load_full());
+        let acceptor = TlsAcceptor::from(self.current());
         timeout(HANDSHAKE_TIMEOUT, acceptor.accept(socket))
             .await
             .unwrap_or_else(|elapsed| Err(elapsed.into()))

@@ -147,6 +147,10 @@ impl AssignmentTx<'_> {
         Ok(())
     }
 
+    pub async fn has_been_read(&mut self) -> Result<bool> {
+        positions::has_been_read(&mut self.sql, self.id).await
+    }
+
     /// The only way for a cursor to move back. The partitions' open events and filter failures are
     /// dropped. False if that takes another transaction.
     pub async fn reset_positions(

@@ -62,6 +62,10 @@ impl Store {
         Ok(all)
     }
 
+    pub async fn has_been_read(&self, subscription: SubscriptionId) -> Result<bool> {
+        has_been_read(&mut self.read(), subscription).await
+    }
+
     /// Moves a position past events that the stream will never send, `lost_events` of them expired.
     pub async fn skip(
         &self,
@@ -81,6 +85,13 @@ impl Store {
         locked.sql.commit().await?;
         Ok(moved)
     }
+}
+
+/// Whether a stream has ever had one of its partitions. A node of the first release does not write `owned_at`.
+pub(super) async fn has_been_read(sql: &mut Sql, subscription: SubscriptionId) -> Result<bool> {
+    const SELECT: &str = "
+        SELECT partition_number FROM positions WHERE subscription_id = $1 AND (owned_at IS NOT NULL OR owner IS NOT NULL) LIMIT 1";
+    sql.has_row(SELECT, params![subscription]).await
 }
 
 pub(super) async fn insert(

@@ -12,7 +12,7 @@ use rioni_model::{
 
 use super::{
     DeliveryState, Result, Store, deliveries,
-    locks::{self, LOCK_TIMEOUT},
+    locks::{self, LOCK_TIMEOUT, LockedTx},
     positions,
     sql::{Param, Sql, params},
     stored::{Stored, identity, readers, to_json},
@@ -143,7 +143,7 @@ impl Store {
     ) -> Result<Insertion> {
         const INSERT: &str = "
             INSERT INTO subscriptions (id, identity, created_at, owning_application, readers, definition, letter_lifetime)
-            VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (identity) DO NOTHING";
+            VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING";
         const LINK: &str =
             "INSERT INTO subscribed_event_types (subscription_id, event_type) VALUES ($1, $2)";
         let mut sql = self.begin().await?;
@@ -191,27 +191,10 @@ impl Store {
         by: Option<&Arc<Identity>>,
         secrets: Option<&SecretsChange>,
     ) -> Result<bool> {
-        const LOCK: &str = "SELECT definition FROM subscriptions WHERE id = $1 {lock if free}";
-        const UPDATE: &str = "UPDATE subscriptions SET readers = $2, definition = $3, letter_lifetime = $4, revision = revision + 1 WHERE id = $1";
-        const FORGET: &str = "DELETE FROM filter_failures WHERE subscription_id = $1";
-        let row = self.lock_and_read::<Subscription>(old.id, LOCK, LOCK_TIMEOUT);
-        let Some((mut locked, _)) = row.await?.filter(|(_, stored)| stored == old) else {
+        let Some(mut locked) = self.write_definition(old, new).await? else {
             return Ok(false);
         };
         let sql = &mut locked.sql;
-        sql.run(
-            UPDATE,
-            params![
-                new.id,
-                &readers(new),
-                &new.encode(),
-                letter_lifetime_ms(new)
-            ],
-        )
-        .await?;
-        if !new.filters_like(old) {
-            sql.run(FORGET, params![new.id]).await?;
-        }
         if new.mode() == Mode::Webhook && (secrets.is_some() || !new.delivers_like(old)) {
             let mut is_current = true;
             let change = |state: &mut DeliveryState| {
@@ -227,6 +210,49 @@ impl Store {
         }
         locked.sql.commit().await?;
         Ok(true)
+    }
+
+    /// Turns a stream's subscription into a queue or a webhook. False if it has changed, or has an open stream.
+    pub async fn change_mode(
+        &self,
+        old: &Subscription,
+        new: &Subscription,
+        state: Option<&DeliveryState>,
+    ) -> Result<bool> {
+        const OPEN: &str = "SELECT id FROM streams WHERE subscription_id = $1 AND ended_at IS NULL";
+        let Some(mut locked) = self.write_definition(old, new).await? else {
+            return Ok(false);
+        };
+        if locked.sql.has_row(OPEN, params![new.id]).await? {
+            return Ok(false);
+        }
+        if let Some(state) = state {
+            deliveries::save_state(&mut locked.sql, new.id, state).await?;
+        }
+        locked.sql.commit().await?;
+        Ok(true)
+    }
+
+    /// The caller commits. `None` unless `old` is what is stored.
+    async fn write_definition(
+        &self,
+        old: &Subscription,
+        new: &Subscription,
+    ) -> Result<Option<LockedTx>> {
+        const LOCK: &str = "SELECT definition FROM subscriptions WHERE id = $1 {lock if free}";
+        const UPDATE: &str = "UPDATE subscriptions SET readers = $2, definition = $3, letter_lifetime = $4, revision = revision + 1 WHERE id = $1";
+        const FORGET: &str = "DELETE FROM filter_failures WHERE subscription_id = $1";
+        let row = self.lock_and_read::<Subscription>(old.id, LOCK, LOCK_TIMEOUT);
+        let Some((mut locked, _)) = row.await?.filter(|(_, stored)| stored == old) else {
+            return Ok(None);
+        };
+        let (readers, definition) = (readers(new), new.encode());
+        let values = params![new.id, &readers, &definition, letter_lifetime_ms(new)];
+        locked.sql.run(UPDATE, values).await?;
+        if !new.filters_like(old) {
+            locked.sql.run(FORGET, params![new.id]).await?;
+        }
+        Ok(Some(locked))
     }
 
     pub async fn delete_subscription(&self, id: SubscriptionId) -> Result<()> {

@@ -89,6 +89,7 @@ const ROWS: &[(&str, &[&str], u16)] = &[
     ("POST /subscriptions/{subscription_id}/events", READ, 200),
     ("GET /subscriptions/{subscription_id}/cursors", VIEW_SUBSCRIPTION, 200),
     ("PATCH /subscriptions/{subscription_id}/cursors", ADMIN, 204),
+    ("PUT /subscriptions/{subscription_id}/standby", WRITE, 200),
     ("GET /subscriptions/{subscription_id}/dead-letters", READ, 200),
     ("DELETE /subscriptions/{subscription_id}/dead-letters", READ_AND_ADMIN, 200),
     ("POST /subscriptions/{subscription_id}/dead-letters/replay", READ_AND_ADMIN, 200),
@@ -266,6 +267,10 @@ impl Target {
             }
             (_, "deleted-events") => json!([tombstone("a")]),
             (_, "replica") => json!({"source": "east", "partition": 0, "records": []}),
+            (_, "standby") => json!({
+                "subscription": Self::subscription(&self.name), "created_at": "2999-01-01T00:00:00Z",
+                "event_type": self.name, "source": "east", "origin": "east", "cursors": [],
+            }),
             (_, "cursor-distances") => json!([{"initial_cursor": first, "final_cursor": first}]),
             (_, "cursors-lag" | "shifted-cursors") => json!([first]),
             (_, "subscriptions") => {

@@ -3,9 +3,12 @@
 mod buses;
 mod framed;
 mod lost_ends;
+mod many;
+mod quic;
 mod refusals;
 mod replication;
 mod resuming;
+mod standbys;
 mod topics;
 
 use std::ops::Range;

@@ -9,7 +9,7 @@ on_both_backends!(
 );
 
 /// A node with an identity provider of its own, so that no token is good at both ends.
-async fn site(backend: Backend) -> (Node, Provider) {
+pub async fn site(backend: Backend) -> (Node, Provider) {
     let provider = Provider::start().await;
     let flags = provider.flags();
     let mut flags = Vec::from_iter(flags.iter().map(String::as_str));

@@ -14,7 +14,7 @@ use rioni_model::{
     cursor::Position,
     id::SubscriptionId,
     record::{Header, Record},
-    record_headers::{ATTEMPT, OWNER_TYPE, OWNER_VALUE},
+    record_headers::{ATTEMPT, COPY, OWNER_TYPE, OWNER_VALUE},
     replica::{self, Blob},
     subscription::{PartitionKey, dead_letter::DeadLetter, event_copy::EventCopy},
 };
@@ -204,7 +204,9 @@ fn record_json(
     [key, value]: [Option<Bytes>; 2],
     headers: &[Header],
 ) -> Bytes {
-    let headers = headers.iter().filter(|header| header.name != ATTEMPT);
+    let headers = headers
+        .iter()
+        .filter(|header| header.name != ATTEMPT && header.name != COPY);
     let pair = |header: &Header| {
         let name = String::from_utf8_lossy(&header.name).into_owned();
         (name, Some(Blob(header.value.clone())))

@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod bookmark;
+pub(crate) mod counterpart;
 pub(crate) mod decoder;
 pub(crate) mod encoder;
 pub(crate) mod ends;

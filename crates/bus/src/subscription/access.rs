@@ -22,6 +22,8 @@ pub enum Operation {
     Stats,
     Manage,
     ReadCursors,
+    /// What a relay does to keep a standby in step.
+    Replicate,
     Commit,
     Reset,
     Stream,
@@ -52,7 +54,7 @@ impl Operation {
             Self::Commit => (&[Right::Read], None, true),
             Self::Reset => (&[Right::Admin], None, true),
             Self::Fill => (&[], None, false),
-            Self::SetUpDelivery => (&[], Some(Right::Read), false),
+            Self::SetUpDelivery | Self::Replicate => (&[], Some(Right::Read), false),
             Self::Push => (&[], Some(Right::Read), true),
             Self::Stream | Self::Work | Self::ReadDeadLetters => {
                 (&[Right::Read], Some(Right::Read), true)
@@ -90,6 +92,22 @@ impl SubscriptionAccess {
         match subscription.mode() {
             is if is == needs => Ok(subscription),
             is => Err(SubscriptionError::WrongMode { is, needs }),
+        }
+    }
+
+    /// A replicator sees all events of the types that it may read, and so also how far their consumers have come.
+    pub async fn get_to_read_cursors(
+        &self,
+        id: SubscriptionId,
+        rights: &Rights,
+    ) -> Result<Subscription> {
+        match self.get_for(id, rights, Operation::ReadCursors).await {
+            Err(SubscriptionError::Denied(Denied::Forbidden { .. }))
+                if rights.to_replicate().is_ok() =>
+            {
+                self.get_for(id, rights, Operation::Replicate).await
+            }
+            found => found,
         }
     }
 

@@ -14,6 +14,7 @@ use rioni_model::{
         ReadFrom, Subscription,
         delivery::{Ordering, credentials::GivenSecrets},
         draft::SubscriptionDraft,
+        standby::STANDS_IN_FOR,
     },
 };
 use rioni_payload::filter::Filter;
@@ -66,6 +67,9 @@ impl SubscriptionCatalog {
         for _ in 0..ATTEMPTS {
             if let Some(stored) = self.store.subscription_like(&new).await? {
                 rights.on_subscription(&stored, Right::View)?;
+                if stored.stands_in_for(&new) {
+                    return Ok(self.take_over(&stored, new, &given, rights).await?);
+                }
                 if !self.is_as_wanted(&stored, &new, &given, rights).await? {
                     return Err(CreateError::ExistsOtherwise(stored.id));
                 }
@@ -86,21 +90,7 @@ impl SubscriptionCatalog {
                 self.webhooks.check_delivery(&new, rights).await?;
                 starts = self.cursors.starts_of(&new).await?;
             }
-            let (secret, secrets) = match new.webhook() {
-                Some(webhook) => Some(
-                    self.webhooks
-                        .new_secrets(new.id, webhook, given.clone())
-                        .await?,
-                ),
-                None => None,
-            }
-            .unzip();
-            let state = new.delivery.is_some().then(|| DeliveryState {
-                principal: rights.caller.identity().cloned(),
-                secrets,
-                paused: None,
-                last_failure: None,
-            });
+            let (secret, state) = self.first_state(&new, &given, rights).await?;
             match self
                 .store
                 .insert_subscription(&new, &starts, state.as_ref())
@@ -142,6 +132,14 @@ impl SubscriptionCatalog {
         rights.not_read_only()?;
         for _ in 0..ATTEMPTS {
             let old = self.access.get_for(id, rights, Operation::Manage).await?;
+            if let Ok(wanted) = draft.clone().create(id, clock::now(), Filter::check)
+                && old.stands_in_for(&wanted)
+            {
+                let taken = self
+                    .take_over(&old, wanted, &draft.secrets(), rights)
+                    .await?;
+                return Ok((old, taken.subscription));
+            }
             let new = draft.clone().update(&old, clock::now(), Filter::check)?;
             rights.check_section(new.authorization.as_ref(), Feature::ForceSubscriptionAuthz)?;
             self.require_able_nodes(&new).await?;
@@ -182,7 +180,76 @@ impl SubscriptionCatalog {
         Ok(old)
     }
 
-    async fn require_able_nodes(&self, new: &Subscription) -> Result<()> {
+    /// Makes a standby the queue or the webhook that it stands in for, with its id and its cursors.
+    async fn take_over(
+        &self,
+        standby: &Subscription,
+        wanted: Subscription,
+        given: &GivenSecrets,
+        rights: &Rights,
+    ) -> Result<Creation> {
+        let mut new = Subscription {
+            id: standby.id,
+            created_at: standby.created_at,
+            updated_at: wanted.updated_at.after(standby.updated_at),
+            // A worker that registers without a section must not open it to everyone.
+            authorization: wanted
+                .authorization
+                .clone()
+                .or(standby.authorization.clone()),
+            ..wanted
+        };
+        new.annotations.remove(STANDS_IN_FOR);
+        rights.not_read_only()?;
+        rights.on_subscription(standby, Right::Admin)?;
+        rights.check_section(new.authorization.as_ref(), Feature::ForceSubscriptionAuthz)?;
+        self.count_partitions(&new, rights).await?;
+        self.require_able_nodes(&new).await?;
+        self.webhooks.check_delivery(&new, rights).await?;
+        let (secret, state) = self.first_state(&new, given, rights).await?;
+        if !self
+            .store
+            .change_mode(standby, &new, state.as_ref())
+            .await?
+        {
+            return Err(SubscriptionError::Unavailable(
+                "The standby has an open stream, or is being changed by another request",
+            ));
+        }
+        self.wakeups.delivery_unassigned.notify_one();
+        Ok(Creation {
+            subscription: new,
+            is_new: true,
+            secret,
+        })
+    }
+
+    /// With a webhook's secret.
+    async fn first_state(
+        &self,
+        new: &Subscription,
+        given: &GivenSecrets,
+        rights: &Rights,
+    ) -> Result<(Option<String>, Option<DeliveryState>)> {
+        let (secret, secrets) = match new.webhook() {
+            Some(webhook) => Some(
+                self.webhooks
+                    .new_secrets(new.id, webhook, given.clone())
+                    .await?,
+            ),
+            None => None,
+        }
+        .unzip();
+        let state = new.delivery.is_some().then(|| DeliveryState {
+            principal: rights.caller.identity().cloned(),
+            secrets,
+            paused: None,
+            last_failure: None,
+        });
+        Ok((secret, state))
+    }
+
+    pub(super) async fn require_able_nodes(&self, new: &Subscription) -> Result<()> {
         let is_recent = new.dead_letter_lifetime_seconds.is_some()
             || (new.delivery.iter()).any(|delivery| !delivery.suits_earlier_releases());
         for (needs_it, ability) in [
@@ -219,7 +286,12 @@ impl SubscriptionCatalog {
                 .is_none())
     }
 
-    async fn check_partitions(&self, new: &Subscription, rights: &Rights) -> Result<()> {
+    /// Fails if an event type is missing or unfit, or they have too many partitions.
+    pub(super) async fn count_partitions(
+        &self,
+        new: &Subscription,
+        rights: &Rights,
+    ) -> Result<usize> {
         let most = self.max_partitions;
         let mut total = 0;
         for name in &new.event_types {
@@ -233,6 +305,11 @@ impl SubscriptionCatalog {
                 return Err(Invalid(format!("The event types have more than {most} partitions in all, the most for one subscription")).into());
             }
         }
+        Ok(total)
+    }
+
+    async fn check_partitions(&self, new: &Subscription, rights: &Rights) -> Result<()> {
+        let total = self.count_partitions(new, rights).await?;
         if new.read_from == ReadFrom::Cursors {
             let given = self
                 .cursors

@@ -27,6 +27,10 @@ pub enum SubscriptionError {
     #[error("The subscription's cursors are being reset; try again.")]
     Resetting,
     #[error(
+        "The subscription {0} has this id, or this owner, group and event types, and is no copy of the source's. Delete it here to have a copy kept in its place."
+    )]
+    NoStandby(SubscriptionId),
+    #[error(
         "The webhook cannot be used: {0}. Give the node the key, or rotate the webhook's secret and give its credentials again."
     )]
     Secrets(String),

@@ -14,6 +14,7 @@ mod queue;
 mod rejections;
 mod repartition;
 mod session;
+mod standbys;
 mod stats;
 mod wakeups;
 mod webhook;
@@ -41,6 +42,7 @@ pub use self::{
     rejections::{Rejected, Rejections},
     repartition::Repartitioner,
     session::Sessions,
+    standbys::Standbys,
     stats::{HealthSettings, LagWatch, RosterPage, RosterQuery, Stats, StatsDetail},
     webhook::{WebhookSettings, Webhooks},
     window::WindowLimits,
@@ -62,7 +64,8 @@ pub struct SubscriptionSettings {
 /// One object for each job.
 pub struct Subscriptions {
     pub access: Arc<SubscriptionAccess>,
-    pub catalog: SubscriptionCatalog,
+    pub catalog: Arc<SubscriptionCatalog>,
+    pub standbys: Standbys,
     pub cursors: Arc<Cursors>,
     pub committer: Arc<Committer>,
     pub rejections: Rejections,
@@ -155,16 +158,18 @@ impl Subscriptions {
             settings.health,
             workers,
         );
+        let catalog = Arc::new(SubscriptionCatalog::new(
+            store.clone(),
+            registry.clone(),
+            access.clone(),
+            cursors.clone(),
+            webhooks.clone(),
+            wakeups.clone(),
+            settings.max_partitions,
+        ));
         Self {
-            catalog: SubscriptionCatalog::new(
-                store.clone(),
-                registry.clone(),
-                access.clone(),
-                cursors.clone(),
-                webhooks.clone(),
-                wakeups.clone(),
-                settings.max_partitions,
-            ),
+            standbys: Standbys::new(store.clone(), streams.clone(), catalog.clone()),
+            catalog,
             rejections: Rejections::new(
                 store.clone(),
                 streams.clone(),

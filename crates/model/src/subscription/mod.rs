@@ -7,6 +7,7 @@ pub mod draft;
 pub mod ending;
 pub mod event_copy;
 pub mod health;
+pub mod standby;
 pub mod window;
 
 use std::{collections::BTreeMap, fmt};

@@ -5,7 +5,10 @@ use std::{fmt, path::PathBuf, time::Duration};
 use clap::Args;
 use rioni_log::KafkaSettings;
 use rioni_model::source::is_topic_name;
-use rioni_terminal::{connection, credential_flags, kafka_options::read_kafka_options, values};
+use rioni_terminal::{
+    connection, credential_flags, credentials::Credentials, kafka_options::read_kafka_options,
+    values,
+};
 use url::Url;
 
 use super::{Endpoint, TopicEndpoint};
@@ -47,6 +50,14 @@ pub fn address(text: &str) -> Result<Address, &'static str> {
     })
 }
 
+impl Address {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Bus { name, .. } | Self::Topic { topic: name, .. } => name,
+        }
+    }
+}
+
 /// Without any password.
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -86,10 +97,14 @@ macro_rules! access_flags {
         }
 
         impl $name {
+            pub fn credentials(&self) -> Credentials {
+                self.credentials.given()
+            }
+
             pub fn endpoint(&self, address: &Address) -> anyhow::Result<Endpoint> {
                 match address {
                     Address::Bus { base, name } => {
-                        let client = self.credentials.given().client(base)?;
+                        let client = self.credentials().client(base)?;
                         Ok(Endpoint::Bus(client.event_type(name)))
                     }
                     Address::Topic { brokers, topic } => {

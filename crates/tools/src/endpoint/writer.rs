@@ -18,6 +18,7 @@ use super::{Endpoint, create_event_type, open_definition};
 const TIMEOUT: Duration = Duration::from_secs(300);
 const EVENTS_AT_ONCE: usize = 1000;
 
+#[expect(clippy::large_enum_variant, reason = "a command has one")]
 pub enum JsonWriter {
     Bus {
         endpoint: EventTypeClient,

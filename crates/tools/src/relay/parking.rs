@@ -32,9 +32,15 @@ impl Parking {
     }
 
     /// Returns once the event is durable there.
-    pub async fn park(&self, partition: u32, record: &Record, cause: &str) -> anyhow::Result<()> {
+    pub async fn park(
+        &self,
+        source: &str,
+        partition: u32,
+        record: &Record,
+        cause: &str,
+    ) -> anyhow::Result<()> {
         let offset = record.offset.to_string();
-        let line = json!({"partition": partition.to_string(), "offset": offset, "cause": cause, "record": record}).to_string();
+        let line = json!({"source": source, "partition": partition.to_string(), "offset": offset, "cause": cause, "record": record}).to_string();
         let parked = async {
             match &mut *self.0.lock().await {
                 Place::File(file) => {

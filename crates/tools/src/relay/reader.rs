@@ -20,6 +20,9 @@ use super::{
     subscription::{Form, Subscription},
 };
 
+/// The owner of a relay's subscriptions.
+pub const APPLICATION: &str = "rioni-relay";
+
 /// The time for which this relay holds some partitions. The next one starts again from what is committed.
 #[derive(Default)]
 pub struct Assignment {
@@ -57,7 +60,7 @@ impl SourceReader {
                     Some(id) => bus.client.subscription(&id.to_string()).get().await?,
                     None => {
                         let wanted = NewSubscription {
-                            owning_application: "rioni-relay".to_owned(),
+                            owning_application: APPLICATION.to_owned(),
                             event_types: vec![bus.name.clone()],
                             consumer_group: group.to_owned(),
                             read_from: Some(start),

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use rioni_client::StopSignals;
+use futures_util::future::OptionFuture;
 use rioni_model::{cursor::Position, replica::Record};
 use rioni_runtime::clock;
 use rioni_terminal::exit::{Conflict, Interrupted};
@@ -16,13 +16,17 @@ use tokio::{
     task::JoinSet,
     time::{sleep, timeout},
 };
+use tracing::Instrument;
 
 use super::{
+    Signals,
+    held::{Held, MAX_HELD_BYTES},
+    pace::USUAL_BYTES,
     reader::{Assignment, Fetched, SourceReader},
+    standby::Standbys,
     writer::{TargetWriter, Written},
 };
 
-const MAX_HELD_BYTES: usize = 64 << 20;
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 const LAST_CHECK_TIMEOUT: Duration = Duration::from_secs(5);
 const BACKLOG_INTERVAL: Duration = Duration::from_millis(500);
@@ -47,25 +51,34 @@ struct Scheduler {
     writer: Arc<TargetWriter>,
     assignment: Arc<Assignment>,
     queues: BTreeMap<u32, PartitionQueue>,
-    held_bytes: usize,
+    held: Held,
     writes: JoinSet<(u32, Arc<Assignment>, Written)>,
     acknowledged: watch::Sender<Acknowledged>,
     stopping: tokio_util::sync::CancellationToken,
 }
 
-pub async fn run(
-    reader: SourceReader,
-    writer: TargetWriter,
-    mut signals: StopSignals,
-    once: bool,
-) -> anyhow::Result<()> {
+/// Both ends of one event type or topic, ready to be copied.
+pub struct Route {
+    pub reader: SourceReader,
+    pub writer: TargetWriter,
+    pub standbys: Option<Standbys>,
+    pub held: Held,
+}
+
+pub async fn run(route: Route, mut signals: Signals, once: bool) -> anyhow::Result<()> {
+    let Route {
+        reader,
+        writer,
+        mut standbys,
+        held,
+    } = route;
     let writer = Arc::new(writer);
     let acknowledged = watch::Sender::default();
     let mut scheduler = Scheduler {
         writer: writer.clone(),
         assignment: Arc::default(),
         queues: BTreeMap::new(),
-        held_bytes: 0,
+        held,
         writes: JoinSet::new(),
         acknowledged: acknowledged.clone(),
         stopping: Default::default(),
@@ -77,6 +90,7 @@ pub async fn run(
             Err(error) = scheduler.work(fetches) => Err(error),
             Err(error) = writer.mirror.keep_following() => Err(error),
             Err(error) = writer.continuity.keep_checking(&reader) => Err(error),
+            Some(never) = OptionFuture::from(standbys.as_mut().map(Standbys::keep_in_step)) => match never {},
             () = watch_backlog(&reader, once) => Ok(true),
             () = signals.next() => Ok(false),
         };
@@ -84,8 +98,9 @@ pub async fn run(
         let _ = timeout(STOP_TIMEOUT, scheduler.finish()).await;
         let conclusion = writer.continuity.conclude(&reader);
         if is_drained? {
+            let last_step = OptionFuture::from(standbys.as_mut().map(Standbys::conclude));
             tokio::select! {
-                outcome = conclusion => outcome,
+                outcome = async { conclusion.await?; last_step.await.unwrap_or(Ok(())) } => outcome,
                 () = signals.next() => Err(Interrupted.into()),
             }
         } else {
@@ -145,7 +160,7 @@ impl Scheduler {
             self.dispatch();
             tokio::select! {
                 Some(write) = self.writes.join_next() => self.complete(write?)?,
-                Some(fetched) = fetches.recv(), if self.held_bytes < MAX_HELD_BYTES => self.receive(fetched)?,
+                Some(fetched) = fetches.recv(), if self.held.has_room() => self.receive(fetched)?,
                 // The feed has ended, and says why.
                 else => std::future::pending().await,
             }
@@ -183,7 +198,7 @@ impl Scheduler {
             // The mark of a partition's end mostly repeats its last record's offset.
             if Some(record.offset) > queue.last_read {
                 queue.last_read = Some(record.offset);
-                self.held_bytes += record.size_bytes();
+                self.held.add(record.size_bytes());
                 queue.waiting.push_back(record);
             } else if !record.omitted && !self.assignment.revoked.is_cancelled() {
                 return Err(Conflict(format!(
@@ -199,7 +214,7 @@ impl Scheduler {
     fn forget_waiting(&mut self) {
         for queue in self.queues.values_mut() {
             let sizes = queue.waiting.drain(..).map(|record| record.size_bytes());
-            self.held_bytes -= sizes.sum::<usize>();
+            self.held.remove(sizes.sum());
             queue.last_read = None;
         }
     }
@@ -209,6 +224,9 @@ impl Scheduler {
             self.forget_waiting();
         }
         let (most_bytes, most_events) = self.writer.target.batch_limits();
+        // The next batches must fit beside those in flight.
+        let share = (MAX_HELD_BYTES / 2 / self.queues.len().max(1)).max(USUAL_BYTES);
+        let most_bytes = most_bytes.min(share).min(self.writer.pace.bytes());
         for (&partition, queue) in &mut self.queues {
             if queue.in_flight.is_some() {
                 continue;
@@ -227,11 +245,15 @@ impl Scheduler {
             let writer = self.writer.clone();
             let assignment = self.assignment.clone();
             let stopping = self.stopping.clone();
-            self.writes.spawn(async move {
-                let is_cancelled = || assignment.revoked.is_cancelled() || stopping.is_cancelled();
-                let written = writer.write(partition, batch, &is_cancelled).await;
-                (partition, assignment, written)
-            });
+            self.writes.spawn(
+                async move {
+                    let is_cancelled =
+                        || assignment.revoked.is_cancelled() || stopping.is_cancelled();
+                    let written = writer.write(partition, batch, &is_cancelled).await;
+                    (partition, assignment, written)
+                }
+                .in_current_span(),
+            );
         }
         let times = self.queues.values().filter_map(|queue| queue.in_flight);
         let oldest = times.map(|(_, time_ms)| time_ms).min().unwrap_or(0);
@@ -245,7 +267,7 @@ impl Scheduler {
     ) -> anyhow::Result<()> {
         let queue = self.queues.get_mut(&partition);
         let write = queue.and_then(|queue| queue.in_flight.take());
-        self.held_bytes -= write.map_or(0, |(bytes, _)| bytes);
+        self.held.remove(write.map_or(0, |(bytes, _)| bytes));
         if let Some(position) = written
             .through
             .filter(|_| Arc::ptr_eq(&assignment, &self.assignment))

@@ -9,10 +9,10 @@ use rioni_log::LogError;
 use rioni_model::replica::{Record, ReplicaBatch};
 use serde_json::json;
 
-use super::{nakadi, peer::Peer};
+use super::{nakadi, pace::USUAL_BYTES, peer::Peer};
 
-const BATCH_BYTES: usize = 2 << 20;
 const BATCH_EVENTS: usize = 10_000;
+const REPLICA_BATCH_EVENTS: usize = 50_000;
 /// A link that silently drops packets must not hold a partition for long.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(45);
 
@@ -61,10 +61,10 @@ impl Peer {
         match self {
             // Escapes can make the body several times as large.
             Self::Bus(_, Some(limits)) => (
-                BATCH_BYTES.min(limits.max_batch_bytes / 4),
-                BATCH_EVENTS.min(limits.max_batch_events),
+                limits.max_batch_bytes / 4,
+                REPLICA_BATCH_EVENTS.min(limits.max_batch_events),
             ),
-            _ => (BATCH_BYTES, BATCH_EVENTS),
+            _ => (USUAL_BYTES, BATCH_EVENTS),
         }
     }
 

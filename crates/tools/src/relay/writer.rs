@@ -9,26 +9,30 @@ use rioni_model::{
 use rioni_payload::confluent::{self, ID_HEADER};
 use rioni_schema_registry::{LookupError, SchemaRegistry};
 use rioni_terminal::exit::BadInput;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::{
     continuity::Continuity,
     metrics::Metrics,
     mirror::Mirror,
+    pace::{Pace, SLOW, USUAL_BYTES},
     parking::Parking,
     peer::{Peer, is_transient},
     target::{WriteError, WriteErrorKind},
 };
 
 pub struct TargetWriter {
+    /// Of the event type or topic.
+    pub source_name: String,
     pub source_id: String,
     pub target_id: String,
     /// Under which the target keeps this relay's position.
     pub position_name: String,
     pub target: Peer,
+    pub pace: Pace,
     pub mirror: Mirror,
     pub continuity: Continuity,
-    pub parking: Option<Parking>,
+    pub parking: Option<Arc<Parking>>,
     /// For the source's Confluent-framed records.
     pub schema_registry: Option<SchemaRegistry>,
     pub metrics: Arc<Metrics>,
@@ -113,12 +117,9 @@ impl TargetWriter {
         let mut has_followed = false;
         while *done < batch.len() && !is_cancelled() {
             let part = &batch[*done..batch.len().min(*done + most)];
+            let part = within_bytes(part, self.pace.bytes());
             let outcome = match self.continuity.before_write().await {
-                Ok(()) => {
-                    self.target
-                        .write(&self.position_name, partition, part)
-                        .await
-                }
+                Ok(()) => self.send(partition, part).await,
                 Err(error) if is_transient(&error) => Err(WriteError::other(error)),
                 Err(error) => return Err(error),
             };
@@ -180,6 +181,20 @@ impl TargetWriter {
         Ok(())
     }
 
+    async fn send(&self, partition: u32, records: &[Record]) -> Result<usize, WriteError> {
+        let (started, bytes) = (Instant::now(), records.iter().map(Record::size_bytes).sum());
+        let outcome = (self.target.write(&self.position_name, partition, records)).await;
+        match &outcome {
+            Ok(_) => self.pace.note_acknowledged(bytes, started.elapsed()),
+            // A target that is short of memory, or a proxy before it, may refuse only large ones.
+            Err(_) if bytes > USUAL_BYTES || started.elapsed() > SLOW => {
+                self.pace.note_too_large(bytes)
+            }
+            Err(_) => {}
+        }
+        outcome
+    }
+
     async fn park_or_fail(
         &self,
         partition: u32,
@@ -193,12 +208,24 @@ impl TargetWriter {
             ))
             .into());
         };
-        parking.park(partition, record, cause).await?;
+        parking
+            .park(&self.source_name, partition, record, cause)
+            .await?;
         tracing::warn!(partition, %offset, cause, "parked an event that the target refuses");
         self.metrics.parked.fetch_add(1, Relaxed);
         omit(record);
         Ok(())
     }
+}
+
+/// At least the first record.
+fn within_bytes(records: &[Record], most: usize) -> &[Record] {
+    let mut bytes = 0;
+    let fitting = records.iter().take_while(|record| {
+        bytes += record.size_bytes();
+        bytes <= most
+    });
+    &records[..fitting.count().max(1)]
 }
 
 async fn to_json(record: &mut Record, registry: &SchemaRegistry) -> Result<(), LookupError> {

@@ -11,8 +11,11 @@ use rioni_model::{
     errors::{FieldErrors, Invalid},
     event_type::EventType,
     name::EventTypeName,
+    record::Header,
+    record_headers::COPY,
     replica::{Record, ReplicaBatch},
     rights::{Right, Rights},
+    subscription::standby::CopyMark,
     system_types::SystemType,
 };
 use rioni_payload::batch::{self, BatchKind};
@@ -127,13 +130,19 @@ impl Publisher {
             charge: replication.charge,
         };
         let partition = replication.replica_batch.partition;
+        let mark = CopyMark::of(&replication.replica_batch.source);
         let records = Arc::new(replication.replica_batch.records);
         let bytes = records.iter().map(Record::size_bytes).sum();
         let all = records.clone();
         let check = self.check(owned, bytes, move |context, versions| {
             batch::copies::prepare(&all, known, partition, context, versions)
         });
-        let copies = check.await?.records;
+        let mut copies = check.await?.records;
+        let originals = records[known..].iter().filter(|record| !record.omitted);
+        for (copy, original) in copies.iter_mut().zip(originals) {
+            copy.headers
+                .push(Header::new(COPY, mark.at(original.offset)));
+        }
 
         let count = copies.len();
         append.progress.events = count;

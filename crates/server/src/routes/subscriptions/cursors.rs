@@ -102,7 +102,10 @@ pub async fn get_cursors(
     rights: Rights,
     id: SubscriptionPath,
 ) -> Result<Json<SubscriptionCursors>, Problem> {
-    let subscription = id.load(&bus, &rights, Operation::ReadCursors).await?;
+    let access = &bus.subscriptions.access;
+    let subscription = access
+        .get_to_read_cursors(id.subscription_id, &rights)
+        .await?;
     let cursors = bus.subscriptions.cursors.committed(&subscription).await?;
     let items = Vec::from_iter(cursors.into_iter().map(|cursor| SubscriptionCursor {
         cursor,

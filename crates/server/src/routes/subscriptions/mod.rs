@@ -6,6 +6,7 @@ mod items;
 mod listing;
 mod queues;
 mod resource;
+mod standbys;
 mod streams;
 mod webhooks;
 
@@ -15,7 +16,7 @@ use rioni_model::{id::SubscriptionId, rights::Rights, subscription::Subscription
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
-use super::policies::{CONSUMER, LEAVING, LONG_POLL, PROGRESS};
+use super::policies::{CONSUMER, LEAVING, LONG_POLL, PROGRESS, REPLICA};
 use crate::{Bus, extract::segments, policy::IsStream, problem::Problem, router::Routes};
 
 pub fn add_to(routes: Routes) -> Routes {
@@ -51,6 +52,7 @@ pub fn add_to(routes: Routes) -> Routes {
         )
         .route(PROGRESS, routes!(cursors::send_heartbeat))
         .route(PROGRESS, routes!(cursors::reject_event))
+        .route(REPLICA, routes!(standbys::follow_subscription))
         .route(LEAVING, routes!(streams::end_stream))
         .route(LONG_POLL, routes!(queues::receive_events))
         .route(PROGRESS, routes!(queues::acknowledge_events))
