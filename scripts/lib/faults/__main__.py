@@ -4,6 +4,8 @@ import argparse
 import os
 import signal
 import sys
+import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
@@ -12,15 +14,23 @@ from random import Random
 
 from harness import CheckError, say
 
-from . import campaign, cluster, embedded
+from . import campaign, cluster, embedded, upgrade
+from .access import Access
 from .campaign import Result
 from .history import History
+from .http2 import Http2
+from .issuer import issue
 from .kafka import Kafka
 from .postgres import Postgres
+from .schedule import UPGRADE, plan
+from .setup import Setup
 from .testbed import Fault, Testbed
+from .transport import Http1
 
 VIOLATIONS_SHOWN = 10
-Build = Callable[[Path, History, Random], tuple[Testbed, dict[str, Fault]]]
+Build = Callable[[Setup], tuple[Testbed, dict[str, Fault]]]
+# The security and the version of HTTP, by the seed's remainder.
+ROTATION = (("plain", "2"), ("secured", "2"), ("plain", "1.1"), ("secured", "1.1"))
 
 
 def parse() -> argparse.Namespace:
@@ -59,30 +69,76 @@ def parse() -> argparse.Namespace:
     )
     add("--only", choices=("embedded", "cluster"), help="one back end")
     add("--binary", type=Path, metavar="FILE", help="default: a debug build")
-    return parser.parse_args()
+    add(
+        "--released-binary",
+        type=Path,
+        metavar="FILE",
+        help="a build of a3adbb5: each seed starts on it, and its first fault is the upgrade",
+    )
+    add(
+        "--security",
+        choices=("plain", "secured"),
+        help="secured is TLS and JWTs; default: secured for odd seeds",
+    )
+    add("--http", choices=("1.1", "2"), help="default: each for two seeds in four")
+    flags = parser.parse_args()
+    flags.binary = (flags.binary or Path(os.environ["RIONI_FAULTS_BINARY"])).resolve()
+    for program in filter(None, (flags.binary, flags.released_binary)):
+        if not (program.is_file() and os.access(program, os.X_OK)):
+            parser.error(f"{program} is not an executable file")
+    return flags
 
 
-def run_seeds(flags: argparse.Namespace, work: Path, name: str, build: Build) -> Result:
-    total = Result()
+def run_seed(flags: argparse.Namespace, setup: Setup, build: Build) -> Result:
+    testbed, faults = build(setup)
+    if flags.released_binary:
+        faults[UPGRADE] = upgrade.fault(flags.binary)
+    if not (faults := {kind: f for kind, f in faults.items() if flags.kinds in kind}):
+        raise CheckError(f"no fault has {flags.kinds!r} in its name")
+    if UPGRADE in faults:
+        upgrade.install_release(testbed, flags.released_binary.resolve())
+    return campaign.run(testbed, faults, plan(faults, flags.faults, setup.random))
+
+
+def run_seeds(
+    flags: argparse.Namespace, work: Path, postgres: Postgres, name: str, build: Build
+) -> Result:
+    total, began = Result(), time.monotonic()
+    by_access: Counter[str] = Counter()
     for seed in range(flags.seed, flags.seed + flags.seeds):
-        say(f"== {name}, seed {seed}")
+        security, http = ROTATION[seed % len(ROTATION)]
+        security, http = flags.security or security, flags.http or http
+        label = (
+            f"{'TLS and JWTs' if security == 'secured' else 'plain'} over HTTP/{http}"
+        )
+        say(f"== {name}, seed {seed}, {label}")
         place = work / f"{name}-{seed}"
         place.mkdir()
-        testbed, faults = build(place, History(place / "history.jsonl"), Random(seed))
-        if not (
-            faults := {kind: f for kind, f in faults.items() if flags.kinds in kind}
-        ):
-            raise CheckError(f"no fault of {name} has {flags.kinds!r} in its name")
-        result = campaign.run(testbed, faults, flags.faults)
+        with ExitStack() as stack:
+            credentials = (
+                stack.enter_context(issue(place)) if security == "secured" else None
+            )
+            access = Access(Http2 if http == "2" else Http1, credentials)
+            history = History(place / "history.jsonl")
+            setup = Setup(
+                flags.binary, work, place, postgres, access, history, Random(seed)
+            )
+            result = run_seed(flags, setup, build)
+            setup.drop_databases()
         for violation in result.violations[:VIOLATIONS_SHOWN]:
             print(
                 f"{name}, seed {seed}: {violation.kind}: {violation.detail[:400]}",
                 flush=True,
             )
         total.add(result)
-    print(f"{name}: {total.faults.total()} faults, {len(total.violations)} violations")
+        by_access[f"faults {label}"] += result.faults.total()
+    count, seconds = total.faults.total(), time.monotonic() - began
+    print(
+        f"{name}: {count} faults, {total.overlaps} overlaps, {len(total.violations)} violations"
+    )
     print(f"  longest recovery: {total.longest_recovery_s:.1f} s")
-    for counts in (total.faults, total.counts):
+    print(f"  {seconds:.0f} s in all, or {seconds / count:.1f} s a fault")
+    for counts in (by_access, total.faults, total.counts):
         print(
             "  " + ", ".join(f"{what}: {n:,}" for what, n in sorted(counts.items())),
             flush=True,
@@ -94,22 +150,23 @@ def main() -> int:
     flags, total = parse(), Result()
     # scripts/faults has built the preloaded libraries here, and has started Postgres.
     work = Path(os.environ["RIONI_SERVICES_DIR"])
-    binary = (flags.binary or Path(os.environ["RIONI_FAULTS_BINARY"])).resolve()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    if flags.only != "cluster":
-        total.add(
-            run_seeds(flags, work, "embedded", partial(embedded.build, binary, work))
+    if not flags.released_binary:
+        print(
+            f"The {UPGRADE} is left out, since it needs --released-binary.", flush=True
         )
+    postgres = Postgres(work / "postgres", cluster.NODES)
+    run = partial(run_seeds, flags, work, postgres)
+    if flags.only != "cluster":
+        total.add(run("embedded", embedded.build))
     if flags.only != "embedded":
         with ExitStack() as stack:
             say("Starting three brokers")
             kafka = Kafka(work, os.environ["RIONI_TEST_KAFKA_CLASSPATH"], cluster.NODES)
             stack.callback(kafka.kill)
             kafka.start()
-            postgres = Postgres(work / "postgres", cluster.NODES)
             stack.callback(postgres.stop_standbys)
-            build = partial(cluster.build, binary, work, kafka, postgres)
-            total.add(run_seeds(flags, work, "cluster", build))
+            total.add(run("cluster", partial(cluster.build, kafka)))
     return 1 if total.violations else 0
 
 
@@ -117,5 +174,5 @@ if __name__ == "__main__":
     try:
         sys.exit(main())
     except (CheckError, KeyboardInterrupt) as error:
-        say(f"error: {error or 'interrupted'}")
+        say(f"error: {str(error) or 'interrupted'}")
         sys.exit(2)

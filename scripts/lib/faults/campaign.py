@@ -1,23 +1,32 @@
 """Runs one seed on one back end: starts the clients, injects the faults and checks the history."""
 
+import threading
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from random import Random
 
 from harness import CheckError, say, wait_until
 
-from .checker import RECOVERY_S, check, recovery_s
+from .access_checks import REFUSALS
+from .checker import RECOVERY_S, check, recovery_s, stalled
 from .cleanup_checks import evidence
 from .clients import Clients
 from .delivery_checks import subscriptions
 from .history import load
 from .orders import NAME, TYPE_PATH, definition
 from .run import Run, Violation
+from .schedule import UPGRADE, Round
 from .testbed import Fault, Testbed
 
 MAX_PARTITIONS = 12
 DAY_MS = 86_400_000
+
+
+class NoServiceError(Exception):
+    """Ends the faults. The checker reports it from the history."""
 
 
 @dataclass
@@ -25,43 +34,46 @@ class Result:
     violations: list[Violation] = field(default_factory=list)
     faults: Counter[str] = field(default_factory=Counter)
     counts: Counter[str] = field(default_factory=Counter)
+    overlaps: int = 0
     longest_recovery_s: float = 0
 
     def add(self, other: "Result") -> None:
         self.violations += other.violations
         self.faults += other.faults
         self.counts += other.counts
+        self.overlaps += other.overlaps
         self.longest_recovery_s = max(self.longest_recovery_s, other.longest_recovery_s)
 
 
-def run(testbed: Testbed, faults: dict[str, Fault], count: int | None) -> Result:
-    """With no count, injects each kind once."""
-    plan: list[str] = []
-    while len(plan) < (count or len(faults)):
-        plan += testbed.random.sample(sorted(faults), len(faults))
-    result, clients = Result(), None
+def run(testbed: Testbed, faults: dict[str, Fault], rounds: list[Round]) -> Result:
+    result = Result()
+    clients = Clients(testbed.nodes, testbed.history, testbed.random, testbed.feeds)
     try:
+        testbed.sidecars.start_site()
         for node in testbed.nodes:
             node.start()
-        clients = Clients(testbed.nodes, testbed.history, testbed.random)
+        clients.start_first(also_newer=UPGRADE not in faults)
         if not _recovers(testbed, "the start"):
-            raise CheckError("there is no service before any fault")
-        for name in plan[: count or len(faults)]:
-            result.faults[name] += 1
-            if not _inject(testbed, name, faults[name], result.counts):
-                break
+            raise CheckError(
+                f"there is no service before any fault: see {testbed.history.path}"
+            )
+        with suppress(NoServiceError):
+            for names in rounds:
+                _inject(testbed, {name: faults[name] for name in names}, result.counts)
+                if UPGRADE in names:
+                    clients.start_newer()
+                    _require_service(testbed, "the start of the newer clients")
         clients.finish()
     finally:
-        if clients:
-            clients.close()
+        clients.close()
+        testbed.sidecars.close()
         for node in testbed.nodes:
             node.process.kill()
         testbed.history.save()
     return _judge(testbed, result)
 
 
-def _inject(testbed: Testbed, name: str, fault: Fault, counts: Counter[str]) -> bool:
-    """Returns False if service does not recover."""
+def _inject(testbed: Testbed, faults: dict[str, Fault], counts: Counter[str]) -> None:
     random, history = testbed.random, testbed.history
     node, began = random.choice(testbed.nodes), history.now()
     partitions = min(5 + counts["repartitionings"], MAX_PARTITIONS)
@@ -85,25 +97,67 @@ def _inject(testbed: Testbed, name: str, fault: Fault, counts: Counter[str]) -> 
         ),
     }
     change = random.choice([*changes, None, None])
-    testbed.fault = name
+    name = " and ".join(faults)
     history.add("note", fault=name, change=change)
     with ThreadPoolExecutor(1) as pool:
         changing = pool.submit(node.retry, *changes[change]) if change else None
         # A random delay lets the fault hit any step of the change.
         time.sleep(random.uniform(0, 0.2))
-        fault()
+        strike(testbed, faults)
         lasted = history.now() - began
         recovered = _recovers(testbed, name)
         if change and changing:
             counts[change] += 1
-            testbed.probe(
-                f"{change} finish when they are repeated", not changing.exception()
-            )
+            claim = f"{change} finish when they are repeated"
+            replace(testbed, fault=name).probe(claim, not changing.exception())
     back = (
         f"back in {history.now() - began - lasted:.1f} s" if recovered else "NOT BACK"
     )
     say(f"  {name}{f', with {change}' if change else ''}: {lasted:.1f} s, {back}")
-    return recovered
+    if not recovered:
+        raise NoServiceError
+
+
+def strike(testbed: Testbed, faults: dict[str, Fault]) -> None:
+    """A second fault begins while the first is in force. Each ends in its own time."""
+    first, *later = faults
+    beds = {
+        name: replace(testbed, fault=name, random=Random(testbed.random.random()))
+        for name in faults
+    }
+    joined: list[Future[None]] = []
+    is_joined = threading.Event()
+
+    def inject(name: str, bed: Testbed) -> None:
+        testbed.history.add("struck", fault=name)
+        faults[name].inject(bed)
+
+    def let_second_strike() -> None:
+        if later and not joined:
+            bed = replace(beds[later[0]], in_force=is_joined.set)
+            joined.append(pool.submit(inject, later[0], bed))
+            wait_until(60, lambda: is_joined.is_set() or joined[0].done(), 0.01)
+            if is_joined.is_set():
+                testbed.history.add("overlap", faults=list(faults))
+
+    def await_service(stage: str) -> None:
+        wait(joined)
+        _require_service(testbed, stage)
+
+    with ThreadPoolExecutor(1) as pool:
+        bed = replace(
+            beds[first], in_force=let_second_strike, await_service=await_service
+        )
+        inject(first, bed)
+    for second in joined:
+        second.result()
+    if later and not is_joined.is_set():
+        raise CheckError(f"{later[0]} did not overlap {first}")
+
+
+def _require_service(testbed: Testbed, stage: str) -> None:
+    if not _recovers(testbed, stage):
+        raise NoServiceError
 
 
 def _recovers(testbed: Testbed, fault: str) -> bool:
@@ -116,14 +170,23 @@ def _recovers(testbed: Testbed, fault: str) -> bool:
         recent = Run(history.records[since:])
         return recovery_s(recent, recent.of["healed"][0]) is not None
 
-    # Each look takes processor time from the clients.
-    return wait_until(RECOVERY_S + 15, is_back, interval_s=0.5)
+    # Each look takes processor time from the clients, and more as the wait goes on.
+    if wait_until(3, is_back, 0.1) or wait_until(RECOVERY_S + 12, is_back, 0.4):
+        return True
+    recent = Run(history.records[since:])
+    waiting = stalled(recent, recent.of["healed"][0]) or [
+        "a node's publisher or its events"
+    ]
+    say(f"  after {fault}, still waiting for: {', '.join(waiting)}")
+    return False
 
 
 def _judge(testbed: Testbed, result: Result) -> Result:
     records = load(testbed.history.path)
     result.violations = check(records)
     judged = Run(records)
+    result.faults.update(struck["fault"] for struck in judged.of["struck"])
+    result.overlaps = len(judged.of["overlap"])
     times = (recovery_s(judged, healed) for healed in judged.of["healed"])
     result.longest_recovery_s = max(seconds or 0 for seconds in times)
     for sent in judged.of["publish"]:
@@ -148,6 +211,11 @@ def _count_modes(run: Run) -> Counter[str]:
     for mode in subscriptions(run):
         counts[f"{mode.name} accepted"] = len(mode.accepted - mode.parked)
         counts[f"{mode.name} parked"] = len(mode.parked)
+    for log in run.of["log"]:
+        if log["end"] == "target":
+            counts[f"{log['mode']} events"] = sum(map(len, log["partitions"].values()))
+    refused = (each["status"] in REFUSALS for each in run.of["outsider"])
+    counts["requests without a right refused"] = sum(refused)
     seen = evidence(run)
     counts["cleanup changes"] = len(run.of["retention"]) - len(
         {each["type"] for each in run.of["retention"]}

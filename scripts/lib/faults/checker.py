@@ -4,12 +4,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
+from .access_checks import check_access
 from .cleanup_checks import check_cleanup
 from .delivery_checks import check_deliveries
+from .feed_checks import check_feeds
 from .history import Record
 from .key_checks import check_keys
+from .relay_checks import check_relays
 from .run import Position, Run, Violation, position
 from .scheduling_checks import check_scheduling
+from .sidecar_checks import check_sidecars
 
 RECOVERY_S = 30
 
@@ -26,6 +30,10 @@ def check(records: list[Record]) -> list[Violation]:
         check_deliveries,
         check_scheduling,
         check_cleanup,
+        check_feeds,
+        check_relays,
+        check_sidecars,
+        check_access,
         _recovery,
         _probes,
     )
@@ -169,9 +177,8 @@ def recovery_s(run: Run, healed: Record) -> float | None:
 
 def _resumed_at(run: Run, mode: str, since: float) -> float | None:
     """Returns when the mode first handled an event that was sent after `since`."""
-    new = [
-        sent for sent in run.of["publish"] + run.of["keyed"] if sent["sent_at"] > since
-    ]
+    attempts = run.of["publish"] + run.of["keyed"] + run.of["fed"]
+    new = [sent for sent in attempts if sent["sent_at"] > since]
     if mode == "keys":
         done = (
             sent
@@ -182,10 +189,15 @@ def _resumed_at(run: Run, mode: str, since: float) -> float | None:
         events = {event for sent in new for event in sent["events"]}
         done = (
             each
-            for each in run.in_mode("delivery", mode)
+            for each in run.in_mode("delivery", mode) + run.in_mode("fetched", mode)
             if each["at"] > since and not events.isdisjoint(each["events"])
         )
     return next((record["at"] for record in done), None)
+
+
+def stalled(run: Run, healed: Record) -> list[str]:
+    """Returns the modes that have not worked since the fault."""
+    return [m for m in healed["modes"] if _resumed_at(run, m, healed["at"]) is None]
 
 
 def _recovery(run: Run) -> Iterator[Violation]:

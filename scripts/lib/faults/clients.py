@@ -2,76 +2,117 @@
 
 import itertools
 import time
-from concurrent.futures import wait
-from contextlib import suppress
+from concurrent.futures import Future, wait
 from functools import partial
 from random import Random
-from typing import Any
 
 from harness import wait_until
 
 from . import workers
 from .cleanup import change_cleanup
+from .feed import Feed
 from .history import History
 from .keyed import VOLLEY, publish_with_keys, watch_groups
-from .node import BROKEN, Node, batches
+from .node import Node
 from .orders import NAME, TYPE_PATH, definition, order, outcomes
+from .outsider import try_without_rights
 from .receiver import Receiver
+from .streams import DRAIN_S, Batch, consume, is_drained, newest_offsets, read_log
 from .workload import Workload
 
 ATTEMPTS = 3
-STREAM = (
-    "batch_limit=10&batch_flush_timeout=1&max_uncommitted_events=200&commit_timeout=5"
-)
 FILTER = "filter"
-DRAIN_S = 45
 
 
 class Clients(Workload):
-    def __init__(self, nodes: list[Node], history: History, random: Random) -> None:
+    def __init__(
+        self, nodes: list[Node], history: History, random: Random, feeds: list[Feed]
+    ) -> None:
         super().__init__(nodes, history, random)
+        self.receiver, self._feeds = Receiver(self, random), feeds
+        self._publishers: list[Future[None]] = []
+        self._others: list[Future[None]] = []
+        self._cleanup: list[Future[None]] = []
+        self._started_feeds: list[Feed] = []
+
+    def start_first(self, *, also_newer: bool) -> None:
+        """Starts the clients that the last release supports, and maybe the others."""
+        nodes = self.nodes
         nodes[0].retry("POST", "/event-types", definition(NAME, 4), also=409)
-        self.path, self.receiver = self.subscribe(), Receiver(self, random)
-        history.add("mode", name="keys", kind="keys", in_groups=True)
+        self.path = self.subscribe()
+        self.history.add("mode", name="keys", kind="keys", in_groups=True)
         filtered = self.add_mode(FILTER, "stream", filtered=True)
-        for mode, kind in [(workers.PLAIN, "queue"), (workers.BY_KEY, "queue by key")]:
-            self.add_mode(mode, kind, delivery=workers.DELIVERIES[mode])
-        hook = self.receiver.delivery(
-            "partner", max_open_events=40, **workers.SCHEDULED
+        self.add_mode(
+            workers.PLAIN, "queue", delivery=workers.DELIVERIES[workers.PLAIN]
         )
-        self.add_mode("partner", "webhook by key", filtered=True, delivery=hook)
         hook = self.receiver.delivery("ordered", ordering="partition", batch_limit=20)
         self.add_mode("ordered", "ordered webhook", delivery=hook)
         hook = self.receiver.delivery("concurrent", ordering="none", batch_limit=1)
         self.add_mode("concurrent", "webhook", filtered=True, delivery=hook)
+        self._start_feeds(newer=False)
+        if also_newer:
+            self.start_newer()
 
         publishers = [partial(self._publish, n) for n in range(len(nodes))]
         keyed = ["k0", "k1", *VOLLEY]
         publishers += [partial(publish_with_keys, self, name) for name in keyed]
-        others = [partial(self._consume, self.path, n % len(nodes)) for n in range(3)]
-        others += [partial(self._consume, filtered, n % len(nodes)) for n in range(2)]
-        others += [partial(workers.work, self, mode) for mode in workers.DELIVERIES] * 3
-        self.publishers = [self.start(work) for work in publishers]
-        self.others = [self.start(work) for work in others]
-        self.others.append(self.start(self._watch_cursors))
-        self.others.append(self.start(partial(watch_groups, self)))
-        self.cleanup = self.start(partial(change_cleanup, self))
+        plain = partial(consume, self, self.path, nodes, self._receive, self._commit)
+        some = partial(consume, self, filtered, nodes, self._receive_filtered, None)
+        others = [partial(plain, nodes[n % len(nodes)]) for n in range(3)]
+        others += [partial(some, nodes[n % len(nodes)]) for n in range(2)]
+        others += [partial(workers.work, self, workers.PLAIN)] * 3
+        others += [partial(self._watch_cursors), partial(watch_groups, self)]
+        if credentials := nodes[0].access.credentials:
+            self.history.add("secured")
+            others.append(partial(try_without_rights, self, credentials.bad))
+        self._publishers += map(self.start, publishers)
+        self._others += map(self.start, others)
+
+    def start_newer(self) -> None:
+        """Starts what must wait for the end of an upgrade. Its subscriptions get no backlog."""
+        self.is_upgraded.set()
+        after = None
+        if self._publishers:
+            after = newest_offsets(
+                self.nodes[0].retry("GET", f"{TYPE_PATH}/partitions")
+            )
+            self.wants_poison.set()
+        delivery = workers.DELIVERIES[workers.BY_KEY]
+        self.add_mode(workers.BY_KEY, "queue by key", after=after, delivery=delivery)
+        hook = self.receiver.delivery(
+            "partner", max_open_events=40, **workers.SCHEDULED
+        )
+        self.add_mode(
+            "partner", "webhook by key", filtered=True, after=after, delivery=hook
+        )
+        self._others += map(
+            self.start, [partial(workers.work, self, workers.BY_KEY)] * 3
+        )
+        self._cleanup.append(self.start(partial(change_cleanup, self)))
+        self._start_feeds(newer=True)
+
+    def _start_feeds(self, *, newer: bool) -> None:
+        for feed in self._feeds:
+            if feed.is_newer == newer:
+                feed.open(self)
+                self._started_feeds.append(feed)
+                self._publishers += map(self.start, feed.producers())
+                self._others.append(self.start(feed.consume))
 
     def finish(self) -> None:
-        """Lets the subscriptions drain, and records the log and the dead letters."""
+        """Lets the subscriptions drain, and records the logs and the dead letters."""
         self.stop_publishing.set()
         # Timeouts here are not errors: the checker reports whatever is then missing.
-        wait(self.publishers, DRAIN_S)
-        paths = [self.path, *self.modes.values()]
-        wait_until(DRAIN_S, lambda: all(map(self._is_drained, paths)))
-        for mode, path in self.modes.items():
-            drains = wait_until(2, partial(self._is_drained, path))
-            self.history.add("probe", fault=mode, claim="its lag drains", holds=drains)
-            self._record_dead_letters(mode, path)
-        self._record_log()
-        self.cleanup.result()
+        wait(self._publishers, DRAIN_S)
+        finishing = [self.start(feed.finish) for feed in self._started_feeds]
+        self._drain()
+        for batch in read_log(self.nodes[0], TYPE_PATH, batch_limit=1):
+            event = batch["events"][0]
+            fields = {"event": event["id"], "total": event["total"]}
+            self.history.add("stored", **batch["cursor"], **fields)
+        wait([*finishing, *self._cleanup])
         self.close()
-        for client in (*self.publishers, *self.others):
+        for client in (*finishing, *self._cleanup, *self._publishers, *self._others):
             client.result()
 
     def close(self) -> None:
@@ -79,27 +120,14 @@ class Clients(Workload):
         self.stop.set()
         self.receiver.close()
 
-    def _record_log(self) -> None:
-        listed = self.nodes[0].attempt("GET", f"{TYPE_PATH}/partitions", timeout=30)
-        ends = {
-            each["partition"]: each["newest_available_offset"]
-            for each in (listed.json() if listed.status == 200 else [])
-            if not each["newest_available_offset"].endswith("--1")
-        }
-        path = f"{TYPE_PATH}/events?batch_flush_timeout=1&stream_keep_alive_limit=10"
-        with suppress(*BROKEN), self.nodes[0].stream(path, list(ends), 30) as reply:
-            for batch in batches(reply):
-                cursor = batch["cursor"]
-                end = ends.get(cursor["partition"])
-                for event in batch.get("events", []) if end else []:
-                    self.history.add(
-                        "stored", **cursor, event=event["id"], total=event["total"]
-                    )
-                # The last offset may be a transaction marker, which only a keep-alive reports.
-                if end == cursor["offset"]:
-                    del ends[cursor["partition"]]
-                if not ends:
-                    break
+    def _drain(self) -> None:
+        has_drained = partial(is_drained, self.nodes[0])
+        paths = [self.path, *self.modes.values()]
+        wait_until(DRAIN_S, lambda: all(map(has_drained, paths)))
+        for mode, path in self.modes.items():
+            drains = wait_until(2, partial(has_drained, path))
+            self.history.add("probe", fault=mode, claim="its lag drains", holds=drains)
+            self._record_dead_letters(mode, path)
 
     def _record_dead_letters(self, mode: str, path: str) -> None:
         for first in itertools.count(0, 100):
@@ -110,13 +138,6 @@ class Clients(Workload):
                 self.history.add("parked", mode=mode, **fields)
             if len(letters) < 100:
                 return
-
-    def _is_drained(self, path: str) -> bool:
-        reply = self.nodes[0].attempt("GET", f"{path}/stats")
-        partitions = (
-            reply.json()["items"][0]["partitions"] if reply.status == 200 else [{}]
-        )
-        return all(each.get("unconsumed_events") == 0 for each in partitions)
 
     def _publish(self, node: int, random: Random) -> None:
         numbers = itertools.count()
@@ -138,44 +159,15 @@ class Clients(Workload):
                     break
                 time.sleep(0.1)
 
-    def _consume(self, path: str, node: int, random: Random) -> None:
-        while not self.stop.wait(0.2):
-            with (
-                suppress(*BROKEN),
-                self.nodes[node].stream(f"{path}/events?{STREAM}", timeout=4) as reply,
-            ):
-                stream = {"X-Nakadi-StreamId": reply.headers["X-Nakadi-StreamId"]}
-                for batch in batches(reply):
-                    if self.stop.is_set() or not self._handle(
-                        path, batch, stream, random
-                    ):
-                        break
+    def _receive(self, batch: Batch) -> None:
+        self.history.add("receipt", **_place(batch), events=_ids(batch))
 
-    def _handle(
-        self, path: str, batch: dict[str, Any], stream: dict[str, str], random: Random
-    ) -> bool:
-        """Commits through any node. Returns False if the stream must be reopened."""
-        if "events" not in batch:
-            return True
-        place = {key: batch["cursor"][key] for key in ("partition", "offset")}
-        events = [event["id"] for event in batch["events"]]
-        if path == self.path:
-            self.history.add("receipt", **place, events=events)
-        else:
-            self.history.add(
-                "delivery", mode=FILTER, **place, events=events, accepted=True
-            )
-        for node in random.sample(self.nodes, len(self.nodes)):
-            body, sent_at = {"items": [batch["cursor"]]}, self.history.now()
-            reply = self.attempt(
-                node, "POST", f"{path}/cursors", body, headers=stream, timeout=2
-            )
-            accepted = reply.status in (200, 204)
-            if path == self.path:
-                self.history.add("commit", **place, sent_at=sent_at, accepted=accepted)
-            if accepted or reply.status == 422:
-                return accepted
-        return False
+    def _receive_filtered(self, batch: Batch) -> None:
+        fields = {"mode": FILTER, "events": _ids(batch), "accepted": True}
+        self.history.add("delivery", **_place(batch), **fields)
+
+    def _commit(self, batch: Batch, sent_at: float, accepted: bool) -> None:
+        self.history.add("commit", **_place(batch), sent_at=sent_at, accepted=accepted)
 
     def _watch_cursors(self, random: Random) -> None:
         while not self.stop.wait(0.2):
@@ -186,3 +178,11 @@ class Clients(Workload):
             if reply.status == 200:
                 offsets = {c["partition"]: c["offset"] for c in reply.json()["items"]}
                 self.history.add("cursors", sent_at=sent_at, offsets=offsets)
+
+
+def _place(batch: Batch) -> dict[str, str]:
+    return {key: batch["cursor"][key] for key in ("partition", "offset")}
+
+
+def _ids(batch: Batch) -> list[str]:
+    return [event["id"] for event in batch["events"]]

@@ -1,74 +1,73 @@
 """Three nodes on three brokers and Postgres, with faults of the processes and their links."""
 
+import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
-from pathlib import Path
-from random import Random
 
 from harness import HOST, wait_or_fail, wait_until
 from harness.proxy import Link
 
-from .history import History
+from .adopted import AdoptedFeed
 from .kafka import BROKERS, Broker, Kafka
 from .node import LEASE_S, Node
 from .orders import TYPE_PATH
 from .postgres import Postgres
-from .testbed import Fault, Testbed, flip_bit, node_faults, read_spare
+from .setup import Setup
+from .testbed import SHARED_FAULTS, Fault, Testbed, breaking, flip_bit, read_spare
 
 NODES = 3
 
 
-def build(
-    binary: Path,
-    shims: Path,
-    kafka: Kafka,
-    postgres: Postgres,
-    work: Path,
-    history: History,
-    random: Random,
-) -> tuple[Testbed, dict[str, Fault]]:
-    name = work.name.replace("-", "_")
-    postgres.create_database(name)
+def build(kafka: Kafka, setup: Setup) -> tuple[Testbed, dict[str, Fault]]:
+    work, postgres = setup.work, setup.postgres
+    database = setup.create_database("bus")
 
     def node(number: int) -> Node:
         brokers = (f"{HOST}:{link.port}" for link in kafka.links_of(number))
         settings = {
-            "RIONI_DATABASE_URL": postgres.url_for(number, name),
+            "RIONI_DATABASE_URL": postgres.url_for(number, database),
             "RIONI_KAFKA_BROKERS": ",".join(brokers),
             "RIONI_KAFKA_TOPIC_PREFIX": work.name,
             "RIONI_KAFKA_REPLICATION_FACTOR": "3",
             "RIONI_KAFKA_MIN_INSYNC_REPLICAS": "2",
         }
-        return Node(binary, work / f"node-{number}.log", settings)
+        return setup.node(f"node-{number}", settings)
 
-    testbed = Testbed([node(number) for number in range(NODES)], history, random, shims)
-    faults = Faults(testbed, kafka, postgres)
+    def on(method: Callable[..., None], *given: object) -> Callable[[Testbed], None]:
+        return lambda testbed: method(Faults(testbed, kafka, postgres), *given)
+
+    adopted = AdoptedFeed(kafka.direct_servers(), f"native.{work.name}")
+    testbed = setup.testbed([node(number) for number in range(NODES)], adopted)
     segments = f"broker-*/data/{work.name}.spare-*/*.log"
-    links = {"Kafka": faults.links_to_kafka, "Postgres": faults.links_to_postgres}
+    flip = partial(flip_bit, lambda: list(work.parent.glob(segments)), nullcontext)
+    links = {"Kafka": Faults.links_to_kafka, "Postgres": Faults.links_to_postgres}
+    brokers, store = breaking("brokers"), breaking("Postgres")
     return testbed, {
-        **node_faults(testbed),
-        "kill leader": partial(faults.kill_broker, faults.leader),
-        "pause leader": partial(faults.pause_broker, faults.leader),
-        "kill controller": partial(faults.kill_broker, kafka.controller),
-        "pause controller": partial(faults.pause_broker, kafka.controller),
-        "kill Postgres": faults.kill_postgres,
-        "pause Postgres": faults.pause_postgres,
-        "promote standby": partial(faults.fail_over, as_other_host=False),
-        "promote standby on another host": partial(
-            faults.fail_over, as_other_host=True
-        ),
+        **SHARED_FAULTS,
+        "kill leader": Fault(on(Faults.kill_broker, Faults.leader), brokers),
+        "pause leader": Fault(on(Faults.pause_broker, Faults.leader), brokers),
+        "kill controller": Fault(on(Faults.kill_broker, Faults.controller), brokers),
+        "pause controller": Fault(on(Faults.pause_broker, Faults.controller), brokers),
+        "kill Postgres": Fault(on(Faults.kill_postgres), store),
+        "pause Postgres": Fault(on(Faults.pause_postgres), store),
+        "promote standby": Fault(on(Faults.fail_over, False), store),
+        "promote standby on another host": Fault(on(Faults.fail_over, True), store),
         **{
-            f"{fault} link to {what}": partial(faults.impair_links, fault, choose)
+            f"{fault} link to {what}": Fault(
+                on(Faults.impair_links, fault, choose),
+                breaking(f"links to {what}"),
+                can_join=True,
+            )
             for fault in ("cut", "delay", "drop")
             for what, choose in links.items()
         },
-        "too few replicas": faults.isolate_replicas,
-        "deleted topic": faults.delete_topic,
-        "fatal producer error": faults.fail_producer,
-        "flipped bit": partial(
-            flip_bit, testbed, lambda: list(work.parent.glob(segments)), nullcontext
+        "too few replicas": Fault(on(Faults.isolate_replicas), brokers),
+        "deleted topic": Fault(on(Faults.delete_topic), brokers, can_lead=False),
+        "fatal producer error": Fault(
+            on(Faults.fail_producer), brokers, can_lead=False
         ),
+        "flipped bit": Fault(flip, brokers, can_lead=False),
     }
 
 
@@ -91,15 +90,18 @@ class Faults:
         partitions = self.kafka.partitions(self.await_replicas())
         return self.kafka.brokers[int(self.testbed.random.choice(partitions)["leader"])]
 
-    def kill_broker(self, choose: Callable[[], Broker]) -> None:
+    def controller(self) -> Broker:
         self.await_replicas()
-        broker = choose()
+        return self.kafka.controller()
+
+    def kill_broker(self, choose: Callable[["Faults"], Broker]) -> None:
+        broker = choose(self)
         broker.process.kill()
+        self.testbed.in_force()
         broker.start()
 
-    def pause_broker(self, choose: Callable[[], Broker]) -> None:
-        self.await_replicas()
-        with choose().process.paused():
+    def pause_broker(self, choose: Callable[["Faults"], Broker]) -> None:
+        with choose(self).process.paused():
             self.testbed.wait_out_fault()
 
     def isolate_replicas(self) -> None:
@@ -120,10 +122,11 @@ class Faults:
             pause.__enter__, lambda: pause.__exit__(None, None, None)
         )
 
-    def fail_over(self, *, as_other_host: bool) -> None:
+    def fail_over(self, as_other_host: bool) -> None:
         """The nodes meet the standby while it is still read-only."""
         standby = self.postgres.add_standby()
-        self.testbed.wait_out_fault()
+        # Some commits come to depend on the standby.
+        time.sleep(self.testbed.random.uniform(0.5, 1.5))
 
         def lose_primary() -> None:
             self.postgres.kill()
@@ -166,8 +169,10 @@ class Faults:
         random = self.testbed.random
         return random.sample(self.postgres.links, random.choice((1, NODES)))
 
-    def impair_links(self, fault: str, choose: Callable[[], list[Link]]) -> None:
-        links = choose()
+    def impair_links(
+        self, fault: str, choose: Callable[["Faults"], list[Link]]
+    ) -> None:
+        links = choose(self)
         for link in links:
             if fault == "cut":
                 link.cut()

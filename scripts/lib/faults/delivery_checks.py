@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from .history import Record
-from .run import Place, Run, Violation, place_of
+from .run import Place, Run, Violation, place_of, position
 
 
 class Mode:
@@ -13,10 +13,12 @@ class Mode:
 
     def __init__(self, run: Run, mode: Record) -> None:
         self.name, self.kind, above = mode["name"], mode["kind"], mode["above"]
+        after = {p: position(at) for p, at in (mode.get("after") or {}).items()}
         self.expected: dict[Place, str] = {
             place_of(row): row["event"]
             for row in run.of["stored"]
-            if above is None or row["total"] > above
+            if (above is None or row["total"] > above)
+            and position(row["offset"]) > after.get(row["partition"], (0, 0))
         }
         self.in_order: dict[str, list[Place]] = defaultdict(list)
         for place in sorted(self.expected):
@@ -58,7 +60,8 @@ class Mode:
 
 
 def subscriptions(run: Run) -> list[Mode]:
-    return [Mode(run, mode) for mode in run.of["mode"] if mode["kind"] != "keys"]
+    others = ("keys", "feed", "copy")
+    return [Mode(run, mode) for mode in run.of["mode"] if mode["kind"] not in others]
 
 
 def check_deliveries(run: Run) -> Iterator[Violation]:

@@ -2,63 +2,59 @@
 
 import time
 from functools import partial
-from pathlib import Path
-from random import Random
 
 from harness import wait_or_fail
 
 from .disk import Disk
-from .history import History
-from .node import Node
-from .testbed import Fault, Testbed, flip_bit, node_faults
+from .setup import Setup
+from .testbed import SHARED_FAULTS, Fault, Testbed, breaking, flip_bit
 
 
-def build(
-    binary: Path, shims: Path, work: Path, history: History, random: Random
-) -> tuple[Testbed, dict[str, Fault]]:
-    disk = Disk(work)
+def build(setup: Setup) -> tuple[Testbed, dict[str, Fault]]:
+    disk, history = Disk(setup.work), setup.history
     settings = {
         "RIONI_DATA_DIR": str(disk.directory),
-        "LD_PRELOAD": str(shims / "disk.so"),
+        "LD_PRELOAD": str(setup.shims / "disk.so"),
     }
-    node = Node(binary, work / "node.log", settings | disk.settings())
-    testbed = Testbed([node], history, random, shims)
+    node = setup.node("node", settings | disk.settings())
 
-    def cut_power(*, tears: bool) -> None:
+    def cut_power(testbed: Testbed, *, tears: bool) -> None:
         # Stalling the disk leaves unsynced writes for the power cut to drop.
         with disk.fault("stalled"):
             time.sleep(0.3)
+            testbed.in_force()
             node.process.kill()
-        history.add("note", unsynced=disk.cut_power(random if tears else None))
+        history.add("note", unsynced=disk.cut_power(testbed.random if tears else None))
         node.start()
 
-    def fail_writes(fault: str) -> None:
+    def fill_disk(testbed: Testbed) -> None:
         def has_write_failed() -> bool:
             sent = (r for r in history.records[since:] if r["is"] == "publish")
             return any({"not stored", "unknown"} & set(r["outcomes"]) for r in sent)
 
         since = len(history.records)
-        with disk.fault(fault):
+        with disk.fault("full"):
+            wait_or_fail("a write to fail", 30, has_write_failed)
             testbed.wait_out_fault()
-            if fault == "full":
-                wait_or_fail("a write to fail", 30, has_write_failed)
 
-    def fail_syncs() -> None:
+    def fail_syncs(testbed: Testbed) -> None:
         """Ends with a power cut, since the page cache hides what a failed sync has lost."""
-        fail_writes("failing")
+        with disk.fault("failing"):
+            testbed.wait_out_fault()
         testbed.wait_out_fault()
-        cut_power(tears=False)
+        cut_power(testbed, tears=False)
 
-    return testbed, {
-        **node_faults(testbed),
-        "full disk": partial(fail_writes, "full"),
-        "failed fsync": fail_syncs,
-        "power cut": partial(cut_power, tears=False),
-        "torn write": partial(cut_power, tears=True),
-        "flipped bit": partial(
-            flip_bit,
-            testbed,
-            lambda: [disk.directory / f"log.sqlite{end}" for end in ("", "-wal")],
-            node.process.paused,
-        ),
+    flip = partial(
+        flip_bit,
+        lambda: [disk.directory / f"log.sqlite{end}" for end in ("", "-wal")],
+        node.process.paused,
+    )
+    machine = breaking("disk", "node")
+    return setup.testbed([node]), {
+        **SHARED_FAULTS,
+        "full disk": Fault(fill_disk, breaking("disk")),
+        "failed fsync": Fault(fail_syncs, machine),
+        "power cut": Fault(partial(cut_power, tears=False), machine),
+        "torn write": Fault(partial(cut_power, tears=True), machine),
+        "flipped bit": Fault(flip, machine, can_lead=False),
     }

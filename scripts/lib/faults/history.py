@@ -13,7 +13,8 @@ from typing import Any, Literal
 #   receipt  partition, offset, events: the plain subscription's batch
 #   commit   partition, offset, sent_at, accepted
 #   cursors  sent_at, offsets: the committed cursors by partition, as a node showed them
-#   mode     name, kind, above: the keys, or a further subscription and its filter's threshold
+#   mode     name, kind, above, after: the keys, a feed, a relay's copy, or a further subscription
+#            with its filter's threshold and the offsets that it starts after
 #   delivery mode, partition, offset, events: a batch or a request, with accepted; a lease,
 #            with sent_at and receipt; attempt and early_s unless it is a stream's
 #   ack      mode, partition, offset, attempt, receipt, sent_at, action, result: done, stale or unknown
@@ -21,6 +22,14 @@ from typing import Any, Literal
 #   stocked  type, event, key, sent_at, outcome: one event for a type whose cleanup changes
 #   retention type, ms, sent_at, in_force: a definition of it, and whether the log had it by then
 #   remaining type, sent_at, events: its whole log
+#   fed      mode, sent_at, events, bodies, outcome: a feed's batch or transaction
+#   fetched  mode, partition, events, bodies: a batch of the subscription to a feed or a copy
+#   log      mode, end, partitions: all events at the source or the target, read at the end
+#   exit     name, status, started_at: a relay or an outbox ended by itself
+#   secured  the nodes ask for tokens
+#   outsider attempt, status: a request without a right
+#   struck   fault: it is about to begin
+#   overlap  faults: these two are in force
 #   skew     began_at: the embedded log's clock was wrong until now
 #   healed   fault, nodes, modes
 #   probe    fault, claim, holds: the result of a check that belongs to one fault
@@ -28,7 +37,7 @@ from typing import Any, Literal
 #   stored   partition, offset, event, total: the log, read at the end
 Record = dict[str, Any]
 
-# "invalid" is a refusal at validation, and "unknown" a write that may have been stored.
+# "invalid" is a refusal at validation or a record that is no event, and "unknown" a write that may have been stored.
 Outcome = Literal["acknowledged", "invalid", "not stored", "unknown"]
 
 

@@ -13,6 +13,8 @@ from harness import HOST, CheckError, free_port, wait_or_fail
 from harness.process import Process, run
 from harness.proxy import Link
 
+from .links import open_link
+
 BROKERS = 3
 CLUSTER_ID = "cmlvbmktdGVzdC1rYWZrYQ"
 STARTED = "Kafka Server started"
@@ -51,10 +53,10 @@ class Broker:
     def __init__(self, number: int, work: Path, classpath: str, clients: int) -> None:
         self.number, self.home = number, work / f"broker-{number}"
         self.direct_port, self.controller_port = free_port(), free_port()
-        self.peer_link = Link(free_port())
+        self.peer_link = open_link(free_port())
         # One listener for each node, so that one node's links can fail alone.
         self.client_links = [
-            Link(free_port(), speaks_kafka=True) for _ in range(clients)
+            open_link(free_port(), speaks_kafka=True) for _ in range(clients)
         ]
         self.java = ["java", "-Xmx400m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
         self.java += [
@@ -115,13 +117,15 @@ class Kafka:
         for broker in self.brokers:
             broker.process.kill()
 
+    def direct_servers(self) -> str:
+        return ",".join(f"{HOST}:{broker.direct_port}" for broker in self.brokers)
+
     def links_of(self, node: int) -> list[Link]:
         return [broker.client_links[node] for broker in self.brokers]
 
     def partitions(self, topic: str) -> list[dict[str, Any]]:
         """Returns each partition's `leader` and `isrs`, or nothing if Kafka does not reply."""
-        servers = ",".join(f"{HOST}:{broker.direct_port}" for broker in self.brokers)
-        command = ["kcat", "-L", "-J", "-b", servers, "-t", topic]
+        command = ["kcat", "-L", "-J", "-b", self.direct_servers(), "-t", topic]
         done = subprocess.run(command, capture_output=True, check=False, timeout=30)
         return (
             []

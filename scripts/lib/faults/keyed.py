@@ -27,8 +27,13 @@ def publish_with_keys(workload: Workload, publisher: str, random: Random) -> Non
             return
         nodes = workload.nodes
         node = nodes[volley % len(nodes)] if in_volley else random.choice(nodes)
+        is_asked = not in_volley and workload.wants_poison.is_set()
+        if is_asked:
+            workload.wants_poison.clear()
         events = [
-            order(f"{publisher}-{number}", poison=number % POISON_EVERY == 0)
+            order(
+                f"{publisher}-{number}", poison=is_asked or number % POISON_EVERY == 0
+            )
             for number in itertools.islice(
                 numbers, random.randint(1, 2 if in_volley else 8)
             )

@@ -7,6 +7,7 @@ from zlib import crc32
 
 from harness.client import Reply, event_type
 
+from .access import ONLY_USER
 from .history import Outcome
 from .node import NO_REPLY
 
@@ -54,6 +55,7 @@ def definition(name: str, partitions: int | None) -> dict[str, object]:
         partition_strategy="hash",
         partition_key_fields=["id"],
         partition_count=partitions,
+        authorization=dict.fromkeys(("admins", "writers", "readers"), ONLY_USER),
     )
 
 

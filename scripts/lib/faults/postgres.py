@@ -10,21 +10,29 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from harness import HOST, CheckError, free_port, wait_or_fail
-from harness.proxy import Link
 from harness.storage import sql
+
+from .links import open_link
 
 
 class Postgres:
     def __init__(self, home: Path, clients: int) -> None:
         self.home, self.data = home, home / "data"
         self.url = urlsplit((home / "address").read_text().strip())
-        self.links = [Link(self.url.port or 0) for _ in range(clients)]
+        self.links = [open_link(self.url.port or 0) for _ in range(clients)]
         # The other host in each node's URL, where nothing listens until a failover.
-        self._other_links = [Link(free_port()) for _ in range(clients)]
+        self._other_links = [open_link(free_port()) for _ in range(clients)]
         self._standbys: list[Path] = []
 
     def create_database(self, name: str) -> None:
         sql(f"CREATE DATABASE {name}", self.url.geturl())
+
+    def drop_database(self, name: str) -> None:
+        sql(f"DROP DATABASE {name} WITH (FORCE)", self.url.geturl())
+
+    def direct_url(self, database: str) -> str:
+        """Names the primary of the moment, past all links."""
+        return self.url._replace(path=f"/{database}").geturl()
 
     def url_for(self, node: int, database: str) -> str:
         hosts = ",".join(

@@ -47,3 +47,10 @@ class Run:
 
     def in_mode(self, kind: str, mode: str) -> list[Record]:
         return [record for record in self.of[kind] if record["mode"] == mode]
+
+    def log_at(self, mode: str, end: str) -> dict[str, list[Record]]:
+        """Returns the events in each partition at the source or the target of a feed."""
+        logs = (
+            log["partitions"] for log in self.in_mode("log", mode) if log["end"] == end
+        )
+        return next(logs, {})

@@ -12,23 +12,33 @@ from random import Random
 
 from harness import CheckError, wait_until
 
+from .feed import Feed
 from .history import History
 from .node import BROKEN, LEASE_S, Node, batches
 from .orders import definition
+from .sidecars import Sidecars
 
 
-@dataclass
+@dataclass(frozen=True)
 class Testbed:
+    """Each fault gets a copy, with the fields from `random` on as its own."""
+
     nodes: list[Node]
     history: History
-    random: Random
     # The directory of disk.so and clock.so.
     shims: Path
-    # The fault under way.
+    sidecars: Sidecars
+    feeds: list[Feed]
+    random: Random
     fault: str = ""
+    # Called once the fault is in force and its probes are done. A second fault may then strike.
+    in_force: Callable[[], None] = lambda: None
+    # Waits for any second fault to end and for service to return, or else ends the run.
+    await_service: Callable[[str], None] = lambda _: None
 
     def wait_out_fault(self) -> None:
         """Sleeps while a fault lasts: usually a few seconds, sometimes longer than any lease."""
+        self.in_force()
         if len(self.nodes) == 1:
             time.sleep(self.random.uniform(0.3, 1.5))
         else:
@@ -49,8 +59,20 @@ class Testbed:
         self.nodes[0].retry("DELETE", f"/event-types/{name}", also=404)
 
 
-# Injects a fault, and returns once it is healed.
-Fault = Callable[[], None]
+@dataclass(frozen=True)
+class Fault:
+    # Returns once the fault is healed.
+    inject: Callable[[Testbed], None]
+    # What it breaks. Two faults that share a part never overlap.
+    parts: frozenset[str]
+    # Whether another may strike while this one is in force.
+    can_lead: bool = True
+    # Whether it can strike while another is in force, since it needs no service to begin.
+    can_join: bool = False
+
+
+def breaking(*parts: str) -> frozenset[str]:
+    return frozenset(parts)
 
 
 def read_spare(node: Node, path: str) -> list[dict[str, str]]:
@@ -94,18 +116,30 @@ def wrong_clock(testbed: Testbed) -> None:
         testbed.history.add("skew", began_at=began_at)
 
 
-def node_faults(testbed: Testbed) -> dict[str, Fault]:
-    return {
-        "kill node": partial(kill_node, testbed),
-        "pause node": partial(pause_node, testbed),
-        "wrong clock": partial(wrong_clock, testbed),
-    }
+def kill_sidecars(name: str, testbed: Testbed) -> None:
+    with testbed.sidecars.killed(name):
+        testbed.in_force()
+        # Their leases make the outage last.
+        time.sleep(testbed.random.uniform(0.3, 1.5))
+
+
+SHARED_FAULTS = {
+    "kill node": Fault(kill_node, breaking("node"), can_join=True),
+    "pause node": Fault(pause_node, breaking("node"), can_join=True),
+    "wrong clock": Fault(wrong_clock, breaking("node")),
+    **{
+        f"kill {name}": Fault(
+            partial(kill_sidecars, name), breaking(name), can_join=True
+        )
+        for name in ("relay", "outbox")
+    },
+}
 
 
 def flip_bit(
-    testbed: Testbed,
     files: Callable[[], list[Path]],
     frozen: Callable[[], AbstractContextManager[None]],
+    testbed: Testbed,
 ) -> None:
     """`frozen` keeps the files from being rewritten while they are changed."""
     node, mark = (

@@ -44,9 +44,9 @@ def work(workload: Workload, mode: str, random: Random) -> None:
         kept = [
             each for each in leases if not is_unreliable or random.random() > abandoned
         ]
-        _acknowledge(
-            workload, mode, [(lease, _action(lease, random)) for lease in kept], random
-        )
+        may_defer = workload.is_upgraded.is_set()
+        actions = [(lease, _action(lease, random, may_defer)) for lease in kept]
+        _acknowledge(workload, mode, actions, random)
 
 
 def _lease_fields(mode: str, lease: Lease) -> dict[str, object]:
@@ -58,11 +58,13 @@ def _lease_fields(mode: str, lease: Lease) -> dict[str, object]:
     } | place
 
 
-def _action(lease: Lease, random: Random) -> str:
+def _action(lease: Lease, random: Random, may_defer: bool) -> str:
     if lease["event"]["poison"]:
         # One publisher's poison is rejected, and the other's uses up its attempts.
         return "reject" if lease["event"]["id"].startswith("k0") else "release"
-    return random.choices(["accept", "release", "defer"], [93, 5, 2])[0]
+    return random.choices(
+        ["accept", "release", "defer"], [93, 5, 2 if may_defer else 0]
+    )[0]
 
 
 def _acknowledge(

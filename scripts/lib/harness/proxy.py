@@ -35,21 +35,28 @@ class Flow:
 
 
 class Link:
-    def __init__(self, target_port: int, *, speaks_kafka: bool = False) -> None:
+    def __init__(
+        self,
+        target_port: int,
+        *,
+        speaks_kafka: bool = False,
+        port: int | None = None,
+        loop: asyncio.AbstractEventLoop | None = None,
+    ) -> None:
         self.target_port, self.speaks_kafka = target_port, speaks_kafka
-        self.port = free_port()
+        self.port, self._loop = port or free_port(), loop or _loop()
         self.delay_s = 0.0
         # Whether the next answer to a produce request becomes an error that is fatal to a producer.
         self.fails_next_produce = False
         self._is_cut = self._is_dropping = False
         self._flows: set[Flow] = set()
         start = asyncio.start_server(self._serve, HOST, self.port)
-        self._server = asyncio.run_coroutine_threadsafe(start, _loop()).result()
+        self._server = asyncio.run_coroutine_threadsafe(start, self._loop).result()
 
     def cut(self) -> None:
         self._is_cut = True
         for flow in list(self._flows):
-            _loop().call_soon_threadsafe(flow.abort)
+            self._loop.call_soon_threadsafe(flow.abort)
 
     def drop(self) -> None:
         self._is_dropping = True
@@ -93,6 +100,9 @@ class Link:
                 if self.delay_s:
                     await asyncio.sleep(self.delay_s)
                 if not flow.is_dead:
+                    # uvloop raises no OSError for a write to a closed connection.
+                    if sink.is_closing():
+                        break
                     sink.write(
                         self._inspect(flow, data, is_request)
                         if self.speaks_kafka
