@@ -6,7 +6,7 @@ import signal
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -22,12 +22,13 @@ from .http2 import Http2
 from .issuer import issue
 from .kafka import Kafka
 from .postgres import Postgres
+from .run import Violation
 from .schedule import UPGRADE, plan
 from .setup import Setup
 from .testbed import Fault, Testbed
 from .transport import Http1
 
-VIOLATIONS_SHOWN = 10
+SHOWN_OF_A_KIND = 5
 Build = Callable[[Setup], tuple[Testbed, dict[str, Fault]]]
 # The security and the version of HTTP, by the seed's remainder.
 ROTATION = (("plain", "2"), ("secured", "2"), ("plain", "1.1"), ("secured", "1.1"))
@@ -89,6 +90,14 @@ def parse() -> argparse.Namespace:
     return flags
 
 
+def first_of_each_kind(violations: list[Violation]) -> Iterator[Violation]:
+    seen: Counter[str] = Counter()
+    for violation in violations:
+        seen[violation.kind] += 1
+        if seen[violation.kind] <= SHOWN_OF_A_KIND:
+            yield violation
+
+
 def run_seed(flags: argparse.Namespace, setup: Setup, build: Build) -> Result:
     testbed, faults = build(setup)
     if flags.released_binary:
@@ -125,11 +134,12 @@ def run_seeds(
             )
             result = run_seed(flags, setup, build)
             setup.drop_databases()
-        for violation in result.violations[:VIOLATIONS_SHOWN]:
+        for violation in first_of_each_kind(result.violations):
             print(
                 f"{name}, seed {seed}: {violation.kind}: {violation.detail[:400]}",
                 flush=True,
             )
+        say(f"  {result.faults.total()} faults, {len(result.violations)} violations")
         total.add(result)
         by_access[f"faults {label}"] += result.faults.total()
     count, seconds = total.faults.total(), time.monotonic() - began

@@ -6,7 +6,7 @@ from concurrent.futures import Future, wait
 from functools import partial
 from random import Random
 
-from harness import wait_until
+from harness import CheckError, wait_until
 
 from . import workers
 from .cleanup import change_cleanup
@@ -113,7 +113,12 @@ class Clients(Workload):
         wait([*finishing, *self._cleanup])
         self.close()
         for client in (*finishing, *self._cleanup, *self._publishers, *self._others):
-            client.result()
+            try:
+                client.result()
+            except CheckError as error:
+                # Raising it would hide the violations that may have caused it.
+                claim = f"every client runs to its end: {error}"
+                self.history.add("probe", fault="a client", claim=claim, holds=False)
 
     def close(self) -> None:
         self.stop_publishing.set()
