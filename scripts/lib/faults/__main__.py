@@ -29,6 +29,8 @@ from .testbed import Fault, Testbed
 from .transport import Http1
 
 SHOWN_OF_A_KIND = 5
+# At the full rate, a debug build has no CPU left to work off a backlog.
+DEBUG_LOAD = 0.3
 Build = Callable[[Setup], tuple[Testbed, dict[str, Fault]]]
 # The security and the version of HTTP, by the seed's remainder.
 ROTATION = (("plain", "2"), ("secured", "2"), ("plain", "1.1"), ("secured", "1.1"))
@@ -82,8 +84,18 @@ def parse() -> argparse.Namespace:
         help="secured is TLS and JWTs; default: secured for odd seeds",
     )
     add("--http", choices=("1.1", "2"), help="default: each for two seeds in four")
+    add(
+        "--load",
+        type=float,
+        metavar="SHARE",
+        help=f"of the clients' full rate; default: 1, or {DEBUG_LOAD} for a binary in a directory named debug",
+    )
     flags = parser.parse_args()
     flags.binary = (flags.binary or Path(os.environ["RIONI_FAULTS_BINARY"])).resolve()
+    if flags.load is None:
+        flags.load = DEBUG_LOAD if flags.binary.parent.name == "debug" else 1
+    if flags.load <= 0:
+        parser.error("--load must be above 0")
     for program in filter(None, (flags.binary, flags.released_binary)):
         if not (program.is_file() and os.access(program, os.X_OK)):
             parser.error(f"{program} is not an executable file")
@@ -106,7 +118,9 @@ def run_seed(flags: argparse.Namespace, setup: Setup, build: Build) -> Result:
         raise CheckError(f"no fault has {flags.kinds!r} in its name")
     if UPGRADE in faults:
         upgrade.install_release(testbed, flags.released_binary.resolve())
-    return campaign.run(testbed, faults, plan(faults, flags.faults, setup.random))
+    return campaign.run(
+        testbed, faults, plan(faults, flags.faults, setup.random), flags.load
+    )
 
 
 def run_seeds(
@@ -147,7 +161,9 @@ def run_seeds(
         f"{name}: {count} faults, {total.overlaps} overlaps, {len(total.violations)} violations"
     )
     print(f"  longest recovery: {total.longest_recovery_s:.1f} s")
-    print(f"  {seconds:.0f} s in all, or {seconds / count:.1f} s a fault")
+    print(
+        f"  {seconds:.0f} s in all, or {seconds / count:.1f} s a fault, at a load of {flags.load:g}"
+    )
     for counts in (by_access, total.faults, total.counts):
         print(
             "  " + ", ".join(f"{what}: {n:,}" for what, n in sorted(counts.items())),

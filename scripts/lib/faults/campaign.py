@@ -45,9 +45,13 @@ class Result:
         self.longest_recovery_s = max(self.longest_recovery_s, other.longest_recovery_s)
 
 
-def run(testbed: Testbed, faults: dict[str, Fault], rounds: list[Round]) -> Result:
+def run(
+    testbed: Testbed, faults: dict[str, Fault], rounds: list[Round], load: float
+) -> Result:
     result = Result()
-    clients = Clients(testbed.nodes, testbed.history, testbed.random, testbed.feeds)
+    clients = Clients(
+        testbed.nodes, testbed.history, testbed.random, testbed.feeds, load
+    )
     try:
         testbed.sidecars.start_site()
         for node in testbed.nodes:

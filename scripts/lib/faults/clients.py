@@ -26,9 +26,14 @@ FILTER = "filter"
 
 class Clients(Workload):
     def __init__(
-        self, nodes: list[Node], history: History, random: Random, feeds: list[Feed]
+        self,
+        nodes: list[Node],
+        history: History,
+        random: Random,
+        feeds: list[Feed],
+        load: float,
     ) -> None:
-        super().__init__(nodes, history, random)
+        super().__init__(nodes, history, random, load)
         self.receiver, self._feeds = Receiver(self, random), feeds
         self._publishers: list[Future[None]] = []
         self._others: list[Future[None]] = []
@@ -146,7 +151,7 @@ class Clients(Workload):
 
     def _publish(self, node: int, random: Random) -> None:
         numbers = itertools.count()
-        while not self.stop_publishing.wait(0.08):
+        while not self.stop_publishing.wait(0.08 / self.load):
             ids = [f"{node}-{next(numbers)}" for _ in range(random.randint(1, 8))]
             invalid = random.choice(ids) if random.random() < 0.1 else None
             for _ in range(ATTEMPTS):
@@ -175,7 +180,7 @@ class Clients(Workload):
         self.history.add("commit", **_place(batch), sent_at=sent_at, accepted=accepted)
 
     def _watch_cursors(self, random: Random) -> None:
-        while not self.stop.wait(0.2):
+        while not self.stop.wait(0.2 / self.load):
             sent_at = self.history.now()
             reply = self.attempt(
                 random.choice(self.nodes), "GET", f"{self.path}/cursors", timeout=1

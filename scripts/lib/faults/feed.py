@@ -116,7 +116,7 @@ class Feed(ABC):
         """Yields new events until the publishers stop. Each key has one producer."""
         numbers = itertools.count()
         pause_s = CLUSTER_PAUSE_S if len(self.workload.nodes) > 1 else EMBEDDED_PAUSE_S
-        while not self.workload.stop_publishing.wait(pause_s):
+        while not self.workload.stop_publishing.wait(pause_s / self.workload.load):
             yield [
                 {
                     "id": f"{self.name}-{producer}-{number}",

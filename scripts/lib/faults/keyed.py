@@ -18,11 +18,13 @@ GROUPED = re.compile(rb"^rioni_grouped_batches_total\S* (\d+)", re.MULTILINE)
 
 
 def publish_with_keys(workload: Workload, publisher: str, random: Random) -> None:
-    numbers = itertools.count()
+    numbers, volley_s = itertools.count(), VOLLEY_S / workload.load
     for batch in itertools.count():
         in_volley = publisher in VOLLEY
-        volley = int(time.monotonic() / VOLLEY_S) + 1
-        pause = volley * VOLLEY_S - time.monotonic() if in_volley else 0.2
+        volley = int(time.monotonic() / volley_s) + 1
+        pause = (
+            volley * volley_s - time.monotonic() if in_volley else 0.2 / workload.load
+        )
         if workload.stop_publishing.wait(pause):
             return
         nodes = workload.nodes

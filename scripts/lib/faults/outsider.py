@@ -11,7 +11,7 @@ from .workload import Workload
 def try_without_rights(workload: Workload, bad: dict[str, str], random: Random) -> None:
     turns = itertools.cycle(itertools.product(sorted(bad), ("publish", "receive")))
     for number, (credential, action) in enumerate(turns):
-        if workload.stop.wait(0.15):
+        if workload.stop.wait(0.15 / workload.load):
             return
         path, body = {
             "publish": (f"{TYPE_PATH}/events", [order(f"outsider-{number}")]),

@@ -21,7 +21,7 @@ Lease = dict[str, Any]
 def work(workload: Workload, mode: str, random: Random) -> None:
     # An abandoned lease holds up its key, and must leave that time for its other events.
     pause_s, abandoned = (0.1, 0.03) if mode == PLAIN else (0.04, 0.005)
-    while not workload.stop.wait(pause_s):
+    while not workload.stop.wait(pause_s / workload.load):
         node, sent_at = random.choice(workload.nodes), workload.history.now()
         path = f"{workload.modes[mode]}/receive"
         reply = workload.attempt(node, "POST", path, RECEIVE, timeout=3)

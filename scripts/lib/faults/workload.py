@@ -15,8 +15,12 @@ from .orders import LARGE, NAME
 
 
 class Workload:
-    def __init__(self, nodes: list[Node], history: History, random: Random) -> None:
+    def __init__(
+        self, nodes: list[Node], history: History, random: Random, load: float
+    ) -> None:
         self.nodes, self.history, self._random = nodes, history, random
+        # The clients divide their pauses by this.
+        self.load = load
         self.stop_publishing, self.stop = threading.Event(), threading.Event()
         # The subscriptions' paths, by the name of their mode.
         self.modes: dict[str, str] = {}
