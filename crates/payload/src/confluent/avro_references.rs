@@ -72,7 +72,11 @@ impl Inliner {
             // A name without a namespace may also mean a type that has none.
             let bare = name.rsplit('.').next().unwrap_or_default().to_owned();
             if !self.knows(name) && self.knows(&bare) {
-                *name = bare;
+                // Without the dot, it would get the namespace around it again.
+                *name = match self.written.contains(&bare) {
+                    true => format!(".{bare}"),
+                    false => bare,
+                };
             }
             if let Some(definition) = self.definitions.remove(name) {
                 self.written.insert(name.clone());

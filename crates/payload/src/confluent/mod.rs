@@ -129,7 +129,10 @@ impl WriterSchema {
             },
             Self::Avro(schema) => {
                 let event = JsonText::parse(event).map_err(|error| format!("#: {error}"))?;
-                value.extend(schema.encode_plain(event.root())?);
+                let datum = Bytes::from(schema.encode_plain(event.root())?);
+                // Readers would pass over a record that is beyond their limits.
+                self.read(&datum)?;
+                value.extend_from_slice(&datum);
             }
         }
         Ok(value)

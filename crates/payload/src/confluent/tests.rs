@@ -68,6 +68,50 @@ fn a_default_that_does_not_fit_its_field_does_not_stop_reading() {
 }
 
 #[test]
+fn a_type_without_a_namespace_can_be_named_within_one() {
+    let mut bare = record("Bare", json!({"n": "int"}));
+    bare["namespace"] = "".into();
+    let event = json!({"first": {"n": 1}, "second": {"n": 2}});
+    for name in [".Bare", "Bare"] {
+        let root = record("shop.Order", json!({"first": bare, "second": name}));
+        let schema = compiled("AVRO", root, &[]);
+        assert_eq!(there_and_back(&schema, &event), Ok(event.clone()));
+    }
+}
+
+#[test]
+fn what_could_not_be_read_back_is_not_written() {
+    let nulls = json!({"type": "array", "items": "null"});
+    let decimal = json!({"type": "bytes", "logicalType": "decimal", "precision": 400});
+    for (root, readable, unreadable) in [
+        (nulls, json!([null]), Value::from(vec![(); 1000])),
+        (decimal, json!("11"), json!("1".repeat(400))),
+    ] {
+        let schema = compiled("AVRO", root, &[]);
+        let write = |value| schema.write(7, json!({"value": value}).to_string().as_bytes());
+        assert!(write(readable).is_ok());
+        assert!(write(unreadable).is_err());
+    }
+}
+
+#[test]
+fn a_time_in_text_has_the_range_of_a_count() {
+    for (logical, last, beyond) in [
+        ("time-micros", "23:59:59", "23:59:60"),
+        (
+            "timestamp-millis",
+            "9999-12-31T23:59:59Z",
+            "9999-12-31T23:59:59-01:00",
+        ),
+    ] {
+        let schema = compiled("AVRO", json!({"type": "long", "logicalType": logical}), &[]);
+        let (last, beyond) = (json!({"value": last}), json!({"value": beyond}));
+        assert_eq!(there_and_back(&schema, &last), Ok(last));
+        assert!(there_and_back(&schema, &beyond).is_err(), "{beyond}");
+    }
+}
+
+#[test]
 fn json_references_are_followed_by_name_and_within_themselves() {
     let address = json!({
         "$id": "https://example.com/address.json",

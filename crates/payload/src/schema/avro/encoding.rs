@@ -258,14 +258,14 @@ impl Encoder<'_> {
         let number = value
             .is_number()
             .then(|| String::from_utf8_lossy(as_written(value)));
-        let count = |logical: Option<Logical>| match &text {
-            Some(text) => logical?.time_count(text),
-            None => {
-                let count = rescaled(parse_decimal(number.as_ref()?)?, 19, 0)?
+        let count = |logical: Option<Logical>| {
+            let count = match &text {
+                Some(text) => logical?.time_count(text),
+                None => rescaled(parse_decimal(number.as_ref()?)?, 19, 0)?
                     .try_into()
-                    .ok();
-                count.filter(|&count| logical.is_none_or(|it| it.time_text(count).is_some()))
-            }
+                    .ok(),
+            };
+            count.filter(|&count| logical.is_none_or(|it| it.time_text(count).is_some()))
         };
         let float = || {
             number
