@@ -1,6 +1,22 @@
 //! The input is a filter and an event, with a tab between. CEL judges the shortcut for simple filters.
 
-use rioni_payload::filter::Filter;
+use std::sync::LazyLock;
+
+use rioni_payload::{
+    filter::{Filter, warnings},
+    schema::avro::AvroSchema,
+};
+
+const MAX_FAILURE_BYTES: usize = 1024;
+/// What filters are reviewed against.
+static SCHEMA: LazyLock<AvroSchema> = LazyLock::new(|| {
+    let text = r#"{"type": "record", "name": "R", "fields": [
+        {"name": "total", "type": "double"}, {"name": "paid", "type": "boolean"},
+        {"name": "name", "type": "string"}, {"name": "a", "type": ["null", "R"]},
+        {"name": "tags", "type": {"type": "map", "values": "string"}},
+        {"name": "items", "type": {"type": "array", "items": "R"}}]}"#;
+    AvroSchema::parse(text).unwrap()
+});
 
 pub fn run(input: &[u8]) -> bool {
     let mut parts = input.splitn(2, |byte| *byte == b'\t');
@@ -9,10 +25,22 @@ pub fn run(input: &[u8]) -> bool {
         return false;
     };
     let whole = filter.matches(event);
-    let quick = filter.quick_verdict(event);
-    quick
-        .inspect(|quick| assert_eq!(Ok(*quick), whole))
-        .is_some()
+    if let Some(quick) = filter.quick_verdict(event) {
+        assert_eq!(Ok(quick), whole);
+    }
+    let mut outline = SCHEMA.outline();
+    let review = filter.review(|path| outline.look_up(path));
+    for warning in warnings(&[("shop.order".parse().unwrap(), review)]) {
+        assert!(!warning.contains('\n'), "{warning}");
+    }
+    let Ok(verdict) = whole.inspect_err(|it| assert!(it.0.len() <= MAX_FAILURE_BYTES, "{it}"))
+    else {
+        return false;
+    };
+    // A filter reads only the members that it names. This one has to read them all.
+    let reading_all = Filter::compile(&format!("size(event) >= 0 && ({text}\n)"));
+    let other = reading_all.ok().and_then(|it| it.matches(event).ok());
+    other.inspect(|other| assert_eq!(*other, verdict)).is_some()
 }
 
 #[test]

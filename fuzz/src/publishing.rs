@@ -1,12 +1,15 @@
 //! Event types to publish to.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use rioni_model::{
     event_type::EventType, limits::BatchLimits, timestamp::Timestamp, trace_context::TraceContext,
 };
 use rioni_payload::{
-    batch::{BatchError, BatchKind, Context, Prepared, prepare},
-    schema::{Schema, TypeSettings, Validator},
+    PayloadFormat,
+    batch::{BatchError, BatchKind, Checker, Context, Prepared, Versions, prepare},
+    schema::{Schema, TypeSettings, Validator, avro::AvroSchema},
 };
 use serde_json::json;
 
@@ -63,7 +66,36 @@ impl OpenType {
         trace: Option<&TraceContext>,
         body: &[u8],
     ) -> Result<Prepared, BatchError> {
+        prepare(
+            &Bytes::copy_from_slice(body),
+            &self.context(event_type, trace),
+        )
+    }
+
+    /// Publishes as if this were the type's only schema, and returns the stored values.
+    pub fn publish_to_avro(
+        &self,
+        schema: &Arc<AvroSchema>,
+        format: PayloadFormat,
+        body: &[u8],
+    ) -> Option<Vec<Bytes>> {
         let context = Context {
+            schema: None,
+            ..self.context(&self.definition, None)
+        };
+        let version = self.definition.schema.version.to_string();
+        let versions = Versions([(version, Some(Checker::Avro(schema.clone())))].into());
+        let prepared = format.prepare(&Bytes::copy_from_slice(body), &context, &versions);
+        let records = prepared.ok()?.records.into_iter();
+        Some(records.map(|record| record.value.unwrap()).collect())
+    }
+
+    fn context<'a>(
+        &'a self,
+        event_type: &'a EventType,
+        trace: Option<&'a TraceContext>,
+    ) -> Context<'a> {
+        Context {
             event_type,
             schema: Some((event_type.schema.version, &self.validator)),
             limits: LIMITS,
@@ -74,7 +106,6 @@ impl OpenType {
             may_own: &|_, _| true,
             charge: &|_| true,
             received_at: Timestamp::parse(NOW).unwrap(),
-        };
-        prepare(&Bytes::copy_from_slice(body), &context)
+        }
     }
 }
