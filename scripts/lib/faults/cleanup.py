@@ -121,7 +121,7 @@ class CleanupCycle:
         """Toggles compaction keys after each 422, since nodes see the change at different times."""
         has_keys, history = False, self.workload.history
         for number in itertools.count():
-            if self.is_finished.wait(0.1):
+            if self.is_finished.wait(0.1 / self.workload.load):
                 return
             item = f"item-{random.randrange(5)}"
             metadata = {"eid": str(uuid.uuid4()), "occurred_at": "2026-01-01T00:00:00Z"}

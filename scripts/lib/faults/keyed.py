@@ -19,8 +19,10 @@ GROUPED = re.compile(rb"^rioni_grouped_batches_total\S* (\d+)", re.MULTILINE)
 
 def publish_with_keys(workload: Workload, publisher: str, random: Random) -> None:
     numbers, volley_s = itertools.count(), VOLLEY_S / workload.load
+    in_volley = publisher in VOLLEY
+    # Eight poison events at the start would hold up every partition of the ordered webhook.
+    poisoned = 10 * (1 + VOLLEY.index(publisher)) if in_volley else 0
     for batch in itertools.count():
-        in_volley = publisher in VOLLEY
         volley = int(time.monotonic() / volley_s) + 1
         pause = (
             volley * volley_s - time.monotonic() if in_volley else 0.2 / workload.load
@@ -34,7 +36,8 @@ def publish_with_keys(workload: Workload, publisher: str, random: Random) -> Non
             workload.wants_poison.clear()
         events = [
             order(
-                f"{publisher}-{number}", poison=is_asked or number % POISON_EVERY == 0
+                f"{publisher}-{number}",
+                poison=is_asked or number % POISON_EVERY == poisoned,
             )
             for number in itertools.islice(
                 numbers, random.randint(1, 2 if in_volley else 8)
