@@ -9,7 +9,7 @@ use anyhow::Context;
 use clap::Args;
 use rioni_api::EventTypeQuery;
 use rioni_client::views::{EventType, Subscription};
-use rioni_model::{sha256_hex, system_types::SystemType};
+use rioni_model::{sha256_hex, system_types::SystemType, wording::count};
 use rioni_terminal::{connection::Connection, output};
 use serde_json::{Map, Value, json};
 
@@ -77,9 +77,9 @@ pub async fn run(
         )?;
     }
     let text = format!(
-        "Wrote {} event types and {} subscriptions to {}",
-        counts.0,
-        counts.1,
+        "Wrote {} and {} to {}",
+        count(counts.0 as i64, "event type"),
+        count(counts.1 as i64, "subscription"),
         directory.display()
     );
     output::json_or_line(

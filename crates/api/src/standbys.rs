@@ -45,8 +45,10 @@ pub struct StandbyPartition {
     pub partition: String,
     /// The standby's cursor.
     pub offset: String,
-    /// Up to this offset, all records are copies. It is ahead of the cursor among those of earlier releases.
-    pub searched: String,
+    /// Up to this offset, the records after the cursor are copies that do not say where they stood at the source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub searched: Option<String>,
     pub progress: StandbyProgress,
 }
 

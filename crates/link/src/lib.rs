@@ -2,6 +2,7 @@
 //!
 //! Part of the `rioni` program. Its items are not public API.
 
+mod delivery_rate;
 mod http;
 pub mod quic;
 mod quic_dialer;

@@ -3,11 +3,10 @@
 
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
-use quinn::{
-    Endpoint, EndpointConfig, ServerConfig, TokioRuntime, TransportConfig, VarInt,
-    congestion::BbrConfig,
-};
+use quinn::{Endpoint, EndpointConfig, ServerConfig, TokioRuntime, TransportConfig, VarInt};
 use socket2::{Domain, Socket, Type};
+
+use crate::delivery_rate;
 
 /// For ALPN.
 pub const PROTOCOL: &[u8] = b"rioni/1";
@@ -25,7 +24,7 @@ const SOCKET_BUFFER_BYTES: usize = 4 << 20;
 fn transport() -> TransportConfig {
     let mut config = TransportConfig::default();
     config
-        .congestion_controller_factory(Arc::new(BbrConfig::default()))
+        .congestion_controller_factory(Arc::new(delivery_rate::Factory))
         .initial_rtt(Duration::from_millis(150))
         .max_idle_timeout(SILENCE.try_into().ok())
         .stream_receive_window(STREAM_WINDOW_BYTES.into())

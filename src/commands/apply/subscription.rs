@@ -6,7 +6,9 @@ use rioni_client::{Client, views::Subscription};
 use rioni_model::{
     errors::Invalid,
     id::SubscriptionId,
-    subscription::{delivery::credentials::GivenSecrets, draft::SubscriptionDraft},
+    subscription::{
+        delivery::credentials::GivenSecrets, draft::SubscriptionDraft, standby::STANDS_IN_FOR,
+    },
 };
 use rioni_payload::filter::Filter;
 use rioni_runtime::clock;
@@ -58,6 +60,10 @@ pub async fn plan(
     let found = candidates.await?.into_iter().find(|it| {
         self::name(it) == name && it.owning_application() == wanted.owning_application()
     });
+    // Creating a queue or a webhook takes over the standby that stands in for it.
+    let mode = wanted.delivery_mode();
+    let found =
+        found.filter(|it| mode.is_none() || it.json["annotations"][STANDS_IN_FOR].as_str() != mode);
     let Some(stored) = found else {
         for needed in wanted.event_types() {
             let is_planned = event_types.iter().any(|plan| plan.wanted.name() == needed);

@@ -87,7 +87,7 @@ async fn a_type_that_fails_stops_no_other_and_goes_on_once_it_is_mended() {
 
     once(&from, &to, flags)
         .await
-        .failed(3, &["bad was not copied", "partition 0"]);
+        .failed(3, &["event type bad", "partition 0"]);
     assert_eq!(west.event_type("good").read_numbers().await, [0, 1]);
 
     let running = relay(&from, &to, &format!("{flags} {METRICS}"));

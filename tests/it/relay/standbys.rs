@@ -57,12 +57,12 @@ async fn a_consumer_moves_from_a_lost_site_and_misses_nothing_that_was_copied(ba
     let (copy, standby) = (west.event_type("orders"), west.subscription(&billing.id));
     let mut running = relay(&url(&east, "orders"), &url(&west, "orders"), SYNC);
 
+    let relayed = position_at(&east).await;
     let mut handled = BTreeSet::new();
     let mut consumer = billing.stream(STREAM).await;
     let mut publish = Box::pin(async {
         for first in (0..).step_by(40) {
             orders.publish(spread(first..first + 40, 4)).await;
-            // So that the backlog grows, and the consumer is behind the relay.
             eventually("the relay", async || {
                 copy.get("").await.status == 200 && copy.written().await + 200 > first
             })
@@ -72,6 +72,13 @@ async fn a_consumer_moves_from_a_lost_site_and_misses_nothing_that_was_copied(ba
     let mut consume = Box::pin(async {
         loop {
             let batch = consumer.batch().await;
+            // It stays behind the relay, so that it has copied events left to read.
+            let offset = offset_number(&batch.cursor()["offset"]);
+            eventually("the relay to be ahead", async || {
+                let copied = relayed.committed().await;
+                copied.get(batch.partition as usize) > Some(&(offset + 10))
+            })
+            .await;
             handled.extend(batch.numbers());
             consumer.commit(&batch).await;
         }
@@ -244,6 +251,24 @@ async fn one_that_has_not_started_follows_its_start() {
 }
 
 #[tokio::test]
+async fn a_subscription_that_is_made_again_gets_a_new_standby() {
+    let (east, west) = two_nodes().await;
+    east.create(undefined("orders")).await;
+    let (from, to, named) = (
+        url(&east, "orders"),
+        url(&west, "orders"),
+        json!({"consumer_group": "all"}),
+    );
+    let first = east.subscribe_with(&["orders"], named.clone()).await;
+    once(&from, &to, SYNC).await.ok();
+    first.delete("").await.expect(204);
+    let second = east.subscribe_with(&["orders"], named).await;
+    once(&from, &to, SYNC).await.ok();
+    west.subscription(&first.id).get("").await.problem(404);
+    west.subscription(&second.id).get("").await.ok();
+}
+
+#[tokio::test]
 async fn only_a_standby_is_ever_moved() {
     let (east, west) = two_nodes().await;
     let orders = east.create(undefined("orders")).await;
@@ -304,10 +329,9 @@ async fn a_queue_and_a_webhook_take_over_their_standbys(backend: Backend) {
         [2, 3, 4]
     );
 
-    west.subscription(&hook.id)
-        .put(&named("hook", new_receiver.webhook(json!({}))))
-        .await
-        .expect(204);
+    let (_file, path) = file(named("hook", new_receiver.webhook(json!({}))).to_string());
+    let applied = crate::command_line::run::run(&west, &format!("apply {path}")).await;
+    assert!(applied.ok().contains(&hook.id));
     assert_eq!(new_receiver.numbers(1).await, [4]);
 }
 

@@ -31,7 +31,8 @@ pub struct Search<'a> {
 pub struct Found {
     /// Everything up to here has been read at the source. `None` if no record has shown that.
     pub read: Option<Position>,
-    pub searched: Position,
+    /// The last of the unmarked copies after that, which a later search need not read again.
+    pub searched: Option<Position>,
     pub progress: StandbyProgress,
 }
 
@@ -46,9 +47,13 @@ impl Search<'_> {
     ) -> Result<Found, LogError> {
         let begin = extent.begin();
         if let Some(searched) = searched.filter(|it| *it > current && *it <= extent.newest()) {
-            return self
+            let mut found = self
                 .forward(extent, searched.max(begin), wanted, true)
-                .await;
+                .await?;
+            if found.read.is_none() {
+                found.searched.get_or_insert(searched);
+            }
+            return Ok(found);
         }
         // The cursor is safe only if the source has read the record at it, or a later one.
         let (current, mut back) = (current.min(extent.newest()), 1);
@@ -84,11 +89,12 @@ impl Search<'_> {
             PartitionReader::new(registry, self.loaded.clone(), extent.partition, after);
         let mut found = Found {
             read: None,
-            searched: after,
+            searched: None,
             progress: StandbyProgress::AllRead,
         };
         let [pause_at, fail_at] = self.deadlines;
-        while found.searched < extent.newest() {
+        let mut reached = after;
+        while reached < extent.newest() {
             let late = |_| {
                 LogError::Unavailable("a search for a cursor got no records in time".to_owned())
             };
@@ -102,20 +108,20 @@ impl Search<'_> {
                 };
                 match self.provenance(record) {
                     Provenance::Copy(original) if original <= wanted => {
-                        (found.read, found.searched) = (Some(position), position);
+                        (found.read, found.searched) = (Some(position), None);
                         if original == wanted {
                             return Ok(found.ending(StandbyProgress::InStep));
                         }
                     }
                     Provenance::Copy(_) => return Ok(found.ending(StandbyProgress::InStep)),
-                    Provenance::EarlierCopy => found.searched = position,
+                    Provenance::EarlierCopy => found.searched = Some(position),
                     Provenance::Foreign => return Ok(found.ending(StandbyProgress::Held)),
                 }
             }
-            found.searched = fetched.through;
-            if (is_start_safe || found.read.is_some())
+            reached = fetched.through;
+            if (found.read.is_some() || is_start_safe && found.searched.is_some())
                 && Instant::now() > pause_at
-                && found.searched < extent.newest()
+                && reached < extent.newest()
             {
                 return Ok(found.ending(StandbyProgress::Searching));
             }

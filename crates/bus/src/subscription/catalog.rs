@@ -14,7 +14,7 @@ use rioni_model::{
         ReadFrom, Subscription,
         delivery::{Ordering, credentials::GivenSecrets},
         draft::SubscriptionDraft,
-        standby::STANDS_IN_FOR,
+        standby::{STANDBY, STANDS_IN_FOR},
     },
 };
 use rioni_payload::filter::Filter;
@@ -199,7 +199,8 @@ impl SubscriptionCatalog {
                 .or(standby.authorization.clone()),
             ..wanted
         };
-        new.annotations.remove(STANDS_IN_FOR);
+        new.annotations
+            .retain(|name, _| name != STANDS_IN_FOR && name != STANDBY);
         rights.not_read_only()?;
         rights.on_subscription(standby, Right::Admin)?;
         rights.check_section(new.authorization.as_ref(), Feature::ForceSubscriptionAuthz)?;

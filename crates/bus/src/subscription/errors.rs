@@ -27,7 +27,7 @@ pub enum SubscriptionError {
     #[error("The subscription's cursors are being reset; try again.")]
     Resetting,
     #[error(
-        "The subscription {0} has this id, or this owner, group and event types, and is no copy of the source's. Delete it here to have a copy kept in its place."
+        "The subscription {0} has this id, or this owner, group and event types, and does not follow the source's. Delete it here to have a copy kept in its place."
     )]
     NoStandby(SubscriptionId),
     #[error(

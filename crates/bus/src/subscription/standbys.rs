@@ -13,7 +13,11 @@ use rioni_model::{
     name::EventTypeName,
     replica::position,
     rights::{Right, Rights},
-    subscription::{PartitionKey, Subscription, delivery::Mode, standby::CopyMark},
+    subscription::{
+        PartitionKey, Subscription,
+        delivery::Mode,
+        standby::{CopyMark, STANDBY},
+    },
 };
 use rioni_payload::filter::Filter;
 use rioni_runtime::clock;
@@ -59,8 +63,11 @@ impl Standbys {
         changed: &mut Option<Change>,
     ) -> Result<StandbyReport> {
         rights.to_replicate()?;
-        let original =
+        let mut original =
             (request.subscription.clone()).create(id, request.created_at, Filter::check)?;
+        original
+            .annotations
+            .insert(STANDBY.to_owned(), "true".to_owned());
         let mut errors = FieldErrors::default();
         errors.require(
             original.mode() == Mode::Stream,
@@ -140,7 +147,7 @@ impl Standbys {
             items.push(StandbyPartition {
                 partition: partition.to_string(),
                 offset: cursor.to_string(),
-                searched: found.searched.to_string(),
+                searched: found.searched.map(|it| it.to_string()),
                 progress: found.progress,
             });
         }
@@ -168,11 +175,16 @@ impl Standbys {
 
     /// It starts at the beginning whatever its `read_from`, and so skips nothing before its cursors have come.
     async fn create(&self, original: Subscription, rights: &Rights) -> Result<Subscription> {
-        if let Some(other) = self.store.subscription_like(&original).await? {
-            return Err(match other.id == original.id {
-                true => CONTENDED,
-                false => SubscriptionError::NoStandby(other.id),
-            });
+        let namesake = self.store.subscription_like(&original).await?;
+        match &namesake {
+            Some(other) if other.id == original.id => return Err(CONTENDED),
+            Some(other)
+                if !other.is_standby_before(&original)
+                    || self.store.has_been_read(other.id).await? =>
+            {
+                return Err(SubscriptionError::NoStandby(other.id));
+            }
+            _ => {}
         }
         let created_at = clock::now().after(original.created_at);
         let new = Subscription {
@@ -188,6 +200,9 @@ impl Standbys {
             .streams
             .everywhere_at(&new.event_types, Offset::Begin)
             .await?;
+        if let Some(outdated) = namesake {
+            self.store.delete_subscription(outdated.id).await?;
+        }
         match self.store.insert_subscription(&new, &starts, None).await? {
             Insertion::Inserted => Ok(new),
             Insertion::Exists | Insertion::EventTypeGone(_) => Err(CONTENDED),

@@ -3,6 +3,8 @@
 use super::{Subscription, delivery::Mode};
 use crate::{cursor::Position, sha256_hex};
 
+/// The annotation that tells people, and the successor of its original, that it is a standby.
+pub const STANDBY: &str = "rioni-relay/standby";
 /// The annotation of a standby whose original is a queue or a webhook, with that mode. Those would
 /// deliver at once, so the standby is a stream until its owner registers it.
 pub const STANDS_IN_FOR: &str = "rioni-relay/stands-in-for";
@@ -52,6 +54,13 @@ impl Subscription {
     /// A standby is made younger than its original, so that relays in both directions never move the original.
     pub fn is_standby_of(&self, original: &Self) -> bool {
         self.id == original.id && self.created_at > original.created_at
+    }
+
+    /// For one that is named like `newer`. Names are unique at the source, so its own original has been deleted.
+    pub fn is_standby_before(&self, newer: &Self) -> bool {
+        self.annotations.contains_key(STANDBY)
+            && self.mode() == Mode::Stream
+            && self.created_at < newer.created_at
     }
 
     pub fn stands_in_for(&self, wanted: &Self) -> bool {

@@ -237,7 +237,7 @@ async fn keep_copying(
             reported = cause;
         }
         if once {
-            return Err(error.context(format!("{} was not copied", ends[0].address.name())));
+            return Err(error.context(format!("event type {}", ends[0].address.name())));
         }
         let pause = if is_transient(&error) {
             OUTAGE_PAUSE

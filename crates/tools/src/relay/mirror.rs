@@ -141,7 +141,8 @@ impl Mirror {
         ensure!(
             is_grown || matches!(self.target, Peer::Bus(_, None)),
             BadInput(format!(
-                "the source has {wanted} partitions, and the target only {found}"
+                "the source has {wanted} partitions, and the target only {found}\n\
+                 Repartition the target, or let the relay do so: on a bus, that takes the right to write the gateway's settings"
             ))
         );
         Ok(())

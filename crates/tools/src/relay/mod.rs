@@ -25,7 +25,10 @@ use std::sync::Arc;
 
 use rioni_client::StopSignals;
 use rioni_metrics::{ServeSheet, listen_for_scrapes};
-use rioni_terminal::logging::{LogFormat, start as start_logging};
+use rioni_terminal::{
+    logging::{LogFormat, start as start_logging},
+    output,
+};
 use tokio::sync::watch;
 
 pub use self::arguments::Arguments;
@@ -74,6 +77,9 @@ pub async fn run(arguments: Arguments, serve_sheet: ServeSheet) -> anyhow::Resul
 async fn run_one(connector: &Connector, ends: &[End; 2], board: &Board) -> anyhow::Result<()> {
     let (arguments, metrics) = (&connector.arguments, board.of(None));
     let route = patiently(|| connector.connect(ends, arguments.start, &metrics)).await?;
+    if route.reader.is_resumed {
+        output::tell_subscription_exists();
+    }
     let signals = Signals::listen()?;
     tracing::info!(from = %ends[0].address, to = %ends[1].address, "relaying");
     let outcome = scheduler::run(route, signals, arguments.once).await;

@@ -37,6 +37,8 @@ pub struct Fetched {
 
 pub struct SourceReader {
     consumer: Consumer,
+    /// Its subscription was there already.
+    pub is_resumed: bool,
     metrics: Arc<Metrics>,
 }
 
@@ -54,6 +56,7 @@ impl SourceReader {
         given: Option<Uuid>,
         metrics: Arc<Metrics>,
     ) -> anyhow::Result<Self> {
+        let mut is_resumed = false;
         let consumer = match source {
             Peer::Bus(bus, abilities) => {
                 let found = match given {
@@ -67,9 +70,7 @@ impl SourceReader {
                             ..Default::default()
                         };
                         let (found, is_new) = bus.client.subscribe(&wanted, output::warn).await?;
-                        if !is_new {
-                            output::tell_subscription_exists();
-                        }
+                        is_resumed = !is_new;
                         found
                     }
                 };
@@ -92,7 +93,11 @@ impl SourceReader {
                 )
             }
         };
-        Ok(Self { consumer, metrics })
+        Ok(Self {
+            consumer,
+            metrics,
+            is_resumed,
+        })
     }
 
     /// Waits through outages, and so ends only with a permanent error.

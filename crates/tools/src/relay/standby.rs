@@ -247,9 +247,7 @@ impl Standbys {
                 .items
                 .iter()
                 .find(|it| it.partition == cursor.partition);
-            cursor.searched = found
-                .filter(|it| it.searched != it.offset)
-                .map(|it| it.searched.clone());
+            cursor.searched = found.and_then(|it| it.searched.clone());
         }
         let is_final =
             |progress| matches!(progress, StandbyProgress::InStep | StandbyProgress::Held);

@@ -20,7 +20,7 @@ use crate::{State, extract::Object, problem::Problem};
     })),
     responses(
         (status = 200, description = "How far it has come.", body = StandbyReport, example = json!({"taken_over": false, "items": [{
-            "partition": "0", "offset": "001-0001-000000000000000002", "searched": "001-0001-000000000000000002", "progress": "in_step",
+            "partition": "0", "offset": "001-0001-000000000000000002", "progress": "in_step",
         }]})),
         (status = 404, description = "No such event type."),
         (status = 409, description = "A subscription that is no copy has its id, or its owner, group and event types."),
