@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from . import HOST, TIMEOUT_S, free_port, say
@@ -24,20 +24,28 @@ class Node(Client):
         return self.process.pid
 
 
-@contextmanager
-def serve(binary: Path, settings: Environment) -> Iterator[Node]:
+def serving(
+    process: Process, client: Client, name: str
+) -> AbstractContextManager[None]:
+    """Runs a node during the block, which begins once the client finds it healthy."""
+
     def is_healthy() -> bool:
         with suppress(ConnectionError):
-            node.call("GET", "/health")
+            client.call("GET", "/health")
             return True
         return False
 
     def show_log(log: str) -> None:
-        say(f"The log of {node.url} ends:\n{log[-2000:]}")
+        say(f"The log of {name} ends:\n{log[-2000:]}")
 
+    return process.running(is_healthy, TIMEOUT_S, show_log)
+
+
+@contextmanager
+def serve(binary: Path, settings: Environment) -> Iterator[Node]:
     with tempfile.NamedTemporaryFile(prefix="rioni-log.") as log:
         node = Node(binary, Path(log.name), settings)
-        with node.process.running(is_healthy, TIMEOUT_S, show_log):
+        with serving(node.process, node, node.url):
             yield node
 
 

@@ -4,13 +4,14 @@ import socket
 import ssl
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPSConnection
 from pathlib import Path
 
-from harness import HOST, TIMEOUT_S, say
+from harness import HOST, TIMEOUT_S
 from harness.client import Client
+from harness.node import serving
 from harness.process import Process, run
 
 from .namespace import Namespace
@@ -83,19 +84,9 @@ def serve(
         f"--auth-tokens-file={credentials.tokens}",
         *("--admin=user:admin", "--replicator=user:relay", *flags),
     )
-
-    def is_healthy() -> bool:
-        with suppress(ConnectionError):
-            site.call("GET", "/health")
-            return True
-        return False
-
-    def show_log(log: str) -> None:
-        say(f"The log of the node in {space.name} ends:\n{log[-2000:]}")
-
     with tempfile.NamedTemporaryFile(prefix="rioni-log.") as log:
         node = Process(command, Path(log.name))
-        with node.running(is_healthy, TIMEOUT_S, show_log):
+        with serving(node, site, f"the node in {space.name}"):
             try:
                 yield site
             finally:
